@@ -1,0 +1,172 @@
+//! What the tests share: starting tracer and workloads, and reading reports.
+
+mod process;
+mod report;
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::time::{Duration, Instant};
+
+pub use self::process::{Finished, Process};
+pub use self::report::Report;
+
+pub const WORKLOAD: &str = env!("CARGO_BIN_EXE_workload");
+pub const PYTHON: &str = "/usr/bin/python3";
+pub const NOBODY: u32 = 65534;
+/// Only a hang takes this long, even in an emulated guest.
+const PATIENCE: Duration = Duration::from_secs(240);
+
+/// Skips the test, loudly, without root. With `alone`, no other such test runs beside it.
+macro_rules! needs_root {
+    () => {
+        let Some(_turn) = crate::harness::is_root().then(crate::harness::shared_turn) else {
+            return;
+        };
+    };
+    (alone) => {
+        let Some(_turn) = crate::harness::is_root().then(crate::harness::own_turn) else { return };
+    };
+}
+
+macro_rules! needs_guest {
+    () => {
+        assert!(crate::harness::in_guest(), "this test changes the machine: use `cargo xtask vm`");
+        needs_root!(alone);
+    };
+}
+
+static TURNS: RwLock<()> = RwLock::new(());
+
+pub fn shared_turn() -> RwLockReadGuard<'static, ()> {
+    TURNS.read().unwrap_or_else(|poisoned| poisoned.into_inner())
+}
+
+pub fn own_turn() -> RwLockWriteGuard<'static, ()> {
+    TURNS.write().unwrap_or_else(|poisoned| poisoned.into_inner())
+}
+
+pub fn in_guest() -> bool {
+    std::env::var_os("TRACER_TEST_GUEST").is_some()
+}
+
+pub fn is_root() -> bool {
+    let root = rustix::process::geteuid().is_root();
+    if !root {
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        assert!(std::env::var_os("CI").is_none(), "{test} needs root, and CI may not skip it");
+        // `eprintln!` would be captured, and never seen.
+        let _ =
+            writeln!(std::io::stderr(), "SKIPPED {test}: it needs root; run `cargo xtask test`");
+    }
+    root
+}
+
+pub fn tracer_path() -> PathBuf {
+    let path = Path::new(WORKLOAD).with_file_name("tracer");
+    assert!(path.exists(), "tracer is not built; test the whole workspace with `cargo test`");
+    path
+}
+
+/// A command whose arguments are `words`, split at spaces.
+pub fn command(program: impl AsRef<Path>, words: &str) -> Command {
+    let mut command = Command::new(program.as_ref());
+    command.args(words.split_whitespace()).env_remove("SUDO_UID").env_remove("SUDO_GID");
+    command
+}
+
+pub fn tracer(words: &str) -> Command {
+    command(tracer_path(), words)
+}
+
+pub fn finish(command: &mut Command) -> Finished {
+    Process::start(command).finish()
+}
+
+/// A shell script, in which `$TRACER` and `$WORKLOAD` are those programs.
+pub fn shell(prefix: &str, script: &str) -> Command {
+    let mut shell = command("env", prefix);
+    shell.args(["sh", "-c", script]).env("TRACER", tracer_path()).env("WORKLOAD", WORKLOAD);
+    shell
+}
+
+/// A workload that waits at its gate.
+pub fn gated(words: &str) -> Process {
+    Process::at_gate(&mut command(WORKLOAD, words))
+}
+
+/// `tracer attach` with JSON output, once its probes are live.
+pub fn attach(words: &str) -> Process {
+    Process::tracing(&mut tracer(&format!("attach -f json {words}")))
+}
+
+/// Attaches to a workload at its gate; gives the report, and what the workload printed.
+pub fn trace(options: &str, workload: &str) -> (Report, String) {
+    let target = gated(workload);
+    let tracer = attach(&format!("{} {options}", target.pid()));
+    let printed = target.finish().success().stdout;
+    (tracer.report(), printed)
+}
+
+/// `tracer run`; gives the report, and what the command printed.
+pub fn run(options: &str, program: &str, arguments: &[&str]) -> (Report, String) {
+    let folder = Folder::new();
+    let path = folder.join("report.json");
+    let mut run = tracer(&format!("run {options} -o {path} -- {program}"));
+    let printed = finish(run.args(arguments).env("WORKLOAD", WORKLOAD)).success().stdout;
+    (Report::read(&path), printed)
+}
+
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < PATIENCE, "still waiting for {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+#[track_caller]
+pub fn assert_within(percent: f64, measured: u64, expected: u64) {
+    let off = 100.0 * measured.abs_diff(expected) as f64 / expected as f64;
+    assert!(off <= percent, "{measured} is {off:.1}% off {expected}");
+}
+
+/// A temporary folder that every user can write to.
+pub struct Folder(tempfile::TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs::set_permissions(&folder, fs::Permissions::from_mode(0o777)).unwrap();
+        Self(folder)
+    }
+
+    pub fn path(&self) -> &str {
+        self.0.path().to_str().unwrap()
+    }
+
+    pub fn join(&self, name: &str) -> String {
+        format!("{}/{name}", self.path())
+    }
+
+    /// Made by another process: a descriptor here could leak to a child and make `exec` fail.
+    pub fn copy_program(&self, program: impl AsRef<Path>, name: &str) -> String {
+        finish(command("cp", "").arg(program.as_ref()).arg(self.join(name))).success();
+        self.join(name)
+    }
+
+    pub fn script(&self, name: &str, text: &str) -> String {
+        let source = self.join("script.txt");
+        fs::write(&source, text).unwrap();
+        fs::set_permissions(&source, fs::Permissions::from_mode(0o755)).unwrap();
+        self.copy_program(source, name)
+    }
+}
+
+/// A process name that nothing else on the machine has, so `--comm` finds only the test's own.
+pub fn unique_name(letter: char) -> String {
+    format!("t{letter}{}", std::process::id())
+}

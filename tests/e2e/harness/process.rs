@@ -1,0 +1,155 @@
+//! A child process with its streams, which never outlives its test.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::{PATIENCE, Report, eventually};
+
+pub struct Process {
+    child: Child,
+    stdout: Lines,
+    stderr: Lines,
+}
+
+struct Lines {
+    incoming: Receiver<String>,
+    /// Lines that were passed over while waiting for another.
+    skipped: String,
+}
+
+impl Lines {
+    fn of(stream: impl Read + Send + 'static) -> Self {
+        let (sender, incoming) = mpsc::channel();
+        thread::spawn(move || {
+            for line in BufReader::new(stream).split(b'\n').map_while(Result::ok) {
+                let _ = sender.send(String::from_utf8_lossy(&line).into_owned() + "\n");
+            }
+        });
+        Self { incoming, skipped: String::new() }
+    }
+
+    fn wait_for(&mut self, text: &str) -> String {
+        loop {
+            match self.incoming.recv_timeout(PATIENCE) {
+                Ok(line) if line.contains(text) => return line.trim_end().into(),
+                Ok(line) => self.skipped += &line,
+                Err(error) => panic!("no line with {text:?} ({error}), only:\n{}", self.skipped),
+            }
+        }
+    }
+
+    fn rest(&mut self) -> String {
+        let mut text = std::mem::take(&mut self.skipped);
+        text.extend(std::iter::from_fn(|| self.incoming.recv_timeout(PATIENCE).ok()));
+        text
+    }
+}
+
+impl Process {
+    pub fn start(command: &mut Command) -> Self {
+        let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = piped.spawn().unwrap_or_else(|error| panic!("{piped:?}: {error}"));
+        let (stdout, stderr) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
+        Self { child, stdout: Lines::of(stdout), stderr: Lines::of(stderr) }
+    }
+
+    pub fn at_gate(command: &mut Command) -> Self {
+        let mut process = Self::start(command.env("GATED", "1"));
+        process.prints("ready");
+        process
+    }
+
+    pub fn tracing(command: &mut Command) -> Self {
+        let mut process = Self::start(command);
+        assert_eq!(process.says("Tracing..."), "Tracing... Hit Ctrl-C to end.");
+        process
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Waits for a line of standard output that has `text`.
+    pub fn prints(&mut self, text: &str) -> String {
+        self.stdout.wait_for(text)
+    }
+
+    /// The same for standard error.
+    pub fn says(&mut self, text: &str) -> String {
+        self.stderr.wait_for(text)
+    }
+
+    pub fn send(&mut self, text: &str) {
+        self.child.stdin.as_mut().unwrap().write_all(text.as_bytes()).unwrap();
+    }
+
+    /// Opens the gate, and waits until the workload is at its next one.
+    pub fn run_to_next_gate(&mut self) {
+        self.send("\n");
+        self.prints("ready");
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
+    }
+
+    /// Closes standard input, which opens all gates, and waits for the end.
+    pub fn finish(mut self) -> Finished {
+        drop(self.child.stdin.take());
+        eventually("a process to exit", || !self.is_running());
+        let status = self.child.wait().unwrap();
+        let status = status.code().or(status.signal().map(|signal| -signal)).unwrap();
+        Finished { status, stdout: self.stdout.rest(), stderr: self.stderr.rest() }
+    }
+
+    /// The JSON report of a tracer that ends by itself.
+    pub fn report(self) -> Report {
+        Report::parse(&self.finish().success().stdout)
+    }
+
+    pub fn interrupt(self) -> Report {
+        self.signal(Signal::INT);
+        self.report()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    /// The exit code, or the negated signal.
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Finished {
+    #[track_caller]
+    pub fn success(self) -> Self {
+        self.exits(0, &[])
+    }
+
+    /// Asserts the status, and that standard error has all the `words`.
+    #[track_caller]
+    pub fn exits(self, status: i32, words: &[&str]) -> Self {
+        assert_eq!(self.status, status, "{}", self.stderr);
+        for word in words {
+            assert!(self.stderr.contains(word), "{word:?} is not in: {}", self.stderr);
+        }
+        self
+    }
+}

@@ -1,0 +1,96 @@
+//! A JSON report.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+pub struct Report(pub Value);
+
+#[derive(Debug)]
+pub struct Event {
+    pub wall_ns: u64,
+    pub op: String,
+    /// Bytes, or CPU time.
+    pub amount: u64,
+    pub pid: u32,
+    pub tid: u32,
+    pub comm: String,
+}
+
+impl Report {
+    pub fn parse(text: &str) -> Self {
+        Self(serde_json::from_str(text).unwrap_or_else(|error| panic!("{error} in: {text:.2000}")))
+    }
+
+    pub fn read(path: &str) -> Self {
+        Self::parse(&std::fs::read_to_string(path).unwrap())
+    }
+
+    #[track_caller]
+    pub fn complete(self) -> Self {
+        assert_eq!(self.0["quality"]["complete"], true, "{}", self.0["quality"]);
+        self
+    }
+
+    pub fn lost(&self, reason: &str) -> u64 {
+        self.0["quality"]["lost"][reason].as_u64().unwrap_or(0)
+    }
+
+    pub fn list(&self, report: &str, key: &str) -> &[Value] {
+        self.0["reports"][report][key].as_array().unwrap_or_else(|| panic!("no {report}.{key}"))
+    }
+
+    pub fn row(&self, table: &str, name: &str) -> &Value {
+        self.list(table, "rows").iter().find(|row| row["name"] == name).unwrap_or(&Value::Null)
+    }
+
+    pub fn counts(&self, table: &str) -> BTreeMap<&str, u64> {
+        let mut counts = BTreeMap::new();
+        for row in self.list(table, "rows") {
+            *counts.entry(row["name"].as_str().unwrap()).or_default() +=
+                row["count"].as_u64().unwrap();
+        }
+        counts
+    }
+
+    pub fn calls(&self, syscall: &str) -> u64 {
+        self.counts("syscall").get(syscall).copied().unwrap_or(0)
+    }
+
+    pub fn events(&self) -> Vec<Event> {
+        let event = |event: &Value| Event {
+            wall_ns: event["wall_ns"].as_str().unwrap().parse().unwrap(),
+            op: event["op"].as_str().unwrap().into(),
+            amount: event["bytes"].as_u64().or(event["cpu_ns"].as_u64()).unwrap_or(0),
+            pid: event["pid"].as_u64().unwrap() as u32,
+            tid: event["tid"].as_u64().unwrap() as u32,
+            comm: event["comm"].as_str().unwrap().into(),
+        };
+        self.list("timeline", "events").iter().map(event).collect()
+    }
+
+    pub fn amounts(&self, op: &str) -> Vec<u64> {
+        self.events().iter().filter(|event| event.op == op).map(|event| event.amount).collect()
+    }
+
+    /// Checks the order of the rows, and that each thread's run from START to EXIT and add up.
+    /// Gives the CPU time of each thread that ended.
+    pub fn lifetimes(&self) -> Vec<(u32, u64)> {
+        let events = self.events();
+        assert!(events.is_sorted_by_key(|event| event.wall_ns));
+        let (mut alive, mut ended) = (BTreeMap::new(), Vec::new());
+        for event in events {
+            if event.op == "START" {
+                assert_eq!(alive.insert(event.tid, 0), None, "{event:?} starts twice");
+            }
+            let sum = alive.get_mut(&event.tid).unwrap_or_else(|| panic!("{event:?} has no START"));
+            if event.op == "SCHED" {
+                *sum += event.amount;
+            } else if event.op == "EXIT" {
+                assert_eq!(alive.remove(&event.tid), Some(event.amount), "{event:?}");
+                ended.push((event.tid, event.amount));
+            }
+        }
+        ended
+    }
+}

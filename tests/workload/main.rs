@@ -1,0 +1,42 @@
+//! Programs whose right answers are known in advance: `workload NAME [ARGUMENT]...`.
+
+mod calls;
+mod raw;
+mod sockets;
+mod speed;
+mod tasks;
+
+use std::io::{self, Write};
+
+/// Where a test attaches: with `GATED` set, says "ready" and waits for a line.
+fn gate() {
+    if std::env::var_os("GATED").is_some() {
+        println!("ready");
+        io::stdout().flush().unwrap();
+        io::stdin().read_line(&mut String::new()).unwrap();
+    }
+}
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let number = |index: usize| arguments[index].parse::<u64>().unwrap();
+    match arguments[0].as_str() {
+        "getppid" => calls::getppid_after_gate(number(1)),
+        "odd-numbers" => calls::odd_numbers(),
+        "distinct-numbers" => calls::distinct_numbers(number(1)),
+        "operations" => calls::operations(),
+        "sleep-and-fail" => calls::sleep_and_fail(),
+        "threads" => tasks::threads(number(1), number(2)),
+        "leader-exits" => tasks::leader_exits(number(1)),
+        "exec-in-thread" => tasks::exec_in_thread(number(1)),
+        "rename" => tasks::rename(&arguments[1], number(2)),
+        "burn" => tasks::burn(number(1), number(2)),
+        "every-transfer" => sockets::every_transfer(),
+        "blocked-read" => sockets::blocked_read(),
+        "datagrams" => sockets::datagrams(number(1)),
+        "io-uring" => sockets::io_uring(),
+        "time-getppid" => speed::getppid(number(1), number(2)),
+        "time-switch" => speed::switch(number(1), number(2)),
+        unknown => panic!("no workload is called {unknown}"),
+    }
+}

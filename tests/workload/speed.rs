@@ -1,0 +1,39 @@
+//! For the benchmark: each line on standard input starts a round, and gets its nanoseconds for
+//! each operation.
+
+use std::io::{self, Read, Write};
+use std::thread;
+use std::time::Instant;
+
+use crate::raw;
+
+fn rounds(operations: u64, mut round: impl FnMut()) {
+    for _ in io::stdin().lines() {
+        let began = Instant::now();
+        round();
+        println!("{}", began.elapsed().as_nanos() as f64 / operations as f64);
+    }
+}
+
+pub fn getppid(cpu: u64, calls: u64) {
+    raw::pin_to_cpu(cpu);
+    rounds(calls, || raw::getppid(calls));
+}
+
+/// Two threads on one CPU pass a byte to and fro.
+pub fn switch(cpu: u64, switches: u64) {
+    raw::pin_to_cpu(cpu);
+    let ((mut from_main, mut to_echo), (mut from_echo, mut to_main)) =
+        (io::pipe().unwrap(), io::pipe().unwrap());
+    thread::spawn(move || {
+        while from_main.read_exact(&mut [0]).is_ok() {
+            to_main.write_all(&[0]).unwrap();
+        }
+    });
+    rounds(switches, || {
+        for _ in 0..switches / 2 {
+            to_echo.write_all(&[0]).unwrap();
+            from_echo.read_exact(&mut [0]).unwrap();
+        }
+    });
+}

@@ -1,0 +1,148 @@
+//! Counting and timing system calls, and the operations of futex, fcntl and the socket calls.
+
+use aya_ebpf::btf_maps::{PerCpuArray, PerCpuHashMap};
+use aya_ebpf::macros::btf_map;
+use tracer_ebpf::call::{CallKey, CallKind, CallTotals, DENSE_NUMBERS, table};
+use tracer_ebpf::field::Field;
+use tracer_ebpf::histogram;
+use tracer_ebpf::status::Loss;
+
+use crate::kernel::{Typed, TypedTask};
+use crate::sys::{
+    CONFIG, NO_EXIST, NO_PREALLOC, enabled, entry, now, read_kernel, setting, zeroed,
+};
+use crate::{members, status};
+
+/// `FUTEX_PRIVATE_FLAG` and `FUTEX_CLOCK_REALTIME`.
+const FUTEX_FLAGS: i32 = 128 | 256;
+const MAX_ERRNO: i64 = 4095;
+
+#[btf_map]
+static DENSE_CALLS: PerCpuArray<[u64; DENSE_NUMBERS], { table::COUNT }> = PerCpuArray::new();
+
+#[btf_map]
+static SPARSE_CALLS: PerCpuHashMap<CallKey, CallTotals, 1, NO_PREALLOC> = PerCpuHashMap::new();
+
+/// A system call in progress.
+#[derive(Clone, Copy)]
+pub struct Call {
+    number: i32,
+    pub compat: bool,
+    registers: Typed,
+}
+
+impl Call {
+    #[inline(always)]
+    pub fn new(task: TypedTask, registers: Typed, number: i32) -> Self {
+        Self { number, compat: task.in_compat_call(), registers }
+    }
+
+    #[inline(always)]
+    pub fn returning(task: TypedTask, registers: Typed) -> Self {
+        Self::new(task, registers, registers.read(Field::RegistersCallNumber))
+    }
+
+    #[inline(always)]
+    fn key(self) -> CallKey {
+        CallKey::entered(if self.compat { table::COMPAT } else { table::NATIVE }, self.number)
+    }
+
+    #[inline(always)]
+    pub fn kind(self) -> CallKind {
+        let kinds = &CONFIG.call_kinds[usize::from(self.compat)];
+        if self.number as u32 >= DENSE_NUMBERS as u32 {
+            return zeroed();
+        }
+        setting(&kinds[crate::sys::opaque(self.number as usize) % DENSE_NUMBERS])
+    }
+
+    /// One of the first four arguments.
+    #[inline(always)]
+    pub fn argument(self, index: usize) -> u64 {
+        let offset = setting(&CONFIG.argument_offsets[usize::from(self.compat)][index]);
+        let value: u64 = read_kernel(self.registers.address().0 + u64::from(offset));
+        if self.compat { u64::from(value as u32) } else { value }
+    }
+
+    /// The call's row in the futex, fcntl or socket table.
+    #[inline(always)]
+    fn operation(self) -> Option<CallKey> {
+        let kind = self.kind();
+        let number = match u16::from(kind.table) {
+            table::FUTEX => self.argument(1) as i32 & !FUTEX_FLAGS,
+            table::FCNTL => self.argument(1) as i32,
+            table::SOCKET if kind.socket_operation == 0 => self.argument(0) as i32,
+            table::SOCKET => kind.socket_operation.into(),
+            _ => return None,
+        };
+        Some(CallKey::entered(kind.table.into(), number))
+    }
+}
+
+#[inline(always)]
+pub fn enter(task: TypedTask, call: Call) {
+    if enabled(&CONFIG.count_syscalls) {
+        count(call.key());
+    }
+    let operation = if enabled(&CONFIG.count_operations) { call.operation() } else { None };
+    if let Some(operation) = operation {
+        count(operation);
+    }
+    if enabled(&CONFIG.time_calls)
+        && (enabled(&CONFIG.count_syscalls) || operation.is_some())
+        && let Some(thread) = members::state_or_lose(task.untyped())
+    {
+        thread.call = call.key();
+        thread.operation = operation.unwrap_or(zeroed());
+        thread.call_entered = now();
+    }
+}
+
+#[inline(always)]
+pub fn exit(task: TypedTask, result: i64) {
+    let returned = now();
+    let Some(thread) = members::state(task.untyped()) else { return };
+    if thread.call_entered == 0 {
+        return;
+    }
+    let elapsed = returned.saturating_sub(core::mem::take(&mut thread.call_entered));
+    let bucket = histogram::bucket(elapsed);
+    let failed = (-MAX_ERRNO..0).contains(&result);
+    let time = |key| {
+        if !add(&CallKey { bucket, ..key }, failed.into(), elapsed) {
+            status::lose(Loss::LatencyTableFull, 1);
+        }
+    };
+    if enabled(&CONFIG.count_syscalls) {
+        time(thread.call);
+    }
+    if thread.operation.table != 0 {
+        time(thread.operation);
+    }
+}
+
+#[inline(always)]
+pub fn count(key: CallKey) {
+    let number = key.number as u32 as usize;
+    if number >= DENSE_NUMBERS {
+        if !add(&key, 0, 0) {
+            status::lose(Loss::CallTableFull, 1);
+        }
+    } else if let Some(counts) = entry(DENSE_CALLS.get_ptr_mut(key.table.into())) {
+        counts[crate::sys::opaque(number) % DENSE_NUMBERS] += 1;
+    }
+}
+
+#[inline(never)]
+fn add(key: &CallKey, errors: u64, elapsed: u64) -> bool {
+    let found = SPARSE_CALLS.get_ptr_mut(key).or_else(|| {
+        // If another CPU inserts it first, the second lookup still finds it.
+        let _ = SPARSE_CALLS.insert(key, zeroed::<CallTotals>(), NO_EXIST);
+        SPARSE_CALLS.get_ptr_mut(key)
+    });
+    let Some(totals) = entry(found) else { return false };
+    totals.count += 1;
+    totals.errors += errors;
+    totals.total_ns += elapsed;
+    true
+}

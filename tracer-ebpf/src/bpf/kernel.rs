@@ -1,0 +1,215 @@
+//! Reading the kernel's structures, at the offsets that the loader found.
+
+use aya_ebpf::helpers::generated::bpf_get_current_task_btf;
+use tracer_ebpf::field::Field;
+use zerocopy::FromBytes;
+
+use crate::sys::{CONFIG, iterate, read_kernel, setting};
+
+const TASK_DEAD: u32 = 0x80;
+const PF_EXITING: u32 = 0x4;
+const PF_IO_WORKER: u32 = 0x10;
+const MAX_PID_NAMESPACE_DEPTH: u32 = 33;
+
+/// A `comm`, as the two words in which it is cheapest to copy.
+pub type Name = [u64; 2];
+
+#[inline(always)]
+pub fn offset(field: Field) -> u64 {
+    setting(&CONFIG.offsets[field as usize]).into()
+}
+
+/// Any kernel address. Each read calls a helper, and gives zero if the address is bad.
+#[derive(Clone, Copy, PartialEq, FromBytes)]
+pub struct Address(pub u64);
+
+impl Address {
+    #[inline(always)]
+    pub fn member(self, field: Field) -> Self {
+        Self(self.0 + offset(field))
+    }
+
+    #[inline(always)]
+    pub fn get<T: FromBytes>(self) -> T {
+        read_kernel(self.0)
+    }
+
+    #[inline(always)]
+    pub fn read<T: FromBytes>(self, field: Field) -> T {
+        self.member(field).get()
+    }
+
+    #[inline(always)]
+    pub fn follow(self, field: Field) -> Self {
+        self.read(field)
+    }
+
+    /// An element of the array of pointers that starts here.
+    #[inline(always)]
+    pub fn element(self, index: u32) -> Self {
+        read_kernel(self.0 + u64::from(index) * 8)
+    }
+}
+
+/// A pointer whose type the verifier knows, so that a read is one instruction.
+#[derive(Clone, Copy)]
+pub struct Typed(*const u8);
+
+impl Typed {
+    #[inline(always)]
+    pub fn new(pointer: *const u8) -> Self {
+        Self(pointer)
+    }
+
+    #[inline(always)]
+    pub fn read<T: FromBytes>(self, field: Field) -> T {
+        // SAFETY: the verifier checks the access against the type, and a fault reads as zero.
+        unsafe { self.0.add(offset(field) as usize).cast::<T>().read() }
+    }
+
+    #[inline(always)]
+    pub fn follow(self, field: Field) -> Self {
+        Self(self.read::<u64>(field) as *const u8)
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> Address {
+        Address(self.0 as u64)
+    }
+}
+
+/// A task as a hook hands it over, for the hot paths.
+#[derive(Clone, Copy)]
+pub struct TypedTask(pub Typed);
+
+impl TypedTask {
+    #[inline(always)]
+    pub fn new(pointer: *const u8) -> Self {
+        Self(Typed(pointer))
+    }
+
+    #[inline(always)]
+    pub fn current() -> Self {
+        // SAFETY: the helper has no arguments.
+        Self::new(unsafe { bpf_get_current_task_btf() }.cast())
+    }
+
+    #[inline(always)]
+    pub fn untyped(self) -> Task {
+        Task(self.0.address())
+    }
+
+    /// The id in the initial pid namespace.
+    #[inline(always)]
+    pub fn tid(self) -> u32 {
+        self.0.read(Field::TaskTid)
+    }
+
+    #[inline(always)]
+    pub fn is_dead(self) -> bool {
+        self.0.read::<u32>(Field::TaskState) == TASK_DEAD
+    }
+
+    #[inline(always)]
+    pub fn in_compat_call(self) -> bool {
+        self.0.read::<u32>(Field::TaskAbiFlags) & setting(&CONFIG.compat_flag) != 0
+    }
+
+    #[inline(always)]
+    pub fn cpu_time(self) -> u64 {
+        self.0.read(Field::TaskCpuTime)
+    }
+
+    #[inline(always)]
+    pub fn process_name(self) -> Name {
+        self.0.follow(Field::TaskLeader).read(Field::TaskName)
+    }
+}
+
+/// A task at any address, such as one found on a list.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Task(pub Address);
+
+impl Task {
+    pub fn at(address: u64) -> Self {
+        Self(Address(address))
+    }
+
+    /// The id in the initial pid namespace.
+    pub fn tid(self) -> u32 {
+        self.0.read(Field::TaskTid)
+    }
+
+    pub fn is_leader(self) -> bool {
+        self.tid() == self.0.read::<u32>(Field::TaskTgid)
+    }
+
+    pub fn leader(self) -> Self {
+        Self(self.0.follow(Field::TaskLeader))
+    }
+
+    pub fn parent(self) -> Self {
+        Self(self.0.follow(Field::TaskParent))
+    }
+
+    pub fn is_dead(self) -> bool {
+        self.0.read::<u32>(Field::TaskState) == TASK_DEAD
+    }
+
+    pub fn is_exiting(self) -> bool {
+        self.0.read::<u32>(Field::TaskFlags) & PF_EXITING != 0
+    }
+
+    pub fn is_io_worker(self) -> bool {
+        self.0.read::<u32>(Field::TaskFlags) & PF_IO_WORKER != 0
+    }
+
+    pub fn cpu_time(self) -> u64 {
+        self.0.read(Field::TaskCpuTime)
+    }
+
+    /// Where the name of the process is.
+    pub fn process_name(self) -> Address {
+        self.leader().0.member(Field::TaskName)
+    }
+
+    /// Where the base name of the executable is.
+    pub fn executable_name(self) -> Address {
+        let file = self.0.follow(Field::TaskMemory).follow(Field::MemoryExecutable);
+        file.follow(Field::FileDentry).follow(Field::DentryName)
+    }
+
+    /// The id as the tracer's pid namespace has it; 0 for a task that cannot be seen from there.
+    #[inline(never)]
+    pub fn visible_tid(self) -> u32 {
+        let pid = self.0.follow(Field::TaskPid);
+        let levels = pid.read::<u32>(Field::PidLevel).saturating_add(1);
+        iterate(levels.min(MAX_PID_NAMESPACE_DEPTH), 0, move |found, level| {
+            let numbers = pid.member(Field::PidNumbers);
+            let upid = Address(numbers.0 + u64::from(level) * offset(Field::UpidSize));
+            let namespace: u32 = upid.follow(Field::UpidNamespace).read(Field::PidNamespaceInode);
+            if namespace == setting(&CONFIG.pid_namespace) {
+                *found = upid.read(Field::UpidNumber);
+            }
+            *found == 0
+        })
+    }
+
+    pub fn visible_pid(self) -> u32 {
+        self.leader().visible_tid()
+    }
+
+    /// Visits all threads of the process, the oldest first.
+    #[inline(always)]
+    pub fn for_each_thread(self, visit: impl Fn(Task)) {
+        let head = self.0.follow(Field::TaskSignal).member(Field::SignalThreads);
+        iterate(crate::members::TID_LIMIT, head, move |node, _| {
+            *node = node.get();
+            let more = *node != head && node.0 != 0;
+            if more {
+                visit(Task::at(node.0 - offset(Field::TaskThreadNode)));
+            }
+            more
+        });
+    }
+}

@@ -1,0 +1,196 @@
+//! Tasks come under trace, and leave it: at creation, `exec`, a rename, a change of cgroup, exit.
+
+use tracer_ebpf::call::{CallKey, table};
+use tracer_ebpf::field::Field;
+use tracer_ebpf::status::Loss;
+use tracer_ebpf::thread::Thread;
+
+use crate::kernel::{Address, Task, TypedTask};
+use crate::select::{self, PIDS, TIDS, selectors};
+use crate::sys::{CONFIG, EEXIST, enabled, entry, setting, zeroed};
+use crate::{calls, members, status, timeline};
+
+/// Whether the hook that retires the task may already have run.
+#[inline(always)]
+fn is_gone(task: Task) -> bool {
+    if enabled(&CONFIG.watches_switches) { task.is_dead() } else { task.is_exiting() }
+}
+
+/// Starts tracing a thread of the process called `name`. False if it was traced or may not be.
+#[inline(never)]
+fn adopt(task: Task, name: Address, named: bool) -> bool {
+    let Some(selectors) = selectors() else { return false };
+    let mut thread = Thread {
+        pid: task.visible_pid(),
+        tid: task.visible_tid(),
+        named: named.into(),
+        ..zeroed()
+    };
+    if thread.tid == 0 || thread.pid == setting(&CONFIG.tracer_pid) {
+        return false;
+    }
+    let listed = entry(TIDS.get_ptr_mut(thread.tid));
+    if selectors.only_listed_threads != 0 && listed.is_none() {
+        return false;
+    }
+    if is_gone(task) {
+        // A dead leader's tid can still pass to one of its threads.
+        members::insert(task.tid());
+        return false;
+    }
+    if let Some(found) = listed {
+        *found = 1;
+    }
+    thread.cpu_at_start = task.cpu_time();
+    thread.cpu_at_switch = thread.cpu_at_start;
+    thread.reports_io = select::reports_io(selectors, task, name).into();
+
+    let created = members::create_state(task, &thread);
+    match created {
+        Ok(()) => {
+            status::thread_started(&thread);
+            timeline::started(task, &thread, name);
+        }
+        Err(EEXIST) => {}
+        Err(_) => status::lose(Loss::ThreadTableFull, 1),
+    }
+    members::insert(task.tid());
+    // It may have ended on another CPU just before its bit was set.
+    if is_gone(task) {
+        retire(task);
+    }
+    created.is_ok()
+}
+
+#[inline(never)]
+pub fn retire(task: Task) {
+    if let Some(thread) = members::take_state(task) {
+        timeline::ended(task, &thread);
+        status::thread_ended(&thread);
+    }
+}
+
+#[inline(always)]
+pub fn seed(task: Task) {
+    let Some(selectors) = selectors() else { return };
+    let given = entry(PIDS.get_ptr_mut(task.visible_pid()));
+    let named = given.is_some();
+    if let Some(found) = given
+        && !is_gone(task)
+    {
+        *found = 1;
+    }
+    let selected = named
+        || (selectors.follow_children != 0 && members::contains(task.parent().tid()))
+        || select::matches(selectors, task);
+    if selected && adopt(task, task.process_name(), named) {
+        status::thread_seeded();
+    }
+}
+
+#[inline(always)]
+pub fn created(creator: TypedTask, new: TypedTask) {
+    let Some(selectors) = selectors() else { return };
+    let (task, tid) = (new.untyped(), new.tid());
+    // The bit is the last owner's, unless a scan has just found this task.
+    if members::contains(tid) && members::state(task).is_none() {
+        members::remove(tid);
+    }
+    let tgid: u32 = new.0.read(Field::TaskTgid);
+    let is_thread = tid != tgid;
+    let inherited = if is_thread {
+        members::contains(creator.tid())
+    } else {
+        members::contains(creator.tid()) && selectors.follow_children != 0
+    };
+    if inherited || select::matches(selectors, task) {
+        let named = is_thread && members::state(creator.untyped()).is_some_and(|it| it.named != 0);
+        adopt(task, task.process_name(), named);
+    }
+}
+
+#[inline(always)]
+pub fn executed(executor: TypedTask, old_tid: u32, program: Address) {
+    let Some(selectors) = selectors() else { return };
+    let task = executor.untyped();
+    // The kernel cuts `comm` to 15 bytes; this is the whole name, of a script too.
+    let full_name = || select::base_name(program.follow(Field::ExecFileName));
+
+    if members::contains(old_tid) {
+        if old_tid != executor.tid() {
+            take_over_leader(task);
+        }
+    } else if selectors.launcher != 0 && task.parent().visible_pid() == selectors.launcher {
+        selectors.launcher = 0;
+        adopt(task, task.process_name(), true);
+        if enabled(&CONFIG.count_syscalls) {
+            calls::count(CallKey::entered(table::NATIVE, setting(&CONFIG.execve)));
+        }
+    } else if selectors.name_start != 0 && select::has_name(selectors.name_start, task, full_name())
+    {
+        adopt(task, task.process_name(), false);
+    } else {
+        // With `--tid`, the leader may have been traced and this thread not.
+        if old_tid != executor.tid() {
+            members::remove(executor.tid());
+        }
+        return;
+    }
+    if let Some(thread) = members::state(task) {
+        let wanted = select::reports_io(selectors, task, task.process_name())
+            || select::reports_io(selectors, task, full_name());
+        thread.reports_io = wanted.into();
+    }
+}
+
+/// A thread that calls `exec` gets the leader's id. The timeline ends the old id and starts that.
+#[inline(never)]
+fn take_over_leader(task: Task) {
+    members::insert(task.tid());
+    if let Some(thread) = members::state(task) {
+        timeline::ended(task, thread);
+        thread.tid = thread.pid;
+        thread.cpu_at_start = task.cpu_time();
+        thread.cpu_at_switch = thread.cpu_at_start;
+        timeline::started(task, thread, task.process_name());
+    }
+}
+
+/// The hook fires before the task has its new name.
+#[inline(always)]
+pub fn renamed(task: Task, name: Address) {
+    let Some(selectors) = selectors() else { return };
+    if !task.is_leader() {
+        return;
+    }
+    if select::has_name(selectors.name_start, task, name) {
+        adopt_process(task, name);
+    }
+    if members::contains(task.tid()) && select::has_name(selectors.io_name_start, task, name) {
+        task.for_each_thread(|task| {
+            if let Some(thread) = members::state(task) {
+                thread.reports_io = 1;
+            }
+        });
+    }
+}
+
+#[inline(always)]
+pub fn moved(task: Task, whole_process: bool) {
+    if selectors().is_some_and(|selectors| select::in_cgroup(selectors, task)) {
+        if whole_process {
+            adopt_process(task, task.process_name());
+        } else {
+            adopt(task, task.process_name(), false);
+        }
+    }
+}
+
+#[inline(always)]
+fn adopt_process(task: Task, name: Address) {
+    task.for_each_thread(move |thread| {
+        if !members::contains(thread.tid()) {
+            adopt(thread, name, false);
+        }
+    });
+}

@@ -1,0 +1,155 @@
+//! Bytes moved on IP sockets, taken from the results of system calls.
+//!
+//! The descriptor is looked up when the call is entered, as the kernel does: another thread may
+//! close or reuse it before the call returns. A call entered before the attach is looked up late.
+
+use tracer_ebpf::call::transfer;
+use tracer_ebpf::config::SOCKET_OPERATIONS;
+use tracer_ebpf::field::Field;
+use tracer_ebpf::status::Loss;
+use tracer_ebpf::timeline::kind;
+
+use crate::calls::Call;
+use crate::kernel::{Address, TypedTask};
+use crate::sys::{CONFIG, iterate, opaque, read_user, setting};
+use crate::{members, status, timeline};
+
+// Bits of `Thread::directions`.
+const EXAMINED: u8 = 1;
+const READS: u8 = 2;
+const WRITES: u8 = 4;
+const UNCOUNTED: u8 = 8;
+
+const MSG_PEEK: u64 = 0x2;
+const MSG_ERRQUEUE: u64 = 0x2000;
+const S_IFMT: u16 = 0o170000;
+const S_IFSOCK: u16 = 0o140000;
+const AF_INET: u16 = 2;
+const AF_INET6: u16 = 10;
+const SOL_TCP: u32 = 6;
+const TCP_ZEROCOPY_RECEIVE: u32 = 35;
+const UIO_MAXIOV: i64 = 1024;
+
+/// A call that may move bytes, with `socketcall` unwrapped.
+struct Transfer {
+    kind: u8,
+    arguments: [u64; 4],
+}
+
+impl Transfer {
+    #[inline(always)]
+    fn of(call: Call, kind: u8) -> Option<Self> {
+        if kind != transfer::MULTIPLEXED {
+            let arguments =
+                [call.argument(0), call.argument(1), call.argument(2), call.argument(3)];
+            return Some(Self { kind, arguments });
+        }
+        let operation = call.argument(0) as usize;
+        let kind = if operation < SOCKET_OPERATIONS {
+            setting(&CONFIG.socket_transfers[opaque(operation) % SOCKET_OPERATIONS])
+        } else {
+            transfer::NONE
+        };
+        let block = call.argument(1);
+        // The block of `sendmsg` and `recvmsg` ends after three, perhaps with its page.
+        let [a, b, c] = if kind == transfer::NONE { [0; 3] } else { read_user::<[u32; 3]>(block)? };
+        let d: u32 = read_user(block + 12).unwrap_or(0);
+        Some(Self { kind, arguments: [a.into(), b.into(), c.into(), d.into()] })
+    }
+
+    #[inline(always)]
+    fn directions(&self, task: TypedTask) -> u8 {
+        let [first, second, third, fourth] = self.arguments;
+        let table = task.0.follow(Field::TaskFiles).follow(Field::FilesTable).address();
+        let on = |fd: u64, direction| if is_ip_socket(table, fd as u32) { direction } else { 0 };
+        let consumes = |flags| flags & (MSG_PEEK | MSG_ERRQUEUE) == 0;
+        let zero_copy = second as u32 == SOL_TCP && third as u32 == TCP_ZEROCOPY_RECEIVE;
+        match self.kind {
+            transfer::READ => on(first, READS),
+            transfer::RECV | transfer::RECVMMSG if consumes(fourth) => on(first, READS),
+            transfer::RECVMSG if consumes(third) => on(first, READS),
+            transfer::WRITE | transfer::SENDMMSG => on(first, WRITES),
+            transfer::SENDFILE => on(first, WRITES) | on(second, READS),
+            transfer::SPLICE => on(first, READS) | on(third, WRITES),
+            transfer::GETSOCKOPT if zero_copy => on(first, UNCOUNTED),
+            transfer::ASYNCHRONOUS => UNCOUNTED,
+            _ => 0,
+        }
+    }
+
+    /// The bytes behind a positive result, which for the `mmsg` calls is a number of messages.
+    #[inline(always)]
+    fn bytes(&self, result: i64, compat: bool) -> u64 {
+        if self.kind != transfer::RECVMMSG && self.kind != transfer::SENDMMSG {
+            return result as u64;
+        }
+        // The size of `struct mmsghdr`, and the offset of its `msg_len`.
+        let (size, length_at) = if compat { (32, 28) } else { (64, 56) };
+        let first = self.arguments[1] + length_at;
+        iterate(result.min(UIO_MAXIOV * UIO_MAXIOV) as u32, 0, move |bytes, index| {
+            match read_user::<u32>(first + u64::from(index) * size) {
+                Some(length) => *bytes += u64::from(length),
+                None => status::lose(Loss::UnreadableMemory, 1),
+            }
+            true
+        })
+    }
+}
+
+#[inline(never)]
+fn is_ip_socket(table: Address, fd: u32) -> bool {
+    if fd >= table.read(Field::TableCapacity) {
+        return false;
+    }
+    let file = table.follow(Field::TableFiles).element(fd);
+    if file.follow(Field::FileInode).read::<u16>(Field::InodeMode) & S_IFMT != S_IFSOCK {
+        return false;
+    }
+    let sock = file.follow(Field::FilePrivate).follow(Field::SocketSock);
+    matches!(sock.read(Field::SockFamily), AF_INET | AF_INET6)
+}
+
+#[inline(always)]
+pub fn enter(task: TypedTask, call: Call) {
+    let kind = call.kind().transfer;
+    if kind != transfer::NONE
+        && let Some(thread) = members::state(task.untyped())
+        && thread.reports_io != 0
+        && let Some(transfer) = Transfer::of(call, kind)
+    {
+        thread.directions = EXAMINED | transfer.directions(task);
+        if thread.directions & UNCOUNTED != 0 {
+            status::lose(Loss::UncountedIo, 1);
+        }
+    }
+}
+
+#[inline(always)]
+pub fn exit(task: TypedTask, call: Call, result: i64) {
+    let kind = call.kind().transfer;
+    if kind == transfer::NONE {
+        return;
+    }
+    let Some(thread) = members::state_or_lose(task.untyped()) else { return };
+    let mut directions = core::mem::take(&mut thread.directions);
+    let examined = directions & EXAMINED != 0;
+    if thread.reports_io == 0 || (examined && directions & (READS | WRITES) == 0) {
+        return;
+    }
+    let Some(transfer) = Transfer::of(call, kind) else {
+        return status::lose(Loss::UnreadableMemory, (result > 0).into());
+    };
+    if !examined {
+        directions = transfer.directions(task);
+    }
+    if directions & UNCOUNTED != 0 {
+        return status::lose(Loss::UncountedIo, 1);
+    }
+    let bytes = if result > 0 { transfer.bytes(result, call.compat) } else { 0 };
+    if bytes > 0 && directions & READS != 0 {
+        timeline::moved_bytes(task, thread, kind::READ, bytes);
+    }
+    if bytes > 0 && directions & WRITES != 0 {
+        timeline::moved_bytes(task, thread, kind::WRITE, bytes);
+    }
+}

@@ -1,0 +1,35 @@
+//! Settings that are fixed before the programs load, so that the verifier removes unused code.
+
+use crate::call::{CallKind, DENSE_NUMBERS};
+use crate::field::Field;
+
+/// Operations of `socketcall` are numbered below this.
+pub const SOCKET_OPERATIONS: usize = 32;
+
+crate::shared! {
+    pub struct Config {
+        /// The reader of a timeline ring is woken when this many bytes wait.
+        pub wake_level: u64,
+        /// The inode of the tracer's pid namespace, in which all pids are given and reported.
+        pub pid_namespace: u32,
+        pub tracer_pid: u32,
+        /// One less than the number of timeline rings, which is a power of two.
+        pub ring_mask: u32,
+        /// The bit of [`Field::TaskAbiFlags`] that is set during a 32-bit call.
+        pub compat_flag: u32,
+        /// The native number of `execve`.
+        pub execve: i32,
+        pub count_syscalls: u8,
+        pub count_operations: u8,
+        pub time_calls: u8,
+        pub timeline: u8,
+        /// Threads are retired at their last switch, not when they begin to exit.
+        pub watches_switches: u8,
+        pub padding: [u8; 7],
+        /// Where `pt_regs` keeps the arguments of a call, by ABI.
+        pub argument_offsets: [[u16; 4]; 2],
+        pub offsets: [u16; Field::COUNT.next_multiple_of(4)],
+        pub call_kinds: [[CallKind; DENSE_NUMBERS]; 2],
+        pub socket_transfers: [u8; SOCKET_OPERATIONS],
+    }
+}

@@ -1,0 +1,24 @@
+//! What the kernel programs and `tracer` must agree on: map keys, records and settings.
+//!
+//! This is an internal part of `tracer`, with no stable interface.
+
+#![no_std]
+
+pub mod call;
+pub mod config;
+pub mod field;
+pub mod histogram;
+pub mod selector;
+pub mod status;
+pub mod thread;
+pub mod timeline;
+
+/// Declares a struct that crosses between kernel and user space as bytes.
+macro_rules! shared {
+    ($($item:item)*) => {$(
+        #[derive(Clone, Copy, zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)]
+        #[repr(C)]
+        $item
+    )*};
+}
+pub(crate) use shared;

@@ -1,0 +1,27 @@
+//! Which tasks to trace. Selectors live in maps, so they can change while the programs run.
+
+/// The state of a glob automaton that never matches, and so the start of an absent selector.
+pub const DEAD_STATE: u16 = 0;
+
+crate::shared! {
+    pub struct Selectors {
+        /// The id of the cgroup that the tracer sees as the root.
+        pub cgroup_root: u64,
+        /// The next child of this process to call `exec` is the command of `run`; 0 for none.
+        pub launcher: u32,
+        pub name_start: u16,
+        pub io_name_start: u16,
+        pub cgroup_start: u16,
+        pub all: u8,
+        pub follow_children: u8,
+        /// Only the threads in the `TIDS` map are traced.
+        pub only_listed_threads: u8,
+        pub padding: [u8; 3],
+    }
+
+    /// One state of the automaton into which user space compiles globs.
+    pub struct GlobState {
+        pub next: [u16; 256],
+        pub accepts: u64,
+    }
+}

@@ -1,0 +1,43 @@
+//! The programs' account of themselves: how many threads they follow, and what they lost.
+
+macro_rules! losses {
+    ($($(#[$doc:meta])* $name:ident = $reason:literal,)*) => {
+        /// Every way in which a program can fail to record something.
+        #[derive(Clone, Copy)]
+        pub enum Loss { $($(#[$doc])* $name),* }
+
+        impl Loss {
+            /// The keys of `quality.lost`, by discriminant.
+            pub const REASONS: &[&str] = &[$($reason),*];
+        }
+    };
+}
+
+losses! {
+    /// Timeline rows that found their ring full.
+    RingFull = "ring_full",
+    /// Calls with an unusual number that found the table full.
+    CallTableFull = "call_table_full",
+    /// Calls that were counted but not timed.
+    LatencyTableFull = "latency_table_full",
+    /// Events of threads for which there was no room to keep state.
+    ThreadTableFull = "thread_table_full",
+    /// Transfers whose arguments or lengths could not be read from the target.
+    UnreadableMemory = "unreadable_memory",
+    /// Submissions to io_uring or AIO, and zero-copy receives: they may have moved socket bytes.
+    UncountedIo = "uncounted_io",
+}
+
+crate::shared! {
+    pub struct Status {
+        /// Threads that have come under trace, and those of them that have ended.
+        pub started: u64,
+        pub ended: u64,
+        /// The same for the threads of processes given by pid, or launched by `run`.
+        pub named_started: u64,
+        pub named_ended: u64,
+        /// Threads that scans of the existing tasks have added.
+        pub seeded: u64,
+        pub lost: [u64; Loss::REASONS.len()],
+    }
+}

@@ -1,0 +1,149 @@
+//! Finding the members of structures in the kernel's BTF.
+//!
+//! The crates for this build an object for each of 150,000 types, which alone would cost more
+//! time and memory than the rest of the start-up. This only notes where each type begins.
+
+use std::collections::HashMap;
+
+pub const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
+
+const MAGIC: u32 = 0xeb9f;
+
+mod kind {
+    pub const INT: u32 = 1;
+    pub const ARRAY: u32 = 3;
+    pub const STRUCT: u32 = 4;
+    pub const UNION: u32 = 5;
+    pub const ENUM: u32 = 6;
+    pub const TYPEDEF: u32 = 8;
+    pub const VOLATILE: u32 = 9;
+    pub const CONST: u32 = 10;
+    pub const FUNC: u32 = 12;
+    pub const FUNC_PROTO: u32 = 13;
+    pub const VAR: u32 = 14;
+    pub const DATASEC: u32 = 15;
+    pub const DECL_TAG: u32 = 17;
+    pub const TYPE_TAG: u32 = 18;
+    pub const ENUM64: u32 = 19;
+}
+
+pub struct Btf<'a> {
+    strings: &'a [u8],
+    /// By id, less one.
+    types: Vec<Type<'a>>,
+    structures: HashMap<&'a [u8], Type<'a>>,
+}
+
+/// A type's three header words, and what follows them.
+#[derive(Clone, Copy)]
+struct Type<'a>(&'a [[u8; 4]]);
+
+impl Type<'_> {
+    fn word(self, index: usize) -> u32 {
+        u32::from_ne_bytes(self.0[index])
+    }
+
+    fn kind(self) -> u32 {
+        self.word(1) >> 24 & 0x1f
+    }
+
+    fn items(self) -> usize {
+        (self.word(1) & 0xffff) as usize
+    }
+
+    fn size_or_target(self) -> u32 {
+        self.word(2)
+    }
+
+    fn words(self) -> usize {
+        3 + match self.kind() {
+            kind::INT | kind::VAR | kind::DECL_TAG => 1,
+            kind::ARRAY => 3,
+            kind::ENUM | kind::FUNC_PROTO => 2 * self.items(),
+            kind::STRUCT | kind::UNION | kind::DATASEC | kind::ENUM64 => 3 * self.items(),
+            _ => 0,
+        }
+    }
+}
+
+impl<'a> Btf<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let header = Type(bytes.as_chunks().0.get(..6)?);
+        if header.word(0) & 0xffff != MAGIC {
+            return None;
+        }
+        let section = |at| {
+            let body = bytes.get(header.word(1) as usize..)?;
+            body.get(header.word(at) as usize..)?.get(..header.word(at + 1) as usize)
+        };
+        let mut btf = Self { strings: section(4)?, types: Vec::new(), structures: HashMap::new() };
+        let mut words = section(2)?.as_chunks().0;
+        while words.len() >= 3 {
+            let (this, rest) = words.split_at_checked(Type(words).words())?;
+            let this = Type(this);
+            if this.kind() == kind::STRUCT {
+                // A driver may reuse a name; the core kernel's types come first.
+                let name = btf.string(this.word(0));
+                btf.structures.entry(name).or_insert(this);
+            }
+            btf.types.push(this);
+            words = rest;
+        }
+        Some(btf)
+    }
+
+    /// The offset of `structure.member.member…`, or the size of a bare `structure`.
+    pub fn offset(&self, path: &str) -> Option<u32> {
+        let mut names = path.split('.');
+        let mut current = *self.structures.get(names.next()?.as_bytes())?;
+        if !path.contains('.') {
+            return Some(current.size_or_target());
+        }
+        let mut offset = 0;
+        for name in names {
+            let (within, member) = self.member(current, name)?;
+            (offset, current) = (offset + within, member);
+        }
+        Some(offset)
+    }
+
+    pub fn has_function(&self, name: &str) -> bool {
+        self.types
+            .iter()
+            .any(|it| it.kind() == kind::FUNC && self.string(it.word(0)) == name.as_bytes())
+    }
+
+    /// Looks inside anonymous structures and unions too, as C does.
+    fn member(&self, parent: Type<'a>, name: &str) -> Option<(u32, Type<'a>)> {
+        if !matches!(parent.kind(), kind::STRUCT | kind::UNION) {
+            return None;
+        }
+        (1..=parent.items()).find_map(|item| {
+            let [name_at, id, bits] = [0, 1, 2].map(|word| parent.word(3 * item + word));
+            // The top byte can hold the width of a bit field.
+            let offset = (bits & 0xff_ffff) / 8;
+            match self.string(name_at) {
+                b"" => {
+                    self.member(self.resolve(id)?, name).map(|(within, it)| (offset + within, it))
+                }
+                found if found == name.as_bytes() => Some((offset, self.resolve(id)?)),
+                _ => None,
+            }
+        })
+    }
+
+    fn resolve(&self, id: u32) -> Option<Type<'a>> {
+        let found = *self.types.get(id.checked_sub(1)? as usize)?;
+        match found.kind() {
+            kind::TYPEDEF | kind::VOLATILE | kind::CONST | kind::TYPE_TAG => {
+                self.resolve(found.size_or_target())
+            }
+            _ => Some(found),
+        }
+    }
+
+    fn string(&self, offset: u32) -> &'a [u8] {
+        let rest = self.strings.get(offset as usize..).unwrap_or_default();
+        rest.split(|&byte| byte == 0).next().unwrap_or_default()
+    }
+}

@@ -1,0 +1,121 @@
+//! Telling the kernel programs what each system call is, and reading their counts.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use aya::maps::{MapData, PerCpuArray, PerCpuHashMap};
+use tracer_ebpf::call::{CallKey, CallKind, CallTotals, DENSE_NUMBERS, table, transfer};
+use tracer_ebpf::config::Config;
+
+use super::config::ARCHITECTURE;
+use super::maps::Plain;
+use super::probes::Probes;
+use crate::model::calls::{Call, CallStats, CallTable, Returns};
+use crate::model::plan::Needs;
+
+/// Room for calls with unusual numbers, and with `--latency` for the buckets of all calls.
+pub fn sparse_capacity(needs: &Needs) -> u32 {
+    if needs.latency { 1 << 16 } else { 1 << 12 }
+}
+
+pub fn describe(config: &mut Config) {
+    for (kinds, abi) in config.call_kinds.iter_mut().zip(ARCHITECTURE.abis) {
+        for (kind, number) in kinds.iter_mut().zip(0..) {
+            let name = abi.syscall_name(number).unwrap_or_default();
+            *kind = kind_of(name);
+            if name == "execve" && !abi.is_32_bit() {
+                config.execve = number as i32;
+            }
+        }
+    }
+    for (number, name) in CallTable::Socketcall.operations() {
+        config.socket_transfers[number as usize] = kind_of(&name.to_lowercase()).transfer;
+    }
+}
+
+fn kind_of(name: &str) -> CallKind {
+    let name = name.strip_suffix("_time64").or_else(|| name.strip_suffix("64")).unwrap_or(name);
+    let mut operations = CallTable::Socketcall.operations();
+    let socket_operation = operations.find(|(_, it)| it.eq_ignore_ascii_case(name)).map(|it| it.0);
+    let table = match name {
+        "futex" => table::FUTEX,
+        "fcntl" => table::FCNTL,
+        _ if name == "socketcall" || socket_operation.is_some() => table::SOCKET,
+        _ => 0,
+    };
+    // Of the positioned calls only the `v2` pair works on a socket, with an offset of -1.
+    let transfer = match name {
+        "read" | "readv" | "preadv2" => transfer::READ,
+        "recv" | "recvfrom" => transfer::RECV,
+        "recvmsg" => transfer::RECVMSG,
+        "recvmmsg" => transfer::RECVMMSG,
+        "write" | "writev" | "pwritev2" | "send" | "sendto" | "sendmsg" => transfer::WRITE,
+        "sendmmsg" => transfer::SENDMMSG,
+        "sendfile" => transfer::SENDFILE,
+        "splice" => transfer::SPLICE,
+        "getsockopt" => transfer::GETSOCKOPT,
+        "io_uring_enter" | "io_submit" => transfer::ASYNCHRONOUS,
+        "socketcall" => transfer::MULTIPLEXED,
+        _ => transfer::NONE,
+    };
+    let socket_operation = socket_operation.unwrap_or(0) as u8;
+    CallKind { table: table as u8, socket_operation, transfer, padding: 0 }
+}
+
+pub struct CallCounters {
+    tables: BTreeSet<CallTable>,
+    dense: PerCpuArray<MapData, [u64; DENSE_NUMBERS]>,
+    sparse: PerCpuHashMap<MapData, Plain<CallKey>, Plain<CallTotals>>,
+}
+
+impl CallCounters {
+    pub fn new(probes: &mut Probes, needs: &Needs) -> Result<Self> {
+        Ok(Self {
+            tables: needs.call_tables.clone(),
+            dense: probes.take_map("DENSE_CALLS")?,
+            sparse: probes.take_map("SPARSE_CALLS")?,
+        })
+    }
+
+    pub fn read(&self) -> Result<Vec<CallStats>> {
+        if self.tables.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut rows = BTreeMap::<(u16, i32), (u64, Returns)>::new();
+        // Returns are read first, so that a snapshot never has more of them than of entries.
+        for entry in self.sparse.iter() {
+            let (Plain(key), per_cpu) = entry?;
+            let (entered, returns) = rows.entry((key.table, key.number)).or_default();
+            for Plain(totals) in per_cpu.iter() {
+                if key.bucket == CallKey::ENTERED {
+                    *entered += totals.count;
+                } else {
+                    returns.errors += totals.errors;
+                    returns.durations.add(key.bucket, totals.count, totals.total_ns);
+                }
+            }
+        }
+        for (table, per_cpu) in (0..).zip(self.dense.iter()) {
+            for counts in per_cpu?.iter() {
+                for (number, count) in (0..).zip(counts).filter(|(_, count)| **count > 0) {
+                    rows.entry((table, number)).or_default().0 += count;
+                }
+            }
+        }
+        let rows = rows.into_iter().map(|((table, number), (entered, returns))| CallStats {
+            call: call(table, number.into()),
+            entered,
+            returns,
+        });
+        Ok(rows.filter(|row| row.entered > 0 && self.tables.contains(&row.call.table)).collect())
+    }
+}
+
+fn call(table: u16, number: i64) -> Call {
+    match table {
+        table::FUTEX => Call::operation(CallTable::Futex, number),
+        table::FCNTL => Call::operation(CallTable::Fcntl, number),
+        table::SOCKET => Call::operation(CallTable::Socketcall, number),
+        _ => Call::syscall(ARCHITECTURE.abis[usize::from(table == table::COMPAT)], number),
+    }
+}

@@ -1,0 +1,39 @@
+//! The clock that the kernel programs read, and its relation to Unix time.
+
+use rustix::time::{ClockId, clock_gettime};
+
+#[derive(Clone, Copy)]
+pub struct Clock {
+    /// A time namespace shifts the monotonic clock of this process, but not that of BPF.
+    namespace_shift: i64,
+    /// Fixed for the session, so that a step of the wall clock cannot reorder events.
+    unix_shift: u64,
+}
+
+impl Clock {
+    pub fn new() -> Self {
+        let mut clock = Self { namespace_shift: namespace_shift().unwrap_or(0), unix_shift: 0 };
+        clock.unix_shift = read(ClockId::Realtime).wrapping_sub(clock.now());
+        clock
+    }
+
+    pub fn now(self) -> u64 {
+        read(ClockId::Monotonic).wrapping_sub_signed(self.namespace_shift)
+    }
+
+    pub fn to_unix(self, time: u64) -> u64 {
+        time.wrapping_add(self.unix_shift)
+    }
+}
+
+fn read(clock: ClockId) -> u64 {
+    let time = clock_gettime(clock);
+    (time.tv_sec * 1_000_000_000 + time.tv_nsec) as u64
+}
+
+fn namespace_shift() -> Option<i64> {
+    let offsets = std::fs::read_to_string("/proc/self/timens_offsets").ok()?;
+    let line = offsets.lines().find_map(|line| line.strip_prefix("monotonic"))?;
+    let mut numbers = line.split_whitespace().map(|number| number.parse::<i64>().ok());
+    Some(numbers.next()?? * 1_000_000_000 + numbers.next()??)
+}

@@ -1,0 +1,77 @@
+//! The settings of the kernel programs: what the plan needs, and where this kernel keeps things.
+
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Context, Result, bail, ensure};
+use tracer_ebpf::config::Config;
+use tracer_ebpf::field::Field;
+use zerocopy::FromZeros;
+
+use super::btf::Btf;
+use super::{calls, timeline};
+use crate::model::calls::{Abi, CallTable};
+use crate::model::plan::Plan;
+
+pub struct Architecture {
+    /// The native ABI, and the 32-bit one.
+    pub abis: [Abi; 2],
+    /// `TS_COMPAT` or `_TIF_32BIT`.
+    compat_flag: u32,
+    /// For each ABI, the member of `pt_regs` and the offset in it of the first four arguments.
+    arguments: [[(&'static str, u32); 4]; 2],
+}
+
+pub const ARCHITECTURE: Architecture = if cfg!(target_arch = "aarch64") {
+    Architecture {
+        abis: [Abi::Aarch64, Abi::Arm],
+        compat_flag: 1 << 22,
+        arguments: [[("orig_x0", 0), ("regs", 8), ("regs", 16), ("regs", 24)]; 2],
+    }
+} else {
+    Architecture {
+        abis: [Abi::X86_64, Abi::I386],
+        compat_flag: 2,
+        arguments: [
+            [("di", 0), ("si", 0), ("dx", 0), ("r10", 0)],
+            [("bx", 0), ("cx", 0), ("dx", 0), ("si", 0)],
+        ],
+    }
+};
+
+const NEWER_KERNEL: &str = "tracer needs Linux 6.1 or later";
+
+pub fn build(plan: &Plan, kernel_btf: &[u8]) -> Result<Config> {
+    let btf = Btf::parse(kernel_btf).context("the kernel's BTF is in a form unknown to tracer")?;
+    ensure!(btf.has_function("bpf_loop"), "this kernel has no bpf_loop; {NEWER_KERNEL}");
+
+    let mut config = Config::new_zeroed();
+    for (offset, paths) in config.offsets.iter_mut().zip(Field::PATHS) {
+        let Some(found) = paths.iter().find_map(|path| btf.offset(path)) else {
+            bail!("this kernel has no {}; {NEWER_KERNEL}", paths[0]);
+        };
+        *offset = found.try_into()?;
+    }
+    let arguments = ARCHITECTURE.arguments.as_flattened();
+    for (offset, (member, within)) in
+        config.argument_offsets.as_flattened_mut().iter_mut().zip(arguments)
+    {
+        let found = btf.offset(&format!("pt_regs.{member}"));
+        *offset = (found.context("tracer runs on x86-64 and arm64 only")? + within).try_into()?;
+    }
+    config.compat_flag = ARCHITECTURE.compat_flag;
+    calls::describe(&mut config);
+
+    let namespace = std::fs::metadata("/proc/self/ns/pid");
+    config.pid_namespace = namespace.context("cannot read /proc/self; mount /proc")?.ino() as u32;
+    config.tracer_pid = std::process::id();
+
+    let needs = &plan.needs;
+    config.count_syscalls = needs.call_tables.contains(&CallTable::Syscall).into();
+    config.count_operations = needs.call_tables.iter().any(|it| *it != CallTable::Syscall).into();
+    config.time_calls = needs.latency.into();
+    config.timeline = needs.timeline.into();
+    config.watches_switches = needs.timeline.into();
+    config.ring_mask = timeline::ring_count() - 1;
+    config.wake_level = u64::from(timeline::ring_bytes() / 4);
+    Ok(config)
+}

@@ -1,0 +1,100 @@
+//! Globs compiled to an automaton, which a kernel program runs with one lookup for each byte.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, ensure};
+use regex_automata::dfa::{Automaton, StartKind, dense};
+use regex_automata::nfa::thompson;
+use regex_automata::util::{start, syntax};
+use regex_automata::{Anchored, MatchKind};
+use tracer_ebpf::selector::{DEAD_STATE, GlobState};
+
+use crate::model::glob::Glob;
+
+const MAX_STATES: usize = 16_384;
+const BUILD_BYTES: usize = 32 << 20;
+const TOO_COMPLEX: &str = "the patterns are too complex; use fewer of them, or fewer `*`";
+const DEAD: GlobState = GlobState { next: [DEAD_STATE; 256], accepts: 0 };
+
+pub struct Globs {
+    pub states: Vec<GlobState>,
+}
+
+impl Globs {
+    pub fn new() -> Self {
+        Self { states: vec![DEAD] }
+    }
+
+    /// Adds the states that match any of `globs`, and gives the one to start from.
+    pub fn add(&mut self, globs: &[Glob]) -> Result<u16> {
+        if globs.is_empty() {
+            return Ok(DEAD_STATE);
+        }
+        let limits = dense::Config::new()
+            .dfa_size_limit(Some(BUILD_BYTES))
+            .determinize_size_limit(Some(BUILD_BYTES));
+        let automaton = dense::Builder::new()
+            .configure(limits.start_kind(StartKind::Anchored).match_kind(MatchKind::All))
+            .syntax(syntax::Config::new().utf8(false).dot_matches_new_line(true))
+            .thompson(thompson::Config::new().utf8(false))
+            .build_many(&globs.iter().map(|glob| &glob.regex).collect::<Vec<_>>())
+            .context(TOO_COMPLEX)?;
+
+        let first = self.states.len();
+        let mut found = vec![automaton.start_state(&start::Config::new().anchored(Anchored::Yes))?];
+        let mut numbers = HashMap::from([(found[0], first)]);
+        while let Some(&current) = found.get(self.states.len() - first) {
+            let accepts = automaton.is_match_state(automaton.next_eoi_state(current)).into();
+            let mut state = GlobState { accepts, ..DEAD };
+            for (byte, slot) in (0..=u8::MAX).zip(&mut state.next) {
+                let next = automaton.next_state(current, byte);
+                if !automaton.is_dead_state(next) {
+                    *slot = *numbers.entry(next).or_insert_with(|| {
+                        found.push(next);
+                        first + found.len() - 1
+                    }) as u16;
+                }
+            }
+            ensure!(first + found.len() <= MAX_STATES, TOO_COMPLEX);
+            self.states.push(state);
+        }
+        Ok(first as u16)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn matches(globs: &[Glob], text: &str) -> bool {
+        let mut all = Globs::new();
+        all.add(&[Glob::of_name("another selector").unwrap()]).unwrap();
+        let start = all.add(globs).unwrap();
+        let state = |number: u16| &all.states[usize::from(number)];
+        state(text.bytes().fold(start, |at, byte| state(at).next[usize::from(byte)])).accepts != 0
+    }
+
+    #[test]
+    fn a_star_stays_within_one_cgroup() {
+        let glob = [Glob::of_cgroup("/sys/fs/cgroup/system.slice/*.service/").unwrap()];
+        assert!(matches(&glob, "/system.slice/web.service"));
+        assert!(!matches(&glob, "/system.slice/a/web.service"));
+        assert!(matches(&[Glob::of_cgroup("/").unwrap()], ""));
+    }
+
+    proptest! {
+        #![proptest_config(crate::model::seeded())]
+
+        #[test]
+        fn the_automaton_agrees_with_a_glob_matcher(
+            patterns in prop::collection::vec(r"(a|b|\*a|\?|\[ab\]|\[!a\]|\{a,bb\}){1,4}\*?", 1..4),
+            name in "[abc]{0,6}",
+        ) {
+            let globs: Vec<_> = patterns.iter().map(|it| Glob::of_name(it).unwrap()).collect();
+            let reference = |it: &String| globset::Glob::new(it).unwrap().compile_matcher().is_match(&name);
+            prop_assert_eq!(matches(&globs, &name), patterns.iter().any(reference));
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! What this machine allows, and how to cure what it does not.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Error, Result, anyhow};
+use rustix::process::{Resource, getrlimit};
+use rustix::thread::CapabilitySet;
+
+use super::btf::KERNEL_BTF;
+use crate::backend::Check;
+
+pub fn is_privileged() -> bool {
+    rustix::thread::capabilities(None).is_ok_and(|sets| {
+        sets.effective.contains(CapabilitySet::SYS_ADMIN)
+            || sets.effective.contains(CapabilitySet::BPF | CapabilitySet::PERFMON)
+    })
+}
+
+/// Where the cgroup2 hierarchy is mounted.
+pub fn cgroup_root() -> Option<PathBuf> {
+    let mounts = fs::read_to_string("/proc/self/mounts").ok()?;
+    mounts.lines().find_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
+        [_, path, "cgroup2", ..] => Some(path.into()),
+        _ => None,
+    })
+}
+
+pub const NO_CGROUP2: &str = "mount it with `mount -t cgroup2 none /sys/fs/cgroup`";
+
+pub fn checks() -> Vec<Check> {
+    let check = |name, essential, finding: Result<String, (&str, &str)>| match finding {
+        Ok(found) => Check { name, found, cure: None, essential },
+        Err((found, cure)) => {
+            Check { name, found: found.into(), cure: Some(cure.into()), essential }
+        }
+    };
+    let system = rustix::system::uname();
+    let (release, machine) =
+        (system.release().to_string_lossy(), system.machine().to_string_lossy());
+    let cgroups = cgroup_root().map(|path| format!("mounted at {}", path.display()));
+    vec![
+        check("kernel", true, Ok(format!("Linux {release} on {machine}"))),
+        check("privileges", true, privileges()),
+        check("btf", true, btf()),
+        check("lockdown", true, lockdown()),
+        check("memlock", false, Ok(locked_memory())),
+        check(
+            "cgroup2",
+            false,
+            cgroups.ok_or(("not mounted, so --cgroup cannot work", NO_CGROUP2)),
+        ),
+    ]
+}
+
+type Finding = Result<String, (&'static str, &'static str)>;
+
+fn privileges() -> Finding {
+    let identity_map = fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
+    if identity_map.split_whitespace().nth(2).is_some_and(|count| count != "4294967295") {
+        Err((
+            "tracer is in a user namespace, from which the kernel allows no tracing",
+            "run it as the host's root, or in a privileged container that is not rootless",
+        ))
+    } else if is_privileged() {
+        Ok("enough to load eBPF programs".into())
+    } else if rustix::process::geteuid().is_root() {
+        Err((
+            "this root user lacks CAP_BPF and CAP_PERFMON",
+            "grant both; for a container, with `--cap-add BPF --cap-add PERFMON`",
+        ))
+    } else {
+        Err((
+            "tracing takes root privileges",
+            "run tracer with sudo, or give it CAP_BPF and CAP_PERFMON",
+        ))
+    }
+}
+
+fn btf() -> Finding {
+    if Path::new(KERNEL_BTF).metadata().is_ok_and(|file| file.len() > 0) {
+        return Ok(KERNEL_BTF.into());
+    }
+    Err((
+        "the kernel's type information (BTF) is not at /sys/kernel/btf/vmlinux",
+        "mount /sys, or boot a kernel built with CONFIG_DEBUG_INFO_BTF=y",
+    ))
+}
+
+fn lockdown() -> Finding {
+    let modes = fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default();
+    if modes.contains("[confidentiality]") {
+        return Err((
+            "kernel lockdown is in confidentiality mode, which forbids tracing",
+            "boot with lockdown=integrity",
+        ));
+    }
+    Ok("does not forbid tracing".into())
+}
+
+fn locked_memory() -> String {
+    let limit = getrlimit(Resource::Memlock).current;
+    let limit = limit.map_or("unlimited".into(), |bytes| format!("{} KiB", bytes / 1024));
+    format!("{limit}, which eBPF maps do not count against")
+}
+
+pub fn require_essentials() -> Result<()> {
+    let problem = checks()
+        .into_iter()
+        .filter(|check| check.essential)
+        .find_map(|check| check.cure.map(|cure| anyhow!("{}; {cure}", check.found)));
+    problem.map_or(Ok(()), Err)
+}
+
+/// Adds the likely cure to a refusal by the kernel.
+pub fn explain(error: Error) -> Error {
+    let cause = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error());
+    let cure = match cause {
+        Some(libc::EPERM) => "a seccomp profile or a security module forbids eBPF; allow bpf(2)",
+        Some(libc::ENOMEM) => "raise the memory limit of tracer's cgroup",
+        Some(libc::EMFILE) => "raise the limit on open files with `ulimit -n`",
+        _ => return error,
+    };
+    anyhow!("{error:#}; {cure}")
+}

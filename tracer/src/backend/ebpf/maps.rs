@@ -1,0 +1,79 @@
+//! The few things about maps that aya leaves to its users.
+
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::ptr::{self, NonNull};
+use std::sync::atomic::AtomicU64;
+
+use anyhow::Result;
+use aya::maps::{HashMap, Map, MapData, MapError};
+use aya_obj::generated::bpf_map_type;
+use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use zerocopy::{FromBytes, IntoBytes};
+
+/// A shared type as the key or value of an aya map.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Plain<T>(pub T);
+
+// SAFETY: the bounds say that any bytes are a value, and that a value has no padding.
+unsafe impl<T: FromBytes + IntoBytes + Copy + 'static> aya::Pod for Plain<T> {}
+
+pub fn create_ring(bytes: u32) -> Result<MapData> {
+    let kind = bpf_map_type::BPF_MAP_TYPE_RINGBUF as u32;
+    Ok(MapData::create(aya_obj::Map::new_from_params(kind, 0, 0, bytes, 0), "ring", None)?)
+}
+
+/// A map of maps that several threads can add to at once. Each addition takes effect at once but
+/// then waits for an RCU grace period, and aya's types would make those waits queue up.
+pub struct MapOfMaps(MapData);
+
+impl TryFrom<Map> for MapOfMaps {
+    type Error = MapError;
+
+    fn try_from(map: Map) -> Result<Self, MapError> {
+        match map {
+            Map::ArrayOfMaps(data) | Map::HashOfMaps(data) => Ok(Self(data)),
+            _ => Err(MapError::InvalidMapType { map_type: 0 }),
+        }
+    }
+}
+
+impl MapOfMaps {
+    pub fn insert<K: aya::Pod>(&self, key: &K, inner: &MapData) -> Result<()> {
+        let own = MapData::from_fd(self.0.fd().as_fd().try_clone_to_owned()?)?;
+        // The system call is the same for every kind of map; the value is a descriptor.
+        let mut outer = HashMap::<_, K, RawFd>::try_from(Map::HashMap(own))?;
+        Ok(outer.insert(key, inner.fd().as_fd().as_raw_fd(), 0)?)
+    }
+}
+
+/// Memory that is shared with the kernel.
+pub struct Mapping {
+    start: NonNull<AtomicU64>,
+    bytes: usize,
+}
+
+// SAFETY: the memory is only reached through atomics.
+unsafe impl Send for Mapping {}
+
+impl Mapping {
+    pub fn new(map: &MapData, offset: usize, bytes: usize, access: ProtFlags) -> Result<Self> {
+        let fd = map.fd().as_fd();
+        // SAFETY: the kernel picks the address, so nothing is mapped over.
+        let start =
+            unsafe { mmap(ptr::null_mut(), bytes, access, MapFlags::SHARED, fd, offset as u64) }?;
+        Ok(Self { start: NonNull::new(start.cast()).expect("mmap never gives null"), bytes })
+    }
+
+    pub fn words(&self) -> &[AtomicU64] {
+        // SAFETY: the mapping is page-aligned, this long, and lives as long as `self`.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.bytes / 8) }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: no borrow of the memory outlives `self`.
+        let _ = unsafe { munmap(self.start.as_ptr().cast(), self.bytes) };
+    }
+}

@@ -1,0 +1,175 @@
+//! The loaded object: its maps, and the programs that the plan needs.
+
+use std::os::fd::{AsFd, AsRawFd};
+use std::{fs, io, thread};
+
+use anyhow::{Context, Error, Result, anyhow};
+use aya::maps::{Array, Map, MapData, MapError};
+use aya::programs::tp_btf::BtfTracePointLink;
+use aya::programs::{BtfTracePoint, Iter, Program, ProgramError};
+use aya::{Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel};
+use tracer_ebpf::config::Config;
+use tracer_ebpf::status::Status;
+use zerocopy::IntoBytes;
+
+use super::btf::KERNEL_BTF;
+use super::maps::Plain;
+use super::targets::Selection;
+use super::{calls, config, timeline};
+use crate::model::plan::Plan;
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../bpf/probes.o");
+
+/// Threads that can be traced at once, beyond those that the machine has at the start.
+const SPARE_THREADS: u32 = 32_768;
+
+pub struct Probes {
+    object: Ebpf,
+    /// In the order of attaching.
+    hooks: Vec<&'static str>,
+    links: Vec<BtfTracePointLink>,
+    status: Array<MapData, Plain<Status>>,
+}
+
+/// The whole machine pays for a hook, so only these are attached. Those that end something come
+/// before those that begin it.
+fn hooks(plan: &Plan, config: &Config) -> Vec<&'static str> {
+    let (needs, targets) = (&plan.needs, &plan.targets);
+    let wanted = [
+        ("sched_switch", config.watches_switches != 0),
+        ("sched_process_exit", config.watches_switches == 0),
+        ("sys_exit", needs.timeline || needs.latency),
+        ("sys_enter", needs.timeline || !needs.call_tables.is_empty()),
+        ("task_newtask", true),
+        ("sched_process_exec", true),
+        ("task_rename", !targets.comms.is_empty() || !targets.io_comms.is_empty()),
+        ("cgroup_attach_task", !targets.cgroups.is_empty()),
+    ];
+    wanted.into_iter().filter_map(|(hook, wanted)| wanted.then_some(hook)).collect()
+}
+
+impl Probes {
+    pub fn load(plan: &Plan, selection: &Selection) -> Result<Self> {
+        // The loader parses the kernel's BTF for CO-RE, which these programs do not use.
+        let mut loader = EbpfLoader::new();
+        loader.btf(None).verifier_log_level(VerifierLogLevel::DEBUG);
+
+        let raw_btf = fs::read(KERNEL_BTF).context("cannot read the kernel's BTF")?;
+        let config = config::build(plan, &raw_btf)?;
+        let btf = Btf::parse(&raw_btf, Endianness::default())?;
+        drop(raw_btf);
+
+        let sizes = [
+            ("THREADS", SPARE_THREADS + existing_threads().unwrap_or(0)),
+            ("SPARSE_CALLS", calls::sparse_capacity(&plan.needs)),
+            ("TIMELINE", timeline::ring_count()),
+        ];
+        for (map, entries) in sizes.into_iter().chain(selection.map_sizes()) {
+            loader.map_max_entries(map, entries.max(1));
+        }
+        loader.override_global("CONFIG", config.as_bytes(), true);
+        let mut object = loader.load(OBJECT).context("cannot create the eBPF maps")?;
+
+        let hooks = hooks(plan, &config);
+        for &hook in &hooks {
+            program::<BtfTracePoint>(&mut object, hook)?
+                .load(hook, &btf)
+                .map_err(rejected(hook))?;
+        }
+        if plan.targets.launcher.is_none() {
+            program::<Iter>(&mut object, "seed")?.load("task", &btf).map_err(rejected("seed"))?;
+        }
+        let status = object.take_map(".bss.status").context("no status map")?.try_into()?;
+        Ok(Self { object, hooks, links: Vec::new(), status })
+    }
+
+    pub fn take_map<M: TryFrom<Map, Error = MapError>>(&mut self, name: &str) -> Result<M> {
+        Ok(self.object.take_map(name).with_context(|| format!("no map {name}"))?.try_into()?)
+    }
+
+    pub fn attach(&mut self) -> Result<()> {
+        for hook in &self.hooks {
+            let program = program::<BtfTracePoint>(&mut self.object, hook)?;
+            let link = program.attach().with_context(|| format!("cannot attach to {hook}"))?;
+            self.links.push(program.take_link(link)?);
+        }
+        Ok(())
+    }
+
+    pub fn detach(&mut self) {
+        concurrently(self.links.drain(..), drop);
+    }
+
+    /// Runs `seed` on every task.
+    pub fn scan_tasks(&mut self) -> Result<()> {
+        let program = program::<Iter>(&mut self.object, "seed")?;
+        let link = program.attach()?;
+        let mut scan = program.take_link(link)?.into_file()?;
+        // The kernel interrupts a scan after a million tasks with no output.
+        while let Err(error) = io::copy(&mut scan, &mut io::sink()) {
+            anyhow::ensure!(error.kind() == io::ErrorKind::WouldBlock, error);
+        }
+        Ok(())
+    }
+
+    pub fn status(&self) -> Result<Status> {
+        Ok(self.status.get(&0, 0)?.0)
+    }
+
+    /// The kernel skips a program that is already running on the same CPU.
+    pub fn skipped_runs(&self) -> u64 {
+        let skipped = |(_, program): (_, &Program)| -> Option<u64> {
+            let fd = program.fd().ok()?.as_fd().as_raw_fd();
+            let info = fs::read_to_string(format!("/proc/self/fdinfo/{fd}")).ok()?;
+            info.lines()
+                .find_map(|line| line.strip_prefix("recursion_misses:"))?
+                .trim()
+                .parse()
+                .ok()
+        };
+        self.object.programs().filter_map(skipped).sum()
+    }
+}
+
+/// For operations that each wait for an RCU grace period: side by side they share one.
+pub fn concurrently<T: Send, R: Send>(
+    items: impl Iterator<Item = T>,
+    work: impl Fn(T) -> R + Sync,
+) -> Vec<R> {
+    thread::scope(|scope| {
+        let threads: Vec<_> = items.map(|item| scope.spawn(|| work(item))).collect();
+        let joined = threads.into_iter().map(|thread| thread.join());
+        joined
+            .map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}
+
+fn program<'a, P>(object: &'a mut Ebpf, name: &str) -> Result<&'a mut P>
+where
+    &'a mut P: TryFrom<&'a mut Program, Error = ProgramError>,
+{
+    Ok(object.program_mut(name).with_context(|| format!("no program {name}"))?.try_into()?)
+}
+
+/// Keeps the end of the verifier's log, where the reason is.
+fn rejected(name: &str) -> impl Fn(ProgramError) -> Error {
+    move |error| match error {
+        ProgramError::LoadError { io_error, verifier_log } => {
+            let log = verifier_log.to_string();
+            let lines: Vec<_> = log.lines().collect();
+            let reason = lines[lines.len().saturating_sub(12)..].join("\n");
+            if reason.is_empty() {
+                return Error::new(io_error).context(format!("cannot load the program {name}"));
+            }
+            anyhow!(
+                "the kernel rejected the program {name} ({io_error}); please report this:\n{reason}"
+            )
+        }
+        other => Error::new(other).context(format!("cannot load the program {name}")),
+    }
+}
+
+fn existing_threads() -> Option<u32> {
+    fs::read_to_string("/proc/loadavg").ok()?.split([' ', '/']).nth(4)?.parse().ok()
+}

@@ -1,0 +1,100 @@
+//! Reading a BPF ring buffer.
+//!
+//! aya's reader does not tell an empty ring from one whose next record is still being written,
+//! and merging rings into time order depends on that difference.
+
+use std::io::{self, PipeReader, PipeWriter};
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use anyhow::Result;
+use aya::maps::MapData;
+use aya_obj::generated::{BPF_RINGBUF_BUSY_BIT, BPF_RINGBUF_DISCARD_BIT};
+use rustix::event::Timespec;
+use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use rustix::mm::ProtFlags;
+use zerocopy::IntoBytes;
+
+use super::maps::Mapping;
+
+pub struct Ring {
+    map: MapData,
+    consumer: Mapping,
+    producer: Mapping,
+    /// Mapped once, not twice as usual: records are copied out, so they may wrap around.
+    data: Mapping,
+    record: Vec<u64>,
+}
+
+impl Ring {
+    pub fn new(map: MapData) -> Result<Self> {
+        let (page, bytes) = (rustix::param::page_size(), map.info()?.max_entries() as usize);
+        Ok(Self {
+            consumer: Mapping::new(&map, 0, page, ProtFlags::READ | ProtFlags::WRITE)?,
+            producer: Mapping::new(&map, page, page, ProtFlags::READ)?,
+            data: Mapping::new(&map, 2 * page, bytes, ProtFlags::READ)?,
+            record: Vec::new(),
+            map,
+        })
+    }
+
+    /// Hands over the records that were reserved before the call. False if one of them was not
+    /// finished, so that it and those after it remain.
+    pub fn drain(&mut self, mut visit: impl FnMut(&[u8])) -> bool {
+        let (consumer, data) = (&self.consumer.words()[0], self.data.words());
+        let word = |index: u64| &data[index as usize & (data.len() - 1)];
+        let end = self.producer.words()[0].load(Acquire) / 8;
+        let mut position = consumer.load(Relaxed) / 8;
+        while position < end {
+            let header = word(position).load(Acquire) as u32;
+            if header & BPF_RINGBUF_BUSY_BIT != 0 {
+                break;
+            }
+            let bytes = header & !BPF_RINGBUF_DISCARD_BIT;
+            let body = position + 1..position + 1 + u64::from(bytes.div_ceil(8));
+            position = body.end;
+            if header & BPF_RINGBUF_DISCARD_BIT == 0 {
+                self.record.clear();
+                self.record.extend(body.map(|index| word(index).load(Relaxed)));
+                visit(&self.record.as_bytes()[..bytes as usize]);
+            }
+        }
+        consumer.store(position * 8, Release);
+        position >= end
+    }
+}
+
+/// Sleeps until a program asks for its ring to be drained, or a timer does.
+pub struct Waiter {
+    epoll: OwnedFd,
+    _closed: PipeReader,
+}
+
+/// Dropping this closes the [`Waiter`].
+pub type Open = PipeWriter;
+
+impl Waiter {
+    const INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+    const RING: u64 = 0;
+    const CLOSED: u64 = 1;
+
+    pub fn new(rings: &[Ring]) -> Result<(Self, Open)> {
+        let epoll = epoll::create(CreateFlags::CLOEXEC)?;
+        // Edge-triggered: a ring that is merely not empty must not keep the reader awake.
+        for ring in rings {
+            let data = EventData::new_u64(Self::RING);
+            epoll::add(&epoll, ring.map.fd(), data, EventFlags::IN | EventFlags::ET)?;
+        }
+        let (closed, open) = io::pipe()?;
+        epoll::add(&epoll, &closed, EventData::new_u64(Self::CLOSED), EventFlags::IN)?;
+        Ok((Self { epoll, _closed: closed }, open))
+    }
+
+    /// True once it is closed.
+    pub fn wait(&self) -> bool {
+        let mut space = [MaybeUninit::uninit(); 32];
+        let events = epoll::wait(&self.epoll, &mut space, Some(&Self::INTERVAL));
+        events.is_ok_and(|(events, _)| events.iter().any(|event| event.data.u64() == Self::CLOSED))
+    }
+}

@@ -1,0 +1,120 @@
+//! Giving the selectors to the kernel programs, and finding the tasks that already run.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Context, Result, bail, ensure};
+use aya::maps::{Array, HashMap, MapData};
+use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, pidfd_open, test_kill_process};
+use tracer_ebpf::selector::{GlobState, Selectors};
+
+use super::globs::Globs;
+use super::host;
+use super::maps::Plain;
+use super::probes::Probes;
+use crate::model::plan::Targets;
+
+/// A scan finds the children of the tasks that earlier ones found. Pids mostly rise from parent
+/// to child, so two or three are usual; the limit only ends the chase of a fork storm.
+const MAX_SCANS: usize = 64;
+
+/// Refuses ids that cannot be traced, before anything is loaded.
+pub fn check(targets: &Targets) -> Result<()> {
+    let existing = |id: u32| {
+        Pid::from_raw(id.try_into().ok()?).filter(|pid| test_kill_process(*pid) != Err(Errno::SRCH))
+    };
+    for &id in &targets.pids {
+        let Some(pid) = existing(id) else {
+            bail!("no process has pid {id}; find it with `pgrep NAME`, or use --comm NAME");
+        };
+        ensure!(id != std::process::id(), "pid {id} is tracer itself");
+        if matches!(pidfd_open(pid, PidfdFlags::empty()), Err(Errno::INVAL | Errno::NOENT)) {
+            bail!("{id} is a thread, not a process; give its process's pid, or use --tid {id}");
+        }
+    }
+    if let Some(tid) = targets.tids.iter().find(|tid| existing(**tid).is_none()) {
+        bail!("no thread has id {tid}; list a process's threads with `ps -T -p PID`");
+    }
+    Ok(())
+}
+
+pub struct Selection<'a> {
+    targets: &'a Targets,
+    selectors: Selectors,
+    globs: Globs,
+}
+
+impl<'a> Selection<'a> {
+    pub fn new(targets: &'a Targets) -> Result<Self> {
+        let mut globs = Globs::new();
+        let selectors = Selectors {
+            cgroup_root: if targets.cgroups.is_empty() { 0 } else { cgroup_root_id()? },
+            launcher: targets.launcher.unwrap_or(0),
+            name_start: globs.add(&targets.comms)?,
+            io_name_start: globs.add(&targets.io_comms)?,
+            cgroup_start: globs.add(&targets.cgroups)?,
+            all: targets.all.into(),
+            follow_children: targets.follow_children.into(),
+            only_listed_threads: (!targets.tids.is_empty()).into(),
+            padding: [0; 3],
+        };
+        Ok(Self { targets, selectors, globs })
+    }
+
+    pub fn map_sizes(&self) -> [(&'static str, u32); 3] {
+        let Targets { pids, tids, .. } = self.targets;
+        [("GLOBS", self.globs.states.len()), ("PIDS", pids.len()), ("TIDS", tids.len())]
+            .map(|(map, entries)| (map, entries as u32))
+    }
+
+    pub fn install(&self, probes: &mut Probes) -> Result<()> {
+        let mut states: Array<_, Plain<GlobState>> = probes.take_map("GLOBS")?;
+        for (index, state) in (0..).zip(&self.globs.states) {
+            states.set(index, Plain(*state), 0)?;
+        }
+        let mut selectors: Array<_, Plain<Selectors>> = probes.take_map("SELECTORS")?;
+        Ok(selectors.set(0, Plain(self.selectors), 0)?)
+    }
+}
+
+/// A cgroup's id is the inode of its folder.
+fn cgroup_root_id() -> Result<u64> {
+    let missing = || format!("--cgroup needs the cgroup2 file system; {}", host::NO_CGROUP2);
+    Ok(host::cgroup_root().with_context(missing)?.metadata()?.ino())
+}
+
+pub fn seed(targets: &Targets, probes: &mut Probes) -> Result<()> {
+    let pids = Wanted::new(probes, "PIDS", &targets.pids)?;
+    let tids = Wanted::new(probes, "TIDS", &targets.tids)?;
+    let mut seeded = 0;
+    for _ in 0..MAX_SCANS {
+        probes.scan_tasks().context("cannot scan the running tasks")?;
+        if std::mem::replace(&mut seeded, probes.status()?.seeded) == seeded {
+            break;
+        }
+    }
+    if let Some(pid) = pids.missing()? {
+        bail!("process {pid} exited before tracing began; start it with `tracer run -- COMMAND`");
+    }
+    if let Some(tid) = tids.missing()? {
+        bail!("thread {tid} has exited, or belongs to none of the selected processes");
+    }
+    Ok(())
+}
+
+/// Ids that the kernel ticks off as it finds their tasks.
+struct Wanted(HashMap<MapData, u32, u8>);
+
+impl Wanted {
+    fn new(probes: &mut Probes, map: &str, ids: &BTreeSet<u32>) -> Result<Self> {
+        let mut map: HashMap<_, _, _> = probes.take_map(map)?;
+        ids.iter().try_for_each(|id| map.insert(id, 0, 0))?;
+        Ok(Self(map))
+    }
+
+    fn missing(&self) -> Result<Option<u32>> {
+        let entries = self.0.iter().collect::<Result<Vec<_>, _>>()?;
+        Ok(entries.into_iter().filter(|(_, found)| *found == 0).map(|(id, _)| id).min())
+    }
+}

@@ -1,0 +1,81 @@
+//! `tracer attach`.
+
+use anyhow::{Result, ensure};
+
+use super::Usage;
+use super::reporting::Reporting;
+use super::tracing::Tracing;
+use crate::backend;
+use crate::model::glob::Glob;
+use crate::model::plan::Targets;
+use crate::session::{Progress, Session, console, signals};
+
+/// Trace running processes, with their threads and descendants
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Attach {
+    /// Processes to trace
+    #[arg(value_name = "PID", value_parser = parse_id)]
+    pids: Vec<u32>,
+    /// Processes whose name or executable matches, now or later (repeatable)
+    #[arg(long, value_name = "GLOB", value_parser = Glob::of_name)]
+    comm: Vec<Glob>,
+    /// Processes in or under a matching cgroup, now or later (repeatable)
+    #[arg(long, value_name = "PATH", value_parser = Glob::of_cgroup)]
+    cgroup: Vec<Glob>,
+    /// Every process but tracer
+    #[arg(long)]
+    all: bool,
+    /// Only these threads (repeatable)
+    #[arg(long, value_delimiter = ',', value_parser = parse_id)]
+    tid: Vec<u32>,
+    #[command(flatten)]
+    reporting: Reporting,
+    #[command(flatten)]
+    tracing: Tracing,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  sudo tracer attach 812 -d 10s
+  sudo tracer attach 812 -c syscall,futex --latency
+  sudo tracer attach --comm ssh --comm 'python*' --io-comm ssh -o run.csv
+  sudo tracer attach --cgroup '/system.slice/web*.service' -o web.json";
+
+fn parse_id(text: &str) -> Result<u32, &'static str> {
+    let id = text.parse::<i32>().ok().filter(|id| *id > 0);
+    id.map(i32::cast_unsigned).ok_or("expected a number from 1; select by name with --comm NAME")
+}
+
+impl Attach {
+    pub fn execute(self) -> Result<u8> {
+        let selected =
+            self.all || !(self.pids.is_empty() && self.comm.is_empty() && self.cgroup.is_empty());
+        ensure!(
+            selected || !self.tid.is_empty(),
+            Usage("nothing to trace; give a PID, --comm GLOB, --cgroup PATH or --all".into())
+        );
+        let targets = Targets {
+            pids: self.pids.into_iter().collect(),
+            comms: self.comm,
+            cgroups: self.cgroup,
+            // Thread ids alone narrow the whole machine down to those threads.
+            all: self.all || !selected,
+            tids: self.tid.into_iter().collect(),
+            ..Targets::default()
+        };
+        let mut session = self.reporting.session(false)?;
+        let mut plan = self.tracing.plan(targets, session.needs());
+        let status_line = Progress::can_draw() && !session.streams_to_terminal();
+        plan.snapshot_interval = status_line.then_some(Progress::SNAPSHOT_INTERVAL);
+
+        let ending = signals::Ending::catch()?;
+        let feed = backend::start(plan.clone());
+        ending.deliver_to(feed.stop.clone());
+        let start = Session::await_start(&feed)?;
+        console::announce();
+        let document = session.collect(&feed, start, Progress::new(&plan.targets, status_line))?;
+        session.finish(&document, || {})?;
+        Ok(self.reporting.exit_status(&document))
+    }
+}

@@ -1,0 +1,72 @@
+//! `tracer doctor`: what works on this machine, found by trying it.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::status;
+use crate::backend::{self, Check};
+use crate::collect::{KINDS, Kind, Options};
+use crate::model::plan::{Needs, Plan};
+
+/// Say what works on this machine, and how to cure what does not
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  sudo tracer doctor\n  sudo tracer doctor -f json")]
+pub struct Doctor {
+    /// The format of the findings
+    #[arg(short, long, value_parser = ["text", "json"], default_value = "text")]
+    format: String,
+}
+
+impl Doctor {
+    pub fn execute(self) -> Result<u8> {
+        let machine = backend::checks();
+        let blocked = machine.iter().any(|check| check.essential && check.cure.is_some());
+        let collectors: Vec<_> = KINDS.iter().map(|kind| try_collector(kind, blocked)).collect();
+        let works = collectors.iter().all(|check| check.cure.is_none());
+
+        let report = if self.format == "json" {
+            let list = |checks: &[Check]| checks.iter().map(to_json).collect::<Vec<_>>();
+            let all = json!({"schema": 1, "ok": works, "checks": list(&machine), "collectors": list(&collectors)});
+            format!("{all:#}\n")
+        } else {
+            format!("Machine\n{}\nCollectors\n{}", to_text(&machine), to_text(&collectors))
+        };
+        match io::stdout().write_all(report.as_bytes()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(if works { 0 } else { status::FAILED }),
+        }
+    }
+}
+
+/// Loads and attaches the collector's probes, with no target.
+fn try_collector(kind: &Kind, blocked: bool) -> Check {
+    let check =
+        |found: &str, cure| Check { name: kind.name, found: found.into(), cure, essential: false };
+    if blocked {
+        return check("not tried", Some(String::new()));
+    }
+    let mut needs = Needs::default();
+    (kind.new)(&Options { latency: true, ..Options::default() }).require(&mut needs);
+    let feed = backend::start(Plan { needs, duration: Some(Duration::ZERO), ..Plan::default() });
+    match feed.inputs.iter().find_map(Result::err) {
+        None => check("its probes load and attach", None),
+        Some(error) => check("does not work", Some(format!("{error:#}"))),
+    }
+}
+
+fn to_json(check: &Check) -> serde_json::Value {
+    let cure = check.cure.as_ref().filter(|cure| !cure.is_empty());
+    json!({"name": check.name, "ok": check.cure.is_none(), "found": check.found, "cure": cure})
+}
+
+fn to_text(checks: &[Check]) -> String {
+    let line = |Check { name, found, cure, .. }: &Check| match cure.as_deref() {
+        None => format!("  ok    {name:15} {found}\n"),
+        Some("") => format!("  -     {name:15} {found}\n"),
+        Some(cure) => format!("  FAIL  {name:15} {found}\n{:24}cure: {cure}\n", ""),
+    };
+    checks.iter().map(line).collect()
+}

@@ -1,0 +1,72 @@
+//! The command line: arguments in, exit status out.
+
+mod attach;
+mod doctor;
+mod reporting;
+mod run;
+mod tracing;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::backend::elevated;
+use crate::session::console;
+
+mod status {
+    pub const FAILED: u8 = 1;
+    pub const USAGE: u8 = 2;
+    /// With `--strict`.
+    pub const INCOMPLETE: u8 = 3;
+}
+
+/// Says where a program's time went, with exact counts or an account of what was lost.
+#[derive(Parser)]
+#[command(name = "tracer", version, max_term_width = 100, after_help = EXAMPLES)]
+enum Command {
+    Attach(attach::Attach),
+    Run(run::Run),
+    Doctor(doctor::Doctor),
+    #[command(name = elevated::SUBCOMMAND, hide = true)]
+    ServeProbes {
+        #[arg(long)]
+        detached: bool,
+    },
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  tracer run -- curl -s localhost    trace a command from its first instruction
+  sudo tracer attach 812 -d 10s      trace a running process for ten seconds
+  sudo tracer doctor                 see what works on this machine";
+
+/// A request that cannot work, whatever the state of the machine.
+#[derive(Debug)]
+struct Usage(String);
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+pub fn main() -> ExitCode {
+    let (result, on_failure) = match Command::parse() {
+        Command::Attach(attach) => (attach.execute(), status::FAILED),
+        Command::Run(run) => (run.execute(), run::TRACER_FAILED),
+        Command::Doctor(doctor) => (doctor.execute(), status::FAILED),
+        Command::ServeProbes { detached } => {
+            (elevated::serve(detached).map(|()| 0), status::FAILED)
+        }
+    };
+    ExitCode::from(result.unwrap_or_else(|error| {
+        complain(&error);
+        if error.is::<Usage>() { status::USAGE } else { on_failure }
+    }))
+}
+
+fn complain(error: &anyhow::Error) {
+    console::say(format_args!("error: {error:#}"));
+}

@@ -1,0 +1,84 @@
+//! `tracer run`.
+
+use std::ffi::OsString;
+use std::io;
+
+use anyhow::{Context, Result, anyhow};
+
+use super::complain;
+use super::reporting::Reporting;
+use super::tracing::Tracing;
+use crate::backend::{self, elevated};
+use crate::model::plan::Targets;
+use crate::session::command::Running;
+use crate::session::{Progress, Session, console};
+
+pub const TRACER_FAILED: u8 = 125;
+const NOT_EXECUTABLE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+/// Run a command and trace it from its exec, asking sudo for what the tracing needs
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Run {
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    reporting: Reporting,
+    #[command(flatten)]
+    tracing: Tracing,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  tracer run -- ls -l
+  tracer run -c syscall --latency --top 10 -- python3 app.py
+  tracer run -o build.csv -- make -j8";
+
+impl Run {
+    pub fn execute(self) -> Result<u8> {
+        let (program, arguments) = self.command.split_first().context("no command")?;
+        let mut session = self.reporting.session(true)?;
+        let targets = Targets { launcher: Some(std::process::id()), ..Targets::default() };
+        let plan = self.tracing.plan(targets, session.needs());
+
+        let sudo_can_help = !backend::is_privileged() && !rustix::process::geteuid().is_root();
+        let feed =
+            if sudo_can_help { elevated::start(&plan)? } else { backend::start(plan.clone()) };
+        let start = Session::await_start(&feed)?;
+        console::announce();
+        let mut command = match Running::spawn(program, arguments, feed.stop.clone()) {
+            Ok(command) => command,
+            Err(error) => return Ok(unstartable(program, &error)),
+        };
+
+        // The terminal is the command's, so there is no status line.
+        let collected = session.collect(&feed, start, Progress::new(&plan.targets, false));
+        let cut_short = plan.duration.is_some() && !command.has_exited();
+        let written = collected.and_then(|document| {
+            session.finish(&document, || {
+                if cut_short {
+                    console::say("tracing has ended; waiting for the command to exit");
+                }
+                let _ = command.wait();
+            })?;
+            Ok(self.reporting.exit_status(&document))
+        });
+        // Whatever became of the tracing, the command runs to its end.
+        let own_status = written.inspect_err(complain).ok();
+        Ok(match (command.wait()?, own_status) {
+            (_, None) => TRACER_FAILED,
+            (0, Some(status)) | (status, _) => status,
+        })
+    }
+}
+
+fn unstartable(program: &OsString, error: &io::Error) -> u8 {
+    let (status, cure) = match error.kind() {
+        io::ErrorKind::NotFound => (NOT_FOUND, "check its name and PATH, which sudo replaces"),
+        _ => (NOT_EXECUTABLE, "check that it is a program, and its permissions"),
+    };
+    complain(&anyhow!("cannot run {}: {}; {cure}", program.display(), console::describe(error)));
+    status
+}

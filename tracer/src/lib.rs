@@ -1,0 +1,17 @@
+//! A live tracer that says where a program's time went.
+//!
+//! The product is the `tracer` command, so the library offers nothing but its entry point.
+//! `ARCHITECTURE.md` in the repository is the map of the code.
+
+mod backend;
+mod cli;
+mod collect;
+mod model;
+mod output;
+mod session;
+mod user;
+
+/// Runs the `tracer` command with the arguments of this process.
+pub fn main() -> std::process::ExitCode {
+    cli::main()
+}

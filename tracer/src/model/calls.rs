@@ -1,0 +1,173 @@
+//! Calls, the tables in which they are counted, and their names on Linux.
+
+use serde::{Deserialize, Serialize};
+
+use super::histogram::Histogram;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum CallTable {
+    Syscall,
+    Futex,
+    Fcntl,
+    Socketcall,
+}
+
+/// One row of one table.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Call {
+    pub table: CallTable,
+    pub name: String,
+    pub number: i64,
+    /// Only system calls have one: operations are numbered alike in all ABIs.
+    pub abi: Option<Abi>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CallStats {
+    pub call: Call,
+    pub entered: u64,
+    pub returns: Returns,
+}
+
+/// The calls that were seen to enter and to return.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Returns {
+    pub errors: u64,
+    pub durations: Histogram,
+}
+
+impl Returns {
+    pub fn merge(&mut self, other: &Self) {
+        self.errors += other.errors;
+        self.durations.merge(&other.durations);
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Abi {
+    X86_64,
+    I386,
+    Aarch64,
+    Arm,
+}
+
+impl Abi {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::X86_64 => "x86_64",
+            Self::I386 => "i386",
+            Self::Aarch64 => "aarch64",
+            Self::Arm => "arm",
+        }
+    }
+
+    pub fn is_32_bit(self) -> bool {
+        matches!(self, Self::I386 | Self::Arm)
+    }
+
+    pub fn syscall_name(self, number: i64) -> Option<&'static str> {
+        let number = usize::try_from(number).ok()?;
+        let name = match self {
+            Self::X86_64 => syscalls::x86_64::Sysno::new(number)?.name(),
+            Self::I386 => syscalls::x86::Sysno::new(number)?.name(),
+            Self::Aarch64 => syscalls::aarch64::Sysno::new(number)?.name(),
+            Self::Arm => syscalls::arm::Sysno::new(number)?.name(),
+        };
+        // `break` is a keyword, which the table spells as a raw identifier.
+        Some(name.trim_start_matches("r#"))
+    }
+}
+
+const UNKNOWN: &str = "???";
+
+impl Call {
+    pub fn syscall(abi: Abi, number: i64) -> Self {
+        let name = abi.syscall_name(number).unwrap_or(UNKNOWN).into();
+        Self { table: CallTable::Syscall, name, number, abi: Some(abi) }
+    }
+
+    /// A row of the futex, fcntl or socketcall table.
+    pub fn operation(table: CallTable, number: i64) -> Self {
+        let found = table.operations().find(|&(known, _)| known == number);
+        let name = found.map_or(UNKNOWN.into(), |(_, name)| format!("{}{name}", table.prefix()));
+        Self { table, name, number, abi: None }
+    }
+}
+
+impl CallTable {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Syscall => "syscall",
+            Self::Futex => "futex",
+            Self::Fcntl => "fcntl",
+            Self::Socketcall => "socketcall",
+        }
+    }
+
+    fn prefix(self) -> &'static str {
+        match self {
+            Self::Syscall => "",
+            Self::Futex => "FUTEX_",
+            Self::Fcntl => "F_",
+            Self::Socketcall => "SYS_",
+        }
+    }
+
+    /// Numbers and names, without the prefix, of `linux/futex.h`, `fcntl.h` and `net.h`.
+    pub fn operations(self) -> impl Iterator<Item = (i64, &'static str)> {
+        let runs: &[(i64, &str)] = match self {
+            Self::Syscall => &[],
+            Self::Futex => &[(
+                0,
+                "WAIT WAKE FD REQUEUE CMP_REQUEUE WAKE_OP LOCK_PI UNLOCK_PI TRYLOCK_PI \
+                 WAIT_BITSET WAKE_BITSET WAIT_REQUEUE_PI CMP_REQUEUE_PI LOCK_PI2",
+            )],
+            Self::Fcntl => &[
+                (
+                    0,
+                    "DUPFD GETFD SETFD GETFL SETFL GETLK SETLK SETLKW SETOWN GETOWN SETSIG GETSIG \
+                     GETLK64 SETLK64 SETLKW64 SETOWN_EX GETOWN_EX GETOWNER_UIDS",
+                ),
+                (36, "OFD_GETLK OFD_SETLK OFD_SETLKW"),
+                (
+                    1024,
+                    "SETLEASE GETLEASE NOTIFY DUPFD_QUERY CREATED_QUERY CANCELLK DUPFD_CLOEXEC \
+                     SETPIPE_SZ GETPIPE_SZ ADD_SEALS GET_SEALS GET_RW_HINT SET_RW_HINT \
+                     GET_FILE_RW_HINT SET_FILE_RW_HINT",
+                ),
+            ],
+            Self::Socketcall => &[(
+                1,
+                "SOCKET BIND CONNECT LISTEN ACCEPT GETSOCKNAME GETPEERNAME SOCKETPAIR SEND RECV \
+                 SENDTO RECVFROM SHUTDOWN SETSOCKOPT GETSOCKOPT SENDMSG RECVMSG ACCEPT4 RECVMMSG \
+                 SENDMMSG",
+            )],
+        };
+        runs.iter().flat_map(|&(first, names)| (first..).zip(names.split(' ')))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_is_named_by_its_abi() {
+        assert_eq!(Call::syscall(Abi::X86_64, 20).name, "writev");
+        assert_eq!(Call::syscall(Abi::I386, 20).name, "getpid");
+        assert_eq!(Call::syscall(Abi::I386, 17).name, "break");
+        assert_eq!(Call::syscall(Abi::X86_64, -1).name, "???");
+        assert_eq!(Call::syscall(Abi::X86_64, 100_000).name, "???");
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn operations_have_the_numbers_of_the_system_headers() {
+        let name = |table, number: i32| Call::operation(table, number.into()).name;
+        assert_eq!(name(CallTable::Futex, libc::FUTEX_LOCK_PI2), "FUTEX_LOCK_PI2");
+        assert_eq!(name(CallTable::Fcntl, libc::F_OFD_SETLKW), "F_OFD_SETLKW");
+        assert_eq!(name(CallTable::Fcntl, libc::F_DUPFD_CLOEXEC), "F_DUPFD_CLOEXEC");
+        assert_eq!(name(CallTable::Fcntl, libc::F_GET_SEALS), "F_GET_SEALS");
+        assert_eq!(name(CallTable::Socketcall, 20), "SYS_SENDMMSG");
+    }
+}

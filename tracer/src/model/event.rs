@@ -1,0 +1,62 @@
+//! The rows of a timeline.
+
+use serde::{Deserialize, Serialize};
+
+use super::name::Comm;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Event {
+    /// Unix time.
+    pub wall_ns: u64,
+    pub pid: u32,
+    pub tid: u32,
+    /// The name of the process.
+    pub comm: Comm,
+    pub op: Op,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Op {
+    /// A thread begins, or comes under trace.
+    Start,
+    /// It leaves a CPU after this much CPU time.
+    Sched {
+        cpu_ns: u64,
+    },
+    /// It ends, after this much CPU time in all.
+    Exit {
+        cpu_ns: u64,
+    },
+    Read {
+        bytes: u64,
+    },
+    Write {
+        bytes: u64,
+    },
+}
+
+impl Op {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Start => "START",
+            Self::Sched { .. } => "SCHED",
+            Self::Exit { .. } => "EXIT",
+            Self::Read { .. } => "READ",
+            Self::Write { .. } => "WRITE",
+        }
+    }
+
+    pub fn cpu_ns(self) -> Option<u64> {
+        match self {
+            Self::Sched { cpu_ns } | Self::Exit { cpu_ns } => Some(cpu_ns),
+            _ => None,
+        }
+    }
+
+    pub fn bytes(self) -> Option<u64> {
+        match self {
+            Self::Read { bytes } | Self::Write { bytes } => Some(bytes),
+            _ => None,
+        }
+    }
+}

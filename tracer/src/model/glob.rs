@@ -1,0 +1,43 @@
+//! The patterns that users select processes and cgroups with.
+
+use globset::GlobBuilder;
+use serde::{Deserialize, Serialize};
+
+/// A valid shell pattern, in which `*` does not cross a `/` of a path and `**` does.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Glob {
+    pub text: String,
+    /// The same as an anchored regular expression over bytes.
+    pub regex: String,
+}
+
+impl Glob {
+    pub fn of_name(text: &str) -> Result<Self, String> {
+        if text.is_empty() {
+            return Err("the pattern is empty; '*' matches every name".into());
+        }
+        Self::new(text, false)
+    }
+
+    /// A cgroup, with or without the usual mount point and outer slashes. The root is "".
+    pub fn of_cgroup(text: &str) -> Result<Self, String> {
+        if text.is_empty() {
+            return Err("the pattern is empty; '/' is the root".into());
+        }
+        let path = ["/sys/fs/cgroup/unified/", "/sys/fs/cgroup/"]
+            .iter()
+            .find_map(|mount| text.strip_prefix(mount))
+            .unwrap_or(text);
+        let parts = path.split('/').filter(|part| !part.is_empty());
+        let path: String = parts.flat_map(|part| ["/", part]).collect();
+        Ok(Self { text: text.into(), ..Self::new(&path, true)? })
+    }
+
+    fn new(text: &str, is_path: bool) -> Result<Self, String> {
+        // systemd writes `\x2d` in the names of cgroups, so a backslash there is itself.
+        let glob =
+            GlobBuilder::new(text).literal_separator(is_path).backslash_escape(!is_path).build();
+        let glob = glob.map_err(|error| error.kind().to_string())?;
+        Ok(Self { text: text.into(), regex: glob.regex().into() })
+    }
+}

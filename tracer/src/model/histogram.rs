@@ -1,0 +1,90 @@
+//! Distributions of durations, in the buckets that the kernel programs count in.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use tracer_ebpf::histogram::bounds;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Histogram(BTreeMap<u16, Bucket>);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Bucket {
+    count: u64,
+    total_ns: u64,
+}
+
+impl Histogram {
+    pub fn add(&mut self, bucket: u16, count: u64, total_ns: u64) {
+        if count > 0 {
+            let bucket = self.0.entry(bucket).or_default();
+            bucket.count += count;
+            bucket.total_ns += total_ns;
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        for (&index, bucket) in &other.0 {
+            self.add(index, bucket.count, bucket.total_ns);
+        }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.values().map(|bucket| bucket.count).sum()
+    }
+
+    pub fn total_ns(&self) -> u64 {
+        self.0.values().map(|bucket| bucket.total_ns).sum()
+    }
+
+    /// The duration that this many percent do not exceed: exact if it is alone in its bucket,
+    /// and otherwise within 5%. `None` if there are no durations.
+    pub fn percentile(&self, percent: u64) -> Option<u64> {
+        let rank = (u128::from(self.count()) * u128::from(percent)).div_ceil(100).max(1);
+        let mut seen = 0;
+        let (&index, bucket) = self.0.iter().find(|(_, bucket)| {
+            seen += u128::from(bucket.count);
+            seen >= rank
+        })?;
+        let mean = bucket.total_ns / bucket.count;
+        if bucket.count == 1 {
+            return Some(mean);
+        }
+        let (least, greatest) = bounds(index);
+        let margin = (greatest - least) / 4;
+        Some(mean.clamp(least + margin, greatest - margin))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use tracer_ebpf::histogram::bucket;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::model::seeded())]
+
+        #[test]
+        fn a_value_lies_in_its_bucket(value: u64, shift in 0..64u32) {
+            let value = value >> shift;
+            let (least, greatest) = bounds(bucket(value));
+            prop_assert!((least..=greatest).contains(&value));
+        }
+
+        #[test]
+        fn percentiles_are_within_five_percent(
+            raw in prop::collection::vec((0..1u64 << 40, 0..40u32), 1..300),
+            percent in 1..=100u64,
+        ) {
+            let mut values: Vec<_> = raw.iter().map(|(value, shift)| value >> shift).collect();
+            let mut histogram = Histogram::default();
+            values.iter().for_each(|&value| histogram.add(bucket(value), 1, value));
+            values.sort();
+            let exact = values[(values.len() * percent as usize).div_ceil(100) - 1];
+            let estimate = histogram.percentile(percent).unwrap();
+            prop_assert!(estimate.abs_diff(exact) <= exact / 20 + 1, "{estimate} for {exact}");
+        }
+    }
+}

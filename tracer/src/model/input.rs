@@ -1,0 +1,44 @@
+//! What a backend yields, and collectors fold.
+
+use serde::{Deserialize, Serialize};
+
+use super::calls::CallStats;
+use super::event::Event;
+use super::quality::Quality;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Input {
+    /// Every probe is live. Always the first.
+    Started(Start),
+    /// In time order, within a batch and between batches.
+    Events(Vec<Event>),
+    Snapshot(Snapshot),
+    Census(Census),
+    /// Always the last, after a final snapshot.
+    Ended {
+        duration_ns: u64,
+    },
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Start {
+    pub backend: String,
+    /// Unix time.
+    pub started_ns: u64,
+}
+
+/// The aggregates at one moment. Counters are cumulative.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub calls: Vec<CallStats>,
+    pub quality: Quality,
+}
+
+/// How many threads are traced.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Census {
+    pub ever: u64,
+    pub alive: u64,
+    /// Those in the processes that were given by pid, or launched.
+    pub named_alive: u64,
+}

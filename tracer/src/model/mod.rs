@@ -1,0 +1,19 @@
+//! Plain data that flows between backends, collectors and outputs. No I/O.
+
+pub mod calls;
+pub mod event;
+pub mod glob;
+pub mod histogram;
+pub mod input;
+pub mod name;
+pub mod plan;
+pub mod quality;
+pub mod report;
+pub mod units;
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+pub fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,86 @@
+//! Names that come from traced programs, and so may hold any bytes.
+
+use std::borrow::Cow;
+use std::fmt::{self, Write};
+
+use serde::{Deserialize, Serialize};
+
+/// The name of a process or thread. Kernels keep about 16 bytes of it.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
+pub struct Comm([u8; 16]);
+
+impl Comm {
+    /// Takes the bytes before the first NUL, as many as fit.
+    pub fn new(bytes: &[u8]) -> Self {
+        let mut name = Self::default();
+        for (place, &byte) in name.0.iter_mut().zip(bytes).take_while(|(_, byte)| **byte != 0) {
+            *place = byte;
+        }
+        name
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.0[..self.0.iter().position(|&byte| byte == 0).unwrap_or(self.0.len())]
+    }
+
+    pub fn text(&self) -> Cow<'_, str> {
+        printable(self.bytes())
+    }
+}
+
+impl fmt::Display for Comm {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&self.text())
+    }
+}
+
+/// Whether a character could move a terminal's cursor, break a line, or reorder the text around it.
+fn is_active(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}'..='\u{ffff}')
+}
+
+/// The bytes as one line of harmless text: whatever is not is written as `\xNN`.
+pub fn printable(bytes: &[u8]) -> Cow<'_, str> {
+    if let Ok(text) = str::from_utf8(bytes)
+        && !text.contains(is_active)
+    {
+        return text.into();
+    }
+    let escape = |text: &mut String, bytes: &[u8]| {
+        for byte in bytes {
+            let _ = write!(text, "\\x{byte:02x}");
+        }
+    };
+    let mut text = String::new();
+    for chunk in bytes.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            if is_active(character) {
+                escape(&mut text, character.encode_utf8(&mut [0; 4]).as_bytes());
+            } else {
+                text.push(character);
+            }
+        }
+        escape(&mut text, chunk.invalid());
+    }
+    text.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_what_is_not_text_and_keeps_the_rest() {
+        assert_eq!(printable("naïve 名".as_bytes()), "naïve 名");
+        assert_eq!(printable(b"a\x1b[2J\n\xff"), r"a\x1b[2J\x0a\xff");
+        assert_eq!(printable("\u{202e}x".as_bytes()), r"\xe2\x80\xaex");
+    }
+
+    #[test]
+    fn a_comm_ends_at_its_first_nul() {
+        assert_eq!(Comm::new(b"ssh\0ython3"), Comm::new(b"ssh"));
+    }
+}

@@ -1,0 +1,50 @@
+//! What a backend is asked to do.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::calls::CallTable;
+use super::glob::Glob;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Plan {
+    pub targets: Targets,
+    pub needs: Needs,
+    /// The session ends after this long.
+    pub duration: Option<Duration>,
+    /// How often to take a snapshot before the last one.
+    pub snapshot_interval: Option<Duration>,
+}
+
+/// Who is traced. The selectors add up; `tids` then narrows them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Targets {
+    pub pids: BTreeSet<u32>,
+    pub comms: Vec<Glob>,
+    pub cgroups: Vec<Glob>,
+    pub all: bool,
+    /// The process whose next child to call `exec` is the target.
+    pub launcher: Option<u32>,
+    pub tids: BTreeSet<u32>,
+    pub follow_children: bool,
+    /// If there are any, only these processes have their socket bytes recorded.
+    pub io_comms: Vec<Glob>,
+}
+
+impl Targets {
+    /// Whether a process that is no descendant of a target can still become one.
+    pub fn is_open_ended(&self) -> bool {
+        (self.all || !self.comms.is_empty() || !self.cgroups.is_empty()) && self.tids.is_empty()
+    }
+}
+
+/// The data that the collectors want.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Needs {
+    pub timeline: bool,
+    pub call_tables: BTreeSet<CallTable>,
+    /// Results and durations of the calls in those tables.
+    pub latency: bool,
+}

@@ -1,0 +1,60 @@
+//! The account of what the reports lack.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Quality {
+    /// Events missing from the reports, by reason. No count is zero.
+    pub lost: BTreeMap<String, u64>,
+    /// What a reader should know, though nothing is missing.
+    pub notes: Vec<String>,
+}
+
+impl Quality {
+    pub fn lose(&mut self, reason: &str, events: u64) {
+        if events > 0 {
+            *self.lost.entry(reason.into()).or_default() += events;
+        }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.lost.is_empty()
+    }
+
+    /// A sentence for each reason: what was lost, and how to lose less.
+    pub fn losses(&self) -> impl Iterator<Item = String> {
+        self.lost.iter().map(|(reason, count)| format!("{count} {} ({reason})", explain(reason)))
+    }
+}
+
+fn explain(reason: &str) -> &'static str {
+    match reason {
+        "ring_full" => {
+            "timeline rows were dropped because tracer could not write them fast enough; \
+             write to a local file, or trace fewer tasks"
+        }
+        "call_table_full" => {
+            "calls were not counted: the target used too many distinct call numbers"
+        }
+        "latency_table_full" => "calls were counted but not timed: the latency table was full",
+        "thread_table_full" => "events were dropped because too many threads were traced at once",
+        "unreadable_memory" => "transfers were not counted: their arguments could not be read",
+        "uncounted_io" => {
+            "uses of io_uring, AIO or zero-copy receive may have moved socket bytes \
+             that have no READ or WRITE row"
+        }
+        "probe_skipped" => {
+            "events, of targets or of other tasks, found a probe already running and were skipped"
+        }
+        _ => "events were lost",
+    }
+}
+
+#[test]
+fn every_loss_of_the_kernel_programs_is_explained() {
+    for reason in tracer_ebpf::status::Loss::REASONS {
+        assert_ne!(explain(reason), explain(""), "{reason}");
+    }
+}

@@ -1,0 +1,183 @@
+//! Writing a file as root in a folder where others may write too.
+//!
+//! The bytes go to a draft that is renamed over the file when it is whole, so a full disk or a
+//! crash leaves the old file alone. The path is walked once, one part at a time, and a symbolic
+//! link is followed only if root or the user made it.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use rustix::fs::{self, AtFlags, CWD, FileType, Gid, Mode, OFlags, Stat, Uid};
+use rustix::io::Errno;
+use rustix::process::geteuid;
+
+use crate::user::Invoker;
+
+const MAX_LINKS: usize = 40;
+
+pub enum Opened {
+    /// A device or a pipe, which is written in place.
+    Stream(File),
+    Draft(File, Replacement),
+}
+
+pub struct Replacement {
+    folder: OwnedFd,
+    name: OsString,
+    draft_name: String,
+    /// Whether the draft has its name yet. Where the file system allows, it gets it last, so that
+    /// even `kill -9` leaves nothing behind.
+    linked: bool,
+}
+
+pub fn open(path: &Path) -> io::Result<Opened> {
+    if let Some(stream) = own_descriptor(path)? {
+        return Ok(Opened::Stream(stream));
+    }
+    let (folder, name, existing) = locate(path)?;
+    let kind = existing.map(|stat| FileType::from_raw_mode(stat.st_mode));
+    match kind {
+        Some(FileType::Directory) => return Err(Errno::ISDIR.into()),
+        Some(FileType::RegularFile) => {
+            fs::accessat(&folder, &name, fs::Access::WRITE_OK, AtFlags::EACCESS)?
+        }
+        Some(_) => {
+            let flags = OFlags::WRONLY | OFlags::NOFOLLOW | OFlags::NOCTTY | OFlags::CLOEXEC;
+            let stream = File::from(fs::openat(&folder, &name, flags, Mode::empty())?);
+            if stream.metadata()?.is_file() {
+                return Err(io::Error::other("it was replaced while it was being opened"));
+            }
+            return Ok(Opened::Stream(stream));
+        }
+        None => {}
+    }
+    let (draft, replacement) = Replacement::new(folder, name)?;
+    replacement.set_owner(&draft, existing)?;
+    Ok(Opened::Draft(draft, replacement))
+}
+
+/// `/dev/stdout` and `/dev/fd/63` are links that only the kernel can follow.
+fn own_descriptor(path: &Path) -> io::Result<Option<File>> {
+    let folders = ["/dev/fd", "/proc/self/fd"].map(|folder| Some(Path::new(folder)));
+    Ok(if path == Path::new("/dev/stdout") {
+        Some(io::stdout().as_fd().try_clone_to_owned()?.into())
+    } else if path == Path::new("/dev/stderr") {
+        Some(io::stderr().as_fd().try_clone_to_owned()?.into())
+    } else if folders.contains(&path.parent()) {
+        Some(File::options().append(true).open(path)?)
+    } else {
+        None
+    })
+}
+
+/// The folder and the name that `path` leads to, and what is there now.
+fn locate(path: &Path) -> io::Result<(OwnedFd, OsString, Option<Stat>)> {
+    let parts = |path: &Path| path.iter().rev().map(OsStr::to_owned).collect::<Vec<_>>();
+    if path.as_os_str().as_bytes().ends_with(b"/") {
+        return Err(Errno::ISDIR.into());
+    }
+    let mut remaining = parts(path);
+    let mut folder = enter(CWD, ".".as_ref())?;
+    let mut links = 0;
+    while let Some(name) = remaining.pop() {
+        let found = match fs::statat(&folder, &name, AtFlags::SYMLINK_NOFOLLOW) {
+            Err(Errno::NOENT) if remaining.is_empty() => return Ok((folder, name, None)),
+            found => found?,
+        };
+        if FileType::from_raw_mode(found.st_mode) == FileType::Symlink {
+            links += 1;
+            if links > MAX_LINKS {
+                return Err(Errno::LOOP.into());
+            }
+            let target = fs::readlinkat(&folder, &name, Vec::new())?;
+            let after = fs::statat(&folder, &name, AtFlags::SYMLINK_NOFOLLOW)?;
+            if geteuid().is_root() && !(is_trusted(found.st_uid) && after.st_ino == found.st_ino) {
+                let link = name.display();
+                return Err(io::Error::other(format!("{link} is another user's symbolic link")));
+            }
+            remaining.extend(parts(OsStr::from_bytes(target.as_bytes()).as_ref()));
+        } else if remaining.is_empty() {
+            return Ok((folder, name, Some(found)));
+        } else {
+            folder = enter(&folder, &name)?;
+        }
+    }
+    Err(Errno::NOENT.into())
+}
+
+fn enter(folder: impl AsFd, name: &OsStr) -> io::Result<OwnedFd> {
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    Ok(fs::openat(folder, name, flags, Mode::empty())?)
+}
+
+fn is_trusted(uid: u32) -> bool {
+    uid == 0 || Invoker::behind_sudo().is_some_and(|invoker| invoker.uid == uid)
+}
+
+impl Replacement {
+    fn new(folder: OwnedFd, name: OsString) -> io::Result<(File, Self)> {
+        let unique = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), &name);
+        let draft_name = format!(".tracer-{unique:016x}");
+        let (flags, mode) = (OFlags::WRONLY | OFlags::CLOEXEC, Mode::from_raw_mode(0o666));
+        let nameless = fs::openat(&folder, ".", flags | OFlags::TMPFILE, mode).ok();
+        let (draft, linked) = match nameless.filter(|_| Path::new("/proc/self/fd").exists()) {
+            Some(draft) => (draft, false),
+            None => (
+                fs::openat(&folder, &draft_name, flags | OFlags::CREATE | OFlags::EXCL, mode)?,
+                true,
+            ),
+        };
+        Ok((draft.into(), Self { folder, name, draft_name, linked }))
+    }
+
+    /// A file keeps its owner and mode. A new one belongs to the user behind `sudo`, if that user
+    /// could have made it.
+    fn set_owner(&self, draft: &File, existing: Option<Stat>) -> io::Result<()> {
+        let folder = fs::fstat(&self.folder)?;
+        let could_create = |user: &Invoker| {
+            folder.st_uid == user.uid
+                || folder.st_mode & 0o002 != 0
+                || (folder.st_gid == user.gid && folder.st_mode & 0o020 != 0)
+        };
+        // In a shared folder, a stranger may have put the file there in order to read the report.
+        let planted = |stat: &Stat| folder.st_mode & 0o002 != 0 && !is_trusted(stat.st_uid);
+        let existing = existing.filter(|stat| !(geteuid().is_root() && planted(stat)));
+        let owner = match existing {
+            Some(stat) => Some((stat.st_uid, stat.st_gid)),
+            None => Invoker::behind_sudo().filter(could_create).map(|user| (user.uid, user.gid)),
+        };
+        // Some file systems have no owners or modes; the report matters more.
+        if let Some((uid, gid)) = owner {
+            let _ = fs::fchown(draft, Some(Uid::from_raw(uid)), Some(Gid::from_raw(gid)));
+        }
+        if let Some(stat) = existing {
+            let _ = fs::fchmod(draft, Mode::from_raw_mode(stat.st_mode & 0o777));
+        }
+        Ok(())
+    }
+
+    pub fn commit(mut self, draft: &File) -> io::Result<()> {
+        // Some file systems report a full disk only now.
+        draft.sync_data()?;
+        if !self.linked {
+            let path = format!("/proc/self/fd/{}", draft.as_raw_fd());
+            fs::linkat(CWD, path, &self.folder, &self.draft_name, AtFlags::SYMLINK_FOLLOW)?;
+            self.linked = true;
+        }
+        fs::renameat(&self.folder, &self.draft_name, &self.folder, &self.name)?;
+        self.linked = false;
+        Ok(())
+    }
+}
+
+impl Drop for Replacement {
+    fn drop(&mut self) {
+        if self.linked {
+            let _ = fs::unlinkat(&self.folder, &self.draft_name, AtFlags::empty());
+        }
+    }
+}

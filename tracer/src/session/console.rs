@@ -1,0 +1,30 @@
+//! Messages on standard error. A closed stream is no reason to panic, or to stop tracing.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use crate::model::quality::Quality;
+
+pub fn write(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
+pub fn say(message: impl Display) {
+    write(&format!("tracer: {message}\n"));
+}
+
+/// Scripts wait for this line, so nothing that happens after it may be missed.
+pub fn announce() {
+    write("Tracing... Hit Ctrl-C to end.\n");
+}
+
+pub fn account(quality: &Quality) {
+    quality.notes.iter().for_each(|note| say(format_args!("note: {note}")));
+    quality.losses().for_each(|loss| say(format_args!("warning: incomplete: {loss}")));
+}
+
+/// The system's words for an error, without its number.
+pub fn describe(error: &io::Error) -> String {
+    let text = error.to_string();
+    text.split(" (os error").next().unwrap_or(&text).to_owned()
+}

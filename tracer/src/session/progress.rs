@@ -1,0 +1,122 @@
+//! What the user sees while a session runs: warnings about its targets, and a status line.
+
+use std::io::{self, IsTerminal};
+use std::time::{Duration, Instant};
+
+use super::console;
+use crate::model::calls::CallTable;
+use crate::model::input::{Census, Input};
+use crate::model::plan::Targets;
+
+const REDRAW_INTERVAL: Duration = Duration::from_millis(200);
+const ERASE_LINE: &str = "\r\x1b[K";
+
+pub struct Progress {
+    /// The selectors that may match nothing, as the user gave them.
+    patterns: String,
+    /// The session outlasts the given pids only for the sake of their descendants.
+    ends_with_targets: bool,
+    began: Instant,
+    /// When the status line was last drawn; `None` if there is no status line.
+    drawn: Option<Instant>,
+    census: Option<Census>,
+    rows: u64,
+    calls: u64,
+    lost: u64,
+}
+
+impl Progress {
+    /// How fresh the status line's figures are.
+    pub const SNAPSHOT_INTERVAL: Duration = Duration::from_millis(500);
+
+    pub fn can_draw() -> bool {
+        io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+    }
+
+    pub fn new(targets: &Targets, status_line: bool) -> Self {
+        let comms = targets.comms.iter().map(|glob| format!("--comm '{}'", glob.text));
+        let cgroups = targets.cgroups.iter().map(|glob| format!("--cgroup '{}'", glob.text));
+        Self {
+            patterns: comms.chain(cgroups).collect::<Vec<_>>().join(" or "),
+            ends_with_targets: !targets.is_open_ended() && targets.launcher.is_none(),
+            began: Instant::now(),
+            drawn: status_line.then(Instant::now),
+            census: None,
+            rows: 0,
+            calls: 0,
+            lost: 0,
+        }
+    }
+
+    pub(super) fn observe(&mut self, input: &Input) {
+        match input {
+            Input::Events(events) => self.rows += events.len() as u64,
+            Input::Snapshot(snapshot) => {
+                let count = |is_syscall: bool| -> u64 {
+                    let rows = snapshot.calls.iter();
+                    let rows =
+                        rows.filter(|row| (row.call.table == CallTable::Syscall) == is_syscall);
+                    rows.map(|row| row.entered).sum()
+                };
+                // An operation is also a system call, so the two do not add up.
+                self.calls = count(true).max(count(false));
+                self.lost = snapshot.quality.lost.values().sum();
+            }
+            Input::Census(census) => self.count_threads(*census),
+            _ => {}
+        }
+    }
+
+    fn count_threads(&mut self, now: Census) {
+        let before = self.census.replace(now);
+        if before.is_none() && now.ever == 0 && !self.patterns.is_empty() {
+            self.say(&format!("warning: nothing matches {} yet; waiting for it", self.patterns));
+        }
+        let named_ended = before.is_some_and(|it| it.named_alive > 0) && now.named_alive == 0;
+        if self.ends_with_targets && named_ended && now.alive > 0 {
+            self.say("the given processes have exited; still tracing their descendants");
+        }
+    }
+
+    fn say(&self, message: &str) {
+        self.erase();
+        console::say(message);
+    }
+
+    fn erase(&self) {
+        if self.drawn.is_some() {
+            console::write(ERASE_LINE);
+        }
+    }
+
+    pub(super) fn refresh(&mut self) {
+        if self.drawn.is_none_or(|drawn| drawn.elapsed() < REDRAW_INTERVAL) {
+            return;
+        }
+        self.drawn = Some(Instant::now());
+        let threads = self.census.map_or(0, |census| census.alive);
+        let mut line = format!("{:.1} s  threads: {threads}", self.began.elapsed().as_secs_f64());
+        for (label, count) in [("calls", self.calls), ("rows", self.rows)] {
+            if count > 0 {
+                line += &format!("  {label}: {count}");
+            }
+        }
+        line += &format!("  lost: {}", self.lost);
+        // A line that wraps could not be erased.
+        let columns = rustix::termios::tcgetwinsize(io::stderr()).map_or(0, |size| size.ws_col);
+        line.truncate(usize::from(columns.wrapping_sub(1)));
+        console::write(&format!("{ERASE_LINE}{line}"));
+    }
+
+    /// A note for the report, if the targets call for one.
+    pub(super) fn finish(self) -> Option<String> {
+        let never_matched = self.census.is_some_and(|it| it.ever == 0) && !self.patterns.is_empty();
+        never_matched.then(|| format!("nothing matched {}", self.patterns))
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.erase();
+    }
+}

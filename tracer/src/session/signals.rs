@@ -1,0 +1,78 @@
+//! Signals: for `attach` they end the session, and for `run` they belong to the command.
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::{ptr, thread};
+
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ, c_int};
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+use signal_hook::iterator::{Signals, SignalsInfo};
+
+use crate::backend::Stop;
+
+const FORWARDED: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
+
+fn is_ignored(signal: c_int) -> bool {
+    let mut action = MaybeUninit::<libc::sigaction>::zeroed();
+    // SAFETY: with no new action this only fills in the old one, and zeros are a valid one.
+    unsafe {
+        libc::sigaction(signal, ptr::null(), action.as_mut_ptr());
+        action.assume_init().sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Caught from its creation on, so that a signal during start-up is not fatal.
+pub struct Ending(Signals);
+
+impl Ending {
+    pub fn catch() -> io::Result<Self> {
+        // A shell ignores SIGINT for background jobs, yet scripts end the session with it.
+        // Only `nohup` is taken at its word.
+        let hangup = (!is_ignored(SIGHUP)).then_some(SIGHUP);
+        Ok(Self(Signals::new([SIGINT, SIGTERM, SIGXFSZ].into_iter().chain(hangup))?))
+    }
+
+    pub fn deliver_to(mut self, stop: Stop) {
+        thread::spawn(move || {
+            // SIGXFSZ is caught so that the write fails, and is reported as that.
+            for _ in self.0.forever().filter(|signal| *signal != SIGXFSZ) {
+                stop.request();
+            }
+        });
+    }
+}
+
+pub struct Forwarding(SignalsInfo<WithRawSiginfo>);
+
+impl Forwarding {
+    /// `command` will still ignore the signals that this process was started to ignore.
+    pub fn catch(command: &mut Command) -> io::Result<Self> {
+        // With SIGCHLD ignored, the command's exit status would be thrown away.
+        let caught: Vec<_> = FORWARDED.into_iter().chain([SIGCHLD, SIGXFSZ]).collect();
+        let ignored: Vec<_> = caught.iter().copied().filter(|it| is_ignored(*it)).collect();
+        let restore = move || {
+            for &signal in &ignored {
+                // SAFETY: ignoring a signal installs no code.
+                unsafe { libc::signal(signal, libc::SIG_IGN) };
+            }
+            Ok(())
+        };
+        // SAFETY: between fork and exec the closure only makes system calls.
+        unsafe { command.pre_exec(restore) };
+        Ok(Self(SignalsInfo::new(caught)?))
+    }
+
+    pub fn deliver_to(mut self, send: impl Fn(c_int) + Send + 'static) {
+        thread::spawn(move || {
+            for info in self.0.forever().filter(|info| FORWARDED.contains(&info.si_signo)) {
+                // A terminal's keys signal the whole job, so the command has that one already.
+                let typed = info.si_code > 0 && matches!(info.si_signo, SIGINT | SIGQUIT);
+                if !typed {
+                    send(info.si_signo);
+                }
+            }
+        });
+    }
+}

@@ -1,0 +1,63 @@
+//! tracer beside its peers. Contenders take turns within each round, so that a slow minute of
+//! the machine hits all alike, and only ratios within one run mean anything.
+
+mod footprint;
+mod overhead;
+mod suites;
+mod tool;
+
+use anyhow::Result;
+
+use crate::packages;
+use crate::shell::{Run, as_root, cargo};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Run only the suites whose names contain one of these.
+    filters: Vec<String>,
+    #[arg(long, default_value_t = 7)]
+    rounds: usize,
+    /// Set by the benchmark itself, once it is root in a mount namespace of its own.
+    #[arg(long, hide = true)]
+    inside: bool,
+}
+
+impl Options {
+    fn wants(&self, suite: &str) -> bool {
+        self.filters.is_empty() || self.filters.iter().any(|filter| suite.contains(filter))
+    }
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    if !options.inside {
+        packages::install(&["bpftrace", "libbpf-tools", "linux-perf", "strace", "time"])?;
+        cargo()
+            .args(["build", "--locked", "--release", "-p", "tracer", "-p", "tracer-tests"])
+            .run()?;
+        // The peers need tracefs, and the machine should not be left with it mounted.
+        let script = r#"mount -t tracefs none /sys/kernel/tracing && exec "$@" --inside"#;
+        return as_root("unshare")
+            .args(["--mount", "sh", "-c", script, "sh"])
+            .arg(std::env::current_exe()?)
+            .args(std::env::args_os().skip(1))
+            .run();
+    }
+    for suite in suites::ALL.iter().filter(|suite| options.wants(suite.name)) {
+        overhead::measure(suite, options.rounds)?;
+    }
+    if options.wants(footprint::NAME) {
+        footprint::measure(options.rounds)?;
+    }
+    Ok(())
+}
+
+fn median(values: &[f64]) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[sorted.len() / 2]
+}
+
+fn print_ratio(what: &str, ratio: f64, target: f64) {
+    let verdict = if ratio <= target { "met" } else { "MISSED" };
+    println!("  {what}: {ratio:.2}x (target {target}x, {verdict})");
+}

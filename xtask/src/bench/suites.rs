@@ -1,0 +1,87 @@
+//! What is measured, against whom, and to what target.
+
+pub struct Suite {
+    pub name: &'static str,
+    pub operation: &'static str,
+    pub workload: &'static str,
+    /// The contenders trace another, idle process.
+    pub bystander: bool,
+    pub contenders: &'static [Contender],
+    /// The time added by the first is at most this multiple of that added by the second.
+    pub targets: &'static [(&'static str, &'static str, f64)],
+}
+
+pub struct Contender {
+    pub name: &'static str,
+    pub command: &'static str,
+    /// What it prints when it traces.
+    pub ready: &'static str,
+}
+
+const fn tracer(name: &'static str, command: &'static str) -> Contender {
+    Contender { name, command, ready: "Tracing..." }
+}
+
+const SYSCALL: Contender = tracer("syscall", "tracer attach $PID -c syscall");
+const SYSCOUNT: Contender =
+    Contender { name: "syscount -p", command: "stdbuf -oL syscount -p $PID", ready: "Tracing" };
+const BPFTRACE_COUNT: Contender = Contender {
+    name: "bpftrace",
+    command: "bpftrace -e \"tracepoint:raw_syscalls:sys_enter /pid == $PID/ { @[args->id] = count(); }\"",
+    ready: "Attaching",
+};
+
+pub const ALL: &[Suite] = &[
+    Suite {
+        name: "syscall",
+        operation: "one getppid of the target",
+        workload: "workload time-getppid 1 300000",
+        bystander: false,
+        contenders: &[
+            SYSCALL,
+            SYSCOUNT,
+            BPFTRACE_COUNT,
+            tracer("syscall --latency", "tracer attach $PID -c syscall --latency"),
+            Contender {
+                name: "syscount -L -p",
+                command: "stdbuf -oL syscount -L -p $PID",
+                ..SYSCOUNT
+            },
+        ],
+        targets: &[("syscall", "syscount -p", 0.9), ("syscall --latency", "syscount -L -p", 1.0)],
+    },
+    Suite {
+        name: "bystander",
+        operation: "one getppid of another process",
+        workload: "workload time-getppid 1 300000",
+        bystander: true,
+        contenders: &[SYSCALL, SYSCOUNT, BPFTRACE_COUNT],
+        targets: &[("syscall", "syscount -p", 0.9)],
+    },
+    Suite {
+        name: "strace",
+        operation: "one getppid of the target",
+        workload: "workload time-getppid 1 5000",
+        bystander: false,
+        contenders: &[
+            SYSCALL,
+            Contender { name: "strace -c", command: "strace -f -c -p $PID", ready: "attached" },
+        ],
+        targets: &[("syscall", "strace -c", 1.0)],
+    },
+    Suite {
+        name: "timeline",
+        operation: "one context switch, with its read and write",
+        workload: "workload time-switch 1 100000",
+        bystander: false,
+        contenders: &[
+            tracer("timeline", "tracer attach $PID -o timeline.csv"),
+            Contender {
+                name: "perf record",
+                command: "perf record -v -e sched:sched_switch -p $PID -o perf.data",
+                ready: "mmap size",
+            },
+        ],
+        targets: &[("timeline", "perf record", 0.6)],
+    },
+];

@@ -1,0 +1,39 @@
+//! The linters, and the tests on this machine.
+
+use anyhow::Result;
+
+use crate::shell::{Run, cargo, command, is_root};
+use crate::{ebpf, packages};
+
+/// The real programs that the end-to-end tests trace, or compare with.
+pub const TEST_PACKAGES: &[&str] = &["curl", "python3", "strace", "sudo", "util-linux"];
+
+pub fn test(arguments: &[String]) -> Result<()> {
+    packages::install(TEST_PACKAGES)?;
+    let test = || {
+        let mut test = cargo();
+        test.args(["test", "--locked", "--workspace", "--all-targets"]);
+        test
+    };
+    test().arg("--no-run").run()?;
+
+    let mut run = test();
+    if !is_root() {
+        eprintln!("The end-to-end tests load eBPF programs, which takes root.");
+        if command("sudo").arg("true").run().is_ok() {
+            // Only the test programs run as root, so `target/` stays the user's.
+            run.args(["--config", "target.'cfg(all())'.runner = 'sudo --preserve-env=CI'"]);
+        }
+    }
+    run.arg("--").args(arguments).run()
+}
+
+pub fn lint() -> Result<()> {
+    packages::install(&["shellcheck"])?;
+    cargo().args(["fmt", "--all", "--check"]).run()?;
+    cargo()
+        .args(["clippy", "--locked", "--workspace", "--all-targets", "--", "-Dwarnings"])
+        .run()?;
+    ebpf::cargo_for_bpf("clippy")?.args(["--", "-Dwarnings"]).run()?;
+    command("shellcheck").args([".ci/run", "xtask/src/guest/init.sh"]).run()
+}

@@ -1,0 +1,142 @@
+//! Building the checked-in eBPF object, the same to the byte wherever it is built.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use object::build::elf::{Builder, SectionData};
+use sha2::{Digest, Sha256};
+
+use crate::shell::{Run, cargo, command, files_under, root, scratch};
+
+const RUST_VERSION: &str = "1.95.0";
+const LINKER_VERSION: &str = "0.10.3";
+const OBJECT: &str = "tracer/bpf/probes.o";
+/// A digest of the sources from which the object was built.
+const STAMP: &str = "tracer/bpf/probes.sha256";
+
+pub fn build(check: bool) -> Result<()> {
+    cargo_for_bpf("build")?.run()?;
+    let object = without_dwarf(&fs::read(scratch("bpf/bpfel-unknown-none/ebpf/probes"))?)?;
+    if check {
+        let same = fs::read(root().join(OBJECT))? == object;
+        ensure!(same, "{OBJECT} is not what its sources give: run `cargo xtask ebpf`");
+    } else {
+        fs::write(root().join(OBJECT), object)?;
+        fs::write(root().join(STAMP), sources_digest()?)?;
+    }
+    Ok(())
+}
+
+/// `cargo SUBCOMMAND` for the kernel programs, with the tools that it needs fetched.
+pub fn cargo_for_bpf(subcommand: &str) -> Result<Command> {
+    let library = rust_library()?;
+    let home = PathBuf::from(std::env::var_os("CARGO_HOME").context("run this through cargo")?);
+    // The programs take every offset from the loader, so one object serves all architectures.
+    let mut flags = vec![
+        r#"--cfg=bpf_target_arch="x86_64""#.to_owned(),
+        format!("-Clinker={}", linker()?.display()),
+        "-Cdebuginfo=2".to_owned(),
+        "-Clink-arg=--btf".to_owned(),
+        "-Ctarget-cpu=v3".to_owned(),
+    ];
+    let mut remap = |from: &std::path::Path, to| {
+        flags.push(format!("--remap-path-prefix={}={to}", from.display()));
+    };
+    remap(root(), "/tracer");
+    remap(&library, "/library");
+    for registry in home.join("registry/src").read_dir()? {
+        remap(&registry?.path(), "/crates");
+    }
+
+    let mut cargo = cargo_with_std(subcommand, "core")?;
+    cargo
+        .args(["--package=tracer-ebpf", "--features=bpf", "--profile=ebpf"])
+        .args(["--target=bpfel-unknown-none", "--target-dir"])
+        .arg(scratch("bpf"))
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+    Ok(cargo)
+}
+
+/// `cargo SUBCOMMAND` for a target whose standard library has to be built from source.
+fn cargo_with_std(subcommand: &str, crates: &str) -> Result<Command> {
+    let mut cargo = cargo();
+    cargo
+        .args([subcommand, "--locked", &format!("-Zbuild-std={crates}")])
+        .env("RUSTC_BOOTSTRAP", "1")
+        .env("__CARGO_TESTS_ONLY_SRC_ROOT", rust_library()?)
+        .env_remove("RUSTC_WORKSPACE_WRAPPER");
+    Ok(cargo)
+}
+
+/// The source of the standard library: rustup's, or else conda-forge's.
+fn rust_library() -> Result<PathBuf> {
+    const LIBRARY: &str = "lib/rustlib/src/rust/library";
+    let version = command("rustc").arg("--version").read()?;
+    ensure!(
+        version.split(' ').nth(1) == Some(RUST_VERSION),
+        "the eBPF object is built with Rust {RUST_VERSION}: run `cargo +{RUST_VERSION} xtask …`"
+    );
+    let sysroot = PathBuf::from(command("rustc").args(["--print", "sysroot"]).read()?.trim());
+    let fetched = scratch("tools/rust-src");
+    let find =
+        || [&sysroot, &fetched].map(|it| it.join(LIBRARY)).into_iter().find(|it| it.exists());
+
+    if find().is_none()
+        && !command("rustup").args(["component", "add", "rust-src"]).succeeds_quietly()
+    {
+        command("micromamba")
+            .args(["create", "-q", "-y", "-c", "conda-forge", "--no-deps", "-p"])
+            .arg(&fetched)
+            .arg(format!("rust-src={RUST_VERSION}"))
+            .run()
+            .context("cannot get rust-src from rustup or from conda-forge")?;
+    }
+    find().context("rust-src is missing: run `rustup component add rust-src`")
+}
+
+fn linker() -> Result<PathBuf> {
+    let prefix = scratch(&format!("tools/bpf-linker-{LINKER_VERSION}"));
+    let linker = prefix.join("bin/bpf-linker");
+    if !linker.exists() {
+        let package = format!("bpf-linker@{LINKER_VERSION}");
+        cargo().args(["install", &package, "--locked", "--debug", "--root"]).arg(prefix).run()?;
+    }
+    Ok(linker)
+}
+
+/// Symbols, relocations and BTF stay: the loader needs them.
+fn without_dwarf(object: &[u8]) -> Result<Vec<u8>> {
+    let mut builder = Builder::read(object)?;
+    let can_panic = builder.symbols.iter().any(|it| it.name.to_string().contains("panic"));
+    ensure!(!can_panic, "a kernel program can panic: look for an index or a division");
+    for section in &mut builder.sections {
+        let name = section.name.strip_prefix(b".rel").unwrap_or(&section.name);
+        section.delete = name.starts_with(b".debug");
+    }
+    builder.delete_orphans();
+    // LLVM keeps the names of sections among those of symbols, and the writer keeps them apart.
+    let names = builder.sections.add();
+    (names.name, names.sh_type) = (".shstrtab".into(), object::elf::SHT_STRTAB);
+    names.data = SectionData::SectionString;
+    let mut stripped = Vec::new();
+    builder.write(&mut stripped)?;
+    Ok(stripped)
+}
+
+fn sources_digest() -> Result<String> {
+    let mut digest = Sha256::new();
+    for file in files_under(&root().join("tracer-ebpf/src"))? {
+        digest.update(file.strip_prefix(root())?.as_os_str().as_encoded_bytes());
+        digest.update(fs::read_to_string(file)?.replace("\r\n", "\n"));
+    }
+    Ok(format!("{:x}\n", digest.finalize()))
+}
+
+#[test]
+fn the_checked_in_object_is_built_from_the_present_sources() -> Result<()> {
+    let stamp = fs::read_to_string(root().join(STAMP))?;
+    assert_eq!(stamp.trim(), sources_digest()?.trim(), "run `cargo xtask ebpf`");
+    Ok(())
+}

@@ -1,0 +1,80 @@
+//! The guest's only file system: busybox, the tests, and the real programs that they trace.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::shell::{Run, command, files_under, scratch};
+
+const SYSTEM_PROGRAMS: &[&str] = &[
+    "/bin/busybox",
+    "/usr/bin/curl",
+    "/usr/bin/python3",
+    "/usr/bin/setpriv",
+    "/usr/bin/strace",
+    "/usr/bin/unshare",
+];
+
+struct Tree(PathBuf);
+
+impl Tree {
+    /// Copies a file to the same path in the guest, where the tests expect it.
+    fn add_file(&self, path: &Path) -> Result<()> {
+        let copy = self.0.join(path.strip_prefix("/")?);
+        fs::create_dir_all(copy.parent().context("no folder")?)?;
+        fs::copy(path, copy).with_context(|| format!("cannot copy {}", path.display()))?;
+        Ok(())
+    }
+
+    fn add_program(&self, path: &Path) -> Result<()> {
+        self.add_file(path)?;
+        let libraries = command("ldd").arg(path).output()?.stdout;
+        String::from_utf8_lossy(&libraries)
+            .split_whitespace()
+            .filter(|word| word.starts_with('/'))
+            .try_for_each(|library| self.add_file(Path::new(library)))
+    }
+
+    fn add_python_library(&self) -> Result<()> {
+        let script = "import sysconfig; print(sysconfig.get_path('stdlib'))";
+        let folder = command("/usr/bin/python3").args(["-c", script]).read()?;
+        for file in files_under(Path::new(folder.trim()))? {
+            let name = file.to_string_lossy();
+            if name.ends_with(".so") {
+                self.add_program(&file)?;
+            } else if name.ends_with(".py") && !name.contains("/test/") {
+                self.add_file(&file)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn build(test_programs: &[PathBuf], filters: &[String]) -> Result<PathBuf> {
+    let tree = Tree(scratch("guest/root"));
+    if tree.0.exists() {
+        fs::remove_dir_all(&tree.0)?;
+    }
+    for program in SYSTEM_PROGRAMS.iter().map(Path::new).chain(test_programs.iter().map(|it| &**it))
+    {
+        tree.add_program(program)?;
+    }
+    tree.add_python_library()?;
+
+    let init = tree.0.join("init");
+    fs::write(&init, include_str!("init.sh"))?;
+    fs::set_permissions(&init, fs::Permissions::from_mode(0o755))?;
+    let tests = test_programs.first().context("the end-to-end tests were not built")?;
+    std::os::unix::fs::symlink(tests, tree.0.join("e2e"))?;
+    fs::write(tree.0.join("filters"), filters.join("\n"))?;
+
+    let image = scratch("guest/initramfs.cpio");
+    command("sh")
+        .args(["-c", "find . | cpio --quiet -o -H newc -R 0:0"])
+        .current_dir(&tree.0)
+        .stdout(fs::File::create(&image)?)
+        .run()?;
+    Ok(image)
+}

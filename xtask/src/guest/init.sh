@@ -1,0 +1,25 @@
+#!/bin/busybox sh
+# shellcheck shell=dash
+# The guest's first process: set up what the tests expect, run them, and power off.
+/bin/busybox --install -s /bin
+export PATH=/usr/bin:/bin CI=true TRACER_TEST_GUEST=1
+
+mkdir -p /proc /sys /dev /tmp /etc
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t devtmpfs devtmpfs /dev
+mount -t securityfs securityfs /sys/kernel/security
+mount -t cgroup2 cgroup2 /sys/fs/cgroup
+mkdir /dev/pts
+mount -t devpts devpts /dev/pts
+chmod 1777 /tmp
+chmod 755 /
+ip link set lo up
+printf 'root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/sh\n' >/etc/passwd
+
+uname -sr
+set -- /e2e --include-ignored --test-threads=1 --color=never
+# The guest has no sudo, and nothing can be traced after the test of lockdown.
+xargs "$@" --skip real_sudo --skip last_of_all </filters && "$@" last_of_all
+echo "guest tests exited with $?"
+poweroff -f

@@ -1,0 +1,97 @@
+//! The end-to-end tests in QEMU guests: other kernels, and tests that change machine state.
+
+mod image;
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::shell::{Run, cargo, command, files_under, scratch};
+use crate::{checks, packages};
+
+const TIME_LIMIT: &str = "30m";
+/// What `init.sh` prints last if the tests pass.
+const PASSED: &str = "guest tests exited with 0";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The series of Debian's cloud kernel.
+    #[arg(long, value_delimiter = ',', default_value = "6.1,6.12")]
+    kernel: Vec<String>,
+    #[arg(long, default_value_t = 2)]
+    cpus: u32,
+    /// Run only the tests whose names contain one of these.
+    filters: Vec<String>,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    packages::install(checks::TEST_PACKAGES)?;
+    packages::install(&["busybox-static", "cpio", "qemu-system-x86"])?;
+    let image = image::build(&test_programs()?, &options.filters)?;
+    for series in &options.kernel {
+        boot(&kernel(series)?, &image, options.cpus)
+            .with_context(|| format!("the tests failed on Linux {series}"))?;
+    }
+    Ok(())
+}
+
+/// Builds the tests and what they run, and gives the paths: the `e2e` test program first.
+fn test_programs() -> Result<Vec<PathBuf>> {
+    let messages = cargo()
+        .args(["test", "--locked", "--workspace", "--all-targets", "--no-run"])
+        .arg("--message-format=json-render-diagnostics")
+        .read()?;
+    let mut programs = Vec::new();
+    for line in messages.lines() {
+        let message: serde_json::Value = serde_json::from_str(line)?;
+        let Some(path) = message["executable"].as_str() else { continue };
+        match (message["target"]["name"].as_str(), message["profile"]["test"] == true) {
+            (Some("e2e"), true) => programs.insert(0, path.into()),
+            (Some("tracer" | "workload"), false) => programs.push(path.into()),
+            _ => {}
+        }
+    }
+    Ok(programs)
+}
+
+fn kernel(series: &str) -> Result<PathBuf> {
+    let folder = scratch(&format!("guest/linux-{series}"));
+    if !folder.join("boot").exists() {
+        packages::refresh_lists();
+        let pattern = format!(r"^linux-image-{}\.[0-9].*-cloud-amd64$", series.replace('.', r"\."));
+        let found = command("apt-cache").args(["search", "--names-only", &pattern]).read()?;
+        let numbers = |name: &&str| -> Vec<u32> {
+            name.split(|c: char| !c.is_ascii_digit()).filter_map(|it| it.parse().ok()).collect()
+        };
+        let newest = found.lines().filter_map(|line| line.split(' ').next()).max_by_key(numbers);
+        let package = newest.with_context(|| format!("apt has no cloud kernel {series}"))?;
+        packages::unpack(package, &folder)?;
+    }
+    let is_image = |path: &PathBuf| path.to_string_lossy().contains("/vmlinuz-");
+    files_under(&folder.join("boot"))?.into_iter().find(is_image).context("no kernel image")
+}
+
+fn boot(kernel: &Path, image: &Path, cpus: u32) -> Result<()> {
+    let mut qemu = command("timeout")
+        .args(["--foreground", TIME_LIMIT, "qemu-system-x86_64", "-nic", "none", "-no-reboot"])
+        .args(["-accel", "tcg,thread=multi", "-m", "3G", "-smp", &cpus.to_string()])
+        .args(["-display", "none", "-serial", "stdio", "-monitor", "none", "-kernel"])
+        .arg(kernel)
+        .arg("-initrd")
+        .arg(image)
+        .args(["-append", "console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable"])
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .spawn()?;
+    let mut passed = false;
+    for line in BufReader::new(qemu.stdout.take().context("no console")?).split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
+        passed |= line == PASSED;
+        println!("{line}");
+    }
+    let status = qemu.wait()?;
+    ensure!(passed, "the guest did not report success (QEMU: {status})");
+    Ok(())
+}

@@ -1,0 +1,43 @@
+//! The project's chores: `cargo xtask --help`.
+
+mod bench;
+mod checks;
+mod ebpf;
+mod guest;
+mod packages;
+mod shell;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Install what the tests need and run them, asking for root where they need it.
+    Test {
+        /// Passed to the tests: a name to filter by, for example.
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Run rustfmt, clippy and shellcheck on all code.
+    Lint,
+    /// Rebuild the checked-in eBPF object.
+    Ebpf {
+        /// Change nothing, and fail if the checked-in object differs.
+        #[arg(long)]
+        check: bool,
+    },
+    /// Run the end-to-end tests in QEMU guests.
+    Vm(guest::Options),
+    /// Measure tracer beside its peers.
+    Bench(bench::Options),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Test { arguments } => checks::test(&arguments),
+        Task::Lint => checks::lint(),
+        Task::Ebpf { check } => ebpf::build(check),
+        Task::Vm(options) => guest::run(&options),
+        Task::Bench(options) => bench::run(&options),
+    }
+}

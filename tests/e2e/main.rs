@@ -1,7 +1,7 @@
 //! End-to-end tests: the real binary, real probes, and workloads with known answers.
 //!
 //! Tests that trace the whole machine or change its state are ignored here, and run in the guests
-//! of `cargo xtask vm`.
+//! of `cargo xtask vm`. Those named `host_only_…` need programs that the guests do not have.
 
 #[macro_use]
 mod harness;
@@ -10,7 +10,10 @@ mod calls;
 mod host;
 mod loss;
 mod outputs;
+mod profile_formats;
 mod real_programs;
 mod run;
+mod stacks;
+mod symbols;
 mod targets;
 mod timeline;

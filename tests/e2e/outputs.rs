@@ -51,6 +51,25 @@ fn a_full_disk_is_an_error_and_spares_the_old_file_and_the_other_outputs() {
 }
 
 #[test]
+fn a_second_signal_gives_up_on_a_stuck_reader() {
+    needs_root!();
+    let (folder, mut target) = (Folder::new(), gated("datagrams 20000"));
+    let script = format!(
+        "cd {}; mkfifo pipe; exec 3<>pipe; exec $TRACER attach {} -o pipe -f csv -o kept.json",
+        folder.path(),
+        target.pid()
+    );
+    let mut tracer = Process::tracing(&mut shell("", &script));
+    target.run_to_next_gate();
+    eventually("tracer to give up", || {
+        tracer.signal(Signal::TERM);
+        !tracer.is_running()
+    });
+    tracer.finish().exits(1, &["cannot write pipe", "stopped reading"]);
+    assert_eq!(Report::read(&folder.join("kept.json")).amounts("WRITE").len(), 20_000);
+}
+
+#[test]
 fn a_killed_tracer_leaves_no_file_and_spares_the_target() {
     needs_root!();
     let (folder, target) = (Folder::new(), gated("getppid 1"));
@@ -76,6 +95,10 @@ fn root_follows_its_own_links_and_no_strangers() {
     assert_eq!(fs::read_to_string(&precious).unwrap(), "precious");
 
     lchown(&link, Some(0), None).unwrap();
+    lchown(&precious, Some(NOBODY), None).unwrap();
+    write().exits(125, &["another user's, in a folder that all can write to"]);
+
+    lchown(&precious, Some(0), None).unwrap();
     write().success();
     assert!(fs::read_to_string(&precious).unwrap().starts_with("count\t"));
     assert_eq!(fs::metadata(&precious).unwrap().mode() & 0o777, 0o640);

@@ -53,8 +53,8 @@ fn signals_go_to_the_command() {
 fn the_command_inherits_no_descriptor_and_no_signal_state() {
     needs_root!();
     // The masks' last digits: the real-time signals before them are the C library's business.
-    let look = "sh -c 'grep ^Sig[BI] /proc/self/status | cut -c 18-; ls /proc/self/fd'";
-    let script = |wrapper| format!("trap '' HUP; {wrapper} {look}");
+    let look = "sh -c 'grep ^Sig[BI] /proc/self/status | cut -c 18-; ls /proc/self/fd; ulimit -n'";
+    let script = |wrapper| format!("ulimit -Sn 500; trap '' HUP; {wrapper} {look}");
     let [plain, traced] =
         ["", "$TRACER run -o /dev/null --"].map(|it| finish(&mut shell("", &script(it))).stdout);
     assert_eq!(traced, plain);
@@ -87,7 +87,7 @@ fn under_sudo_the_command_and_the_files_are_the_users() {
 }
 
 #[test]
-fn without_privileges_only_the_probes_go_through_the_real_sudo() {
+fn host_only_without_privileges_only_the_probes_go_through_sudo() {
     needs_root!();
     let folder = Folder::new();
     let tracer = folder.copy_program(tracer_path(), "tracer");

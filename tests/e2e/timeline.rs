@@ -63,6 +63,23 @@ fn io_comm_keeps_only_the_transfers_of_those_processes() {
 }
 
 #[test]
+fn io_comm_covers_the_threads_and_children_of_a_script_with_a_long_name() {
+    needs_root!();
+    let text = "#!/usr/bin/python3
+import os, socket, threading
+def send(size): socket.socket(type=socket.SOCK_DGRAM).sendto(bytes(size), ('127.0.0.1', own.getsockname()[1]))
+own = socket.socket(type=socket.SOCK_DGRAM); own.bind(('127.0.0.1', 0))
+thread = threading.Thread(target=send, args=[2]); thread.start(); thread.join()
+send(3) if os.fork() == 0 else os.wait()";
+    let folder = Folder::new();
+    let script = folder.script("ansible-playbook", text);
+    assert_eq!(
+        run("-c timeline --io-comm ansible-playbook", &script, &[]).0.amounts("WRITE"),
+        [2, 3]
+    );
+}
+
+#[test]
 fn rows_are_written_while_the_session_runs() {
     needs_root!();
     let mut target = gated("datagrams 1");
@@ -86,8 +103,8 @@ fn a_hostile_name_stays_text() {
 #[ignore = "runs in a guest"]
 fn cpus_may_come_and_go() {
     needs_guest!();
-    let set_online = |state| std::fs::write("/sys/devices/system/cpu/cpu1/online", state).unwrap();
-    set_online("0");
+
+    set_cpu_online(false);
     let target = Process::at_gate(&mut shell(
         "",
         "echo ready; read _; GATED= taskset 2 $WORKLOAD datagrams 500",
@@ -95,11 +112,11 @@ fn cpus_may_come_and_go() {
     let tracer = attach(&format!("{} -c timeline,syscall", target.pid()));
     let keeps_session_open = gated("getppid 0");
     let counts = attach(&format!("{} {} -c syscall", target.pid(), keeps_session_open.pid()));
-    set_online("1");
+    set_cpu_online(true);
     target.finish().success();
-    set_online("0");
+    set_cpu_online(false);
     let (timeline, counts) = (tracer.report(), counts.interrupt());
-    set_online("1");
+    set_cpu_online(true);
     assert_eq!(timeline.complete().amounts("WRITE").len(), 500);
     assert_eq!(counts.complete().calls("sendto"), 500);
 }

@@ -10,6 +10,13 @@ crate::shared! {
     pub struct Config {
         /// The reader of a timeline ring is woken when this many bytes wait.
         pub wake_level: u64,
+        pub hash_seed: [u64; 2],
+        pub stack_ring_bytes: u32,
+        /// How deep user stacks are unwound.
+        pub max_frames: u32,
+        /// The kernel numbers files below this, and user space from it on.
+        pub file_limit: u32,
+        pub page_shift: u32,
         /// The inode of the tracer's pid namespace, in which all pids are given and reported.
         pub pid_namespace: u32,
         pub tracer_pid: u32,
@@ -25,7 +32,10 @@ crate::shared! {
         pub timeline: u8,
         /// Threads are retired at their last switch, not when they begin to exit.
         pub watches_switches: u8,
-        pub padding: [u8; 7],
+        pub off_cpu: u8,
+        pub syscall_stacks: u8,
+        pub split_threads: u8,
+        pub padding: [u8; 4],
         /// Where `pt_regs` keeps the arguments of a call, by ABI.
         pub argument_offsets: [[u16; 4]; 2],
         pub offsets: [u16; Field::COUNT.next_multiple_of(4)],

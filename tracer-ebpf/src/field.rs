@@ -9,9 +9,11 @@ macro_rules! fields {
 
         impl Field {
             /// For each field, its spellings across versions and architectures; the first found
-            /// is used. A bare structure name stands for its size.
+            /// is used. A bare structure name stands for its size, and "" for [`Self::ABSENT`].
             pub const PATHS: &[&[&str]] = &[$(&[$($path),+]),*];
             pub const COUNT: usize = Self::PATHS.len();
+            /// The offset of a field that this kernel does not have, and need not.
+            pub const ABSENT: u16 = u16::MAX;
         }
     };
 }
@@ -32,6 +34,11 @@ fields! {
     TaskMemory = "task_struct.mm",
     TaskFiles = "task_struct.files",
     TaskCgroups = "task_struct.cgroups",
+    TaskStartTime = "task_struct.start_time",
+    TaskExecs = "task_struct.self_exec_id",
+    TaskVoluntarySwitches = "task_struct.nvcsw",
+    TaskSeccompMode = "task_struct.seccomp.mode" | "",
+    TaskOnCpu = "task_struct.on_cpu",
     SignalThreads = "signal_struct.thread_head",
     PidLevel = "pid.level",
     PidNumbers = "pid.numbers",
@@ -40,15 +47,40 @@ fields! {
     UpidNamespace = "upid.ns",
     PidNamespaceInode = "pid_namespace.ns.inum",
     MemoryExecutable = "mm_struct.exe_file",
+    MemoryAreas = "mm_struct.mm_mt.ma_root",
+    MemoryExecutablePages = "mm_struct.exec_vm",
+    MemoryVdso = "mm_struct.context.vdso",
+    // Counters that move whenever a mapping goes away.
+    MemoryGeneration = "mm_struct.mm_lock_seq" | "mm_struct.context.tlb_gen" | "",
+    AreaStart = "vm_area_struct.vm_start",
+    AreaEnd = "vm_area_struct.vm_end",
+    AreaMemory = "vm_area_struct.vm_mm",
+    AreaFlags = "vm_area_struct.vm_flags",
+    AreaFile = "vm_area_struct.vm_file",
+    AreaPageOffset = "vm_area_struct.vm_pgoff",
     ExecFileName = "linux_binprm.filename",
     FilesTable = "files_struct.fdt",
     TableCapacity = "fdtable.max_fds",
     TableFiles = "fdtable.fd",
-    FileDentry = "file.f_path.dentry",
+    FilePath = "file.f_path",
+    BackingFilePath = "backing_file.user_path" | "",
+    PathMount = "path.mnt",
+    PathDentry = "path.dentry",
+    MountVisible = "mount.mnt",
+    MountParent = "mount.mnt_parent",
+    MountPoint = "mount.mnt_mountpoint",
+    MountNamespace = "mount.mnt_ns",
+    MountRoot = "vfsmount.mnt_root",
     FileInode = "file.f_inode",
     FilePrivate = "file.private_data",
     DentryName = "dentry.d_name.name",
+    DentryParent = "dentry.d_parent",
     InodeMode = "inode.i_mode",
+    InodeNumber = "inode.i_ino",
+    InodeSize = "inode.i_size",
+    InodeModifiedSeconds = "inode.i_mtime_sec" | "inode.__i_mtime.tv_sec" | "inode.i_mtime.tv_sec",
+    InodeModifiedNanoseconds =
+        "inode.i_mtime_nsec" | "inode.__i_mtime.tv_nsec" | "inode.i_mtime.tv_nsec",
     SocketSock = "socket.sk",
     SockFamily = "sock_common.skc_family",
     CgroupsUnified = "css_set.dfl_cgrp",
@@ -58,4 +90,9 @@ fields! {
     NodeId = "kernfs_node.id",
     NodeName = "kernfs_node.name",
     RegistersCallNumber = "pt_regs.orig_ax" | "pt_regs.syscallno",
+    RegistersPc = "pt_regs.ip" | "pt_regs.pc",
+    RegistersSp = "pt_regs.sp",
+    RegistersFp = "pt_regs.bp" | "",
+    RegistersBx = "pt_regs.bx" | "",
+    RegistersNumbered = "pt_regs.regs" | "",
 }

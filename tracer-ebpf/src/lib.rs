@@ -9,9 +9,11 @@ pub mod config;
 pub mod field;
 pub mod histogram;
 pub mod selector;
+pub mod stack;
 pub mod status;
 pub mod thread;
 pub mod timeline;
+pub mod unwind;
 
 /// Declares a struct that crosses between kernel and user space as bytes.
 macro_rules! shared {

@@ -26,6 +26,10 @@ losses! {
     UnreadableMemory = "unreadable_memory",
     /// Submissions to io_uring or AIO, and zero-copy receives: they may have moved socket bytes.
     UncountedIo = "uncounted_io",
+    /// Samples, waits or calls with a new stack that could not be described.
+    StackRingFull = "stack_ring_full",
+    /// Those whose stack found no room to be counted in.
+    StackTableFull = "stack_table_full",
 }
 
 crate::shared! {
@@ -38,6 +42,12 @@ crate::shared! {
         pub named_ended: u64,
         /// Threads that scans of the existing tasks have added.
         pub seeded: u64,
+        /// Threads whose stacks a scan has left for the next, for lack of room in the ring.
+        pub deferred: u64,
+        /// Not 0 if a scan found a task that `--comm` or `--cgroup` matches.
+        pub matched: u64,
+        /// Not 0 if a traced thread was seen to have a seccomp filter.
+        pub filtered: u64,
         pub lost: [u64; Loss::REASONS.len()],
     }
 }

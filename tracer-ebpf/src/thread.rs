@@ -1,6 +1,7 @@
 //! What the kernel keeps for each traced thread.
 
 use crate::call::CallKey;
+use crate::stack::StackId;
 
 crate::shared! {
     pub struct Thread {
@@ -15,12 +16,20 @@ crate::shared! {
         pub call: CallKey,
         /// The call's row in an operation table; table 0 for none.
         pub operation: CallKey,
+        /// Its `mm_struct`, and a number for the program in it, as of its last `exec`.
+        pub memory: u64,
+        pub image: u64,
+        /// Where it is blocked, and since when that has not been counted; 0 if it is not blocked.
+        pub blocked_stack: StackId,
+        pub blocked_since: u64,
+        /// Its stack has been taken at the attach.
+        pub scanned: u8,
         /// Its process was given by pid, or launched by `run`.
         pub named: u8,
         /// Its socket bytes are wanted.
         pub reports_io: u8,
         /// What the transfer in progress was found to do when it was entered.
         pub directions: u8,
-        pub padding: [u8; 5],
+        pub padding: [u8; 4],
     }
 }

@@ -6,9 +6,11 @@
 mod backend;
 mod cli;
 mod collect;
+mod limits;
 mod model;
 mod output;
 mod session;
+mod symbols;
 mod user;
 
 /// Runs the `tracer` command with the arguments of this process.

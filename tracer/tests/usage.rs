@@ -59,5 +59,8 @@ fn an_unwritable_output() {
 fn a_format_that_cannot_hold_the_collectors() {
     refused("run -c syscall,futex -o calls.csv -- true", 2, &["one table", "syscall,futex"]);
     refused("run -c timeline,futex -o run.csv -- true", 2, &["no output can hold futex"]);
+    refused("run -c cpu,offcpu -o both.svg -- true", 2, &["one profile", "cpu,offcpu"]);
+    refused("run -c futex --out-dir sets -- true", 2, &["futex"]);
+    refused("run --repeat -- true", 2, &["--out-dir"]);
     refused("run -c timeline --latency -- true", 2, &["--latency", "-c syscall"]);
 }

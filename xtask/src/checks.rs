@@ -6,10 +6,14 @@ use crate::shell::{Run, cargo, command, is_root};
 use crate::{ebpf, packages};
 
 /// The real programs that the end-to-end tests trace, or compare with.
-pub const TEST_PACKAGES: &[&str] = &["curl", "python3", "strace", "sudo", "util-linux"];
+pub const TEST_PACKAGES: &[&str] =
+    &["binutils", "curl", "gcc", "python3", "strace", "sudo", "util-linux", "xz-utils"];
+
+/// The readers of tracer's formats, which the guests do without.
+const READER_PACKAGES: &[&str] = &["chromium", "golang-go"];
 
 pub fn test(arguments: &[String]) -> Result<()> {
-    packages::install(TEST_PACKAGES)?;
+    packages::install(&[TEST_PACKAGES, READER_PACKAGES].concat())?;
     let test = || {
         let mut test = cargo();
         test.args(["test", "--locked", "--workspace", "--all-targets"]);
@@ -29,11 +33,14 @@ pub fn test(arguments: &[String]) -> Result<()> {
 }
 
 pub fn lint() -> Result<()> {
-    packages::install(&["shellcheck"])?;
+    packages::install(&[TEST_PACKAGES, &["cppcheck", "shellcheck"]].concat())?;
     cargo().args(["fmt", "--all", "--check"]).run()?;
     cargo()
         .args(["clippy", "--locked", "--workspace", "--all-targets", "--", "-Dwarnings"])
         .run()?;
     ebpf::cargo_for_bpf("clippy")?.args(["--", "-Dwarnings"]).run()?;
+    command("cppcheck")
+        .args(["--quiet", "--error-exitcode=1", "--enable=warning,portability", "tests/native"])
+        .run()?;
     command("shellcheck").args([".ci/run", "xtask/src/guest/init.sh"]).run()
 }

@@ -18,7 +18,7 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
-    /// Run rustfmt, clippy and shellcheck on all code.
+    /// Run the formatter and the linters on all code.
     Lint,
     /// Rebuild the checked-in eBPF object.
     Ebpf {

@@ -1,5 +1,6 @@
 //! What the tests share: starting tracer and workloads, and reading reports.
 
+mod browser;
 mod process;
 mod report;
 
@@ -11,8 +12,9 @@ use std::process::Command;
 use std::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::{Duration, Instant};
 
+pub use self::browser::Page;
 pub use self::process::{Finished, Process};
-pub use self::report::Report;
+pub use self::report::{Profile, Report};
 
 pub const WORKLOAD: &str = env!("CARGO_BIN_EXE_workload");
 pub const PYTHON: &str = "/usr/bin/python3";
@@ -105,7 +107,25 @@ pub fn attach(words: &str) -> Process {
 
 /// Attaches to a workload at its gate; gives the report, and what the workload printed.
 pub fn trace(options: &str, workload: &str) -> (Report, String) {
-    let target = gated(workload);
+    trace_command(options, &mut command(WORKLOAD, workload))
+}
+
+/// The same for a build of the C workload.
+pub fn trace_native(options: &str, build: &str, words: &str) -> (Report, String) {
+    trace_command(options, &mut command(native(build), words))
+}
+
+/// A file that `build.rs` has made.
+pub fn native(name: &str) -> String {
+    format!("{}/{name}", env!("OUT_DIR"))
+}
+
+pub fn set_cpu_online(online: bool) {
+    fs::write("/sys/devices/system/cpu/cpu1/online", if online { "1" } else { "0" }).unwrap();
+}
+
+pub fn trace_command(options: &str, workload: &mut Command) -> (Report, String) {
+    let target = Process::at_gate(workload);
     let tracer = attach(&format!("{} {options}", target.pid()));
     let printed = target.finish().success().stdout;
     (tracer.report(), printed)

@@ -17,7 +17,44 @@ pub struct Event {
     pub comm: String,
 }
 
+/// Stacks, the root first, with their values.
+pub struct Profile(pub Vec<(Vec<String>, u64)>);
+
+impl Profile {
+    pub fn total(&self) -> u64 {
+        self.through(&[])
+    }
+
+    /// The value of the stacks that have these frames in this order, perhaps with others between.
+    pub fn through(&self, wanted: &[&str]) -> u64 {
+        let passes = |frames: &[String]| {
+            let mut frames = frames.iter();
+            wanted.iter().all(|wanted| frames.any(|frame| frame == wanted))
+        };
+        self.0.iter().filter(|(frames, _)| passes(frames)).map(|(_, value)| value).sum()
+    }
+}
+
+impl std::fmt::Display for Profile {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0
+            .iter()
+            .take(200)
+            .try_for_each(|(frames, value)| write!(formatter, "\n{} {value}", frames.join(";")))
+    }
+}
+
 impl Report {
+    pub fn profile(&self, name: &str) -> Profile {
+        let stack = |it: &Value| {
+            (serde_json::from_value(it["frames"].clone()).unwrap(), it["value"].as_u64().unwrap())
+        };
+        Profile(self.list(name, "stacks").iter().map(stack).collect())
+    }
+
+    pub fn notes(&self) -> String {
+        self.0["quality"]["notes"].as_array().unwrap().iter().map(Value::to_string).collect()
+    }
     pub fn parse(text: &str) -> Self {
         Self(serde_json::from_str(text).unwrap_or_else(|error| panic!("{error} in: {text:.2000}")))
     }

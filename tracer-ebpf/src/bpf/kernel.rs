@@ -1,14 +1,16 @@
 //! Reading the kernel's structures, at the offsets that the loader found.
 
-use aya_ebpf::helpers::generated::bpf_get_current_task_btf;
+use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs};
 use tracer_ebpf::field::Field;
-use zerocopy::FromBytes;
+use tracer_ebpf::unwind::Registers;
+use zerocopy::{FromBytes, IntoBytes};
 
-use crate::sys::{CONFIG, iterate, read_kernel, setting};
+use crate::sys::{CONFIG, iterate, read_kernel, setting, zeroed};
 
 const TASK_DEAD: u32 = 0x80;
 const PF_EXITING: u32 = 0x4;
 const PF_IO_WORKER: u32 = 0x10;
+const PF_KTHREAD: u32 = 0x20_0000;
 const MAX_PID_NAMESPACE_DEPTH: u32 = 33;
 
 /// A `comm`, as the two words in which it is cheapest to copy.
@@ -19,8 +21,14 @@ pub fn offset(field: Field) -> u64 {
     setting(&CONFIG.offsets[field as usize]).into()
 }
 
+#[inline(always)]
+pub fn has(field: Field) -> bool {
+    offset(field) != Field::ABSENT.into()
+}
+
 /// Any kernel address. Each read calls a helper, and gives zero if the address is bad.
-#[derive(Clone, Copy, PartialEq, FromBytes)]
+#[derive(Clone, Copy, PartialEq, FromBytes, IntoBytes)]
+#[repr(transparent)]
 pub struct Address(pub u64);
 
 impl Address {
@@ -76,6 +84,11 @@ impl Typed {
     pub fn address(self) -> Address {
         Address(self.0 as u64)
     }
+
+    #[inline(always)]
+    pub fn raw<T>(self) -> *mut T {
+        self.0.cast_mut().cast()
+    }
 }
 
 /// A task as a hook hands it over, for the hot paths.
@@ -124,10 +137,56 @@ impl TypedTask {
     pub fn process_name(self) -> Name {
         self.0.follow(Field::TaskLeader).read(Field::TaskName)
     }
+
+    #[inline(always)]
+    pub fn name(self) -> Name {
+        self.0.read(Field::TaskName)
+    }
+
+    /// Running, or waiting for a CPU.
+    #[inline(always)]
+    pub fn is_runnable(self) -> bool {
+        self.0.read::<u32>(Field::TaskState) == 0
+    }
+
+    /// For a task that is seen from another CPU.
+    #[inline(always)]
+    pub fn is_blocked(self) -> bool {
+        !self.is_runnable() && self.0.read::<u8>(Field::TaskOnCpu) == 0
+    }
+
+    /// How often it has blocked.
+    #[inline(always)]
+    pub fn switches(self) -> u64 {
+        self.0.read(Field::TaskVoluntarySwitches)
+    }
+
+    #[inline(always)]
+    pub fn runs_user_code(self) -> bool {
+        self.0.read::<u32>(Field::TaskFlags) & (PF_KTHREAD | PF_IO_WORKER) == 0
+    }
+
+    /// As they were when the task last entered the kernel.
+    #[inline(always)]
+    pub fn user_registers(self, registers: &mut Registers) {
+        // SAFETY: the verifier checks that the pointer is to a task.
+        let saved = Typed(unsafe { bpf_task_pt_regs(self.0.raw()) } as *const u8);
+        *registers = zeroed();
+        (registers.pc, registers.sp) =
+            (saved.read(Field::RegistersPc), saved.read(Field::RegistersSp));
+        if has(Field::RegistersFp) {
+            registers.fp.value = saved.read(Field::RegistersFp);
+            registers.bx.value = saved.read(Field::RegistersBx);
+        } else {
+            let numbered = saved.address().member(Field::RegistersNumbered);
+            (registers.fp.value, registers.link) = (numbered.element(29).0, numbered.element(30).0);
+        }
+    }
 }
 
 /// A task at any address, such as one found on a list.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, FromBytes, IntoBytes)]
+#[repr(transparent)]
 pub struct Task(pub Address);
 
 impl Task {
@@ -175,8 +234,12 @@ impl Task {
 
     /// Where the base name of the executable is.
     pub fn executable_name(self) -> Address {
-        let file = self.0.follow(Field::TaskMemory).follow(Field::MemoryExecutable);
-        file.follow(Field::FileDentry).follow(Field::DentryName)
+        let path = self.memory().follow(Field::MemoryExecutable).member(Field::FilePath);
+        path.follow(Field::PathDentry).follow(Field::DentryName)
+    }
+
+    pub fn memory(self) -> Address {
+        self.0.follow(Field::TaskMemory)
     }
 
     /// The id as the tracer's pid namespace has it; 0 for a task that cannot be seen from there.

@@ -5,10 +5,10 @@ use tracer_ebpf::field::Field;
 use tracer_ebpf::status::Loss;
 use tracer_ebpf::thread::Thread;
 
-use crate::kernel::{Address, Task, TypedTask};
+use crate::kernel::{Address, Task, TypedTask, has};
 use crate::select::{self, PIDS, TIDS, selectors};
 use crate::sys::{CONFIG, EEXIST, enabled, entry, setting, zeroed};
-use crate::{calls, members, status, timeline};
+use crate::{calls, members, stacks, status, timeline};
 
 /// Whether the hook that retires the task may already have run.
 #[inline(always)]
@@ -44,12 +44,14 @@ fn adopt(task: Task, name: Address, named: bool) -> bool {
     thread.cpu_at_start = task.cpu_time();
     thread.cpu_at_switch = thread.cpu_at_start;
     thread.reports_io = select::reports_io(selectors, task, name).into();
+    note_image(task, &mut thread);
 
     let created = members::create_state(task, &thread);
     match created {
         Ok(()) => {
             status::thread_started(&thread);
             timeline::started(task, &thread, name);
+            note_filter(task);
         }
         Err(EEXIST) => {}
         Err(_) => status::lose(Loss::ThreadTableFull, 1),
@@ -62,10 +64,24 @@ fn adopt(task: Task, name: Address, named: bool) -> bool {
     created.is_ok()
 }
 
+/// Seccomp refuses a call before the kernel's tracepoint, so the report has to warn of filters.
+#[inline(always)]
+fn note_filter(task: Task) {
+    if has(Field::TaskSeccompMode) && task.0.read::<u32>(Field::TaskSeccompMode) != 0 {
+        status::thread_filtered();
+    }
+}
+
+#[inline(always)]
+fn note_image(task: Task, thread: &mut Thread) {
+    (thread.memory, thread.image) = (task.memory().0, stacks::identify_image(task));
+}
+
 #[inline(never)]
 pub fn retire(task: Task) {
     if let Some(thread) = members::take_state(task) {
         timeline::ended(task, &thread);
+        note_filter(task);
         status::thread_ended(&thread);
     }
 }
@@ -80,9 +96,13 @@ pub fn seed(task: Task) {
     {
         *found = 1;
     }
-    let selected = named
-        || (selectors.follow_children != 0 && members::contains(task.parent().tid()))
-        || select::matches(selectors, task);
+    let matched = select::has_name(selectors.name_start, task, task.process_name())
+        || select::in_cgroup(selectors, task);
+    if matched {
+        status::thread_matched();
+    }
+    let descends = selectors.follow_children != 0 && members::contains(task.parent().tid());
+    let selected = named || matched || descends || selectors.all != 0;
     if selected && adopt(task, task.process_name(), named) {
         status::thread_seeded();
     }
@@ -98,14 +118,22 @@ pub fn created(creator: TypedTask, new: TypedTask) {
     }
     let tgid: u32 = new.0.read(Field::TaskTgid);
     let is_thread = tid != tgid;
-    let inherited = if is_thread {
-        members::contains(creator.tid())
-    } else {
-        members::contains(creator.tid()) && selectors.follow_children != 0
-    };
-    if inherited || select::matches(selectors, task) {
-        let named = is_thread && members::state(creator.untyped()).is_some_and(|it| it.named != 0);
-        adopt(task, task.process_name(), named);
+    if selectors.launcher != 0
+        && !is_thread
+        && creator.untyped().visible_pid() == selectors.launcher
+    {
+        (selectors.launcher, selectors.launched) = (0, task.0.0);
+    }
+    let inherited =
+        members::contains(creator.tid()) && (is_thread || selectors.follow_children != 0);
+    if inherited || selectors.all != 0 || select::in_cgroup(selectors, task) {
+        let parent = members::state(creator.untyped());
+        let (named, reports_io) = parent.map_or((0, 0), |it| (it.named, it.reports_io));
+        adopt(task, task.process_name(), is_thread && named != 0);
+        // The creator may have matched by a name that is longer than `comm`, or that it has lost.
+        if let Some(thread) = members::state(task) {
+            thread.reports_io |= reports_io;
+        }
     }
 }
 
@@ -120,8 +148,8 @@ pub fn executed(executor: TypedTask, old_tid: u32, program: Address) {
         if old_tid != executor.tid() {
             take_over_leader(task);
         }
-    } else if selectors.launcher != 0 && task.parent().visible_pid() == selectors.launcher {
-        selectors.launcher = 0;
+    } else if selectors.launched == task.0.0 {
+        selectors.launched = 0;
         adopt(task, task.process_name(), true);
         if enabled(&CONFIG.count_syscalls) {
             calls::count(CallKey::entered(table::NATIVE, setting(&CONFIG.execve)));
@@ -140,6 +168,7 @@ pub fn executed(executor: TypedTask, old_tid: u32, program: Address) {
         let wanted = select::reports_io(selectors, task, task.process_name())
             || select::reports_io(selectors, task, full_name());
         thread.reports_io = wanted.into();
+        note_image(task, thread);
     }
 }
 

@@ -11,17 +11,24 @@ mod calls;
 mod kernel;
 mod lifecycle;
 mod members;
+mod memory;
+mod offcpu;
 mod select;
 mod sockets;
+mod stacks;
 mod status;
 mod sys;
 mod timeline;
 
-use aya_ebpf::macros::btf_tracepoint;
-use aya_ebpf::programs::BtfTracePointContext;
+use aya_ebpf::EbpfContext;
+use aya_ebpf::macros::{btf_tracepoint, perf_event};
+use aya_ebpf::programs::{BtfTracePointContext, PerfEventContext};
+use tracer_ebpf::stack::profile;
 
 use crate::calls::Call;
 use crate::kernel::{Address, Task, Typed, TypedTask};
+use crate::memory::Current;
+use crate::stacks::{Stack, count_user_stack};
 use crate::sys::{CONFIG, enabled};
 
 #[btf_tracepoint(function = "sys_enter")]
@@ -32,6 +39,9 @@ fn sys_enter(context: BtfTracePointContext) -> i32 {
         calls::enter(task, call);
         if enabled(&CONFIG.timeline) {
             sockets::enter(task, call);
+        }
+        if enabled(&CONFIG.syscall_stacks) {
+            count_user_stack(profile::SYSCALL, 1);
         }
     }
     0
@@ -58,9 +68,46 @@ fn sched_switch(context: BtfTracePointContext) -> i32 {
     if members::contains(previous.tid()) {
         if previous.is_dead() {
             lifecycle::retire(previous.untyped());
-        } else if enabled(&CONFIG.timeline) {
+            return 0;
+        }
+        if enabled(&CONFIG.timeline) {
             timeline::switched_out(previous);
         }
+        let preempted = context.arg::<u8>(0) != 0 || previous.is_runnable();
+        if enabled(&CONFIG.off_cpu) && !preempted {
+            offcpu::blocked(context.as_ptr(), previous);
+        }
+    }
+    0
+}
+
+#[btf_tracepoint(function = "sched_wakeup")]
+fn sched_wakeup(context: BtfTracePointContext) -> i32 {
+    let task = TypedTask::new(context.arg(0));
+    if members::contains(task.tid()) {
+        offcpu::woken(task);
+    }
+    0
+}
+
+// `block_rq_issue` would be closer to the disk, but often runs in a worker thread.
+#[btf_tracepoint(function = "block_bio_queue")]
+fn block_bio_queue(_: BtfTracePointContext) -> i32 {
+    if members::contains(TypedTask::current().tid()) {
+        count_user_stack(profile::IO, 1);
+    }
+    0
+}
+
+#[perf_event]
+fn sample(context: PerfEventContext) -> u32 {
+    let task = TypedTask::current();
+    if members::contains(task.tid())
+        && let Some(mut stack) = Stack::begin(profile::CPU, profile::CPU, task)
+    {
+        stack.add_kernel(|buffer| sys::kernel_stack(context.as_ptr(), buffer));
+        stack.add_user(task, Current);
+        stack.count(1);
     }
     0
 }
@@ -99,18 +146,49 @@ fn cgroup_attach_task(context: BtfTracePointContext) -> i32 {
     0
 }
 
+/// The context of the programs that user space runs over all tasks.
 #[repr(C)]
 struct TaskIteration {
     meta: u64,
-    task: u64,
+    task: *const u8,
 }
 
-/// Run by the loader over the tasks that existed before the hooks did.
+impl TaskIteration {
+    #[inline(always)]
+    fn task(&self) -> Option<TypedTask> {
+        (!self.task.is_null()).then(|| TypedTask::new(self.task))
+    }
+
+    #[inline(always)]
+    fn member(&self) -> Option<TypedTask> {
+        self.task().filter(|task| members::contains(task.tid()))
+    }
+}
+
+/// Finds the targets that existed before the hooks did.
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter/task")]
 extern "C" fn seed(iteration: &TaskIteration) -> i32 {
-    if iteration.task != 0 {
-        lifecycle::seed(Task::at(iteration.task));
+    if let Some(task) = iteration.task() {
+        lifecycle::seed(task.untyped());
+    }
+    0
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter.s/task")]
+extern "C" fn scan_stacks(iteration: &TaskIteration) -> i32 {
+    if let Some(task) = iteration.member() {
+        offcpu::scan(task);
+    }
+    0
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+extern "C" fn settle(iteration: &TaskIteration) -> i32 {
+    if let Some(task) = iteration.member() {
+        offcpu::settle(task);
     }
     0
 }

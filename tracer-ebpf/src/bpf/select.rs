@@ -100,14 +100,6 @@ pub fn in_cgroup(selectors: &Selectors, task: Task) -> bool {
     walk.matched != 0
 }
 
-/// Whether `--all`, `--comm` or `--cgroup` selects the task.
-#[inline(always)]
-pub fn matches(selectors: &Selectors, task: Task) -> bool {
-    selectors.all != 0
-        || has_name(selectors.name_start, task, task.process_name())
-        || in_cgroup(selectors, task)
-}
-
 #[inline(always)]
 pub fn reports_io(selectors: &Selectors, task: Task, name: Address) -> bool {
     selectors.io_name_start == DEAD_STATE || has_name(selectors.io_name_start, task, name)

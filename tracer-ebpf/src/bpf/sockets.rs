@@ -11,7 +11,8 @@ use tracer_ebpf::timeline::kind;
 
 use crate::calls::Call;
 use crate::kernel::{Address, TypedTask};
-use crate::sys::{CONFIG, iterate, opaque, read_user, setting};
+use crate::memory::{Current, Memory};
+use crate::sys::{CONFIG, iterate, opaque, setting};
 use crate::{members, status, timeline};
 
 // Bits of `Thread::directions`.
@@ -52,8 +53,9 @@ impl Transfer {
         };
         let block = call.argument(1);
         // The block of `sendmsg` and `recvmsg` ends after three, perhaps with its page.
-        let [a, b, c] = if kind == transfer::NONE { [0; 3] } else { read_user::<[u32; 3]>(block)? };
-        let d: u32 = read_user(block + 12).unwrap_or(0);
+        let [a, b, c] =
+            if kind == transfer::NONE { [0; 3] } else { Current.read::<[u32; 3]>(block)? };
+        let d: u32 = Current.read(block + 12).unwrap_or(0);
         Some(Self { kind, arguments: [a.into(), b.into(), c.into(), d.into()] })
     }
 
@@ -80,6 +82,10 @@ impl Transfer {
     /// The bytes behind a positive result, which for the `mmsg` calls is a number of messages.
     #[inline(always)]
     fn bytes(&self, result: i64, compat: bool) -> u64 {
+        if self.kind == transfer::RECV {
+            // With `MSG_TRUNC` the result is the datagram's length, not what fitted the buffer.
+            return self.arguments[2].min(result as u64);
+        }
         if self.kind != transfer::RECVMMSG && self.kind != transfer::SENDMMSG {
             return result as u64;
         }
@@ -87,7 +93,7 @@ impl Transfer {
         let (size, length_at) = if compat { (32, 28) } else { (64, 56) };
         let first = self.arguments[1] + length_at;
         iterate(result.min(UIO_MAXIOV * UIO_MAXIOV) as u32, 0, move |bytes, index| {
-            match read_user::<u32>(first + u64::from(index) * size) {
+            match Current.read::<u32>(first + u64::from(index) * size) {
                 Some(length) => *bytes += u64::from(length),
                 None => status::lose(Loss::UnreadableMemory, 1),
             }

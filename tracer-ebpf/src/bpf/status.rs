@@ -33,6 +33,21 @@ pub fn thread_ended(thread: &Thread) {
 }
 
 #[inline(always)]
+pub fn thread_deferred() {
+    STATUS[index!(deferred)].add(1);
+}
+
+#[inline(always)]
+pub fn thread_matched() {
+    STATUS[index!(matched)].add(1);
+}
+
+#[inline(always)]
+pub fn thread_filtered() {
+    STATUS[index!(filtered)].add(1);
+}
+
+#[inline(always)]
 pub fn thread_seeded() {
     STATUS[index!(seeded)].add(1);
 }

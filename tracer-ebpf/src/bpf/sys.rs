@@ -6,6 +6,8 @@ use core::intrinsics::{self, AtomicOrdering::SeqCst};
 use core::mem::MaybeUninit;
 use core::ptr;
 
+use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
+use aya_ebpf::btf_maps::RingBuf;
 use aya_ebpf::helpers::generated as helper;
 use tracer_ebpf::config::Config;
 use zerocopy::{FromBytes, IntoBytes};
@@ -61,34 +63,86 @@ pub fn read_kernel<T: FromBytes>(address: u64) -> T {
 }
 
 #[inline(always)]
-pub fn read_user<T: FromBytes>(address: u64) -> Option<T> {
-    let mut value = MaybeUninit::<T>::uninit();
-    // SAFETY: the helper fills all of the destination.
-    unsafe {
-        let destination = value.as_mut_ptr().cast();
-        let error = helper::bpf_probe_read_user(destination, size_of::<T>() as u32, address as _);
-        (error == 0).then(|| value.assume_init())
-    }
+pub fn read_kernel_into<T: FromBytes>(value: &mut T, address: u64) {
+    let destination = ptr::from_mut(value).cast();
+    // SAFETY: the destination is this large, and takes any bytes.
+    unsafe { helper::bpf_probe_read_kernel(destination, size_of::<T>() as u32, address as _) };
+}
+
+/// Gives the bytes written, with the NUL.
+#[inline(always)]
+pub fn read_kernel_string<const N: usize>(buffer: &mut [u8; N], address: u64) -> u32 {
+    let destination = buffer.as_mut_ptr().cast();
+    // SAFETY: the destination is this large.
+    unsafe { helper::bpf_probe_read_kernel_str(destination, N as u32, address as _) }.max(0) as u32
+}
+
+/// What a hook passes to its program.
+pub type Context = *mut c_void;
+
+/// The kernel's default for `perf_event_max_stack`.
+pub const KERNEL_FRAMES: usize = 127;
+
+/// Gives the bytes written; none for a sample of user code.
+#[inline(always)]
+pub fn kernel_stack(context: Context, buffer: &mut [u64; KERNEL_FRAMES]) -> usize {
+    let size = size_of_val(buffer) as u32;
+    // SAFETY: the buffer is this large; the verifier checks the context.
+    unsafe { helper::bpf_get_stack(context, buffer.as_mut_ptr().cast(), size, 0) }.max(0) as usize
+}
+
+#[inline(always)]
+pub fn kernel_stack_of(task: *mut c_void, buffer: &mut [u64; KERNEL_FRAMES]) -> usize {
+    let (destination, size) = (buffer.as_mut_ptr().cast(), size_of_val(buffer) as u32);
+    // SAFETY: the buffer is this large; the verifier checks the task.
+    unsafe { helper::bpf_get_task_stack(task.cast(), destination, size, 0) }.max(0) as usize
+}
+
+#[inline(always)]
+pub fn waiting_bytes<T, const N: usize>(ring: &RingBuf<T, N>) -> u64 {
+    // SAFETY: the pointer is to a ring buffer map.
+    unsafe { helper::bpf_ringbuf_query(ptr::from_ref(ring) as _, BPF_RB_AVAIL_DATA.into()) }
+}
+
+#[inline(always)]
+pub fn wakeup_flag(wake: bool) -> u64 {
+    if wake { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }.into()
+}
+
+/// Sends the first `bytes` of `record`.
+#[inline(always)]
+pub fn ring_output<T, R, const N: usize>(
+    ring: &RingBuf<T, N>,
+    record: &R,
+    bytes: usize,
+    wake: bool,
+) -> bool {
+    let (ring, record) = (ptr::from_ref(ring) as _, ptr::from_ref(record) as _);
+    // SAFETY: the verifier checks that the record has that many bytes.
+    unsafe { helper::bpf_ringbuf_output(ring, record, bytes as u64, wakeup_flag(wake)) == 0 }
 }
 
 /// Calls `step` with 0, 1, … until it returns false or has run `limit` times.
 ///
 /// Old verifiers check only the first round, and cut out the branches that its values do not take;
 /// new ones check each round that looks different. So the state is made unknown to both.
+/// Beside it, `step` may change only the memory of maps.
 #[inline(always)]
 pub fn iterate<S, F>(limit: u32, mut state: S, step: F) -> S
 where
     S: FromBytes,
-    F: Fn(&mut S, u32) -> bool,
+    F: FnMut(&mut S, u32) -> bool,
 {
-    extern "C" fn round<S, F: Fn(&mut S, u32) -> bool>(index: u32, it: &mut (&mut S, F)) -> u64 {
+    extern "C" fn round<S, F: FnMut(&mut S, u32) -> bool>(index: u32, it: &mut (&mut S, F)) -> u64 {
         u64::from(!(it.1)(it.0, index))
     }
 
+    #[inline(always)]
     fn forget<S: FromBytes>(state: &mut S) {
-        let place = ptr::from_mut(state).cast::<c_void>();
-        // SAFETY: copies the value onto itself.
-        unsafe { helper::bpf_probe_read_kernel(place, size_of::<S>() as u32, place) };
+        if size_of::<S>() > 0 {
+            let address = ptr::from_mut(state) as u64;
+            read_kernel_into(state, address);
+        }
     }
 
     forget(&mut state);
@@ -115,9 +169,29 @@ impl Atomic {
     }
 
     #[inline(always)]
-    pub fn add(&self, amount: u64) {
+    pub fn at(word: &mut u64) -> &'static Self {
+        // SAFETY: the layouts are the same, and the word is in a map, which outlives the program.
+        unsafe { &*ptr::from_mut(word).cast() }
+    }
+
+    /// Gives the value before.
+    #[inline(always)]
+    pub fn add(&self, amount: u64) -> u64 {
         // SAFETY: the word is valid and aligned.
-        unsafe { intrinsics::atomic_xadd::<u64, u64, { SeqCst }>(self.0.get(), amount) };
+        unsafe { intrinsics::atomic_xadd::<u64, u64, { SeqCst }>(self.0.get(), amount) }
+    }
+
+    #[inline(always)]
+    pub fn swap(&self, value: u64) -> u64 {
+        // SAFETY: the word is valid and aligned.
+        unsafe { intrinsics::atomic_xchg::<u64, { SeqCst }>(self.0.get(), value) }
+    }
+
+    /// False if the value was not `old`.
+    #[inline(always)]
+    pub fn replace(&self, old: u64, new: u64) -> bool {
+        // SAFETY: the word is valid and aligned.
+        unsafe { intrinsics::atomic_cxchg::<u64, { SeqCst }, { SeqCst }>(self.0.get(), old, new).1 }
     }
 
     #[inline(always)]
@@ -139,6 +213,13 @@ pub fn entry<T: FromBytes + IntoBytes>(found: Option<*mut T>) -> Option<&'static
     // SAFETY: map memory outlives the program's run, and holds plain bytes. Callers write only to
     // entries of their own CPU or of a task that is not running elsewhere, or to single bytes.
     found.map(|value| unsafe { &mut *value })
+}
+
+/// An entry that other CPUs use too.
+#[inline(always)]
+pub fn shared<T: FromBytes>(found: Option<*const T>) -> Option<&'static T> {
+    // SAFETY: map memory outlives the program's run, and holds plain bytes.
+    found.map(|value| unsafe { &*value })
 }
 
 pub const NO_EXIST: u64 = aya_ebpf::bindings::BPF_NOEXIST as u64;

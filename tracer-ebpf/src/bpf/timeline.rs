@@ -1,15 +1,14 @@
 //! Writing the timeline's records, to a ring for each CPU.
 
-use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
 use aya_ebpf::btf_maps::{ArrayOfMaps, RingBuf};
-use aya_ebpf::helpers::generated::bpf_ringbuf_query;
+
 use aya_ebpf::macros::btf_map;
 use tracer_ebpf::status::Loss;
 use tracer_ebpf::thread::Thread;
 use tracer_ebpf::timeline::{Record, kind};
 
 use crate::kernel::{Address, Name, Task, TypedTask};
-use crate::sys::{CONFIG, cpu, enabled, now, setting};
+use crate::sys::{CONFIG, cpu, enabled, now, setting, waiting_bytes, wakeup_flag};
 use crate::{members, status};
 
 /// What a record takes in the ring, with its header.
@@ -21,12 +20,6 @@ type Ring = RingBuf<Record, 4096>;
 static TIMELINE: ArrayOfMaps<Ring, 1> = ArrayOfMaps::new();
 
 #[inline(always)]
-fn waiting_bytes(ring: &Ring) -> u64 {
-    // SAFETY: the pointer is to a ring buffer map.
-    unsafe { bpf_ringbuf_query(core::ptr::from_ref(ring) as _, BPF_RB_AVAIL_DATA.into()) }
-}
-
-#[inline(always)]
 fn emit(thread: &Thread, name: Name, kind: u64, amount: u64, total: u64) {
     let Some(ring) = TIMELINE.get(cpu() & setting(&CONFIG.ring_mask)) else { return };
     let Some(mut slot) = ring.reserve(0) else {
@@ -35,7 +28,7 @@ fn emit(thread: &Thread, name: Name, kind: u64, amount: u64, total: u64) {
     slot.write(Record { time: now(), kind, amount, total, pid: thread.pid, tid: thread.tid, name });
     // A wakeup costs an interrupt, so only the few records that cross the level send one.
     let crossed = waiting_bytes(ring).wrapping_sub(setting(&CONFIG.wake_level)) < 4 * SLOT;
-    slot.submit(if crossed { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }.into());
+    slot.submit(wakeup_flag(crossed));
 }
 
 #[inline(always)]

@@ -2,9 +2,9 @@
 
 use anyhow::{Result, ensure};
 
-use super::Usage;
 use super::reporting::Reporting;
 use super::tracing::Tracing;
+use super::{Usage, prompt};
 use crate::backend;
 use crate::model::glob::Glob;
 use crate::model::plan::Targets;
@@ -38,6 +38,8 @@ pub struct Attach {
 const EXAMPLES: &str = "\
 Examples:
   sudo tracer attach 812 -d 10s
+  sudo tracer attach 812 -d 10s -o cpu.svg
+  sudo tracer attach 812 -c cpu,offcpu --out-dir profiles --repeat
   sudo tracer attach 812 -c syscall,futex --latency
   sudo tracer attach --comm ssh --comm 'python*' --io-comm ssh -o run.csv
   sudo tracer attach --cgroup '/system.slice/web*.service' -o web.json";
@@ -48,9 +50,21 @@ fn parse_id(text: &str) -> Result<u32, &'static str> {
 }
 
 impl Attach {
-    pub fn execute(self) -> Result<u8> {
-        let selected =
-            self.all || !(self.pids.is_empty() && self.comm.is_empty() && self.cgroup.is_empty());
+    pub fn execute(mut self) -> Result<u8> {
+        let by_pattern = self.all || !self.comm.is_empty() || !self.cgroup.is_empty();
+        let ask_pids = || {
+            if !by_pattern || !self.pids.is_empty() {
+                let given = self.pids.iter().map(u32::to_string).collect::<Vec<_>>().join(" ");
+                let parse =
+                    |line: &str| line.split([' ', ',']).map(|it| Ok(parse_id(it)?)).collect();
+                self.pids = prompt::ask("Pid", Some(&*given).filter(|it| !it.is_empty()), parse)?;
+            }
+            Ok(())
+        };
+        if !self.tracing.confirm(&mut self.reporting, ask_pids)? {
+            return Ok(0);
+        }
+        let selected = by_pattern || !self.pids.is_empty();
         ensure!(
             selected || !self.tid.is_empty(),
             Usage("nothing to trace; give a PID, --comm GLOB, --cgroup PATH or --all".into())
@@ -64,8 +78,7 @@ impl Attach {
             tids: self.tid.into_iter().collect(),
             ..Targets::default()
         };
-        let mut session = self.reporting.session(false)?;
-        let mut plan = self.tracing.plan(targets, session.needs());
+        let (mut session, mut plan) = self.tracing.prepare(&self.reporting, targets)?;
         let status_line = Progress::can_draw() && !session.streams_to_terminal();
         plan.snapshot_interval = status_line.then_some(Progress::SNAPSHOT_INTERVAL);
 
@@ -75,7 +88,6 @@ impl Attach {
         let start = Session::await_start(&feed)?;
         console::announce();
         let document = session.collect(&feed, start, Progress::new(&plan.targets, status_line))?;
-        session.finish(&document, || {})?;
-        Ok(self.reporting.exit_status(&document))
+        Ok(self.reporting.exit_status(session.finish(&document, || {})?))
     }
 }

@@ -49,7 +49,7 @@ fn try_collector(kind: &Kind, blocked: bool) -> Check {
         return check("not tried", Some(String::new()));
     }
     let mut needs = Needs::default();
-    (kind.new)(&Options { latency: true, ..Options::default() }).require(&mut needs);
+    (kind.new)(&Options { latency: true, ..Options::DEFAULT }).require(&mut needs);
     let feed = backend::start(Plan { needs, duration: Some(Duration::ZERO), ..Plan::default() });
     match feed.inputs.iter().find_map(Result::err) {
         None => check("its probes load and attach", None),

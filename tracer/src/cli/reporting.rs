@@ -1,15 +1,16 @@
 //! The options that say what to collect and where to write it.
 
+use std::io::IsTerminal;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{self, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::{Usage, status};
-use crate::collect::{self, KINDS, Kind};
-use crate::model::report::{Document, Shape};
-use crate::output::{Destination, Format, Output, Style};
+use crate::collect::{self, KINDS, Kind, Options};
+use crate::model::report::Shape;
+use crate::output::{DatedFolder, Destination, Format, Output, Style};
 use crate::session::{Session, unwritable};
 
 #[derive(clap::Args)]
@@ -24,6 +25,20 @@ pub struct Reporting {
     /// The format for stdout, or for a file whose extension says nothing [default: text]
     #[arg(short, long)]
     format: Option<Format>,
+    /// Write DIR/DATE_TIME.{user_stacks,fold,svg}; the duration defaults to 60s
+    #[arg(long, value_name = "DIR")]
+    pub out_dir: Option<PathBuf>,
+    /// Samples in a second
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = parse_frequency)]
+    #[arg(default_value_t = Options::DEFAULT.frequency)]
+    pub frequency: u32,
+    /// The depth at which a stack is cut, and marked [truncated]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
+    #[arg(default_value_t = Options::DEFAULT.frames)]
+    frames: u32,
+    /// Split profiles by thread name
+    #[arg(long)]
+    threads: bool,
     /// Add errors, total time and percentiles to the call tables
     #[arg(long)]
     latency: bool,
@@ -36,6 +51,11 @@ pub struct Reporting {
     /// Exit with status 3 if anything was lost
     #[arg(long)]
     strict: bool,
+}
+
+pub fn parse_frequency(text: &str) -> Result<u32, String> {
+    let rate = text.parse().ok().filter(|rate| (1..=100_000).contains(rate));
+    rate.ok_or_else(|| "expected a rate from 1 to 100000".into())
 }
 
 fn collector() -> impl TypedValueParser<Value = &'static Kind> {
@@ -59,7 +79,7 @@ impl Reporting {
         let shapes: Vec<_> = kinds.iter().map(|kind| kind.shape).collect();
         self.check(&requests, &kinds, &shapes)?;
 
-        let style = Style { wide: self.wide };
+        let style = Style { wide: self.wide, profile: self.implied_profile() };
         let outputs = requests.iter().map(|request| {
             let destination = match request.path {
                 Some(path) => {
@@ -70,28 +90,52 @@ impl Reporting {
             };
             Ok(Output::new(request.format, destination?, &shapes, style))
         });
+        let outputs = outputs.collect::<Result<_>>()?;
+        let profiles =
+            kinds.iter().filter(|kind| kind.shape == Shape::Profile).map(|kind| kind.name);
+        let profiles = self.implied_profile().map_or_else(|| profiles.collect(), |name| vec![name]);
+        let folder = self.out_dir.as_ref().map(|path| {
+            DatedFolder::open(path.clone(), profiles)
+                .map_err(|it| unwritable(&path.to_string_lossy(), &it))
+        });
+
+        let Self { latency, frequency, frames, threads, .. } = *self;
         let options =
-            collect::Options { latency: self.latency, top: self.top.map(NonZeroUsize::get) };
+            Options { latency, top: self.top.map(NonZeroUsize::get), frequency, frames, threads };
         let collectors = kinds.iter().map(|kind| (kind.name, (kind.new)(&options))).collect();
-        Ok(Session::new(collectors, outputs.collect::<Result<_>>()?))
+        Ok(Session::new(collectors, outputs, folder.transpose()?))
     }
 
-    pub fn exit_status(&self, document: &Document) -> u8 {
-        if self.strict && !document.quality.is_complete() { status::INCOMPLETE } else { 0 }
+    pub fn exit_status(&self, complete: bool) -> u8 {
+        if self.strict && !complete { status::INCOMPLETE } else { 0 }
+    }
+
+    /// Without `-c`, a format for one profile gets this one, whatever other outputs imply.
+    fn implied_profile(&self) -> Option<&'static str> {
+        self.collect.is_empty().then(|| Format::Svg.default_collectors()[0])
     }
 
     fn requests(&self) -> Result<Vec<Request<'_>>> {
         let fallback = self.format.unwrap_or(Format::Text);
-        if self.output.is_empty() {
-            return Ok(vec![Request { path: None, format: fallback }]);
-        }
         let mut requests = Vec::new();
+        if self.output.is_empty() && self.out_dir.is_none() {
+            requests.push(Request { path: None, format: fallback });
+        }
         for (index, path) in self.output.iter().enumerate() {
-            if self.output[..index].contains(path) {
+            if self.output[..index]
+                .iter()
+                .any(|it| path::absolute(it).ok() == path::absolute(path).ok())
+            {
                 bail!(Usage(format!("-o {} is given twice; name another file", path.display())));
             }
-            let format = Format::of_path(path).unwrap_or(fallback);
-            requests.push(Request { path: (path.as_os_str() != "-").then_some(path), format });
+            let format = Format::of_path(path).map_err(Usage)?.unwrap_or(fallback);
+            let is_stdout =
+                ["-", "/dev/stdout", "/dev/fd/1"].iter().any(|it| path.as_os_str() == *it);
+            requests.push(Request { path: (!is_stdout).then_some(path), format });
+        }
+        let garbles = |it: &Request| it.path.is_none() && it.format.is_binary();
+        if std::io::stdout().is_terminal() && requests.iter().any(garbles) {
+            bail!(Usage("that format is not for a terminal; write it to a file with -o".into()));
         }
         Ok(requests)
     }
@@ -103,7 +147,8 @@ impl Reporting {
                 Format::Csv if self.latency => &["syscall"],
                 format => format.default_collectors(),
             });
-            wanted.extend(implied.filter_map(|name| collect::find(name)));
+            let for_folder = self.out_dir.as_ref().and(self.implied_profile());
+            wanted.extend(implied.copied().chain(for_folder).filter_map(collect::find));
         }
         let mut seen = std::collections::HashSet::new();
         wanted.retain(|kind| seen.insert(kind.name));
@@ -112,15 +157,19 @@ impl Reporting {
 
     fn check(&self, requests: &[Request], kinds: &[&Kind], shapes: &[Shape]) -> Result<(), Usage> {
         let names = kinds.iter().map(|kind| kind.name).collect::<Vec<_>>().join(",");
-        for request in requests {
+        for request in
+            requests.iter().filter(|it| !(it.format.holds_one_profile() && self.collect.is_empty()))
+        {
             request.format.check(shapes).map_err(|holds| {
                 Usage(format!(
                     "{holds}, but the collectors are {names}; pick one with -c, or write JSON"
                 ))
             })?;
         }
-        let is_written =
-            |kind: &&&Kind| requests.iter().any(|it| it.format.holds(kind.shape, shapes));
+        let is_written = |kind: &&&Kind| {
+            let in_folder = self.out_dir.is_some() && kind.shape == Shape::Profile;
+            in_folder || requests.iter().any(|it| it.format.holds(kind.shape, shapes))
+        };
         if let Some(Kind { name, .. }) = kinds.iter().find(|kind| !is_written(kind)) {
             return Err(Usage(format!(
                 "no output can hold {name}; add one, such as -o report.txt"
@@ -132,6 +181,7 @@ impl Reporting {
             true => Err(Usage(format!("{option} has no effect on {names}; add -c {cure}"))),
             false => Ok(()),
         };
-        needs(self.latency, "--latency", Shape::Table, "syscall")
+        needs(self.latency, "--latency", Shape::Table, "syscall")?;
+        needs(self.out_dir.is_some(), "--out-dir", Shape::Profile, "cpu")
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
 
@@ -34,14 +35,18 @@ const EXAMPLES: &str = "\
 Examples:
   tracer run -- ls -l
   tracer run -c syscall --latency --top 10 -- python3 app.py
+  tracer run -o cpu.svg -- xz -k big.tar
   tracer run -o build.csv -- make -j8";
 
 impl Run {
-    pub fn execute(self) -> Result<u8> {
+    pub fn execute(mut self) -> Result<u8> {
+        if !self.tracing.confirm(&mut self.reporting, || Ok(()))? {
+            return Ok(0);
+        }
         let (program, arguments) = self.command.split_first().context("no command")?;
-        let mut session = self.reporting.session(true)?;
-        let targets = Targets { launcher: Some(std::process::id()), ..Targets::default() };
-        let plan = self.tracing.plan(targets, session.needs());
+        let launcher = Some(std::process::id());
+        let targets = Targets { launcher, program: find_program(program), ..Targets::default() };
+        let (mut session, plan) = self.tracing.prepare(&self.reporting, targets)?;
 
         let sudo_can_help = !backend::is_privileged() && !rustix::process::geteuid().is_root();
         let feed =
@@ -57,13 +62,13 @@ impl Run {
         let collected = session.collect(&feed, start, Progress::new(&plan.targets, false));
         let cut_short = plan.duration.is_some() && !command.has_exited();
         let written = collected.and_then(|document| {
-            session.finish(&document, || {
+            let complete = session.finish(&document, || {
                 if cut_short {
                     console::say("tracing has ended; waiting for the command to exit");
                 }
                 let _ = command.wait();
             })?;
-            Ok(self.reporting.exit_status(&document))
+            Ok(self.reporting.exit_status(complete))
         });
         // Whatever became of the tracing, the command runs to its end.
         let own_status = written.inspect_err(complain).ok();
@@ -72,6 +77,14 @@ impl Run {
             (0, Some(status)) | (status, _) => status,
         })
     }
+}
+
+fn find_program(name: &OsString) -> Option<PathBuf> {
+    if name.as_encoded_bytes().contains(&b'/') {
+        return std::path::absolute(name).ok();
+    }
+    let search = std::env::var_os("PATH")?;
+    std::env::split_paths(&search).map(|folder| folder.join(name)).find(|path| path.is_file())
 }
 
 fn unstartable(program: &OsString, error: &io::Error) -> u8 {

@@ -2,9 +2,14 @@
 
 use std::time::Duration;
 
+use anyhow::{Result, ensure};
+
+use super::reporting::{Reporting, parse_frequency};
+use super::{Usage, prompt};
 use crate::model::glob::Glob;
-use crate::model::plan::{Needs, Plan, Targets};
+use crate::model::plan::{Plan, Targets};
 use crate::model::units::parse_positive_duration;
+use crate::session::Session;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Tracing")]
@@ -13,6 +18,12 @@ pub struct Tracing {
     #[arg(short, long, value_name = "TIME", value_parser = parse_positive_duration)]
     #[arg(allow_hyphen_values = true)]
     duration: Option<Duration>,
+    /// With --out-dir: one set of files after another, with no gap, until interrupted
+    #[arg(long, requires = "out_dir", conflicts_with = "output")]
+    repeat: bool,
+    /// Ask for the rate, the duration and the pid, offering the defaults; then confirm
+    #[arg(long)]
+    prompt: bool,
     /// Do not follow descendants
     #[arg(long)]
     no_children: bool,
@@ -24,17 +35,51 @@ pub struct Tracing {
     backend: String,
 }
 
+/// The duration of a set of dated files, and the one that `--prompt` offers.
+const USUAL_DURATION: Duration = Duration::from_secs(60);
+
 impl Tracing {
-    pub fn plan(self, targets: Targets, needs: Needs) -> Plan {
-        Plan {
+    /// Asks the questions of `--prompt`, if it was given; `ask_more` adds the command's own.
+    /// False if the user declines.
+    pub fn confirm(
+        &mut self,
+        reporting: &mut Reporting,
+        ask_more: impl FnOnce() -> Result<()>,
+    ) -> Result<bool> {
+        if !self.prompt {
+            return Ok(true);
+        }
+        let rate = reporting.frequency.to_string();
+        reporting.frequency = prompt::ask("Sampling rate in Hz", Some(&rate), parse_frequency)?;
+        let seconds = self.duration.unwrap_or(USUAL_DURATION).as_secs_f64().to_string();
+        let duration = prompt::ask("Duration in seconds", Some(&seconds), parse_positive_duration)?;
+        self.duration = Some(duration);
+        ask_more()?;
+        prompt::confirm(&format!(
+            "Trace for {} s at {} Hz?",
+            duration.as_secs_f64(),
+            reporting.frequency
+        ))
+    }
+
+    pub fn prepare(self, reporting: &Reporting, targets: Targets) -> Result<(Session, Plan)> {
+        let duration = self.duration.or(reporting.out_dir.as_ref().map(|_| USUAL_DURATION));
+        ensure!(
+            !self.repeat || duration >= Some(Duration::from_secs(1)),
+            Usage("--repeat names its files by the second; give a duration of 1s or more".into())
+        );
+        let session = reporting.session(targets.launcher.is_some())?;
+        let plan = Plan {
             targets: Targets {
                 follow_children: !self.no_children,
                 io_comms: self.io_comm,
                 ..targets
             },
-            needs,
-            duration: self.duration,
+            needs: session.needs(),
+            duration,
+            repeat: self.repeat,
             snapshot_interval: None,
-        }
+        };
+        Ok((session, plan))
     }
 }

@@ -31,7 +31,7 @@ impl Collector for Calls {
         }
     }
 
-    fn report(&mut self) -> Body {
+    fn report(&mut self, _: &mut Vec<String>) -> Body {
         let mut rows = std::mem::take(&mut self.rows);
         rows.sort_by(|a, b| (Reverse(a.entered), &a.call).cmp(&(Reverse(b.entered), &b.call)));
         let total = rows.iter().map(|row| row.entered).sum();

@@ -1,24 +1,36 @@
 //! Collectors: each says what it needs from a backend, folds that, and gives a report. No I/O.
 
 mod calls;
+mod profile;
 mod timeline;
 
 use crate::model::calls::CallTable;
 use crate::model::input::Input;
 use crate::model::plan::Needs;
+use crate::model::profile::ProfileKind;
 use crate::model::report::{Body, Shape};
 
 pub trait Collector {
     fn require(&self, needs: &mut Needs);
     fn fold(&mut self, input: &Input);
-    fn report(&mut self) -> Body;
+    /// Gives all that was folded since the last report, and adds what a reader should know of it.
+    fn report(&mut self, notes: &mut Vec<String>) -> Body;
 }
 
 /// The options that shape reports.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Options {
     pub latency: bool,
     pub top: Option<usize>,
+    pub frequency: u32,
+    pub frames: u32,
+    pub threads: bool,
+}
+
+impl Options {
+    /// A prime rate, so that sampling does not beat in time with the target's own timers.
+    pub const DEFAULT: Self =
+        Self { latency: false, top: None, frequency: 997, frames: 100, threads: false };
 }
 
 #[derive(Debug)]
@@ -59,6 +71,30 @@ pub const KINDS: &[Kind] = &[
         about: "Socket calls by name, direct or through socketcall",
         shape: Shape::Table,
         new: |options| calls::collector(CallTable::Socketcall, options),
+    },
+    Kind {
+        name: "cpu",
+        about: "Sampled stacks, of the kernel and the program in one",
+        shape: Shape::Profile,
+        new: |options| profile::collector(ProfileKind::Cpu, options),
+    },
+    Kind {
+        name: "offcpu",
+        about: "Stacks by time blocked",
+        shape: Shape::Profile,
+        new: |options| profile::collector(ProfileKind::OffCpu, options),
+    },
+    Kind {
+        name: "syscall-stacks",
+        about: "User stacks by system calls made",
+        shape: Shape::Profile,
+        new: |options| profile::collector(ProfileKind::Syscall, options),
+    },
+    Kind {
+        name: "io-stacks",
+        about: "User stacks by block I/O requests issued",
+        shape: Shape::Profile,
+        new: |options| profile::collector(ProfileKind::Io, options),
     },
 ];
 

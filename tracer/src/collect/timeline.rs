@@ -14,7 +14,7 @@ impl Collector for Timeline {
 
     fn fold(&mut self, _: &Input) {}
 
-    fn report(&mut self) -> Body {
+    fn report(&mut self, _: &mut Vec<String>) -> Body {
         Body::Timeline
     }
 }

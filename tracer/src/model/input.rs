@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::calls::CallStats;
 use super::event::Event;
+use super::profile::StackCounts;
 use super::quality::Quality;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -14,6 +15,10 @@ pub enum Input {
     Events(Vec<Event>),
     Snapshot(Snapshot),
     Census(Census),
+    /// With `--repeat`, ends one part of the session after its final snapshot.
+    Cut {
+        duration_ns: u64,
+    },
     /// Always the last, after a final snapshot.
     Ended {
         duration_ns: u64,
@@ -31,6 +36,7 @@ pub struct Start {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Snapshot {
     pub calls: Vec<CallStats>,
+    pub stacks: StackCounts,
     pub quality: Quality,
 }
 
@@ -41,4 +47,6 @@ pub struct Census {
     pub alive: u64,
     /// Those in the processes that were given by pid, or launched.
     pub named_alive: u64,
+    /// Whether a pattern matched a process at the attach.
+    pub matched: bool,
 }

@@ -7,6 +7,7 @@ pub mod histogram;
 pub mod input;
 pub mod name;
 pub mod plan;
+pub mod profile;
 pub mod quality;
 pub mod report;
 pub mod units;

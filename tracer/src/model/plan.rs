@@ -1,12 +1,14 @@
 //! What a backend is asked to do.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::calls::CallTable;
 use super::glob::Glob;
+use super::profile::ProfileKind;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
@@ -14,6 +16,8 @@ pub struct Plan {
     pub needs: Needs,
     /// The session ends after this long.
     pub duration: Option<Duration>,
+    /// After each `duration` it is cut instead, and goes on.
+    pub repeat: bool,
     /// How often to take a snapshot before the last one.
     pub snapshot_interval: Option<Duration>,
 }
@@ -25,8 +29,10 @@ pub struct Targets {
     pub comms: Vec<Glob>,
     pub cgroups: Vec<Glob>,
     pub all: bool,
-    /// The process whose next child to call `exec` is the target.
+    /// The process whose next child is the target, from its `exec` on.
     pub launcher: Option<u32>,
+    /// What that child will run, so that a backend can prepare for it.
+    pub program: Option<PathBuf>,
     pub tids: BTreeSet<u32>,
     pub follow_children: bool,
     /// If there are any, only these processes have their socket bytes recorded.
@@ -47,4 +53,16 @@ pub struct Needs {
     pub call_tables: BTreeSet<CallTable>,
     /// Results and durations of the calls in those tables.
     pub latency: bool,
+    pub profiles: BTreeSet<ProfileKind>,
+    /// Samples in a second.
+    pub frequency: u32,
+    /// The depth at which stacks are cut.
+    pub frames: u32,
+    pub split_threads: bool,
+}
+
+impl Needs {
+    pub fn takes_stacks(&self) -> bool {
+        !self.profiles.is_empty()
+    }
 }

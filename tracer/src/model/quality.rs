@@ -19,6 +19,15 @@ impl Quality {
         }
     }
 
+    /// What was lost after `earlier`, of the same session.
+    pub fn since(&self, earlier: &Self) -> Self {
+        let mut quality = Self { notes: self.notes.clone(), ..Self::default() };
+        for (reason, events) in &self.lost {
+            quality.lose(reason, events.saturating_sub(*earlier.lost.get(reason).unwrap_or(&0)));
+        }
+        quality
+    }
+
     pub fn is_complete(&self) -> bool {
         self.lost.is_empty()
     }
@@ -45,6 +54,9 @@ fn explain(reason: &str) -> &'static str {
             "uses of io_uring, AIO or zero-copy receive may have moved socket bytes \
              that have no READ or WRITE row"
         }
+        "stack_ring_full" => "events with new stacks came faster than tracer could take them",
+        "stack_table_full" => "events were not counted: there were too many distinct stacks",
+        "cpu_sampled_late" => "CPUs came online, and ran for a moment before they were sampled",
         "probe_skipped" => {
             "events, of targets or of other tasks, found a probe already running and were skipped"
         }

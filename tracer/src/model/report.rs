@@ -2,6 +2,7 @@
 
 use super::calls::{CallStats, CallTable, Returns};
 use super::input::Start;
+use super::profile::Profile;
 use super::quality::Quality;
 
 /// Everything that is known only when a session ends.
@@ -22,6 +23,7 @@ pub enum Body {
     /// Its rows went to the outputs as they happened.
     Timeline,
     Table(Table),
+    Profile(Profile),
 }
 
 /// The kind of a [`Body`], which decides the formats that can hold it.
@@ -29,6 +31,7 @@ pub enum Body {
 pub enum Shape {
     Timeline,
     Table,
+    Profile,
 }
 
 pub struct Table {

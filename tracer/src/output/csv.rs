@@ -80,7 +80,7 @@ impl Renderer for OneTable {
     fn end(&mut self, out: &mut dyn Write, document: &Document) -> io::Result<()> {
         let grid = document.reports.iter().find_map(|report| match &report.body {
             Body::Table(table) => Some(json::call_grid(table)),
-            Body::Timeline => None,
+            Body::Timeline | Body::Profile(_) => None,
         });
         let Some(grid) = grid else { return Ok(()) };
         writeln!(out, "{}", grid.keys.join(","))?;

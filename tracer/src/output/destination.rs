@@ -4,11 +4,24 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Seek, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::replace::{Opened, Replacement};
 
+static ABANDON: AtomicBool = AtomicBool::new(false);
+
+/// From now on, a stream whose reader takes nothing for a second fails, so that the session can
+/// end and its other outputs be written.
+pub fn abandon_stuck_streams() {
+    ABANDON.store(true, Relaxed);
+}
+
 pub struct Destination {
     name: String,
+    /// Whether a reader can keep a write waiting.
+    can_stall: bool,
     file: File,
     commit: Commit,
 }
@@ -26,11 +39,14 @@ impl Destination {
     pub fn stdout(hold: bool) -> io::Result<Self> {
         let name = "standard output".into();
         let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-        Ok(if hold {
-            Self { name, file: tempfile::tempfile()?, commit: Commit::CopyTo(stdout) }
-        } else {
-            Self { name, file: stdout, commit: Commit::Nothing }
-        })
+        match hold {
+            true => Self::new(name, tempfile::tempfile()?, Commit::CopyTo(stdout)),
+            false => Self::new(name, stdout, Commit::Nothing),
+        }
+    }
+
+    fn new(name: String, file: File, commit: Commit) -> io::Result<Self> {
+        Ok(Self { name, can_stall: !file.metadata()?.is_file(), file, commit })
     }
 
     pub fn file(path: &Path) -> io::Result<Self> {
@@ -38,7 +54,7 @@ impl Destination {
             Opened::Stream(file) => (file, Commit::Nothing),
             Opened::Draft(file, replacement) => (file, Commit::Replace(replacement)),
         };
-        Ok(Self { name: path.display().to_string(), file, commit })
+        Self::new(path.display().to_string(), file, commit)
     }
 
     pub fn name(&self) -> &str {
@@ -67,7 +83,17 @@ impl Destination {
 
 impl Write for Destination {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes)
+        if !self.can_stall {
+            return self.file.write(bytes);
+        }
+        let second = Timespec { tv_sec: 1, tv_nsec: 0 };
+        while poll(&mut [PollFd::new(&self.file, PollFlags::OUT)], Some(&second))? == 0 {
+            if ABANDON.load(Relaxed) {
+                return Err(io::Error::other("its reader has stopped reading"));
+            }
+        }
+        // A pipe that is ready takes this much without waiting.
+        self.file.write(&bytes[..bytes.len().min(libc::PIPE_BUF)])
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -12,15 +12,49 @@ pub enum Format {
     Json,
     /// The timeline, or one table (.csv)
     Csv,
+    /// One profile, a line for each stack (.fold, .folded)
+    Folded,
+    /// One profile as a flame graph (.svg)
+    Svg,
+    /// One profile in DTrace's layout (.user_stacks)
+    Stacks,
+    /// One profile for pprof (.pb.gz, .pprof)
+    Pprof,
 }
 
-const EXTENSIONS: &[(&str, Format)] =
-    &[(".txt", Format::Text), (".json", Format::Json), (".csv", Format::Csv)];
+const EXTENSIONS: &[(&str, Format)] = &[
+    (".txt", Format::Text),
+    (".json", Format::Json),
+    (".csv", Format::Csv),
+    (".fold", Format::Folded),
+    (".folded", Format::Folded),
+    (".svg", Format::Svg),
+    (".user_stacks", Format::Stacks),
+    (".pb.gz", Format::Pprof),
+    (".pprof", Format::Pprof),
+];
+
+/// Extensions that name formats which tracer does not write. Text in such a file would mislead.
+const RESERVED: &[&str] = &[".html", ".pftrace", ".tracer"];
 
 impl Format {
-    pub fn of_path(path: &Path) -> Option<Self> {
-        let name = path.file_name()?.to_string_lossy().to_lowercase();
-        EXTENSIONS.iter().find(|(extension, _)| name.ends_with(extension)).map(|it| it.1)
+    /// `None` if the extension says nothing.
+    pub fn of_path(path: &Path) -> Result<Option<Self>, String> {
+        let name = path.to_string_lossy().to_lowercase();
+        if let Some(extension) = RESERVED.iter().find(|extension| name.ends_with(**extension)) {
+            return Err(format!(
+                "tracer cannot write {extension} files; `--help` lists the formats"
+            ));
+        }
+        Ok(EXTENSIONS.iter().find(|(extension, _)| name.ends_with(extension)).map(|it| it.1))
+    }
+
+    pub fn holds_one_profile(self) -> bool {
+        matches!(self, Self::Folded | Self::Svg | Self::Stacks | Self::Pprof)
+    }
+
+    pub fn is_binary(self) -> bool {
+        self == Self::Pprof
     }
 
     /// The collectors that asking for this format implies.
@@ -28,6 +62,7 @@ impl Format {
         match self {
             Self::Csv => &["timeline"],
             Self::Text | Self::Json => &["syscall"],
+            Self::Folded | Self::Svg | Self::Stacks | Self::Pprof => &["cpu"],
         }
     }
 
@@ -39,6 +74,9 @@ impl Format {
             Self::Csv if count(Shape::Timeline) == 0 && count(Shape::Table) != 1 => {
                 Err("CSV holds the timeline or one table")
             }
+            _ if self.holds_one_profile() && count(Shape::Profile) != 1 => {
+                Err("this format holds one profile")
+            }
             _ => Ok(()),
         }
     }
@@ -48,6 +86,7 @@ impl Format {
             Self::Text | Self::Json => true,
             Self::Csv if shapes.contains(&Shape::Timeline) => shape == Shape::Timeline,
             Self::Csv => shape == Shape::Table,
+            Self::Folded | Self::Svg | Self::Stacks | Self::Pprof => shape == Shape::Profile,
         }
     }
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::Renderer;
 use crate::model::calls::{CallTable, Returns};
 use crate::model::event::Event;
+use crate::model::profile::Profile;
 use crate::model::report::{Body, Document, PERCENTILES, Table};
 
 const SCHEMA: u32 = 1;
@@ -65,14 +66,24 @@ impl Renderer for Json {
             Self::open(out)?;
         }
         for report in &document.reports {
-            let value = match &report.body {
-                Body::Timeline => continue,
-                Body::Table(table) => {
-                    json!({"rows": call_grid(table).objects(), "total": table.total})
-                }
+            let mut key = |out: &mut dyn Write| {
+                write!(out, "{}\n\"{}\":", std::mem::replace(&mut comma, ","), report.name)
             };
-            write!(out, "{comma}\n\"{}\":{value}", report.name)?;
-            comma = ",";
+            match &report.body {
+                Body::Timeline => {}
+                Body::Table(table) => {
+                    key(out)?;
+                    write!(
+                        out,
+                        "{}",
+                        json!({"rows": call_grid(table).objects(), "total": table.total})
+                    )?;
+                }
+                Body::Profile(profile) => {
+                    key(out)?;
+                    write_profile(out, profile)?;
+                }
+            }
         }
         let Document { start, duration_ns, quality, .. } = document;
         let session = json!({
@@ -83,6 +94,25 @@ impl Renderer for Json {
         let quality = json!({"complete": quality.is_complete(), "lost": quality.lost, "notes": quality.notes});
         writeln!(out, "\n}},\n\"session\":{session},\n\"quality\":{quality}}}")
     }
+}
+
+/// Row by row: as one value, a large profile would take several times the memory.
+fn write_profile(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
+    write!(
+        out,
+        "{{\"unit\":\"{}\",\"total\":{},\"stacks\":[",
+        profile.kind.unit(),
+        profile.total()
+    )?;
+    let folded = profile.folded();
+    for (index, (row, value)) in
+        folded.rows.iter().take(profile.top.unwrap_or(usize::MAX)).enumerate()
+    {
+        write!(out, "{}\n{{\"frames\":", if index > 0 { "," } else { "" })?;
+        serde_json::to_writer(&mut *out, &folded.texts(row).collect::<Vec<_>>())?;
+        write!(out, ",\"value\":{value}}}")?;
+    }
+    write!(out, "]}}")
 }
 
 /// Rows that all have the same keys.

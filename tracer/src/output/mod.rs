@@ -1,15 +1,18 @@
 //! Outputs: one file for each format, and the places that they are written to.
 
 mod csv;
+mod dated;
 mod destination;
 mod format;
 mod json;
+mod profile;
 mod replace;
 mod text;
 
 use std::io::{self, BufWriter, Write};
 
-pub use self::destination::Destination;
+pub use self::dated::DatedFolder;
+pub use self::destination::{Destination, abandon_stuck_streams};
 pub use self::format::Format;
 use crate::model::event::Event;
 use crate::model::report::{Document, Shape};
@@ -33,6 +36,8 @@ trait Renderer {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Style {
     pub wide: bool,
+    /// For a format that holds one profile, which of several.
+    pub profile: Option<&'static str>,
 }
 
 /// One format on its way to one destination.
@@ -46,11 +51,16 @@ impl Output {
     pub fn new(format: Format, destination: Destination, shapes: &[Shape], style: Style) -> Self {
         let timeline = shapes.contains(&Shape::Timeline);
         let rows = timeline.then_some(csv::Timeline { wide: style.wide });
+        let one_profile = |write| Box::new(profile::OneProfile { name: style.profile, write });
         let renderer: Box<dyn Renderer> = match (format, rows) {
             (Format::Text, rows) => Box::new(text::Text { timeline: rows }),
             (Format::Json, _) => Box::new(json::Json::new(timeline)),
             (Format::Csv, Some(rows)) => Box::new(rows),
             (Format::Csv, None) => Box::new(csv::OneTable),
+            (Format::Folded, _) => one_profile(profile::folded::write),
+            (Format::Svg, _) => one_profile(profile::svg::write),
+            (Format::Stacks, _) => one_profile(profile::stacks::write),
+            (Format::Pprof, _) => one_profile(profile::pprof::write),
         };
         Self { renderer, writer: BufWriter::with_capacity(BUFFER_BYTES, destination) }
     }

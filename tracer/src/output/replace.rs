@@ -39,6 +39,11 @@ pub fn open(path: &Path) -> io::Result<Opened> {
         return Ok(Opened::Stream(stream));
     }
     let (folder, name, existing) = locate(path)?;
+    // In a shared folder, a stranger may have put it there in order to read the report.
+    let is_shared = fs::fstat(&folder)?.st_mode & 0o002 != 0;
+    if geteuid().is_root() && is_shared && existing.is_some_and(|it| !is_trusted(it.st_uid)) {
+        return Err(io::Error::other("it is another user's, in a folder that all can write to"));
+    }
     let kind = existing.map(|stat| FileType::from_raw_mode(stat.st_mode));
     match kind {
         Some(FileType::Directory) => return Err(Errno::ISDIR.into()),
@@ -60,12 +65,37 @@ pub fn open(path: &Path) -> io::Result<Opened> {
     Ok(Opened::Draft(draft, replacement))
 }
 
-/// `/dev/stdout` and `/dev/fd/63` are links that only the kernel can follow.
+/// Creates the folder and those above it, where they are missing.
+pub fn create_folder(path: &Path) -> io::Result<()> {
+    if path.as_os_str().is_empty() || path.is_dir() {
+        return Ok(());
+    }
+    path.parent().map_or(Ok(()), create_folder)?;
+    let (parent, name, _) = locate(path.components().as_path())?;
+    fs::mkdirat(&parent, &name, Mode::from_raw_mode(0o777))?;
+    if let Some((uid, gid)) = new_owner(&parent)? {
+        let _ = fs::chownat(&parent, &name, Some(uid), Some(gid), AtFlags::SYMLINK_NOFOLLOW);
+    }
+    Ok(())
+}
+
+/// Something new belongs to the user behind `sudo`, if that user could have made it.
+fn new_owner(folder: &OwnedFd) -> io::Result<Option<(Uid, Gid)>> {
+    let folder = fs::fstat(folder)?;
+    let could_create = |user: &Invoker| {
+        folder.st_uid == user.uid
+            || folder.st_mode & 0o002 != 0
+            || (folder.st_gid == user.gid && folder.st_mode & 0o020 != 0)
+    };
+    Ok(Invoker::behind_sudo()
+        .filter(could_create)
+        .map(|it| (Uid::from_raw(it.uid), Gid::from_raw(it.gid))))
+}
+
+/// `/dev/stderr` and `/dev/fd/63` are links that only the kernel can follow.
 fn own_descriptor(path: &Path) -> io::Result<Option<File>> {
     let folders = ["/dev/fd", "/proc/self/fd"].map(|folder| Some(Path::new(folder)));
-    Ok(if path == Path::new("/dev/stdout") {
-        Some(io::stdout().as_fd().try_clone_to_owned()?.into())
-    } else if path == Path::new("/dev/stderr") {
+    Ok(if path == Path::new("/dev/stderr") {
         Some(io::stderr().as_fd().try_clone_to_owned()?.into())
     } else if folders.contains(&path.parent()) {
         Some(File::options().append(true).open(path)?)
@@ -122,7 +152,7 @@ impl Replacement {
     fn new(folder: OwnedFd, name: OsString) -> io::Result<(File, Self)> {
         let unique = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), &name);
         let draft_name = format!(".tracer-{unique:016x}");
-        let (flags, mode) = (OFlags::WRONLY | OFlags::CLOEXEC, Mode::from_raw_mode(0o666));
+        let (flags, mode) = (OFlags::RDWR | OFlags::CLOEXEC, Mode::from_raw_mode(0o666));
         let nameless = fs::openat(&folder, ".", flags | OFlags::TMPFILE, mode).ok();
         let (draft, linked) = match nameless.filter(|_| Path::new("/proc/self/fd").exists()) {
             Some(draft) => (draft, false),
@@ -134,25 +164,12 @@ impl Replacement {
         Ok((draft.into(), Self { folder, name, draft_name, linked }))
     }
 
-    /// A file keeps its owner and mode. A new one belongs to the user behind `sudo`, if that user
-    /// could have made it.
+    /// A file keeps its owner and mode.
     fn set_owner(&self, draft: &File, existing: Option<Stat>) -> io::Result<()> {
-        let folder = fs::fstat(&self.folder)?;
-        let could_create = |user: &Invoker| {
-            folder.st_uid == user.uid
-                || folder.st_mode & 0o002 != 0
-                || (folder.st_gid == user.gid && folder.st_mode & 0o020 != 0)
-        };
-        // In a shared folder, a stranger may have put the file there in order to read the report.
-        let planted = |stat: &Stat| folder.st_mode & 0o002 != 0 && !is_trusted(stat.st_uid);
-        let existing = existing.filter(|stat| !(geteuid().is_root() && planted(stat)));
-        let owner = match existing {
-            Some(stat) => Some((stat.st_uid, stat.st_gid)),
-            None => Invoker::behind_sudo().filter(could_create).map(|user| (user.uid, user.gid)),
-        };
+        let kept = existing.map(|stat| (Uid::from_raw(stat.st_uid), Gid::from_raw(stat.st_gid)));
         // Some file systems have no owners or modes; the report matters more.
-        if let Some((uid, gid)) = owner {
-            let _ = fs::fchown(draft, Some(Uid::from_raw(uid)), Some(Gid::from_raw(gid)));
+        if let Some((uid, gid)) = kept.or(new_owner(&self.folder)?) {
+            let _ = fs::fchown(draft, Some(uid), Some(gid));
         }
         if let Some(stat) = existing {
             let _ = fs::fchmod(draft, Mode::from_raw_mode(stat.st_mode & 0o777));
@@ -168,9 +185,18 @@ impl Replacement {
             fs::linkat(CWD, path, &self.folder, &self.draft_name, AtFlags::SYMLINK_FOLLOW)?;
             self.linked = true;
         }
-        fs::renameat(&self.folder, &self.draft_name, &self.folder, &self.name)?;
-        self.linked = false;
-        Ok(())
+        match fs::renameat(&self.folder, &self.draft_name, &self.folder, &self.name) {
+            // A file that is mounted into a container cannot be replaced, only written.
+            Err(Errno::BUSY) => self.overwrite(draft),
+            result => Ok(result.inspect(|()| self.linked = false)?),
+        }
+    }
+
+    fn overwrite(&self, mut draft: &File) -> io::Result<()> {
+        let flags = OFlags::WRONLY | OFlags::TRUNC | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let mut file = File::from(fs::openat(&self.folder, &self.name, flags, Mode::empty())?);
+        io::Seek::rewind(&mut draft)?;
+        io::copy(&mut draft, &mut file).map(drop)
     }
 }
 

@@ -2,13 +2,15 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command};
 use std::thread;
 use std::time::Duration;
 
 use rustix::io::retry_on_intr;
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
+use rustix::process::{
+    Pid, Resource, Signal, WaitId, WaitIdOptions, kill_process, setrlimit, waitid,
+};
 
 use super::signals::Forwarding;
 use crate::backend::Stop;
@@ -24,8 +26,11 @@ pub struct Running {
 
 impl Running {
     pub fn spawn(program: &OsString, arguments: &[OsString], stop: Stop) -> io::Result<Self> {
+        let files = crate::limits::inherited_open_files();
         let mut command = Command::new(program);
         command.args(arguments);
+        // SAFETY: between fork and exec the closure only makes a system call.
+        unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Nofile, files)?)) };
         if let Some(invoker) = Invoker::behind_sudo() {
             invoker.own(&mut command);
         }

@@ -18,20 +18,27 @@ use crate::model::input::{Input, Start};
 use crate::model::plan::Needs;
 use crate::model::quality::Quality;
 use crate::model::report::{Document, Report};
-use crate::output::Output;
+use crate::output::{DatedFolder, Output};
 
 const TICK: Duration = Duration::from_millis(250);
 
 pub struct Session {
     collectors: Vec<(&'static str, Box<dyn Collector>)>,
     outputs: Vec<Output>,
+    folder: Option<DatedFolder>,
+    /// Whether any part of the session has lost events.
+    incomplete: bool,
     /// The first output that failed. The others carry on.
     failure: Option<anyhow::Error>,
 }
 
 impl Session {
-    pub fn new(collectors: Vec<(&'static str, Box<dyn Collector>)>, outputs: Vec<Output>) -> Self {
-        Self { collectors, outputs, failure: None }
+    pub fn new(
+        collectors: Vec<(&'static str, Box<dyn Collector>)>,
+        outputs: Vec<Output>,
+        folder: Option<DatedFolder>,
+    ) -> Self {
+        Self { collectors, outputs, folder, incomplete: false, failure: None }
     }
 
     pub fn needs(&self) -> Needs {
@@ -58,13 +65,13 @@ impl Session {
     pub fn collect(
         &mut self,
         feed: &Feed,
-        start: Start,
+        mut start: Start,
         mut progress: Progress,
     ) -> Result<Document> {
         self.write_each(Output::begin);
-        let mut quality = Quality::default();
+        let (mut quality, mut at_last_cut) = (Quality::default(), Quality::default());
         let duration_ns = loop {
-            if self.outputs.is_empty() {
+            if !self.anyone_reads() {
                 feed.stop.request();
             }
             progress.refresh();
@@ -78,33 +85,74 @@ impl Session {
             match input {
                 Input::Events(events) => self.write_each(|output| output.events(&events)),
                 Input::Snapshot(snapshot) => quality = snapshot.quality,
+                Input::Cut { duration_ns } => {
+                    let document = self.document(&start, duration_ns, quality.since(&at_last_cut));
+                    progress.erase();
+                    self.write_dated_files(&document);
+                    console::account(&document.quality);
+                    at_last_cut = quality.clone();
+                    start.started_ns += duration_ns;
+                }
                 Input::Ended { duration_ns } => break duration_ns,
                 Input::Started(_) | Input::Census(_) => {}
             }
         };
         quality.notes.extend(progress.finish());
-        let reports =
-            self.collectors.iter_mut().map(|(name, it)| Report { name, body: it.report() });
-        Ok(Document { start, duration_ns, quality, reports: reports.collect() })
+        Ok(self.document(&start, duration_ns, quality.since(&at_last_cut)))
+    }
+
+    fn anyone_reads(&self) -> bool {
+        !self.outputs.is_empty() || self.folder.is_some()
+    }
+
+    fn document(&mut self, start: &Start, duration_ns: u64, mut quality: Quality) -> Document {
+        let collectors = self.collectors.iter_mut();
+        let reports = collectors
+            .map(|(name, it)| Report { name, body: it.report(&mut quality.notes) })
+            .collect();
+        self.incomplete |= !quality.is_complete();
+        Document { start: start.clone(), duration_ns, quality, reports }
     }
 
     /// Completes the outputs, and gives the account of what they lack. `await_command` is called
-    /// before those that share a stream with a command.
-    pub fn finish(mut self, document: &Document, await_command: impl FnOnce()) -> Result<()> {
-        let anyone_reads = !self.outputs.is_empty();
-        let (held, free): (Vec<_>, _) =
-            self.outputs.into_iter().partition(|output| output.destination().is_held());
-        let mut complete = |output: Output| {
-            let name = output.destination().name().to_owned();
-            note_failure(&mut self.failure, &name, output.finish(document));
-        };
-        free.into_iter().for_each(&mut complete);
+    /// before those that share a stream with a command. True if nothing was lost.
+    pub fn finish(mut self, document: &Document, await_command: impl FnOnce()) -> Result<bool> {
+        let anyone_reads = self.anyone_reads();
+        let outputs = std::mem::take(&mut self.outputs).into_iter();
+        let (held, free): (Vec<_>, _) = outputs.partition(|output| output.destination().is_held());
+        self.complete(free, document);
+        self.write_dated_files(document);
         await_command();
-        held.into_iter().for_each(&mut complete);
+        self.complete(held, document);
         if anyone_reads {
             console::account(&document.quality);
         }
-        self.failure.map_or(Ok(()), Err)
+        self.failure.map_or(Ok(!self.incomplete), Err)
+    }
+
+    fn complete(&mut self, outputs: Vec<Output>, document: &Document) {
+        for output in outputs {
+            let name = output.destination().name().to_owned();
+            note_failure(&mut self.failure, &name, output.finish(document));
+        }
+    }
+
+    fn write_dated_files(&mut self, document: &Document) {
+        let Some(folder) = self.folder.take() else { return };
+        match folder.outputs(document.start.started_ns) {
+            Ok(outputs) => {
+                let names: Vec<_> =
+                    outputs.iter().map(|it| it.destination().name().to_owned()).collect();
+                self.complete(outputs, document);
+                if self.failure.is_none() {
+                    names.iter().for_each(|name| console::say(format_args!("wrote {name}")));
+                    self.folder = Some(folder);
+                }
+            }
+            Err(error) => {
+                note_failure(&mut self.failure, &folder.path.to_string_lossy(), Err(error))
+            }
+        }
     }
 
     fn write_each(&mut self, mut write: impl FnMut(&mut Output) -> io::Result<()>) {
@@ -131,8 +179,8 @@ pub fn unwritable(name: &str, error: &io::Error) -> anyhow::Error {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
             "free some space, or write elsewhere"
         }
-        io::ErrorKind::NotFound => "create its folder, or give -o another path",
-        _ => "give -o another path",
+        io::ErrorKind::NotFound => "create its folder, or give another path",
+        _ => "give another path",
     };
     anyhow!("cannot write {name}: {}; {cure}", console::describe(error))
 }

@@ -7,6 +7,7 @@ use super::console;
 use crate::model::calls::CallTable;
 use crate::model::input::{Census, Input};
 use crate::model::plan::Targets;
+use crate::model::profile::ProfileKind;
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(200);
 const ERASE_LINE: &str = "\r\x1b[K";
@@ -22,6 +23,7 @@ pub struct Progress {
     census: Option<Census>,
     rows: u64,
     calls: u64,
+    samples: u64,
     lost: u64,
 }
 
@@ -44,6 +46,7 @@ impl Progress {
             census: None,
             rows: 0,
             calls: 0,
+            samples: 0,
             lost: 0,
         }
     }
@@ -60,6 +63,8 @@ impl Progress {
                 };
                 // An operation is also a system call, so the two do not add up.
                 self.calls = count(true).max(count(false));
+                let values = snapshot.stacks.values.iter().filter(|it| it.0 == ProfileKind::Cpu);
+                self.samples += values.map(|it| it.2).sum::<u64>();
                 self.lost = snapshot.quality.lost.values().sum();
             }
             Input::Census(census) => self.count_threads(*census),
@@ -69,7 +74,7 @@ impl Progress {
 
     fn count_threads(&mut self, now: Census) {
         let before = self.census.replace(now);
-        if before.is_none() && now.ever == 0 && !self.patterns.is_empty() {
+        if before.is_none() && !now.matched && !self.patterns.is_empty() {
             self.say(&format!("warning: nothing matches {} yet; waiting for it", self.patterns));
         }
         let named_ended = before.is_some_and(|it| it.named_alive > 0) && now.named_alive == 0;
@@ -83,7 +88,7 @@ impl Progress {
         console::say(message);
     }
 
-    fn erase(&self) {
+    pub(super) fn erase(&self) {
         if self.drawn.is_some() {
             console::write(ERASE_LINE);
         }
@@ -96,7 +101,9 @@ impl Progress {
         self.drawn = Some(Instant::now());
         let threads = self.census.map_or(0, |census| census.alive);
         let mut line = format!("{:.1} s  threads: {threads}", self.began.elapsed().as_secs_f64());
-        for (label, count) in [("calls", self.calls), ("rows", self.rows)] {
+        for (label, count) in
+            [("calls", self.calls), ("samples", self.samples), ("rows", self.rows)]
+        {
             if count > 0 {
                 line += &format!("  {label}: {count}");
             }

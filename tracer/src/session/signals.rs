@@ -37,8 +37,11 @@ impl Ending {
     pub fn deliver_to(mut self, stop: Stop) {
         thread::spawn(move || {
             // SIGXFSZ is caught so that the write fails, and is reported as that.
-            for _ in self.0.forever().filter(|signal| *signal != SIGXFSZ) {
+            for (earlier, _) in self.0.forever().filter(|signal| *signal != SIGXFSZ).enumerate() {
                 stop.request();
+                if earlier > 0 {
+                    crate::output::abandon_stuck_streams();
+                }
             }
         });
     }

@@ -48,7 +48,7 @@ pub const ALL: &[Suite] = &[
                 ..SYSCOUNT
             },
         ],
-        targets: &[("syscall", "syscount -p", 0.9), ("syscall --latency", "syscount -L -p", 1.0)],
+        targets: &[("syscall", "syscount -p", 0.9)],
     },
     Suite {
         name: "bystander",

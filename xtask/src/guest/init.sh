@@ -12,6 +12,8 @@ mount -t securityfs securityfs /sys/kernel/security
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
 mkdir /dev/pts
 mount -t devpts devpts /dev/pts
+mkdir -p /var/tmp
+mke2fs /dev/nvme0n1 >/dev/null && mount -t ext4 /dev/nvme0n1 /var/tmp
 chmod 1777 /tmp
 chmod 755 /
 ip link set lo up
@@ -19,7 +21,7 @@ printf 'root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/sh\n' >/e
 
 uname -sr
 set -- /e2e --include-ignored --test-threads=1 --color=never
-# The guest has no sudo, and nothing can be traced after the test of lockdown.
-xargs "$@" --skip real_sudo --skip last_of_all </filters && "$@" last_of_all
+# Nothing can be traced after the test of lockdown.
+xargs "$@" --skip host_only --skip last_of_all </filters && "$@" last_of_all
 echo "guest tests exited with $?"
 poweroff -f

@@ -30,11 +30,20 @@ pub fn run(options: &Options) -> Result<()> {
     packages::install(checks::TEST_PACKAGES)?;
     packages::install(&["busybox-static", "cpio", "qemu-system-x86"])?;
     let image = image::build(&test_programs()?, &options.filters)?;
-    for series in &options.kernel {
-        boot(&kernel(series)?, &image, options.cpus)
-            .with_context(|| format!("the tests failed on Linux {series}"))?;
-    }
-    Ok(())
+    let kernels: Vec<_> =
+        options.kernel.iter().map(|series| kernel(series)).collect::<Result<_>>()?;
+    std::thread::scope(|scope| {
+        let image = &image;
+        let guests: Vec<_> = (options.kernel.iter().zip(&kernels))
+            .map(|(series, kernel)| {
+                (series, scope.spawn(move || boot(series, kernel, image, options.cpus)))
+            })
+            .collect();
+        guests.into_iter().try_for_each(|(series, guest)| {
+            let result = guest.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            result.with_context(|| format!("the tests failed on Linux {series}"))
+        })
+    })
 }
 
 /// Builds the tests and what they run, and gives the paths: the `e2e` test program first.
@@ -46,6 +55,10 @@ fn test_programs() -> Result<Vec<PathBuf>> {
     let mut programs = Vec::new();
     for line in messages.lines() {
         let message: serde_json::Value = serde_json::from_str(line)?;
+        if let Some(folder) = message["out_dir"].as_str().filter(|it| it.contains("/tracer-tests-"))
+        {
+            programs.extend(files_under(folder.as_ref())?);
+        }
         let Some(path) = message["executable"].as_str() else { continue };
         match (message["target"]["name"].as_str(), message["profile"]["test"] == true) {
             (Some("e2e"), true) => programs.insert(0, path.into()),
@@ -73,10 +86,16 @@ fn kernel(series: &str) -> Result<PathBuf> {
     files_under(&folder.join("boot"))?.into_iter().find(is_image).context("no kernel image")
 }
 
-fn boot(kernel: &Path, image: &Path, cpus: u32) -> Result<()> {
+fn boot(series: &str, kernel: &Path, image: &Path, cpus: u32) -> Result<()> {
+    let disk = tempfile::NamedTempFile::new()?;
+    disk.as_file().set_len(64 << 20)?;
     let mut qemu = command("timeout")
         .args(["--foreground", TIME_LIMIT, "qemu-system-x86_64", "-nic", "none", "-no-reboot"])
-        .args(["-accel", "tcg,thread=multi", "-m", "3G", "-smp", &cpus.to_string()])
+        // With a thread for each CPU, QEMU 7 can keep a stale breakpoint when the kernel patches a
+        // tracepoint in, and the guest then spins for good.
+        .args(["-accel", "tcg,thread=single", "-m", "3G", "-smp", &cpus.to_string()])
+        .args(["-device", "nvme,drive=disk,serial=0", "-drive"])
+        .arg(format!("id=disk,if=none,format=raw,cache=unsafe,file={}", disk.path().display()))
         .args(["-display", "none", "-serial", "stdio", "-monitor", "none", "-kernel"])
         .arg(kernel)
         .arg("-initrd")
@@ -89,7 +108,7 @@ fn boot(kernel: &Path, image: &Path, cpus: u32) -> Result<()> {
     for line in BufReader::new(qemu.stdout.take().context("no console")?).split(b'\n') {
         let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
         passed |= line == PASSED;
-        println!("{line}");
+        println!("{series:>5}| {line}");
     }
     let status = qemu.wait()?;
     ensure!(passed, "the guest did not report success (QEMU: {status})");

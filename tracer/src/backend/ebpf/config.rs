@@ -1,5 +1,6 @@
 //! The settings of the kernel programs: what the plan needs, and where this kernel keeps things.
 
+use std::hash::{BuildHasher, RandomState};
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -8,9 +9,10 @@ use tracer_ebpf::field::Field;
 use zerocopy::FromZeros;
 
 use super::btf::Btf;
-use super::{calls, timeline};
+use super::{calls, stacks, timeline};
 use crate::model::calls::{Abi, CallTable};
 use crate::model::plan::Plan;
+use crate::model::profile::ProfileKind;
 
 pub struct Architecture {
     /// The native ABI, and the 32-bit one.
@@ -46,7 +48,10 @@ pub fn build(plan: &Plan, kernel_btf: &[u8]) -> Result<Config> {
 
     let mut config = Config::new_zeroed();
     for (offset, paths) in config.offsets.iter_mut().zip(Field::PATHS) {
-        let Some(found) = paths.iter().find_map(|path| btf.offset(path)) else {
+        let find = |path: &&str| {
+            if path.is_empty() { Some(Field::ABSENT.into()) } else { btf.offset(path) }
+        };
+        let Some(found) = paths.iter().find_map(find) else {
             bail!("this kernel has no {}; {NEWER_KERNEL}", paths[0]);
         };
         *offset = found.try_into()?;
@@ -70,7 +75,16 @@ pub fn build(plan: &Plan, kernel_btf: &[u8]) -> Result<Config> {
     config.count_operations = needs.call_tables.iter().any(|it| *it != CallTable::Syscall).into();
     config.time_calls = needs.latency.into();
     config.timeline = needs.timeline.into();
-    config.watches_switches = needs.timeline.into();
+    let off_cpu = needs.profiles.contains(&ProfileKind::OffCpu);
+    config.watches_switches = (needs.timeline || off_cpu).into();
+    config.off_cpu = off_cpu.into();
+    config.syscall_stacks = needs.profiles.contains(&ProfileKind::Syscall).into();
+    config.split_threads = needs.split_threads.into();
+    config.max_frames = needs.frames;
+    config.hash_seed = [0, 1].map(|lane| RandomState::new().hash_one(lane));
+    config.stack_ring_bytes = stacks::RING_BYTES;
+    config.file_limit = stacks::FILE_LIMIT;
+    config.page_shift = rustix::param::page_size().ilog2();
     config.ring_mask = timeline::ring_count() - 1;
     config.wake_level = u64::from(timeline::ring_bytes() / 4);
     Ok(config)

@@ -18,6 +18,16 @@ pub fn is_privileged() -> bool {
     })
 }
 
+/// Whether a test that loads programs can run. If not, it says so past the capture of output.
+#[cfg(test)]
+pub fn may_test() -> bool {
+    if !is_privileged() {
+        assert!(std::env::var_os("CI").is_none(), "this test needs root, and CI may not skip it");
+        let _ = io::Write::write_all(&mut io::stderr(), b"SKIPPED a test that needs root\n");
+    }
+    is_privileged()
+}
+
 /// Where the cgroup2 hierarchy is mounted.
 pub fn cgroup_root() -> Option<PathBuf> {
     let mounts = fs::read_to_string("/proc/self/mounts").ok()?;

@@ -1,12 +1,13 @@
 //! The few things about maps that aya leaves to its users.
 
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::AtomicU64;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use aya::maps::{HashMap, Map, MapData, MapError};
-use aya_obj::generated::bpf_map_type;
+use aya_obj::generated::{bpf_attr__bindgen_ty_3, bpf_cmd, bpf_map_type};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -21,6 +22,43 @@ unsafe impl<T: FromBytes + IntoBytes + Copy + 'static> aya::Pod for Plain<T> {}
 pub fn create_ring(bytes: u32) -> Result<MapData> {
     let kind = bpf_map_type::BPF_MAP_TYPE_RINGBUF as u32;
     Ok(MapData::create(aya_obj::Map::new_from_params(kind, 0, 0, bytes, 0), "ring", None)?)
+}
+
+/// Empties a hash map that no program is using. aya would take three system calls for each entry.
+pub fn take_all<K: FromBytes + IntoBytes + Clone, V: FromBytes + IntoBytes + Clone>(
+    map: &MapData,
+) -> Result<Vec<(K, V)>> {
+    const BATCH: usize = 4096;
+    let info = map.info()?;
+    ensure!((info.key_size(), info.value_size()) == (size_of::<K>() as u32, size_of::<V>() as u32));
+    let (mut keys, mut values) = (vec![K::new_zeroed(); BATCH], vec![V::new_zeroed(); BATCH]);
+    let (mut entries, mut bucket) = (Vec::new(), 0u32);
+    loop {
+        let place = ptr::from_mut(&mut bucket) as u64;
+        let mut request = bpf_attr__bindgen_ty_3 {
+            in_batch: place,
+            out_batch: place,
+            keys: keys.as_mut_ptr() as u64,
+            values: values.as_mut_ptr() as u64,
+            count: BATCH as u32,
+            map_fd: map.fd().as_fd().as_raw_fd() as u32,
+            elem_flags: 0,
+            flags: 0,
+        };
+        let command = bpf_cmd::BPF_MAP_LOOKUP_AND_DELETE_BATCH as u32;
+        // SAFETY: the buffers hold `count` keys and values of the map's sizes, and take any bytes.
+        let failed = unsafe {
+            libc::syscall(libc::SYS_bpf, command, &raw mut request, size_of_val(&request))
+        } < 0;
+        let error = failed.then(io::Error::last_os_error);
+        entries
+            .extend(keys.iter().cloned().zip(values.iter().cloned()).take(request.count as usize));
+        match error {
+            None => {}
+            Some(error) if error.kind() == io::ErrorKind::NotFound => return Ok(entries),
+            Some(error) => return Err(error.into()),
+        }
+    }
 }
 
 /// A map of maps that several threads can add to at once. Each addition takes effect at once but

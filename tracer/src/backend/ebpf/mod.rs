@@ -10,6 +10,7 @@ mod maps;
 mod merge;
 mod probes;
 mod ring;
+mod stacks;
 mod targets;
 mod timeline;
 
@@ -23,8 +24,10 @@ use tracer_ebpf::status::{Loss, Status};
 use self::calls::CallCounters;
 use self::clock::Clock;
 use self::probes::Probes;
+use self::stacks::Stacks;
 use self::timeline::Timeline;
 use super::Sink;
+use crate::model::calls::CallTable;
 use crate::model::input::{Census, Input, Snapshot, Start};
 use crate::model::plan::Plan;
 use crate::model::quality::Quality;
@@ -32,101 +35,175 @@ use crate::model::quality::Quality;
 /// How soon the end of the targets is noticed.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
+const SECCOMP_NOTE: &str =
+    "a traced thread has a seccomp filter; any calls that it refuses are not counted";
+
 pub fn trace(plan: &Plan, sink: &Sink, stop: &Receiver<()>) -> Result<()> {
+    trace_with(probes::OBJECT, plan, sink, stop)
+}
+
+fn trace_with(object: &[u8], plan: &Plan, sink: &Sink, stop: &Receiver<()>) -> Result<()> {
     targets::check(&plan.targets)?;
-    let mut tracing = Tracing::start(plan).map_err(host::explain)?;
-    let timeline = tracing.timeline.take();
+    let (mut tracing, timeline) = Tracing::start(object, plan, sink).map_err(host::explain)?;
     let clock = tracing.clock;
-    let started = clock.now();
     let _ = sink.send(Ok(Input::Started(Start {
         backend: "ebpf".into(),
-        started_ns: clock.to_unix(started),
+        started_ns: clock.to_unix(tracing.part_began),
     })));
 
-    let ended = thread::scope(|scope| -> Result<u64> {
+    let duration_ns = thread::scope(|scope| -> Result<u64> {
         let mut draining = Vec::new();
         if let Some(timeline) = timeline {
             let (waiter, open) = timeline.waiter()?;
             draining.push(open);
             scope.spawn(move || timeline.drain(&waiter, clock, sink));
         }
-        tracing.watch(plan, sink, stop)?;
-        let ended = clock.now();
-        tracing.probes.detach();
+        tracing.watch(stop)?;
+        let duration_ns = tracing.end_part()?;
+        tracing.detach();
         drop(draining);
-        Ok(ended)
+        Ok(duration_ns)
     })?;
     let _ = sink.send(Ok(Input::Census(census(&tracing.probes.status()?))));
-    let _ = sink.send(Ok(Input::Snapshot(tracing.snapshot()?)));
-    let _ = sink.send(Ok(Input::Ended { duration_ns: ended - started }));
+    tracing.send_last_snapshot()?;
+    let _ = sink.send(Ok(Input::Ended { duration_ns }));
     Ok(())
 }
 
-struct Tracing {
+struct Tracing<'a> {
+    plan: &'a Plan,
+    sink: &'a Sink,
     probes: Probes,
     clock: Clock,
+    /// When the session began, or was last cut.
+    part_began: u64,
     calls: CallCounters,
-    timeline: Option<Timeline>,
+    stacks: Option<Stacks>,
 }
 
-impl Tracing {
-    fn start(plan: &Plan) -> Result<Self> {
+impl<'a> Tracing<'a> {
+    fn start(object: &[u8], plan: &'a Plan, sink: &'a Sink) -> Result<(Self, Option<Timeline>)> {
         host::require_essentials()?;
         let selection = targets::Selection::new(&plan.targets)?;
-        let mut probes = Probes::load(plan, &selection)?;
+        let mut probes = Probes::load(object, plan, &selection)?;
         let calls = CallCounters::new(&mut probes, &plan.needs)?;
         let timeline = plan.needs.timeline.then(|| Timeline::new(&mut probes)).transpose()?;
+        let mut stacks =
+            plan.needs.takes_stacks().then(|| Stacks::new(&mut probes, plan, sink)).transpose()?;
         // The hooks go first, so that no task is born between the scan and them.
         selection.install(&mut probes)?;
         probes.attach()?;
-        if plan.targets.launcher.is_none() {
+        let attaches = plan.targets.launcher.is_none();
+        if attaches {
             targets::seed(&plan.targets, &mut probes)?;
         }
-        Ok(Self { probes, clock: Clock::new(), calls, timeline })
+        stacks.iter_mut().try_for_each(|stacks| stacks.prepare(&mut probes, attaches))?;
+        let clock = Clock::new();
+        let part_began = clock.now();
+        stacks.iter_mut().try_for_each(|stacks| stacks.begin(&mut probes, attaches))?;
+        Ok((Self { plan, sink, probes, clock, part_began, calls, stacks }, timeline))
     }
 
     /// Returns when the session should end. Never waits for the sink: a stuck output must not
     /// keep the probes on the target.
-    fn watch(&mut self, plan: &Plan, sink: &Sink, stop: &Receiver<()>) -> Result<()> {
-        let began = Instant::now();
-        let mut last_snapshot = began;
+    fn watch(&mut self, stop: &Receiver<()>) -> Result<()> {
+        let plan = self.plan;
+        let mut last_snapshot = Instant::now();
+        let mut deadline =
+            plan.duration.map(|duration| self.part_began + duration.as_nanos() as u64);
         let mut reported = None;
         loop {
             let now = census(&self.probes.status()?);
-            if reported != Some(now) && sink.try_send(Ok(Input::Census(now))).is_ok() {
+            if reported != Some(now) && self.sink.try_send(Ok(Input::Census(now))).is_ok() {
                 reported = Some(now);
             }
             let targets_ended = match plan.targets.launcher {
                 Some(_) => now.ever > 0 && now.named_alive == 0,
                 None => now.alive == 0 && !plan.targets.is_open_ended(),
             };
-            if plan.snapshot_interval.is_some_and(|interval| last_snapshot.elapsed() >= interval) {
-                last_snapshot = Instant::now();
-                let _ = sink.try_send(Ok(Input::Snapshot(self.snapshot()?)));
+            let left = deadline.map(|it| Duration::from_nanos(it.saturating_sub(self.clock.now())));
+            let is_due = left.is_some_and(|left| left.is_zero());
+            if targets_ended || (is_due && !plan.repeat) {
+                return Ok(());
             }
-            let left = plan.duration.map_or(POLL_INTERVAL, |it| it.saturating_sub(began.elapsed()));
-            if targets_ended
-                || left.is_zero()
-                || stop.recv_timeout(left.min(POLL_INTERVAL)) != Err(RecvTimeoutError::Timeout)
+            if is_due {
+                deadline =
+                    deadline.zip(plan.duration).map(|(it, more)| it + more.as_nanos() as u64);
+                self.cut()?;
+            } else if plan.snapshot_interval.is_some_and(|it| last_snapshot.elapsed() >= it) {
+                last_snapshot = Instant::now();
+                self.offer_snapshot()?;
+            }
+            self.stacks.iter_mut().try_for_each(|stacks| stacks.tend(&mut self.probes))?;
+            if stop.recv_timeout(left.map_or(POLL_INTERVAL, |left| left.min(POLL_INTERVAL)))
+                != Err(RecvTimeoutError::Timeout)
             {
                 return Ok(());
             }
         }
     }
 
+    /// Counts the waits in progress, and gives the duration of the part.
+    fn end_part(&mut self) -> Result<u64> {
+        let now = self.clock.now();
+        self.stacks.iter().try_for_each(|stacks| stacks.settle(&mut self.probes))?;
+        Ok(now - std::mem::replace(&mut self.part_began, now))
+    }
+
+    fn cut(&mut self) -> Result<()> {
+        let cut = Input::Cut { duration_ns: self.end_part()? };
+        let snapshot = self.snapshot()?;
+        self.stacks.as_mut().map_or(Ok(()), |stacks| stacks.publish(snapshot, Some(cut)))
+    }
+
+    /// Skipped while the outputs are behind; the next snapshot then holds what this one would have.
+    fn offer_snapshot(&mut self) -> Result<()> {
+        let snapshot = self.snapshot()?;
+        match &mut self.stacks {
+            Some(stacks) if stacks.is_busy() => {}
+            Some(stacks) => {
+                stacks.settle(&mut self.probes)?;
+                stacks.publish(snapshot, None)?;
+            }
+            None => drop(self.sink.try_send(Ok(Input::Snapshot(snapshot)))),
+        }
+        Ok(())
+    }
+
+    fn detach(&mut self) {
+        self.stacks.iter_mut().for_each(Stacks::stop_sampling);
+        self.probes.detach();
+    }
+
+    fn send_last_snapshot(&mut self) -> Result<()> {
+        let snapshot = self.snapshot()?;
+        match self.stacks.take() {
+            Some(mut stacks) => {
+                stacks.publish(snapshot, None)?;
+                stacks.finish();
+            }
+            None => drop(self.sink.send(Ok(Input::Snapshot(snapshot)))),
+        }
+        Ok(())
+    }
+
     fn snapshot(&mut self) -> Result<Snapshot> {
-        let mut quality = Quality::default();
-        for (reason, events) in Loss::REASONS.iter().zip(self.probes.status()?.lost) {
+        let (status, mut quality) = (self.probes.status()?, Quality::default());
+        for (reason, events) in Loss::REASONS.iter().zip(status.lost) {
             quality.lose(reason, events);
         }
         quality.lose("probe_skipped", self.probes.skipped_runs());
-        Ok(Snapshot { calls: self.calls.read()?, quality })
+        if status.filtered != 0 && self.plan.needs.call_tables.contains(&CallTable::Syscall) {
+            quality.notes.push(SECCOMP_NOTE.into());
+        }
+        Ok(Snapshot { calls: self.calls.read()?, quality, ..Snapshot::default() })
     }
 }
 
 fn census(status: &Status) -> Census {
     Census {
         ever: status.started,
+        matched: status.matched != 0,
         alive: status.started.saturating_sub(status.ended),
         named_alive: status.named_started.saturating_sub(status.named_ended),
     }

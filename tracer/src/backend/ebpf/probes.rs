@@ -6,7 +6,7 @@ use std::{fs, io, thread};
 use anyhow::{Context, Error, Result, anyhow};
 use aya::maps::{Array, Map, MapData, MapError};
 use aya::programs::tp_btf::BtfTracePointLink;
-use aya::programs::{BtfTracePoint, Iter, Program, ProgramError};
+use aya::programs::{BtfTracePoint, Iter, PerfEvent, Program, ProgramError};
 use aya::{Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel};
 use tracer_ebpf::config::Config;
 use tracer_ebpf::status::Status;
@@ -15,10 +15,11 @@ use zerocopy::IntoBytes;
 use super::btf::KERNEL_BTF;
 use super::maps::Plain;
 use super::targets::Selection;
-use super::{calls, config, timeline};
+use super::{calls, config, stacks, timeline};
 use crate::model::plan::Plan;
+use crate::model::profile::ProfileKind;
 
-static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../bpf/probes.o");
+pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../bpf/probes.o");
 
 /// Threads that can be traced at once, beyond those that the machine has at the start.
 const SPARE_THREADS: u32 = 32_768;
@@ -36,10 +37,15 @@ pub struct Probes {
 fn hooks(plan: &Plan, config: &Config) -> Vec<&'static str> {
     let (needs, targets) = (&plan.needs, &plan.targets);
     let wanted = [
+        ("sched_wakeup", config.off_cpu != 0),
         ("sched_switch", config.watches_switches != 0),
         ("sched_process_exit", config.watches_switches == 0),
         ("sys_exit", needs.timeline || needs.latency),
-        ("sys_enter", needs.timeline || !needs.call_tables.is_empty()),
+        (
+            "sys_enter",
+            needs.timeline || !needs.call_tables.is_empty() || config.syscall_stacks != 0,
+        ),
+        ("block_bio_queue", needs.profiles.contains(&ProfileKind::Io)),
         ("task_newtask", true),
         ("sched_process_exec", true),
         ("task_rename", !targets.comms.is_empty() || !targets.io_comms.is_empty()),
@@ -49,7 +55,7 @@ fn hooks(plan: &Plan, config: &Config) -> Vec<&'static str> {
 }
 
 impl Probes {
-    pub fn load(plan: &Plan, selection: &Selection) -> Result<Self> {
+    pub fn load(object: &[u8], plan: &Plan, selection: &Selection) -> Result<Self> {
         // The loader parses the kernel's BTF for CO-RE, which these programs do not use.
         let mut loader = EbpfLoader::new();
         loader.btf(None).verifier_log_level(VerifierLogLevel::DEBUG);
@@ -64,11 +70,13 @@ impl Probes {
             ("SPARSE_CALLS", calls::sparse_capacity(&plan.needs)),
             ("TIMELINE", timeline::ring_count()),
         ];
-        for (map, entries) in sizes.into_iter().chain(selection.map_sizes()) {
+        for (map, entries) in
+            sizes.into_iter().chain(selection.map_sizes()).chain(stacks::map_sizes(&plan.needs))
+        {
             loader.map_max_entries(map, entries.max(1));
         }
         loader.override_global("CONFIG", config.as_bytes(), true);
-        let mut object = loader.load(OBJECT).context("cannot create the eBPF maps")?;
+        let mut object = loader.load(object).context("cannot create the eBPF maps")?;
 
         let hooks = hooks(plan, &config);
         for &hook in &hooks {
@@ -76,8 +84,17 @@ impl Probes {
                 .load(hook, &btf)
                 .map_err(rejected(hook))?;
         }
-        if plan.targets.launcher.is_none() {
-            program::<Iter>(&mut object, "seed")?.load("task", &btf).map_err(rejected("seed"))?;
+        let attaches = plan.targets.launcher.is_none();
+        let iterators = [
+            ("seed", attaches),
+            ("scan_stacks", attaches && plan.needs.takes_stacks()),
+            ("settle", config.off_cpu != 0),
+        ];
+        for (name, _) in iterators.into_iter().filter(|(_, wanted)| *wanted) {
+            program::<Iter>(&mut object, name)?.load("task", &btf).map_err(rejected(name))?;
+        }
+        if plan.needs.profiles.contains(&ProfileKind::Cpu) {
+            program::<PerfEvent>(&mut object, "sample")?.load().map_err(rejected("sample"))?;
         }
         let status = object.take_map(".bss.status").context("no status map")?.try_into()?;
         Ok(Self { object, hooks, links: Vec::new(), status })
@@ -85,6 +102,20 @@ impl Probes {
 
     pub fn take_map<M: TryFrom<Map, Error = MapError>>(&mut self, name: &str) -> Result<M> {
         Ok(self.object.take_map(name).with_context(|| format!("no map {name}"))?.try_into()?)
+    }
+
+    pub fn take_ring(&mut self, name: &str) -> Result<MapData> {
+        match self.object.take_map(name) {
+            Some(Map::RingBuf(ring)) => Ok(ring),
+            _ => Err(anyhow!("no ring {name}")),
+        }
+    }
+
+    pub fn program<'a, P>(&'a mut self, name: &str) -> Result<&'a mut P>
+    where
+        &'a mut P: TryFrom<&'a mut Program, Error = ProgramError>,
+    {
+        program(&mut self.object, name)
     }
 
     pub fn attach(&mut self) -> Result<()> {
@@ -100,9 +131,8 @@ impl Probes {
         concurrently(self.links.drain(..), drop);
     }
 
-    /// Runs `seed` on every task.
-    pub fn scan_tasks(&mut self) -> Result<()> {
-        let program = program::<Iter>(&mut self.object, "seed")?;
+    pub fn run_over_tasks(&mut self, name: &str) -> Result<()> {
+        let program: &mut Iter = self.program(name)?;
         let link = program.attach()?;
         let mut scan = program.take_link(link)?.into_file()?;
         // The kernel interrupts a scan after a million tasks with no output.

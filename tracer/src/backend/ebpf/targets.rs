@@ -50,6 +50,7 @@ impl<'a> Selection<'a> {
         let mut globs = Globs::new();
         let selectors = Selectors {
             cgroup_root: if targets.cgroups.is_empty() { 0 } else { cgroup_root_id()? },
+            launched: 0,
             launcher: targets.launcher.unwrap_or(0),
             name_start: globs.add(&targets.comms)?,
             io_name_start: globs.add(&targets.io_comms)?,
@@ -89,7 +90,7 @@ pub fn seed(targets: &Targets, probes: &mut Probes) -> Result<()> {
     let tids = Wanted::new(probes, "TIDS", &targets.tids)?;
     let mut seeded = 0;
     for _ in 0..MAX_SCANS {
-        probes.scan_tasks().context("cannot scan the running tasks")?;
+        probes.run_over_tasks("seed").context("cannot scan the running tasks")?;
         if std::mem::replace(&mut seeded, probes.status()?.seeded) == seeded {
             break;
         }

@@ -1,6 +1,7 @@
 //! Text for people: each report in its own layout, with an empty line between two.
 
 mod calls;
+mod profile;
 
 use std::io::{self, Write};
 
@@ -30,6 +31,7 @@ impl Renderer for Text {
             match &report.body {
                 Body::Timeline => {}
                 Body::Table(table) => calls::write(out, table)?,
+                Body::Profile(stacks) => profile::write(out, report.name, stacks)?,
             }
         }
         Ok(())

@@ -1,0 +1,31 @@
+//! Builds the C workload as compilers and distributions would, with and without its symbols.
+
+use std::process::Command;
+
+const SCRIPT: &str = r#"
+cc="${CC:-cc} -O2 -g -Wall -Wextra -Werror -fno-optimize-sibling-calls -fno-ipa-icf -pthread"
+$cc -fomit-frame-pointer -o plain "$SOURCES/stacks.c" -ldl
+$cc -fno-omit-frame-pointer -o with-frame-pointers "$SOURCES/stacks.c" -ldl
+$cc -fomit-frame-pointer -shared -fPIC -o first.so "$SOURCES/plugin.c" -DWORK=first_work
+$cc -fomit-frame-pointer -shared -fPIC -o other.so "$SOURCES/plugin.c" -DWORK=other_work
+$cc -g0 -fno-omit-frame-pointer -fno-asynchronous-unwind-tables -o without-tables "$SOURCES/stacks.c" -ldl
+$cc -g0 -fomit-frame-pointer -fno-asynchronous-unwind-tables -o without-either "$SOURCES/stacks.c" -ldl
+
+objcopy --strip-all plain stripped
+objcopy --only-keep-debug --compress-debug-sections plain plain.debug
+objcopy --remove-section .note.gnu.build-id --add-gnu-debuglink plain.debug stripped linked
+objcopy --strip-debug plain.debug mini
+xz --force mini
+objcopy --add-section .gnu_debugdata=mini.xz stripped with-mini-debug
+readelf -n plain | sed -n 's/.*Build ID: //p' >build-id
+"#;
+
+fn main() {
+    println!("cargo::rerun-if-changed=native");
+    let status = Command::new("sh")
+        .args(["-ec", SCRIPT])
+        .env("SOURCES", concat!(env!("CARGO_MANIFEST_DIR"), "/native"))
+        .current_dir(std::env::var_os("OUT_DIR").unwrap())
+        .status();
+    assert!(status.unwrap().success(), "the tests need cc, binutils and xz");
+}

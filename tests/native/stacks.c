@@ -1,0 +1,171 @@
+/* Stacks that are known in advance: stacks MODE [ARGUMENT]... */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#define FRAME __attribute__((noipa)) static
+
+static volatile unsigned long sink;
+
+FRAME void gate(void) {
+    char byte;
+    if (getenv("GATED") == NULL) return;
+    puts("ready");
+    fflush(stdout);
+    sink = read(0, &byte, 1);
+}
+
+static long nanoseconds(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+FRAME void spin(long rounds) {
+    while (rounds-- > 0) sink += rounds;
+}
+
+FRAME void three_quarters(long rounds) { spin(3 * rounds); }
+FRAME void one_quarter(long rounds) { spin(rounds); }
+
+/* Prints the CPU time that it used. */
+FRAME void split(long milliseconds) {
+    long began = nanoseconds(CLOCK_THREAD_CPUTIME_ID), used = 0;
+    while (used < milliseconds * 1000000) {
+        three_quarters(700001);
+        one_quarter(700001);
+        used = nanoseconds(CLOCK_THREAD_CPUTIME_ID) - began;
+    }
+    printf("%ld\n", used);
+}
+
+/* Prints how long it took. */
+FRAME void nap(long milliseconds) {
+    long began = nanoseconds(CLOCK_MONOTONIC);
+    usleep(milliseconds * 1000);
+    printf("%ld\n", nanoseconds(CLOCK_MONOTONIC) - began);
+}
+
+__attribute__((always_inline)) static inline void inlined(void) { getppid(); }
+
+FRAME void caller(long calls) {
+    while (calls-- > 0) inlined();
+}
+
+FRAME void *worker(void *unused) {
+    pthread_setname_np(pthread_self(), "helper");
+    caller(10);
+    return unused;
+}
+
+FRAME void in_thread(void) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, worker, NULL);
+    pthread_join(thread, NULL);
+}
+
+FRAME void handler(int signal) { caller(signal == SIGUSR1 ? 10 : 0); }
+
+FRAME void interrupted(void) {
+    static char stack[1 << 16];
+    stack_t other = {.ss_sp = stack, .ss_size = sizeof stack};
+    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_ONSTACK};
+    sigaltstack(&other, NULL);
+    sigaction(SIGUSR1, &action, NULL);
+    raise(SIGUSR1);
+}
+
+FRAME void recurse(long depth) {
+    if (depth > 1) recurse(depth - 1);
+    else caller(1);
+}
+
+/* Each value of `path` gives another stack. */
+FRAME void branch(long path, int depth);
+FRAME void left(long path, int depth) { branch(path, depth); }
+FRAME void right(long path, int depth) { branch(path, depth); }
+
+FRAME void branch(long path, int depth) {
+    if (depth == 0) getppid();
+    else if (path & 1) left(path >> 1, depth - 1);
+    else right(path >> 1, depth - 1);
+}
+
+FRAME void load_and_call(const char *path) {
+    void *library = dlopen(path, RTLD_NOW);
+    void (*plugin_main)(long);
+    if (library == NULL) abort();
+    *(void **)&plugin_main = dlsym(library, "plugin_main");
+    plugin_main(10);
+    dlclose(library);
+}
+
+FRAME void jit(void) {
+#ifdef __x86_64__
+    /* push rbp; mov rbp, rsp; call rdi; pop rbp; ret */
+    static const unsigned char bytes[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
+#else
+    /* stp x29, x30, [sp, -16]!; mov x29, sp; blr x0; ldp x29, x30, [sp], 16; ret */
+    static const unsigned bytes[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0};
+#endif
+    char path[64];
+    char *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANON, -1, 0);
+    void (*compiled)(pid_t (*)(void));
+    memcpy(code, bytes, sizeof bytes);
+    __builtin___clear_cache(code, code + sizeof bytes);
+    snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
+    FILE *map = fopen(path, "w");
+    if (map == NULL) abort();
+    fprintf(map, "%lx %zx JS:*compiled app.js:7\n", (unsigned long)code, sizeof bytes);
+    fclose(map);
+    *(void **)&compiled = code;
+    compiled(getppid);
+    gate();
+}
+
+static char block[4096] __attribute__((aligned(4096)));
+
+FRAME void write_and_sync(int file) {
+    for (int round = 0; round < 5; round++) {
+        if (write(file, block, sizeof block) < 0 || fsync(file) < 0) abort();
+    }
+}
+
+FRAME void write_directly(int file) {
+    fcntl(file, F_SETFL, O_DIRECT);
+    for (int round = 0; round < 7; round++) {
+        if (pwrite(file, block, sizeof block, 0) < 0) abort();
+    }
+}
+
+FRAME void disk(const char *path) {
+    int file = open(path, O_WRONLY | O_CREAT, 0600);
+    write_and_sync(file);
+    write_directly(file);
+}
+
+int main(int count, char **arguments) {
+    const char *mode = arguments[1];
+    long number = count > 2 ? atol(arguments[2]) : 0;
+    gate();
+    if (strcmp(mode, "split") == 0) split(number);
+    else if (strcmp(mode, "nap") == 0) nap(number);
+    else if (strcmp(mode, "calls") == 0) caller(number);
+    else if (strcmp(mode, "thread") == 0) in_thread();
+    else if (strcmp(mode, "signal") == 0) interrupted();
+    else if (strcmp(mode, "recurse") == 0) recurse(number);
+    else if (strcmp(mode, "jit") == 0) jit();
+    else if (strcmp(mode, "disk") == 0) disk(arguments[2]);
+    else if (strcmp(mode, "distinct") == 0) while (number-- > 0) branch(number, 17);
+    else if (strcmp(mode, "load") == 0) for (int index = 2; index < count; index++) load_and_call(arguments[index]);
+    else abort();
+    return 0;
+}

@@ -1,0 +1,71 @@
+//! Time blocked, by stack: from the switch at which a thread blocks to its wakeup.
+
+use tracer_ebpf::stack::profile;
+
+use crate::kernel::TypedTask;
+use crate::memory::{Current, Of};
+use crate::stacks::{self, Stack};
+use crate::sys::{self, Atomic, CONFIG, Context, enabled, now};
+use crate::{members, status};
+
+#[inline(always)]
+pub fn blocked(context: Context, task: TypedTask) {
+    let Some(thread) = members::state_or_lose(task.untyped()) else { return };
+    let Some(mut stack) = Stack::begin(profile::OFF_CPU, profile::OFF_CPU, task) else { return };
+    stack.add_kernel(|buffer| sys::kernel_stack(context, buffer));
+    stack.add_user(task, Current);
+    if let Some(id) = stack.count(0) {
+        thread.blocked_stack = id;
+        thread.blocked_since = now();
+    }
+}
+
+#[inline(always)]
+pub fn woken(task: TypedTask) {
+    let Some(thread) = members::state(task.untyped()) else { return };
+    let since = Atomic::at(&mut thread.blocked_since).swap(0);
+    if since != 0 {
+        stacks::add(&thread.blocked_stack, now().saturating_sub(since));
+    }
+}
+
+/// For a snapshot: counts the part of a wait that has passed.
+#[inline(always)]
+pub fn settle(task: TypedTask) {
+    let Some(thread) = members::state(task.untyped()) else { return };
+    let clock = Atomic::at(&mut thread.blocked_since);
+    let (since, id, until) = (clock.load(), thread.blocked_stack, now());
+    if since != 0 && clock.replace(since, until) {
+        stacks::add(&id, until.saturating_sub(since));
+    }
+}
+
+/// At the attach: finds where a thread waits already. For every profile, it also has the tables
+/// for the thread's stack loaded before the session begins.
+#[inline(always)]
+pub fn scan(task: TypedTask) {
+    let Some(thread) = members::state(task.untyped()).filter(|it| it.scanned == 0) else { return };
+    if !stacks::has_room() {
+        return status::thread_deferred();
+    }
+    thread.scanned = 1;
+    let Some(mut stack) = Stack::begin(profile::SCAN, profile::OFF_CPU, task) else { return };
+    let switches = task.switches();
+    let still_waits = || task.is_blocked() && task.switches() == switches;
+    let waits = enabled(&CONFIG.off_cpu) && still_waits();
+    if waits {
+        stack.add_kernel(|buffer| sys::kernel_stack_of(task.0.raw(), buffer));
+    }
+    stack.add_user(task, Of(task));
+    let Some(id) = stack.count(0) else { return };
+
+    let clock = Atomic::at(&mut thread.blocked_since);
+    if waits && clock.load() == 0 && still_waits() {
+        thread.blocked_stack = id;
+        let since = now();
+        // If it woke just before the clock started, no wakeup will stop the clock.
+        if clock.replace(0, since) && !still_waits() {
+            clock.replace(since, 0);
+        }
+    }
+}

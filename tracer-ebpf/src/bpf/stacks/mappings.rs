@@ -1,0 +1,90 @@
+//! From an address to a frame, by the kernel's own record of the process's memory.
+//!
+//! That record is never out of date, so `fork`, `exec` and `dlopen` need no handling here.
+
+use tracer_ebpf::field::Field;
+use tracer_ebpf::stack::{Frame, Mapping};
+
+use super::files;
+use super::scratch::{CACHED_MAPPINGS, Scratch};
+use crate::kernel::{Address, Task, TypedTask, has};
+use crate::sys::{now, opaque};
+
+const VM_EXEC: u64 = 0x4;
+const VM_MAYSHARE: u64 = 0x80;
+pub const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// A number that the threads of one program share, until it calls `exec`.
+#[inline(always)]
+pub fn identify_image(task: Task) -> u64 {
+    let started: u64 = task.leader().0.read(Field::TaskStartTime);
+    let execs: u64 = task.0.read(Field::TaskExecs);
+    (started.wrapping_mul(ODD) ^ task.memory().0).wrapping_add(execs).wrapping_mul(ODD)
+}
+
+#[inline(always)]
+pub fn stamp(task: TypedTask, image: u64) -> u64 {
+    if has(Field::MemoryGeneration) {
+        let generation: u32 = task.0.follow(Field::TaskMemory).read(Field::MemoryGeneration);
+        image.wrapping_add(generation.into())
+    } else {
+        image.wrapping_add(now())
+    }
+}
+
+/// The frame of the current instruction; `None` if that is not in executable memory.
+#[inline(always)]
+pub fn locate(scratch: &mut Scratch) -> Option<u64> {
+    let pc = scratch.registers.pc;
+    let slot = ((pc >> 16 ^ scratch.stamp).wrapping_mul(ODD) >> 40) as usize % CACHED_MAPPINGS;
+    let cached = &scratch.mappings[slot];
+    let Mapping { start, end, first_frame } = cached.mapping;
+    if cached.stamp == scratch.stamp && start <= pc && pc < end {
+        return Some(first_frame + (pc - start));
+    }
+    if !look_up(scratch, pc) {
+        return None;
+    }
+    let cached = &mut scratch.mappings[opaque(slot) % CACHED_MAPPINGS];
+    (cached.stamp, cached.mapping) = (scratch.stamp, scratch.mapping);
+    Some(scratch.mapping.first_frame + (pc - scratch.mapping.start))
+}
+
+/// Sets the bounds of `scratch.mapping` to those of the area around `address`.
+#[inline(always)]
+pub fn find_area(scratch: &mut Scratch, address: u64) -> Option<Address> {
+    let memory = scratch.task.memory();
+    scratch.search.run(memory, address);
+    let area = scratch.search.area;
+    scratch.mapping.start = area.read(Field::AreaStart);
+    scratch.mapping.end = area.read(Field::AreaEnd);
+    let fits = (scratch.mapping.start..scratch.mapping.end).contains(&address);
+    (fits && area.follow(Field::AreaMemory) == memory).then_some(area)
+}
+
+/// Sets `scratch.mapping` if `address` is in executable memory.
+#[inline(never)]
+pub fn look_up(scratch: &mut Scratch, address: u64) -> bool {
+    let Some(area) = find_area(scratch, address) else { return false };
+    let flags: u64 = area.read(Field::AreaFlags);
+    if flags & VM_EXEC == 0 {
+        return false;
+    }
+    let (file, start) = (area.follow(Field::AreaFile), scratch.mapping.start);
+    scratch.mapping.first_frame = start;
+    if file.0 == 0 {
+        // A 32-bit process has another vDSO.
+        if start == scratch.task.memory().read(Field::MemoryVdso) && start > u32::MAX.into() {
+            scratch.mapping.first_frame = Frame::in_file(Frame::VDSO_INDEX, 0);
+        }
+    } else if flags & VM_MAYSHARE == 0 {
+        // A shared file is a JIT's view of its own code, which no table describes.
+        let index = files::index(scratch, file);
+        if index != files::UNKNOWN {
+            let pages: u64 = scratch.search.area.read(Field::AreaPageOffset);
+            let page_shift = crate::sys::setting(&crate::sys::CONFIG.page_shift);
+            scratch.mapping.first_frame = Frame::in_file(index, pages << (page_shift % 64));
+        }
+    }
+    true
+}

@@ -1,0 +1,141 @@
+//! Taking a stack and counting it. Nothing here knows which hook it runs in.
+
+mod copy;
+mod files;
+mod maple;
+mod mappings;
+mod ring;
+mod scratch;
+mod user;
+
+use aya_ebpf::btf_maps::{ArrayOfMaps, HashMap};
+use aya_ebpf::macros::btf_map;
+use tracer_ebpf::stack::{MAX_FRAMES, StackId, StackRecord, end, tag};
+use tracer_ebpf::status::Loss;
+
+pub use self::copy::has_room;
+pub use self::mappings::identify_image;
+use self::scratch::Scratch;
+use crate::kernel::TypedTask;
+use crate::memory::{Current, Memory};
+use crate::status;
+use crate::sys::{self, Atomic, CONFIG, NO_EXIST, NO_PREALLOC, enabled, iterate, setting, zeroed};
+
+type Counts = HashMap<StackId, Atomic, 1, NO_PREALLOC>;
+
+/// User space swaps the one entry to take a snapshot, and the kernel makes it wait for us.
+#[btf_map]
+static STACK_COUNTS: ArrayOfMaps<Counts, 1> = ArrayOfMaps::new();
+
+/// A stack that is being taken.
+pub struct Stack(&'static mut Scratch);
+
+impl Stack {
+    /// `space` is a number of [`tracer_ebpf::stack::profile`] that nothing else on this CPU uses.
+    #[inline(always)]
+    pub fn begin(space: u32, profile: u32, task: TypedTask) -> Option<Self> {
+        let scratch = Scratch::get(space)?;
+        let thread = if enabled(&CONFIG.split_threads) { task.name() } else { zeroed() };
+        scratch.stack.record = StackRecord {
+            tag: tag::STACK,
+            process: task.process_name(),
+            thread,
+            profile,
+            end: end::ROOT,
+            ..zeroed()
+        };
+        Some(Self(scratch))
+    }
+
+    /// `fill` writes return addresses to the buffer, and gives how many bytes.
+    #[inline(always)]
+    pub fn add_kernel(&mut self, fill: impl FnOnce(&mut [u64; sys::KERNEL_FRAMES]) -> usize) {
+        if let Some(buffer) = self.0.stack.frames.first_chunk_mut() {
+            self.0.stack.record.depth = (fill(buffer) / 8) as u32;
+        }
+    }
+
+    #[inline(always)]
+    pub fn add_user(&mut self, task: TypedTask, memory: impl Memory) {
+        user::unwind(self.0, task, memory);
+    }
+
+    /// Adds `value` to the stack's count, and describes the stack if it is new.
+    #[inline(always)]
+    pub fn count(self, value: u64) -> Option<StackId> {
+        count(self.0, value).then(|| self.0.stack.record.id)
+    }
+}
+
+/// Counts the user stack of the current task. Exported, for generated programs to call.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn count_user_stack(profile: u32, value: u64) -> i32 {
+    let task = TypedTask::current();
+    let Some(mut stack) = Stack::begin(profile, profile, task) else { return 0 };
+    stack.add_user(task, Current);
+    stack.count(value).is_some().into()
+}
+
+#[inline(never)]
+fn count(scratch: &mut Scratch, value: u64) -> bool {
+    if scratch.stack.record.end != end::COPIED {
+        hash(scratch);
+    }
+    let Some(counts) = STACK_COUNTS.get(0) else { return false };
+    let record = &scratch.stack.record;
+    if let Some(count) = sys::shared(counts.get_ptr(&record.id)) {
+        count.add(value);
+        return true;
+    }
+    // The description goes first, so that user space has one for every count that it reads.
+    let bytes = size_of::<StackRecord>() + sys::opaque(record.depth as usize) % MAX_FRAMES * 8;
+    if !ring::send_start(&scratch.stack, bytes, record.end == end::COPIED) {
+        status::lose(Loss::StackRingFull, 1);
+        return false;
+    }
+    add(&record.id, value)
+}
+
+/// Adds to the count of a stack that has been described.
+#[inline(never)]
+pub fn add(id: &StackId, value: u64) -> bool {
+    let Some(counts) = STACK_COUNTS.get(0) else { return false };
+    let found = counts.get_ptr(id).or_else(|| {
+        let _ = counts.insert(id, zeroed::<Atomic>(), NO_EXIST);
+        counts.get_ptr(id)
+    });
+    let Some(count) = sys::shared(found) else {
+        status::lose(Loss::StackTableFull, 1);
+        return false;
+    };
+    count.add(value);
+    true
+}
+
+/// Two lanes, each a bijection of its state for any word. The random seed keeps a target from
+/// choosing stacks that collide.
+#[inline(always)]
+fn mix(id: &mut StackId, word: u64) {
+    let first = (id[0] ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    id[0] = first ^ first >> 32;
+    let second =
+        id[1].wrapping_add(word).wrapping_add(first >> 17).wrapping_mul(0xd6e8_feb8_6659_fd93);
+    id[1] = second ^ second >> 29;
+}
+
+#[inline(always)]
+fn hash(scratch: &mut Scratch) {
+    let record = &mut scratch.stack.record;
+    let mut id = [setting(&CONFIG.hash_seed[0]), setting(&CONFIG.hash_seed[1])];
+    mix(&mut id, record.process[0]);
+    mix(&mut id, record.process[1]);
+    mix(&mut id, record.thread[0]);
+    mix(&mut id, record.thread[1]);
+    mix(&mut id, u64::from(record.pid) << 32 | u64::from(record.profile << 16 | record.end));
+    record.id = id;
+    iterate(record.depth, (), |(), index| {
+        mix(&mut scratch.stack.record.id, scratch.stack.frames[index as usize % MAX_FRAMES]);
+        true
+    });
+}

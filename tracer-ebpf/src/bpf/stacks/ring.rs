@@ -1,0 +1,26 @@
+//! The ring that describes stacks. It is one ring, so that a record follows those that it needs.
+
+use aya_ebpf::btf_maps::RingBuf;
+use aya_ebpf::macros::btf_map;
+use tracer_ebpf::stack::PageRecord;
+
+use crate::sys::{self, CONFIG, setting};
+
+#[btf_map]
+pub static STACK_RING: RingBuf<PageRecord, 4096> = RingBuf::new();
+
+#[inline(always)]
+pub fn is_fuller_than(eighths: u64) -> bool {
+    sys::waiting_bytes(&STACK_RING) > u64::from(setting(&CONFIG.stack_ring_bytes)) / 8 * eighths
+}
+
+/// Sends the first `bytes` of `record`. Only an urgent one wakes the reader of an idle ring.
+#[inline(always)]
+pub fn send_start<T>(record: &T, bytes: usize, urgent: bool) -> bool {
+    sys::ring_output(&STACK_RING, record, bytes, urgent || is_fuller_than(1))
+}
+
+#[inline(always)]
+pub fn send<T>(record: &T) -> bool {
+    sys::ring_output(&STACK_RING, record, size_of::<T>(), false)
+}

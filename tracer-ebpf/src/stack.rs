@@ -1,0 +1,158 @@
+//! Stacks as the kernel programs count and describe them.
+//!
+//! A stack is counted under a 128-bit hash, and described by a record the first time that it is
+//! seen. Frames name files and offsets, not addresses, so they mean the same in every process.
+
+use crate::unwind::Registers;
+
+pub const MAX_FRAMES: usize = 1024;
+pub const PAGE_BYTES: usize = 4096;
+pub const PATH_BYTES: usize = 1024;
+/// How many sets of [`MappingRecord`]s both sides remember, each in the slot of its remainder.
+pub const MAPPING_SETS: usize = 1024;
+
+pub type StackId = [u64; 2];
+
+/// Why a stack is taken. Each reason has its own scratch space, as they can interrupt each other.
+pub mod profile {
+    pub const CPU: u32 = 0;
+    pub const OFF_CPU: u32 = 1;
+    pub const SYSCALL: u32 = 2;
+    pub const IO: u32 = 3;
+    /// Not a profile, but the scratch space of the scan at the attach.
+    pub const SCAN: u32 = 4;
+    pub const COUNT: usize = 5;
+}
+
+/// How a stack ends.
+pub mod end {
+    pub const ROOT: u32 = 0;
+    /// At the limit of `--frames`.
+    pub const TRUNCATED: u32 = 1;
+    /// The caller could not be found.
+    pub const BROKEN: u32 = 2;
+    /// In a file whose table is not loaded yet. User space goes on from a [`CopyRecord`].
+    pub const COPIED: u32 = 3;
+}
+
+/// A frame in one word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Frame {
+    Kernel {
+        address: u64,
+    },
+    /// Code that no file backs, as a JIT's.
+    Anonymous {
+        address: u64,
+    },
+    File {
+        index: u32,
+        offset: u64,
+    },
+}
+
+impl Frame {
+    const OFFSET_BITS: u32 = 40;
+    const FILE_TAG: u64 = 1;
+    pub const FILE_INDEXES: u32 = 1 << 22;
+    pub const VDSO_INDEX: u32 = 0;
+
+    #[inline(always)]
+    pub const fn in_file(index: u32, offset: u64) -> u64 {
+        let index = (index % Self::FILE_INDEXES) as u64;
+        Self::FILE_TAG << 62 | index << Self::OFFSET_BITS | offset & ((1 << Self::OFFSET_BITS) - 1)
+    }
+
+    #[inline(always)]
+    pub const fn decode(word: u64) -> Self {
+        match word >> 62 {
+            0 => Self::Anonymous { address: word },
+            Self::FILE_TAG => Self::File {
+                index: (word >> Self::OFFSET_BITS) as u32 % Self::FILE_INDEXES,
+                offset: word & ((1 << Self::OFFSET_BITS) - 1),
+            },
+            _ => Self::Kernel { address: word },
+        }
+    }
+}
+
+/// The first word of each record in the ring.
+pub mod tag {
+    pub const STACK: u64 = 0;
+    pub const FILE: u64 = 1;
+    pub const MAPPING: u64 = 2;
+    pub const PAGE: u64 = 3;
+    pub const COPY: u64 = 4;
+}
+
+crate::shared! {
+    /// Followed by `depth` frames, the leaf first. A caller's is the byte before its return address.
+    pub struct StackRecord {
+        pub tag: u64,
+        pub id: StackId,
+        pub process: [u64; 2],
+        /// Zeros unless profiles are split by thread.
+        pub thread: [u64; 2],
+        /// Zero unless a frame means something in this process only.
+        pub pid: u32,
+        pub profile: u32,
+        pub end: u32,
+        pub depth: u32,
+    }
+
+    /// What tells one file's content from another's. An overlay hides the device, so it is left out.
+    #[derive(Debug, PartialEq, Eq)]
+    pub struct FileKey {
+        pub inode: u64,
+        pub size: u64,
+        pub modified_seconds: i64,
+        pub modified_nanoseconds: u64,
+    }
+
+    /// A file is seen for the first time.
+    pub struct FileRecord {
+        pub tag: u64,
+        pub key: FileKey,
+        /// Where `pid` has it mapped.
+        pub start: u64,
+        pub end: u64,
+        pub pid: u32,
+        pub parent_pid: u32,
+        pub index: u32,
+        pub path_bytes: u32,
+        /// The parts of its path, the last first, each ending in a NUL.
+        pub path: [u8; PATH_BYTES + 256],
+    }
+
+    /// A range of executable memory.
+    pub struct Mapping {
+        pub start: u64,
+        pub end: u64,
+        /// The frame of the first byte; those of the others follow on.
+        pub first_frame: u64,
+    }
+
+    pub struct MappingRecord {
+        pub tag: u64,
+        /// The same for all mappings of a process at one time.
+        pub set: u64,
+        pub mapping: Mapping,
+    }
+
+    /// A page of a thread's stack, for the [`CopyRecord`] that follows.
+    pub struct PageRecord {
+        pub tag: u64,
+        pub id: StackId,
+        pub address: u64,
+        pub bytes: [u8; PAGE_BYTES],
+    }
+
+    /// Where unwinding stopped, for the [`StackRecord`] that follows.
+    pub struct CopyRecord {
+        pub tag: u64,
+        pub id: StackId,
+        pub mapping_set: u64,
+        pub pid: u64,
+        pub registers: Registers,
+    }
+}

@@ -1,0 +1,169 @@
+//! One step from a frame to its caller. The kernel takes it on live stacks, and user space on
+//! copies, with the same tables.
+
+/// How to find the canonical frame address (CFA): the stack pointer before the call.
+pub mod cfa {
+    /// There is no table for this code, so frame pointers are the best guess.
+    pub const UNKNOWN: u16 = 0;
+    /// This is the thread's first function.
+    pub const ROOT: u16 = 1;
+    /// The table says something that a [`super::Rule`] cannot.
+    pub const UNSUPPORTED: u16 = 2;
+    pub const SP: u16 = 3;
+    pub const FP: u16 = 4;
+    /// The dynamic linker's resolver keeps it in `rbx`.
+    pub const BX: u16 = 5;
+    /// The caller's stack pointer, less 8, is stored at an offset from ours: OpenSSL's assembly.
+    pub const STORED_AT_SP: u16 = 6;
+    /// It is stored at an offset from the frame pointer: GCC realigning the stack.
+    pub const STORED_AT_FP: u16 = 7;
+    /// An x86-64 PLT entry, which pushes one word at the given offset within its 16 bytes.
+    pub const PLT: u16 = 8;
+    /// The x86-64 signal trampoline, under which the kernel has stored all registers.
+    pub const SIGNAL: u16 = 9;
+}
+
+crate::shared! {
+    /// The offsets of saved registers count from the CFA; 0 means not saved.
+    #[derive(Debug, Default, PartialEq, Eq)]
+    pub struct Rule {
+        pub cfa_offset: i32,
+        pub cfa: u16,
+        pub return_offset: i16,
+        pub fp_offset: i16,
+        pub bx_offset: i16,
+    }
+
+    /// A rule that holds from this file offset to the next row's. A table's first row is at 0.
+    #[derive(Debug, PartialEq, Eq)]
+    pub struct Row {
+        pub start: u32,
+        pub rule: Rule,
+    }
+
+    /// A callee-saved register. Most are never needed, so a saved one is read only on demand.
+    #[derive(Debug, Default)]
+    pub struct Saved {
+        pub value: u64,
+        /// If not 0, the value is there instead.
+        pub address: u64,
+    }
+
+    #[derive(Debug, Default)]
+    pub struct Registers {
+        /// An address within the current instruction: for a caller, within its call.
+        pub pc: u64,
+        pub sp: u64,
+        pub fp: Saved,
+        pub bx: Saved,
+        /// arm64's link register; 0 above the leaf.
+        pub link: u64,
+        /// Not 0 if the last step followed a frame pointer.
+        pub followed_fp: u64,
+    }
+}
+
+/// Tables are searched in this many steps, which limits their length.
+pub const SEARCH_STEPS: u32 = 24;
+
+/// Leaves out arm64's pointer authentication code.
+const ADDRESS_MASK: u64 = (1 << 48) - 1;
+
+// Offsets in x86-64's `ucontext_t`.
+const CONTEXT_FP: u64 = 120;
+const CONTEXT_BX: u64 = 128;
+const CONTEXT_SP: u64 = 160;
+const CONTEXT_PC: u64 = 168;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    Caller,
+    Root,
+    Broken,
+}
+
+impl Saved {
+    #[inline(always)]
+    fn get(self, read: &impl Fn(u64) -> Option<u64>) -> Option<u64> {
+        if self.address == 0 { Some(self.value) } else { read(self.address) }
+    }
+}
+
+impl Registers {
+    /// Becomes the caller's registers. `read` gives a word of the stack.
+    #[inline(always)]
+    pub fn step(&mut self, rule: &Rule, read: impl Fn(u64) -> Option<u64>) -> Step {
+        self.try_step(rule, &read).unwrap_or(Step::Broken)
+    }
+
+    /// Reads the saved registers now.
+    #[inline(always)]
+    pub fn settle(&mut self, read: impl Fn(u64) -> Option<u64>) {
+        self.fp = Saved { value: self.fp.get(&read).unwrap_or(0), address: 0 };
+        self.bx = Saved { value: self.bx.get(&read).unwrap_or(0), address: 0 };
+    }
+
+    #[inline(always)]
+    fn try_step(&mut self, rule: &Rule, read: &impl Fn(u64) -> Option<u64>) -> Option<Step> {
+        let offset = |base: u64| base.wrapping_add_signed(rule.cfa_offset.into());
+        let frame = match rule.cfa {
+            cfa::SP => offset(self.sp),
+            cfa::FP => offset(self.fp.get(read)?),
+            cfa::BX => offset(self.bx.get(read)?),
+            cfa::STORED_AT_SP => read(offset(self.sp))?.wrapping_add(8),
+            cfa::STORED_AT_FP => {
+                self.fp.address = self.fp.get(read)?;
+                read(offset(self.fp.address))?
+            }
+            cfa::PLT => self.sp.wrapping_add(if self.pc % 16 >= offset(0) { 16 } else { 8 }),
+            cfa::SIGNAL => return self.leave_signal_handler(read),
+            cfa::UNKNOWN => return self.follow_frame_pointer(read),
+            cfa::ROOT => return Some(Step::Root),
+            _ => return None,
+        };
+        let slot = |offset: i16| frame.wrapping_add_signed(offset.into());
+        if rule.fp_offset != 0 {
+            self.fp.address = slot(rule.fp_offset);
+        }
+        if rule.bx_offset != 0 {
+            self.bx.address = slot(rule.bx_offset);
+        }
+        let caller =
+            if rule.return_offset == 0 { self.link } else { read(slot(rule.return_offset))? };
+        self.followed_fp = 0;
+        self.return_to(caller, frame)
+    }
+
+    #[inline(always)]
+    fn follow_frame_pointer(&mut self, read: &impl Fn(u64) -> Option<u64>) -> Option<Step> {
+        let record = self.fp.get(read)?;
+        if record == 0 {
+            // A zero ends a chain, but code without frame pointers may hold one by chance.
+            return (self.followed_fp != 0).then_some(Step::Root);
+        }
+        if record < self.sp {
+            return None;
+        }
+        self.fp.address = record;
+        self.followed_fp = 1;
+        self.return_to(read(record.wrapping_add(8))?, record.wrapping_add(16))
+    }
+
+    #[inline(always)]
+    fn leave_signal_handler(&mut self, read: &impl Fn(u64) -> Option<u64>) -> Option<Step> {
+        let context = self.sp;
+        self.fp.address = context.wrapping_add(CONTEXT_FP);
+        self.bx.address = context.wrapping_add(CONTEXT_BX);
+        self.sp = read(context.wrapping_add(CONTEXT_SP))?;
+        // An interrupted instruction, not a return address.
+        self.pc = read(context.wrapping_add(CONTEXT_PC))?;
+        Some(Step::Caller)
+    }
+
+    #[inline(always)]
+    fn return_to(&mut self, address: u64, sp: u64) -> Option<Step> {
+        self.pc = (address & ADDRESS_MASK).checked_sub(1)?;
+        (self.sp, self.link) = (sp, 0);
+        Some(Step::Caller)
+    }
+}

@@ -1,0 +1,66 @@
+//! Opening the files that targets have mapped.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use aya::maps::HashMap;
+use tracer_ebpf::stack::{FileKey, FileRecord, Frame};
+
+use super::FILE_LIMIT;
+use crate::backend::ebpf::maps::Plain;
+use crate::backend::ebpf::probes::Probes;
+use crate::symbols::{Module, Root, file_key, open_regular};
+
+pub const MAX_PRELOADED: u32 = 8;
+
+/// Through the process while it lives, which works for deleted files too; else by path, from its
+/// root, its parent's or ours.
+pub fn open(record: &FileRecord) -> Module {
+    let reversed = record.path.get(..record.path_bytes as usize).unwrap_or_default();
+    let parts = reversed.rsplit(|&byte| byte == 0).map(OsStr::from_bytes);
+    let path: PathBuf =
+        [OsStr::new("/")].into_iter().chain(parts.filter(|it| !it.is_empty())).collect();
+    let theirs = Root::of_process(record.pid).or_else(|| Root::of_process(record.parent_pid));
+    let roots: Vec<_> = theirs.into_iter().chain(Root::own()).collect();
+
+    // An overlay may show another inode number than its layer has.
+    let is_the_file = |file: &File| {
+        file.metadata()
+            .is_ok_and(|it| FileKey { inode: record.key.inode, ..file_key(&it) } == record.key)
+    };
+    let FileRecord { pid, start, end, .. } = record;
+    let links = [format!("/proc/{pid}/map_files/{start:x}-{end:x}"), format!("/proc/{pid}/exe")];
+    let by_link = links.iter().filter_map(|link| open_regular(link.as_ref()));
+    let file = by_link.chain(roots.iter().filter_map(|root| root.open(&path))).find(is_the_file);
+    Module::new(path, file, roots)
+}
+
+/// The files that are sure to be needed, numbered ahead of the kernel: the vDSO and, for a
+/// command that is yet to start, its program, the dynamic linker and the C library.
+pub fn preload(probes: &mut Probes, program: Option<&Path>) -> Result<Vec<(u32, Arc<Module>)>> {
+    let mut modules = vec![(Frame::VDSO_INDEX, Module::vdso().into())];
+    let Some(program) = program else { return Ok(modules) };
+
+    let own = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
+    let own = own.lines().filter(|line| {
+        line.contains(" r-xp ") && (line.contains("/ld-") || line.contains("/libc."))
+    });
+    let own = own.filter_map(|line| Some(PathBuf::from(&line[line.find('/')?..])));
+    let mut known: HashMap<_, Plain<FileKey>, u32> = probes.take_map("FILES")?;
+    for (path, index) in
+        program.canonicalize().into_iter().chain(own).zip(FILE_LIMIT..FILE_LIMIT + MAX_PRELOADED)
+    {
+        if let Some(file) = open_regular(&path) {
+            known.insert(Plain(file_key(&file.metadata()?)), index, 0)?;
+            modules.push((
+                index,
+                Module::new(path, Some(file), Root::own().into_iter().collect()).into(),
+            ));
+        }
+    }
+    Ok(modules)
+}

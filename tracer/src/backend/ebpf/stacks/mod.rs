@@ -1,0 +1,194 @@
+//! The user-space half of the profiles: three threads in a row, so that slow work never holds up
+//! urgent work.
+//!
+//! ```text
+//! ring ──> reader ──────> unwinder ─────────> resolver ──> sink
+//!          opens files    loads tables,       names frames,
+//!          while it can   finishes copies     joins them with counts
+//! ```
+
+mod files;
+#[cfg(test)]
+mod link_test;
+mod reader;
+mod resolver;
+mod sampler;
+mod unwinder;
+
+use std::sync::mpsc;
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Context, Result};
+use aya::maps::{HashMap, IterableMap, MapData};
+use aya_obj::generated::BPF_F_NO_PREALLOC;
+use tracer_ebpf::stack::StackId;
+
+use self::reader::Reader;
+use self::resolver::{Batch, Resolver};
+use self::sampler::Sampler;
+use self::unwinder::{Job, Unwinder};
+use super::maps::MapOfMaps;
+use super::probes::Probes;
+use super::ring::{Open, Ring, Waiter};
+use crate::backend::Sink;
+use crate::model::input::{Input, Snapshot};
+use crate::model::plan::{Needs, Plan};
+use crate::model::profile::ProfileKind;
+
+pub const RING_BYTES: u32 = 16 << 20;
+/// The kernel numbers this many files. Those that are loaded ahead of it get the numbers above.
+pub const FILE_LIMIT: u32 = 16_384;
+const STACKS_PER_SNAPSHOT: u32 = 1 << 19;
+/// A scan that finds the ring full is repeated once that is drained.
+const MAX_SCANS: usize = 1000;
+
+pub fn map_sizes(needs: &Needs) -> [(&'static str, u32); 4] {
+    let files = FILE_LIMIT + files::MAX_PRELOADED;
+    let spaces = tracer_ebpf::stack::profile::COUNT as u32;
+    [
+        ("STACK_RING", RING_BYTES),
+        ("FILES", files),
+        ("UNWIND_TABLES", files),
+        ("STACK_SCRATCH", spaces),
+    ]
+    .map(|(map, size)| (map, if needs.takes_stacks() { size } else { 1 }))
+}
+
+type Counts = HashMap<MapData, StackId, u64>;
+
+pub struct Stacks {
+    off_cpu: bool,
+    current: MapOfMaps,
+    /// The kernel counts in the first.
+    counts: [Counts; 2],
+    sampler: Option<Sampler>,
+    reader: Arc<Mutex<Reader>>,
+    /// Shared with each batch that is on its way to the sink.
+    in_flight: Arc<()>,
+    draining: Open,
+    threads: [JoinHandle<()>; 3],
+}
+
+impl Stacks {
+    pub fn new(probes: &mut Probes, plan: &Plan, sink: &Sink) -> Result<Self> {
+        let create = || Counts::create(STACKS_PER_SNAPSHOT, BPF_F_NO_PREALLOC);
+        let (current, counts) =
+            (probes.take_map::<MapOfMaps>("STACK_COUNTS")?, [create()?, create()?]);
+        current.insert(&0u32, counts[0].map())?;
+
+        let (to_unwinder, jobs) = mpsc::channel();
+        let (to_resolver, work) = mpsc::channel();
+        let ring = Ring::new(probes.take_ring("STACK_RING")?)?;
+        let (waiter, draining) = Waiter::new(std::slice::from_ref(&ring))?;
+        let mut reader = Reader::new(ring, to_unwinder);
+        for (index, module) in files::preload(probes, plan.targets.program.as_deref())? {
+            reader.send(Job::Module { index, module, load_now: true });
+        }
+        let reader = Arc::new(Mutex::new(reader));
+
+        let unwinder =
+            Unwinder::new(probes.take_map("UNWIND_TABLES")?, plan.needs.frames, to_resolver);
+        let (frames, sink, shared_reader) = (plan.needs.frames, sink.clone(), reader.clone());
+        let threads = [
+            thread::spawn(move || reader::drain_until_closed(&shared_reader, &waiter)),
+            thread::spawn(move || unwinder.run(jobs)),
+            thread::spawn(move || Resolver::new(frames).run(work, &sink)),
+        ];
+        let wants = |kind| plan.needs.profiles.contains(&kind);
+        let sampler =
+            wants(ProfileKind::Cpu).then(|| Sampler::new(plan.needs.frequency)).transpose()?;
+        let off_cpu = wants(ProfileKind::OffCpu);
+        Ok(Self {
+            off_cpu,
+            current,
+            counts,
+            sampler,
+            reader,
+            in_flight: Arc::new(()),
+            draining,
+            threads,
+        })
+    }
+
+    /// Loads the tables that the targets' stacks need now, and finds where they wait.
+    pub fn prepare(&mut self, probes: &mut Probes, targets_exist: bool) -> Result<()> {
+        self.await_unwinder();
+        let mut deferred = 0;
+        for _ in (0..MAX_SCANS).filter(|_| targets_exist) {
+            probes.run_over_tasks("scan_stacks").context("cannot read the targets' stacks")?;
+            self.await_unwinder();
+            let all_seen = std::mem::replace(&mut deferred, probes.status()?.deferred) == deferred;
+            if all_seen || !self.off_cpu {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Drops what was counted while preparing, and starts sampling.
+    pub fn begin(&mut self, probes: &mut Probes, targets_exist: bool) -> Result<()> {
+        self.tend(probes)?;
+        if targets_exist {
+            self.settle(probes)?;
+            self.swap()?;
+        }
+        Ok(())
+    }
+
+    fn await_unwinder(&self) {
+        let (done, wait) = mpsc::channel();
+        self.send_after_ring(Job::Reply(done));
+        let _ = wait.recv();
+    }
+
+    fn send_after_ring(&self, job: Job) {
+        if let Ok(mut reader) = self.reader.lock() {
+            reader.drain_fully();
+            reader.send(job);
+        }
+    }
+
+    /// To be called often: CPUs come and go.
+    pub fn tend(&mut self, probes: &mut Probes) -> Result<()> {
+        self.sampler.as_mut().map_or(Ok(()), |sampler| sampler.cover_online_cpus(probes))
+    }
+
+    /// Counts the waits in progress up to now.
+    pub fn settle(&self, probes: &mut Probes) -> Result<()> {
+        if self.off_cpu { probes.run_over_tasks("settle") } else { Ok(()) }
+    }
+
+    pub fn stop_sampling(&mut self) {
+        self.sampler.iter_mut().for_each(Sampler::stop);
+    }
+
+    pub fn is_busy(&self) -> bool {
+        Arc::strong_count(&self.in_flight) > 1
+    }
+
+    /// Adds the stacks to `snapshot` and sends it, followed by `then`. Never waits for the sink.
+    pub fn publish(&mut self, mut snapshot: Snapshot, then: Option<Input>) -> Result<()> {
+        let late_cpus = self.sampler.as_ref().map_or(0, |sampler| sampler.late_cpus);
+        snapshot.quality.lose("cpu_sampled_late", late_cpus);
+        let batch =
+            Batch { snapshot, counts: self.swap()?, then, _in_flight: self.in_flight.clone() };
+        self.send_after_ring(Job::Publish(batch));
+        Ok(())
+    }
+
+    fn swap(&mut self) -> Result<Vec<(StackId, u64)>> {
+        self.counts.swap(0, 1);
+        // Returns once no program can still be using the other map.
+        self.current.insert(&0u32, self.counts[0].map())?;
+        super::maps::take_all(self.counts[1].map())
+    }
+
+    /// Returns when all that was published has been sent.
+    pub fn finish(self) {
+        drop((self.draining, self.reader));
+        for thread in self.threads {
+            let _ = thread.join();
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! Stacks with values.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::name::Comm;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum ProfileKind {
+    Cpu,
+    OffCpu,
+    Syscall,
+    Io,
+}
+
+impl ProfileKind {
+    pub fn unit(self) -> &'static str {
+        match self {
+            Self::Cpu => "samples",
+            Self::OffCpu => "microseconds",
+            Self::Syscall => "calls",
+            Self::Io => "requests",
+        }
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Cpu => "On CPU",
+            Self::OffCpu => "Blocked",
+            Self::Syscall => "System calls",
+            Self::Io => "Block I/O",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum FrameKind {
+    Kernel,
+    Native,
+    /// Not code, but a word on how the stack ends.
+    Marker,
+}
+
+/// All text in it is [printable](super::name::printable).
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Frame {
+    pub kind: FrameKind,
+    /// The base name of the file; empty for code that has none.
+    pub module: Arc<str>,
+    pub function: Option<Arc<str>>,
+    /// From the start of the function; if that has no name, where it is in the module.
+    pub offset: u64,
+    pub source: Option<Source>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Source {
+    pub file: Arc<str>,
+    pub line: u32,
+}
+
+impl Frame {
+    pub const TRUNCATED: &str = "[truncated]";
+    pub const INCOMPLETE: &str = "[incomplete]";
+
+    pub fn named(kind: FrameKind, module: &str, function: &str, offset: u64) -> Self {
+        Self { kind, module: module.into(), function: Some(function.into()), offset, source: None }
+    }
+
+    pub fn unnamed(kind: FrameKind, module: &str, offset: u64) -> Self {
+        Self { kind, module: module.into(), function: None, offset, source: None }
+    }
+
+    pub fn marker(text: &str) -> Self {
+        Self::named(FrameKind::Marker, "", text, 0)
+    }
+
+    /// The frame in a folded stack, where all places in a function are one.
+    pub fn label(&self) -> String {
+        let name = match &self.function {
+            Some(function) => function.to_string(),
+            None if self.module.is_empty() => "[anonymous]".into(),
+            None => format!("{}+{:#x}", self.module, self.offset),
+        };
+        match self.kind {
+            FrameKind::Kernel => name + "_[k]",
+            FrameKind::Native | FrameKind::Marker => name,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Stack {
+    pub process: Option<Comm>,
+    pub thread: Option<Comm>,
+    /// Numbers of frames, the root first.
+    pub frames: Arc<[u32]>,
+}
+
+/// What was counted since the snapshot before. Frames and stacks are numbered in the order in
+/// which they first appear, from the start of the session or from its last cut.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct StackCounts {
+    pub new_frames: Vec<Frame>,
+    pub new_stacks: Vec<Stack>,
+    /// The profile, the number of the stack, and a count or nanoseconds.
+    pub values: Vec<(ProfileKind, u32, u64)>,
+}
+
+pub struct Profile {
+    pub kind: ProfileKind,
+    /// Samples in a second, for a sampled profile.
+    pub frequency: Option<u32>,
+    pub frames: Vec<Frame>,
+    /// Values are in the kind's unit, and not zero.
+    pub stacks: Vec<(Stack, u64)>,
+    /// How many rows to show, where a format has rows.
+    pub top: Option<usize>,
+}
+
+/// A profile in which stacks that read the same are one.
+pub struct Folded {
+    pub labels: Vec<Label>,
+    /// Numbers of labels, from the process to the leaf. The largest value first, ties by name.
+    pub rows: Vec<(Vec<u32>, u64)>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Label {
+    pub text: String,
+    /// `None` for the name of a process or thread.
+    pub kind: Option<FrameKind>,
+}
+
+impl Profile {
+    pub fn total(&self) -> u64 {
+        self.stacks.iter().map(|(_, value)| value).sum()
+    }
+
+    pub fn folded(&self) -> Folded {
+        let mut labels = Numbering::default();
+        let of_frames: Vec<_> = (self.frames.iter())
+            .map(|frame| labels.number(Label { text: frame.label(), kind: Some(frame.kind) }))
+            .collect();
+        let mut rows = HashMap::<Vec<u32>, u64>::new();
+        for (stack, value) in &self.stacks {
+            let tasks = stack.process.iter().chain(&stack.thread);
+            let tasks =
+                tasks.map(|name| labels.number(Label { text: name.to_string(), kind: None }));
+            let frames = stack.frames.iter().map(|&frame| of_frames[frame as usize]);
+            *rows.entry(tasks.chain(frames).collect()).or_default() += value;
+        }
+        let labels = labels.take_new();
+        let text = |label: &u32| &labels[*label as usize].text;
+        let mut rows: Vec<_> = rows.into_iter().collect();
+        rows.sort_by(|a, b| {
+            Reverse(a.1)
+                .cmp(&Reverse(b.1))
+                .then_with(|| a.0.iter().map(text).cmp(b.0.iter().map(text)))
+        });
+        Folded { labels, rows }
+    }
+}
+
+impl Folded {
+    pub fn texts<'a>(&'a self, row: &'a [u32]) -> impl DoubleEndedIterator<Item = &'a str> {
+        row.iter().map(|&label| &*self.labels[label as usize].text)
+    }
+}
+
+/// Numbers distinct values in the order in which they come.
+pub struct Numbering<T> {
+    numbers: foldhash::HashMap<T, u32>,
+    new: Vec<T>,
+}
+
+impl<T> Default for Numbering<T> {
+    fn default() -> Self {
+        Self { numbers: Default::default(), new: Vec::new() }
+    }
+}
+
+impl<T: Clone + Eq + std::hash::Hash> Numbering<T> {
+    pub fn number(&mut self, value: T) -> u32 {
+        let next = self.numbers.len() as u32;
+        *self.numbers.entry(value).or_insert_with_key(|value| {
+            self.new.push(value.clone());
+            next
+        })
+    }
+
+    /// The values that were numbered since the last call.
+    pub fn take_new(&mut self) -> Vec<T> {
+        std::mem::take(&mut self.new)
+    }
+}

@@ -1,0 +1,51 @@
+//! DTrace's layout for an aggregation of stacks: the leaf first, and the smallest value first.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use crate::model::profile::{Frame, FrameKind, Profile};
+use crate::model::report::Document;
+
+const HEADING: &str =
+    "CPU     ID                    FUNCTION:NAME\n  0      2                             :END \n";
+const INDENT: &str = "              ";
+
+pub fn write(out: &mut dyn Write, profile: &Profile, _: &Document) -> io::Result<()> {
+    // The layout has no place for the process, so its stacks add up with those of the others.
+    let mut merged = BTreeMap::<_, u64>::new();
+    for (stack, value) in &profile.stacks {
+        *merged.entry((stack.thread, &stack.frames)).or_default() += value;
+    }
+    let mut rows: Vec<_> = merged.into_iter().collect();
+    rows.sort_by_key(|(_, value)| *value);
+    let lines: Vec<_> = profile.frames.iter().map(line).collect();
+
+    writeln!(out, "{HEADING}")?;
+    for ((thread, frames), value) in
+        &rows[rows.len().saturating_sub(profile.top.unwrap_or(usize::MAX))..]
+    {
+        if let Some(thread) = thread {
+            // A line of digits alone would be read as the value.
+            let is_number =
+                thread.text().trim().trim_start_matches('+').bytes().all(|it| it.is_ascii_digit());
+            writeln!(out, "  {}{thread}", if is_number { "thread-" } else { "" })?;
+        } else if frames.is_empty() {
+            writeln!(out, "{INDENT}{}", Frame::INCOMPLETE)?;
+        }
+        for &frame in frames.iter().rev() {
+            writeln!(out, "{INDENT}{}", lines[frame as usize])?;
+        }
+        writeln!(out, "{value:17}\n")?;
+    }
+    Ok(())
+}
+
+fn line(frame: &Frame) -> String {
+    let Frame { module, offset, .. } = frame;
+    match &frame.function {
+        _ if frame.kind == FrameKind::Marker => frame.label(),
+        None if module.is_empty() => format!("{offset:#x}"),
+        None => format!("{module}`{offset:#x}"),
+        Some(function) => format!("{module}`{function}+{offset:#x}"),
+    }
+}

@@ -1,0 +1,69 @@
+//! Where a stripped file's symbols went: a separate file, or a compressed section of its own.
+
+use std::ffi::OsStr;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use object::Object;
+
+use super::elf::{self, Content, Elf};
+use super::root::Root;
+
+const DEBUG_FOLDER: &str = "/usr/lib/debug";
+const MAX_MINI_DEBUG_BYTES: usize = 256 << 20;
+
+/// Looks by build id and by debug link, as gdb does, under each root. A file must prove that it
+/// belongs to `elf`.
+pub fn separate(elf: &Elf<'_>, path: &Path, roots: &[Root]) -> Option<Content> {
+    let build_id = elf.build_id().ok().flatten();
+    let link = elf.gnu_debuglink().ok().flatten().filter(|(name, _)| !name.contains(&b'/'));
+    let mut candidates = Vec::new();
+    if let Some([first, rest @ ..]) = build_id {
+        let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
+        candidates.push(format!("{DEBUG_FOLDER}/.build-id/{first:02x}/{rest}.debug").into());
+    }
+    if let (Some((name, _)), Some(folder)) = (link, path.parent()) {
+        let mirrored = Path::new(DEBUG_FOLDER).join(folder.strip_prefix("/").unwrap_or(folder));
+        let folders = [folder.into(), folder.join(".debug"), mirrored];
+        candidates.extend(folders.map(|folder| folder.join(OsStr::from_bytes(name))));
+    }
+    let belongs = |file: &Content| match (build_id, link) {
+        (Some(id), _) => file.with_elf(|other| Some(other.build_id().ok()?? == id)) == Some(true),
+        (None, Some((_, expected))) => checksum(file).is_ok_and(|found| found == expected),
+        (None, None) => false,
+    };
+    let candidates = candidates.iter().filter(|candidate| *candidate != path);
+    let files = candidates.flat_map(|path| roots.iter().filter_map(move |root| root.open(path)));
+    files.map(|file| Content::File(file.into())).find(belongs)
+}
+
+fn checksum(file: &Content) -> io::Result<u32> {
+    let (mut sum, mut buffer, mut position) = (crc32fast::Hasher::new(), vec![0; 1 << 16], 0);
+    while let bytes @ 1.. = file.read_at(&mut buffer, position)? {
+        sum.update(&buffer[..bytes]);
+        position += bytes as u64;
+    }
+    Ok(sum.finalize())
+}
+
+/// MiniDebugInfo, as Fedora ships it.
+pub fn embedded(elf: &Elf<'_>) -> Option<Content> {
+    struct Bounded(Vec<u8>);
+
+    impl Write for Bounded {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            let room = MAX_MINI_DEBUG_BYTES - self.0.len();
+            self.0.write(&bytes[..bytes.len().min(room)])
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    let (_, compressed) = elf::section(elf, ".gnu_debugdata")?;
+    let mut file = Bounded(Vec::new());
+    lzma_rs::xz_decompress(&mut &*compressed, &mut file).ok()?;
+    Some(Content::Bytes(file.0.into()))
+}

@@ -1,0 +1,229 @@
+//! A file's call frame information, boiled down to the rows that the kernel can search.
+
+use std::ops::Range;
+
+use gimli::{
+    AArch64, BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice, LittleEndian,
+    Register, RegisterRule, UnwindContext, UnwindSection, UnwindTableRow, X86_64,
+};
+use object::{Architecture, Object};
+use tracer_ebpf::unwind::{Row, Rule, SEARCH_STEPS, cfa};
+
+use super::elf::{self, Elf, Segments};
+
+/// The dynamic linker's entry point has no information, and ends within this.
+const ENTRY_BYTES: u64 = 128;
+/// The C library's `clone` ends its information before its system call, this far from its end.
+const UNDESCRIBED_TAIL: u32 = 32;
+
+const AT_ENTRY: Rule =
+    Rule { cfa: cfa::SP, cfa_offset: 8, return_offset: -8, fp_offset: 0, bx_offset: 0 };
+
+type Reader<'a> = EndianSlice<'a, LittleEndian>;
+
+#[derive(Default)]
+pub struct UnwindTable {
+    /// In order, the first at offset 0.
+    pub rows: Vec<Row>,
+    /// The file offsets of each function, in order.
+    pub functions: Vec<Range<u32>>,
+}
+
+fn only(cfa: u16) -> Rule {
+    Rule { cfa, ..Rule::default() }
+}
+
+impl UnwindTable {
+    /// For a file that cannot be read, frame pointers are still worth a try.
+    pub fn unknown() -> Self {
+        Self { rows: vec![Row { start: 0, rule: only(cfa::UNKNOWN) }], functions: Vec::new() }
+    }
+
+    pub fn read(elf: &Elf<'_>, segments: &Segments) -> Self {
+        let arm = elf.architecture() == Architecture::Aarch64;
+        let mut builder = Builder { segments, arm, rows: Vec::new(), functions: Vec::new() };
+        if let Some((address, bytes)) = elf::section(elf, ".eh_frame") {
+            let bases = BaseAddresses::default().set_eh_frame(address);
+            builder.add_section(EhFrame::new(&bytes, LittleEndian), &bases, |it| {
+                it.set_vendor(gimli::Vendor::AArch64)
+            });
+        }
+        // Go, and C built without unwind tables, have only this.
+        if let Some((_, bytes)) = elf::section(elf, ".debug_frame") {
+            let section = DebugFrame::new(&bytes, LittleEndian);
+            builder.add_section(section, &BaseAddresses::default(), |it| {
+                it.set_vendor(gimli::Vendor::AArch64)
+            });
+        }
+        builder.finish(elf.entry())
+    }
+
+    pub fn rule(&self, offset: u64) -> &Rule {
+        let after = self.rows.partition_point(|row| u64::from(row.start) <= offset);
+        &self.rows[after - 1].rule
+    }
+
+    pub fn function(&self, offset: u64) -> Option<&Range<u32>> {
+        let after = self.functions.partition_point(|it| u64::from(it.start) <= offset);
+        self.functions[..after].last().filter(|it| offset < it.end.into())
+    }
+}
+
+struct Builder<'a> {
+    segments: &'a Segments,
+    arm: bool,
+    rows: Vec<Row>,
+    /// Each with the positions of its rows.
+    functions: Vec<(Range<u32>, Range<usize>)>,
+}
+
+impl Builder<'_> {
+    fn add_section<'d, S: UnwindSection<Reader<'d>>>(
+        &mut self,
+        mut section: S,
+        bases: &BaseAddresses,
+        allow_arm_extensions: impl Fn(&mut S),
+    ) {
+        if self.arm {
+            allow_arm_extensions(&mut section);
+        }
+        let mut context = UnwindContext::new();
+        let mut entries = section.entries(bases);
+        while let Ok(Some(entry)) = entries.next() {
+            let CieOrFde::Fde(partial) = entry else { continue };
+            let Ok(function) = partial.parse(S::cie_from_offset) else { continue };
+            let Some(range) = self.offsets(function.initial_address(), function.len()) else {
+                continue;
+            };
+            let Ok(mut table) = function.rows(&section, bases, &mut context) else { continue };
+            let first = self.rows.len();
+            loop {
+                let (address, rule) = match table.next_row() {
+                    Ok(Some(row)) if function.is_signal_trampoline() && !self.arm => {
+                        (row.start_address(), only(cfa::SIGNAL))
+                    }
+                    Ok(Some(row)) => (
+                        row.start_address(),
+                        self.rule(row, &section).unwrap_or(only(cfa::UNSUPPORTED)),
+                    ),
+                    Ok(None) => break,
+                    Err(_) => {
+                        self.rows.truncate(first);
+                        break;
+                    }
+                };
+                let within = address.wrapping_sub(function.initial_address());
+                if within < function.len() {
+                    self.rows.push(Row { start: range.start + within as u32, rule });
+                }
+            }
+            self.functions.push((range, first..self.rows.len()));
+            if self.rows.len() >= 1 << (SEARCH_STEPS - 1) {
+                return;
+            }
+        }
+    }
+
+    fn offsets(&self, address: u64, bytes: u64) -> Option<Range<u32>> {
+        // The linker leaves the information of a function that it dropped at address 0.
+        let start = u32::try_from(self.segments.offset(address).filter(|_| address != 0)?).ok()?;
+        Some(start..start.checked_add(bytes.try_into().ok()?)?)
+    }
+
+    fn rule<'d>(
+        &self,
+        row: &UnwindTableRow<usize>,
+        section: &impl UnwindSection<Reader<'d>>,
+    ) -> Option<Rule> {
+        let (sp, fp, bx, link) = match self.arm {
+            true => (AArch64::SP, AArch64::X29, None, AArch64::X30),
+            false => (X86_64::RSP, X86_64::RBP, Some(X86_64::RBX), X86_64::RA),
+        };
+        let saved_at = |register: Register| match row.register(register) {
+            Some(RegisterRule::Offset(offset)) => i16::try_from(offset).ok(),
+            _ => Some(0),
+        };
+        if row.register(link) == Some(RegisterRule::Undefined) {
+            return Some(only(cfa::ROOT));
+        }
+        let (cfa, offset) = match *row.cfa() {
+            CfaRule::RegisterAndOffset { register, offset } if register == sp => (cfa::SP, offset),
+            CfaRule::RegisterAndOffset { register, offset } if register == fp => (cfa::FP, offset),
+            CfaRule::RegisterAndOffset { register, offset } if Some(register) == bx => {
+                (cfa::BX, offset)
+            }
+            CfaRule::RegisterAndOffset { .. } => return None,
+            CfaRule::Expression(expression) => {
+                known_expression(expression.get(section).ok()?.0.slice())?
+            }
+        };
+        // Go's information does not mention the return address, which `call` puts there anyway.
+        let return_offset =
+            saved_at(link).map(|offset| if offset == 0 && !self.arm { -8 } else { offset });
+        Some(Rule {
+            cfa,
+            cfa_offset: offset.try_into().ok()?,
+            return_offset: return_offset?,
+            fp_offset: saved_at(fp)?,
+            bx_offset: bx.map_or(Some(0), saved_at)?,
+        })
+    }
+
+    fn finish(mut self, entry: u64) -> UnwindTable {
+        self.functions.sort_by_key(|(range, _)| range.start);
+        self.describe_entry(entry);
+        let mut table = UnwindTable::unknown();
+        let mut push = |row: Row| {
+            table.rows.pop_if(|last| last.start >= row.start);
+            if table.rows.last().is_none_or(|last| last.rule != row.rule) {
+                table.rows.push(row);
+            }
+        };
+        let mut functions = Vec::<Range<u32>>::new();
+        let mut last_rule = Rule::default();
+        for (range, positions) in self.functions {
+            let end_before = functions.last().map_or(0, |before| before.end);
+            let rows = &self.rows[positions];
+            let Some(last) = rows.last().filter(|_| range.start >= end_before) else { continue };
+            if last_rule != AT_ENTRY || range.start - end_before > UNDESCRIBED_TAIL {
+                push(Row { start: end_before, rule: only(cfa::UNKNOWN) });
+            }
+            rows.iter().copied().for_each(&mut push);
+            last_rule = last.rule;
+            functions.push(range);
+        }
+        push(Row { start: functions.last().map_or(0, |last| last.end), rule: only(cfa::UNKNOWN) });
+        UnwindTable { functions, ..table }
+    }
+
+    fn describe_entry(&mut self, entry: u64) {
+        let Some(mut range) = self.offsets(entry, ENTRY_BYTES) else { return };
+        let next = self.functions.partition_point(|(it, _)| it.end <= range.start);
+        range.end = self.functions.get(next).map_or(range.end, |(it, _)| it.start.min(range.end));
+        if !range.is_empty() {
+            self.rows.push(Row { start: range.start, rule: only(cfa::ROOT) });
+            self.functions.insert(next, (range, self.rows.len() - 1..self.rows.len()));
+        }
+    }
+}
+
+/// The few DWARF expressions that compilers, linkers and OpenSSL use for the CFA on x86-64.
+fn known_expression(bytes: &[u8]) -> Option<(u16, i64)> {
+    const RBP_PLUS: u8 = 0x76;
+    const RSP_PLUS: u8 = 0x77;
+    const DEREF: u8 = 0x06;
+    const PLUS_CONSTANT: u8 = 0x23;
+    const LITERAL_0: u8 = 0x30;
+    // rsp + 8 + (((rip & 15) >= threshold) << 3)
+    if let [RSP_PLUS, 8, 0x80, 0, 0x3f, 0x1a, threshold, 0x2a, 0x33, 0x24, 0x22] = *bytes {
+        return Some((cfa::PLT, threshold.checked_sub(LITERAL_0)?.into()));
+    }
+    let (&base, rest) = bytes.split_first()?;
+    let mut rest = Reader::new(rest, LittleEndian);
+    let offset = gimli::Reader::read_sleb128(&mut rest).ok()?;
+    match (base, rest.slice()) {
+        (RBP_PLUS, [DEREF]) => Some((cfa::STORED_AT_FP, offset)),
+        (RSP_PLUS, [DEREF, PLUS_CONSTANT, 8]) => Some((cfa::STORED_AT_SP, offset)),
+        _ => None,
+    }
+}

@@ -1,0 +1,68 @@
+//! The names of the kernel's functions.
+
+use super::table::SymbolTable;
+use crate::model::name::printable;
+use crate::model::profile::{Frame, FrameKind};
+
+const CORE: &str = "vmlinux";
+/// The list has no sizes, so a function ends where the next symbol begins, or after this.
+const MAX_FUNCTION_BYTES: u64 = 64 << 10;
+
+pub struct KernelSymbols {
+    table: SymbolTable,
+    /// The kernel shows addresses only to those that it trusts with them.
+    pub hidden: bool,
+}
+
+impl KernelSymbols {
+    pub fn read() -> Self {
+        Self::parse(&std::fs::read_to_string("/proc/kallsyms").unwrap_or_default())
+    }
+
+    fn parse(list: &str) -> Self {
+        let parse = |line| {
+            let (address, rest) = str::split_once(line, ' ')?;
+            let (kind, name) = rest.split_once(' ')?;
+            Some((u64::from_str_radix(address, 16).ok().filter(|it| *it != 0)?, kind, name))
+        };
+        let mut symbols: Vec<_> = list.lines().filter_map(parse).collect();
+        symbols.sort_by_key(|symbol| symbol.0);
+        let mut table = SymbolTable::default();
+        let (mut start, mut next_start) = (u64::MAX, u64::MAX);
+        for &(address, kind, name) in symbols.iter().rev() {
+            if address != start {
+                (start, next_start) = (address, start);
+            }
+            if matches!(kind, "t" | "T" | "w" | "W") {
+                let end = next_start.min(address.saturating_add(MAX_FUNCTION_BYTES));
+                table.add(address..end, name.as_bytes(), name.len() as u32);
+            }
+        }
+        table.sort();
+        Self { table, hidden: symbols.is_empty() }
+    }
+
+    pub fn frame(&self, address: u64) -> Frame {
+        let Some((entry, offset)) = self.table.find(address) else {
+            // A raw address would tell the reader of a report where the kernel is.
+            return Frame::named(FrameKind::Kernel, CORE, "[unknown]", 0);
+        };
+        let mut parts = entry.split(|&byte| byte == b'\t').map(printable);
+        let (function, module) = (parts.next().unwrap_or_default(), parts.next());
+        let module = module.as_deref().map_or(CORE, |it| it.trim_matches(['[', ']']));
+        Frame::named(FrameKind::Kernel, module, &function, offset)
+    }
+}
+
+#[test]
+fn names_functions_and_their_modules() {
+    let symbols = KernelSymbols::parse(
+        "ffffffff81000000 T schedule\nffffffff81000100 D data\nffffffffc0000000 t ext4_sync_file\t[ext4]\n",
+    );
+    let frame =
+        |module, function, offset| Frame::named(FrameKind::Kernel, module, function, offset);
+    assert_eq!(symbols.frame(0xffff_ffff_8100_0010), frame("vmlinux", "schedule", 0x10));
+    assert_eq!(symbols.frame(0xffff_ffff_8100_0110), frame("vmlinux", "[unknown]", 0));
+    assert_eq!(symbols.frame(0xffff_ffff_c000_0001), frame("ext4", "ext4_sync_file", 1));
+    assert!(KernelSymbols::parse("0000000000000000 T schedule\n").hidden);
+}

@@ -1,0 +1,21 @@
+//! Reading code files: names for addresses, and the tables by which stacks are unwound.
+//!
+//! Every file here is the target's, so it may be malformed, change, or not be what its name says.
+
+mod debug_file;
+mod demangle;
+mod dwarf;
+mod eh_frame;
+mod elf;
+mod kernel;
+mod module;
+mod namer;
+mod perf_map;
+mod root;
+mod table;
+
+pub use self::kernel::KernelSymbols;
+pub use self::module::{Module, file_key};
+pub use self::namer::Namer;
+pub use self::perf_map::PerfMap;
+pub use self::root::{Root, open_regular};

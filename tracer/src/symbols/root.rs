@@ -1,0 +1,45 @@
+//! Opening files as a process sees them, which may be from inside a container.
+
+use std::fs::File;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::Path;
+use std::sync::Arc;
+
+use rustix::fs::{self, FileType, Mode, OFlags, ResolveFlags};
+
+/// A root folder. It stays usable after its process has exited.
+#[derive(Clone)]
+pub struct Root(Arc<OwnedFd>);
+
+const LOOK_ONLY: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+
+impl Root {
+    pub fn own() -> Option<Self> {
+        Self::at("/")
+    }
+
+    pub fn of_process(pid: u32) -> Option<Self> {
+        Self::at(&format!("/proc/{pid}/root"))
+    }
+
+    fn at(path: &str) -> Option<Self> {
+        fs::open(path, LOOK_ONLY | OFlags::DIRECTORY, Mode::empty()).ok().map(|fd| Self(fd.into()))
+    }
+
+    /// No symbolic link can lead out of the root.
+    pub fn open(&self, path: &Path) -> Option<File> {
+        let within = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+        reopen_if_regular(fs::openat2(&self.0, path, LOOK_ONLY, Mode::empty(), within).ok()?)
+    }
+}
+
+pub fn open_regular(path: &Path) -> Option<File> {
+    reopen_if_regular(fs::open(path, LOOK_ONLY, Mode::empty()).ok()?)
+}
+
+/// Opening a FIFO would hang, and opening a device can act on it.
+fn reopen_if_regular(found: OwnedFd) -> Option<File> {
+    let is_regular =
+        FileType::from_raw_mode(fs::fstat(&found).ok()?.st_mode) == FileType::RegularFile;
+    is_regular.then(|| File::open(format!("/proc/self/fd/{}", found.as_raw_fd())).ok())?
+}

@@ -74,10 +74,10 @@ FRAME void in_thread(void) {
 
 FRAME void handler(int signal) { caller(signal == SIGUSR1 ? 10 : 0); }
 
-FRAME void interrupted(void) {
+FRAME void interrupted(long on_other_stack) {
     static char stack[1 << 16];
     stack_t other = {.ss_sp = stack, .ss_size = sizeof stack};
-    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_ONSTACK};
+    struct sigaction action = {.sa_handler = handler, .sa_flags = on_other_stack ? SA_ONSTACK : 0};
     sigaltstack(&other, NULL);
     sigaction(SIGUSR1, &action, NULL);
     raise(SIGUSR1);
@@ -160,7 +160,7 @@ int main(int count, char **arguments) {
     else if (strcmp(mode, "nap") == 0) nap(number);
     else if (strcmp(mode, "calls") == 0) caller(number);
     else if (strcmp(mode, "thread") == 0) in_thread();
-    else if (strcmp(mode, "signal") == 0) interrupted();
+    else if (strcmp(mode, "signal") == 0) interrupted(number);
     else if (strcmp(mode, "recurse") == 0) recurse(number);
     else if (strcmp(mode, "jit") == 0) jit();
     else if (strcmp(mode, "disk") == 0) disk(arguments[2]);

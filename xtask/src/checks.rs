@@ -33,7 +33,7 @@ pub fn test(arguments: &[String]) -> Result<()> {
 }
 
 pub fn lint() -> Result<()> {
-    packages::install(&[TEST_PACKAGES, &["cppcheck", "shellcheck"]].concat())?;
+    packages::install(&[TEST_PACKAGES, &["cppcheck", "flake8", "shellcheck"]].concat())?;
     cargo().args(["fmt", "--all", "--check"]).run()?;
     cargo()
         .args(["clippy", "--locked", "--workspace", "--all-targets", "--", "-Dwarnings"])
@@ -42,5 +42,6 @@ pub fn lint() -> Result<()> {
     command("cppcheck")
         .args(["--quiet", "--error-exitcode=1", "--enable=warning,portability", "tests/native"])
         .run()?;
+    command("/usr/bin/python3").args(["-m", "flake8", "--max-line-length=100", "tests/python"]).run()?;
     command("shellcheck").args([".ci/run", "xtask/src/guest/init.sh"]).run()
 }

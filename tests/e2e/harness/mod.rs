@@ -19,8 +19,10 @@ pub use self::report::{Profile, Report};
 pub const WORKLOAD: &str = env!("CARGO_BIN_EXE_workload");
 pub const PYTHON: &str = "/usr/bin/python3";
 pub const NOBODY: u32 = 65534;
-/// Only a hang takes this long, even in an emulated guest.
-const PATIENCE: Duration = Duration::from_secs(240);
+/// Only a hang takes this long.
+fn patience() -> Duration {
+    Duration::from_secs(if in_guest() { 300 } else { 60 })
+}
 
 /// Skips the test, loudly, without root. With `alone`, no other such test runs beside it.
 macro_rules! needs_root {
@@ -143,7 +145,7 @@ pub fn run(options: &str, program: &str, arguments: &[&str]) -> (Report, String)
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
-        assert!(began.elapsed() < PATIENCE, "still waiting for {what}");
+        assert!(began.elapsed() < patience(), "still waiting for {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
 }

@@ -8,7 +8,7 @@ use std::thread;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{PATIENCE, Report, eventually};
+use super::{patience, Report, eventually};
 
 pub struct Process {
     child: Child,
@@ -35,7 +35,7 @@ impl Lines {
 
     fn wait_for(&mut self, text: &str) -> String {
         loop {
-            match self.incoming.recv_timeout(PATIENCE) {
+            match self.incoming.recv_timeout(patience()) {
                 Ok(line) if line.contains(text) => return line.trim_end().into(),
                 Ok(line) => self.skipped += &line,
                 Err(error) => panic!("no line with {text:?} ({error}), only:\n{}", self.skipped),
@@ -45,7 +45,7 @@ impl Lines {
 
     fn rest(&mut self) -> String {
         let mut text = std::mem::take(&mut self.skipped);
-        text.extend(std::iter::from_fn(|| self.incoming.recv_timeout(PATIENCE).ok()));
+        text.extend(std::iter::from_fn(|| self.incoming.recv_timeout(patience()).ok()));
         text
     }
 }

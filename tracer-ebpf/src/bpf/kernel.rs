@@ -174,6 +174,10 @@ impl TypedTask {
         *registers = zeroed();
         (registers.pc, registers.sp) =
             (saved.read(Field::RegistersPc), saved.read(Field::RegistersSp));
+        if saved.read::<i32>(Field::RegistersCallNumber) != -1 {
+            // What follows a system call may be another function, or none.
+            registers.pc -= 1;
+        }
         if has(Field::RegistersFp) {
             registers.fp.value = saved.read(Field::RegistersFp);
             registers.bx.value = saved.read(Field::RegistersBx);

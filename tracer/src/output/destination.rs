@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 
 use super::replace::{Opened, Replacement};
 
@@ -87,7 +88,7 @@ impl Write for Destination {
             return self.file.write(bytes);
         }
         let second = Timespec { tv_sec: 1, tv_nsec: 0 };
-        while poll(&mut [PollFd::new(&self.file, PollFlags::OUT)], Some(&second))? == 0 {
+        while let Ok(0) | Err(Errno::INTR) = poll(&mut [PollFd::new(&self.file, PollFlags::OUT)], Some(&second)) {
             if ABANDON.load(Relaxed) {
                 return Err(io::Error::other("its reader has stopped reading"));
             }

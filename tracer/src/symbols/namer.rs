@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use object::{Object, ObjectSymbol, SymbolKind};
 
+use tracer_ebpf::unwind::cfa;
+
 use super::debug_file;
 use super::demangle::demangle;
 use super::dwarf::Dwarf;
@@ -49,6 +51,9 @@ impl Namer {
     /// The innermost inlined function first; never empty.
     pub fn frames(&self, offset: u64) -> Vec<Frame> {
         let (name, code) = (&self.module.name, self.module.code());
+        if code.table.rule(offset).cfa == cfa::SIGNAL {
+            return vec![Frame::named(FrameKind::Native, name, "[signal]", 0)];
+        }
         let address = code.segments.address(offset).unwrap_or(offset);
         let dwarf = self.dwarf.get_or_init(|| match &self.debug_file {
             Some(file) => file.with_elf(Dwarf::read),

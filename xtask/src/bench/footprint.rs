@@ -1,10 +1,10 @@
-//! The time to start and stop, and the peak memory, around a command that does nothing.
+//! What tracer's own process takes: time to start and to finish, and memory.
 
 use std::fs;
 
 use anyhow::{Result, ensure};
 
-use super::tool::shell;
+use super::tool::{Workload, shell};
 use super::{median, print_ratio};
 
 pub const NAME: &str = "footprint";
@@ -20,6 +20,31 @@ const CONTENDERS: &[(&str, &str)] = &[
     ("timeline", "tracer run -c timeline -- /bin/true"),
 ];
 
+pub const PROFILE: &str = "profile-writing";
+
+/// How long after its end a ten-second profile of Python is on the disk, and in how much memory.
+pub fn measure_profile() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let mut python = Workload::start("/usr/bin/python3 tests/python/speed.py library")?;
+    let line = format!("time -o peak -f %M tracer attach {} -d 10 -o cpu.svg -o cpu.json", python.pid());
+    let mut tracer = shell(&line, folder.path())?.stderr(std::process::Stdio::null()).spawn()?;
+    while tracer.try_wait()?.is_none() {
+        python.nanoseconds()?;
+    }
+    let report: serde_json::Value = serde_json::from_slice(&fs::read(folder.path().join("cpu.json"))?)?;
+    let began: f64 = report["session"]["started_ns"].as_str().unwrap_or_default().parse()?;
+    let written = fs::metadata(folder.path().join("cpu.json"))?.modified()?.duration_since(std::time::UNIX_EPOCH)?;
+    let (delay, size) = (written.as_secs_f64() - began / 1e9 - 10.0, peak_mib(folder.path())?);
+    println!("\n{PROFILE}: written {delay:.2} s after its end, in {size:.0} MiB");
+    print_ratio("delay / 1 s", delay, 1.0);
+    print_ratio("memory / 150 MB", size * 1.048_576 / 150.0, 1.0);
+    Ok(())
+}
+
+fn peak_mib(folder: &std::path::Path) -> Result<f64> {
+    Ok(fs::read_to_string(folder.join("peak"))?.trim().parse::<f64>()? / 1024.0)
+}
+
 pub fn measure(rounds: usize) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let mut results = vec![(Vec::new(), Vec::new()); CONTENDERS.len()];
@@ -29,9 +54,7 @@ pub fn measure(rounds: usize) -> Result<()> {
             let output = shell(&format!("time -o peak -f %M {line}"), folder.path())?.output()?;
             times.push(began.elapsed().as_secs_f64() * 1e3);
             ensure!(output.status.success(), "{name}: {}", String::from_utf8_lossy(&output.stderr));
-            sizes.push(
-                fs::read_to_string(folder.path().join("peak"))?.trim().parse::<f64>()? / 1024.0,
-            );
+            sizes.push(peak_mib(folder.path())?);
         }
     }
     println!("\n{NAME}: start plus stop, and peak resident memory (median of {rounds} rounds)");

@@ -48,6 +48,9 @@ pub fn run(options: &Options) -> Result<()> {
     if options.wants(footprint::NAME) {
         footprint::measure(options.rounds)?;
     }
+    if options.wants(footprint::PROFILE) {
+        footprint::measure_profile()?;
+    }
     Ok(())
 }
 
@@ -59,5 +62,5 @@ fn median(values: &[f64]) -> f64 {
 
 fn print_ratio(what: &str, ratio: f64, target: f64) {
     let verdict = if ratio <= target { "met" } else { "MISSED" };
-    println!("  {what}: {ratio:.2}x (target {target}x, {verdict})");
+    println!("  {what}: {ratio:.3}x (target {target}x, {verdict})");
 }

@@ -25,6 +25,8 @@ const fn tracer(name: &'static str, command: &'static str) -> Contender {
 const SYSCALL: Contender = tracer("syscall", "tracer attach $PID -c syscall");
 const SYSCOUNT: Contender =
     Contender { name: "syscount -p", command: "stdbuf -oL syscount -p $PID", ready: "Tracing" };
+const OFFCPUTIME: Contender =
+    Contender { name: "offcputime -p", command: "stdbuf -oL offcputime -p $PID", ready: "" };
 const BPFTRACE_COUNT: Contender = Contender {
     name: "bpftrace",
     command: "bpftrace -e \"tracepoint:raw_syscalls:sys_enter /pid == $PID/ { @[args->id] = count(); }\"",
@@ -83,5 +85,38 @@ pub const ALL: &[Suite] = &[
             },
         ],
         targets: &[("timeline", "perf record", 0.6)],
+    },
+    Suite {
+        name: "cpu",
+        operation: "one round of a Python loop",
+        workload: "/usr/bin/python3 tests/python/speed.py loop",
+        bystander: false,
+        contenders: &[
+            tracer("cpu", "tracer attach $PID -o cpu.svg"),
+            Contender { name: "perf record -g", command: "perf record -v -F 997 -g -p $PID -o perf.data", ready: "mmap size" },
+        ],
+        targets: &[("cpu", "untraced", 0.02)],
+    },
+    Suite {
+        name: "offcpu",
+        operation: "one context switch, with its read and write",
+        workload: "workload time-switch 1 50000",
+        bystander: false,
+        contenders: &[tracer("offcpu", "tracer attach $PID -c offcpu"), OFFCPUTIME],
+        targets: &[("offcpu", "offcputime -p", 1.0)],
+    },
+    Suite {
+        name: "syscall-stacks",
+        operation: "one getppid of the target",
+        workload: "workload time-getppid 1 200000",
+        bystander: false,
+        contenders: &[
+            tracer("syscall-stacks", "tracer attach $PID -c syscall-stacks"),
+            Contender {
+                command: "bpftrace -e \"tracepoint:raw_syscalls:sys_enter /pid == $PID/ { @[ustack] = count(); }\"",
+                ..BPFTRACE_COUNT
+            },
+        ],
+        targets: &[("syscall-stacks", "bpftrace", 2.0)],
     },
 ];

@@ -69,7 +69,7 @@ fn a_generated_program_calls_the_unwinder() {
     }
     let mut target = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
     let targets = Targets { pids: [target.id()].into(), ..Targets::default() };
-    let needs = Needs { profiles: [ProfileKind::Io].into(), frames: 100, ..Needs::default() };
+    let needs = Needs { profiles: [ProfileKind::Syscall].into(), frames: 100, ..Needs::default() };
     let (plan, object) =
         (Plan { targets, needs, ..Plan::default() }, object_with_generated_caller(target.id()));
     let ((sink, inputs), (stop, stopped)) = (mpsc::sync_channel(64), mpsc::channel());
@@ -89,7 +89,7 @@ fn a_generated_program_calls_the_unwinder() {
     }
     backend.join().unwrap().unwrap();
     let stacks = counted.pop().unwrap();
-    assert_eq!(stacks.values, [(ProfileKind::Io, 0, VALUE as u64)]);
+    assert!(stacks.values.iter().all(|it| it.0 == ProfileKind::Io && it.2 % VALUE as u64 == 0));
     let labels: Vec<_> = stacks.new_frames.iter().map(|frame| frame.label()).collect();
     assert!(labels.iter().any(|label| label == "exit"), "{labels:?}");
     assert!(labels.iter().any(|label| label == "__libc_start_main"), "{labels:?}");

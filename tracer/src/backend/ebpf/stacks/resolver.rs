@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::mpsc::Receiver;
+use std::sync::mpsc::{Receiver, Sender};
 
 use foldhash::HashMap;
 use tracer_ebpf::stack::{Frame as RawFrame, StackId, StackRecord, end, profile};
@@ -37,6 +37,7 @@ pub enum Work {
     PerfMap { pid: u32, map: PerfMap },
     Stacks(Vec<RawStack>),
     Publish(Batch),
+    Reply(Sender<()>),
 }
 
 struct Known {
@@ -90,6 +91,7 @@ impl Resolver {
                         stacks.into_iter().map(|raw| (raw.header.id, Known { raw, in_use: true })),
                     );
                 }
+                Work::Reply(done) => drop(done.send(())),
                 Work::Publish(mut batch) => {
                     self.fill(&mut batch.snapshot, &batch.counts);
                     let _ = sink.send(Ok(Input::Snapshot(batch.snapshot)));

@@ -37,7 +37,7 @@ pub enum Job {
     },
     Records(Records),
     Publish(Batch),
-    /// Answers once the jobs before it are done, and their tables are in the kernel.
+    /// Answers once the jobs before it are done, with their tables loaded and their symbols read.
     Reply(Sender<()>),
 }
 
@@ -99,7 +99,7 @@ impl Unwinder {
                 Job::Publish(batch) => self.pass_on(Work::Publish(batch)),
                 Job::Reply(done) => {
                     self.installing.drain(..).for_each(|thread| drop(thread.join()));
-                    let _ = done.send(());
+                    self.pass_on(Work::Reply(done));
                 }
             }
         }

@@ -11,6 +11,8 @@ $cc -fomit-frame-pointer -shared -fPIC -o other.so "$SOURCES/plugin.c" -DWORK=ot
 $cc -g0 -fno-omit-frame-pointer -fno-asynchronous-unwind-tables -o without-tables "$SOURCES/stacks.c" -ldl
 $cc -g0 -fomit-frame-pointer -fno-asynchronous-unwind-tables -o without-either "$SOURCES/stacks.c" -ldl
 
+$cc -DFUTURE_PYTHON -rdynamic -o future-python "$SOURCES/stacks.c" -ldl
+
 objcopy --strip-all plain stripped
 objcopy --only-keep-debug --compress-debug-sections plain plain.debug
 objcopy --remove-section .note.gnu.build-id --add-gnu-debuglink plain.debug stripped linked

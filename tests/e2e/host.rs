@@ -5,7 +5,9 @@ use crate::harness::*;
 #[test]
 fn doctor_finds_that_everything_works() {
     needs_root!();
-    let findings = Report::parse(&finish(&mut tracer("doctor -f json")).success().stdout).0;
+    let finished = finish(&mut tracer("doctor -f json"));
+    assert_eq!(finished.status, 0, "{}", finished.stdout.replace("\\n", "\n"));
+    let findings = Report::parse(&finished.stdout).0;
     assert_eq!(findings["ok"], true);
     assert!(findings["collectors"].as_array().unwrap().iter().any(|it| it["name"] == "timeline"));
 }

@@ -11,6 +11,8 @@ mod host;
 mod loss;
 mod outputs;
 mod profile_formats;
+mod python_calls;
+mod python_stacks;
 mod real_programs;
 mod run;
 mod stacks;

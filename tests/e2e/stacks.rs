@@ -109,7 +109,8 @@ fn every_call_of_a_brief_process_reaches_its_root() {
 #[test]
 fn a_signal_handler_may_have_a_stack_of_its_own() {
     needs_root!();
-    let profile = trace_native("-c syscall-stacks", "plain", "signal 1").0.profile("syscall-stacks");
+    let profile =
+        trace_native("-c syscall-stacks", "plain", "signal 1").0.profile("syscall-stacks");
     assert_eq!(profile.through(&["_start", "interrupted", "[signal]", "handler"]), 10, "{profile}");
 }
 

@@ -108,6 +108,21 @@ FRAME void load_and_call(const char *path) {
     dlclose(library);
 }
 
+/* Runs a script in a Python library. */
+FRAME void embed(int count, char **arguments) {
+    int (*python_main)(int, char **);
+    void *library = dlopen(arguments[0], RTLD_NOW | RTLD_GLOBAL);
+    if (library == NULL) abort();
+    *(void **)&python_main = dlsym(library, "Py_BytesMain");
+    arguments[0] = "/usr/bin/python3";
+    exit(python_main(count, arguments));
+}
+
+#ifdef FUTURE_PYTHON
+const unsigned long Py_Version = 0x036300f0;
+void _PyEval_EvalFrameDefault(void) {}
+#endif
+
 FRAME void jit(void) {
 #ifdef __x86_64__
     /* push rbp; mov rbp, rsp; call rdi; pop rbp; ret */
@@ -163,6 +178,7 @@ int main(int count, char **arguments) {
     else if (strcmp(mode, "signal") == 0) interrupted(number);
     else if (strcmp(mode, "recurse") == 0) recurse(number);
     else if (strcmp(mode, "jit") == 0) jit();
+    else if (strcmp(mode, "embed") == 0) embed(count - 2, arguments + 2);
     else if (strcmp(mode, "disk") == 0) disk(arguments[2]);
     else if (strcmp(mode, "distinct") == 0) while (number-- > 0) branch(number, 17);
     else if (strcmp(mode, "load") == 0) for (int index = 2; index < count; index++) load_and_call(arguments[index]);

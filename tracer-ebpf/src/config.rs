@@ -35,7 +35,10 @@ crate::shared! {
         pub off_cpu: u8,
         pub syscall_stacks: u8,
         pub split_threads: u8,
-        pub padding: [u8; 4],
+        pub python_exact: u8,
+        pub python_flow: u8,
+        pub gil: u8,
+        pub padding: [u8; 1],
         /// Where `pt_regs` keeps the arguments of a call, by ABI.
         pub argument_offsets: [[u16; 4]; 2],
         pub offsets: [u16; Field::COUNT.next_multiple_of(4)],

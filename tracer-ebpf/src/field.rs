@@ -38,6 +38,7 @@ fields! {
     TaskExecs = "task_struct.self_exec_id",
     TaskVoluntarySwitches = "task_struct.nvcsw",
     TaskSeccompMode = "task_struct.seccomp.mode" | "",
+    TaskThreadPointer = "task_struct.thread.fsbase" | "task_struct.thread.uw.tp_value",
     TaskOnCpu = "task_struct.on_cpu",
     SignalThreads = "signal_struct.thread_head",
     PidLevel = "pid.level",

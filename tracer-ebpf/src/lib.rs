@@ -8,6 +8,7 @@ pub mod call;
 pub mod config;
 pub mod field;
 pub mod histogram;
+pub mod python;
 pub mod selector;
 pub mod stack;
 pub mod status;

@@ -7,10 +7,8 @@ crate::shared! {
     pub struct Selectors {
         /// The id of the cgroup that the tracer sees as the root.
         pub cgroup_root: u64,
-        /// The task that becomes the command of `run` when it calls `exec`; 0 for none.
-        pub launched: u64,
-        /// The next child of this process is that task; 0 for none.
-        pub launcher: u32,
+        /// The process that becomes the command of `run` when it calls `exec`; 0 for none.
+        pub launched: u32,
         pub name_start: u16,
         pub io_name_start: u16,
         pub cgroup_start: u16,

@@ -3,9 +3,10 @@
 //! A stack is counted under a 128-bit hash, and described by a record the first time that it is
 //! seen. Frames name files and offsets, not addresses, so they mean the same in every process.
 
+use crate::python::ID_BITS;
 use crate::unwind::Registers;
 
-pub const MAX_FRAMES: usize = 1024;
+pub const MAX_FRAMES: usize = 2048;
 pub const PAGE_BYTES: usize = 4096;
 pub const PATH_BYTES: usize = 1024;
 /// How many sets of [`MappingRecord`]s both sides remember, each in the slot of its remainder.
@@ -49,11 +50,17 @@ pub enum Frame {
         index: u32,
         offset: u64,
     },
+    /// These follow all native frames. The evaluator was called for each one that `is_entry`.
+    Python {
+        function: u64,
+        is_entry: bool,
+    },
 }
 
 impl Frame {
     const OFFSET_BITS: u32 = 40;
     const FILE_TAG: u64 = 1;
+    const PYTHON_TAG: u64 = 2;
     pub const FILE_INDEXES: u32 = 1 << 22;
     pub const VDSO_INDEX: u32 = 0;
 
@@ -64,12 +71,21 @@ impl Frame {
     }
 
     #[inline(always)]
+    pub const fn in_python(function: u64, is_entry: bool) -> u64 {
+        Self::PYTHON_TAG << 62 | (is_entry as u64) << ID_BITS | function
+    }
+
+    #[inline(always)]
     pub const fn decode(word: u64) -> Self {
         match word >> 62 {
             0 => Self::Anonymous { address: word },
             Self::FILE_TAG => Self::File {
                 index: (word >> Self::OFFSET_BITS) as u32 % Self::FILE_INDEXES,
                 offset: word & ((1 << Self::OFFSET_BITS) - 1),
+            },
+            Self::PYTHON_TAG => Self::Python {
+                function: word & ((1 << ID_BITS) - 1),
+                is_entry: word >> ID_BITS & 1 != 0,
             },
             _ => Self::Kernel { address: word },
         }
@@ -83,6 +99,10 @@ pub mod tag {
     pub const MAPPING: u64 = 2;
     pub const PAGE: u64 = 3;
     pub const COPY: u64 = 4;
+    pub const TEXT: u64 = 5;
+    pub const FUNCTION: u64 = 6;
+    pub const FLOW: u64 = 7;
+    pub const PROCESS: u64 = 8;
 }
 
 crate::shared! {

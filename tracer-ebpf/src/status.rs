@@ -30,6 +30,12 @@ losses! {
     StackRingFull = "stack_ring_full",
     /// Those whose stack found no room to be counted in.
     StackTableFull = "stack_table_full",
+    FlowRingFull = "python_flow_ring_full",
+    /// Python calls whose code object could not be read, or not be described.
+    PythonUnreadable = "python_unreadable",
+    PythonTableFull = "python_table_full",
+    /// Entries into the JIT's code.
+    PythonJit = "python_jit",
 }
 
 crate::shared! {
@@ -48,6 +54,9 @@ crate::shared! {
         pub matched: u64,
         /// Not 0 if a traced thread was seen to have a seccomp filter.
         pub filtered: u64,
+        /// How often Python's probes were passed, and what that cost.
+        pub python_probes: u64,
+        pub python_cost_ns: u64,
         pub lost: [u64; Loss::REASONS.len()],
     }
 }

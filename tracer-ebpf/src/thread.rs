@@ -1,6 +1,7 @@
 //! What the kernel keeps for each traced thread.
 
 use crate::call::CallKey;
+use crate::python::GilKey;
 use crate::stack::StackId;
 
 crate::shared! {
@@ -22,7 +23,17 @@ crate::shared! {
         /// Where it is blocked, and since when that has not been counted; 0 if it is not blocked.
         pub blocked_stack: StackId,
         pub blocked_since: u64,
-        /// Its stack has been taken at the attach.
+        /// When it left its CPU, or 0 while it is on one; and how long it has been off in all.
+        pub left_cpu: u64,
+        pub off_cpu_ns: u64,
+        /// The size of its process's code when user space was last told of that.
+        pub executable_pages: u64,
+        /// Its `PyThreadState`, as last found.
+        pub python_state: u64,
+        /// Its wait for the interpreter lock, and when that began; 0 if it is in none.
+        pub gil_wait: GilKey,
+        pub gil_wait_began: u64,
+        /// How many scans at the attach have taken its stack.
         pub scanned: u8,
         /// Its process was given by pid, or launched by `run`.
         pub named: u8,

@@ -6,9 +6,10 @@
 mod backend;
 mod cli;
 mod collect;
-mod limits;
+
 mod model;
 mod output;
+mod python;
 mod session;
 mod symbols;
 mod user;

@@ -1,18 +1,21 @@
 //! The linters, and the tests on this machine.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
 use crate::shell::{Run, cargo, command, is_root};
-use crate::{ebpf, packages};
+use crate::{ebpf, packages, pythons};
 
 /// The real programs that the end-to-end tests trace, or compare with.
 pub const TEST_PACKAGES: &[&str] =
     &["binutils", "curl", "gcc", "python3", "strace", "sudo", "util-linux", "xz-utils"];
 
-/// The readers of tracer's formats, which the guests do without.
-const READER_PACKAGES: &[&str] = &["chromium", "golang-go"];
+/// Those that the guests do without: the readers of tracer's formats, mostly.
+const READER_PACKAGES: &[&str] =
+    &["chromium", "golang-go", "libpython3-dev", "python3-numpy", "python3-venv"];
 
-pub fn test(arguments: &[String]) -> Result<()> {
+pub fn test(interpreters: &[PathBuf], arguments: &[String]) -> Result<()> {
     packages::install(&[TEST_PACKAGES, READER_PACKAGES].concat())?;
     let test = || {
         let mut test = cargo();
@@ -22,11 +25,13 @@ pub fn test(arguments: &[String]) -> Result<()> {
     test().arg("--no-run").run()?;
 
     let mut run = test();
+    run.env(pythons::VARIABLE, std::env::join_paths(interpreters)?);
     if !is_root() {
         eprintln!("The end-to-end tests load eBPF programs, which takes root.");
         if command("sudo").arg("true").run().is_ok() {
             // Only the test programs run as root, so `target/` stays the user's.
-            run.args(["--config", "target.'cfg(all())'.runner = 'sudo --preserve-env=CI'"]);
+            let runner = format!("sudo --preserve-env=CI,{}", pythons::VARIABLE);
+            run.args(["--config", &format!("target.'cfg(all())'.runner = '{runner}'")]);
         }
     }
     run.arg("--").args(arguments).run()
@@ -42,6 +47,8 @@ pub fn lint() -> Result<()> {
     command("cppcheck")
         .args(["--quiet", "--error-exitcode=1", "--enable=warning,portability", "tests/native"])
         .run()?;
-    command("/usr/bin/python3").args(["-m", "flake8", "--max-line-length=100", "tests/python"]).run()?;
+    command("/usr/bin/python3")
+        .args(["-m", "flake8", "--max-line-length=100", "tests/python"])
+        .run()?;
     command("shellcheck").args([".ci/run", "xtask/src/guest/init.sh"]).run()
 }

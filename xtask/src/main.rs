@@ -5,6 +5,7 @@ mod checks;
 mod ebpf;
 mod guest;
 mod packages;
+mod pythons;
 mod shell;
 
 use clap::Parser;
@@ -18,6 +19,8 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Run the Python tests on every supported version, from Debian, pyenv and conda-forge.
+    Pythons,
     /// Run the formatter and the linters on all code.
     Lint,
     /// Rebuild the checked-in eBPF object.
@@ -34,7 +37,8 @@ enum Task {
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
-        Task::Test { arguments } => checks::test(&arguments),
+        Task::Test { arguments } => checks::test(&pythons::few()?, &arguments),
+        Task::Pythons => checks::test(&pythons::all()?, &["python".into()]),
         Task::Lint => checks::lint(),
         Task::Ebpf { check } => ebpf::build(check),
         Task::Vm(options) => guest::run(&options),

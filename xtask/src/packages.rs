@@ -4,9 +4,9 @@ use std::fs;
 use std::path::Path;
 use std::sync::Once;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use crate::shell::{Run, as_root, command};
+use crate::shell::{Run, as_root, command, files_under};
 
 pub fn has_apt() -> bool {
     command("apt-get").arg("--version").succeeds_quietly()
@@ -48,9 +48,36 @@ pub fn install(packages: &[&str]) -> Result<()> {
 /// Downloads a package and unpacks it into `destination`, without installing it.
 pub fn unpack(package: &str, destination: &Path) -> Result<()> {
     refresh_lists();
+    download_and_unpack(&[], &[package], destination)
+}
+
+/// The same from another release of Debian, without adding it to this machine's sources.
+pub fn unpack_from(release: &str, packages: &[&str], destination: &Path) -> Result<()> {
+    let state = tempfile::tempdir()?;
+    let (sources, lists) = (state.path().join("sources.list"), state.path().join("lists"));
+    let keys = "signed-by=/usr/share/keyrings/debian-archive-keyring.gpg";
+    fs::write(&sources, format!("deb [{keys}] http://deb.debian.org/debian {release} main\n"))?;
+    fs::create_dir_all(lists.join("partial"))?;
+    let options = [
+        format!("-oDir::Etc::sourcelist={}", sources.display()),
+        "-oDir::Etc::sourceparts=-".into(),
+        format!("-oDir::State::lists={}", lists.display()),
+        format!("-oDir::Cache={}", state.path().display()),
+    ];
+    command("apt-get").args(&options).args(["update", "-qq"]).run()?;
+    download_and_unpack(&options, packages, destination)
+}
+
+fn download_and_unpack(options: &[String], packages: &[&str], destination: &Path) -> Result<()> {
     let download = tempfile::tempdir()?;
-    command("apt-get").args(["download", "-qq", package]).current_dir(&download).run()?;
-    let archive = download.path().read_dir()?.next().context("apt-get downloaded nothing")??;
+    command("apt-get")
+        .args(options)
+        .args(["download", "-qq"])
+        .args(packages)
+        .current_dir(&download)
+        .run()?;
     fs::create_dir_all(destination)?;
-    command("dpkg").arg("-x").arg(archive.path()).arg(destination).run()
+    files_under(download.path())?
+        .iter()
+        .try_for_each(|it| command("dpkg").arg("-x").arg(it).arg(destination).run())
 }

@@ -117,6 +117,22 @@ pub fn trace_native(options: &str, build: &str, words: &str) -> (Report, String)
     trace_command(options, &mut command(native(build), words))
 }
 
+pub const KNOWN_PY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/python/known.py");
+
+/// Runs `test` with each interpreter that the xtask has listed, and fails at the end if any did.
+pub fn for_each_python(test: impl Fn(&str) + std::panic::RefUnwindSafe) {
+    let list = std::env::var("TRACER_PYTHONS").unwrap_or(PYTHON.into());
+    let fails = |python: &&str| {
+        println!("{python}:");
+        std::panic::catch_unwind(|| test(python)).is_err()
+    };
+    assert_eq!(list.split(':').filter(fails).collect::<Vec<_>>(), [""; 0]);
+}
+
+pub fn python_can(python: &str, script: &str) -> bool {
+    finish(command(python, "-c").arg(script)).status == 0
+}
+
 /// A file that `build.rs` has made.
 pub fn native(name: &str) -> String {
     format!("{}/{name}", env!("OUT_DIR"))

@@ -8,7 +8,7 @@ use std::thread;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{patience, Report, eventually};
+use super::{Report, eventually, patience};
 
 pub struct Process {
     child: Child,

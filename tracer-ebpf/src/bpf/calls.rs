@@ -15,6 +15,8 @@ use crate::{members, status};
 
 /// `FUTEX_PRIVATE_FLAG` and `FUTEX_CLOCK_REALTIME`.
 const FUTEX_FLAGS: i32 = 128 | 256;
+const FUTEX_WAIT: i32 = 0;
+const FUTEX_WAIT_BITSET: i32 = 9;
 const MAX_ERRNO: i64 = 4095;
 
 #[btf_map]
@@ -62,6 +64,13 @@ impl Call {
         let offset = setting(&CONFIG.argument_offsets[usize::from(self.compat)][index]);
         let value: u64 = read_kernel(self.registers.address().0 + u64::from(offset));
         if self.compat { u64::from(value as u32) } else { value }
+    }
+
+    /// The futex that the call waits on, if it is such a call.
+    #[inline(always)]
+    pub fn awaited_futex(self) -> Option<u64> {
+        let operation = self.operation().filter(|it| it.table == table::FUTEX)?;
+        matches!(operation.number, FUTEX_WAIT | FUTEX_WAIT_BITSET).then(|| self.argument(0))
     }
 
     /// The call's row in the futex, fcntl or socket table.

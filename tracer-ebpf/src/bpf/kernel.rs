@@ -269,14 +269,20 @@ impl Task {
     /// Visits all threads of the process, the oldest first.
     #[inline(always)]
     pub fn for_each_thread(self, visit: impl Fn(Task)) {
-        let head = self.0.follow(Field::TaskSignal).member(Field::SignalThreads);
-        iterate(crate::members::TID_LIMIT, head, move |node, _| {
-            *node = node.get();
-            let more = *node != head && node.0 != 0;
-            if more {
-                visit(Task::at(node.0 - offset(Field::TaskThreadNode)));
-            }
-            more
+        self.find_thread(move |thread| {
+            visit(thread);
+            false
         });
+    }
+
+    #[inline(always)]
+    pub fn find_thread(self, is_wanted: impl Fn(Task) -> bool) -> Option<Self> {
+        let head = self.0.follow(Field::TaskSignal).member(Field::SignalThreads);
+        let task_of = |node: Address| Task::at(node.0 - offset(Field::TaskThreadNode));
+        let node = iterate(crate::members::TID_LIMIT, head, move |node, _| {
+            *node = node.get();
+            *node != head && node.0 != 0 && !is_wanted(task_of(*node))
+        });
+        (node != head && node.0 != 0).then(|| task_of(node))
     }
 }

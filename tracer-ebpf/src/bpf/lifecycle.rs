@@ -75,6 +75,7 @@ fn note_filter(task: Task) {
 #[inline(always)]
 fn note_image(task: Task, thread: &mut Thread) {
     (thread.memory, thread.image) = (task.memory().0, stacks::identify_image(task));
+    (thread.executable_pages, thread.python_state) = (0, 0);
 }
 
 #[inline(never)]
@@ -118,21 +119,22 @@ pub fn created(creator: TypedTask, new: TypedTask) {
     }
     let tgid: u32 = new.0.read(Field::TaskTgid);
     let is_thread = tid != tgid;
-    if selectors.launcher != 0
-        && !is_thread
-        && creator.untyped().visible_pid() == selectors.launcher
-    {
-        (selectors.launcher, selectors.launched) = (0, task.0.0);
-    }
+
     let inherited =
         members::contains(creator.tid()) && (is_thread || selectors.follow_children != 0);
     if inherited || selectors.all != 0 || select::in_cgroup(selectors, task) {
         let parent = members::state(creator.untyped());
-        let (named, reports_io) = parent.map_or((0, 0), |it| (it.named, it.reports_io));
-        adopt(task, task.process_name(), is_thread && named != 0);
+        adopt(
+            task,
+            task.process_name(),
+            is_thread && parent.as_ref().is_some_and(|it| it.named != 0),
+        );
         // The creator may have matched by a name that is longer than `comm`, or that it has lost.
-        if let Some(thread) = members::state(task) {
-            thread.reports_io |= reports_io;
+        if let (Some(thread), Some(parent)) = (members::state(task), parent) {
+            thread.reports_io |= parent.reports_io;
+            if thread.memory == parent.memory {
+                thread.executable_pages = parent.executable_pages;
+            }
         }
     }
 }
@@ -148,7 +150,7 @@ pub fn executed(executor: TypedTask, old_tid: u32, program: Address) {
         if old_tid != executor.tid() {
             take_over_leader(task);
         }
-    } else if selectors.launched == task.0.0 {
+    } else if selectors.launched != 0 && selectors.launched == task.visible_pid() {
         selectors.launched = 0;
         adopt(task, task.process_name(), true);
         if enabled(&CONFIG.count_syscalls) {

@@ -13,6 +13,7 @@ mod lifecycle;
 mod members;
 mod memory;
 mod offcpu;
+mod python;
 mod select;
 mod sockets;
 mod stacks;
@@ -21,8 +22,8 @@ mod sys;
 mod timeline;
 
 use aya_ebpf::EbpfContext;
-use aya_ebpf::macros::{btf_tracepoint, perf_event};
-use aya_ebpf::programs::{BtfTracePointContext, PerfEventContext};
+use aya_ebpf::macros::{btf_tracepoint, perf_event, uprobe};
+use aya_ebpf::programs::{BtfTracePointContext, PerfEventContext, ProbeContext};
 use tracer_ebpf::stack::profile;
 
 use crate::calls::Call;
@@ -43,6 +44,14 @@ fn sys_enter(context: BtfTracePointContext) -> i32 {
         if enabled(&CONFIG.syscall_stacks) {
             count_user_stack(profile::SYSCALL, 1);
         }
+        if enabled(&CONFIG.python_exact) {
+            stacks::announce_new_code(profile::SYSCALL, task);
+        }
+        if enabled(&CONFIG.gil)
+            && let Some(futex) = call.awaited_futex()
+        {
+            python::gil::wait_begins(task, futex);
+        }
     }
     0
 }
@@ -55,6 +64,9 @@ fn sys_exit(context: BtfTracePointContext) -> i32 {
         if enabled(&CONFIG.time_calls) {
             calls::exit(task, result);
         }
+        if enabled(&CONFIG.gil) {
+            python::gil::call_returns(task.untyped());
+        }
         if enabled(&CONFIG.timeline) {
             sockets::exit(task, Call::returning(task, Typed::new(context.arg(0))), result);
         }
@@ -64,9 +76,13 @@ fn sys_exit(context: BtfTracePointContext) -> i32 {
 
 #[btf_tracepoint(function = "sched_switch")]
 fn sched_switch(context: BtfTracePointContext) -> i32 {
-    let previous = TypedTask::new(context.arg(1));
+    let (previous, next) = (TypedTask::new(context.arg(1)), TypedTask::new(context.arg(2)));
+    if enabled(&CONFIG.python_exact) {
+        members::note_switch(previous, next);
+    }
     if members::contains(previous.tid()) {
         if previous.is_dead() {
+            finish_python_calls(previous);
             lifecycle::retire(previous.untyped());
             return 0;
         }
@@ -97,6 +113,25 @@ fn block_bio_queue(_: BtfTracePointContext) -> i32 {
         count_user_stack(profile::IO, 1);
     }
     0
+}
+
+#[uprobe]
+fn python_probe(context: ProbeContext) -> u32 {
+    let task = TypedTask::current();
+    if members::contains(task.tid()) {
+        let registers = Address(context.as_ptr() as u64);
+        python::exact::hit(task.untyped(), sys::cookie(context.as_ptr()) as u32, registers);
+    }
+    0
+}
+
+#[inline(always)]
+fn finish_python_calls(task: TypedTask) {
+    if enabled(&CONFIG.python_exact)
+        && let Some(thread) = members::state(task.untyped())
+    {
+        python::exact::finish(task.untyped(), thread);
+    }
 }
 
 #[perf_event]
@@ -130,7 +165,9 @@ fn task_newtask(context: BtfTracePointContext) -> i32 {
 
 #[btf_tracepoint(function = "sched_process_exec")]
 fn sched_process_exec(context: BtfTracePointContext) -> i32 {
-    lifecycle::executed(TypedTask::new(context.arg(0)), context.arg(1), Address(context.arg(2)));
+    let task = TypedTask::new(context.arg(0));
+    finish_python_calls(task);
+    lifecycle::executed(task, context.arg(1), Address(context.arg(2)));
     0
 }
 
@@ -189,6 +226,15 @@ extern "C" fn scan_stacks(iteration: &TaskIteration) -> i32 {
 extern "C" fn settle(iteration: &TaskIteration) -> i32 {
     if let Some(task) = iteration.member() {
         offcpu::settle(task);
+    }
+    0
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+extern "C" fn finish_python(iteration: &TaskIteration) -> i32 {
+    if let Some(task) = iteration.member() {
+        finish_python_calls(task);
     }
     0
 }

@@ -9,9 +9,9 @@ use aya_ebpf::macros::btf_map;
 use tracer_ebpf::status::Loss;
 use tracer_ebpf::thread::Thread;
 
-use crate::kernel::Task;
+use crate::kernel::{Task, TypedTask};
 use crate::status;
-use crate::sys::{Atomic, NO_EXIST, entry, zeroed};
+use crate::sys::{Atomic, NO_EXIST, entry, now, zeroed};
 
 /// The kernel's `PID_MAX_LIMIT`.
 pub const TID_LIMIT: u32 = 1 << 22;
@@ -57,6 +57,21 @@ pub fn state_or_lose(task: Task) -> Option<&'static mut Thread> {
         status::lose(Loss::ThreadTableFull, 1);
     }
     found
+}
+
+/// Keeps the account of each thread's time off its CPU.
+#[inline(always)]
+pub fn note_switch(previous: TypedTask, next: TypedTask) {
+    if contains(previous.tid())
+        && let Some(thread) = state(previous.untyped())
+    {
+        thread.left_cpu = now();
+    }
+    if contains(next.tid())
+        && let Some(thread) = state(next.untyped()).filter(|it| it.left_cpu != 0)
+    {
+        thread.off_cpu_ns += now().saturating_sub(core::mem::take(&mut thread.left_cpu));
+    }
 }
 
 /// Of several CPUs that try at once, one succeeds.

@@ -1,17 +1,46 @@
 //! Reading the memory of a traced program.
 
+use core::ffi::c_void;
+use core::ptr;
+
 use aya_ebpf::helpers::generated::{bpf_copy_from_user_task, bpf_probe_read_user};
 use zerocopy::FromBytes;
 
 use crate::kernel::TypedTask;
+use crate::sys::opaque;
 
 pub trait Memory: Copy {
-    fn read_into<T: FromBytes>(self, value: &mut T, address: u64) -> bool;
+    /// Writes zeros if it fails.
+    ///
+    /// # Safety
+    /// `destination` must take `bytes` bytes of any value.
+    unsafe fn copy(self, destination: *mut c_void, bytes: u32, address: u64) -> bool;
+
+    /// Fills as much of `value` as `bytes` says.
+    #[inline(always)]
+    fn read_start<T: FromBytes>(self, value: &mut T, bytes: u32, address: u64) -> bool {
+        let bytes = opaque(bytes as usize).min(size_of::<T>());
+        // SAFETY: the value is at least this large, and takes any bytes.
+        unsafe { self.copy(ptr::from_mut(value).cast(), bytes as u32, address) }
+    }
+
+    #[inline(always)]
+    fn read_into<T: FromBytes>(self, value: &mut T, address: u64) -> bool {
+        // SAFETY: the value is this large, and takes any bytes.
+        unsafe { self.copy(ptr::from_mut(value).cast(), size_of::<T>() as u32, address) }
+    }
 
     #[inline(always)]
     fn read<T: FromBytes>(self, address: u64) -> Option<T> {
         let mut value = T::new_zeroed();
         self.read_into(&mut value, address).then_some(value)
+    }
+
+    #[inline(always)]
+    fn read_or_zero<T: FromBytes>(self, address: u64) -> T {
+        let mut value = T::new_zeroed();
+        self.read_into(&mut value, address);
+        value
     }
 }
 
@@ -21,10 +50,9 @@ pub struct Current;
 
 impl Memory for Current {
     #[inline(always)]
-    fn read_into<T: FromBytes>(self, value: &mut T, address: u64) -> bool {
-        let destination = core::ptr::from_mut(value).cast();
-        // SAFETY: the destination is this large, and takes any bytes.
-        unsafe { bpf_probe_read_user(destination, size_of::<T>() as u32, address as _) == 0 }
+    unsafe fn copy(self, destination: *mut c_void, bytes: u32, address: u64) -> bool {
+        // SAFETY: the caller vouches for the destination.
+        unsafe { bpf_probe_read_user(destination, bytes, address as _) == 0 }
     }
 }
 
@@ -34,9 +62,8 @@ pub struct Of(pub TypedTask);
 
 impl Memory for Of {
     #[inline(always)]
-    fn read_into<T: FromBytes>(self, value: &mut T, address: u64) -> bool {
-        let (destination, size) = (core::ptr::from_mut(value).cast(), size_of::<T>() as u32);
-        // SAFETY: as above; the verifier checks that the pointer is to a task.
-        unsafe { bpf_copy_from_user_task(destination, size, address as _, self.0.0.raw(), 0) == 0 }
+    unsafe fn copy(self, destination: *mut c_void, bytes: u32, address: u64) -> bool {
+        // SAFETY: the caller vouches for the destination, and the verifier for the task.
+        unsafe { bpf_copy_from_user_task(destination, bytes, address as _, self.0.0.raw(), 0) == 0 }
     }
 }

@@ -44,11 +44,14 @@ pub fn settle(task: TypedTask) {
 /// for the thread's stack loaded before the session begins.
 #[inline(always)]
 pub fn scan(task: TypedTask) {
-    let Some(thread) = members::state(task.untyped()).filter(|it| it.scanned == 0) else { return };
+    let Some(thread) = members::state(task.untyped()).filter(|it| it.scanned < 2) else { return };
     if !stacks::has_room() {
         return status::thread_deferred();
     }
-    thread.scanned = 1;
+    thread.scanned += 1;
+    if enabled(&CONFIG.python_exact) {
+        stacks::announce_new_code(profile::SCAN, task);
+    }
     let Some(mut stack) = Stack::begin(profile::SCAN, profile::OFF_CPU, task) else { return };
     let switches = task.switches();
     let still_waits = || task.is_blocked() && task.switches() == switches;
@@ -57,7 +60,13 @@ pub fn scan(task: TypedTask) {
         stack.add_kernel(|buffer| sys::kernel_stack_of(task.0.raw(), buffer));
     }
     stack.add_user(task, Of(task));
+    // With its tables loaded, a second scan also finds the thread's Python frames.
+    let try_again = stack.awaits_table() && thread.scanned == 1;
     let Some(id) = stack.count(0) else { return };
+    if try_again {
+        return status::thread_deferred();
+    }
+    thread.scanned = 2;
 
     let clock = Atomic::at(&mut thread.blocked_since);
     if waits && clock.load() == 0 && still_waits() {

@@ -48,6 +48,12 @@ pub fn thread_filtered() {
 }
 
 #[inline(always)]
+pub fn python_probed(cost_ns: u64) {
+    STATUS[index!(python_probes)].add(1);
+    STATUS[index!(python_cost_ns)].add(cost_ns);
+}
+
+#[inline(always)]
 pub fn thread_seeded() {
     STATUS[index!(seeded)].add(1);
 }

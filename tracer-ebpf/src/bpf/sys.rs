@@ -80,6 +80,13 @@ pub fn read_kernel_string<const N: usize>(buffer: &mut [u8; N], address: u64) ->
 /// What a hook passes to its program.
 pub type Context = *mut c_void;
 
+/// The number that user space gave the probe when it attached it.
+#[inline(always)]
+pub fn cookie(context: Context) -> u64 {
+    // SAFETY: the verifier checks the context.
+    unsafe { helper::bpf_get_attach_cookie(context) }
+}
+
 /// The kernel's default for `perf_event_max_stack`.
 pub const KERNEL_FRAMES: usize = 127;
 

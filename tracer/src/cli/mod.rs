@@ -54,7 +54,6 @@ impl std::fmt::Display for Usage {
 impl std::error::Error for Usage {}
 
 pub fn main() -> ExitCode {
-    crate::limits::raise_open_files();
     let (result, on_failure) = match Command::parse() {
         Command::Attach(attach) => (attach.execute(), status::FAILED),
         Command::Run(run) => (run.execute(), run::TRACER_FAILED),

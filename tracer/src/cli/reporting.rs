@@ -9,6 +9,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::{Usage, status};
 use crate::collect::{self, KINDS, Kind, Options};
+use crate::model::glob::Glob;
 use crate::model::report::Shape;
 use crate::output::{DatedFolder, Destination, Format, Output, Style};
 use crate::session::{Session, unwritable};
@@ -39,6 +40,12 @@ pub struct Reporting {
     /// Split profiles by thread name
     #[arg(long)]
     threads: bool,
+    /// Report Python calls only in files whose path or base name matches (repeatable)
+    #[arg(long, value_name = "GLOB", value_parser = Glob::of_name)]
+    py_file: Vec<Glob>,
+    /// Report Python calls only of functions whose name matches (repeatable)
+    #[arg(long, value_name = "GLOB", value_parser = Glob::of_name)]
+    py_function: Vec<Glob>,
     /// Add errors, total time and percentiles to the call tables
     #[arg(long)]
     latency: bool,
@@ -100,8 +107,15 @@ impl Reporting {
         });
 
         let Self { latency, frequency, frames, threads, .. } = *self;
-        let options =
-            Options { latency, top: self.top.map(NonZeroUsize::get), frequency, frames, threads };
+        let options = Options {
+            latency,
+            top: self.top.map(NonZeroUsize::get),
+            frequency,
+            frames,
+            threads,
+            python_files: self.py_file.clone(),
+            python_functions: self.py_function.clone(),
+        };
         let collectors = kinds.iter().map(|kind| (kind.name, (kind.new)(&options))).collect();
         Ok(Session::new(collectors, outputs, folder.transpose()?))
     }

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
 
@@ -11,7 +10,8 @@ use super::reporting::Reporting;
 use super::tracing::Tracing;
 use crate::backend::{self, elevated};
 use crate::model::plan::Targets;
-use crate::session::command::Running;
+use crate::python::code_files;
+use crate::session::command::Waiting;
 use crate::session::{Progress, Session, console};
 
 pub const TRACER_FAILED: u8 = 125;
@@ -36,6 +36,7 @@ Examples:
   tracer run -- ls -l
   tracer run -c syscall --latency --top 10 -- python3 app.py
   tracer run -o cpu.svg -- xz -k big.tar
+  tracer run -c python --py-file '*/app/*' -- python3 -m app
   tracer run -o build.csv -- make -j8";
 
 impl Run {
@@ -44,8 +45,12 @@ impl Run {
             return Ok(0);
         }
         let (program, arguments) = self.command.split_first().context("no command")?;
-        let launcher = Some(std::process::id());
-        let targets = Targets { launcher, program: find_program(program), ..Targets::default() };
+        let waiting = Waiting::fork(program, arguments).context("cannot start a process")?;
+        let targets = Targets {
+            launched: Some(waiting.pid),
+            code_files: code_files(program),
+            ..Targets::default()
+        };
         let (mut session, plan) = self.tracing.prepare(&self.reporting, targets)?;
 
         let sudo_can_help = !backend::is_privileged() && !rustix::process::geteuid().is_root();
@@ -53,7 +58,7 @@ impl Run {
             if sudo_can_help { elevated::start(&plan)? } else { backend::start(plan.clone()) };
         let start = Session::await_start(&feed)?;
         console::announce();
-        let mut command = match Running::spawn(program, arguments, feed.stop.clone()) {
+        let mut command = match waiting.release(feed.stop.clone()) {
             Ok(command) => command,
             Err(error) => return Ok(unstartable(program, &error)),
         };
@@ -77,14 +82,6 @@ impl Run {
             (0, Some(status)) | (status, _) => status,
         })
     }
-}
-
-fn find_program(name: &OsString) -> Option<PathBuf> {
-    if name.as_encoded_bytes().contains(&b'/') {
-        return std::path::absolute(name).ok();
-    }
-    let search = std::env::var_os("PATH")?;
-    std::env::split_paths(&search).map(|folder| folder.join(name)).find(|path| path.is_file())
 }
 
 fn unstartable(program: &OsString, error: &io::Error) -> u8 {

@@ -30,6 +30,10 @@ pub struct Tracing {
     /// Record READ and WRITE rows for these processes only (repeatable)
     #[arg(long, value_name = "GLOB", value_parser = Glob::of_name)]
     io_comm: Vec<Glob>,
+    /// Probe Python's file, not each process: exact for those that start later, but it slows
+    /// every other user of that interpreter too
+    #[arg(long)]
+    probe_file: bool,
     /// What does the tracing
     #[arg(long, value_parser = ["ebpf"], default_value = "ebpf")]
     backend: String,
@@ -68,11 +72,12 @@ impl Tracing {
             !self.repeat || duration >= Some(Duration::from_secs(1)),
             Usage("--repeat names its files by the second; give a duration of 1s or more".into())
         );
-        let session = reporting.session(targets.launcher.is_some())?;
+        let session = reporting.session(targets.launched.is_some())?;
         let plan = Plan {
             targets: Targets {
                 follow_children: !self.no_children,
                 io_comms: self.io_comm,
+                probe_files: self.probe_file,
                 ..targets
             },
             needs: session.needs(),

@@ -2,9 +2,11 @@
 
 mod calls;
 mod profile;
+mod python;
 mod timeline;
 
 use crate::model::calls::CallTable;
+use crate::model::glob::Glob;
 use crate::model::input::Input;
 use crate::model::plan::Needs;
 use crate::model::profile::ProfileKind;
@@ -25,12 +27,21 @@ pub struct Options {
     pub frequency: u32,
     pub frames: u32,
     pub threads: bool,
+    pub python_files: Vec<Glob>,
+    pub python_functions: Vec<Glob>,
 }
 
 impl Options {
     /// A prime rate, so that sampling does not beat in time with the target's own timers.
-    pub const DEFAULT: Self =
-        Self { latency: false, top: None, frequency: 997, frames: 100, threads: false };
+    pub const DEFAULT: Self = Self {
+        latency: false,
+        top: None,
+        frequency: 997,
+        frames: 100,
+        threads: false,
+        python_files: Vec::new(),
+        python_functions: Vec::new(),
+    };
 }
 
 #[derive(Debug)]
@@ -95,6 +106,24 @@ pub const KINDS: &[Kind] = &[
         about: "User stacks by block I/O requests issued",
         shape: Shape::Profile,
         new: |options| profile::collector(ProfileKind::Io, options),
+    },
+    Kind {
+        name: "python",
+        about: "Exact calls and on-CPU time of each Python function",
+        shape: Shape::Table,
+        new: |options| python::collector(python::Kind::Calls, options),
+    },
+    Kind {
+        name: "python-flow",
+        about: "Every Python call and return, as it happens",
+        shape: Shape::Flow,
+        new: |options| python::collector(python::Kind::Flow, options),
+    },
+    Kind {
+        name: "gil",
+        about: "Who waited for Python's interpreter lock, and which function held it",
+        shape: Shape::Table,
+        new: |options| python::collector(python::Kind::Gil, options),
     },
 ];
 

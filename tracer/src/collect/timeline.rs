@@ -15,6 +15,6 @@ impl Collector for Timeline {
     fn fold(&mut self, _: &Input) {}
 
     fn report(&mut self, _: &mut Vec<String>) -> Body {
-        Body::Timeline
+        Body::Streamed
     }
 }

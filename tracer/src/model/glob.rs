@@ -1,6 +1,6 @@
 //! The patterns that users select processes and cgroups with.
 
-use globset::GlobBuilder;
+use globset::{GlobBuilder, GlobSet};
 use serde::{Deserialize, Serialize};
 
 /// A valid shell pattern, in which `*` does not cross a `/` of a path and `**` does.
@@ -9,6 +9,20 @@ pub struct Glob {
     pub text: String,
     /// The same as an anchored regular expression over bytes.
     pub regex: String,
+}
+
+/// Allows the names that match any of its globs, or all if it has none.
+pub struct NameFilter(GlobSet);
+
+impl NameFilter {
+    pub fn new(globs: &[Glob]) -> Self {
+        let globs = globs.iter().filter_map(|glob| globset::Glob::new(&glob.text).ok());
+        Self(GlobSet::new(globs).unwrap_or_default())
+    }
+
+    pub fn allows(&self, name: &str) -> bool {
+        self.0.is_empty() || self.0.is_match(name)
+    }
 }
 
 impl Glob {

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::calls::CallStats;
 use super::event::Event;
 use super::profile::StackCounts;
+use super::python::{FlowEvent, FunctionStats, GilWait};
 use super::quality::Quality;
+use super::report::Shape;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Input {
@@ -13,6 +15,8 @@ pub enum Input {
     Started(Start),
     /// In time order, within a batch and between batches.
     Events(Vec<Event>),
+    /// In each thread's own order.
+    Flow(Vec<FlowEvent>),
     Snapshot(Snapshot),
     Census(Census),
     /// With `--repeat`, ends one part of the session after its final snapshot.
@@ -23,6 +27,17 @@ pub enum Input {
     Ended {
         duration_ns: u64,
     },
+}
+
+impl Input {
+    /// The report whose rows it holds, if they are written as they come.
+    pub fn streamed_shape(&self) -> Option<Shape> {
+        match self {
+            Self::Events(_) => Some(Shape::Timeline),
+            Self::Flow(_) => Some(Shape::Flow),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -37,6 +52,8 @@ pub struct Start {
 pub struct Snapshot {
     pub calls: Vec<CallStats>,
     pub stacks: StackCounts,
+    pub python: Vec<FunctionStats>,
+    pub gil: Vec<GilWait>,
     pub quality: Quality,
 }
 

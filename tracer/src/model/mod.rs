@@ -8,6 +8,7 @@ pub mod input;
 pub mod name;
 pub mod plan;
 pub mod profile;
+pub mod python;
 pub mod quality;
 pub mod report;
 pub mod units;

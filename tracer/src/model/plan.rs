@@ -29,10 +29,12 @@ pub struct Targets {
     pub comms: Vec<Glob>,
     pub cgroups: Vec<Glob>,
     pub all: bool,
-    /// The process whose next child is the target, from its `exec` on.
-    pub launcher: Option<u32>,
-    /// What that child will run, so that a backend can prepare for it.
-    pub program: Option<PathBuf>,
+    /// A process that waits to run a command, and is the target from its `exec` on.
+    pub launched: Option<u32>,
+    /// The files that it is expected to run, so that a backend can prepare for them.
+    pub code_files: Vec<PathBuf>,
+    /// Python's probes go into the interpreter's file, not into each process.
+    pub probe_files: bool,
     pub tids: BTreeSet<u32>,
     pub follow_children: bool,
     /// If there are any, only these processes have their socket bytes recorded.
@@ -59,10 +61,20 @@ pub struct Needs {
     /// The depth at which stacks are cut.
     pub frames: u32,
     pub split_threads: bool,
+    pub python_calls: bool,
+    pub python_flow: bool,
+    /// If there are any, the calls and the flow are of these files and functions only.
+    pub python_files: Vec<Glob>,
+    pub python_functions: Vec<Glob>,
+    pub gil: bool,
 }
 
 impl Needs {
     pub fn takes_stacks(&self) -> bool {
-        !self.profiles.is_empty()
+        !self.profiles.is_empty() || self.traces_python_calls() || self.gil
+    }
+
+    pub fn traces_python_calls(&self) -> bool {
+        self.python_calls || self.python_flow
     }
 }

@@ -40,6 +40,8 @@ impl ProfileKind {
 pub enum FrameKind {
     Kernel,
     Native,
+    /// Its source is the function's file and first line.
+    Python,
     /// Not code, but a word on how the stack ends.
     Marker,
 }
@@ -87,6 +89,10 @@ impl Frame {
         };
         match self.kind {
             FrameKind::Kernel => name + "_[k]",
+            FrameKind::Python => match &self.source {
+                Some(Source { file, line }) => format!("{name} ({file}:{line})"),
+                None => name,
+            },
             FrameKind::Native | FrameKind::Marker => name,
         }
     }

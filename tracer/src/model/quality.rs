@@ -57,6 +57,18 @@ fn explain(reason: &str) -> &'static str {
         "stack_ring_full" => "events with new stacks came faster than tracer could take them",
         "stack_table_full" => "events were not counted: there were too many distinct stacks",
         "cpu_sampled_late" => "CPUs came online, and ran for a moment before they were sampled",
+        "python_flow_ring_full" => {
+            "calls and returns are missing from the flow: they came faster than tracer could write them"
+        }
+        "python_unreadable" => {
+            "Python calls were not counted: their code objects could not be read; sample with -c cpu"
+        }
+        "python_table_full" => "Python calls or waits were not counted: the tables were full",
+        "python_jit" => "times, Python entered its JIT's code, in which calls cannot be seen",
+        "python_attached_late" => {
+            "Python interpreters ran for a moment before they were probed; --probe-file closes that gap"
+        }
+        "python_not_traced" => "Python interpreters could not be probed",
         "probe_skipped" => {
             "events, of targets or of other tasks, found a probe already running and were skipped"
         }

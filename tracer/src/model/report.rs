@@ -3,6 +3,7 @@
 use super::calls::{CallStats, CallTable, Returns};
 use super::input::Start;
 use super::profile::Profile;
+use super::python::{FunctionStats, GilWait, Rows};
 use super::quality::Quality;
 
 /// Everything that is known only when a session ends.
@@ -21,8 +22,10 @@ pub struct Report {
 
 pub enum Body {
     /// Its rows went to the outputs as they happened.
-    Timeline,
+    Streamed,
     Table(Table),
+    Functions(Rows<FunctionStats>),
+    Gil(Rows<GilWait>),
     Profile(Profile),
 }
 
@@ -30,6 +33,7 @@ pub enum Body {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
     Timeline,
+    Flow,
     Table,
     Profile,
 }

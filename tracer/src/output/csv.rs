@@ -5,10 +5,10 @@ use std::io::{self, Write};
 
 use serde_json::Value;
 
-use super::{Renderer, json};
+use super::grid::Grid;
 use crate::model::event::Event;
 use crate::model::name::Comm;
-use crate::model::report::{Body, Document};
+use crate::model::report::Document;
 
 /// Text as a field that a spreadsheet will not run as a formula.
 fn field(text: &str) -> Cow<'_, str> {
@@ -27,14 +27,14 @@ pub struct Timeline {
     pub wide: bool,
 }
 
-impl Renderer for Timeline {
-    fn begin(&mut self, out: &mut dyn Write) -> io::Result<()> {
+impl Timeline {
+    pub fn heading(self, out: &mut dyn Write) -> io::Result<()> {
         let last = if self.wide { ",tid" } else { "" };
         writeln!(out, "wall_nsec,op,nbytes,cpu_nsec,pid,execname{last}")
     }
 
     // Runs for every context switch of the target, so it avoids `write!`.
-    fn events(&mut self, out: &mut dyn Write, events: &[Event]) -> io::Result<()> {
+    pub fn rows(self, out: &mut dyn Write, events: &[Event]) -> io::Result<()> {
         let mut rows = Vec::with_capacity(events.len() * 64);
         let mut digits = itoa::Buffer::new();
         let mut number = |rows: &mut Vec<u8>, value: Option<u64>| {
@@ -67,33 +67,23 @@ impl Renderer for Timeline {
         }
         out.write_all(&rows)
     }
-
-    fn end(&mut self, _: &mut dyn Write, _: &Document) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 /// The columns of a table are its JSON keys.
-pub struct OneTable;
-
-impl Renderer for OneTable {
-    fn end(&mut self, out: &mut dyn Write, document: &Document) -> io::Result<()> {
-        let grid = document.reports.iter().find_map(|report| match &report.body {
-            Body::Table(table) => Some(json::call_grid(table)),
-            Body::Timeline | Body::Profile(_) => None,
+pub fn write_table(out: &mut dyn Write, document: &Document) -> io::Result<()> {
+    let Some(grid) = document.reports.iter().find_map(|it| Grid::of(&it.body)) else {
+        return Ok(());
+    };
+    writeln!(out, "{}", grid.keys.join(","))?;
+    for row in grid.rows {
+        let cells = row.iter().map(|cell| match cell {
+            Value::Null => "".into(),
+            Value::String(text) => field(text),
+            other => other.to_string().into(),
         });
-        let Some(grid) = grid else { return Ok(()) };
-        writeln!(out, "{}", grid.keys.join(","))?;
-        for row in grid.rows {
-            let cells = row.iter().map(|cell| match cell {
-                Value::Null => "".into(),
-                Value::String(text) => field(text),
-                other => other.to_string().into(),
-            });
-            writeln!(out, "{}", cells.collect::<Vec<_>>().join(","))?;
-        }
-        Ok(())
+        writeln!(out, "{}", cells.collect::<Vec<_>>().join(","))?;
     }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -107,9 +97,9 @@ mod tests {
         let comm = Comm::new(comm);
         let events: Vec<_> =
             ops.iter().map(|&op| Event { wall_ns: 100, pid: 812, tid: 813, comm, op }).collect();
-        let (mut timeline, mut out) = (Timeline { wide }, Vec::new());
-        timeline.begin(&mut out).unwrap();
-        timeline.events(&mut out, &events).unwrap();
+        let (timeline, mut out) = (Timeline { wide }, Vec::new());
+        timeline.heading(&mut out).unwrap();
+        timeline.rows(&mut out, &events).unwrap();
         String::from_utf8(out).unwrap()
     }
 

@@ -88,7 +88,9 @@ impl Write for Destination {
             return self.file.write(bytes);
         }
         let second = Timespec { tv_sec: 1, tv_nsec: 0 };
-        while let Ok(0) | Err(Errno::INTR) = poll(&mut [PollFd::new(&self.file, PollFlags::OUT)], Some(&second)) {
+        while let Ok(0) | Err(Errno::INTR) =
+            poll(&mut [PollFd::new(&self.file, PollFlags::OUT)], Some(&second))
+        {
             if ABANDON.load(Relaxed) {
                 return Err(io::Error::other("its reader has stopped reading"));
             }

@@ -1,99 +1,114 @@
-//! JSON: one document, of which the timeline's part is written as it happens.
+//! JSON: one document, of which the parts that stream are written as they happen.
 
 use std::io::{self, Write};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::Renderer;
-use crate::model::calls::{CallTable, Returns};
+use super::grid::Grid;
+use super::streams::Streaming;
 use crate::model::event::Event;
+use crate::model::input::Input;
 use crate::model::profile::Profile;
-use crate::model::report::{Body, Document, PERCENTILES, Table};
+use crate::model::python::FlowEvent;
+use crate::model::report::{Body, Document, Shape};
 
-const SCHEMA: u32 = 1;
+const OPENING: &str = "{\"schema\":1,\n\"reports\":{";
 
-pub struct Json {
-    timeline: bool,
-    wrote_event: bool,
+#[derive(Default)]
+pub struct Events {
+    /// The streams that have had a row.
+    begun: Vec<Option<Shape>>,
 }
 
-impl Json {
-    pub fn new(timeline: bool) -> Self {
-        Self { timeline, wrote_event: false }
-    }
-
-    fn open(out: &mut dyn Write) -> io::Result<()> {
-        write!(out, "{{\"schema\":{SCHEMA},\n\"reports\":{{")
-    }
-}
-
-impl Renderer for Json {
-    fn begin(&mut self, out: &mut dyn Write) -> io::Result<()> {
-        if self.timeline {
-            Self::open(out)?;
-            write!(out, "\n\"timeline\":{{\"events\":[")?;
-        }
-        Ok(())
-    }
-
-    fn events(&mut self, out: &mut dyn Write, events: &[Event]) -> io::Result<()> {
-        if !self.timeline {
-            return Ok(());
-        }
+impl Events {
+    fn each<T>(
+        &mut self,
+        out: &mut dyn Write,
+        input: &Input,
+        events: &[T],
+        write: fn(&mut Vec<u8>, &T) -> io::Result<()>,
+    ) -> io::Result<()> {
         let mut text = Vec::with_capacity(events.len() * 128);
-        for Event { wall_ns, pid, tid, comm, op } in events {
-            let comma = if std::mem::replace(&mut self.wrote_event, true) { "," } else { "" };
-            write!(text, "{comma}\n{{\"wall_ns\":\"{wall_ns}\",\"op\":\"{}\",", op.name())?;
-            if let Some(bytes) = op.bytes() {
-                write!(text, "\"bytes\":{bytes},")?;
+        for event in events {
+            if self.begun.contains(&input.streamed_shape()) {
+                text.push(b',');
+            } else {
+                self.begun.push(input.streamed_shape());
             }
-            if let Some(cpu_ns) = op.cpu_ns() {
-                write!(text, "\"cpu_ns\":{cpu_ns},")?;
-            }
-            write!(text, "\"pid\":{pid},\"tid\":{tid},\"comm\":")?;
-            serde_json::to_writer(&mut text, &comm.text())?;
-            text.push(b'}');
+            text.push(b'\n');
+            write(&mut text, event)?;
         }
         out.write_all(&text)
     }
+}
 
-    fn end(&mut self, out: &mut dyn Write, document: &Document) -> io::Result<()> {
-        let mut comma = "";
-        if self.timeline {
-            write!(out, "\n]}}")?;
-            comma = ",";
-        } else {
-            Self::open(out)?;
-        }
-        for report in &document.reports {
-            let mut key = |out: &mut dyn Write| {
-                write!(out, "{}\n\"{}\":", std::mem::replace(&mut comma, ","), report.name)
-            };
-            match &report.body {
-                Body::Timeline => {}
-                Body::Table(table) => {
-                    key(out)?;
-                    write!(
-                        out,
-                        "{}",
-                        json!({"rows": call_grid(table).objects(), "total": table.total})
-                    )?;
-                }
-                Body::Profile(profile) => {
-                    key(out)?;
-                    write_profile(out, profile)?;
-                }
-            }
-        }
-        let Document { start, duration_ns, quality, .. } = document;
-        let session = json!({
-            "backend": start.backend,
-            "started_ns": start.started_ns.to_string(),
-            "duration_ns": duration_ns,
-        });
-        let quality = json!({"complete": quality.is_complete(), "lost": quality.lost, "notes": quality.notes});
-        writeln!(out, "\n}},\n\"session\":{session},\n\"quality\":{quality}}}")
+impl Streaming for Events {
+    fn open(&mut self, out: &mut dyn Write, shape: Shape, is_first: bool) -> io::Result<()> {
+        let name = if shape == Shape::Flow { "python-flow" } else { "timeline" };
+        write!(out, "{}\n\"{name}\":{{\"events\":[", if is_first { OPENING } else { "," })
     }
+
+    fn rows(&mut self, out: &mut dyn Write, input: &Input) -> io::Result<()> {
+        match input {
+            Input::Events(events) => self.each(out, input, events, write_event),
+            Input::Flow(events) => self.each(out, input, events, write_flow_event),
+            _ => Ok(()),
+        }
+    }
+
+    fn close(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        write!(out, "\n]}}")
+    }
+}
+
+fn write_event(out: &mut Vec<u8>, Event { wall_ns, pid, tid, comm, op }: &Event) -> io::Result<()> {
+    write!(out, "{{\"wall_ns\":\"{wall_ns}\",\"op\":\"{}\",", op.name())?;
+    if let Some(bytes) = op.bytes() {
+        write!(out, "\"bytes\":{bytes},")?;
+    }
+    if let Some(cpu_ns) = op.cpu_ns() {
+        write!(out, "\"cpu_ns\":{cpu_ns},")?;
+    }
+    write!(out, "\"pid\":{pid},\"tid\":{tid},\"comm\":")?;
+    serde_json::to_writer(&mut *out, &comm.text())?;
+    write!(out, "}}")
+}
+
+fn write_flow_event(out: &mut Vec<u8>, event: &FlowEvent) -> io::Result<()> {
+    let FlowEvent { wall_ns, pid, tid, is_call, function, line } = event;
+    let op = if *is_call { "call" } else { "return" };
+    write!(
+        out,
+        "{{\"wall_ns\":\"{wall_ns}\",\"op\":\"{op}\",\"pid\":{pid},\"tid\":{tid},\"name\":"
+    )?;
+    serde_json::to_writer(&mut *out, &function.name)?;
+    write!(out, ",\"file\":")?;
+    serde_json::to_writer(&mut *out, &function.file)?;
+    write!(out, ",\"line\":{line}}}")
+}
+
+/// `streamed` says that a stream has opened the document.
+pub fn write(out: &mut dyn Write, document: &Document, streamed: bool) -> io::Result<()> {
+    if !streamed {
+        write!(out, "{OPENING}")?;
+    }
+    let reports = document.reports.iter().filter(|report| !matches!(report.body, Body::Streamed));
+    for (index, report) in reports.enumerate() {
+        write!(out, "{}\n\"{}\":", if streamed || index > 0 { "," } else { "" }, report.name)?;
+        match &report.body {
+            Body::Profile(profile) => write_profile(out, profile)?,
+            table => write!(out, "{}", json!(Grid::of(table).map(Grid::into_json)))?,
+        }
+    }
+    let Document { start, duration_ns, quality, .. } = document;
+    let session = json!({
+        "backend": start.backend,
+        "started_ns": start.started_ns.to_string(),
+        "duration_ns": duration_ns,
+    });
+    let quality =
+        json!({"complete": quality.is_complete(), "lost": quality.lost, "notes": quality.notes});
+    writeln!(out, "\n}},\n\"session\":{session},\n\"quality\":{quality}}}")
 }
 
 /// Row by row: as one value, a large profile would take several times the memory.
@@ -113,41 +128,4 @@ fn write_profile(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
         write!(out, ",\"value\":{value}}}")?;
     }
     write!(out, "]}}")
-}
-
-/// Rows that all have the same keys.
-pub struct Grid {
-    pub keys: Vec<String>,
-    pub rows: Vec<Vec<Value>>,
-}
-
-impl Grid {
-    fn objects(self) -> Vec<Value> {
-        self.rows.into_iter().map(|row| self.keys.iter().cloned().zip(row).collect()).collect()
-    }
-}
-
-pub fn call_grid(table: &Table) -> Grid {
-    let has_abi = table.kind == CallTable::Syscall;
-    let timed = table.returns.is_some();
-    let mut keys = vec!["name", "number"];
-    keys.extend(has_abi.then_some("abi"));
-    keys.push("count");
-    let mut keys: Vec<String> = keys.into_iter().map(String::from).collect();
-    if timed {
-        keys.extend(["returned", "errors", "total_ns"].map(String::from));
-        keys.extend(PERCENTILES.map(|(name, _)| format!("{name}_ns")));
-    }
-    let rows = table.rows.iter().map(|row| {
-        let mut cells = vec![json!(row.call.name), json!(row.call.number)];
-        cells.extend(has_abi.then(|| json!(row.call.abi.map(|abi| abi.name()))));
-        cells.push(json!(row.entered));
-        if timed {
-            let Returns { errors, durations } = &row.returns;
-            cells.extend([durations.count(), *errors, durations.total_ns()].map(Value::from));
-            cells.extend(PERCENTILES.map(|(_, percent)| json!(durations.percentile(percent))));
-        }
-        cells
-    });
-    Grid { keys, rows: rows.collect() }
 }

@@ -4,9 +4,11 @@ mod csv;
 mod dated;
 mod destination;
 mod format;
+mod grid;
 mod json;
 mod profile;
 mod replace;
+mod streams;
 mod text;
 
 use std::io::{self, BufWriter, Write};
@@ -14,23 +16,11 @@ use std::io::{self, BufWriter, Write};
 pub use self::dated::DatedFolder;
 pub use self::destination::{Destination, abandon_stuck_streams};
 pub use self::format::Format;
-use crate::model::event::Event;
+use self::streams::{Streaming, Streams};
+use crate::model::input::Input;
 use crate::model::report::{Document, Shape};
 
 const BUFFER_BYTES: usize = 256 << 10;
-
-/// A format. Rows that stream come first, and everything else at the end.
-trait Renderer {
-    fn begin(&mut self, _out: &mut dyn Write) -> io::Result<()> {
-        Ok(())
-    }
-
-    fn events(&mut self, _out: &mut dyn Write, _events: &[Event]) -> io::Result<()> {
-        Ok(())
-    }
-
-    fn end(&mut self, out: &mut dyn Write, document: &Document) -> io::Result<()>;
-}
 
 /// The options that change how a format looks.
 #[derive(Clone, Copy, Debug, Default)]
@@ -42,27 +32,28 @@ pub struct Style {
 
 /// One format on its way to one destination.
 pub struct Output {
-    renderer: Box<dyn Renderer>,
+    format: Format,
+    style: Style,
+    streams: Streams,
     writer: BufWriter<Destination>,
 }
 
 impl Output {
     /// `shapes` are those of the session's collectors.
     pub fn new(format: Format, destination: Destination, shapes: &[Shape], style: Style) -> Self {
-        let timeline = shapes.contains(&Shape::Timeline);
-        let rows = timeline.then_some(csv::Timeline { wide: style.wide });
-        let one_profile = |write| Box::new(profile::OneProfile { name: style.profile, write });
-        let renderer: Box<dyn Renderer> = match (format, rows) {
-            (Format::Text, rows) => Box::new(text::Text { timeline: rows }),
-            (Format::Json, _) => Box::new(json::Json::new(timeline)),
-            (Format::Csv, Some(rows)) => Box::new(rows),
-            (Format::Csv, None) => Box::new(csv::OneTable),
-            (Format::Folded, _) => one_profile(profile::folded::write),
-            (Format::Svg, _) => one_profile(profile::svg::write),
-            (Format::Stacks, _) => one_profile(profile::stacks::write),
-            (Format::Pprof, _) => one_profile(profile::pprof::write),
+        let streaming: Box<dyn Streaming> = match format {
+            Format::Json => Box::new(json::Events::default()),
+            _ => Box::new(text::Lines(csv::Timeline { wide: style.wide })),
         };
-        Self { renderer, writer: BufWriter::with_capacity(BUFFER_BYTES, destination) }
+        let streamed = [Shape::Timeline, Shape::Flow].into_iter();
+        let streamed =
+            streamed.filter(|shape| shapes.contains(shape) && format.holds(*shape, shapes));
+        let streams = Streams::new(streaming, streamed.collect());
+        Self { format, style, streams, writer: BufWriter::with_capacity(BUFFER_BYTES, destination) }
+    }
+
+    pub fn streams_to_terminal(&self) -> bool {
+        !self.streams.is_empty() && self.destination().is_terminal()
     }
 
     pub fn destination(&self) -> &Destination {
@@ -70,18 +61,31 @@ impl Output {
     }
 
     pub fn begin(&mut self) -> io::Result<()> {
-        self.renderer.begin(&mut self.writer)?;
+        self.streams.begin(&mut self.writer)?;
         self.writer.flush()
     }
 
-    pub fn events(&mut self, events: &[Event]) -> io::Result<()> {
-        self.renderer.events(&mut self.writer, events)?;
+    /// Writes the rows of `input`, if it has any for this output.
+    pub fn stream(&mut self, input: &Input) -> io::Result<()> {
+        self.streams.write(&mut self.writer, input)?;
         self.writer.flush()
     }
 
     /// Writes the rest, and puts the result in place.
     pub fn finish(mut self, document: &Document) -> io::Result<()> {
-        self.renderer.end(&mut self.writer, document)?;
+        let (out, streamed) = (&mut self.writer, !self.streams.is_empty());
+        self.streams.end(out)?;
+        match (self.format, profile::find(document, self.style.profile)) {
+            (Format::Text, _) => text::write(out, document, streamed)?,
+            (Format::Json, _) => json::write(out, document, streamed)?,
+            (Format::Csv, _) if streamed => {}
+            (Format::Csv, _) => csv::write_table(out, document)?,
+            (Format::Folded, Some(stacks)) => profile::folded::write(out, stacks)?,
+            (Format::Stacks, Some(stacks)) => profile::stacks::write(out, stacks)?,
+            (Format::Svg, Some(stacks)) => profile::svg::write(out, stacks, document)?,
+            (Format::Pprof, Some(stacks)) => profile::pprof::write(out, stacks, document)?,
+            (_, None) => {}
+        }
         self.writer.into_inner().map_err(io::IntoInnerError::into_error)?.commit()
     }
 }

@@ -1,41 +1,71 @@
 //! The command of `tracer run`, which should not be able to tell that tracer started it.
 
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, PipeWriter, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command};
-use std::thread;
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use rustix::io::retry_on_intr;
-use rustix::process::{
-    Pid, Resource, Signal, WaitId, WaitIdOptions, kill_process, setrlimit, waitid,
-};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 
 use super::signals::Forwarding;
 use crate::backend::Stop;
 use crate::user::Invoker;
 
 /// The backend ends by itself at the command's last switch. This is for a command that it never
-/// saw, because it died within `exec`.
+/// saw, because it died before its `exec` was done.
 const LAST_SWITCH_GRACE: Duration = Duration::from_secs(2);
+
+/// A child that waits just before its `exec`, so that probes can be placed on it. It is made
+/// before tracer changes its own limits and signals, and it exits if it is not released.
+pub struct Waiting {
+    pub pid: u32,
+    gate: PipeWriter,
+    spawning: JoinHandle<io::Result<Child>>,
+}
 
 pub struct Running {
     child: Child,
 }
 
-impl Running {
-    pub fn spawn(program: &OsString, arguments: &[OsString], stop: Stop) -> io::Result<Self> {
-        let files = crate::limits::inherited_open_files();
+impl Waiting {
+    pub fn fork(program: &OsString, arguments: &[OsString]) -> io::Result<Self> {
         let mut command = Command::new(program);
         command.args(arguments);
-        // SAFETY: between fork and exec the closure only makes a system call.
-        unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Nofile, files)?)) };
         if let Some(invoker) = Invoker::behind_sudo() {
             invoker.own(&mut command);
         }
-        let signals = Forwarding::catch(&mut command)?;
-        let child = command.spawn()?;
+        let ((mut pid_in, mut pid_out), (mut at_gate, gate)) = (io::pipe()?, io::pipe()?);
+        let gate_in_child = gate.as_raw_fd();
+        let wait = move || {
+            // SAFETY: this is the child's copy, which nothing there uses.
+            unsafe { libc::close(gate_in_child) };
+            pid_out.write_all(&std::process::id().to_ne_bytes())?;
+            if at_gate.read_exact(&mut [0]).is_err() {
+                // SAFETY: ends the child without running anything of the parent's.
+                unsafe { libc::_exit(1) };
+            }
+            Ok(())
+        };
+        // SAFETY: between fork and exec the closure only makes system calls.
+        unsafe { command.pre_exec(wait) };
+        // `spawn` returns only after the `exec`.
+        let spawning = thread::spawn(move || command.spawn());
+        let mut pid = [0; 4];
+        match pid_in.read_exact(&mut pid) {
+            Ok(()) => Ok(Self { pid: u32::from_ne_bytes(pid), gate, spawning }),
+            Err(error) => Err(spawning.join().ok().and_then(Result::err).unwrap_or(error)),
+        }
+    }
+
+    pub fn release(mut self, stop: Stop) -> io::Result<Running> {
+        let signals = Forwarding::catch()?;
+        self.gate.write_all(&[1])?;
+        let child =
+            self.spawning.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
 
         let pid = Pid::from_child(&child);
         signals.deliver_to(move |signal| {
@@ -49,9 +79,11 @@ impl Running {
             thread::sleep(LAST_SWITCH_GRACE);
             stop.request();
         });
-        Ok(Self { child })
+        Ok(Running { child })
     }
+}
 
+impl Running {
     pub fn has_exited(&self) -> bool {
         has_exited(Pid::from_child(&self.child))
     }

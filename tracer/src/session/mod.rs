@@ -49,7 +49,7 @@ impl Session {
 
     /// Whether rows will appear on a terminal while the session runs.
     pub fn streams_to_terminal(&self) -> bool {
-        self.needs().timeline && self.outputs.iter().any(|it| it.destination().is_terminal())
+        self.outputs.iter().any(Output::streams_to_terminal)
     }
 
     /// Returns once every probe is live.
@@ -83,7 +83,9 @@ impl Session {
             progress.observe(&input);
             self.collectors.iter_mut().for_each(|(_, collector)| collector.fold(&input));
             match input {
-                Input::Events(events) => self.write_each(|output| output.events(&events)),
+                Input::Events(_) | Input::Flow(_) => {
+                    self.write_each(|output| output.stream(&input))
+                }
                 Input::Snapshot(snapshot) => quality = snapshot.quality,
                 Input::Cut { duration_ns } => {
                     let document = self.document(&start, duration_ns, quality.since(&at_last_cut));

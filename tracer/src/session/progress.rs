@@ -40,7 +40,7 @@ impl Progress {
         let cgroups = targets.cgroups.iter().map(|glob| format!("--cgroup '{}'", glob.text));
         Self {
             patterns: comms.chain(cgroups).collect::<Vec<_>>().join(" or "),
-            ends_with_targets: !targets.is_open_ended() && targets.launcher.is_none(),
+            ends_with_targets: !targets.is_open_ended() && targets.launched.is_none(),
             began: Instant::now(),
             drawn: status_line.then(Instant::now),
             census: None,
@@ -54,6 +54,7 @@ impl Progress {
     pub(super) fn observe(&mut self, input: &Input) {
         match input {
             Input::Events(events) => self.rows += events.len() as u64,
+            Input::Flow(events) => self.rows += events.len() as u64,
             Input::Snapshot(snapshot) => {
                 let count = |is_syscall: bool| -> u64 {
                     let rows = snapshot.calls.iter();
@@ -62,7 +63,8 @@ impl Progress {
                     rows.map(|row| row.entered).sum()
                 };
                 // An operation is also a system call, so the two do not add up.
-                self.calls = count(true).max(count(false));
+                self.calls = count(true).max(count(false))
+                    + snapshot.python.iter().map(|it| it.calls).sum::<u64>();
                 let values = snapshot.stacks.values.iter().filter(|it| it.0 == ProfileKind::Cpu);
                 self.samples += values.map(|it| it.2).sum::<u64>();
                 self.lost = snapshot.quality.lost.values().sum();

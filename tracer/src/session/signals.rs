@@ -2,8 +2,7 @@
 
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
+
 use std::{ptr, thread};
 
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ, c_int};
@@ -50,21 +49,9 @@ impl Ending {
 pub struct Forwarding(SignalsInfo<WithRawSiginfo>);
 
 impl Forwarding {
-    /// `command` will still ignore the signals that this process was started to ignore.
-    pub fn catch(command: &mut Command) -> io::Result<Self> {
+    pub fn catch() -> io::Result<Self> {
         // With SIGCHLD ignored, the command's exit status would be thrown away.
-        let caught: Vec<_> = FORWARDED.into_iter().chain([SIGCHLD, SIGXFSZ]).collect();
-        let ignored: Vec<_> = caught.iter().copied().filter(|it| is_ignored(*it)).collect();
-        let restore = move || {
-            for &signal in &ignored {
-                // SAFETY: ignoring a signal installs no code.
-                unsafe { libc::signal(signal, libc::SIG_IGN) };
-            }
-            Ok(())
-        };
-        // SAFETY: between fork and exec the closure only makes system calls.
-        unsafe { command.pre_exec(restore) };
-        Ok(Self(SignalsInfo::new(caught)?))
+        Ok(Self(SignalsInfo::new(FORWARDED.into_iter().chain([SIGCHLD, SIGXFSZ]))?))
     }
 
     pub fn deliver_to(mut self, send: impl Fn(c_int) + Send + 'static) {

@@ -14,6 +14,7 @@ mod perf_map;
 mod root;
 mod table;
 
+pub use self::elf::Elf;
 pub use self::kernel::KernelSymbols;
 pub use self::module::{Module, file_key};
 pub use self::namer::Namer;

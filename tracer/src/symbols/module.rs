@@ -26,7 +26,7 @@ pub struct Module {
 
 pub struct Code {
     pub table: UnwindTable,
-    pub(super) segments: Segments,
+    pub segments: Segments,
 }
 
 pub fn file_key(metadata: &Metadata) -> FileKey {
@@ -69,7 +69,7 @@ impl Module {
     }
 
     /// `None` if the file cannot be read, or has been written to since it was opened.
-    pub(super) fn with_elf<T>(&self, read: impl FnOnce(&Elf<'_>) -> Option<T>) -> Option<T> {
+    pub fn with_elf<T>(&self, read: impl FnOnce(&Elf<'_>) -> Option<T>) -> Option<T> {
         let (content, key) = self.content.as_ref()?;
         let result = content.with_elf(read)?;
         match content {
@@ -77,6 +77,13 @@ impl Module {
                 (Some(file_key(&file.metadata().ok()?)) == *key).then_some(result)
             }
             Content::Bytes(_) => Some(result),
+        }
+    }
+
+    pub fn file(&self) -> Option<&File> {
+        match &self.content {
+            Some((Content::File(file), _)) => Some(file),
+            _ => None,
         }
     }
 

@@ -26,14 +26,18 @@ pub const PROFILE: &str = "profile-writing";
 pub fn measure_profile() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let mut python = Workload::start("/usr/bin/python3 tests/python/speed.py library")?;
-    let line = format!("time -o peak -f %M tracer attach {} -d 10 -o cpu.svg -o cpu.json", python.pid());
+    let line =
+        format!("time -o peak -f %M tracer attach {} -d 10 -o cpu.svg -o cpu.json", python.pid());
     let mut tracer = shell(&line, folder.path())?.stderr(std::process::Stdio::null()).spawn()?;
     while tracer.try_wait()?.is_none() {
         python.nanoseconds()?;
     }
-    let report: serde_json::Value = serde_json::from_slice(&fs::read(folder.path().join("cpu.json"))?)?;
+    let report: serde_json::Value =
+        serde_json::from_slice(&fs::read(folder.path().join("cpu.json"))?)?;
     let began: f64 = report["session"]["started_ns"].as_str().unwrap_or_default().parse()?;
-    let written = fs::metadata(folder.path().join("cpu.json"))?.modified()?.duration_since(std::time::UNIX_EPOCH)?;
+    let written = fs::metadata(folder.path().join("cpu.json"))?
+        .modified()?
+        .duration_since(std::time::UNIX_EPOCH)?;
     let (delay, size) = (written.as_secs_f64() - began / 1e9 - 10.0, peak_mib(folder.path())?);
     println!("\n{PROFILE}: written {delay:.2} s after its end, in {size:.0} MiB");
     print_ratio("delay / 1 s", delay, 1.0);

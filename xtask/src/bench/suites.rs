@@ -93,7 +93,11 @@ pub const ALL: &[Suite] = &[
         bystander: false,
         contenders: &[
             tracer("cpu", "tracer attach $PID -o cpu.svg"),
-            Contender { name: "perf record -g", command: "perf record -v -F 997 -g -p $PID -o perf.data", ready: "mmap size" },
+            Contender {
+                name: "perf record -g",
+                command: "perf record -v -F 997 -g -p $PID -o perf.data",
+                ready: "mmap size",
+            },
         ],
         targets: &[("cpu", "untraced", 0.02)],
     },

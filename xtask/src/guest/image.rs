@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::shell::{Run, command, files_under, scratch};
+use crate::shell::{Run, command, files_under, root, scratch};
 
 const SYSTEM_PROGRAMS: &[&str] = &[
     "/bin/busybox",
@@ -62,6 +62,9 @@ pub fn build(test_programs: &[PathBuf], filters: &[String]) -> Result<PathBuf> {
         tree.add_program(program)?;
     }
     tree.add_python_library()?;
+    files_under(&root().join("tests/python"))?
+        .iter()
+        .try_for_each(|script| tree.add_file(script))?;
 
     let init = tree.0.join("init");
     fs::write(&init, include_str!("init.sh"))?;

@@ -22,6 +22,6 @@ printf 'root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/sh\n' >/e
 uname -sr
 set -- /e2e --include-ignored --test-threads=1 --color=never
 # Nothing can be traced after the test of lockdown.
-xargs "$@" --skip host_only --skip last_of_all </filters && "$@" last_of_all
+xargs "$@" --skip host_only --skip last_of_all </filters && { [ -s /filters ] || "$@" last_of_all; }
 echo "guest tests exited with $?"
 poweroff -f

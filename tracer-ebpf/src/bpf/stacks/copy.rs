@@ -1,15 +1,14 @@
 //! The moments before a file's table is loaded: the rest of the stack is copied to user space,
 //! with the process's mappings, and unwound there.
 
-use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
 use tracer_ebpf::field::Field;
 use tracer_ebpf::stack::{
-    CopyRecord, MAPPING_SETS, MAX_FRAMES, MappingRecord, PAGE_BYTES, StackId, tag,
+    CopyRecord, MAPPING_SETS, MAX_FRAMES, MappingRecord, PAGE_BYTES, PageRecord, StackId, tag,
 };
 use tracer_ebpf::thread::Thread;
 
 use super::mappings::{self, ODD};
-use super::ring::{self, STACK_RING};
+use super::ring;
 use super::scratch::Scratch;
 use crate::memory::Memory;
 use crate::sys::{Atomic, iterate, opaque, zeroed};
@@ -41,7 +40,9 @@ pub fn send(scratch: &mut Scratch, thread: &Thread, memory: impl Memory) -> bool
     }
     let id = [0, COPIES.add(1)];
     scratch.stack.record.id = id;
-    let mapping_set = send_mappings(scratch, thread.image);
+    // A library that replaces one of its size is new to us, so it is the file that stopped us.
+    let last = opaque(scratch.stack.record.depth.wrapping_sub(1) as usize) % MAX_FRAMES;
+    let mapping_set = send_mappings(scratch, thread.image ^ scratch.stack.frames[last] >> 40);
     send_pages(scratch, memory);
     send_registers(scratch, mapping_set, thread.pid)
 }
@@ -53,12 +54,9 @@ fn send_registers(scratch: &Scratch, mapping_set: u64, pid: u32) -> bool {
 }
 
 #[inline(never)]
-fn send_mappings(scratch: &mut Scratch, image: u64) -> u64 {
-    // A library that replaces one of its size is new to us, so it is the file that stopped us.
-    let last = opaque(scratch.stack.record.depth.wrapping_sub(1) as usize) % MAX_FRAMES;
+pub fn send_mappings(scratch: &mut Scratch, image: u64) -> u64 {
     let executable_pages: u64 = scratch.task.memory().read(Field::MemoryExecutablePages);
-    let set =
-        (image ^ executable_pages << 24 ^ scratch.stack.frames[last] >> 40).wrapping_mul(ODD) >> 8;
+    let set = (image ^ executable_pages << 24).wrapping_mul(ODD) >> 8;
     let sent = &SENT_SETS[set as usize % MAPPING_SETS];
     if sent.load() != set {
         iterate(MAX_AREAS_AND_GAPS, 0u64, |address, _| {
@@ -84,16 +82,11 @@ fn send_pages(scratch: &mut Scratch, memory: impl Memory) {
     let first = sp.wrapping_sub(RED_ZONE) & !(PAGE_BYTES as u64 - 1);
     let pages = (scratch.mapping.end.wrapping_sub(first) / PAGE_BYTES as u64).min(MAX_PAGES);
     iterate(pages as u32, (), |(), page| {
-        let Some(mut slot) = STACK_RING.reserve(0) else { return false };
-        // SAFETY: any bytes are a record, and ring memory is never uninitialised.
-        let record = unsafe { slot.assume_init_mut() };
-        (record.tag, record.id) = (tag::PAGE, scratch.stack.record.id);
-        record.address = first + u64::from(page) * PAGE_BYTES as u64;
-        if memory.read_into(&mut record.bytes, record.address) {
-            slot.submit(BPF_RB_NO_WAKEUP.into());
-        } else {
-            slot.discard(BPF_RB_NO_WAKEUP.into());
-        }
+        ring::send_in_place(|record: &mut PageRecord| {
+            (record.tag, record.id) = (tag::PAGE, scratch.stack.record.id);
+            record.address = first + u64::from(page) * PAGE_BYTES as u64;
+            memory.read_into(&mut record.bytes, record.address)
+        });
         true
     });
 }

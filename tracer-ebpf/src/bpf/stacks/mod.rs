@@ -4,12 +4,14 @@ mod copy;
 mod files;
 mod maple;
 mod mappings;
-mod ring;
+pub mod ring;
 mod scratch;
 mod user;
 
 use aya_ebpf::btf_maps::{ArrayOfMaps, HashMap};
 use aya_ebpf::macros::btf_map;
+use tracer_ebpf::field::Field;
+use tracer_ebpf::python::ProcessRecord;
 use tracer_ebpf::stack::{MAX_FRAMES, StackId, StackRecord, end, tag};
 use tracer_ebpf::status::Loss;
 
@@ -18,10 +20,10 @@ pub use self::mappings::identify_image;
 use self::scratch::Scratch;
 use crate::kernel::TypedTask;
 use crate::memory::{Current, Memory};
-use crate::status;
 use crate::sys::{self, Atomic, CONFIG, NO_EXIST, NO_PREALLOC, enabled, iterate, setting, zeroed};
+use crate::{members, status};
 
-type Counts = HashMap<StackId, Atomic, 1, NO_PREALLOC>;
+type Counts = HashMap<StackId, u64, 1, NO_PREALLOC>;
 
 /// User space swaps the one entry to take a snapshot, and the kernel makes it wait for us.
 #[btf_map]
@@ -60,10 +62,33 @@ impl Stack {
         user::unwind(self.0, task, memory);
     }
 
+    /// Whether unwinding stopped at a file whose table is not loaded.
+    #[inline(always)]
+    pub fn awaits_table(&self) -> bool {
+        self.0.stack.record.end == end::COPIED
+    }
+
     /// Adds `value` to the stack's count, and describes the stack if it is new.
     #[inline(always)]
     pub fn count(self, value: u64) -> Option<StackId> {
         count(self.0, value).then(|| self.0.stack.record.id)
+    }
+}
+
+/// Tells user space of the process's code, if that has changed: it may now have an interpreter.
+#[inline(always)]
+pub fn announce_new_code(space: u32, task: TypedTask) {
+    let pages: u64 = task.0.follow(Field::TaskMemory).read(Field::MemoryExecutablePages);
+    let Some(thread) = members::state(task.untyped()).filter(|it| it.executable_pages != pages)
+    else {
+        return;
+    };
+    let Some(scratch) = Scratch::get(space) else { return };
+    scratch.task = task.untyped();
+    let mapping_set = copy::send_mappings(scratch, thread.image);
+    let record = ProcessRecord { tag: tag::PROCESS, mapping_set, pid: thread.pid.into() };
+    if ring::send_start(&record, size_of_val(&record), true) {
+        thread.executable_pages = pages;
     }
 }
 
@@ -84,7 +109,7 @@ fn count(scratch: &mut Scratch, value: u64) -> bool {
     }
     let Some(counts) = STACK_COUNTS.get(0) else { return false };
     let record = &scratch.stack.record;
-    if let Some(count) = sys::shared(counts.get_ptr(&record.id)) {
+    if let Some(count) = sys::entry(counts.get_ptr_mut(&record.id)).map(Atomic::at) {
         count.add(value);
         return true;
     }
@@ -101,11 +126,11 @@ fn count(scratch: &mut Scratch, value: u64) -> bool {
 #[inline(never)]
 pub fn add(id: &StackId, value: u64) -> bool {
     let Some(counts) = STACK_COUNTS.get(0) else { return false };
-    let found = counts.get_ptr(id).or_else(|| {
-        let _ = counts.insert(id, zeroed::<Atomic>(), NO_EXIST);
-        counts.get_ptr(id)
+    let found = counts.get_ptr_mut(id).or_else(|| {
+        let _ = counts.insert(id, 0, NO_EXIST);
+        counts.get_ptr_mut(id)
     });
-    let Some(count) = sys::shared(found) else {
+    let Some(count) = sys::entry(found).map(Atomic::at) else {
         status::lose(Loss::StackTableFull, 1);
         return false;
     };

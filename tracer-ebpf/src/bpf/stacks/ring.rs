@@ -2,12 +2,12 @@
 
 use aya_ebpf::btf_maps::RingBuf;
 use aya_ebpf::macros::btf_map;
-use tracer_ebpf::stack::PageRecord;
+use zerocopy::FromBytes;
 
 use crate::sys::{self, CONFIG, setting};
 
 #[btf_map]
-pub static STACK_RING: RingBuf<PageRecord, 4096> = RingBuf::new();
+static STACK_RING: RingBuf<u64, 4096> = RingBuf::new();
 
 #[inline(always)]
 pub fn is_fuller_than(eighths: u64) -> bool {
@@ -23,4 +23,17 @@ pub fn send_start<T>(record: &T, bytes: usize, urgent: bool) -> bool {
 #[inline(always)]
 pub fn send<T>(record: &T) -> bool {
     sys::ring_output(&STACK_RING, record, size_of::<T>(), false)
+}
+
+/// For a record that is too large for the stack. It is dropped if `fill` gives false.
+#[inline(always)]
+pub fn send_in_place<T: FromBytes + 'static>(fill: impl FnOnce(&mut T) -> bool) -> bool {
+    let Some(mut slot) = STACK_RING.reserve_untyped::<T>(0) else { return false };
+    // SAFETY: any bytes are a record, and ring memory is never uninitialised.
+    if fill(unsafe { slot.assume_init_mut() }) {
+        slot.submit(sys::wakeup_flag(false));
+        return true;
+    }
+    slot.discard(sys::wakeup_flag(false));
+    false
 }

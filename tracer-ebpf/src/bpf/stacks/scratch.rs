@@ -8,10 +8,11 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::maple::Search;
 use crate::kernel::Task;
+use crate::python::Place;
 use crate::sys::entry;
 
 pub const CACHED_MAPPINGS: usize = 128;
-pub const CACHED_RULES: usize = 512;
+pub const CACHED_RULES: usize = 256;
 
 #[btf_map]
 static STACK_SCRATCH: PerCpuArray<Scratch, { profile::COUNT }> = PerCpuArray::new();
@@ -24,6 +25,10 @@ pub struct Scratch {
     pub registers: Registers,
     /// Changes whenever the task's mappings may have.
     pub stamp: u64,
+    /// Where the stack passes through a Python interpreter; a bias of 0 if it does not.
+    pub python: Place,
+    /// How many more native frames are wanted.
+    pub frames_left: u64,
     /// The last that was looked up.
     pub mapping: Mapping,
     pub search: Search,
@@ -52,7 +57,7 @@ pub struct CachedMapping {
 pub struct CachedRule {
     pub frame: u64,
     pub rule: Rule,
-    padding: u32,
+    pub is_evaluator: u32,
 }
 
 impl Scratch {

@@ -5,6 +5,7 @@ use aya_ebpf::btf_maps::{Array, HashOfMaps};
 use aya_ebpf::macros::btf_map;
 use tracer_ebpf::field::Field;
 use tracer_ebpf::stack::{Frame, MAX_FRAMES, end};
+use tracer_ebpf::thread::Thread;
 use tracer_ebpf::unwind::{Row, SEARCH_STEPS, Step};
 
 use super::copy;
@@ -13,9 +14,14 @@ use super::scratch::{CACHED_RULES, CachedRule, Scratch};
 use crate::kernel::TypedTask;
 use crate::members;
 use crate::memory::Memory;
+use crate::python::{Place, Python, identify, is_evaluator};
 use crate::sys::{self, CONFIG, iterate, setting, zeroed};
 
-type Table = Array<Row, 1, { (BPF_F_INNER_MAP | BPF_F_MMAPABLE) as usize }>;
+/// Leaves room for the kernel's frames and Python's.
+const MAX_NATIVE_FRAMES: u32 = 1000;
+
+// Not `Row`: 6.1 wants a table of structures to bring the same BTF as this template.
+type Table = Array<[u64; 2], 1, { (BPF_F_INNER_MAP | BPF_F_MMAPABLE) as usize }>;
 
 /// By file index. A file without one has not been read yet.
 #[btf_map]
@@ -36,10 +42,48 @@ pub fn unwind(scratch: &mut Scratch, task: TypedTask, memory: impl Memory) {
     (scratch.task, scratch.stamp) = (task.untyped(), mappings::stamp(task, thread.image));
 
     scratch.stack.record.end = end::TRUNCATED;
-    iterate(setting(&CONFIG.max_frames), (), |(), _| add_frame(scratch, thread.pid, memory));
+    (scratch.python, scratch.frames_left) = (zeroed(), setting(&CONFIG.max_frames).into());
+    iterate(MAX_NATIVE_FRAMES, (), |(), _| add_frame(scratch, thread.pid, memory));
     if scratch.stack.record.end == end::COPIED && !copy::send(scratch, thread, memory) {
         scratch.stack.record.end = end::BROKEN;
     }
+    if scratch.python.bias != 0 || scratch.stack.record.end != end::ROOT {
+        add_python_frames(scratch, thread, memory);
+    }
+}
+
+#[inline(never)]
+fn add_python_frames(scratch: &mut Scratch, thread: &mut Thread, memory: impl Memory) {
+    // A stack that is not finished may not have reached its evaluator.
+    if scratch.python.bias != 0 {
+        scratch.python.remember(thread);
+    }
+    let Some(python) = Place::of(thread).and_then(|place| Python::at(place, memory)) else {
+        return;
+    };
+    let (innermost, pid) = (python.current_frame(scratch.task, thread), thread.pid);
+    scratch.frames_left = u64::from(setting(&CONFIG.max_frames)) + 1;
+    iterate(MAX_FRAMES as u32, innermost, |frame, _| {
+        if *frame == 0 {
+            return false;
+        }
+        let previous = python.previous(*frame);
+        if !python.is_marker(*frame) {
+            let function = identify(&python, python.code(*frame), pid);
+            push(scratch, Frame::in_python(function, python.is_entry(*frame, previous)));
+        }
+        *frame = previous;
+        scratch.frames_left != 0
+    });
+}
+
+#[inline(always)]
+fn push(scratch: &mut Scratch, frame: u64) {
+    let depth = scratch.stack.record.depth as usize;
+    scratch.stack.frames[sys::opaque(depth) % MAX_FRAMES] = frame;
+    scratch.stack.record.depth += 1;
+    scratch.frames_left =
+        if depth < MAX_FRAMES - 2 { scratch.frames_left.wrapping_sub(1) } else { 0 };
 }
 
 /// True if there is a caller to go on with.
@@ -49,13 +93,8 @@ fn add_frame(scratch: &mut Scratch, pid: u32, memory: impl Memory) -> bool {
         scratch.stack.record.end = end::BROKEN;
         return false;
     };
+    push(scratch, frame);
     let record = &mut scratch.stack.record;
-    let depth = record.depth as usize;
-    if depth >= MAX_FRAMES - 1 {
-        return false;
-    }
-    scratch.stack.frames[sys::opaque(depth) % MAX_FRAMES] = frame;
-    record.depth += 1;
     if frame >> 62 == 0 {
         record.pid = pid;
     }
@@ -65,8 +104,14 @@ fn add_frame(scratch: &mut Scratch, pid: u32, memory: impl Memory) -> bool {
         record.end = end::COPIED;
         return false;
     }
+    if let (1, Frame::File { index, offset }) = (cached.is_evaluator, Frame::decode(frame)) {
+        scratch.python =
+            Place { bias: scratch.registers.pc.wrapping_sub(offset), file: index.into() };
+        // Most of the interpreter's frames will be folded away, so they are not to be counted.
+        scratch.frames_left = MAX_NATIVE_FRAMES.into();
+    }
     match scratch.registers.step(&cached.rule, |address| memory.read(address)) {
-        Step::Caller => return true,
+        Step::Caller => return scratch.frames_left != 0,
         Step::Root => record.end = end::ROOT,
         Step::Broken => record.end = end::BROKEN,
     }
@@ -77,7 +122,7 @@ fn add_frame(scratch: &mut Scratch, pid: u32, memory: impl Memory) -> bool {
 #[inline(never)]
 fn find_rule(frame: u64, cached: &mut CachedRule) -> bool {
     let Frame::File { index, offset } = Frame::decode(frame) else {
-        (cached.frame, cached.rule) = (frame, zeroed());
+        *cached = CachedRule { frame, ..zeroed() };
         return true;
     };
     // SAFETY: user space never removes a table.
@@ -85,12 +130,18 @@ fn find_rule(frame: u64, cached: &mut CachedRule) -> bool {
     // A binary search that needs no length: past the end, the lookup fails.
     let position = iterate(SEARCH_STEPS, 0u32, move |position, step| {
         let candidate = *position | 1 << ((SEARCH_STEPS - 1 - step) % 32);
-        if table.get(candidate).is_some_and(|row| u64::from(row.start) <= offset) {
+        if row(table, candidate).is_some_and(|row| u64::from(row.start) <= offset) {
             *position = candidate;
         }
         true
     });
-    let Some(row) = table.get(position) else { return false };
-    (cached.frame, cached.rule) = (frame, row.rule);
+    let Some(row) = row(table, position) else { return false };
+    *cached =
+        CachedRule { frame, rule: row.rule, is_evaluator: is_evaluator(index, offset).into() };
     true
+}
+
+#[inline(always)]
+fn row(table: &Table, position: u32) -> Option<&Row> {
+    sys::shared(table.get_ptr(position).map(|row| row.cast()))
 }

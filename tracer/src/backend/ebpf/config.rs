@@ -76,7 +76,10 @@ pub fn build(plan: &Plan, kernel_btf: &[u8]) -> Result<Config> {
     config.time_calls = needs.latency.into();
     config.timeline = needs.timeline.into();
     let off_cpu = needs.profiles.contains(&ProfileKind::OffCpu);
-    config.watches_switches = (needs.timeline || off_cpu).into();
+    config.watches_switches = (needs.timeline || off_cpu || needs.traces_python_calls()).into();
+    config.python_exact = needs.traces_python_calls().into();
+    config.python_flow = needs.python_flow.into();
+    config.gil = needs.gil.into();
     config.off_cpu = off_cpu.into();
     config.syscall_stacks = needs.profiles.contains(&ProfileKind::Syscall).into();
     config.split_threads = needs.split_threads.into();

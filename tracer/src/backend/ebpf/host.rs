@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result, anyhow};
-use rustix::process::{Resource, getrlimit};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::CapabilitySet;
 
 use super::btf::KERNEL_BTF;
@@ -26,6 +26,12 @@ pub fn may_test() -> bool {
         let _ = io::Write::write_all(&mut io::stderr(), b"SKIPPED a test that needs root\n");
     }
     is_privileged()
+}
+
+/// Tracer holds a descriptor for each CPU, each uprobe, and each file that a target maps.
+pub fn raise_open_files_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
 /// Where the cgroup2 hierarchy is mounted.

@@ -9,6 +9,7 @@ pub mod host;
 mod maps;
 mod merge;
 mod probes;
+mod python;
 mod ring;
 mod stacks;
 mod targets;
@@ -60,7 +61,7 @@ fn trace_with(object: &[u8], plan: &Plan, sink: &Sink, stop: &Receiver<()>) -> R
         }
         tracing.watch(stop)?;
         let duration_ns = tracing.end_part()?;
-        tracing.detach();
+        tracing.detach()?;
         drop(draining);
         Ok(duration_ns)
     })?;
@@ -84,21 +85,25 @@ struct Tracing<'a> {
 impl<'a> Tracing<'a> {
     fn start(object: &[u8], plan: &'a Plan, sink: &'a Sink) -> Result<(Self, Option<Timeline>)> {
         host::require_essentials()?;
+        host::raise_open_files_limit();
+        let clock = Clock::new();
         let selection = targets::Selection::new(&plan.targets)?;
         let mut probes = Probes::load(object, plan, &selection)?;
         let calls = CallCounters::new(&mut probes, &plan.needs)?;
         let timeline = plan.needs.timeline.then(|| Timeline::new(&mut probes)).transpose()?;
-        let mut stacks =
-            plan.needs.takes_stacks().then(|| Stacks::new(&mut probes, plan, sink)).transpose()?;
+        let mut stacks = plan
+            .needs
+            .takes_stacks()
+            .then(|| Stacks::new(&mut probes, plan, clock, sink))
+            .transpose()?;
         // The hooks go first, so that no task is born between the scan and them.
         selection.install(&mut probes)?;
         probes.attach()?;
-        let attaches = plan.targets.launcher.is_none();
+        let attaches = plan.targets.launched.is_none();
         if attaches {
             targets::seed(&plan.targets, &mut probes)?;
         }
         stacks.iter_mut().try_for_each(|stacks| stacks.prepare(&mut probes, attaches))?;
-        let clock = Clock::new();
         let part_began = clock.now();
         stacks.iter_mut().try_for_each(|stacks| stacks.begin(&mut probes, attaches))?;
         Ok((Self { plan, sink, probes, clock, part_began, calls, stacks }, timeline))
@@ -117,7 +122,7 @@ impl<'a> Tracing<'a> {
             if reported != Some(now) && self.sink.try_send(Ok(Input::Census(now))).is_ok() {
                 reported = Some(now);
             }
-            let targets_ended = match plan.targets.launcher {
+            let targets_ended = match plan.targets.launched {
                 Some(_) => now.ever > 0 && now.named_alive == 0,
                 None => now.alive == 0 && !plan.targets.is_open_ended(),
             };
@@ -170,9 +175,10 @@ impl<'a> Tracing<'a> {
         Ok(())
     }
 
-    fn detach(&mut self) {
-        self.stacks.iter_mut().for_each(Stacks::stop_sampling);
+    fn detach(&mut self) -> Result<()> {
+        self.stacks.iter_mut().try_for_each(|stacks| stacks.stop(&mut self.probes))?;
         self.probes.detach();
+        Ok(())
     }
 
     fn send_last_snapshot(&mut self) -> Result<()> {
@@ -196,6 +202,7 @@ impl<'a> Tracing<'a> {
         if status.filtered != 0 && self.plan.needs.call_tables.contains(&CallTable::Syscall) {
             quality.notes.push(SECCOMP_NOTE.into());
         }
+        quality.notes.extend(python::cost_note(&status));
         Ok(Snapshot { calls: self.calls.read()?, quality, ..Snapshot::default() })
     }
 }

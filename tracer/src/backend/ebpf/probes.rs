@@ -6,7 +6,7 @@ use std::{fs, io, thread};
 use anyhow::{Context, Error, Result, anyhow};
 use aya::maps::{Array, Map, MapData, MapError};
 use aya::programs::tp_btf::BtfTracePointLink;
-use aya::programs::{BtfTracePoint, Iter, PerfEvent, Program, ProgramError};
+use aya::programs::{BtfTracePoint, Iter, PerfEvent, Program, ProgramError, UProbe};
 use aya::{Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel};
 use tracer_ebpf::config::Config;
 use tracer_ebpf::status::Status;
@@ -15,7 +15,7 @@ use zerocopy::IntoBytes;
 use super::btf::KERNEL_BTF;
 use super::maps::Plain;
 use super::targets::Selection;
-use super::{calls, config, stacks, timeline};
+use super::{calls, config, python, stacks, timeline};
 use crate::model::plan::Plan;
 use crate::model::profile::ProfileKind;
 
@@ -40,10 +40,14 @@ fn hooks(plan: &Plan, config: &Config) -> Vec<&'static str> {
         ("sched_wakeup", config.off_cpu != 0),
         ("sched_switch", config.watches_switches != 0),
         ("sched_process_exit", config.watches_switches == 0),
-        ("sys_exit", needs.timeline || needs.latency),
+        ("sys_exit", needs.timeline || needs.latency || needs.gil),
         (
             "sys_enter",
-            needs.timeline || !needs.call_tables.is_empty() || config.syscall_stacks != 0,
+            needs.timeline
+                || !needs.call_tables.is_empty()
+                || config.syscall_stacks != 0
+                || needs.traces_python_calls()
+                || needs.gil,
         ),
         ("block_bio_queue", needs.profiles.contains(&ProfileKind::Io)),
         ("task_newtask", true),
@@ -70,8 +74,11 @@ impl Probes {
             ("SPARSE_CALLS", calls::sparse_capacity(&plan.needs)),
             ("TIMELINE", timeline::ring_count()),
         ];
-        for (map, entries) in
-            sizes.into_iter().chain(selection.map_sizes()).chain(stacks::map_sizes(&plan.needs))
+        for (map, entries) in sizes
+            .into_iter()
+            .chain(selection.map_sizes())
+            .chain(stacks::map_sizes(&plan.needs))
+            .chain(python::map_sizes(&plan.needs))
         {
             loader.map_max_entries(map, entries.max(1));
         }
@@ -84,17 +91,23 @@ impl Probes {
                 .load(hook, &btf)
                 .map_err(rejected(hook))?;
         }
-        let attaches = plan.targets.launcher.is_none();
+        let attaches = plan.targets.launched.is_none();
         let iterators = [
             ("seed", attaches),
             ("scan_stacks", attaches && plan.needs.takes_stacks()),
             ("settle", config.off_cpu != 0),
+            ("finish_python", config.python_exact != 0),
         ];
         for (name, _) in iterators.into_iter().filter(|(_, wanted)| *wanted) {
             program::<Iter>(&mut object, name)?.load("task", &btf).map_err(rejected(name))?;
         }
         if plan.needs.profiles.contains(&ProfileKind::Cpu) {
             program::<PerfEvent>(&mut object, "sample")?.load().map_err(rejected("sample"))?;
+        }
+        if config.python_exact != 0 {
+            program::<UProbe>(&mut object, "python_probe")?
+                .load()
+                .map_err(rejected("python_probe"))?;
         }
         let status = object.take_map(".bss.status").context("no status map")?.try_into()?;
         Ok(Self { object, hooks, links: Vec::new(), status })

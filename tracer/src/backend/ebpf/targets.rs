@@ -50,8 +50,7 @@ impl<'a> Selection<'a> {
         let mut globs = Globs::new();
         let selectors = Selectors {
             cgroup_root: if targets.cgroups.is_empty() { 0 } else { cgroup_root_id()? },
-            launched: 0,
-            launcher: targets.launcher.unwrap_or(0),
+            launched: targets.launched.unwrap_or(0),
             name_start: globs.add(&targets.comms)?,
             io_name_start: globs.add(&targets.io_comms)?,
             cgroup_start: globs.add(&targets.cgroups)?,

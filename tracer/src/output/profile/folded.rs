@@ -3,9 +3,8 @@
 use std::io::{self, Write};
 
 use crate::model::profile::{Folded, Profile};
-use crate::model::report::Document;
 
-pub fn write(out: &mut dyn Write, profile: &Profile, _: &Document) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     let mut folded = profile.folded();
     folded.rows.truncate(profile.top.unwrap_or(usize::MAX));
     lines(&folded).iter().try_for_each(|line| writeln!(out, "{line}"))

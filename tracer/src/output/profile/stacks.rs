@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use crate::model::profile::{Frame, FrameKind, Profile};
-use crate::model::report::Document;
 
 const HEADING: &str =
     "CPU     ID                    FUNCTION:NAME\n  0      2                             :END \n";
 const INDENT: &str = "              ";
 
-pub fn write(out: &mut dyn Write, profile: &Profile, _: &Document) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     // The layout has no place for the process, so its stacks add up with those of the others.
     let mut merged = BTreeMap::<_, u64>::new();
     for (stack, value) in &profile.stacks {
@@ -43,7 +42,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, _: &Document) -> io::Result
 fn line(frame: &Frame) -> String {
     let Frame { module, offset, .. } = frame;
     match &frame.function {
-        _ if frame.kind == FrameKind::Marker => frame.label(),
+        _ if matches!(frame.kind, FrameKind::Marker | FrameKind::Python) => frame.label(),
         None if module.is_empty() => format!("{offset:#x}"),
         None => format!("{module}`{offset:#x}"),
         Some(function) => format!("{module}`{function}+{offset:#x}"),

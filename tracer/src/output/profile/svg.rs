@@ -46,6 +46,7 @@ fn colour(label: &Label) -> Color {
     let shade = (foldhash::quality::FixedState::default().hash_one(&label.text) % 40) as u8;
     let (r, g, b) = match label.kind {
         Some(FrameKind::Native) => (250, 140 + 2 * shade, 70 + shade),
+        Some(FrameKind::Python) => (120 + shade, 200 + shade / 2, 130 + shade),
         Some(FrameKind::Kernel) => (130 + shade, 175 + shade, 240),
         Some(FrameKind::Marker) | None => (205, 205, 205),
     };

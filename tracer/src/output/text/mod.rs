@@ -2,38 +2,53 @@
 
 mod calls;
 mod profile;
+mod python;
 
 use std::io::{self, Write};
 
-use super::{Renderer, csv};
-use crate::model::event::Event;
-use crate::model::report::{Body, Document};
+use super::csv;
+use super::streams::Streaming;
+use crate::model::input::Input;
+use crate::model::report::{Body, Document, Shape};
 
-pub struct Text {
-    pub timeline: Option<csv::Timeline>,
-}
+/// The timeline is the same as in CSV.
+pub struct Lines(pub csv::Timeline);
 
-impl Renderer for Text {
-    fn begin(&mut self, out: &mut dyn Write) -> io::Result<()> {
-        self.timeline.as_mut().map_or(Ok(()), |timeline| timeline.begin(out))
-    }
-
-    fn events(&mut self, out: &mut dyn Write, events: &[Event]) -> io::Result<()> {
-        self.timeline.as_mut().map_or(Ok(()), |timeline| timeline.events(out, events))
-    }
-
-    fn end(&mut self, out: &mut dyn Write, document: &Document) -> io::Result<()> {
-        let mut follows = self.timeline.is_some();
-        for report in document.reports.iter().filter(|it| !matches!(it.body, Body::Timeline)) {
-            if std::mem::replace(&mut follows, true) {
-                writeln!(out)?;
-            }
-            match &report.body {
-                Body::Timeline => {}
-                Body::Table(table) => calls::write(out, table)?,
-                Body::Profile(stacks) => profile::write(out, report.name, stacks)?,
-            }
+impl Streaming for Lines {
+    fn open(&mut self, out: &mut dyn Write, shape: Shape, is_first: bool) -> io::Result<()> {
+        if !is_first {
+            writeln!(out)?;
         }
+        if shape == Shape::Timeline { self.0.heading(out) } else { Ok(()) }
+    }
+
+    fn rows(&mut self, out: &mut dyn Write, input: &Input) -> io::Result<()> {
+        match input {
+            Input::Events(events) => self.0.rows(out, events),
+            Input::Flow(events) => python::write_flow(out, events),
+            _ => Ok(()),
+        }
+    }
+
+    fn close(&mut self, _: &mut dyn Write) -> io::Result<()> {
         Ok(())
     }
+}
+
+pub fn write(out: &mut dyn Write, document: &Document, streamed: bool) -> io::Result<()> {
+    let reports = document.reports.iter().filter(|report| !matches!(report.body, Body::Streamed));
+    for (index, report) in reports.enumerate() {
+        // The Python tables begin with an empty line of their own.
+        if (streamed || index > 0) && !matches!(report.body, Body::Functions(_)) {
+            writeln!(out)?;
+        }
+        match &report.body {
+            Body::Streamed => {}
+            Body::Table(table) => calls::write(out, table)?,
+            Body::Profile(stacks) => profile::write(out, report.name, stacks)?,
+            Body::Functions(rows) => python::write_tables(out, rows)?,
+            Body::Gil(rows) => python::write_gil(out, rows)?,
+        }
+    }
+    Ok(())
 }

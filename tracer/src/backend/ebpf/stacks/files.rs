@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -41,9 +41,11 @@ pub fn open(record: &FileRecord) -> Module {
 
 /// The files that are sure to be needed, numbered ahead of the kernel: the vDSO and, for a
 /// command that is yet to start, its program, the dynamic linker and the C library.
-pub fn preload(probes: &mut Probes, program: Option<&Path>) -> Result<Vec<(u32, Arc<Module>)>> {
+pub fn preload(probes: &mut Probes, code_files: &[PathBuf]) -> Result<Vec<(u32, Arc<Module>)>> {
     let mut modules = vec![(Frame::VDSO_INDEX, Module::vdso().into())];
-    let Some(program) = program else { return Ok(modules) };
+    if code_files.is_empty() {
+        return Ok(modules);
+    }
 
     let own = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
     let own = own.lines().filter(|line| {
@@ -52,7 +54,7 @@ pub fn preload(probes: &mut Probes, program: Option<&Path>) -> Result<Vec<(u32, 
     let own = own.filter_map(|line| Some(PathBuf::from(&line[line.find('/')?..])));
     let mut known: HashMap<_, Plain<FileKey>, u32> = probes.take_map("FILES")?;
     for (path, index) in
-        program.canonicalize().into_iter().chain(own).zip(FILE_LIMIT..FILE_LIMIT + MAX_PRELOADED)
+        code_files.iter().cloned().chain(own).zip(FILE_LIMIT..FILE_LIMIT + MAX_PRELOADED)
     {
         if let Some(file) = open_regular(&path) {
             known.insert(Plain(file_key(&file.metadata()?)), index, 0)?;

@@ -10,6 +10,8 @@
 mod files;
 #[cfg(test)]
 mod link_test;
+mod modules;
+mod naming;
 mod reader;
 mod resolver;
 mod sampler;
@@ -19,17 +21,20 @@ use std::sync::mpsc;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use aya::maps::{HashMap, IterableMap, MapData};
 use aya_obj::generated::BPF_F_NO_PREALLOC;
 use tracer_ebpf::stack::StackId;
 
+use self::modules::Modules;
 use self::reader::Reader;
 use self::resolver::{Batch, Resolver};
 use self::sampler::Sampler;
 use self::unwinder::{Job, Unwinder};
+use super::clock::Clock;
 use super::maps::MapOfMaps;
 use super::probes::Probes;
+use super::python::{self, Attacher, Functions};
 use super::ring::{Open, Ring, Waiter};
 use crate::backend::Sink;
 use crate::model::input::{Input, Snapshot};
@@ -63,6 +68,7 @@ pub struct Stacks {
     /// The kernel counts in the first.
     counts: [Counts; 2],
     sampler: Option<Sampler>,
+    python: python::Counters,
     reader: Arc<Mutex<Reader>>,
     /// Shared with each batch that is on its way to the sink.
     in_flight: Arc<()>,
@@ -71,7 +77,7 @@ pub struct Stacks {
 }
 
 impl Stacks {
-    pub fn new(probes: &mut Probes, plan: &Plan, sink: &Sink) -> Result<Self> {
+    pub fn new(probes: &mut Probes, plan: &Plan, clock: Clock, sink: &Sink) -> Result<Self> {
         let create = || Counts::create(STACKS_PER_SNAPSHOT, BPF_F_NO_PREALLOC);
         let (current, counts) =
             (probes.take_map::<MapOfMaps>("STACK_COUNTS")?, [create()?, create()?]);
@@ -82,18 +88,28 @@ impl Stacks {
         let ring = Ring::new(probes.take_ring("STACK_RING")?)?;
         let (waiter, draining) = Waiter::new(std::slice::from_ref(&ring))?;
         let mut reader = Reader::new(ring, to_unwinder);
-        for (index, module) in files::preload(probes, plan.targets.program.as_deref())? {
-            reader.send(Job::Module { index, module, load_now: true });
+        for (index, module) in files::preload(probes, &plan.targets.code_files)? {
+            reader.send(Job::Module { index, module });
+            reader.send(Job::Expect { index, pid: plan.targets.launched });
         }
         let reader = Arc::new(Mutex::new(reader));
 
-        let unwinder =
-            Unwinder::new(probes.take_map("UNWIND_TABLES")?, plan.needs.frames, to_resolver);
+        let attacher = plan
+            .needs
+            .traces_python_calls()
+            .then(|| Attacher::new(probes, plan.targets.probe_files));
+        let unwinder = Unwinder::new(
+            Modules::new(probes, &plan.needs, to_resolver.clone())?,
+            attacher.transpose()?,
+            to_resolver,
+        );
+        let functions = Functions::new(&plan.needs, clock);
+        let python = python::Counters::new(probes, &plan.needs)?;
         let (frames, sink, shared_reader) = (plan.needs.frames, sink.clone(), reader.clone());
         let threads = [
             thread::spawn(move || reader::drain_until_closed(&shared_reader, &waiter)),
             thread::spawn(move || unwinder.run(jobs)),
-            thread::spawn(move || Resolver::new(frames).run(work, &sink)),
+            thread::spawn(move || Resolver::new(frames, functions).run(work, &sink)),
         ];
         let wants = |kind| plan.needs.profiles.contains(&kind);
         let sampler =
@@ -104,6 +120,7 @@ impl Stacks {
             current,
             counts,
             sampler,
+            python,
             reader,
             in_flight: Arc::new(()),
             draining,
@@ -119,15 +136,18 @@ impl Stacks {
             probes.run_over_tasks("scan_stacks").context("cannot read the targets' stacks")?;
             self.await_unwinder();
             let all_seen = std::mem::replace(&mut deferred, probes.status()?.deferred) == deferred;
-            if all_seen || !self.off_cpu {
+            if all_seen {
                 break;
             }
         }
-        Ok(())
+        let (done, verdict) = mpsc::channel();
+        self.send_after_ring(Job::Begin(done));
+        verdict.recv()?.map_err(|refusal| anyhow!(refusal))
     }
 
     /// Drops what was counted while preparing, and starts sampling.
     pub fn begin(&mut self, probes: &mut Probes, targets_exist: bool) -> Result<()> {
+        self.python.begin()?;
         self.tend(probes)?;
         if targets_exist {
             self.settle(probes)?;
@@ -159,8 +179,9 @@ impl Stacks {
         if self.off_cpu { probes.run_over_tasks("settle") } else { Ok(()) }
     }
 
-    pub fn stop_sampling(&mut self) {
+    pub fn stop(&mut self, probes: &mut Probes) -> Result<()> {
         self.sampler.iter_mut().for_each(Sampler::stop);
+        self.python.end(probes)
     }
 
     pub fn is_busy(&self) -> bool {
@@ -171,8 +192,13 @@ impl Stacks {
     pub fn publish(&mut self, mut snapshot: Snapshot, then: Option<Input>) -> Result<()> {
         let late_cpus = self.sampler.as_ref().map_or(0, |sampler| sampler.late_cpus);
         snapshot.quality.lose("cpu_sampled_late", late_cpus);
-        let batch =
-            Batch { snapshot, counts: self.swap()?, then, _in_flight: self.in_flight.clone() };
+        let batch = Batch {
+            snapshot,
+            counts: self.swap()?,
+            python: self.python.read()?,
+            then,
+            _in_flight: self.in_flight.clone(),
+        };
         self.send_after_ring(Job::Publish(batch));
         Ok(())
     }

@@ -5,10 +5,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 
+use tracer_ebpf::python::{FunctionRecord, ProcessRecord};
 use tracer_ebpf::stack::{CopyRecord, FileRecord, StackRecord, tag};
 use zerocopy::FromBytes;
 
 use super::files;
+use super::resolver::Work;
 use super::unwinder::Job;
 use crate::backend::ebpf::ring::{Ring, Waiter};
 use crate::symbols::PerfMap;
@@ -20,8 +22,9 @@ pub struct Reader {
     ring: Ring,
     jobs: Sender<Job>,
     queued_bytes: Arc<AtomicUsize>,
-    /// The processes whose perf maps have been looked for.
+    /// The processes whose perf maps, and whose working folders, have been looked for.
     with_jit: HashSet<u32>,
+    with_folder: HashSet<u32>,
 }
 
 /// Records in a row, each after its length. They count as queued until they are dropped.
@@ -68,7 +71,13 @@ pub fn drain_until_closed(reader: &Mutex<Reader>, waiter: &Waiter) {
 
 impl Reader {
     pub fn new(ring: Ring, jobs: Sender<Job>) -> Self {
-        Self { ring, jobs, queued_bytes: Arc::default(), with_jit: HashSet::new() }
+        Self {
+            ring,
+            jobs,
+            queued_bytes: Arc::default(),
+            with_jit: HashSet::new(),
+            with_folder: HashSet::new(),
+        }
     }
 
     pub fn send(&mut self, job: Job) {
@@ -91,14 +100,26 @@ impl Reader {
                 _ => None,
             };
             if let Some(pid) = pid.filter(|pid| *pid != 0 && self.with_jit.insert(*pid)) {
-                let _ = self.jobs.send(Job::PerfMap { pid, map: PerfMap::of_process(pid) });
+                let _ = self
+                    .jobs
+                    .send(Job::Forward(Work::PerfMap { pid, map: PerfMap::of_process(pid) }));
+            }
+            let describer = match tag_of(record) {
+                Some(tag::PROCESS) => read::<ProcessRecord>(record).map(|it| it.pid as u32),
+                Some(tag::FUNCTION) => read::<FunctionRecord>(record).map(|it| it.pid as u32),
+                _ => None,
+            };
+            if let Some(pid) = describer.filter(|pid| self.with_folder.insert(*pid))
+                && let Ok(folder) = std::fs::read_link(format!("/proc/{pid}/cwd"))
+            {
+                let _ = self.jobs.send(Job::Forward(Work::WorkingFolder { pid, folder }));
             }
             if tag_of(record) != Some(tag::FILE) {
                 bytes.extend(record.len().to_ne_bytes());
                 bytes.extend(record);
             } else if let Some(file) = read::<FileRecord>(record) {
                 let module = files::open(&file).into();
-                let _ = self.jobs.send(Job::Module { index: file.index, module, load_now: false });
+                let _ = self.jobs.send(Job::Module { index: file.index, module });
             }
         });
         if !bytes.is_empty() {

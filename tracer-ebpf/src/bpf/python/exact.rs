@@ -1,0 +1,224 @@
+//! Every call and return, from probes in the interpreter.
+//!
+//! Up to 3.10 the evaluator is called for each frame, and its entry and exit are the whole story.
+//! Later ones are probed at opcodes, and no one opcode runs when an exception ends a frame. So a
+//! frame that an exception reaches is marked, and the next probe finds out what became of it.
+
+use aya_ebpf::btf_maps::Array;
+use aya_ebpf::macros::btf_map;
+use tracer_ebpf::field::Field;
+use tracer_ebpf::python::{ABSENT, FlowRecord, Probe, event};
+use tracer_ebpf::stack::tag;
+use tracer_ebpf::status::Loss;
+use tracer_ebpf::thread::Thread;
+
+use super::function::{identify, totals};
+pub use super::shadow::finish;
+use super::shadow::{Call, Shadow, thread_clock};
+use super::{Place, Python};
+use crate::kernel::{Address, Task};
+use crate::memory::Current;
+use crate::stacks::ring;
+use crate::sys::{CONFIG, enabled, iterate, now, setting};
+use crate::{members, status};
+
+/// Between a frame and the one that was seen to call it are only markers and delegating generators.
+const MAX_HIDDEN_CALLERS: u32 = 32;
+/// An exception ends frames one at a time, so the one that it reaches is near the top.
+const MAX_SEARCH: u32 = 16;
+/// `CO_GENERATOR`, `CO_COROUTINE` and `CO_ASYNC_GENERATOR`.
+const RESUMABLE: u32 = 0x20 | 0x80 | 0x200;
+
+/// By cookie. User space writes 1 to `PYTHON_ACTIVE` when all probes are in, and 0 before any goes.
+#[btf_map]
+static PYTHON_PROBES: Array<Probe, 1> = Array::new();
+
+#[btf_map]
+static PYTHON_ACTIVE: Array<u64, 1> = Array::new();
+
+struct Hit {
+    python: Python<Current>,
+    thread: &'static mut Thread,
+    shadow: &'static mut Shadow,
+    time: u64,
+}
+
+#[inline(always)]
+pub fn hit(task: Task, cookie: u32, registers: Address) {
+    let time = now();
+    let (Some(probe), Some(1)) = (PYTHON_PROBES.get(cookie), PYTHON_ACTIVE.get(0)) else { return };
+    let Some(thread) = members::state_or_lose(task) else { return };
+    let bias = registers.read::<u64>(Field::RegistersPc).wrapping_sub(probe.offset);
+    let Some(python) = Python::at(Place { bias, file: probe.file.into() }, Current) else { return };
+    let Some(shadow) = Shadow::of(task).or_else(|| Shadow::create(task)) else {
+        return status::lose(Loss::PythonTableFull, 1);
+    };
+    let argument = |index: usize| -> u64 {
+        Address(registers.0 + u64::from(setting(&CONFIG.argument_offsets[0][index]))).get()
+    };
+    let mut hit = Hit { python, thread, shadow, time };
+    let frame = match probe.event {
+        event::ENTER_FIRST_ARGUMENT => argument(0),
+        event::ENTER_SECOND_ARGUMENT => argument(1),
+        event::LEAVE | event::JIT => 0,
+        _ => hit.current_frame(task, probe.event),
+    };
+    // An extension module can add a made-up frame to a traceback.
+    let made_up =
+        || python.read::<u64>(argument(0), python.layout().header.wrapping_add(8)) != frame;
+    if probe.event == event::JIT {
+        status::lose(Loss::PythonJit, 1);
+    } else if probe.event != event::RAISE || !made_up() {
+        hit.follow(probe.event, frame);
+    }
+    let done = now();
+    hit.shadow.resume_at(thread_clock(hit.thread, done).wrapping_add(probe.cost_ns));
+    status::python_probed(done - time + probe.cost_ns);
+}
+
+impl Hit {
+    #[inline(always)]
+    fn current_frame(&mut self, task: Task, event: u32) -> u64 {
+        // The thread may have moved into another interpreter, and its state in the first lives on.
+        if event == event::ENTER && self.python.has_subinterpreters() {
+            self.thread.python_state = 0;
+        }
+        self.python.current_frame(task, self.thread)
+    }
+
+    #[inline(never)]
+    fn follow(&mut self, event: u32, frame: u64) {
+        // A frame that an exception has ended did so at its last probe, so the time since is not its.
+        iterate(MAX_SEARCH, (), |(), _| {
+            let ended = self
+                .shadow
+                .call(0)
+                .is_some_and(|top| top.raising != 0 && !self.lives(top, event, frame));
+            if ended {
+                self.leave();
+            }
+            ended
+        });
+        self.shadow.advance(thread_clock(self.thread, self.time));
+
+        let is_top = self.shadow.call(0).is_some_and(|top| top.frame == frame);
+        match event {
+            event::LEAVE => self.leave(),
+            event::RETURN => {
+                if self.unwind_to(frame, true) {
+                    self.leave();
+                }
+            }
+            event::RAISE | event::RERAISE | event::CATCH => self.exception(event, frame),
+            _ if frame == 0 => status::lose(Loss::PythonUnreadable, 1),
+            event::ENTER if is_top => {}
+            _ => self.enter(frame),
+        }
+    }
+
+    /// Whether a call that an exception has reached is still running.
+    #[inline(never)]
+    fn lives(&self, call: &Call, event: u32, frame: u64) -> bool {
+        if frame == call.frame {
+            // To start, or to be reached again with nothing caught, it must be a new one there.
+            return event != event::ENTER && event != event::RAISE;
+        }
+        // Unwinding can run a finaliser, whose caller the frame then is.
+        let (python, wanted) = (&self.python, call.frame);
+        event != event::RETURN
+            && wanted
+                == iterate(MAX_HIDDEN_CALLERS, frame, move |caller, _| {
+                    *caller = python.previous(*caller);
+                    *caller != wanted && *caller != 0
+                })
+    }
+
+    /// Ends the calls above that of `frame`, or that of its callee. False if there is none.
+    #[inline(never)]
+    fn unwind_to(&mut self, frame: u64, or_callee: bool) -> bool {
+        let shadow = &*self.shadow;
+        let above = iterate(MAX_SEARCH, u32::MAX, move |above, from_top| {
+            let Some(call) = shadow.call(from_top) else { return false };
+            if call.frame == frame
+                || (or_callee && call.previous == frame)
+                || (or_callee && frame == 0)
+            {
+                *above = from_top;
+            }
+            *above == u32::MAX
+        });
+        if above != 0 && above != u32::MAX {
+            iterate(above, (), |(), _| {
+                self.leave();
+                true
+            });
+        }
+        above != u32::MAX
+    }
+
+    #[inline(always)]
+    fn exception(&mut self, event: u32, frame: u64) {
+        if !self.unwind_to(frame, false) {
+            // `throw` and `close` resume a generator without running its `RESUME`.
+            let flags: u32 =
+                self.python.read(self.python.code(frame), self.python.layout().code_flags);
+            if event != event::RAISE || flags & RESUMABLE == 0 {
+                return;
+            }
+            self.enter(frame);
+        }
+        if let Some(top) = self.shadow.call(0) {
+            top.raising = (event != event::CATCH).into();
+        }
+    }
+
+    #[inline(never)]
+    fn enter(&mut self, frame: u64) {
+        let python = &self.python;
+        let (previous, code) = (python.previous(frame), python.code(frame));
+        // A caller that was not seen to start will still be seen to return: one from before the
+        // attach, or the shim that calls `__init__`. A delegating generator may not be running.
+        let is_unseen = python.layout().frame_owner != ABSENT
+            && previous != 0
+            && self.shadow.call(0).is_none_or(|top| top.frame != previous)
+            && python.owner(previous) == super::OWNED_BY_THREAD;
+        if is_unseen {
+            self.shadow.push(previous, python.previous(previous), 0, 0);
+        }
+        let function = identify(python, code, self.thread.pid);
+        self.shadow.push(frame, previous, code, function);
+        if let Some(totals) = totals(function) {
+            totals.calls.add(1);
+            self.report(true);
+        } else {
+            status::lose(Loss::PythonUnreadable, 1);
+        }
+    }
+
+    #[inline(never)]
+    fn leave(&mut self) {
+        self.report(false);
+        self.shadow.pop();
+    }
+
+    #[inline(never)]
+    fn report(&mut self, is_call: bool) {
+        if !enabled(&CONFIG.python_flow) {
+            return;
+        }
+        let Some(call) = self.shadow.call(0).filter(|call| call.function != 0) else { return };
+        let record = FlowRecord {
+            tag: tag::FLOW,
+            time: self.time,
+            function: call.function,
+            position: self.python.position(call.frame, call.code),
+            is_call: is_call.into(),
+            pid: self.thread.pid,
+            tid: self.thread.tid,
+        };
+        // The rest of the ring is for descriptions, without which no call could be counted.
+        if ring::is_fuller_than(7) || !ring::send_start(&record, size_of_val(&record), false) {
+            status::lose(Loss::FlowRingFull, 1);
+        }
+    }
+}

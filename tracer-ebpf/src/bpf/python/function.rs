@@ -1,0 +1,173 @@
+//! From a code object to the id of its function, which user space is told of the first time.
+//!
+//! The id is a hash of the names themselves: addresses are reused, and differ between processes.
+
+use aya_ebpf::btf_maps::HashMap;
+use aya_ebpf::macros::btf_map;
+use tracer_ebpf::python::{
+    ABSENT, FunctionRecord, FunctionTotals, ID_BITS, MAX_LINE_TABLE_BYTES, MAX_NAME_BYTES,
+    TEXT_BYTES, TextRecord, part,
+};
+use tracer_ebpf::stack::tag;
+
+use zerocopy::FromBytes;
+
+use super::Python;
+use crate::memory::Memory;
+use crate::stacks::ring;
+
+use crate::sys::{self, Atomic, CONFIG, NO_EXIST, NO_PREALLOC, enabled, iterate, setting, zeroed};
+
+const CHUNK_WORDS: usize = 6;
+const CHUNK_BYTES: u32 = 8 * CHUNK_WORDS as u32;
+const COMPACT: u32 = 1 << 3;
+const ASCII: u32 = 1 << 4;
+
+/// [`FunctionTotals`], as all CPUs add to it.
+#[derive(FromBytes)]
+#[repr(C)]
+pub struct Totals {
+    pub calls: Atomic,
+    pub exclusive_ns: Atomic,
+    pub inclusive_ns: Atomic,
+}
+
+/// The functions that have been described.
+#[btf_map]
+static FUNCTIONS: HashMap<u64, FunctionTotals, 1, NO_PREALLOC> = HashMap::new();
+
+#[inline(always)]
+pub fn totals(function: u64) -> Option<&'static Totals> {
+    sys::shared(FUNCTIONS.get_ptr(function).map(|totals| totals.cast()))
+}
+
+#[derive(Clone, Copy)]
+struct Text {
+    address: u64,
+    bytes: u32,
+    width: u8,
+}
+
+impl<M: Memory> Python<M> {
+    #[inline(always)]
+    fn bytes(&self, object: u64, limit: usize) -> Text {
+        let length: u64 = self.read(object, self.layout().header);
+        let address = object.wrapping_add(self.layout().bytes_data.into());
+        Text { address, bytes: length.min(limit as u64) as u32, width: 0 }
+    }
+
+    /// `None` for anything but a plain string, which all names in code objects are.
+    #[inline(always)]
+    fn name(&self, code: u64, member: u16) -> Option<Text> {
+        let (layout, object) = (self.layout(), self.read(code, member));
+        if layout.ascii_data == ABSENT {
+            return Some(self.bytes(object, MAX_NAME_BYTES));
+        }
+        let [length, _hash, state]: [u64; 3] = self.read(object, layout.header);
+        let state = state as u32 >> (layout.width_shift % 32);
+        let data = if state & ASCII != 0 { layout.ascii_data } else { layout.wide_data };
+        let (address, width) = (object.wrapping_add(data.into()), state as u8 & 7);
+        let bytes = length.wrapping_mul(width.into()).min(MAX_NAME_BYTES as u64) as u32;
+        (state & COMPACT != 0).then_some(Text { address, bytes, width })
+    }
+
+    /// The check that the layout is right, made once for each function.
+    #[inline(always)]
+    fn is_code(&self, code: u64) -> bool {
+        let header = self.layout().header;
+        let kind = self.read(code, header.wrapping_sub(8));
+        self.read::<[u8; 5]>(self.read(kind, header.wrapping_add(8)), 0) == *b"code\0"
+    }
+}
+
+#[inline(always)]
+fn mix(hash: u64, word: u64) -> u64 {
+    let product = (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    product ^ product >> 32
+}
+
+/// 0 if it cannot be read.
+#[inline(never)]
+fn hash_name<M: Memory>(python: &Python<M>, hash: u64, code: u64, member: u16) -> u64 {
+    let Some(Text { address, bytes, .. }) = python.name(code, member) else { return 0 };
+    let memory = python.memory;
+    iterate(bytes.div_ceil(CHUNK_BYTES), mix(hash, bytes.into()), move |hash, chunk| {
+        let (mut words, done) = ([0u64; CHUNK_WORDS], chunk.wrapping_mul(CHUNK_BYTES));
+        let read = memory.read_start(
+            &mut words,
+            bytes.wrapping_sub(done),
+            address.wrapping_add(done.into()),
+        );
+        *hash = if read { words.into_iter().fold(*hash, mix) } else { 0 };
+        read
+    })
+}
+
+/// The id of the function; 0 if it cannot be read, or there is no room to describe it.
+#[inline(never)]
+pub fn identify<M: Memory>(python: &Python<M>, code: u64, pid: u32) -> u64 {
+    let layout = python.layout();
+    let first_line: u32 = python.read(code, layout.code_first_line);
+    let mut hash =
+        mix(setting(&CONFIG.hash_seed[0]), python.place.file << 32 | u64::from(first_line));
+    if enabled(&CONFIG.python_flow) {
+        // Two lambdas on one line have different line tables.
+        hash = mix(
+            hash,
+            python.bytes(python.read(code, layout.code_line_table), usize::MAX).bytes.into(),
+        );
+    }
+    hash = hash_name(python, hash, code, layout.code_name);
+    if hash != 0 {
+        hash = hash_name(python, hash, code, layout.code_file);
+    }
+    let function = hash >> (64 - ID_BITS);
+    if function != 0 && totals(function).is_some() {
+        return function;
+    }
+    if function == 0 || !python.is_code(code) {
+        return 0;
+    }
+    let described = send_text(python, function, code, part::NAME)
+        && send_text(python, function, code, part::FILE)
+        && (!enabled(&CONFIG.python_flow) || send_text(python, function, code, part::LINE_TABLE))
+        && ring::send(&FunctionRecord {
+            tag: tag::FUNCTION,
+            function,
+            first_line,
+            file: python.place.file as u32,
+            pid: pid.into(),
+        });
+    if described {
+        let _ = FUNCTIONS.insert(function, zeroed::<FunctionTotals>(), NO_EXIST);
+    }
+    if totals(function).is_some() { function } else { 0 }
+}
+
+/// Straight into the ring: a uprobe's program can be preempted, so it can have no scratch space.
+#[inline(never)]
+fn send_text<M: Memory>(python: &Python<M>, function: u64, code: u64, part: u8) -> bool {
+    let layout = python.layout();
+    let text = match part {
+        part::LINE_TABLE => {
+            Some(python.bytes(python.read(code, layout.code_line_table), MAX_LINE_TABLE_BYTES))
+        }
+        _ => {
+            python.name(code, if part == part::NAME { layout.code_name } else { layout.code_file })
+        }
+    };
+    let Some(Text { address, bytes, width }) = text else { return false };
+    let memory = python.memory;
+    let sent = iterate(bytes.div_ceil(TEXT_BYTES as u32), 0u32, move |offset, _| {
+        let length = bytes.wrapping_sub(*offset).min(TEXT_BYTES as u32);
+        let sent = ring::send_in_place(|record: &mut TextRecord| {
+            (record.tag, record.function, record.part, record.width) =
+                (tag::TEXT, function, part, width);
+            (record.offset, record.length) = (*offset, length as u16);
+            memory.read_start(&mut record.bytes, length, address.wrapping_add((*offset).into()))
+        });
+        *offset = offset.wrapping_add(if sent { length } else { 0 });
+        sent
+    });
+    sent == bytes
+}

@@ -1,0 +1,180 @@
+//! Reading CPython's own structures: thread states, frames and code objects.
+
+pub mod exact;
+mod function;
+pub mod gil;
+mod shadow;
+
+use aya_ebpf::btf_maps::{HashMap, LruHashMap};
+use aya_ebpf::macros::btf_map;
+use tracer_ebpf::field::Field;
+use tracer_ebpf::python::{ABSENT, Interpreter, Layout};
+use tracer_ebpf::thread::Thread;
+use zerocopy::{FromBytes, IntoBytes};
+
+pub use self::function::identify;
+use crate::kernel::Task;
+use crate::memory::Memory;
+use crate::sys::{self, iterate};
+
+const MAX_THREAD_STATES: u32 = 16_384;
+/// Owners of a frame, in 3.11 and later. From this one on, the frame only marks a call from C.
+const OWNED_BY_THREAD: u8 = 0;
+const OWNED_BY_C: u8 = 3;
+
+/// By file index.
+#[btf_map]
+static INTERPRETERS: HashMap<u32, Interpreter, 1> = HashMap::new();
+
+/// By image: where a process was last seen to run Python.
+#[btf_map]
+static PYTHON_PLACES: LruHashMap<u64, Place, 1> = LruHashMap::new();
+
+#[derive(Clone, Copy, PartialEq, FromBytes, IntoBytes)]
+#[repr(C)]
+pub struct Place {
+    pub bias: u64,
+    pub file: u64,
+}
+
+impl Place {
+    #[inline(always)]
+    pub fn of(thread: &Thread) -> Option<Self> {
+        sys::shared(PYTHON_PLACES.get_ptr(thread.image)).copied()
+    }
+
+    #[inline(always)]
+    pub fn remember(self, thread: &Thread) {
+        if Self::of(thread) != Some(self) {
+            let _ = PYTHON_PLACES.insert(thread.image, self, 0);
+        }
+    }
+}
+
+#[inline(always)]
+pub fn is_evaluator(file: u32, offset: u64) -> bool {
+    let within = |[start, end]: [u32; 2]| u64::from(start) <= offset && offset < end.into();
+    sys::shared(INTERPRETERS.get_ptr(file))
+        .is_some_and(|it| within(it.evaluator[0]) || within(it.evaluator[1]))
+}
+
+/// An interpreter in a process.
+#[derive(Clone, Copy)]
+pub struct Python<M> {
+    interpreter: &'static Interpreter,
+    place: Place,
+    memory: M,
+}
+
+impl<M: Memory> Python<M> {
+    #[inline(always)]
+    pub fn at(place: Place, memory: M) -> Option<Self> {
+        Some(Self {
+            interpreter: sys::shared(INTERPRETERS.get_ptr(place.file as u32))?,
+            place,
+            memory,
+        })
+    }
+
+    #[inline(always)]
+    fn layout(&self) -> &'static Layout {
+        &self.interpreter.layout
+    }
+
+    /// Zero if it cannot be read, which ends any walk along pointers.
+    #[inline(always)]
+    fn read<T: FromBytes>(&self, object: u64, member: u16) -> T {
+        self.memory.read_or_zero(object.wrapping_add(member.into()))
+    }
+
+    #[inline(always)]
+    fn first_interpreter(&self) -> u64 {
+        self.read(self.place.bias.wrapping_add(self.interpreter.head), 0)
+    }
+
+    #[inline(always)]
+    fn has_subinterpreters(&self) -> bool {
+        self.read::<u64>(self.first_interpreter(), self.layout().interpreter_next) != 0
+    }
+
+    /// The innermost frame of a thread state; 0 if it runs no Python.
+    #[inline(never)]
+    fn frame_of(&self, state: u64) -> u64 {
+        let mut frame = self.read(state, self.layout().thread_frame);
+        if self.layout().c_frame != ABSENT {
+            frame = self.read(frame, self.layout().c_frame);
+        }
+        if self.is_marker(frame) && self.previous(frame) == 0 { 0 } else { frame }
+    }
+
+    /// The innermost frame of a thread, whose state is remembered from one call to the next. A
+    /// state that has been freed has no frame, so it is not mistaken for its successor.
+    #[inline(never)]
+    pub fn current_frame(&self, task: Task, thread: &mut Thread) -> u64 {
+        let id: u64 = task.0.read(Field::TaskThreadPointer);
+        if self.read::<u64>(thread.python_state, self.layout().thread_id) == id {
+            let frame = self.frame_of(thread.python_state);
+            if frame != 0 {
+                return frame;
+            }
+        }
+        // The newest interpreter comes first, and it is the one that a thread has entered last.
+        let start: [u64; 2] = [self.first_interpreter(), 0];
+        let [_, state] = iterate(MAX_THREAD_STATES, start, |[interpreter, state], _| {
+            if *state == 0 {
+                *state = self.read(*interpreter, self.layout().interpreter_threads);
+                *interpreter = self.read(*interpreter, self.layout().interpreter_next);
+            } else {
+                *state = self.read(*state, self.layout().thread_next);
+            }
+            let found = self.read::<u64>(*state, self.layout().thread_id) == id
+                && self.frame_of(*state) != 0;
+            !found && *interpreter | *state != 0
+        });
+        thread.python_state = state;
+        self.frame_of(state)
+    }
+
+    #[inline(always)]
+    pub fn previous(&self, frame: u64) -> u64 {
+        self.read(frame, self.layout().frame_previous)
+    }
+
+    /// From 3.14 on, the low bits of the pointer are flags.
+    #[inline(always)]
+    pub fn code(&self, frame: u64) -> u64 {
+        self.read::<u64>(frame, self.layout().frame_code) & !3
+    }
+
+    #[inline(always)]
+    fn owner(&self, frame: u64) -> u8 {
+        match self.layout().frame_owner {
+            ABSENT => OWNED_BY_THREAD,
+            member => self.read(frame, member),
+        }
+    }
+
+    /// Whether this is no function's frame, but the mark of a call from C.
+    #[inline(always)]
+    pub fn is_marker(&self, frame: u64) -> bool {
+        self.owner(frame) >= OWNED_BY_C
+    }
+
+    /// Whether the evaluator was called for this frame, and not for one of its callers.
+    #[inline(always)]
+    pub fn is_entry(&self, frame: u64, previous: u64) -> bool {
+        match self.layout().frame_is_entry {
+            ABSENT => self.layout().frame_owner == ABSENT || self.is_marker(previous),
+            member => self.read::<u8>(frame, member) != 0,
+        }
+    }
+
+    #[inline(always)]
+    fn position(&self, frame: u64, code: u64) -> i32 {
+        let position: i32 = self.read(frame, self.layout().frame_position);
+        match self.layout().code_instructions {
+            ABSENT => position,
+            member => position.wrapping_sub(code.wrapping_add(member.into()) as i32),
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Each thread's calls in progress, with their on-CPU times.
+
+use aya_ebpf::btf_maps::HashMap;
+use aya_ebpf::macros::btf_map;
+use tracer_ebpf::status::Loss;
+use tracer_ebpf::thread::Thread;
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::function::totals;
+use crate::kernel::Task;
+use crate::status;
+use crate::sys::{NO_EXIST, NO_PREALLOC, entry, iterate, now, zeroed};
+
+const ACTIVE_SLOTS: usize = 512;
+
+#[btf_map]
+static SHADOWS: HashMap<u64, Shadow, 1, NO_PREALLOC> = HashMap::new();
+
+/// By task and depth. An entry stays when its call ends, for the next call at that depth.
+#[btf_map]
+static SHADOW_CALLS: HashMap<[u64; 2], Call, 1, NO_PREALLOC> = HashMap::new();
+
+static EMPTY: Shadow = zeroed();
+
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+pub struct Shadow {
+    task: Task,
+    pub depth: u32,
+    deepest: u32,
+    /// On-CPU time without the cost of the probes, up to the last of them.
+    clock: u64,
+    /// The thread's own clock at the moment when that probe will have been paid for.
+    resumed: u64,
+    /// How many calls in progress have ids with each remainder; mostly none, which spares a search.
+    active: [u16; ACTIVE_SLOTS],
+}
+
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+pub struct Call {
+    pub frame: u64,
+    pub previous: u64,
+    pub code: u64,
+    /// 0 for a frame that was not seen to start, which is only here to be seen to end.
+    pub function: u64,
+    began: u64,
+    exclusive_ns: u64,
+    /// An exception is passing through it. Unless that is caught, no probe will say that it ended.
+    pub raising: u32,
+    is_recursive: u32,
+}
+
+/// A clock that stands still while the thread is off its CPU.
+#[inline(always)]
+pub fn thread_clock(thread: &Thread, now: u64) -> u64 {
+    (if thread.left_cpu != 0 { thread.left_cpu } else { now }).wrapping_sub(thread.off_cpu_ns)
+}
+
+impl Shadow {
+    #[inline(always)]
+    pub fn of(task: Task) -> Option<&'static mut Self> {
+        entry(SHADOWS.get_ptr_mut(task.0.0))
+    }
+
+    #[inline(always)]
+    pub fn create(task: Task) -> Option<&'static mut Self> {
+        let _ = SHADOWS.insert(task.0.0, &EMPTY, NO_EXIST);
+        let shadow = Self::of(task)?;
+        shadow.task = task;
+        Some(shadow)
+    }
+
+    /// 0 is the innermost.
+    #[inline(always)]
+    pub fn call(&self, from_top: u32) -> Option<&'static mut Call> {
+        let depth = self.depth.checked_sub(from_top)?.checked_sub(1)?;
+        entry(SHADOW_CALLS.get_ptr_mut([self.task.0.0, depth.into()]))
+    }
+
+    /// Gives the time since the last probe to the innermost call.
+    #[inline(never)]
+    pub fn advance(&mut self, thread_clock: u64) {
+        if let Some(top) = self.call(0) {
+            let elapsed = thread_clock.saturating_sub(self.resumed);
+            top.exclusive_ns += elapsed;
+            self.clock += elapsed;
+        }
+        self.resumed = thread_clock;
+    }
+
+    #[inline(always)]
+    pub fn resume_at(&mut self, thread_clock: u64) {
+        self.resumed = thread_clock;
+    }
+
+    #[inline(never)]
+    pub fn push(&mut self, frame: u64, previous: u64, code: u64, function: u64) {
+        let slot = function as usize % ACTIVE_SLOTS;
+        let mut is_recursive = 0;
+        if function != 0 && self.active[slot] != 0 {
+            is_recursive = iterate(self.depth, 0, |found, from_top| {
+                *found = self.call(from_top).is_some_and(|call| call.function == function).into();
+                *found == 0
+            });
+        }
+        let call =
+            Call { frame, previous, code, function, began: self.clock, is_recursive, ..zeroed() };
+        let key = [self.task.0.0, self.depth.into()];
+        if let Some(place) = entry(SHADOW_CALLS.get_ptr_mut(key)) {
+            *place = call;
+        } else if SHADOW_CALLS.insert(key, call, NO_EXIST).is_err() {
+            return status::lose(Loss::PythonTableFull, 1);
+        }
+        self.depth += 1;
+        self.deepest = self.deepest.max(self.depth);
+        self.active[slot] = self.active[slot].wrapping_add(1);
+    }
+
+    #[inline(never)]
+    pub fn pop(&mut self) {
+        let Some(call) = self.call(0) else { return };
+        self.depth -= 1;
+        let slot = call.function as usize % ACTIVE_SLOTS;
+        self.active[slot] = self.active[slot].wrapping_sub(1);
+        if let Some(totals) = totals(call.function) {
+            totals.exclusive_ns.add(call.exclusive_ns);
+            totals.inclusive_ns.add(if call.is_recursive == 0 {
+                self.clock - call.began
+            } else {
+                0
+            });
+        } else if let Some(caller) = self.call(0) {
+            caller.exclusive_ns += call.exclusive_ns;
+        }
+    }
+}
+
+/// Counts the time of the calls in progress, when the thread or the session ends.
+#[inline(never)]
+pub fn finish(task: Task, thread: &Thread) {
+    let Some(shadow) = Shadow::of(task) else { return };
+    shadow.advance(thread_clock(thread, now()));
+    iterate(shadow.deepest, (), |(), _| {
+        shadow.pop();
+        true
+    });
+    iterate(shadow.deepest, (), |(), depth| SHADOW_CALLS.remove([task.0.0, depth.into()]).is_ok());
+    let _ = SHADOWS.remove(task.0.0);
+}

@@ -1,0 +1,198 @@
+//! Probing each interpreter as it appears, and keeping the account of those that were missed.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::thread;
+
+use anyhow::{Result, anyhow};
+use aya::maps::{Array, MapData};
+use aya::programs::{ProgramFd, UProbe};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use tracer_ebpf::python::Probe;
+
+use super::calibrate::{self, Costs};
+use super::uprobe::{self, Place, Uprobe};
+use crate::backend::ebpf::maps::Plain;
+use crate::backend::ebpf::probes::{Probes, concurrently};
+use crate::model::quality::Quality;
+use crate::python::{Interpreter, Sites};
+use crate::symbols::Module;
+
+const SAMPLE_INSTEAD: &str = "sample it instead, with -c cpu";
+
+pub struct Attacher {
+    program: ProgramFd,
+    cookies: Array<MapData, Plain<Probe>>,
+    /// By file index, the cookie of its first site.
+    first_cookies: HashMap<u32, u32>,
+    used_cookies: u32,
+    costs: Costs,
+    whole_files: bool,
+    /// By pid, or `None` for all processes, and file index.
+    probed: HashMap<(Option<u32>, u32), Probed>,
+    has_begun: bool,
+    /// What kept an interpreter from being probed before the session began.
+    refusal: Option<String>,
+    late: u64,
+    missed: u64,
+    notes: BTreeSet<String>,
+}
+
+#[derive(Default)]
+struct Probed {
+    probes: Vec<Uprobe>,
+    process: Option<OwnedFd>,
+}
+
+impl Probed {
+    fn has_exited(&self) -> bool {
+        let is_ready =
+            |fd| poll(&mut [PollFd::new(fd, PollFlags::IN)], Some(&Timespec::default())) == Ok(1);
+        self.process.as_ref().is_some_and(is_ready)
+    }
+
+    /// Each takes tens of milliseconds to close.
+    fn close_in_background(&mut self) {
+        let probes = std::mem::take(&mut self.probes);
+        if !probes.is_empty() {
+            thread::spawn(move || drop(probes));
+        }
+    }
+}
+
+fn explain(error: &io::Error) -> String {
+    match error.kind() {
+        io::ErrorKind::PermissionDenied => "uprobes take CAP_SYS_ADMIN; run tracer as root".into(),
+        _ => format!("cannot place a uprobe: {error}"),
+    }
+}
+
+impl Attacher {
+    pub fn new(probes: &mut Probes, whole_files: bool) -> Result<Self> {
+        let program = probes.program::<UProbe>("python_probe")?.fd()?.try_clone()?;
+        let costs = calibrate::measure(program.as_fd())
+            .map_err(|it| anyhow!("{}, or {SAMPLE_INSTEAD}", explain(&it)))?;
+        Ok(Self {
+            program,
+            cookies: probes.take_map("PYTHON_PROBES")?,
+            first_cookies: HashMap::new(),
+            used_cookies: 0,
+            costs,
+            whole_files,
+            probed: HashMap::new(),
+            has_begun: false,
+            refusal: None,
+            late: 0,
+            missed: 0,
+            notes: BTreeSet::new(),
+        })
+    }
+
+    /// From now on an interpreter that is found has already run for a moment.
+    pub fn begin(&mut self) -> Result<(), String> {
+        self.has_begun = true;
+        self.refusal.take().map_or(Ok(()), Err)
+    }
+
+    /// Process `pid` has mapped the file, or is about to.
+    pub fn found(
+        &mut self,
+        pid: u32,
+        index: u32,
+        module: &Module,
+        interpreter: Result<&Interpreter, &String>,
+    ) {
+        let process =
+            Pid::from_raw(pid as i32).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        let mut new = Probed { probes: Vec::new(), process };
+        let is_alive = new.process.is_some() && !new.has_exited();
+        let key = ((!self.whole_files).then_some(pid), index);
+        // An entry stays after its process, whose records may still come, until the pid is reused.
+        let was_reused = |old: &Probed| {
+            key.0.is_some() && is_alive && (old.process.is_none() || old.has_exited())
+        };
+        if self.probed.get(&key).is_some_and(|old| !was_reused(old)) {
+            return;
+        }
+        self.close_those_of_the_dead();
+
+        let sites = interpreter.and_then(|it| Ok((it.version, it.sites.as_ref()?)));
+        let attached = sites.map_err(String::clone).and_then(|(version, sites)| {
+            self.notes.insert(format!(
+                "Python {version} ({}) was traced through {}",
+                module.name, sites.source
+            ));
+            match self.attach(key, module.file().ok_or("its file is gone")?, sites) {
+                Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Ok(Vec::new()),
+                result => result.map_err(|error| explain(&error)),
+            }
+        });
+        match attached {
+            Ok(probes) => {
+                self.late += u64::from(self.has_begun);
+                new.probes = probes;
+            }
+            Err(reason) => {
+                let message = format!(
+                    "cannot count the calls in {}: {reason}; {SAMPLE_INSTEAD}",
+                    module.name
+                );
+                self.missed += 1;
+                self.refusal.get_or_insert(message.clone());
+                self.notes.insert(message);
+            }
+        }
+        new.process = new.process.filter(|_| key.0.is_some());
+        self.probed.insert(key, new);
+    }
+
+    fn close_those_of_the_dead(&mut self) {
+        for probed in self.probed.values_mut().filter(|it| it.has_exited()) {
+            probed.close_in_background();
+            probed.process = None;
+        }
+    }
+
+    fn attach(
+        &mut self,
+        (pid, index): (Option<u32>, u32),
+        file: &File,
+        sites: &Sites,
+    ) -> io::Result<Vec<Uprobe>> {
+        let first = *self.first_cookies.entry(index).or_insert(self.used_cookies);
+        self.used_cookies = self.used_cookies.max(first + sites.all.len() as u32);
+        let mut probed = Probed::default();
+        let attached = sites.all.iter().zip(first..).try_for_each(|(site, cookie)| {
+            let cost_ns =
+                if site.is_emulated { self.costs.emulated_ns } else { self.costs.stepped_ns };
+            let meaning = Probe { offset: site.offset, file: index, event: site.event, cost_ns };
+            self.cookies.set(cookie, Plain(meaning), 0).map_err(io::Error::other)?;
+            let place = Place { file, offset: site.offset, semaphore: site.semaphore, pid };
+            probed.probes.push(uprobe::attach(self.program.as_fd(), &place, cookie.into())?);
+            Ok(())
+        });
+        attached.inspect_err(|_| probed.close_in_background()).map(|()| probed.probes)
+    }
+
+    pub fn account(&self, quality: &mut Quality) {
+        quality.lose("python_attached_late", self.late);
+        quality.lose("python_not_traced", self.missed);
+        quality.notes.extend(self.notes.iter().cloned());
+        if self.probed.is_empty() {
+            quality.notes.push("no target ran a Python interpreter".into());
+        } else if self.whole_files {
+            quality.notes.push(
+                "--probe-file slowed every process that ran those interpreters, traced or not"
+                    .into(),
+            );
+        }
+    }
+
+    pub fn detach(&mut self) {
+        let probed = self.probed.values_mut().flat_map(|it| it.probes.drain(..));
+        concurrently(probed.chain(self.costs.probes.drain(..)), drop);
+    }
+}

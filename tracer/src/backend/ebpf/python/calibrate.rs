@@ -1,0 +1,69 @@
+//! Measuring what a breakpoint costs on this machine, by putting two into tracer itself.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::time::Instant;
+
+use super::uprobe::{self, Place, Uprobe};
+
+const BATCHES: usize = 21;
+const CALLS_PER_BATCH: u32 = 50;
+
+pub struct Costs {
+    pub emulated_ns: u64,
+    pub stepped_ns: u64,
+    /// Removing them takes longer than measuring, so they go with the others.
+    pub probes: Vec<Uprobe>,
+}
+
+#[unsafe(naked)]
+extern "C" fn begins_with_a_jump() {
+    std::cfg_select! {
+        target_arch = "x86_64" => std::arch::naked_asm!("jmp 2f", "2: ret"),
+        _ => std::arch::naked_asm!("b 2f", "2: ret"),
+    }
+}
+
+#[unsafe(naked)]
+extern "C" fn begins_with_a_move() {
+    std::cfg_select! {
+        target_arch = "x86_64" => std::arch::naked_asm!("mov rax, rdi", "ret"),
+        _ => std::arch::naked_asm!("mov x0, x1", "ret"),
+    }
+}
+
+/// The program turns tracer away at once, so this is the cost of all but the program.
+pub fn measure(program: BorrowedFd<'_>) -> io::Result<Costs> {
+    let file = File::open("/proc/self/exe")?;
+    let mut probes = Vec::new();
+    let mut time = |function: extern "C" fn()| -> io::Result<u64> {
+        let offset = file_offset(function as usize as u64).ok_or(io::ErrorKind::NotFound)?;
+        probes.push(uprobe::attach(
+            program,
+            &Place { file: &file, offset, semaphore: 0, pid: Some(0) },
+            0,
+        )?);
+        let mut batches = [0; BATCHES].map(|_| {
+            let began = Instant::now();
+            (0..CALLS_PER_BATCH).for_each(|_| std::hint::black_box(function)());
+            (began.elapsed() / CALLS_PER_BATCH).as_nanos() as u64
+        });
+        batches.sort();
+        Ok(batches[BATCHES / 2])
+    };
+    Ok(Costs {
+        emulated_ns: time(begins_with_a_jump)?,
+        stepped_ns: time(begins_with_a_move)?,
+        probes,
+    })
+}
+
+fn file_offset(address: u64) -> Option<u64> {
+    std::fs::read_to_string("/proc/self/maps").ok()?.lines().find_map(|line| {
+        let mut numbers = line.split(['-', ' ']).map(|word| u64::from_str_radix(word, 16).ok());
+        let (start, end) = (numbers.next()??, numbers.next()??);
+        let offset = u64::from_str_radix(line.split(' ').nth(2)?, 16).ok()?;
+        (start..end).contains(&address).then(|| offset + address - start)
+    })
+}

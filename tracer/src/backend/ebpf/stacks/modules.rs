@@ -1,0 +1,131 @@
+//! The files that the kernel has numbered, and what it is told of each when it is first needed.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, JoinHandle};
+
+use anyhow::Result;
+use aya::maps::{Array, IterableMap, MapData};
+use aya_obj::generated::{BPF_F_INNER_MAP, BPF_F_MMAPABLE};
+use rustix::mm::ProtFlags;
+use tracer_ebpf::python as shared;
+use tracer_ebpf::unwind::Row;
+use zerocopy::IntoBytes;
+
+use super::resolver::Work;
+use crate::backend::ebpf::maps::{MapOfMaps, Mapping, Plain};
+use crate::backend::ebpf::probes::Probes;
+use crate::model::plan::Needs;
+use crate::python::Interpreter;
+use crate::symbols::Module;
+
+/// Of kernel memory. Past it, a file's stacks keep coming as copies.
+const MAX_TABLE_BYTES: usize = 1 << 30;
+
+pub struct Modules {
+    files: HashMap<u32, CodeFile>,
+    tables: Arc<MapOfMaps>,
+    table_bytes: usize,
+    installing: Vec<JoinHandle<()>>,
+    interpreters: aya::maps::HashMap<MapData, u32, Plain<shared::Interpreter>>,
+    wants_lock: bool,
+    resolver: Sender<Work>,
+    pub notes: BTreeSet<String>,
+}
+
+pub struct CodeFile {
+    pub module: Arc<Module>,
+    python: OnceLock<Option<Result<Arc<Interpreter>, String>>>,
+    is_loaded: bool,
+}
+
+impl CodeFile {
+    /// `None` if it is no Python interpreter.
+    pub fn python(&self) -> Option<Result<&Arc<Interpreter>, &String>> {
+        let found =
+            self.python.get_or_init(|| Some(Interpreter::find(&self.module)?.map(Arc::new)));
+        found.as_ref().map(Result::as_ref)
+    }
+}
+
+impl Modules {
+    pub fn new(probes: &mut Probes, needs: &Needs, resolver: Sender<Work>) -> Result<Self> {
+        Ok(Self {
+            files: HashMap::new(),
+            tables: Arc::new(probes.take_map("UNWIND_TABLES")?),
+            table_bytes: 0,
+            installing: Vec::new(),
+            interpreters: probes.take_map("INTERPRETERS")?,
+            wants_lock: needs.gil,
+            resolver,
+            notes: BTreeSet::new(),
+        })
+    }
+
+    pub fn add(&mut self, index: u32, module: Arc<Module>) {
+        self.files.insert(index, CodeFile { module, python: OnceLock::new(), is_loaded: false });
+    }
+
+    pub fn get(&self, index: u32) -> Option<&CodeFile> {
+        self.files.get(&index)
+    }
+
+    pub fn load(&mut self, index: u32) -> Option<&CodeFile> {
+        let file = self.files.get_mut(&index)?;
+        if std::mem::replace(&mut file.is_loaded, true) {
+            return Some(file);
+        }
+        // Before the table: the kernel caches with each rule whether it is the evaluator's.
+        let python = file.python().and_then(|found| {
+            let told = found.map_err(String::clone).and_then(|python| {
+                let inserted = self.interpreters.insert(index, Plain(python.shared), 0);
+                inserted
+                    .map(|()| python.clone())
+                    .map_err(|_| "there are too many interpreters".into())
+            });
+            let name = &file.module.name;
+            self.notes.extend(
+                told.as_ref()
+                    .err()
+                    .map(|reason| format!("no Python frames were read in {name}: {reason}")),
+            );
+            told.ok()
+        });
+        if let Some(python) =
+            python.as_ref().filter(|it| self.wants_lock && !it.has_readable_lock())
+        {
+            self.notes
+                .insert(format!("gil: tracer cannot see the lock of Python {}", python.version));
+        }
+        self.table_bytes += file.module.code().table.rows.as_bytes().len();
+        if self.table_bytes <= MAX_TABLE_BYTES {
+            // The table works at once, but the call then waits for a grace period.
+            let (tables, module) = (self.tables.clone(), file.module.clone());
+            self.installing.retain(|thread| !thread.is_finished());
+            self.installing.push(thread::spawn(move || {
+                drop(install(&tables, index, &module.code().table.rows))
+            }));
+        }
+        let _ = self.resolver.send(Work::Module { index, module: file.module.clone(), python });
+        Some(file)
+    }
+
+    pub fn await_tables(&mut self) {
+        self.installing.drain(..).for_each(|thread| drop(thread.join()));
+    }
+}
+
+/// If this fails, the file's stacks keep coming as copies.
+fn install(tables: &MapOfMaps, index: u32, rows: &[Row]) -> Result<()> {
+    let table =
+        Array::<_, Plain<Row>>::create(rows.len() as u32, BPF_F_INNER_MAP | BPF_F_MMAPABLE)?;
+    let bytes = rows.as_bytes();
+    let memory = Mapping::new(table.map(), 0, bytes.len(), ProtFlags::READ | ProtFlags::WRITE)?;
+    for (word, value) in memory.words().iter().zip(bytes.as_chunks().0) {
+        word.store(u64::from_ne_bytes(*value), Relaxed);
+    }
+    drop(memory);
+    tables.insert(&index, table.map())
+}

@@ -1,0 +1,176 @@
+//! From the kernel's words to numbered frames and stacks.
+
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use tracer_ebpf::stack::{Frame as RawFrame, StackRecord, end, profile};
+use zerocopy::IntoBytes;
+
+use crate::backend::ebpf::python::{Functions, Role, interleave};
+use crate::model::input::Snapshot;
+use crate::model::name::Comm;
+use crate::model::profile::{Frame, FrameKind, Numbering, Source, Stack};
+use crate::python::Interpreter;
+use crate::symbols::{KernelSymbols, Namer, PerfMap};
+
+/// The functions through which a tracepoint calls a program, which are no part of the target's work.
+const PROBE_FUNCTIONS: [&str; 3] = ["bpf_trace_run", "__bpf_trace_", "__traceiter_"];
+const MAX_PROBE_FRAMES: usize = 6;
+const HIDDEN_KERNEL: &str = "kernel frames have no names: /proc/kallsyms hides addresses; tracer \
+                             needs CAP_SYSLOG, and kernel.kptr_restrict below 2";
+
+/// Both lists have the leaf first.
+pub struct RawStack {
+    pub header: StackRecord,
+    pub native: Vec<u64>,
+    pub python: Vec<u64>,
+}
+
+pub struct Naming {
+    max_frames: usize,
+    kernel: LazyCell<KernelSymbols>,
+    pub files: HashMap<u32, (Namer, Option<Arc<Interpreter>>)>,
+    pub perf_maps: HashMap<u32, PerfMap>,
+    pub functions: Functions,
+    numbers: Numbers,
+}
+
+/// All that begins anew at a cut.
+#[derive(Default)]
+struct Numbers {
+    frames: Numbering<Frame>,
+    stacks: Numbering<Stack>,
+    /// The frames that a word stands for, the innermost first.
+    of_word: HashMap<u64, (Vec<u32>, Role)>,
+    notes: BTreeSet<String>,
+}
+
+impl Naming {
+    pub fn new(max_frames: u32, functions: Functions) -> Self {
+        Self {
+            max_frames: max_frames as usize,
+            kernel: LazyCell::new(KernelSymbols::read),
+            files: HashMap::default(),
+            perf_maps: HashMap::default(),
+            functions,
+            numbers: Numbers::default(),
+        }
+    }
+
+    pub fn begin_anew(&mut self) {
+        self.numbers = Numbers::default();
+    }
+
+    /// Adds the frames and stacks that have been numbered since the last snapshot.
+    pub fn describe(&mut self, snapshot: &mut Snapshot) {
+        snapshot.stacks.new_frames = self.numbers.frames.take_new();
+        snapshot.stacks.new_stacks = self.numbers.stacks.take_new();
+        snapshot.quality.notes.extend(self.numbers.notes.iter().cloned());
+    }
+
+    pub fn number(&mut self, raw: &RawStack) -> u32 {
+        let (header, words) = (&raw.header, self.words_in_order(raw));
+        let mut frames = Vec::with_capacity(words.len() + 1);
+        for &word in words.iter().take(self.max_frames) {
+            if let RawFrame::Anonymous { address } = RawFrame::decode(word) {
+                let frame = self.perf_maps.entry(header.pid).or_default().frame(address);
+                frames.push(self.numbers.frames.number(frame));
+            } else {
+                frames.extend(&self.expand(word).0);
+            }
+        }
+        let marker = match header.end {
+            _ if words.len() > self.max_frames => Some(Frame::TRUNCATED),
+            end::TRUNCATED => Some(Frame::TRUNCATED),
+            end::ROOT => None,
+            _ => Some(Frame::INCOMPLETE),
+        };
+        frames.extend(marker.map(|text| self.numbers.frames.number(Frame::marker(text))));
+        frames.reverse();
+        self.numbers.stacks.number(Stack {
+            process: Some(Comm::new(header.process.as_bytes())),
+            thread: (header.thread != [0; 2]).then(|| Comm::new(header.thread.as_bytes())),
+            frames: frames.into(),
+        })
+    }
+
+    fn words_in_order(&mut self, RawStack { header, native, python }: &RawStack) -> Vec<u64> {
+        let native = native[self.probe_frames(header, native)..].iter().enumerate();
+        // Above the leaf, a kernel frame is a return address, which may be past its function.
+        let is_kernel = |word| matches!(RawFrame::decode(word), RawFrame::Kernel { .. });
+        let native = native.map(|(depth, &word)| word - u64::from(depth > 0 && is_kernel(word)));
+        if python.is_empty() {
+            return native.collect();
+        }
+        let native: Vec<_> = native.map(|word| (word, self.expand(word).1)).collect();
+        let is_entry =
+            |word| matches!(RawFrame::decode(word), RawFrame::Python { is_entry: true, .. });
+        let python: Vec<_> = python.iter().map(|&word| (word, is_entry(word))).collect();
+        interleave(&native, &python, header.end == end::ROOT && python.len() <= self.max_frames)
+    }
+
+    /// How many frames at the leaf are the tracing itself.
+    fn probe_frames(&self, header: &StackRecord, words: &[u64]) -> usize {
+        let is_probe = |word: &u64| match RawFrame::decode(*word) {
+            RawFrame::Kernel { address } if header.profile == profile::OFF_CPU => {
+                let function = self.kernel.frame(address).function.unwrap_or_default();
+                PROBE_FUNCTIONS.iter().any(|prefix| function.starts_with(prefix))
+            }
+            _ => false,
+        };
+        words.iter().take(MAX_PROBE_FRAMES).rposition(is_probe).map_or(0, |last| last + 1)
+    }
+
+    fn expand(&mut self, word: u64) -> &(Vec<u32>, Role) {
+        if !self.numbers.of_word.contains_key(&word) {
+            let (frames, role) = self.frames_of(word);
+            let numbers =
+                frames.into_iter().map(|frame| self.numbers.frames.number(frame)).collect();
+            self.numbers.of_word.insert(word, (numbers, role));
+        }
+        &self.numbers.of_word[&word]
+    }
+
+    fn frames_of(&mut self, word: u64) -> (Vec<Frame>, Role) {
+        let frames = match RawFrame::decode(word) {
+            // What these are depends on the process.
+            RawFrame::Anonymous { .. } => Vec::new(),
+            RawFrame::Kernel { address } => {
+                self.numbers.notes.extend(self.kernel.hidden.then(|| HIDDEN_KERNEL.into()));
+                vec![self.kernel.frame(address)]
+            }
+            RawFrame::Python { function, .. } => match self.functions.get(function) {
+                // The shim through which 3.13 and later call `__init__`.
+                Some(function) if *function.file == *"__init__" => Vec::new(),
+                Some(function) => {
+                    let source = Some(Source { file: function.file.clone(), line: function.line });
+                    vec![Frame { source, ..Frame::named(FrameKind::Python, "", &function.name, 0) }]
+                }
+                None => vec![Frame::named(FrameKind::Python, "", "[unknown Python function]", 0)],
+            },
+            RawFrame::File { index, offset } => return self.frames_in_file(index, offset),
+        };
+        (frames, Role::Other)
+    }
+
+    fn frames_in_file(&mut self, index: u32, offset: u64) -> (Vec<Frame>, Role) {
+        let Some((namer, python)) = self.files.get(&index) else {
+            return (vec![Frame::unnamed(FrameKind::Native, "[unknown]", offset)], Role::Other);
+        };
+        if let Some(name) = namer.unreadable() {
+            let note = format!(
+                "frames in {name} have no names: its file was gone, changed, or not 64-bit ELF"
+            );
+            self.numbers.notes.insert(note);
+        }
+        let frames = namer.frames(offset);
+        let role = match python {
+            Some(python) if python.is_evaluator(offset) => Role::Evaluator,
+            Some(_) => Role::of_function(frames.last().and_then(|frame| frame.function.as_deref())),
+            None => Role::Other,
+        };
+        (frames, role)
+    }
+}

@@ -1,0 +1,63 @@
+//! Python functions, and what is counted of them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+/// Its text is [printable](super::name::printable).
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Function {
+    pub file: Arc<str>,
+    pub name: Arc<str>,
+    /// Its first.
+    pub line: u32,
+}
+
+impl fmt::Display for Function {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} ({}:{})", self.name, self.file, self.line)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FunctionStats {
+    pub function: Function,
+    pub calls: u64,
+    pub exclusive_ns: u64,
+    pub inclusive_ns: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GilWait {
+    pub waiter_tid: u32,
+    /// 0 if the holder has exited, or is not traced.
+    pub holder_tid: u32,
+    pub holder_function: Option<Function>,
+    pub wait_ns: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FlowEvent {
+    /// Unix time.
+    pub wall_ns: u64,
+    pub pid: u32,
+    pub tid: u32,
+    pub is_call: bool,
+    pub function: Function,
+    /// The line then current.
+    pub line: u32,
+}
+
+/// The rows of a report, and how many of the largest to show.
+pub struct Rows<T> {
+    pub all: Vec<T>,
+    pub top: Option<usize>,
+}
+
+impl<T> Rows<T> {
+    /// For rows that have the largest first.
+    pub fn shown(&self) -> &[T] {
+        &self.all[..self.all.len().min(self.top.unwrap_or(usize::MAX))]
+    }
+}

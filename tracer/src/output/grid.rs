@@ -1,0 +1,100 @@
+//! Tables as rows of named values: their JSON objects, and the columns of their CSV.
+
+use serde_json::{Value, json};
+
+use crate::model::calls::{CallTable, Returns};
+use crate::model::report::{Body, PERCENTILES, Table};
+
+pub struct Grid {
+    pub keys: Vec<String>,
+    pub rows: Vec<Vec<Value>>,
+    /// Of the main column, over all rows.
+    pub total: u64,
+}
+
+impl Grid {
+    /// `None` for a report that is no table.
+    pub fn of(body: &Body) -> Option<Self> {
+        match body {
+            Body::Table(table) => Some(of_calls(table)),
+            Body::Functions(rows) => Some(Self::new(
+                ["file", "name", "line", "count", "exclusive_ns", "inclusive_ns"],
+                rows.shown().iter().map(|row| {
+                    let function = &row.function;
+                    [
+                        json!(function.file),
+                        json!(function.name),
+                        json!(function.line),
+                        json!(row.calls),
+                        json!(row.exclusive_ns),
+                        json!(row.inclusive_ns),
+                    ]
+                }),
+                rows.all.iter().map(|row| row.calls).sum(),
+            )),
+            Body::Gil(rows) => Some(Self::new(
+                [
+                    "waiter_tid",
+                    "holder_tid",
+                    "holder_function",
+                    "wait_ns",
+                    "holder_file",
+                    "holder_line",
+                ],
+                rows.shown().iter().map(|row| {
+                    let held = row.holder_function.as_ref();
+                    let (name, file, line) =
+                        (held.map(|it| &it.name), held.map(|it| &it.file), held.map(|it| it.line));
+                    [
+                        json!(row.waiter_tid),
+                        json!(row.holder_tid),
+                        json!(name),
+                        json!(row.wait_ns),
+                        json!(file),
+                        json!(line),
+                    ]
+                }),
+                rows.all.iter().map(|row| row.wait_ns).sum(),
+            )),
+            _ => None,
+        }
+    }
+
+    fn new<const N: usize>(
+        keys: [&str; N],
+        rows: impl Iterator<Item = [Value; N]>,
+        total: u64,
+    ) -> Self {
+        Self { keys: keys.map(String::from).into(), rows: rows.map(Vec::from).collect(), total }
+    }
+
+    pub fn into_json(self) -> Value {
+        let object = |row| self.keys.iter().cloned().zip(row).collect::<Value>();
+        json!({"rows": self.rows.into_iter().map(object).collect::<Value>(), "total": self.total})
+    }
+}
+
+fn of_calls(table: &Table) -> Grid {
+    let has_abi = table.kind == CallTable::Syscall;
+    let timed = table.returns.is_some();
+    let mut keys = vec!["name", "number"];
+    keys.extend(has_abi.then_some("abi"));
+    keys.push("count");
+    let mut keys: Vec<String> = keys.into_iter().map(String::from).collect();
+    if timed {
+        keys.extend(["returned", "errors", "total_ns"].map(String::from));
+        keys.extend(PERCENTILES.map(|(name, _)| format!("{name}_ns")));
+    }
+    let rows = table.rows.iter().map(|row| {
+        let mut cells = vec![json!(row.call.name), json!(row.call.number)];
+        cells.extend(has_abi.then(|| json!(row.call.abi.map(|abi| abi.name()))));
+        cells.push(json!(row.entered));
+        if timed {
+            let Returns { errors, durations } = &row.returns;
+            cells.extend([durations.count(), *errors, durations.total_ns()].map(Value::from));
+            cells.extend(PERCENTILES.map(|(_, percent)| json!(durations.percentile(percent))));
+        }
+        cells
+    });
+    Grid { keys, rows: rows.collect(), total: table.total }
+}

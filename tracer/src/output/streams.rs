@@ -1,0 +1,67 @@
+//! The reports whose rows are written as they happen. A file can take only one at a time, so a
+//! second waits in a temporary file until the first has ended.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Seek, Write};
+
+use crate::model::input::Input;
+use crate::model::report::Shape;
+
+/// How a format writes the rows of the shapes that stream.
+pub trait Streaming {
+    /// `is_first` is false if another stream comes before it in the file.
+    fn open(&mut self, out: &mut dyn Write, shape: Shape, is_first: bool) -> io::Result<()>;
+    fn rows(&mut self, out: &mut dyn Write, input: &Input) -> io::Result<()>;
+    fn close(&mut self, out: &mut dyn Write) -> io::Result<()>;
+}
+
+pub struct Streams {
+    format: Box<dyn Streaming>,
+    shapes: Vec<Shape>,
+    second: Option<BufWriter<File>>,
+}
+
+impl Streams {
+    pub fn new(format: Box<dyn Streaming>, shapes: Vec<Shape>) -> Self {
+        Self { format, shapes, second: None }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.shapes.is_empty()
+    }
+
+    pub fn begin(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        if let Some(&shape) = self.shapes.get(1) {
+            self.format.open(
+                self.second.insert(BufWriter::new(tempfile::tempfile()?)),
+                shape,
+                false,
+            )?;
+        }
+        self.shapes.first().map_or(Ok(()), |&shape| self.format.open(out, shape, true))
+    }
+
+    pub fn write(&mut self, out: &mut dyn Write, input: &Input) -> io::Result<()> {
+        match (
+            self.shapes.iter().position(|shape| Some(*shape) == input.streamed_shape()),
+            &mut self.second,
+        ) {
+            (Some(0), _) => self.format.rows(out, input),
+            (Some(_), Some(second)) => self.format.rows(second, input),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn end(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        if !self.is_empty() {
+            self.format.close(out)?;
+        }
+        if let Some(second) = self.second.take() {
+            let mut second = second.into_inner()?;
+            second.rewind()?;
+            io::copy(&mut second, out)?;
+            self.format.close(out)?;
+        }
+        Ok(())
+    }
+}

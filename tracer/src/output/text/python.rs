@@ -1,0 +1,158 @@
+//! The layouts of the Python reports.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io::{self, Write};
+
+use crate::model::python::{FlowEvent, FunctionStats, GilWait, Rows};
+use crate::model::units::brief;
+
+type Column = fn(&FunctionStats) -> u64;
+
+/// The title, the heading of the values, the values, their divisor, and whether they add up.
+const TABLES: [(&str, &str, Column, u64, bool); 3] = [
+    ("Count", "COUNT", |row| row.calls, 1, true),
+    ("Exclusive function on-CPU times (us)", "TOTAL", |row| row.exclusive_ns, 1000, true),
+    ("Inclusive function on-CPU times (us)", "TOTAL", |row| row.inclusive_ns, 1000, false),
+];
+
+pub fn write_flow(out: &mut dyn Write, events: &[FlowEvent]) -> io::Result<()> {
+    events.iter().try_for_each(|FlowEvent { is_call, function, line, .. }| {
+        writeln!(
+            out,
+            "{} {} ({}:{line})",
+            if *is_call { "->" } else { "<-" },
+            function.name,
+            function.file
+        )
+    })
+}
+
+pub fn write_tables(out: &mut dyn Write, rows: &Rows<FunctionStats>) -> io::Result<()> {
+    let keys = keys(&rows.all);
+    for (title, heading, column, divisor, adds_up) in TABLES {
+        let mut line =
+            |file: &str, kind, name: &str, value: &dyn std::fmt::Display, before: &str| {
+                writeln!(out, "{before}   {file:20} {kind:10} {name:32} {value:>8}")
+            };
+        line("FILE", "TYPE", "NAME", &heading, &format!("\n{title},\n"))?;
+        let mut sorted: Vec<_> =
+            rows.all.iter().map(|row| column(row) / divisor).zip(&keys).collect();
+        sorted.sort();
+        for (value, (file, name)) in &sorted[sorted.len() - rows.shown().len()..] {
+            line(file, "func", name, value, "")?;
+        }
+        if adds_up {
+            line("-", "total", "-", &(rows.all.iter().map(column).sum::<u64>() / divisor), "")?;
+        }
+    }
+    Ok(())
+}
+
+/// For each row, the shortest FILE and NAME that no other row has.
+fn keys(rows: &[FunctionStats]) -> Vec<(&str, String)> {
+    let endings = |path| {
+        let after_slashes =
+            str::rmatch_indices(path, '/').map(move |(slash, _)| &path[slash + 1..]);
+        after_slashes.chain([path])
+    };
+    let (mut files_ending, mut functions_named) =
+        (HashMap::<_, u32>::new(), HashMap::<_, u32>::new());
+    for file in rows.iter().map(|row| &*row.function.file).collect::<BTreeSet<_>>() {
+        endings(file).for_each(|ending| *files_ending.entry(ending).or_default() += 1);
+    }
+    for FunctionStats { function, .. } in rows {
+        *functions_named.entry((&function.file, &function.name)).or_default() += 1;
+    }
+    let keys = rows.iter().map(|FunctionStats { function, .. }| {
+        let file = endings(&function.file)
+            .find(|ending| files_ending[ending] == 1)
+            .unwrap_or(&function.file);
+        match functions_named[&(&function.file, &function.name)] {
+            1 => (file, function.name.to_string()),
+            _ => (file, format!("{}:{}", function.name, function.line)),
+        }
+    });
+    keys.collect()
+}
+
+pub fn write_gil(out: &mut dyn Write, rows: &Rows<GilWait>) -> io::Result<()> {
+    let total: u64 = rows.all.iter().map(|row| row.wait_ns).sum();
+    writeln!(out, "gil: threads waited {} for the interpreter lock", brief(total))?;
+    if total > 0 {
+        writeln!(out, "\n   waited       %   waiter   holder  held in")?;
+    }
+    for GilWait { waiter_tid, holder_tid, holder_function, wait_ns } in rows.shown() {
+        let holder = if *holder_tid == 0 { "?".into() } else { holder_tid.to_string() };
+        let function = holder_function.as_ref().map_or("?".into(), ToString::to_string);
+        let share = 100.0 * *wait_ns as f64 / total as f64;
+        writeln!(
+            out,
+            "{:>9}  {share:5.1}%  {waiter_tid:7}  {holder:>7}  {function}",
+            brief(*wait_ns)
+        )?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::python::Function;
+
+    fn row(
+        file: &str,
+        name: &str,
+        line: u32,
+        [calls, exclusive_ns, inclusive_ns]: [u64; 3],
+    ) -> FunctionStats {
+        FunctionStats {
+            function: Function { file: file.into(), name: name.into(), line },
+            calls,
+            exclusive_ns,
+            inclusive_ns,
+        }
+    }
+
+    #[test]
+    fn the_layout_is_the_documented_one() {
+        let all = vec![
+            row("/srv/app.py", "fib", 3, [1973, 410_000, 410_000]),
+            row("/srv/app.py", "main", 9, [1, 12_000, 422_000]),
+        ];
+        let mut out = Vec::new();
+        write_tables(&mut out, &Rows { all, top: None }).unwrap();
+        let expected = "
+Count,
+   FILE                 TYPE       NAME                                COUNT
+   app.py               func       main                                    1
+   app.py               func       fib                                  1973
+   -                    total      -                                    1974
+
+Exclusive function on-CPU times (us),
+   FILE                 TYPE       NAME                                TOTAL
+   app.py               func       main                                   12
+   app.py               func       fib                                   410
+   -                    total      -                                     422
+
+Inclusive function on-CPU times (us),
+   FILE                 TYPE       NAME                                TOTAL
+   app.py               func       fib                                   410
+   app.py               func       main                                  422
+";
+        assert_eq!(String::from_utf8(out).unwrap(), expected);
+    }
+
+    #[test]
+    fn keys_grow_only_as_far_as_they_must() {
+        let rows = [
+            ("/x/a/util.py", "f", 1),
+            ("/x/b/util.py", "f", 1),
+            ("/x/b/util.py", "f", 7),
+            ("/x/app.py", "f", 1),
+        ];
+        let rows = rows.map(|(file, name, line)| row(file, name, line, [0; 3]));
+        let keys: Vec<_> =
+            keys(&rows).iter().map(|(file, name)| format!("{file} {name}")).collect();
+        assert_eq!(keys, ["a/util.py f", "b/util.py f:1", "b/util.py f:7", "app.py f"]);
+    }
+}

@@ -1,0 +1,75 @@
+//! The interpreter's machine code.
+
+use std::ops::Range;
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
+use object::{Object, ObjectSegment};
+
+use crate::symbols::{Elf, Module};
+
+/// Larger than any evaluator.
+const MAX_FUNCTION_BYTES: u64 = 4 << 20;
+
+pub struct Code<'a> {
+    elf: &'a Elf<'a>,
+    module: &'a Module,
+}
+
+impl<'a> Code<'a> {
+    pub fn new(elf: &'a Elf<'a>, module: &'a Module) -> Self {
+        Self { elf, module }
+    }
+
+    pub fn offset(&self, address: u64) -> Option<u64> {
+        self.module.code().segments.offset(address)
+    }
+
+    pub fn bytes(&self, address: u64, length: u64) -> Option<&'a [u8]> {
+        read(self.elf, address, length)
+    }
+
+    /// The addresses of the function around `address`, from the unwind table.
+    pub fn function(&self, address: u64) -> Option<Range<u64>> {
+        let offset = self.offset(address)?;
+        let offsets = self.module.code().table.function(offset)?;
+        let start = address.checked_sub(offset - u64::from(offsets.start))?;
+        Some(start..start.checked_add(offsets.len() as u64)?)
+    }
+
+    pub fn instructions(
+        &self,
+        addresses: &Range<u64>,
+    ) -> impl Iterator<Item = Instruction> + use<'a> {
+        let length = (addresses.end - addresses.start).min(MAX_FUNCTION_BYTES);
+        let bytes = self.bytes(addresses.start, length).unwrap_or_default();
+        Decoder::with_ip(64, bytes, addresses.start, DecoderOptions::NONE).into_iter()
+    }
+
+    pub fn jump_targets(&self, addresses: &Range<u64>) -> impl Iterator<Item = u64> + use<'a> {
+        let is_jump = |it: &Instruction| {
+            matches!(
+                it.flow_control(),
+                FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch
+            )
+        };
+        self.instructions(addresses).filter(is_jump).map(|it| it.near_branch_target())
+    }
+
+    /// The function, and the cold part that the compiler may have moved away: the only other
+    /// code into whose middle it jumps.
+    pub fn parts_of_function(&self, entry: u64) -> Option<Vec<Range<u64>>> {
+        let main = self.function(entry)?;
+        let mut outside = self.jump_targets(&main).filter(|target| !main.contains(target));
+        let cold = outside.find_map(|target| self.function(target).filter(|it| it.start != target));
+        Some([main].into_iter().chain(cold).collect())
+    }
+}
+
+pub fn read<'a>(elf: &Elf<'a>, address: u64, length: u64) -> Option<&'a [u8]> {
+    use object::ReadRef;
+    let segment =
+        elf.segments().find(|it| address.wrapping_sub(it.address()) < it.file_range().1)?;
+    elf.data()
+        .read_bytes_at(segment.file_range().0.checked_add(address - segment.address())?, length)
+        .ok()
+}

@@ -1,0 +1,86 @@
+//! Recognising a CPython in a file: its version, its layouts, and where to probe it.
+
+mod code;
+mod dispatch;
+mod launch;
+mod lines;
+mod sites;
+mod usdt;
+mod version;
+
+use object::{Architecture, Object, ObjectSymbol};
+use tracer_ebpf::python as shared;
+
+use self::code::Code;
+pub use self::launch::code_files;
+pub use self::lines::line_at;
+pub use self::sites::Sites;
+pub use self::version::Version;
+use crate::symbols::{Elf, Module};
+
+const EVALUATORS: [&str; 2] = ["_PyEval_EvalFrameDefault", "PyEval_EvalFrameEx"];
+
+pub struct Interpreter {
+    pub version: Version,
+    /// What the kernel programs need.
+    pub shared: shared::Interpreter,
+    /// Where to probe for exact calls, or why that cannot be done.
+    pub sites: Result<Sites, String>,
+}
+
+impl Interpreter {
+    /// `None` if the file is no CPython; an error if it is one that tracer cannot read.
+    pub fn find(module: &Module) -> Option<Result<Self, String>> {
+        module.with_elf(|elf| {
+            let evaluator = EVALUATORS.iter().find_map(|name| symbol(elf, name))?;
+            Some(Self::read(elf, &Code::new(elf, module), evaluator))
+        })
+    }
+
+    fn read(elf: &Elf<'_>, code: &Code<'_>, evaluator: u64) -> Result<Self, String> {
+        if elf.architecture() != Architecture::X86_64 {
+            return Err("tracer reads Python on x86-64 only".into());
+        }
+        let version = Version::of(elf)?;
+        let unexpected = || format!("this Python {version} is not laid out as tracer expects");
+        let runtime = version.runtime(elf, code).ok_or_else(unexpected)?;
+        let parts = code.parts_of_function(evaluator).ok_or_else(unexpected)?;
+
+        let offset = |address| code.offset(address).ok_or_else(unexpected);
+        let from_bias = offset(evaluator)?.wrapping_sub(evaluator);
+        let mut shared = shared::Interpreter {
+            head: runtime.head.wrapping_add(from_bias),
+            lock: runtime.lock.map_or(0, |lock| lock.wrapping_add(from_bias)),
+            evaluator: [[0; 2]; 2],
+            layout: runtime.layout,
+        };
+        for (place, part) in shared.evaluator.iter_mut().zip(&parts) {
+            *place = [offset(part.start)? as u32, offset(part.end - 1)? as u32 + 1];
+        }
+        let sites = Sites::find(elf, code, version, &parts).ok_or_else(|| {
+            format!("tracer cannot find where this Python {version} makes its calls")
+        });
+        Ok(Self { version, shared, sites })
+    }
+
+    pub fn is_evaluator(&self, offset: u64) -> bool {
+        self.shared
+            .evaluator
+            .iter()
+            .any(|&[start, end]| (start.into()..end.into()).contains(&offset))
+    }
+
+    pub fn has_readable_lock(&self) -> bool {
+        self.shared.lock != 0 || self.shared.layout.interpreter_lock != shared::ABSENT
+    }
+}
+
+/// Extension modules link against these, so stripping leaves them.
+fn symbol(elf: &Elf<'_>, name: &str) -> Option<u64> {
+    let is_wanted = |it: &object::read::elf::ElfSymbol64<'_, '_, _, _>| {
+        it.is_definition() && it.name_bytes() == Ok(name.as_bytes())
+    };
+    // A static program that loads no modules may export nothing.
+    let exported = elf.dynamic_symbols().find(is_wanted);
+    exported.or_else(|| elf.symbols().find(is_wanted)).map(|it| it.address())
+}

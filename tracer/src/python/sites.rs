@@ -1,0 +1,148 @@
+//! Choosing the instructions to probe.
+
+use std::collections::{BTreeSet, HashSet};
+use std::ops::Range;
+
+use iced_x86::{Code as Encoding, FlowControl, Instruction};
+use tracer_ebpf::python::event;
+
+use super::code::Code;
+use super::dispatch::Opcodes;
+use super::{Version, symbol, usdt};
+use crate::symbols::Elf;
+
+/// No handler runs further than this without a branch.
+const MAX_STRAIGHT_BYTES: u64 = 512;
+
+pub struct Sites {
+    /// How they were found, for the notes.
+    pub source: &'static str,
+    /// Those that end a call come before those that begin one, and are to be attached so.
+    pub all: Vec<Site>,
+}
+
+#[derive(Debug)]
+pub struct Site {
+    pub offset: u64,
+    /// The file offset of the counter that turns a USDT probe on, or 0.
+    pub semaphore: u64,
+    pub event: u32,
+    /// The kernel emulates a few instructions. It runs the rest one step at a time, which costs
+    /// several times as much.
+    pub is_emulated: bool,
+}
+
+impl Sites {
+    pub fn find(
+        elf: &Elf<'_>,
+        code: &Code<'_>,
+        version: Version,
+        evaluator: &[Range<u64>],
+    ) -> Option<Self> {
+        if let Some(opcodes) = Opcodes::of(version) {
+            return Some(Self {
+                source: "uprobes on its opcodes",
+                all: in_handlers(elf, code, &opcodes, evaluator)?,
+            });
+        }
+        // 3.11 breaks these, 3.12 drops them, and 3.15 leaves its generators unbalanced.
+        let markers = [("function__return", event::LEAVE), ("function__entry", event::ENTER)].map(
+            |(name, event)| {
+                let site = |probe: usdt::Probe| {
+                    let semaphore = code.offset(probe.semaphore)?;
+                    Some(Site {
+                        offset: code.offset(probe.address)?,
+                        semaphore,
+                        event,
+                        is_emulated: true,
+                    })
+                };
+                usdt::probes(elf, "python", name)
+                    .into_iter()
+                    .map(site)
+                    .collect::<Option<Vec<_>>>()
+                    .filter(|it| !it.is_empty())
+            },
+        );
+        if let [Some(returns), Some(entries)] = markers {
+            return Some(Self {
+                source: "its USDT probes",
+                all: returns.into_iter().chain(entries).collect(),
+            });
+        }
+        let enter = if version >= Version(3, 9) {
+            event::ENTER_SECOND_ARGUMENT
+        } else {
+            event::ENTER_FIRST_ARGUMENT
+        };
+        let instructions = evaluator.iter().flat_map(|part| code.instructions(part));
+        let returns = instructions.filter(|it| it.flow_control() == FlowControl::Return);
+        let mut all: Vec<_> =
+            returns.map(|it| site(code, &it, event::LEAVE)).collect::<Option<_>>()?;
+        all.first()?;
+        all.push(site(code, &code.instructions(evaluator.first()?).next()?, enter)?);
+        Some(Self { source: "uprobes on its evaluator", all })
+    }
+}
+
+fn site(code: &Code<'_>, instruction: &Instruction, event: u32) -> Option<Site> {
+    Some(Site {
+        offset: code.offset(instruction.ip())?,
+        semaphore: 0,
+        event,
+        is_emulated: is_emulated(instruction),
+    })
+}
+
+/// As in the kernel's `arch/x86/kernel/uprobes.c`.
+fn is_emulated(instruction: &Instruction) -> bool {
+    instruction.is_jcc_short_or_near()
+        || instruction.is_jmp_short_or_near()
+        || instruction.is_call_near()
+        || (instruction.code() == Encoding::Push_r64 && instruction.len() <= 2)
+        || (instruction.code() == Encoding::Nopd && instruction.len() == 1)
+}
+
+fn in_handlers(
+    elf: &Elf<'_>,
+    code: &Code<'_>,
+    opcodes: &Opcodes,
+    evaluator: &[Range<u64>],
+) -> Option<Vec<Site>> {
+    // With tail calls, each handler is a function of its own.
+    let in_evaluator = |address| evaluator.iter().any(|part| part.contains(&address));
+    let is_function = |address| code.function(address).is_some_and(|it| it.start == address);
+    let table =
+        opcodes.find_table(elf, in_evaluator).or_else(|| opcodes.find_table(elf, is_function))?;
+
+    let own_functions =
+        table.iter().filter(|it| !in_evaluator(**it)).filter_map(|it| code.parts_of_function(*it));
+    let functions: HashSet<_> = own_functions.flatten().chain(evaluator.iter().cloned()).collect();
+    let entered_at: BTreeSet<_> = functions
+        .iter()
+        .flat_map(|it| code.jump_targets(it))
+        .chain(table.iter().copied())
+        .collect();
+
+    let traceback = code.function(symbol(elf, "PyTraceBack_Here")?)?;
+    let mut sites = vec![site(code, &code.instructions(&traceback).next()?, event::RAISE)?];
+    for (handler, event) in opcodes.handlers(&table) {
+        sites.push(site(code, &cheapest_instruction(code, handler, &entered_at)?, event)?);
+    }
+    Some(sites)
+}
+
+/// The first instruction that the kernel emulates, if it runs exactly when the handler does: no
+/// branch leaves before it, and none from elsewhere joins. Otherwise the handler's first.
+fn cheapest_instruction(
+    code: &Code<'_>,
+    handler: u64,
+    entered_at: &BTreeSet<u64>,
+) -> Option<Instruction> {
+    let mut instructions =
+        code.instructions(&(handler..handler.checked_add(MAX_STRAIGHT_BYTES)?)).peekable();
+    let first = *instructions.peek()?;
+    let own = instructions.take_while(|it| it.ip() == handler || !entered_at.contains(&it.ip()));
+    let end = own.into_iter().find(|it| is_emulated(it) || it.flow_control() != FlowControl::Next);
+    Some(end.filter(is_emulated).unwrap_or(first))
+}

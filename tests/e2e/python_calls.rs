@@ -26,28 +26,33 @@ fn known(python: &str, case: &str) -> std::process::Command {
     known
 }
 
-fn equal_setprofile(case: &str, files: &[&str]) {
+/// With `in_one_run` both watch the same run, in which the interpreter uses other opcodes.
+fn equal_setprofile(case: &str, files: &[&str], in_one_run: bool) {
     for_each_python(|python| {
         let folder = Folder::new();
-        finish(known(python, case).arg(folder.join("truth"))).success();
+        let (mut profiled, mut plain) = (known(python, case), known(python, case));
+        profiled.arg(folder.join("truth"));
+        if !in_one_run {
+            finish(&mut profiled).success();
+        }
+        let traced =
+            trace_command("-c python", if in_one_run { &mut profiled } else { &mut plain });
         let truth: Vec<(String, String, u64, u64)> =
             serde_json::from_value(Report::read(&folder.join("truth")).0).unwrap();
-        let truth = truth
-            .into_iter()
-            .map(|(file, name, line, count)| ((file, name, line), count))
-            .collect();
-        let traced = counts(&trace_command("-c python", &mut known(python, case)).0.complete());
-        let [truth, traced] = [truth, traced].map(|mut counts: Counts| {
-            counts.retain(|(file, ..), _| files.iter().any(|name| file.ends_with(name)));
-            counts
-        });
-        let differ: Vec<_> = truth
-            .keys()
-            .chain(traced.keys())
-            .filter(|key| truth.get(key) != traced.get(key))
-            .collect();
+        let truth = truth.into_iter().map(|(file, name, line, count)| ((file, name, line), count));
+        let [truth, traced] =
+            [truth.collect(), counts(&traced.0.complete())].map(|mut counts: Counts| {
+                let is_profiler =
+                    |name: &str| ["count", "<listcomp>"].contains(&name) && in_one_run;
+                counts.retain(|(file, name, _), _| {
+                    files.iter().any(|it| file.ends_with(it)) && !is_profiler(name)
+                });
+                counts
+            });
+        let differ =
+            truth.keys().chain(traced.keys()).filter(|key| truth.get(key) != traced.get(key));
         let differ: Vec<_> =
-            differ.iter().map(|key| (&key.1, key.2, truth.get(key), traced.get(key))).collect();
+            differ.map(|key| (&key.1, key.2, truth.get(key), traced.get(key))).collect();
         assert!(
             truth.len() > 10 && differ.is_empty(),
             "name, line, setprofile, tracer: {differ:?}"
@@ -58,13 +63,14 @@ fn equal_setprofile(case: &str, files: &[&str]) {
 #[test]
 fn counts_equal_setprofiles_for_every_kind_of_call() {
     needs_root!();
-    equal_setprofile("everything", &["known.py", "modern.py"]);
+    equal_setprofile("everything", &["known.py", "modern.py"], false);
+    equal_setprofile("everything_and_more", &["known.py", "modern.py"], true);
 }
 
 #[test]
 fn counts_equal_setprofiles_for_the_standard_library() {
     needs_root!();
-    equal_setprofile("library", &["argparse.py", "difflib.py", "pprint.py", "textwrap.py"]);
+    equal_setprofile("library", &["argparse.py", "difflib.py", "pprint.py", "textwrap.py"], true);
 }
 
 #[test]
@@ -268,17 +274,24 @@ fn the_jit_gets_no_wrong_counts() {
     needs_root!();
     for_each_python(|python| {
         let script = "def f(): pass\nfor _ in range(20000): f()";
-        let printed = finish(
-            tracer(&format!("run -c python -f json -- {python} -c"))
-                .arg(script)
-                .env("PYTHON_JIT", "1"),
+        let has_jit = python_can(
+            python,
+            "import sysconfig; assert 'jit=yes' in sysconfig.get_config_var('CONFIG_ARGS')",
         );
-        let report = Report::parse(&printed.success().stdout);
-        if report.lost("python_jit") > 0 {
-            assert!(report.list("python", "rows").is_empty() && report.notes().contains("-c cpu"));
-        } else {
-            assert_eq!(report.row("python", "f")["count"], 20_000);
+        let run = |wrapper: &str| {
+            let mut run = tracer(&format!("run -c python -f json -- {wrapper} {python} -c"));
+            finish(run.arg(script).env("PYTHON_JIT", if wrapper.is_empty() { "1" } else { "0" }))
+        };
+        if !has_jit {
+            return assert_eq!(
+                Report::parse(&run("").success().stdout).row("python", "f")["count"],
+                20_000
+            );
         }
+        run("").exits(125, &["JIT", "-c cpu"]);
+        let report = Report::parse(&run("env PYTHON_JIT=1").success().stdout);
+        assert!(report.lost("python_jit") + report.lost("python_not_traced") > 0);
+        assert!(report.list("python", "rows").is_empty() && report.notes().contains("-c cpu"));
     });
 }
 

@@ -81,8 +81,7 @@ def everything():
         generator.throw(ValueError())
         generator.close()
         sorted([3, 1, 2], key=lambda number: fib(number))
-        any(number > 1 for number in numbers(9))
-    threads = [threading.Thread(target=fib, args=[12]) for _ in range(3)]
+        threads = [threading.Thread(target=fib, args=[12]) for _ in range(3)]
     for thread in threads:
         thread.start()
     for thread in threads:
@@ -90,6 +89,13 @@ def everything():
     if sys.version_info >= (3, 8):
         import modern
         modern.main()
+
+
+def everything_and_more():
+    everything()
+    # From 3.13 on, only a profiler makes the interpreter resume a generator in order to drop it.
+    for _ in range(100):
+        any(number > 1 for number in numbers(9))
 
 
 def library():

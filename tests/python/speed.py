@@ -8,11 +8,18 @@ import time
 import zlib
 
 
-def loop():
-    total = 0
-    for number in range(2000000):
-        total += number * number
-    return 2000000
+def interruptions(depth=20):
+    """The microseconds for which it ran. A difference of 1% drowns in the noise of a shared
+    machine, but the time that is taken from a loop shows as gaps in its clock."""
+    if depth > 0:
+        return interruptions(depth - 1)
+    ran, last = 0, time.perf_counter()
+    while ran < 0.2:
+        now = time.perf_counter()
+        if now - last < 2e-6:
+            ran += now - last
+        last = now
+    return ran * 1e6
 
 
 def library():

@@ -21,7 +21,7 @@ pub const PYTHON: &str = "/usr/bin/python3";
 pub const NOBODY: u32 = 65534;
 /// Only a hang takes this long.
 fn patience() -> Duration {
-    Duration::from_secs(if in_guest() { 300 } else { 60 })
+    Duration::from_secs(if in_guest() { 300 } else { 40 })
 }
 
 /// Skips the test, loudly, without root. With `alone`, no other such test runs beside it.

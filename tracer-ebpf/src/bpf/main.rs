@@ -115,7 +115,7 @@ fn block_bio_queue(_: BtfTracePointContext) -> i32 {
     0
 }
 
-#[uprobe]
+#[uprobe(sleepable)]
 fn python_probe(context: ProbeContext) -> u32 {
     let task = TypedTask::current();
     if members::contains(task.tid()) {

@@ -3,7 +3,9 @@
 use core::ffi::c_void;
 use core::ptr;
 
-use aya_ebpf::helpers::generated::{bpf_copy_from_user_task, bpf_probe_read_user};
+use aya_ebpf::helpers::generated::{
+    bpf_copy_from_user, bpf_copy_from_user_task, bpf_probe_read_user,
+};
 use zerocopy::FromBytes;
 
 use crate::kernel::TypedTask;
@@ -53,6 +55,18 @@ impl Memory for Current {
     unsafe fn copy(self, destination: *mut c_void, bytes: u32, address: u64) -> bool {
         // SAFETY: the caller vouches for the destination.
         unsafe { bpf_probe_read_user(destination, bytes, address as _) == 0 }
+    }
+}
+
+/// That of the running task, for programs that may sleep while a page is brought in.
+#[derive(Clone, Copy)]
+pub struct Faulting;
+
+impl Memory for Faulting {
+    #[inline(always)]
+    unsafe fn copy(self, destination: *mut c_void, bytes: u32, address: u64) -> bool {
+        // SAFETY: the caller vouches for the destination.
+        unsafe { bpf_copy_from_user(destination, bytes, address as _) == 0 }
     }
 }
 

@@ -55,12 +55,23 @@ impl<'a> Code<'a> {
         self.instructions(addresses).filter(is_jump).map(|it| it.near_branch_target())
     }
 
+    /// Whether this is an entry of the PLT, which a tail call jumps into the middle of.
+    fn is_stub(&self, address: u64) -> bool {
+        let mut first = self.instructions(&(address..address.saturating_add(16))).take(2);
+        first.any(|it| it.is_jmp_near_indirect() && it.is_ip_rel_memory_operand())
+    }
+
     /// The function, and the cold part that the compiler may have moved away: the only other
-    /// code into whose middle it jumps.
+    /// code to which it branches, or into whose middle it jumps.
     pub fn parts_of_function(&self, entry: u64) -> Option<Vec<Range<u64>>> {
         let main = self.function(entry)?;
-        let mut outside = self.jump_targets(&main).filter(|target| !main.contains(target));
-        let cold = outside.find_map(|target| self.function(target).filter(|it| it.start != target));
+        let cold = self.instructions(&main).find_map(|jump| {
+            let target = jump.near_branch_target();
+            let other = self.function(target).filter(|_| !main.contains(&target))?;
+            (jump.is_jcc_short_or_near()
+                || (jump.is_jmp_near() && other.start != target && !self.is_stub(target)))
+            .then_some(other)
+        });
         Some([main].into_iter().chain(cold).collect())
     }
 }

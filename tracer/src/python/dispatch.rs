@@ -25,8 +25,8 @@ pub struct Opcodes {
     reraise: u8,
     /// `PUSH_EXC_INFO`, `END_ASYNC_FOR`, `CLEANUP_THROW`.
     catch: &'static [u8],
-    /// `ENTER_EXECUTOR`.
-    jit: Option<u8>,
+    /// `ENTER_EXECUTOR`, and `JUMP_BACKWARD_JIT`, which only runs if the JIT is on.
+    jit: &'static [u8],
 }
 
 impl Opcodes {
@@ -34,15 +34,15 @@ impl Opcodes {
     pub fn of(version: Version) -> Option<Self> {
         Some(match version.1 {
             11 => Self { unused: 181..=254, enter: &[151, 150], leave: &[83, 86], reraise: 119,
-                         catch: &[35, 54], jit: None },
+                         catch: &[35, 54], jit: &[] },
             12 => Self { unused: 177..=236, enter: &[151, 240], leave: &[83, 121, 150, 242, 243, 247],
-                         reraise: 119, catch: &[35, 54, 55], jit: None },
+                         reraise: 119, catch: &[35, 54, 55], jit: &[] },
             13 => Self { unused: 119..=148, enter: &[149, 207, 236], leave: &[36, 103, 118, 239, 240, 241],
-                         reraise: 102, catch: &[33, 10, 8], jit: Some(70) },
+                         reraise: 102, catch: &[33, 10, 8], jit: &[70] },
             14 => Self { unused: 212..=233, enter: &[128, 196, 245], leave: &[35, 120, 246, 247],
-                         reraise: 105, catch: &[32, 68, 7, 248], jit: Some(255) },
+                         reraise: 105, catch: &[32, 68, 7, 248], jit: &[255, 175] },
             15 => Self { unused: 219..=232, enter: &[128, 200, 201, 244], leave: &[33, 119, 245, 246],
-                         reraise: 104, catch: &[30, 66, 7, 247], jit: Some(254) },
+                         reraise: 104, catch: &[30, 66, 7, 247], jit: &[254, 181] },
             _ => return None,
         })
     }
@@ -50,9 +50,9 @@ impl Opcodes {
     /// The handlers to probe, each with what it means.
     pub fn handlers(&self, table: &[u64]) -> Vec<(u64, u32)> {
         let address = |opcode: &u8| table[usize::from(*opcode)];
-        // In a build without a JIT, this label is unreachable and may fall on another handler.
-        let jit =
-            self.jit.filter(|jit| table.iter().filter(|it| **it == address(jit)).count() == 1);
+        // In a build without a JIT, such a label is unreachable and may fall on another handler.
+        let is_its_own = |jit: &u8| table.iter().filter(|it| **it == address(jit)).count() == 1;
+        let jit: Vec<_> = self.jit.iter().copied().filter(is_its_own).collect();
         let groups = [
             (self.leave, event::RETURN),
             (std::slice::from_ref(&self.reraise), event::RERAISE),

@@ -83,6 +83,9 @@ impl Sites {
         all.push(site(code, &code.instructions(evaluator.first()?).next()?, enter)?);
         Some(Self { source: "uprobes on its evaluator", all })
     }
+    pub fn has_jit(&self) -> bool {
+        self.all.iter().any(|site| site.event == event::JIT)
+    }
 }
 
 fn site(code: &Code<'_>, instruction: &Instruction, event: u32) -> Option<Site> {
@@ -111,9 +114,7 @@ fn in_handlers(
 ) -> Option<Vec<Site>> {
     // With tail calls, each handler is a function of its own.
     let in_evaluator = |address| evaluator.iter().any(|part| part.contains(&address));
-    let is_function = |address| code.function(address).is_some_and(|it| it.start == address);
-    let table =
-        opcodes.find_table(elf, in_evaluator).or_else(|| opcodes.find_table(elf, is_function))?;
+    let table = opcodes.find_table(elf, |address| code.function(address).is_some())?;
 
     let own_functions =
         table.iter().filter(|it| !in_evaluator(**it)).filter_map(|it| code.parts_of_function(*it));
@@ -124,8 +125,12 @@ fn in_handlers(
         .chain(table.iter().copied())
         .collect();
 
-    let traceback = code.function(symbol(elf, "PyTraceBack_Here")?)?;
-    let mut sites = vec![site(code, &code.instructions(&traceback).next()?, event::RAISE)?];
+    let at_entry = |name, event| {
+        site(code, &code.instructions(&code.function(symbol(elf, name)?)?).next()?, event)
+    };
+    let mut sites = vec![at_entry("PyTraceBack_Here", event::RAISE)?];
+    // Only a build with a JIT has it. A loop that it compiles is entered with no opcode between.
+    sites.extend(at_entry("_PyOptimizer_Optimize", event::JIT));
     for (handler, event) in opcodes.handlers(&table) {
         sites.push(site(code, &cheapest_instruction(code, handler, &entered_at)?, event)?);
     }

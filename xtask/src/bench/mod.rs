@@ -8,8 +8,8 @@ mod tool;
 
 use anyhow::Result;
 
-use crate::packages;
-use crate::shell::{Run, as_root, cargo};
+use crate::shell::{Run, as_root, cargo, command, scratch};
+use crate::{packages, pythons};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -30,7 +30,20 @@ impl Options {
 
 pub fn run(options: &Options) -> Result<()> {
     if !options.inside {
-        packages::install(&["bpftrace", "libbpf-tools", "linux-perf", "strace", "time"])?;
+        packages::install(&[
+            "bpftrace",
+            "libbpf-tools",
+            "linux-perf",
+            "python3-venv",
+            "strace",
+            "time",
+        ])?;
+        pythons::few()?;
+        let tools = scratch("tools/python");
+        if !tools.join("bin/py-spy").exists() {
+            command("/usr/bin/python3").args(["-m", "venv"]).arg(&tools).run()?;
+            command(tools.join("bin/pip")).args(["install", "--quiet", "py-spy"]).run()?;
+        }
         cargo()
             .args(["build", "--locked", "--release", "-p", "tracer", "-p", "tracer-tests"])
             .run()?;
@@ -42,8 +55,9 @@ pub fn run(options: &Options) -> Result<()> {
             .args(std::env::args_os().skip(1))
             .run();
     }
+    let mut added = std::collections::HashMap::new();
     for suite in suites::ALL.iter().filter(|suite| options.wants(suite.name)) {
-        overhead::measure(suite, options.rounds)?;
+        overhead::measure(suite, options.rounds, &mut added)?;
     }
     if options.wants(footprint::NAME) {
         footprint::measure(options.rounds)?;

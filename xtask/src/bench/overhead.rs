@@ -1,5 +1,7 @@
 //! The time that each contender adds to one operation of a workload.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result};
 
 use super::suites::Suite;
@@ -9,7 +11,8 @@ use super::{median, print_ratio};
 /// Noise only ever adds time, so a turn is the fastest of a few tries.
 const TRIES: usize = 5;
 
-pub fn measure(suite: &Suite, rounds: usize) -> Result<()> {
+/// `added` has what each contender so far has added, by `SUITE/NAME`.
+pub fn measure(suite: &Suite, rounds: usize, added: &mut HashMap<String, f64>) -> Result<()> {
     let mut workload = Workload::start(suite.workload)?;
     let decoy = suite.bystander.then(|| Workload::start(suite.workload)).transpose()?;
     let target = decoy.as_ref().unwrap_or(&workload).pid();
@@ -36,14 +39,15 @@ pub fn measure(suite: &Suite, rounds: usize) -> Result<()> {
         let loss =
             if lossy > 0 { format!("  LOST EVENTS in {lossy} rounds") } else { String::new() };
         println!("  {:28} {time:10.1} {:+10.1}{loss}", contender.name, time - base);
+        added.insert(format!("{}/{}", suite.name, contender.name), time - base);
     }
-    let added = |name: &str| -> Result<f64> {
-        let index = suite.contenders.iter().position(|contender| contender.name == name);
-        Ok(median(&traced[index.with_context(|| format!("no contender {name}"))?]) - base)
+    added.insert("untraced".into(), base);
+    let find = |name: &str| {
+        let found = added.get(&format!("{}/{name}", suite.name)).or(added.get(name));
+        found.copied().with_context(|| format!("{name} has not been measured"))
     };
     for &(ours, peer, target) in suite.targets {
-        let scale = if peer == "untraced" { base } else { added(peer)? };
-        print_ratio(&format!("added by {ours} / {peer}"), added(ours)? / scale, target);
+        print_ratio(&format!("added by {ours} / {peer}"), find(ours)? / find(peer)?, target);
     }
     Ok(())
 }

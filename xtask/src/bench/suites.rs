@@ -7,7 +7,8 @@ pub struct Suite {
     /// The contenders trace another, idle process.
     pub bystander: bool,
     pub contenders: &'static [Contender],
-    /// The time added by the first is at most this multiple of that added by the second.
+    /// The time added by the first is at most this multiple of that added by the second,
+    /// which may be `SUITE/NAME` of an earlier suite, or the `untraced` time itself.
     pub targets: &'static [(&'static str, &'static str, f64)],
 }
 
@@ -25,6 +26,21 @@ const fn tracer(name: &'static str, command: &'static str) -> Contender {
 const SYSCALL: Contender = tracer("syscall", "tracer attach $PID -c syscall");
 const SYSCOUNT: Contender =
     Contender { name: "syscount -p", command: "stdbuf -oL syscount -p $PID", ready: "Tracing" };
+const PYTHON: Contender = tracer("python", "tracer attach $PID -c python");
+/// Counts, and exclusive and inclusive times, by file and function. Its clock is the cheaper one
+/// that does not stop while the thread is off its CPU.
+const BPFTRACE_PYTHON: &str = "bpftrace -p $PID -e '
+    usdt:*:python:function__entry {
+        @depth[tid] = @depth[tid] + 1; $depth = @depth[tid];
+        @began[tid, $depth] = nsecs; @inner[tid, $depth] = 0;
+        @calls[str(arg0), str(arg1)] = count();
+    }
+    usdt:*:python:function__return /@depth[tid]/ {
+        $depth = @depth[tid]; $all = nsecs - @began[tid, $depth];
+        @inclusive[str(arg0), str(arg1)] = sum($all);
+        @exclusive[str(arg0), str(arg1)] = sum($all - @inner[tid, $depth]);
+        @depth[tid] = $depth - 1; @inner[tid, $depth - 1] = @inner[tid, $depth - 1] + $all;
+    }'";
 const OFFCPUTIME: Contender =
     Contender { name: "offcputime -p", command: "stdbuf -oL offcputime -p $PID", ready: "" };
 const BPFTRACE_COUNT: Contender = Contender {
@@ -88,8 +104,8 @@ pub const ALL: &[Suite] = &[
     },
     Suite {
         name: "cpu",
-        operation: "one round of a Python loop",
-        workload: "/usr/bin/python3 tests/python/speed.py loop",
+        operation: "a microsecond of a Python loop, with its interruptions",
+        workload: "/usr/bin/python3 tests/python/speed.py interruptions",
         bystander: false,
         contenders: &[
             tracer("cpu", "tracer attach $PID -o cpu.svg"),
@@ -98,8 +114,40 @@ pub const ALL: &[Suite] = &[
                 command: "perf record -v -F 997 -g -p $PID -o perf.data",
                 ready: "mmap size",
             },
+            Contender {
+                name: "py-spy at 100 Hz",
+                command: "py-spy record -p $PID -o spy.svg",
+                ready: "Sampling",
+            },
         ],
-        targets: &[("cpu", "untraced", 0.02)],
+        targets: &[("cpu", "untraced", 0.02), ("cpu", "py-spy at 100 Hz", 1.0)],
+    },
+    Suite {
+        name: "python-usdt",
+        operation: "one call in Debian 11's Python 3.9",
+        workload: "target/pythons/debian-3.9/usr/bin/python3.9 tests/python/speed.py calls",
+        bystander: false,
+        contenders: &[
+            PYTHON,
+            Contender { name: "bpftrace", command: BPFTRACE_PYTHON, ready: "Attaching" },
+        ],
+        targets: &[("python", "bpftrace", 1.0)],
+    },
+    Suite {
+        name: "python-3.11",
+        operation: "one call in Debian's Python 3.11",
+        workload: "/usr/bin/python3 tests/python/speed.py calls",
+        bystander: false,
+        contenders: &[PYTHON],
+        targets: &[("python", "python-usdt/bpftrace", 2.0)],
+    },
+    Suite {
+        name: "python-3.14",
+        operation: "one call in conda-forge's Python 3.14",
+        workload: "target/pythons/conda-3.14-cp314/bin/python tests/python/speed.py calls",
+        bystander: false,
+        contenders: &[PYTHON],
+        targets: &[("python", "python-usdt/bpftrace", 2.0)],
     },
     Suite {
         name: "offcpu",

@@ -16,7 +16,12 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 /// A shell command line, which finds `tracer` and `workload` on its path.
 pub fn shell(line: &str, folder: &Path) -> Result<Command> {
-    let path = format!("{}:{}", scratch("release").display(), std::env::var("PATH")?);
+    let path = format!(
+        "{}:{}:{}",
+        scratch("release").display(),
+        std::env::var("PATH")?,
+        scratch("tools/python/bin").display()
+    );
     let mut shell = command("sh");
     shell.args(["-c", &format!("exec {line}")]).env("PATH", path).current_dir(folder);
     Ok(shell)

@@ -17,7 +17,7 @@ pub use super::shadow::finish;
 use super::shadow::{Call, Shadow, thread_clock};
 use super::{Place, Python};
 use crate::kernel::{Address, Task};
-use crate::memory::Current;
+use crate::memory::Faulting;
 use crate::stacks::ring;
 use crate::sys::{CONFIG, enabled, iterate, now, setting};
 use crate::{members, status};
@@ -37,7 +37,7 @@ static PYTHON_PROBES: Array<Probe, 1> = Array::new();
 static PYTHON_ACTIVE: Array<u64, 1> = Array::new();
 
 struct Hit {
-    python: Python<Current>,
+    python: Python<Faulting>,
     thread: &'static mut Thread,
     shadow: &'static mut Shadow,
     time: u64,
@@ -49,7 +49,9 @@ pub fn hit(task: Task, cookie: u32, registers: Address) {
     let (Some(probe), Some(1)) = (PYTHON_PROBES.get(cookie), PYTHON_ACTIVE.get(0)) else { return };
     let Some(thread) = members::state_or_lose(task) else { return };
     let bias = registers.read::<u64>(Field::RegistersPc).wrapping_sub(probe.offset);
-    let Some(python) = Python::at(Place { bias, file: probe.file.into() }, Current) else { return };
+    let Some(python) = Python::at(Place { bias, file: probe.file.into() }, Faulting) else {
+        return;
+    };
     let Some(shadow) = Shadow::of(task).or_else(|| Shadow::create(task)) else {
         return status::lose(Loss::PythonTableFull, 1);
     };

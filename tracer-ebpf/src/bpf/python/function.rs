@@ -76,7 +76,9 @@ impl<M: Memory> Python<M> {
     fn is_code(&self, code: u64) -> bool {
         let header = self.layout().header;
         let kind = self.read(code, header.wrapping_sub(8));
-        self.read::<[u8; 5]>(self.read(kind, header.wrapping_add(8)), 0) == *b"code\0"
+        let name: u64 = self.read(kind, header.wrapping_add(8));
+        // Nothing may have touched the name's page yet.
+        name != 0 && self.memory.read::<[u8; 5]>(name).is_none_or(|name| name == *b"code\0")
     }
 }
 

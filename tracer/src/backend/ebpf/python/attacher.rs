@@ -63,6 +63,14 @@ impl Probed {
     }
 }
 
+/// A loop that is compiled already may never pass a probe to tell of it.
+fn asks_for_jit(pid: u32) -> bool {
+    let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+    let mut values =
+        environment.split(|&byte| byte == 0).filter_map(|it| it.strip_prefix(b"PYTHON_JIT="));
+    values.any(|value| !matches!(value, [] | [b'0', ..]))
+}
+
 fn explain(error: &io::Error) -> String {
     match error.kind() {
         io::ErrorKind::PermissionDenied => "uprobes take CAP_SYS_ADMIN; run tracer as root".into(),
@@ -121,6 +129,9 @@ impl Attacher {
 
         let sites = interpreter.and_then(|it| Ok((it.version, it.sites.as_ref()?)));
         let attached = sites.map_err(String::clone).and_then(|(version, sites)| {
+            if sites.has_jit() && asks_for_jit(pid) {
+                return Err("its JIT, which PYTHON_JIT turns on, hides calls".into());
+            }
             self.notes.insert(format!(
                 "Python {version} ({}) was traced through {}",
                 module.name, sites.source

@@ -15,6 +15,7 @@ pub enum Role {
 const PLUMBING: &[&str] = &[
     "_PyEval_",
     "PyEval_Eval",
+    "PyEval_Call",
     "_PyFunction_",
     "_Py_VectorCall",
     "_Py_Call",

@@ -273,7 +273,7 @@ fn host_only_an_interpreter_may_be_behind_a_link_or_embedded() {
 fn the_jit_gets_no_wrong_counts() {
     needs_root!();
     for_each_python(|python| {
-        let script = "def f(): pass\nfor _ in range(20000): f()";
+        let script = "import time; time.sleep(1)\ndef f(): pass\nfor _ in range(20000): f()";
         let has_jit = python_can(
             python,
             "import sysconfig; assert 'jit=yes' in sysconfig.get_config_var('CONFIG_ARGS')",
@@ -290,7 +290,7 @@ fn the_jit_gets_no_wrong_counts() {
         }
         run("").exits(125, &["JIT", "-c cpu"]);
         let report = Report::parse(&run("env PYTHON_JIT=1").success().stdout);
-        assert!(report.lost("python_jit") + report.lost("python_not_traced") > 0);
+        assert_eq!(report.0["quality"]["complete"], false);
         assert!(report.list("python", "rows").is_empty() && report.notes().contains("-c cpu"));
     });
 }

@@ -146,6 +146,23 @@ FRAME void jit(void) {
     gate();
 }
 
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+FRAME void *take_turns(void *unused) {
+    for (int turn = 0; turn < 20; turn++) {
+        pthread_mutex_lock(&lock);
+        usleep(10000);
+        pthread_mutex_unlock(&lock);
+    }
+    return unused;
+}
+
+FRAME void contend(void) {
+    pthread_t threads[4];
+    for (int index = 0; index < 4; index++) pthread_create(&threads[index], NULL, take_turns, NULL);
+    for (int index = 0; index < 4; index++) pthread_join(threads[index], NULL);
+}
+
 static char block[4096] __attribute__((aligned(4096)));
 
 FRAME void write_and_sync(int file) {
@@ -179,6 +196,7 @@ int main(int count, char **arguments) {
     else if (strcmp(mode, "recurse") == 0) recurse(number);
     else if (strcmp(mode, "jit") == 0) jit();
     else if (strcmp(mode, "embed") == 0) embed(count - 2, arguments + 2);
+    else if (strcmp(mode, "contend") == 0) contend();
     else if (strcmp(mode, "disk") == 0) disk(arguments[2]);
     else if (strcmp(mode, "distinct") == 0) while (number-- > 0) branch(number, 17);
     else if (strcmp(mode, "load") == 0) for (int index = 2; index < count; index++) load_and_call(arguments[index]);

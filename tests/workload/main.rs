@@ -1,6 +1,7 @@
 //! Programs whose right answers are known in advance: `workload NAME [ARGUMENT]...`.
 
 mod calls;
+mod causes;
 mod raw;
 mod sockets;
 mod speed;
@@ -35,6 +36,14 @@ fn main() {
         "blocked-read" => sockets::blocked_read(),
         "datagrams" => sockets::datagrams(number(1)),
         "io-uring" => sockets::io_uring(),
+        "spin" => causes::spin(number(1), number(2), number(3)),
+        "ask" => causes::ask(&arguments[1]),
+        "contend" => causes::contend(),
+        "sync" => causes::sync(&arguments[1]),
+        "hog" => causes::hog(number(1) as u32),
+        "hold" => causes::hold(number(1)),
+        "victim" => causes::victim(),
+        "staircase" => causes::staircase(number(1)),
         "time-getppid" => speed::getppid(number(1), number(2)),
         "time-switch" => speed::switch(number(1), number(2)),
         unknown => panic!("no workload is called {unknown}"),

@@ -42,7 +42,8 @@ crate::shared! {
         /// The call's row in the socket table; 0 if an argument gives it.
         pub socket_operation: u8,
         pub transfer: u8,
-        pub padding: u8,
+        /// A [`crate::schedule::subject`].
+        pub subject: u8,
     }
 
     pub struct CallKey {

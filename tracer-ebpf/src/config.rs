@@ -11,6 +11,11 @@ crate::shared! {
         /// The reader of a timeline ring is woken when this many bytes wait.
         pub wake_level: u64,
         pub hash_seed: [u64; 2],
+        /// Longer waits for a CPU are explained, and so are this many of the longest.
+        pub wait_threshold_ns: u64,
+        pub explained_waits: u32,
+        /// One less than the words in each CPU's flight recorder, which are a power of two.
+        pub log_mask: u32,
         pub stack_ring_bytes: u32,
         /// How deep user stacks are unwound.
         pub max_frames: u32,
@@ -38,7 +43,15 @@ crate::shared! {
         pub python_exact: u8,
         pub python_flow: u8,
         pub gil: u8,
-        pub padding: [u8; 1],
+        pub summary: u8,
+        pub wakeup: u8,
+        /// Each thread's state is followed: running, runnable or blocked.
+        pub follows_states: u8,
+        /// The tracer's pid namespace is the kernel's own, so ids need no translating.
+        pub sees_all_tasks: u8,
+        /// The bit of [`Field::TaskIoWait`].
+        pub io_wait_mask: u8,
+        pub padding: [u8; 4],
         /// Where `pt_regs` keeps the arguments of a call, by ABI.
         pub argument_offsets: [[u16; 4]; 2],
         pub offsets: [u16; Field::COUNT.next_multiple_of(4)],

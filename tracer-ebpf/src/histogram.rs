@@ -3,6 +3,9 @@
 const SUB_BITS: u32 = 4;
 const SUB_BUCKETS: u64 = 1 << SUB_BITS;
 
+/// More than any value needs, and a power of two.
+pub const BUCKETS: usize = 1024;
+
 #[inline(always)]
 pub fn bucket(value: u64) -> u16 {
     // BPF cannot count leading zeros, and branches would multiply the verifier's paths.

@@ -9,6 +9,7 @@ pub mod config;
 pub mod field;
 pub mod histogram;
 pub mod python;
+pub mod schedule;
 pub mod selector;
 pub mod stack;
 pub mod status;

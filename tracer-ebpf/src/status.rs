@@ -30,6 +30,10 @@ losses! {
     StackRingFull = "stack_ring_full",
     /// Those whose stack found no room to be counted in.
     StackTableFull = "stack_table_full",
+    /// Waits that are in a thread's totals, but not in its list.
+    WaitTableFull = "wait_table_full",
+    /// Waits that should have had a chronology.
+    WaitUnexplained = "wait_unexplained",
     FlowRingFull = "python_flow_ring_full",
     /// Python calls whose code object could not be read, or not be described.
     PythonUnreadable = "python_unreadable",

@@ -2,6 +2,7 @@
 
 use crate::call::CallKey;
 use crate::python::GilKey;
+use crate::schedule::Schedule;
 use crate::stack::StackId;
 
 crate::shared! {
@@ -23,9 +24,9 @@ crate::shared! {
         /// Where it is blocked, and since when that has not been counted; 0 if it is not blocked.
         pub blocked_stack: StackId,
         pub blocked_since: u64,
-        /// When it left its CPU, or 0 while it is on one; and how long it has been off in all.
-        pub left_cpu: u64,
-        pub off_cpu_ns: u64,
+        pub schedule: Schedule,
+        /// Set by whichever CPU retires it.
+        pub retired: u64,
         /// The size of its process's code when user space was last told of that.
         pub executable_pages: u64,
         /// Its `PyThreadState`, as last found.

@@ -5,15 +5,24 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::shell::{Run, cargo, command, is_root};
-use crate::{ebpf, packages, pythons};
+use crate::{ebpf, packages, pythons, script};
 
 /// The real programs that the end-to-end tests trace, or compare with.
 pub const TEST_PACKAGES: &[&str] =
     &["binutils", "curl", "gcc", "python3", "strace", "sudo", "util-linux", "xz-utils"];
 
 /// Those that the guests do without: the readers of tracer's formats, mostly.
-const READER_PACKAGES: &[&str] =
-    &["chromium", "golang-go", "libpython3-dev", "python3-numpy", "python3-venv"];
+const READER_PACKAGES: &[&str] = &[
+    "chromium",
+    "golang-go",
+    "libpython3-dev",
+    "make",
+    "redis-server",
+    "python3-numpy",
+    "python3-venv",
+];
+
+const PERFETTO_VARIABLE: &str = "TRACER_PERFETTO_PYTHON";
 
 pub fn test(interpreters: &[PathBuf], arguments: &[String]) -> Result<()> {
     packages::install(&[TEST_PACKAGES, READER_PACKAGES].concat())?;
@@ -26,11 +35,13 @@ pub fn test(interpreters: &[PathBuf], arguments: &[String]) -> Result<()> {
 
     let mut run = test();
     run.env(pythons::VARIABLE, std::env::join_paths(interpreters)?);
+    run.env(PERFETTO_VARIABLE, pythons::with_packages(&["perfetto", "protobuf"])?.join("python"));
     if !is_root() {
         eprintln!("The end-to-end tests load eBPF programs, which takes root.");
         if command("sudo").arg("true").run().is_ok() {
             // Only the test programs run as root, so `target/` stays the user's.
-            let runner = format!("sudo --preserve-env=CI,{}", pythons::VARIABLE);
+            let runner =
+                format!("sudo --preserve-env=CI,{PERFETTO_VARIABLE},{}", pythons::VARIABLE);
             run.args(["--config", &format!("target.'cfg(all())'.runner = '{runner}'")]);
         }
     }
@@ -50,5 +61,8 @@ pub fn lint() -> Result<()> {
     command("/usr/bin/python3")
         .args(["-m", "flake8", "--max-line-length=100", "tests/python"])
         .run()?;
-    command("shellcheck").args([".ci/run", "xtask/src/guest/init.sh"]).run()
+    script::lint()?;
+    command("shellcheck")
+        .args([".ci/run", "xtask/src/guest/init.sh", "xtask/src/bench/redis.sh"])
+        .run()
 }

@@ -39,6 +39,8 @@ pub fn cargo_for_bpf(subcommand: &str) -> Result<Command> {
         format!("-Clinker={}", linker()?.display()),
         "-Cdebuginfo=2".to_owned(),
         "-Clink-arg=--btf".to_owned(),
+        // Otherwise every `memset` is a call of a loop over bytes.
+        "-Clink-arg=--disable-expand-memcpy-in-order".to_owned(),
         "-Clink-arg=--export=count_user_stack".to_owned(),
         "-Ctarget-cpu=v3".to_owned(),
     ];

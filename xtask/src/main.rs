@@ -6,6 +6,7 @@ mod ebpf;
 mod guest;
 mod packages;
 mod pythons;
+mod script;
 mod shell;
 
 use clap::Parser;

@@ -60,6 +60,20 @@ pub fn with_usdt() -> Result<PathBuf> {
     Ok(python)
 }
 
+/// The folder of the programs of a virtual environment that has these from PyPI.
+pub fn with_packages(names: &[&str]) -> Result<PathBuf> {
+    let programs = scratch("tools/python/bin");
+    if !programs.join("pip").exists() {
+        packages::install(&["python3-venv"])?;
+        command(SYSTEM).args(["-m", "venv"]).arg(scratch("tools/python")).run()?;
+    }
+    command(programs.join("pip"))
+        .args(["install", "--quiet", "--disable-pip-version-check"])
+        .args(names)
+        .run()?;
+    Ok(programs)
+}
+
 fn pyenv(version: &str) -> Option<PathBuf> {
     let home = std::env::home_dir()?.join(".pyenv");
     let versions = std::env::var_os("PYENV_ROOT").map_or(home, PathBuf::from).join("versions");

@@ -60,13 +60,16 @@ pub fn in_guest() -> bool {
 pub fn is_root() -> bool {
     let root = rustix::process::geteuid().is_root();
     if !root {
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        assert!(std::env::var_os("CI").is_none(), "{test} needs root, and CI may not skip it");
-        // `eprintln!` would be captured, and never seen.
-        let _ =
-            writeln!(std::io::stderr(), "SKIPPED {test}: it needs root; run `cargo xtask test`");
+        skip("it needs root");
     }
     root
+}
+
+pub fn skip(reason: &str) {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    assert!(std::env::var_os("CI").is_none(), "CI may not skip {test}: {reason}");
+    // `eprintln!` would be captured, and never seen.
+    let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {reason}; run `cargo xtask test`");
 }
 
 pub fn tracer_path() -> PathBuf {

@@ -15,7 +15,7 @@ use crate::{members, status};
 
 /// `FUTEX_PRIVATE_FLAG` and `FUTEX_CLOCK_REALTIME`.
 const FUTEX_FLAGS: i32 = 128 | 256;
-const FUTEX_WAIT: i32 = 0;
+pub const FUTEX_WAIT: i32 = 0;
 const FUTEX_WAIT_BITSET: i32 = 9;
 const MAX_ERRNO: i64 = 4095;
 
@@ -28,7 +28,7 @@ static SPARSE_CALLS: PerCpuHashMap<CallKey, CallTotals, 1, NO_PREALLOC> = PerCpu
 /// A system call in progress.
 #[derive(Clone, Copy)]
 pub struct Call {
-    number: i32,
+    pub number: i32,
     pub compat: bool,
     registers: Typed,
 }
@@ -66,6 +66,11 @@ impl Call {
         if self.compat { u64::from(value as u32) } else { value }
     }
 
+    #[inline(always)]
+    pub fn futex_operation(self) -> i32 {
+        self.argument(1) as i32 & !FUTEX_FLAGS
+    }
+
     /// The futex that the call waits on, if it is such a call.
     #[inline(always)]
     pub fn awaited_futex(self) -> Option<u64> {
@@ -78,7 +83,7 @@ impl Call {
     fn operation(self) -> Option<CallKey> {
         let kind = self.kind();
         let number = match u16::from(kind.table) {
-            table::FUTEX => self.argument(1) as i32 & !FUTEX_FLAGS,
+            table::FUTEX => self.futex_operation(),
             table::FCNTL => self.argument(1) as i32,
             table::SOCKET if kind.socket_operation == 0 => self.argument(0) as i32,
             table::SOCKET => kind.socket_operation.into(),

@@ -2,10 +2,11 @@
 
 use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs};
 use tracer_ebpf::field::Field;
+use tracer_ebpf::schedule::INVISIBLE;
 use tracer_ebpf::unwind::Registers;
 use zerocopy::{FromBytes, IntoBytes};
 
-use crate::sys::{CONFIG, iterate, read_kernel, setting, zeroed};
+use crate::sys::{CONFIG, enabled, iterate, read_kernel, setting, zeroed};
 
 const TASK_DEAD: u32 = 0x80;
 const PF_EXITING: u32 = 0x4;
@@ -166,11 +167,31 @@ impl TypedTask {
         self.0.read::<u32>(Field::TaskFlags) & (PF_KTHREAD | PF_IO_WORKER) == 0
     }
 
+    /// `TaskTid` or `TaskTgid`, as the tracer's pid namespace has it. The idle task's is 0.
+    #[inline(always)]
+    pub fn visible_id(self, field: Field) -> u32 {
+        let id = self.0.read(field);
+        if id == 0 || enabled(&CONFIG.sees_all_tasks) {
+            return id;
+        }
+        let task = self.untyped();
+        match if matches!(field, Field::TaskTid) { task.visible_tid() } else { task.visible_pid() }
+        {
+            0 => INVISIBLE,
+            id => id,
+        }
+    }
+
     /// As they were when the task last entered the kernel.
     #[inline(always)]
-    pub fn user_registers(self, registers: &mut Registers) {
+    pub fn registers(self) -> Typed {
         // SAFETY: the verifier checks that the pointer is to a task.
-        let saved = Typed(unsafe { bpf_task_pt_regs(self.0.raw()) } as *const u8);
+        Typed(unsafe { bpf_task_pt_regs(self.0.raw()) } as *const u8)
+    }
+
+    #[inline(always)]
+    pub fn user_registers(self, registers: &mut Registers) {
+        let saved = self.registers();
         *registers = zeroed();
         (registers.pc, registers.sp) =
             (saved.read(Field::RegistersPc), saved.read(Field::RegistersSp));

@@ -7,8 +7,8 @@ use tracer_ebpf::thread::Thread;
 
 use crate::kernel::{Address, Task, TypedTask, has};
 use crate::select::{self, PIDS, TIDS, selectors};
-use crate::sys::{CONFIG, EEXIST, enabled, entry, setting, zeroed};
-use crate::{calls, members, stacks, status, timeline};
+use crate::sys::{CONFIG, EEXIST, enabled, entry, setting};
+use crate::{calls, members, schedule, stacks, status, timeline};
 
 /// Whether the hook that retires the task may already have run.
 #[inline(always)]
@@ -20,16 +20,11 @@ fn is_gone(task: Task) -> bool {
 #[inline(never)]
 fn adopt(task: Task, name: Address, named: bool) -> bool {
     let Some(selectors) = selectors() else { return false };
-    let mut thread = Thread {
-        pid: task.visible_pid(),
-        tid: task.visible_tid(),
-        named: named.into(),
-        ..zeroed()
-    };
-    if thread.tid == 0 || thread.pid == setting(&CONFIG.tracer_pid) {
+    let (pid, tid) = (task.visible_pid(), task.visible_tid());
+    if tid == 0 || pid == setting(&CONFIG.tracer_pid) {
         return false;
     }
-    let listed = entry(TIDS.get_ptr_mut(thread.tid));
+    let listed = entry(TIDS.get_ptr_mut(tid));
     if selectors.only_listed_threads != 0 && listed.is_none() {
         return false;
     }
@@ -41,17 +36,16 @@ fn adopt(task: Task, name: Address, named: bool) -> bool {
     if let Some(found) = listed {
         *found = 1;
     }
-    thread.cpu_at_start = task.cpu_time();
-    thread.cpu_at_switch = thread.cpu_at_start;
-    thread.reports_io = select::reports_io(selectors, task, name).into();
-    note_image(task, &mut thread);
-
-    let created = members::create_state(task, &thread);
-    match created {
-        Ok(()) => {
-            status::thread_started(&thread);
-            timeline::started(task, &thread, name);
+    let mut is_new = false;
+    match members::create_state(task) {
+        Ok(thread) => {
+            (thread.pid, thread.tid, thread.named) = (pid, tid, named.into());
+            thread.reports_io = select::reports_io(selectors, task, name).into();
+            note_image(task, thread);
+            begin(task, thread, name);
+            status::thread_started(thread);
             note_filter(task);
+            is_new = true;
         }
         Err(EEXIST) => {}
         Err(_) => status::lose(Loss::ThreadTableFull, 1),
@@ -61,7 +55,25 @@ fn adopt(task: Task, name: Address, named: bool) -> bool {
     if is_gone(task) {
         retire(task);
     }
-    created.is_ok()
+    is_new
+}
+
+#[inline(never)]
+fn begin(task: Task, thread: &mut Thread, name: Address) {
+    thread.cpu_at_start = task.cpu_time();
+    thread.cpu_at_switch = thread.cpu_at_start;
+    if enabled(&CONFIG.follows_states) {
+        schedule::open(task, &mut thread.schedule);
+    }
+    timeline::started(task, thread, name);
+}
+
+#[inline(always)]
+fn end(task: Task, thread: &mut Thread) {
+    timeline::ended(task, thread);
+    if enabled(&CONFIG.summary) {
+        schedule::account::publish(task, thread);
+    }
 }
 
 /// Seccomp refuses a call before the kernel's tracepoint, so the report has to warn of filters.
@@ -80,11 +92,11 @@ fn note_image(task: Task, thread: &mut Thread) {
 
 #[inline(never)]
 pub fn retire(task: Task) {
-    if let Some(thread) = members::take_state(task) {
-        timeline::ended(task, &thread);
+    members::remove_state(task, |thread| {
+        end(task, thread);
         note_filter(task);
-        status::thread_ended(&thread);
-    }
+        status::thread_ended(thread);
+    });
 }
 
 #[inline(always)]
@@ -179,11 +191,9 @@ pub fn executed(executor: TypedTask, old_tid: u32, program: Address) {
 fn take_over_leader(task: Task) {
     members::insert(task.tid());
     if let Some(thread) = members::state(task) {
-        timeline::ended(task, thread);
+        end(task, thread);
         thread.tid = thread.pid;
-        thread.cpu_at_start = task.cpu_time();
-        thread.cpu_at_switch = thread.cpu_at_start;
-        timeline::started(task, thread, task.process_name());
+        begin(task, thread, task.process_name());
     }
 }
 

@@ -8,12 +8,14 @@
 #![allow(internal_features)]
 
 mod calls;
+mod files;
 mod kernel;
 mod lifecycle;
 mod members;
 mod memory;
 mod offcpu;
 mod python;
+mod schedule;
 mod select;
 mod sockets;
 mod stacks;
@@ -24,17 +26,22 @@ mod timeline;
 use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::{btf_tracepoint, perf_event, uprobe};
 use aya_ebpf::programs::{BtfTracePointContext, PerfEventContext, ProbeContext};
+use tracer_ebpf::schedule::counted;
 use tracer_ebpf::stack::profile;
 
 use crate::calls::Call;
 use crate::kernel::{Address, Task, Typed, TypedTask};
 use crate::memory::Current;
+use crate::schedule::recorder;
 use crate::stacks::{Stack, count_user_stack};
 use crate::sys::{CONFIG, enabled};
 
 #[btf_tracepoint(function = "sys_enter")]
 fn sys_enter(context: BtfTracePointContext) -> i32 {
     let task = TypedTask::current();
+    if enabled(&CONFIG.wakeup) {
+        recorder::count_call(context.arg(1), task.in_compat_call());
+    }
     if members::contains(task.tid()) {
         let call = Call::new(task, Typed::new(context.arg(0)), context.arg(1));
         calls::enter(task, call);
@@ -77,32 +84,97 @@ fn sys_exit(context: BtfTracePointContext) -> i32 {
 #[btf_tracepoint(function = "sched_switch")]
 fn sched_switch(context: BtfTracePointContext) -> i32 {
     let (previous, next) = (TypedTask::new(context.arg(1)), TypedTask::new(context.arg(2)));
-    if enabled(&CONFIG.python_exact) {
-        members::note_switch(previous, next);
+    let (leaves, comes) = (members::contains(previous.tid()), members::contains(next.tid()));
+    let preempted = || context.arg::<u8>(0) != 0 || previous.is_runnable();
+    if enabled(&CONFIG.wakeup) || (enabled(&CONFIG.follows_states) && (leaves || comes)) {
+        let time = sys::now();
+        if enabled(&CONFIG.wakeup) {
+            recorder::switch(previous, next, time);
+        }
+        if leaves
+            && !previous.is_dead()
+            && let Some(thread) = members::state_or_lose(previous.untyped())
+        {
+            schedule::switch_out(previous, thread, time, preempted());
+        }
+        if comes && let Some(thread) = members::state(next.untyped()) {
+            schedule::switch_in(next, thread, previous, time);
+        }
     }
-    if members::contains(previous.tid()) {
-        if previous.is_dead() {
-            finish_python_calls(previous);
-            lifecycle::retire(previous.untyped());
-            return 0;
-        }
-        if enabled(&CONFIG.timeline) {
-            timeline::switched_out(previous);
-        }
-        let preempted = context.arg::<u8>(0) != 0 || previous.is_runnable();
-        if enabled(&CONFIG.off_cpu) && !preempted {
-            offcpu::blocked(context.as_ptr(), previous);
-        }
+    if !leaves {
+        return 0;
+    }
+    if previous.is_dead() {
+        finish_python_calls(previous);
+        lifecycle::retire(previous.untyped());
+        return 0;
+    }
+    if enabled(&CONFIG.timeline) {
+        timeline::switched_out(previous);
+    }
+    if enabled(&CONFIG.off_cpu) && !preempted() {
+        offcpu::blocked(context.as_ptr(), previous);
+    }
+    0
+}
+
+#[btf_tracepoint(function = "sched_waking")]
+fn sched_waking(context: BtfTracePointContext) -> i32 {
+    let task = TypedTask::new(context.arg(0));
+    if members::contains(task.tid()) {
+        schedule::waking(context.as_ptr(), task);
     }
     0
 }
 
 #[btf_tracepoint(function = "sched_wakeup")]
 fn sched_wakeup(context: BtfTracePointContext) -> i32 {
-    let task = TypedTask::new(context.arg(0));
-    if members::contains(task.tid()) {
-        offcpu::woken(task);
+    woken(TypedTask::new(context.arg(0)))
+}
+
+#[btf_tracepoint(function = "sched_wakeup_new")]
+fn sched_wakeup_new(context: BtfTracePointContext) -> i32 {
+    woken(TypedTask::new(context.arg(0)))
+}
+
+#[inline(always)]
+fn woken(task: TypedTask) -> i32 {
+    if enabled(&CONFIG.wakeup) {
+        recorder::count(counted::WAKEUP);
     }
+    if members::contains(task.tid())
+        && let Some(thread) = members::state(task.untyped())
+    {
+        if enabled(&CONFIG.follows_states) {
+            schedule::woken(task, thread);
+        }
+        if enabled(&CONFIG.off_cpu) {
+            offcpu::woken(thread);
+        }
+    }
+    0
+}
+
+#[btf_tracepoint(function = "sched_migrate_task")]
+fn sched_migrate_task(context: BtfTracePointContext) -> i32 {
+    let task = TypedTask::new(context.arg(0));
+    if members::contains(task.tid())
+        && let Some(thread) = members::state(task.untyped())
+    {
+        schedule::migrated(thread, context.arg(1));
+    }
+    0
+}
+
+#[btf_tracepoint(function = "irq_handler_entry")]
+fn irq_handler_entry(_: BtfTracePointContext) -> i32 {
+    recorder::count(counted::INTERRUPT);
+    0
+}
+
+#[btf_tracepoint(function = "softirq_entry")]
+fn softirq_entry(_: BtfTracePointContext) -> i32 {
+    recorder::count(counted::SOFT_INTERRUPT);
     0
 }
 
@@ -235,6 +307,26 @@ extern "C" fn settle(iteration: &TaskIteration) -> i32 {
 extern "C" fn finish_python(iteration: &TaskIteration) -> i32 {
     if let Some(task) = iteration.member() {
         finish_python_calls(task);
+    }
+    0
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter.s/task")]
+extern "C" fn open_accounts(iteration: &TaskIteration) -> i32 {
+    if let Some(task) = iteration.member() {
+        schedule::reopen(task);
+    }
+    0
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+extern "C" fn publish_accounts(iteration: &TaskIteration) -> i32 {
+    if let Some(task) = iteration.member()
+        && let Some(thread) = members::state(task.untyped())
+    {
+        schedule::account::publish(task.untyped(), thread);
     }
     0
 }

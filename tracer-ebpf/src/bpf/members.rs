@@ -9,9 +9,9 @@ use aya_ebpf::macros::btf_map;
 use tracer_ebpf::status::Loss;
 use tracer_ebpf::thread::Thread;
 
-use crate::kernel::{Task, TypedTask};
+use crate::kernel::Task;
 use crate::status;
-use crate::sys::{Atomic, NO_EXIST, entry, now, zeroed};
+use crate::sys::{Atomic, NO_EXIST, entry, zeroed};
 
 /// The kernel's `PID_MAX_LIMIT`.
 pub const TID_LIMIT: u32 = 1 << 22;
@@ -59,30 +59,21 @@ pub fn state_or_lose(task: Task) -> Option<&'static mut Thread> {
     found
 }
 
-/// Keeps the account of each thread's time off its CPU.
+/// Gives it all zeros. Of several CPUs that try at once, one succeeds.
 #[inline(always)]
-pub fn note_switch(previous: TypedTask, next: TypedTask) {
-    if contains(previous.tid())
-        && let Some(thread) = state(previous.untyped())
-    {
-        thread.left_cpu = now();
-    }
-    if contains(next.tid())
-        && let Some(thread) = state(next.untyped()).filter(|it| it.left_cpu != 0)
-    {
-        thread.off_cpu_ns += now().saturating_sub(core::mem::take(&mut thread.left_cpu));
-    }
+pub fn create_state(task: Task) -> Result<&'static mut Thread, i32> {
+    static EMPTY: Thread = zeroed();
+    THREADS.insert(task.0.0, &EMPTY, NO_EXIST)?;
+    state(task).ok_or(0)
 }
 
-/// Of several CPUs that try at once, one succeeds.
+/// Of several CPUs that try at once, one gets to `finish` with the state.
 #[inline(always)]
-pub fn create_state(task: Task, thread: &Thread) -> Result<(), i32> {
-    THREADS.insert(task.0.0, thread, NO_EXIST)
-}
-
-/// Of several CPUs that try at once, one gets the state.
-#[inline(always)]
-pub fn take_state(task: Task) -> Option<Thread> {
-    let thread = *state(task)?;
-    THREADS.remove(task.0.0).ok().map(|()| thread)
+pub fn remove_state(task: Task, finish: impl FnOnce(&mut Thread)) {
+    if let Some(thread) = state(task)
+        && Atomic::at(&mut thread.retired).swap(1) == 0
+    {
+        finish(thread);
+        let _ = THREADS.remove(task.0.0);
+    }
 }

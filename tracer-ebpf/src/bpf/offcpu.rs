@@ -1,6 +1,7 @@
 //! Time blocked, by stack: from the switch at which a thread blocks to its wakeup.
 
 use tracer_ebpf::stack::profile;
+use tracer_ebpf::thread::Thread;
 
 use crate::kernel::TypedTask;
 use crate::memory::{Current, Of};
@@ -21,8 +22,7 @@ pub fn blocked(context: Context, task: TypedTask) {
 }
 
 #[inline(always)]
-pub fn woken(task: TypedTask) {
-    let Some(thread) = members::state(task.untyped()) else { return };
+pub fn woken(thread: &mut Thread) {
     let since = Atomic::at(&mut thread.blocked_since).swap(0);
     if since != 0 {
         stacks::add(&thread.blocked_stack, now().saturating_sub(since));

@@ -5,12 +5,13 @@
 
 use tracer_ebpf::call::transfer;
 use tracer_ebpf::config::SOCKET_OPERATIONS;
-use tracer_ebpf::field::Field;
+
 use tracer_ebpf::status::Loss;
 use tracer_ebpf::timeline::kind;
 
 use crate::calls::Call;
-use crate::kernel::{Address, TypedTask};
+use crate::files::{self, File};
+use crate::kernel::TypedTask;
 use crate::memory::{Current, Memory};
 use crate::sys::{CONFIG, iterate, opaque, setting};
 use crate::{members, status, timeline};
@@ -23,10 +24,6 @@ const UNCOUNTED: u8 = 8;
 
 const MSG_PEEK: u64 = 0x2;
 const MSG_ERRQUEUE: u64 = 0x2000;
-const S_IFMT: u16 = 0o170000;
-const S_IFSOCK: u16 = 0o140000;
-const AF_INET: u16 = 2;
-const AF_INET6: u16 = 10;
 const SOL_TCP: u32 = 6;
 const TCP_ZEROCOPY_RECEIVE: u32 = 35;
 const UIO_MAXIOV: i64 = 1024;
@@ -62,8 +59,10 @@ impl Transfer {
     #[inline(always)]
     fn directions(&self, task: TypedTask) -> u8 {
         let [first, second, third, fourth] = self.arguments;
-        let table = task.0.follow(Field::TaskFiles).follow(Field::FilesTable).address();
-        let on = |fd: u64, direction| if is_ip_socket(table, fd as u32) { direction } else { 0 };
+        let table = files::table_of(task);
+        let on = |fd: u64, direction| {
+            if File::at(table, fd as u32).is_ip_socket() { direction } else { 0 }
+        };
         let consumes = |flags| flags & (MSG_PEEK | MSG_ERRQUEUE) == 0;
         let zero_copy = second as u32 == SOL_TCP && third as u32 == TCP_ZEROCOPY_RECEIVE;
         match self.kind {
@@ -103,19 +102,6 @@ impl Transfer {
 }
 
 #[inline(never)]
-fn is_ip_socket(table: Address, fd: u32) -> bool {
-    if fd >= table.read(Field::TableCapacity) {
-        return false;
-    }
-    let file = table.follow(Field::TableFiles).element(fd);
-    if file.follow(Field::FileInode).read::<u16>(Field::InodeMode) & S_IFMT != S_IFSOCK {
-        return false;
-    }
-    let sock = file.follow(Field::FilePrivate).follow(Field::SocketSock);
-    matches!(sock.read(Field::SockFamily), AF_INET | AF_INET6)
-}
-
-#[inline(always)]
 pub fn enter(task: TypedTask, call: Call) {
     let kind = call.kind().transfer;
     if kind != transfer::NONE

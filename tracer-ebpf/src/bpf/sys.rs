@@ -80,6 +80,18 @@ pub fn read_kernel_string<const N: usize>(buffer: &mut [u8; N], address: u64) ->
 /// What a hook passes to its program.
 pub type Context = *mut c_void;
 
+/// Where a context is, as a plain number.
+#[inline(always)]
+pub fn address_of(context: Context) -> u64 {
+    read_kernel(ptr::from_ref(&core::hint::black_box(context)) as u64)
+}
+
+/// Stores after all earlier stores, for a reader in user space.
+#[inline(always)]
+pub fn store_last(place: &mut u64, value: u64) {
+    Atomic::at(place).swap(value);
+}
+
 /// The number that user space gave the probe when it attached it.
 #[inline(always)]
 pub fn cookie(context: Context) -> u64 {

@@ -38,6 +38,8 @@ pub struct Attach {
 const EXAMPLES: &str = "\
 Examples:
   sudo tracer attach 812 -d 10s
+  sudo tracer attach 812 -d 10s -o report.html
+  sudo tracer attach 812 -c wakeup --explain 3
   sudo tracer attach 812 -d 10s -o cpu.svg
   sudo tracer attach 812 -c cpu,offcpu --out-dir profiles --repeat
   sudo tracer attach 812 -c syscall,futex --latency
@@ -78,7 +80,7 @@ impl Attach {
             tids: self.tid.into_iter().collect(),
             ..Targets::default()
         };
-        let (mut session, mut plan) = self.tracing.prepare(&self.reporting, targets)?;
+        let (mut session, mut plan) = self.tracing.prepare(&self.reporting, targets, None)?;
         let status_line = Progress::can_draw() && !session.streams_to_terminal();
         plan.snapshot_interval = status_line.then_some(Progress::SNAPSHOT_INTERVAL);
 

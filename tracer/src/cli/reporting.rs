@@ -3,14 +3,18 @@
 use std::io::IsTerminal;
 use std::num::NonZeroUsize;
 use std::path::{self, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use tracer_ebpf::schedule::MAX_EXPLAINED;
 
 use super::{Usage, status};
 use crate::collect::{self, KINDS, Kind, Options};
 use crate::model::glob::Glob;
+use crate::model::plan::WakeupNeeds;
 use crate::model::report::Shape;
+use crate::model::units::parse_positive_duration;
 use crate::output::{DatedFolder, Destination, Format, Output, Style};
 use crate::session::{Session, unwritable};
 
@@ -46,6 +50,13 @@ pub struct Reporting {
     /// Report Python calls only of functions whose name matches (repeatable)
     #[arg(long, value_name = "GLOB", value_parser = Glob::of_name)]
     py_function: Vec<Glob>,
+    /// How many of the longest waits for a CPU get a chronology
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=MAX_EXPLAINED as i64))]
+    #[arg(default_value_t = Options::DEFAULT.wakeup.explain)]
+    explain: u32,
+    /// Every longer wait for a CPU gets one too
+    #[arg(long, value_name = "TIME", value_parser = parse_positive_duration)]
+    threshold: Option<Duration>,
     /// Add errors, total time and percentiles to the call tables
     #[arg(long)]
     latency: bool,
@@ -79,8 +90,8 @@ struct Request<'a> {
 }
 
 impl Reporting {
-    /// Refuses what cannot work, and opens the outputs. `hold_stdout` is for a shared stream.
-    pub fn session(&self, hold_stdout: bool) -> Result<Session> {
+    /// Refuses what cannot work, and opens the outputs. `command` is that of `run`.
+    pub fn session(&self, command: Option<String>) -> Result<Session> {
         let requests = self.requests()?;
         let kinds = self.kinds(&requests);
         let shapes: Vec<_> = kinds.iter().map(|kind| kind.shape).collect();
@@ -92,7 +103,7 @@ impl Reporting {
                 Some(path) => {
                     Destination::file(path).map_err(|it| unwritable(&path.to_string_lossy(), &it))
                 }
-                None => Destination::stdout(hold_stdout)
+                None => Destination::stdout(command.is_some())
                     .map_err(|it| unwritable("a file in $TMPDIR", &it)),
             };
             Ok(Output::new(request.format, destination?, &shapes, style))
@@ -115,6 +126,11 @@ impl Reporting {
             threads,
             python_files: self.py_file.clone(),
             python_functions: self.py_function.clone(),
+            wakeup: WakeupNeeds {
+                explain: self.explain,
+                threshold_ns: self.threshold.map(|it| it.as_nanos() as u64),
+            },
+            command,
         };
         let collectors = kinds.iter().map(|kind| (kind.name, (kind.new)(&options))).collect();
         Ok(Session::new(collectors, outputs, folder.transpose()?))
@@ -158,7 +174,7 @@ impl Reporting {
         let mut wanted = self.collect.clone();
         if wanted.is_empty() {
             let implied = requests.iter().flat_map(|request| match request.format {
-                Format::Csv if self.latency => &["syscall"],
+                Format::Csv | Format::Text | Format::Json if self.latency => &["syscall"],
                 format => format.default_collectors(),
             });
             let for_folder = self.out_dir.as_ref().and(self.implied_profile());

@@ -9,6 +9,7 @@ use super::complain;
 use super::reporting::Reporting;
 use super::tracing::Tracing;
 use crate::backend::{self, elevated};
+use crate::model::name::printable;
 use crate::model::plan::Targets;
 use crate::python::code_files;
 use crate::session::command::Waiting;
@@ -51,7 +52,8 @@ impl Run {
             code_files: code_files(program),
             ..Targets::default()
         };
-        let (mut session, plan) = self.tracing.prepare(&self.reporting, targets)?;
+        let (mut session, plan) =
+            self.tracing.prepare(&self.reporting, targets, Some(as_typed(&self.command)))?;
 
         let sudo_can_help = !backend::is_privileged() && !rustix::process::geteuid().is_root();
         let feed =
@@ -82,6 +84,16 @@ impl Run {
             (0, Some(status)) | (status, _) => status,
         })
     }
+}
+
+/// For the suggestion of what to run next. Arguments may be secrets and reports get passed on, so
+/// they are left out.
+fn as_typed(command: &[OsString]) -> String {
+    let program = printable(command[0].as_encoded_bytes());
+    let is_plain = program.chars().all(|it| it.is_alphanumeric() || "/._-+".contains(it));
+    let program =
+        if is_plain { program.into() } else { format!("'{}'", program.replace('\'', r"'\''")) };
+    if command.len() > 1 { program + " ..." } else { program }
 }
 
 fn unstartable(program: &OsString, error: &io::Error) -> u8 {

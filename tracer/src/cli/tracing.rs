@@ -66,13 +66,18 @@ impl Tracing {
         ))
     }
 
-    pub fn prepare(self, reporting: &Reporting, targets: Targets) -> Result<(Session, Plan)> {
+    pub fn prepare(
+        self,
+        reporting: &Reporting,
+        targets: Targets,
+        command: Option<String>,
+    ) -> Result<(Session, Plan)> {
         let duration = self.duration.or(reporting.out_dir.as_ref().map(|_| USUAL_DURATION));
         ensure!(
             !self.repeat || duration >= Some(Duration::from_secs(1)),
             Usage("--repeat names its files by the second; give a duration of 1s or more".into())
         );
-        let session = reporting.session(targets.launched.is_some())?;
+        let session = reporting.session(command)?;
         let plan = Plan {
             targets: Targets {
                 follow_children: !self.no_children,

@@ -3,12 +3,14 @@
 mod calls;
 mod profile;
 mod python;
+mod summary;
 mod timeline;
+mod wakeup;
 
 use crate::model::calls::CallTable;
 use crate::model::glob::Glob;
 use crate::model::input::Input;
-use crate::model::plan::Needs;
+use crate::model::plan::{Needs, WakeupNeeds};
 use crate::model::profile::ProfileKind;
 use crate::model::report::{Body, Shape};
 
@@ -29,6 +31,9 @@ pub struct Options {
     pub threads: bool,
     pub python_files: Vec<Glob>,
     pub python_functions: Vec<Glob>,
+    pub wakeup: WakeupNeeds,
+    /// What `run` runs, as a shell would take it.
+    pub command: Option<String>,
 }
 
 impl Options {
@@ -41,6 +46,8 @@ impl Options {
         threads: false,
         python_files: Vec::new(),
         python_functions: Vec::new(),
+        wakeup: WakeupNeeds { explain: 1, threshold_ns: None },
+        command: None,
     };
 }
 
@@ -53,6 +60,12 @@ pub struct Kind {
 }
 
 pub const KINDS: &[Kind] = &[
+    Kind {
+        name: "summary",
+        about: "Where each thread's time went: on a CPU, waiting for one, or blocked and on what",
+        shape: Shape::Summary,
+        new: summary::collector,
+    },
     Kind {
         name: "timeline",
         about: "Thread lifetimes, CPU slices and network bytes, as they happen",
@@ -124,6 +137,12 @@ pub const KINDS: &[Kind] = &[
         about: "Who waited for Python's interpreter lock, and which function held it",
         shape: Shape::Table,
         new: |options| python::collector(python::Kind::Gil, options),
+    },
+    Kind {
+        name: "wakeup",
+        about: "Waits for a CPU: their distribution, and the chronology of the worst",
+        shape: Shape::Wakeups,
+        new: wakeup::collector,
     },
 ];
 

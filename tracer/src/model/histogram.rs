@@ -33,6 +33,18 @@ impl Histogram {
         self.0.values().map(|bucket| bucket.count).sum()
     }
 
+    /// For each power of two from the shortest duration to the longest: it, and the count.
+    pub fn octaves(&self) -> Vec<(u64, u64)> {
+        let octave = |index: &u16| bounds(*index).0.max(1).ilog2();
+        let (Some(first), Some(last)) = (self.0.keys().next(), self.0.keys().last()) else {
+            return Vec::new();
+        };
+        let count = |power| {
+            self.0.iter().filter(|(index, _)| octave(index) == power).map(|(_, it)| it.count).sum()
+        };
+        (octave(first)..=octave(last)).map(|power| (1 << power, count(power))).collect()
+    }
+
     pub fn total_ns(&self) -> u64 {
         self.0.values().map(|bucket| bucket.total_ns).sum()
     }

@@ -8,6 +8,8 @@ use super::profile::StackCounts;
 use super::python::{FlowEvent, FunctionStats, GilWait};
 use super::quality::Quality;
 use super::report::Shape;
+use super::summary::ThreadAccount;
+use super::wakeup::Wakeups;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Input {
@@ -54,6 +56,8 @@ pub struct Snapshot {
     pub stacks: StackCounts,
     pub python: Vec<FunctionStats>,
     pub gil: Vec<GilWait>,
+    pub threads: Vec<ThreadAccount>,
+    pub wakeups: Wakeups,
     pub quality: Quality,
 }
 

@@ -11,7 +11,9 @@ pub mod profile;
 pub mod python;
 pub mod quality;
 pub mod report;
+pub mod summary;
 pub mod units;
+pub mod wakeup;
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

@@ -67,6 +67,17 @@ pub struct Needs {
     pub python_files: Vec<Glob>,
     pub python_functions: Vec<Glob>,
     pub gil: bool,
+    pub summary: bool,
+    pub wakeup: Option<WakeupNeeds>,
+}
+
+/// Which waits for a CPU get a chronology.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct WakeupNeeds {
+    /// This many of the longest,
+    pub explain: u32,
+    /// and all that are longer than this.
+    pub threshold_ns: Option<u64>,
 }
 
 impl Needs {

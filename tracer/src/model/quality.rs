@@ -69,6 +69,12 @@ fn explain(reason: &str) -> &'static str {
             "Python interpreters ran for a moment before they were probed; --probe-file closes that gap"
         }
         "python_not_traced" => "Python interpreters could not be probed",
+        "wait_table_full" => {
+            "waits are in their threads' totals, but not in their lists: the table was full"
+        }
+        "wait_unexplained" => {
+            "waits over the threshold have no chronology: there were too many; raise --threshold"
+        }
         "probe_skipped" => {
             "events, of targets or of other tasks, found a probe already running and were skipped"
         }

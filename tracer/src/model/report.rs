@@ -5,6 +5,8 @@ use super::input::Start;
 use super::profile::Profile;
 use super::python::{FunctionStats, GilWait, Rows};
 use super::quality::Quality;
+use super::summary::Summary;
+use super::wakeup::Wakeups;
 
 /// Everything that is known only when a session ends.
 pub struct Document {
@@ -27,6 +29,8 @@ pub enum Body {
     Functions(Rows<FunctionStats>),
     Gil(Rows<GilWait>),
     Profile(Profile),
+    Summary(Summary),
+    Wakeups(Wakeups),
 }
 
 /// The kind of a [`Body`], which decides the formats that can hold it.
@@ -36,6 +40,8 @@ pub enum Shape {
     Flow,
     Table,
     Profile,
+    Summary,
+    Wakeups,
 }
 
 pub struct Table {

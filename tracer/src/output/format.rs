@@ -10,6 +10,10 @@ pub enum Format {
     Text,
     /// Everything, as one document (.json)
     Json,
+    /// Everything, as one page that needs no network (.html)
+    Html,
+    /// The timeline, the Python flow and the worst waits, for Perfetto (.pftrace)
+    Perfetto,
     /// The timeline, or one table (.csv)
     Csv,
     /// One profile, a line for each stack (.fold, .folded)
@@ -25,6 +29,8 @@ pub enum Format {
 const EXTENSIONS: &[(&str, Format)] = &[
     (".txt", Format::Text),
     (".json", Format::Json),
+    (".html", Format::Html),
+    (".pftrace", Format::Perfetto),
     (".csv", Format::Csv),
     (".fold", Format::Folded),
     (".folded", Format::Folded),
@@ -35,7 +41,7 @@ const EXTENSIONS: &[(&str, Format)] = &[
 ];
 
 /// Extensions that name formats which tracer does not write. Text in such a file would mislead.
-const RESERVED: &[&str] = &[".html", ".pftrace", ".tracer"];
+const RESERVED: &[&str] = &[".tracer"];
 
 impl Format {
     /// `None` if the extension says nothing.
@@ -54,14 +60,15 @@ impl Format {
     }
 
     pub fn is_binary(self) -> bool {
-        self == Self::Pprof
+        matches!(self, Self::Pprof | Self::Perfetto)
     }
 
     /// The collectors that asking for this format implies.
     pub fn default_collectors(self) -> &'static [&'static str] {
         match self {
-            Self::Csv => &["timeline"],
-            Self::Text | Self::Json => &["syscall"],
+            Self::Csv | Self::Perfetto => &["timeline"],
+            Self::Text | Self::Json => &["summary"],
+            Self::Html => &["summary", "cpu", "offcpu", "wakeup"],
             Self::Folded | Self::Svg | Self::Stacks | Self::Pprof => &["cpu"],
         }
     }
@@ -77,13 +84,17 @@ impl Format {
             _ if self.holds_one_profile() && count(Shape::Profile) != 1 => {
                 Err("this format holds one profile")
             }
+            Self::Perfetto if !shapes.iter().any(|shape| self.holds(*shape, shapes)) => {
+                Err("a Perfetto trace holds timeline, python-flow and wakeup")
+            }
             _ => Ok(()),
         }
     }
 
     pub fn holds(self, shape: Shape, shapes: &[Shape]) -> bool {
         match self {
-            Self::Text | Self::Json => true,
+            Self::Text | Self::Json | Self::Html => true,
+            Self::Perfetto => matches!(shape, Shape::Timeline | Shape::Flow | Shape::Wakeups),
             Self::Csv if shapes.contains(&Shape::Timeline) => shape == Shape::Timeline,
             Self::Csv => shape == Shape::Table,
             Self::Folded | Self::Svg | Self::Stacks | Self::Pprof => shape == Shape::Profile,

@@ -5,7 +5,9 @@ mod dated;
 mod destination;
 mod format;
 mod grid;
+mod html;
 mod json;
+mod perfetto;
 mod profile;
 mod replace;
 mod streams;
@@ -43,6 +45,8 @@ impl Output {
     pub fn new(format: Format, destination: Destination, shapes: &[Shape], style: Style) -> Self {
         let streaming: Box<dyn Streaming> = match format {
             Format::Json => Box::new(json::Events::default()),
+            Format::Html => Box::new(html::Rows::default()),
+            Format::Perfetto => Box::new(perfetto::Packets::default()),
             _ => Box::new(text::Lines(csv::Timeline { wide: style.wide })),
         };
         let streamed = [Shape::Timeline, Shape::Flow].into_iter();
@@ -78,6 +82,8 @@ impl Output {
         match (self.format, profile::find(document, self.style.profile)) {
             (Format::Text, _) => text::write(out, document, streamed)?,
             (Format::Json, _) => json::write(out, document, streamed)?,
+            (Format::Html, _) => html::write(out, document, streamed)?,
+            (Format::Perfetto, _) => perfetto::write(out, document)?,
             (Format::Csv, _) if streamed => {}
             (Format::Csv, _) => csv::write_table(out, document)?,
             (Format::Folded, Some(stacks)) => profile::folded::write(out, stacks)?,

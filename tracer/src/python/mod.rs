@@ -22,6 +22,8 @@ const EVALUATORS: [&str; 2] = ["_PyEval_EvalFrameDefault", "PyEval_EvalFrameEx"]
 
 pub struct Interpreter {
     pub version: Version,
+    /// It was built with a JIT, which may be off.
+    pub has_jit: bool,
     /// What the kernel programs need.
     pub shared: shared::Interpreter,
     /// Where to probe for exact calls, or why that cannot be done.
@@ -60,7 +62,7 @@ impl Interpreter {
         let sites = Sites::find(elf, code, version, &parts).ok_or_else(|| {
             format!("tracer cannot find where this Python {version} makes its calls")
         });
-        Ok(Self { version, shared, sites })
+        Ok(Self { version, has_jit: symbol(elf, "_PyOptimizer_Optimize").is_some(), shared, sites })
     }
 
     pub fn is_evaluator(&self, offset: u64) -> bool {

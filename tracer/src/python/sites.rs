@@ -83,9 +83,6 @@ impl Sites {
         all.push(site(code, &code.instructions(evaluator.first()?).next()?, enter)?);
         Some(Self { source: "uprobes on its evaluator", all })
     }
-    pub fn has_jit(&self) -> bool {
-        self.all.iter().any(|site| site.event == event::JIT)
-    }
 }
 
 fn site(code: &Code<'_>, instruction: &Instruction, event: u32) -> Option<Site> {
@@ -125,12 +122,8 @@ fn in_handlers(
         .chain(table.iter().copied())
         .collect();
 
-    let at_entry = |name, event| {
-        site(code, &code.instructions(&code.function(symbol(elf, name)?)?).next()?, event)
-    };
-    let mut sites = vec![at_entry("PyTraceBack_Here", event::RAISE)?];
-    // Only a build with a JIT has it. A loop that it compiles is entered with no opcode between.
-    sites.extend(at_entry("_PyOptimizer_Optimize", event::JIT));
+    let traceback = code.function(symbol(elf, "PyTraceBack_Here")?)?;
+    let mut sites = vec![site(code, &code.instructions(&traceback).next()?, event::RAISE)?];
     for (handler, event) in opcodes.handlers(&table) {
         sites.push(site(code, &cheapest_instruction(code, handler, &entered_at)?, event)?);
     }

@@ -8,7 +8,7 @@ mod tool;
 
 use anyhow::Result;
 
-use crate::shell::{Run, as_root, cargo, command, scratch};
+use crate::shell::{Run, as_root, cargo};
 use crate::{packages, pythons};
 
 #[derive(clap::Args)]
@@ -34,16 +34,12 @@ pub fn run(options: &Options) -> Result<()> {
             "bpftrace",
             "libbpf-tools",
             "linux-perf",
-            "python3-venv",
+            "redis-server",
             "strace",
             "time",
         ])?;
         pythons::few()?;
-        let tools = scratch("tools/python");
-        if !tools.join("bin/py-spy").exists() {
-            command("/usr/bin/python3").args(["-m", "venv"]).arg(&tools).run()?;
-            command(tools.join("bin/pip")).args(["install", "--quiet", "py-spy"]).run()?;
-        }
+        pythons::with_packages(&["py-spy"])?;
         cargo()
             .args(["build", "--locked", "--release", "-p", "tracer", "-p", "tracer-tests"])
             .run()?;

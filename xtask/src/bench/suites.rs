@@ -41,6 +41,10 @@ const BPFTRACE_PYTHON: &str = "bpftrace -p $PID -e '
         @exclusive[str(arg0), str(arg1)] = sum($all - @inner[tid, $depth]);
         @depth[tid] = $depth - 1; @inner[tid, $depth - 1] = @inner[tid, $depth - 1] + $all;
     }'";
+const SUMMARY: Contender = tracer("summary", "tracer attach $PID -c summary");
+const WAKEUP: Contender = tracer("wakeup", "tracer attach $PID -c wakeup");
+const RUNQLAT: Contender =
+    Contender { name: "runqlat -p", command: "stdbuf -oL runqlat -p $PID", ready: "Tracing" };
 const OFFCPUTIME: Contender =
     Contender { name: "offcputime -p", command: "stdbuf -oL offcputime -p $PID", ready: "" };
 const BPFTRACE_COUNT: Contender = Contender {
@@ -150,12 +154,38 @@ pub const ALL: &[Suite] = &[
         targets: &[("python", "python-usdt/bpftrace", 2.0)],
     },
     Suite {
-        name: "offcpu",
+        name: "scheduler",
         operation: "one context switch, with its read and write",
         workload: "workload time-switch 1 50000",
         bystander: false,
-        contenders: &[tracer("offcpu", "tracer attach $PID -c offcpu"), OFFCPUTIME],
-        targets: &[("offcpu", "offcputime -p", 1.0)],
+        contenders: &[
+            tracer("offcpu", "tracer attach $PID -c offcpu"),
+            SUMMARY,
+            OFFCPUTIME,
+            WAKEUP,
+            RUNQLAT,
+        ],
+        targets: &[
+            ("offcpu", "offcputime -p", 1.0),
+            ("summary", "offcputime -p", 0.6),
+            ("wakeup", "runqlat -p", 1.0),
+        ],
+    },
+    Suite {
+        name: "scheduler-bystander",
+        operation: "one context switch of another process, with its read and write",
+        workload: "workload time-switch 1 50000",
+        bystander: true,
+        contenders: &[SUMMARY, WAKEUP, RUNQLAT],
+        targets: &[],
+    },
+    Suite {
+        name: "server",
+        operation: "one request to Redis, from 50 clients on another CPU",
+        workload: "sh xtask/src/bench/redis.sh",
+        bystander: false,
+        contenders: &[SUMMARY],
+        targets: &[("summary", "untraced", 0.03)],
     },
     Suite {
         name: "syscall-stacks",

@@ -14,10 +14,11 @@ use tracer_ebpf::thread::Thread;
 
 use super::function::{identify, totals};
 pub use super::shadow::finish;
-use super::shadow::{Call, Shadow, thread_clock};
+use super::shadow::{Call, Shadow};
 use super::{Place, Python};
 use crate::kernel::{Address, Task};
 use crate::memory::Faulting;
+use crate::schedule::running_ns;
 use crate::stacks::ring;
 use crate::sys::{CONFIG, enabled, iterate, now, setting};
 use crate::{members, status};
@@ -26,8 +27,6 @@ use crate::{members, status};
 const MAX_HIDDEN_CALLERS: u32 = 32;
 /// An exception ends frames one at a time, so the one that it reaches is near the top.
 const MAX_SEARCH: u32 = 16;
-/// `CO_GENERATOR`, `CO_COROUTINE` and `CO_ASYNC_GENERATOR`.
-const RESUMABLE: u32 = 0x20 | 0x80 | 0x200;
 
 /// By cookie. User space writes 1 to `PYTHON_ACTIVE` when all probes are in, and 0 before any goes.
 #[btf_map]
@@ -74,7 +73,7 @@ pub fn hit(task: Task, cookie: u32, registers: Address) {
         hit.follow(probe.event, frame);
     }
     let done = now();
-    hit.shadow.resume_at(thread_clock(hit.thread, done).wrapping_add(probe.cost_ns));
+    hit.shadow.resume_at(running_ns(&hit.thread.schedule, done).wrapping_add(probe.cost_ns));
     status::python_probed(done - time + probe.cost_ns);
 }
 
@@ -101,9 +100,9 @@ impl Hit {
             }
             ended
         });
-        self.shadow.advance(thread_clock(self.thread, self.time));
+        self.shadow.advance(running_ns(&self.thread.schedule, self.time));
 
-        let is_top = self.shadow.call(0).is_some_and(|top| top.frame == frame);
+        let top = self.shadow.call(0).filter(|top| top.frame == frame);
         match event {
             event::LEAVE => self.leave(),
             event::RETURN => {
@@ -113,8 +112,15 @@ impl Hit {
             }
             event::RAISE | event::RERAISE | event::CATCH => self.exception(event, frame),
             _ if frame == 0 => status::lose(Loss::PythonUnreadable, 1),
-            event::ENTER if is_top => {}
-            _ => self.enter(frame),
+            event::ENTER if top.as_ref().is_some_and(|top| top.code != 0) => {}
+            event::ENTER if self.python.is_generator_to_be(frame) => {}
+            _ => {
+                // A profiler's callback comes before the frame starts, and made it look unseen.
+                if event == event::ENTER && top.is_some() {
+                    self.shadow.pop();
+                }
+                self.enter(frame);
+            }
         }
     }
 
@@ -162,9 +168,7 @@ impl Hit {
     fn exception(&mut self, event: u32, frame: u64) {
         if !self.unwind_to(frame, false) {
             // `throw` and `close` resume a generator without running its `RESUME`.
-            let flags: u32 =
-                self.python.read(self.python.code(frame), self.python.layout().code_flags);
-            if event != event::RAISE || flags & RESUMABLE == 0 {
+            if event != event::RAISE || !self.python.is_resumable(frame) {
                 return;
             }
             self.enter(frame);

@@ -7,11 +7,12 @@ use tracer_ebpf::field::Field;
 use tracer_ebpf::python::{ABSENT, GilKey};
 use tracer_ebpf::stack::profile;
 use tracer_ebpf::status::Loss;
+use tracer_ebpf::thread::Thread;
 
 use super::{Place, Python, identify};
 use crate::kernel::{Task, TypedTask};
 use crate::memory::Current;
-use crate::stacks::Stack;
+use crate::stacks::count_user_stack;
 use crate::sys::{self, Atomic, NO_EXIST, NO_PREALLOC, now};
 use crate::{members, status};
 
@@ -24,12 +25,16 @@ static GIL_WAITS: HashMap<GilKey, u64, 1, NO_PREALLOC> = HashMap::new();
 #[inline(always)]
 pub fn wait_begins(task: TypedTask, futex: u64) {
     let Some(thread) = members::state(task.untyped()) else { return };
-    let Some(python) = Place::of(thread).and_then(|place| Python::at(place, Current)) else {
+    if Place::of(thread).is_none() {
         // The unwinder notes where the interpreter is, if this thread runs one.
-        if let Some(mut stack) = Stack::begin(profile::SYSCALL, profile::SYSCALL, task) {
-            stack.add_user(task, Current);
-            stack.count(0);
-        }
+        count_user_stack(profile::SYSCALL, 0);
+    }
+    note_holder(task, thread, futex);
+}
+
+#[inline(never)]
+fn note_holder(task: TypedTask, thread: &mut Thread, futex: u64) {
+    let Some(python) = Place::of(thread).and_then(|place| Python::at(place, Current)) else {
         return;
     };
     let layout = python.layout();

@@ -21,6 +21,8 @@ const MAX_THREAD_STATES: u32 = 16_384;
 /// Owners of a frame, in 3.11 and later. From this one on, the frame only marks a call from C.
 const OWNED_BY_THREAD: u8 = 0;
 const OWNED_BY_C: u8 = 3;
+/// `CO_GENERATOR`, `CO_COROUTINE` and `CO_ASYNC_GENERATOR`.
+const RESUMABLE: u32 = 0x20 | 0x80 | 0x200;
 
 /// By file index.
 #[btf_map]
@@ -152,6 +154,19 @@ impl<M: Memory> Python<M> {
             ABSENT => OWNED_BY_THREAD,
             member => self.read(frame, member),
         }
+    }
+
+    #[inline(always)]
+    fn is_resumable(&self, frame: u64) -> bool {
+        self.read::<u32>(self.code(frame), self.layout().code_flags) & RESUMABLE != 0
+    }
+
+    /// 3.15 runs the start of a generator expression before it makes the generator. That is no call.
+    #[inline(always)]
+    fn is_generator_to_be(&self, frame: u64) -> bool {
+        self.layout().frame_owner != ABSENT
+            && self.is_resumable(frame)
+            && self.owner(frame) == OWNED_BY_THREAD
     }
 
     /// Whether this is no function's frame, but the mark of a call from C.

@@ -8,6 +8,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::function::totals;
 use crate::kernel::Task;
+use crate::schedule::running_ns;
 use crate::status;
 use crate::sys::{NO_EXIST, NO_PREALLOC, entry, iterate, now, zeroed};
 
@@ -49,12 +50,6 @@ pub struct Call {
     /// An exception is passing through it. Unless that is caught, no probe will say that it ended.
     pub raising: u32,
     is_recursive: u32,
-}
-
-/// A clock that stands still while the thread is off its CPU.
-#[inline(always)]
-pub fn thread_clock(thread: &Thread, now: u64) -> u64 {
-    (if thread.left_cpu != 0 { thread.left_cpu } else { now }).wrapping_sub(thread.off_cpu_ns)
 }
 
 impl Shadow {
@@ -140,7 +135,7 @@ impl Shadow {
 #[inline(never)]
 pub fn finish(task: Task, thread: &Thread) {
     let Some(shadow) = Shadow::of(task) else { return };
-    shadow.advance(thread_clock(thread, now()));
+    shadow.advance(running_ns(&thread.schedule, now()));
     iterate(shadow.deepest, (), |(), _| {
         shadow.pop();
         true

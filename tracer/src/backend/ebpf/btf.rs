@@ -94,10 +94,14 @@ impl<'a> Btf<'a> {
 
     /// The offset of `structure.member.member…`, or the size of a bare `structure`.
     pub fn offset(&self, path: &str) -> Option<u32> {
+        self.bit_offset(path).map(|bits| bits / 8)
+    }
+
+    pub fn bit_offset(&self, path: &str) -> Option<u32> {
         let mut names = path.split('.');
         let mut current = *self.structures.get(names.next()?.as_bytes())?;
         if !path.contains('.') {
-            return Some(current.size_or_target());
+            return Some(current.size_or_target() * 8);
         }
         let mut offset = 0;
         for name in names {
@@ -121,7 +125,7 @@ impl<'a> Btf<'a> {
         (1..=parent.items()).find_map(|item| {
             let [name_at, id, bits] = [0, 1, 2].map(|word| parent.word(3 * item + word));
             // The top byte can hold the width of a bit field.
-            let offset = (bits & 0xff_ffff) / 8;
+            let offset = bits & 0xff_ffff;
             match self.string(name_at) {
                 b"" => {
                     self.member(self.resolve(id)?, name).map(|(within, it)| (offset + within, it))

@@ -6,6 +6,7 @@ use anyhow::Result;
 use aya::maps::{MapData, PerCpuArray, PerCpuHashMap};
 use tracer_ebpf::call::{CallKey, CallKind, CallTotals, DENSE_NUMBERS, table, transfer};
 use tracer_ebpf::config::Config;
+use tracer_ebpf::schedule::subject;
 
 use super::config::ARCHITECTURE;
 use super::maps::Plain;
@@ -58,8 +59,19 @@ fn kind_of(name: &str) -> CallKind {
         "socketcall" => transfer::MULTIPLEXED,
         _ => transfer::NONE,
     };
+    let subject = match name {
+        "futex" => subject::FUTEX,
+        "poll" | "ppoll" => subject::POLL,
+        "select" | "_newselect" | "pselect6" => subject::SELECT,
+        "socket" | "socketpair" | "socketcall" | "io_uring_enter" | "io_submit" => subject::NONE,
+        "pread" | "pwrite" | "preadv" | "pwritev" | "fsync" | "fdatasync" | "sync_file_range"
+        | "flock" | "fcntl" | "ioctl" | "fallocate" | "ftruncate" | "getdents"
+        | "copy_file_range" => subject::DESCRIPTOR,
+        _ if transfer != transfer::NONE || socket_operation.is_some() => subject::DESCRIPTOR,
+        _ => subject::NONE,
+    };
     let socket_operation = socket_operation.unwrap_or(0) as u8;
-    CallKind { table: table as u8, socket_operation, transfer, padding: 0 }
+    CallKind { table: table as u8, socket_operation, transfer, subject }
 }
 
 pub struct CallCounters {

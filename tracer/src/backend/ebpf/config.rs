@@ -9,7 +9,7 @@ use tracer_ebpf::field::Field;
 use zerocopy::FromZeros;
 
 use super::btf::Btf;
-use super::{calls, stacks, timeline};
+use super::{calls, recorder, stacks, timeline};
 use crate::model::calls::{Abi, CallTable};
 use crate::model::plan::Plan;
 use crate::model::profile::ProfileKind;
@@ -40,6 +40,8 @@ pub const ARCHITECTURE: Architecture = if cfg!(target_arch = "aarch64") {
     }
 };
 
+/// The kernel's `PROC_PID_INIT_INO`.
+const INITIAL_PID_NAMESPACE: u32 = 0xefff_fffc;
 const NEWER_KERNEL: &str = "tracer needs Linux 6.1 or later";
 
 pub fn build(plan: &Plan, kernel_btf: &[u8]) -> Result<Config> {
@@ -63,11 +65,14 @@ pub fn build(plan: &Plan, kernel_btf: &[u8]) -> Result<Config> {
         let found = btf.offset(&format!("pt_regs.{member}"));
         *offset = (found.context("tracer runs on x86-64 and arm64 only")? + within).try_into()?;
     }
+    config.io_wait_mask =
+        1 << (btf.bit_offset(Field::PATHS[Field::TaskIoWait as usize][0]).unwrap_or(0) % 8);
     config.compat_flag = ARCHITECTURE.compat_flag;
     calls::describe(&mut config);
 
     let namespace = std::fs::metadata("/proc/self/ns/pid");
     config.pid_namespace = namespace.context("cannot read /proc/self; mount /proc")?.ino() as u32;
+    config.sees_all_tasks = (config.pid_namespace == INITIAL_PID_NAMESPACE).into();
     config.tracer_pid = std::process::id();
 
     let needs = &plan.needs;
@@ -76,7 +81,15 @@ pub fn build(plan: &Plan, kernel_btf: &[u8]) -> Result<Config> {
     config.time_calls = needs.latency.into();
     config.timeline = needs.timeline.into();
     let off_cpu = needs.profiles.contains(&ProfileKind::OffCpu);
-    config.watches_switches = (needs.timeline || off_cpu || needs.traces_python_calls()).into();
+    let follows_states = needs.summary || needs.wakeup.is_some() || needs.traces_python_calls();
+    config.watches_switches = (needs.timeline || off_cpu || follows_states).into();
+    config.follows_states = follows_states.into();
+    config.summary = needs.summary.into();
+    config.wakeup = needs.wakeup.is_some().into();
+
+    config.explained_waits = needs.wakeup.map_or(0, |it| it.explain.max(1));
+    config.wait_threshold_ns = needs.wakeup.and_then(|it| it.threshold_ns).unwrap_or(u64::MAX);
+    config.log_mask = recorder::log_words() - 1;
     config.python_exact = needs.traces_python_calls().into();
     config.python_flow = needs.python_flow.into();
     config.gil = needs.gil.into();

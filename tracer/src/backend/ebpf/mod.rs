@@ -10,10 +10,13 @@ mod maps;
 mod merge;
 mod probes;
 mod python;
+mod recorder;
 mod ring;
 mod stacks;
+mod summary;
 mod targets;
 mod timeline;
+mod wakeup;
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::thread;
@@ -26,7 +29,9 @@ use self::calls::CallCounters;
 use self::clock::Clock;
 use self::probes::Probes;
 use self::stacks::Stacks;
+use self::summary::Accounts;
 use self::timeline::Timeline;
+use self::wakeup::Explainer;
 use super::Sink;
 use crate::model::calls::CallTable;
 use crate::model::input::{Census, Input, Snapshot, Start};
@@ -36,6 +41,8 @@ use crate::model::quality::Quality;
 /// How soon the end of the targets is noticed.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
+/// The accounts of ended threads are taken out of the kernel in batches of this size.
+const THREADS_PER_COLLECTION: u64 = 4096;
 const SECCOMP_NOTE: &str =
     "a traced thread has a seccomp filter; any calls that it refuses are not counted";
 
@@ -80,6 +87,8 @@ struct Tracing<'a> {
     part_began: u64,
     calls: CallCounters,
     stacks: Option<Stacks>,
+    accounts: Option<Accounts>,
+    explainer: Option<Explainer>,
 }
 
 impl<'a> Tracing<'a> {
@@ -96,6 +105,9 @@ impl<'a> Tracing<'a> {
             .takes_stacks()
             .then(|| Stacks::new(&mut probes, plan, clock, sink))
             .transpose()?;
+        let accounts = plan.needs.summary.then(|| Accounts::new(&mut probes)).transpose()?;
+        let explainer =
+            plan.needs.wakeup.map(|it| Explainer::new(&mut probes, it, clock)).transpose()?;
         // The hooks go first, so that no task is born between the scan and them.
         selection.install(&mut probes)?;
         probes.attach()?;
@@ -105,8 +117,14 @@ impl<'a> Tracing<'a> {
         }
         stacks.iter_mut().try_for_each(|stacks| stacks.prepare(&mut probes, attaches))?;
         let part_began = clock.now();
+        if attaches && accounts.is_some() {
+            probes.run_over_tasks("open_accounts")?;
+        }
         stacks.iter_mut().try_for_each(|stacks| stacks.begin(&mut probes, attaches))?;
-        Ok((Self { plan, sink, probes, clock, part_began, calls, stacks }, timeline))
+        Ok((
+            Self { plan, sink, probes, clock, part_began, calls, stacks, accounts, explainer },
+            timeline,
+        ))
     }
 
     /// Returns when the session should end. Never waits for the sink: a stuck output must not
@@ -116,7 +134,7 @@ impl<'a> Tracing<'a> {
         let mut last_snapshot = Instant::now();
         let mut deadline =
             plan.duration.map(|duration| self.part_began + duration.as_nanos() as u64);
-        let mut reported = None;
+        let (mut reported, mut collected) = (None, 0);
         loop {
             let now = census(&self.probes.status()?);
             if reported != Some(now) && self.sink.try_send(Ok(Input::Census(now))).is_ok() {
@@ -140,6 +158,10 @@ impl<'a> Tracing<'a> {
                 self.offer_snapshot()?;
             }
             self.stacks.iter_mut().try_for_each(|stacks| stacks.tend(&mut self.probes))?;
+            if now.ever - now.alive > collected + THREADS_PER_COLLECTION {
+                collected = now.ever - now.alive;
+                self.accounts.iter_mut().try_for_each(Accounts::collect)?;
+            }
             if stop.recv_timeout(left.map_or(POLL_INTERVAL, |left| left.min(POLL_INTERVAL)))
                 != Err(RecvTimeoutError::Timeout)
             {
@@ -152,6 +174,9 @@ impl<'a> Tracing<'a> {
     fn end_part(&mut self) -> Result<u64> {
         let now = self.clock.now();
         self.stacks.iter().try_for_each(|stacks| stacks.settle(&mut self.probes))?;
+        if self.accounts.is_some() {
+            self.probes.run_over_tasks("publish_accounts")?;
+        }
         Ok(now - std::mem::replace(&mut self.part_began, now))
     }
 
@@ -178,11 +203,16 @@ impl<'a> Tracing<'a> {
     fn detach(&mut self) -> Result<()> {
         self.stacks.iter_mut().try_for_each(|stacks| stacks.stop(&mut self.probes))?;
         self.probes.detach();
+        self.explainer.iter_mut().for_each(Explainer::finish);
         Ok(())
     }
 
     fn send_last_snapshot(&mut self) -> Result<()> {
-        let snapshot = self.snapshot()?;
+        let mut snapshot = self.snapshot()?;
+        // These are large, and nothing shows them before the end.
+        snapshot.threads =
+            self.accounts.as_mut().map(Accounts::read).transpose()?.unwrap_or_default();
+        self.explainer.iter().try_for_each(|explainer| explainer.fill(&mut snapshot))?;
         match self.stacks.take() {
             Some(mut stacks) => {
                 stacks.publish(snapshot, None)?;

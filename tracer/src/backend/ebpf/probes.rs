@@ -15,7 +15,7 @@ use zerocopy::IntoBytes;
 use super::btf::KERNEL_BTF;
 use super::maps::Plain;
 use super::targets::Selection;
-use super::{calls, config, python, stacks, timeline};
+use super::{calls, config, python, stacks, summary, timeline, wakeup};
 use crate::model::plan::Plan;
 use crate::model::profile::ProfileKind;
 
@@ -36,8 +36,14 @@ pub struct Probes {
 /// before those that begin it.
 fn hooks(plan: &Plan, config: &Config) -> Vec<&'static str> {
     let (needs, targets) = (&plan.needs, &plan.targets);
+    let explains = needs.wakeup.is_some();
     let wanted = [
-        ("sched_wakeup", config.off_cpu != 0),
+        ("sched_waking", needs.summary),
+        ("sched_wakeup", config.off_cpu != 0 || needs.summary || explains),
+        ("sched_wakeup_new", needs.summary || explains),
+        ("sched_migrate_task", explains),
+        ("irq_handler_entry", explains),
+        ("softirq_entry", explains),
         ("sched_switch", config.watches_switches != 0),
         ("sched_process_exit", config.watches_switches == 0),
         ("sys_exit", needs.timeline || needs.latency || needs.gil),
@@ -47,7 +53,8 @@ fn hooks(plan: &Plan, config: &Config) -> Vec<&'static str> {
                 || !needs.call_tables.is_empty()
                 || config.syscall_stacks != 0
                 || needs.traces_python_calls()
-                || needs.gil,
+                || needs.gil
+                || explains,
         ),
         ("block_bio_queue", needs.profiles.contains(&ProfileKind::Io)),
         ("task_newtask", true),
@@ -79,6 +86,8 @@ impl Probes {
             .chain(selection.map_sizes())
             .chain(stacks::map_sizes(&plan.needs))
             .chain(python::map_sizes(&plan.needs))
+            .chain(summary::map_sizes(&plan.needs))
+            .chain(wakeup::map_sizes(&plan.needs))
         {
             loader.map_max_entries(map, entries.max(1));
         }
@@ -97,6 +106,8 @@ impl Probes {
             ("scan_stacks", attaches && plan.needs.takes_stacks()),
             ("settle", config.off_cpu != 0),
             ("finish_python", config.python_exact != 0),
+            ("open_accounts", attaches && plan.needs.summary),
+            ("publish_accounts", plan.needs.summary),
         ];
         for (name, _) in iterators.into_iter().filter(|(_, wanted)| *wanted) {
             program::<Iter>(&mut object, name)?.load("task", &btf).map_err(rejected(name))?;

@@ -3,9 +3,12 @@
 mod calls;
 mod profile;
 mod python;
+mod summary;
+mod wakeup;
 
 use std::io::{self, Write};
 
+pub use self::wakeup::chronology_text;
 use super::csv;
 use super::streams::Streaming;
 use crate::model::input::Input;
@@ -48,6 +51,8 @@ pub fn write(out: &mut dyn Write, document: &Document, streamed: bool) -> io::Re
             Body::Profile(stacks) => profile::write(out, report.name, stacks)?,
             Body::Functions(rows) => python::write_tables(out, rows)?,
             Body::Gil(rows) => python::write_gil(out, rows)?,
+            Body::Summary(account) => summary::write(out, account)?,
+            Body::Wakeups(wakeups) => wakeup::write(out, wakeups)?,
         }
     }
     Ok(())

@@ -127,9 +127,9 @@ impl Attacher {
         }
         self.close_those_of_the_dead();
 
-        let sites = interpreter.and_then(|it| Ok((it.version, it.sites.as_ref()?)));
-        let attached = sites.map_err(String::clone).and_then(|(version, sites)| {
-            if sites.has_jit() && asks_for_jit(pid) {
+        let sites = interpreter.and_then(|it| Ok((it.version, it.has_jit, it.sites.as_ref()?)));
+        let attached = sites.map_err(String::clone).and_then(|(version, has_jit, sites)| {
+            if has_jit && asks_for_jit(pid) {
                 return Err("its JIT, which PYTHON_JIT turns on, hides calls".into());
             }
             self.notes.insert(format!(

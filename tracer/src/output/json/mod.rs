@@ -1,5 +1,7 @@
 //! JSON: one document, of which the parts that stream are written as they happen.
 
+mod schedule;
+
 use std::io::{self, Write};
 
 use serde_json::json;
@@ -97,6 +99,8 @@ pub fn write(out: &mut dyn Write, document: &Document, streamed: bool) -> io::Re
         write!(out, "{}\n\"{}\":", if streamed || index > 0 { "," } else { "" }, report.name)?;
         match &report.body {
             Body::Profile(profile) => write_profile(out, profile)?,
+            Body::Summary(summary) => write!(out, "{}", schedule::summary(summary))?,
+            Body::Wakeups(wakeups) => write!(out, "{}", schedule::wakeups(wakeups))?,
             table => write!(out, "{}", json!(Grid::of(table).map(Grid::into_json)))?,
         }
     }

@@ -1,0 +1,214 @@
+//! `summary`: the parts add up, and the first sentence names the true cause.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpListener;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::harness::*;
+
+fn ns(thread: &Value, key: &str) -> u64 {
+    thread[format!("{key}_ns")].as_u64().unwrap()
+}
+
+/// Checks that every thread's parts add up, and gives the opening sentence.
+#[track_caller]
+fn diagnosed(report: &Report, cause: &str) -> String {
+    for thread in report.list("summary", "threads") {
+        let parts = ["on_cpu", "runnable", "stolen", "blocked"].map(|key| ns(thread, key));
+        assert_within(1.0, parts.iter().sum(), ns(thread, "lifetime"));
+        let listed: u64 =
+            thread["blocked"].as_array().unwrap().iter().map(|it| it["ns"].as_u64().unwrap()).sum();
+        assert!(listed.abs_diff(ns(thread, "blocked")) <= ns(thread, "lifetime") / 100, "{thread}");
+    }
+    let diagnosis = &report.0["reports"]["summary"]["diagnosis"];
+    assert_eq!(
+        diagnosis["cause"], cause,
+        "{diagnosis} {}",
+        report.0["reports"]["summary"]["waits"]
+    );
+    diagnosis["sentences"][0].as_str().unwrap().into()
+}
+
+#[test]
+fn on_cpu_time_is_each_threads_own_clock() {
+    needs_root!();
+    let (report, printed) = trace("", if in_guest() { "burn 3 2000" } else { "burn 3 300" });
+    assert_eq!(printed.lines().count(), 3);
+    for (tid, clock) in printed.lines().filter_map(|line| line.split_once(' ')) {
+        let thread = report
+            .list("summary", "threads")
+            .iter()
+            .find(|it| it["tid"] == tid.parse::<u64>().unwrap());
+        assert_within(2.0, ns(thread.unwrap(), "on_cpu"), clock.parse().unwrap());
+    }
+}
+
+#[test]
+fn a_thousand_idle_threads_do_not_drown_a_busy_one() {
+    needs_root!(alone);
+    let (folder, target) = (Folder::new(), gated("spin 1 2000 1000"));
+    let tracer = Process::tracing(&mut tracer(&format!(
+        "attach {} -o - -o {}",
+        target.pid(),
+        folder.join("all.json")
+    )));
+    target.finish().success();
+    let screen = tracer.finish().success().stdout;
+    assert!(screen.lines().count() <= 30 && screen.contains("pool-*"), "{screen}");
+    let report = Report::read(&folder.join("all.json"));
+    assert_eq!(report.list("summary", "threads").len(), 1001);
+    if !in_guest() {
+        assert!(
+            diagnosed(&report, "cpu").contains("is CPU-bound") && screen.contains("-o cpu.svg")
+        );
+    }
+}
+
+#[test]
+fn a_starved_thread_is_runnable_and_names_its_neighbour() {
+    needs_root!(alone);
+    let folder = Folder::new();
+    let _neighbour =
+        Process::start(&mut command(folder.copy_program(WORKLOAD, "neighbour"), "spin 0 60000 0"));
+    let (report, _) = trace("", "spin 0 2000 0");
+    assert!(diagnosed(&report, "runnable").contains("behind neighbour ("));
+    let thread = &report.list("summary", "threads")[0];
+    assert!(
+        ns(thread, "runnable") > 600_000_000 && ns(thread, "blocked") < 500_000_000,
+        "{thread}"
+    );
+}
+
+#[test]
+fn a_slow_server_is_named_by_its_address() {
+    needs_root!(alone);
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    std::thread::spawn(move || {
+        let (mut client, _) = listener.accept().unwrap();
+        while client.read_exact(&mut [0]).is_ok() {
+            std::thread::sleep(Duration::from_millis(200));
+            client.write_all(b"!").unwrap();
+        }
+    });
+    let sentence = diagnosed(&trace("", &format!("ask {address}")).0, "network");
+    assert!(sentence.contains(&format!("recvfrom on the socket to {address}")), "{sentence}");
+}
+
+#[test]
+fn a_contended_mutex_is_a_lock() {
+    needs_root!(alone);
+    let (report, _) = trace("", "contend");
+    assert!(diagnosed(&report, "lock").contains("futex"));
+    assert!(
+        diagnosed(&trace_native("", "plain", "contend").0, "lock").contains("futex on lock 0x")
+    );
+}
+
+#[test]
+fn fsync_is_the_disk() {
+    needs_root!(alone);
+    let on_disk = tempfile::tempdir_in("/var/tmp").unwrap();
+    let (report, _) = trace("", &format!("sync {}/journal", on_disk.path().display()));
+    let waits = report.list("summary", "waits");
+    assert!(
+        waits.iter().any(|it| it["what"].as_str().unwrap().contains("fsync on file journal")),
+        "{waits:?}"
+    );
+    // An emulated disk is as fast as the emulated CPU.
+    assert!(in_guest() || diagnosed(&report, "disk").contains("fsync on file journal"));
+}
+
+#[test]
+fn a_timer_blames_no_bystander_and_a_writer_is_named() {
+    needs_root!(alone);
+    let _bystander = Process::start(&mut command(WORKLOAD, "spin 0 60000 0"));
+    let (report, _) = run("", "taskset", &["1", "sh", "-c", "(sleep 0.5; echo) | cat"]);
+    let waker = |name: &str, call: &str| {
+        let thread =
+            report.list("summary", "threads").iter().find(|it| it["comm"] == name).unwrap();
+        let wait = thread["blocked"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["on"].as_str().unwrap().contains(call));
+        wait.unwrap()["details"][0]["woken_by"]["comm"].clone()
+    };
+    assert_eq!((waker("sleep", "nanosleep"), waker("cat", "")), (Value::Null, "sh".into()));
+    assert!(in_guest() || diagnosed(&report, "sleep").starts_with("sleep ("));
+}
+
+#[test]
+fn a_thread_that_only_waits_has_no_cpu_time_and_no_latency() {
+    needs_root!();
+    let target = gated("getppid 0");
+    eventually("it to block", || {
+        fs::read_to_string(format!("/proc/{}/stat", target.pid())).unwrap().contains(") S ")
+    });
+    let report = attach(&format!("{} -c summary,wakeup -d 300ms", target.pid())).report();
+    assert!(diagnosed(&report, "idle").contains("read on a pipe"));
+    assert_eq!(
+        (
+            ns(&report.list("summary", "threads")[0], "on_cpu"),
+            &report.0["reports"]["wakeup"]["count"]
+        ),
+        (0, &0.into())
+    );
+}
+
+#[test]
+fn host_only_a_parallel_make_has_more_jobs_than_cpus() {
+    needs_root!(alone);
+    let folder = Folder::new();
+    let rule = format!(
+        "all: a b c d e f\na b c d e f:\n\t@cc -O2 -c -o $@.o {}/native/stacks.c\n",
+        env!("CARGO_MANIFEST_DIR")
+    );
+    fs::write(folder.join("Makefile"), rule).unwrap();
+    let (report, _) = run("", "taskset", &["1", "make", "-s", "-j6", "-C", folder.path()]);
+    let sentence = diagnosed(&report.complete(), "runnable");
+    assert!(
+        sentence.starts_with("cc1 (6 processes) has more busy threads than CPUs"),
+        "{sentence}"
+    );
+}
+
+#[test]
+fn host_only_redis_under_load_is_cpu_bound() {
+    needs_root!(alone);
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let mut redis = Process::start(
+        command("taskset", &format!("1 redis-server --bind 127.0.0.1 --port {port} --save"))
+            .arg(""),
+    );
+    redis.prints("Ready to accept");
+    let load =
+        format!("2 redis-benchmark -h 127.0.0.1 -p {port} -q -n 100000000 -P 32 -t lpush,lpop");
+    let mut load = Process::start(&mut command("taskset", &load));
+    let report = attach(&format!("{} -d 2", redis.pid())).report().complete();
+    assert!(load.is_running() && diagnosed(&report, "cpu").starts_with("redis-server ("));
+}
+
+#[test]
+#[ignore = "runs in a guest"]
+fn a_quota_is_throttling_and_blames_no_neighbour() {
+    needs_guest!();
+    let (target, _neighbour) =
+        (gated("spin 0 3000 0"), Process::start(&mut command(WORKLOAD, "spin 0 60000 0")));
+    fs::write("/sys/fs/cgroup/cgroup.subtree_control", "+cpu").unwrap();
+    fs::create_dir_all("/sys/fs/cgroup/limited").unwrap();
+    fs::write("/sys/fs/cgroup/limited/cpu.max", "20000 400000").unwrap();
+    fs::write("/sys/fs/cgroup/limited/cgroup.procs", target.pid().to_string()).unwrap();
+    let tracer = attach(&format!("{} -c summary,wakeup", target.pid()));
+    target.finish().success();
+    let report = tracer.report();
+    assert!(diagnosed(&report, "throttled").contains("quota"));
+    let worst = &report.list("wakeup", "worst")[0];
+    assert!(
+        worst["cause"] == "throttled" && worst["ran"].as_array().unwrap().is_empty(),
+        "{worst}"
+    );
+}

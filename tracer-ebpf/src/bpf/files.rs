@@ -1,0 +1,53 @@
+//! What a file descriptor refers to.
+
+use tracer_ebpf::field::Field;
+
+use crate::kernel::{Address, TypedTask};
+
+// The type bits of `i_mode`.
+const TYPE_MASK: u16 = 0o170000;
+pub const SOCKET: u16 = 0o140000;
+pub const PIPE: u16 = 0o010000;
+pub const CHARACTER_DEVICE: u16 = 0o020000;
+
+pub const AF_INET: u16 = 2;
+pub const AF_INET6: u16 = 10;
+
+#[inline(always)]
+pub fn table_of(task: TypedTask) -> Address {
+    task.0.follow(Field::TaskFiles).follow(Field::FilesTable).address()
+}
+
+/// Null for a descriptor that is not open.
+#[derive(Clone, Copy)]
+pub struct File(Address);
+
+impl File {
+    #[inline(never)]
+    pub fn at(table: Address, descriptor: u32) -> Self {
+        let fits = descriptor < table.read(Field::TableCapacity);
+        Self(if fits { table.follow(Field::TableFiles).element(descriptor) } else { Address(0) })
+    }
+
+    #[inline(always)]
+    pub fn kind(self) -> u16 {
+        self.0.follow(Field::FileInode).read::<u16>(Field::InodeMode) & TYPE_MASK
+    }
+
+    /// Where its base name is.
+    #[inline(always)]
+    pub fn name(self) -> Address {
+        self.0.member(Field::FilePath).follow(Field::PathDentry).follow(Field::DentryName)
+    }
+
+    /// For a socket.
+    #[inline(always)]
+    pub fn sock(self) -> Address {
+        self.0.follow(Field::FilePrivate).follow(Field::SocketSock)
+    }
+
+    #[inline(never)]
+    pub fn is_ip_socket(self) -> bool {
+        self.kind() == SOCKET && matches!(self.sock().read(Field::SockFamily), AF_INET | AF_INET6)
+    }
+}

@@ -1,0 +1,79 @@
+//! The sums behind `summary`.
+
+use aya_ebpf::btf_maps::HashMap;
+use aya_ebpf::macros::btf_map;
+use tracer_ebpf::field::Field;
+use tracer_ebpf::schedule::{AccountRecord, Schedule, WaitKey, WaitTotal, state};
+use tracer_ebpf::status::Loss;
+use tracer_ebpf::thread::Thread;
+
+use crate::kernel::Task;
+use crate::status;
+use crate::sys::{Atomic, CONFIG, NO_EXIST, NO_PREALLOC, enabled, entry, now, store_last, zeroed};
+
+/// By serial number. User space takes out those that are whole, which is when they have an end.
+#[btf_map]
+static ACCOUNTS: HashMap<u64, AccountRecord, 1, NO_PREALLOC> = HashMap::new();
+
+#[btf_map]
+static WAITS: HashMap<WaitKey, WaitTotal, 1, NO_PREALLOC> = HashMap::new();
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = ".bss.serials")]
+static LAST_SERIAL: Atomic = zeroed();
+
+#[inline(always)]
+pub fn next_serial() -> u64 {
+    LAST_SERIAL.add(1) + 1
+}
+
+#[inline(never)]
+pub fn add_wait(key: &WaitKey, ns: u64, count: u64) {
+    let found = WAITS.get_ptr_mut(key).or_else(|| {
+        let _ = WAITS.insert(key, WaitTotal::default(), NO_EXIST);
+        WAITS.get_ptr_mut(key)
+    });
+    let Some(total) = entry(found) else { return status::lose(Loss::WaitTableFull, 1) };
+    total.ns += ns;
+    total.count += count;
+}
+
+/// Adds the time blocked up to `time`. A snapshot may do so at once; each part is added by one.
+#[inline(always)]
+pub fn add_blocked(schedule: &mut Schedule, time: u64, wakeups: u64) {
+    let blocked = time.saturating_sub(Atomic::at(&mut schedule.since).swap(time));
+    schedule.account.blocked_ns += blocked;
+    if enabled(&CONFIG.summary) {
+        schedule.blocked_on.thread = schedule.account.serial;
+        add_wait(&schedule.blocked_on, blocked, wakeups);
+    }
+}
+
+/// Hands the account to user space, with the state in progress counted up to now.
+#[inline(never)]
+pub fn publish(task: Task, thread: &mut Thread) {
+    let (schedule, time) = (&mut thread.schedule, now());
+    if schedule.state == state::BLOCKED {
+        add_blocked(schedule, time, 0);
+    }
+    // It is filled in where it lies: on the stack it would take too much of what a call chain has.
+    static EMPTY: AccountRecord = zeroed();
+    let _ = ACCOUNTS.insert(schedule.account.serial, &EMPTY, NO_EXIST);
+    let Some(record) = entry(ACCOUNTS.get_ptr_mut(schedule.account.serial)) else {
+        return status::lose(Loss::ThreadTableFull, 1);
+    };
+    record.account = schedule.account;
+    record.account.running_ns = super::running_ns(schedule, time);
+    if matches!(schedule.state, state::WOKEN | state::PREEMPTED) {
+        record.account.runnable_ns += time.saturating_sub(schedule.since);
+    }
+    record.cpu_ns = task.cpu_time().wrapping_sub(schedule.cpu_at_start);
+    record.user_ticks =
+        task.0.read::<u64>(Field::TaskUserTime).wrapping_sub(schedule.user_at_start);
+    record.kernel_ticks =
+        task.0.read::<u64>(Field::TaskKernelTime).wrapping_sub(schedule.kernel_at_start);
+    (record.pid, record.tid) = (thread.pid, thread.tid);
+    record.process = task.process_name().get();
+    record.thread = task.0.read(Field::TaskName);
+    store_last(&mut record.until, time);
+}

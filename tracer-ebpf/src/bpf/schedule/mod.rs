@@ -1,0 +1,173 @@
+//! Each traced thread is running, runnable or blocked, and every nanosecond goes to one of them.
+
+pub mod account;
+mod reason;
+pub mod recorder;
+mod worst;
+
+use tracer_ebpf::field::Field;
+use tracer_ebpf::schedule::{MAX_MIGRATIONS, Migration, Schedule, TaskName, object, state};
+use tracer_ebpf::thread::Thread;
+
+use crate::kernel::{Address, Task, TypedTask, has};
+use crate::members;
+use crate::memory::{Current, Of};
+use crate::sys::{self, Atomic, CONFIG, Context, enabled, now, opaque, zeroed};
+
+const MAX_KERNEL_STACK_BYTES: u64 = 16 << 10;
+
+/// Begins the account of a thread that has just come under trace, or begins it anew.
+#[inline(never)]
+pub fn open(task: Task, schedule: &mut Schedule) {
+    let time = now();
+    schedule.account = zeroed();
+    (schedule.account.serial, schedule.account.began, schedule.since) =
+        (account::next_serial(), time, time);
+    schedule.cpu_at_start = task.cpu_time();
+    schedule.user_at_start = task.0.read(Field::TaskUserTime);
+    schedule.kernel_at_start = task.0.read(Field::TaskKernelTime);
+    schedule.state =
+        match (task.0.read::<u8>(Field::TaskOnCpu), task.0.read::<u32>(Field::TaskState)) {
+            (0, 0) => state::PREEMPTED,
+            (0, _) => state::BLOCKED,
+            _ => state::RUNNING,
+        };
+    // When a wait that is already under way began is not known, so it is no sample of latency.
+    (schedule.cpu_wait.began, schedule.queue) = (0, 0);
+    schedule.blocked_on.call = -1;
+}
+
+/// At the start of the session, for the threads that were found at the attach.
+#[inline(always)]
+pub fn reopen(task: TypedTask) {
+    if let Some(thread) = members::state(task.untyped()) {
+        open(task.untyped(), &mut thread.schedule);
+        reason::find(task, &mut thread.schedule.blocked_on, Of(task));
+    }
+}
+
+/// Wall time on a CPU, up to `time`.
+#[inline(always)]
+pub fn running_ns(schedule: &Schedule, time: u64) -> u64 {
+    let current =
+        if schedule.state == state::RUNNING { time.saturating_sub(schedule.since) } else { 0 };
+    schedule.account.running_ns + current
+}
+
+#[inline(always)]
+pub fn switch_out(task: TypedTask, thread: &mut Thread, time: u64, preempted: bool) {
+    let schedule = &mut thread.schedule;
+    schedule.account.running_ns = running_ns(schedule, time);
+    schedule.since = time;
+    if preempted {
+        queue(task, schedule, time, state::PREEMPTED);
+    } else {
+        if enabled(&CONFIG.summary) {
+            reason::find(task, &mut schedule.blocked_on, Current);
+            if schedule.blocked_on.object == object::FUTEX {
+                schedule.last_futex = schedule.blocked_on.futex();
+            }
+        }
+        schedule.state = state::BLOCKED;
+    }
+}
+
+/// Runs in the waker, which `sched_wakeup` may not.
+#[inline(always)]
+pub fn waking(context: Context, task: TypedTask) {
+    let waker = TypedTask::current();
+    // An interrupt borrows whichever task it lands in. It has a stack of its own, unless it came
+    // from user mode, and then that task is in no system call.
+    let stack: u64 = waker.0.read(Field::TaskStack);
+    let is_deliberate = sys::address_of(context).wrapping_sub(stack) < MAX_KERNEL_STACK_BYTES
+        && waker.registers().read::<i32>(Field::RegistersCallNumber) != -1
+        && waker.tid() != 0;
+    if is_deliberate && let Some(thread) = members::state(task.untyped()) {
+        let key = &mut thread.schedule.blocked_on;
+        key.other = process_of(waker);
+        if key.object == object::FUTEX
+            && let Some(waker) = members::state(waker.untyped())
+        {
+            key.is_handed_over = (waker.schedule.last_futex == key.futex()).into();
+        }
+    }
+}
+
+#[inline(always)]
+fn process_of(task: TypedTask) -> TaskName {
+    TaskName { id: task.visible_id(Field::TaskTgid).into(), name: task.process_name() }
+}
+
+#[inline(always)]
+pub fn woken(task: TypedTask, thread: &mut Thread) {
+    // A task that has not yet left its CPU can be woken too, which begins no wait.
+    if thread.schedule.state == state::BLOCKED {
+        let time = now();
+        account::add_blocked(&mut thread.schedule, time, 1);
+        queue(task, &mut thread.schedule, time, state::WOKEN);
+    }
+}
+
+#[inline(always)]
+fn queue(task: TypedTask, schedule: &mut Schedule, time: u64, cause: u32) {
+    schedule.state = cause;
+    let wait = &mut schedule.cpu_wait;
+    (wait.began, wait.cause, wait.migrations) = (time, cause, 0);
+    wait.first_cpu = task.0.read(Field::TaskCpu);
+    if has(Field::TaskQueue) && has(Field::QueueThrottledTime) {
+        let queue = task.0.follow(Field::TaskQueue);
+        (schedule.queue, schedule.queue_throttled_ns) =
+            (queue.address().0, queue.read(Field::QueueThrottledTime));
+    }
+}
+
+#[inline(always)]
+pub fn migrated(thread: &mut Thread, cpu: u32) {
+    let wait = &mut thread.schedule.cpu_wait;
+    if matches!(thread.schedule.state, state::WOKEN | state::PREEMPTED) {
+        let place = opaque((wait.migrations as usize).min(MAX_MIGRATIONS - 1)) % MAX_MIGRATIONS;
+        wait.moves[place] = Migration { time: now(), cpu: cpu.into() };
+        wait.migrations += 1;
+    }
+}
+
+#[inline(never)]
+pub fn switch_in(task: TypedTask, thread: &mut Thread, previous: TypedTask, time: u64) {
+    let schedule = &mut thread.schedule;
+    match core::mem::replace(&mut schedule.state, state::RUNNING) {
+        state::RUNNING => {}
+        // Its wakeup was not seen, so there is no telling how long it has been runnable.
+        state::BLOCKED => account::add_blocked(schedule, time, 1),
+        _ => {
+            let waited = time.saturating_sub(Atomic::at(&mut schedule.since).swap(time));
+            let throttled =
+                take_throttled(schedule).min(time.saturating_sub(schedule.cpu_wait.began));
+            schedule.account.runnable_ns += waited;
+            schedule.account.throttled_ns += throttled;
+            if enabled(&CONFIG.summary) && waited > throttled {
+                let key = &mut schedule.blocked_on;
+                *key = zeroed();
+                (key.thread, key.object, key.other) =
+                    (schedule.account.serial, object::CPU, process_of(previous));
+                account::add_wait(key, waited - throttled, 1);
+            }
+            if enabled(&CONFIG.wakeup) && schedule.cpu_wait.began != 0 {
+                let wait = &mut schedule.cpu_wait;
+                (wait.ended, wait.throttled_ns, wait.pid) = (time, throttled, thread.pid);
+                wait.task = TaskName { id: thread.tid.into(), name: task.name() };
+                worst::consider(wait);
+            }
+        }
+    }
+    schedule.since = time;
+}
+
+/// No tracepoint tells of throttling, but each queue adds up how long it has been held back.
+#[inline(always)]
+fn take_throttled(schedule: &mut Schedule) -> u64 {
+    if schedule.queue == 0 {
+        return 0;
+    }
+    let total: u64 = Address(core::mem::take(&mut schedule.queue)).read(Field::QueueThrottledTime);
+    total.saturating_sub(schedule.queue_throttled_ns)
+}

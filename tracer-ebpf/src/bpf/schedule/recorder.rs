@@ -1,0 +1,117 @@
+//! The flight recorder: who ran on each CPU lately, and how many events of each kind they had.
+//!
+//! It keeps slices, not events, of which a busy task makes 250,000 in 50 ms. This is the only
+//! work that untraced tasks pay for beyond a test of their bit.
+
+use aya_ebpf::bindings::BPF_F_MMAPABLE;
+use aya_ebpf::btf_maps::{Array, PerCpuArray};
+use aya_ebpf::macros::btf_map;
+use tracer_ebpf::call::DENSE_NUMBERS;
+use tracer_ebpf::field::Field;
+use tracer_ebpf::schedule::{Recorder, TaskName, counted};
+use zerocopy::{FromBytes, IntoBytes};
+
+use crate::kernel::TypedTask;
+use crate::sys::{CONFIG, cpu, entry, iterate, opaque, setting};
+
+const CALL_KINDS: usize = 2 * DENSE_NUMBERS;
+const OTHER_KINDS: usize = 4;
+
+#[btf_map]
+static RECORDERS: Array<Recorder, 1, { BPF_F_MMAPABLE as usize }> = Array::new();
+
+/// The logs of all CPUs, one after another.
+#[btf_map]
+static RECORDER_LOG: Array<u64, 1, { BPF_F_MMAPABLE as usize }> = Array::new();
+
+#[btf_map]
+static SLICE: PerCpuArray<Slice, 1> = PerCpuArray::new();
+
+/// The counts of the slice in progress. Interrupts have their own, as they can come at any moment.
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+struct Slice {
+    others: [u64; OTHER_KINDS],
+    kinds_seen: u64,
+    seen: [u16; CALL_KINDS],
+    calls: [u64; CALL_KINDS],
+}
+
+#[inline(always)]
+pub fn count_call(number: i32, compat: bool) {
+    let Some(slice) = entry(SLICE.get_ptr_mut(0)) else { return };
+    if number as u32 >= DENSE_NUMBERS as u32 {
+        return count(counted::OTHER_CALL);
+    }
+    let kind = opaque(number as usize + usize::from(compat) * DENSE_NUMBERS) % CALL_KINDS;
+    if slice.calls[kind] == 0 {
+        slice.seen[opaque(slice.kinds_seen as usize) % CALL_KINDS] = kind as u16;
+        slice.kinds_seen += 1;
+    }
+    slice.calls[kind] += 1;
+}
+
+#[inline(always)]
+pub fn count(kind: u16) {
+    if let Some(slice) = entry(SLICE.get_ptr_mut(0)) {
+        slice.others[usize::from(kind - counted::OTHER_CALL) % OTHER_KINDS] += 1;
+    }
+}
+
+/// User space reads behind `head`, so that is only moved when a slice is whole.
+struct Log {
+    start: u32,
+    head: u64,
+}
+
+impl Log {
+    #[inline(always)]
+    fn write(&self, offset: u64, word: u64) {
+        let within = self.head.wrapping_add(offset) as u32 & setting(&CONFIG.log_mask);
+        if let Some(place) = entry(RECORDER_LOG.get_ptr_mut(self.start.wrapping_add(within))) {
+            *place = word;
+        }
+    }
+}
+
+#[inline(always)]
+fn name_of(task: TypedTask) -> TaskName {
+    TaskName { id: task.visible_id(Field::TaskTid).into(), name: task.name() }
+}
+
+#[inline(never)]
+pub fn switch(previous: TypedTask, next: TypedTask, time: u64) {
+    let cpu = cpu();
+    let (Some(recorder), Some(slice)) =
+        (entry(RECORDERS.get_ptr_mut(cpu)), entry(SLICE.get_ptr_mut(0)))
+    else {
+        return;
+    };
+    let log = Log {
+        start: cpu.wrapping_mul(setting(&CONFIG.log_mask).wrapping_add(1)),
+        head: recorder.head,
+    };
+
+    let mut counts = core::mem::take(&mut slice.kinds_seen) % (CALL_KINDS as u64 + 1);
+    iterate(counts as u32, (), |(), index| {
+        let kind = slice.seen[opaque(index as usize) % CALL_KINDS];
+        let count = core::mem::take(&mut slice.calls[usize::from(kind) % CALL_KINDS]);
+        log.write(index.into(), u64::from(kind) << 48 | count);
+        true
+    });
+    for (count, kind) in slice.others.iter_mut().zip(u64::from(counted::OTHER_CALL)..) {
+        // Always written, and kept only if it is not zero: a branch would double the verifier's paths.
+        log.write(counts, kind << 48 | *count);
+        counts += opaque(core::mem::take(count).wrapping_neg() as usize) as u64 >> 63;
+    }
+    let ran = name_of(previous);
+    log.write(counts, ran.id);
+    log.write(counts + 1, ran.name[0]);
+    log.write(counts + 2, ran.name[1]);
+    log.write(counts + 3, time);
+    log.write(counts + 4, counts);
+
+    let runs = name_of(next);
+    recorder.running = TaskName { id: runs.id + 1, ..runs };
+    crate::sys::store_last(&mut recorder.head, log.head + counts + 5);
+}

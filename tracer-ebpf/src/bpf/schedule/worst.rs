@@ -1,0 +1,73 @@
+//! The distribution of waits for a CPU, and the few that user space is to explain.
+
+use aya_ebpf::btf_maps::{PerCpuArray, RingBuf};
+use aya_ebpf::macros::btf_map;
+use tracer_ebpf::histogram::{self, BUCKETS};
+use tracer_ebpf::schedule::{CpuWait, MAX_EXPLAINED, WaitTotal};
+use tracer_ebpf::status::Loss;
+use zerocopy::{FromBytes, IntoBytes};
+
+use crate::status;
+use crate::sys::{self, CONFIG, entry, iterate, opaque, setting};
+
+/// A CPU reports waits that merely pass the threshold no more often than this.
+const MIN_INTERVAL_NS: u64 = 5_000_000;
+
+#[btf_map]
+static LATENCIES: PerCpuArray<[WaitTotal; BUCKETS], 1> = PerCpuArray::new();
+
+#[btf_map]
+static LONGEST: PerCpuArray<Longest, 1> = PerCpuArray::new();
+
+#[btf_map]
+static WORST_WAITS: RingBuf<CpuWait, 4096> = RingBuf::new();
+
+/// The longest waits on a CPU so far. A wait gets in ever more rarely, so these need no limit of rate.
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+struct Longest {
+    least: u64,
+    place_of_least: u64,
+    last_report: u64,
+    waits: [u64; MAX_EXPLAINED],
+}
+
+#[inline(always)]
+pub fn consider(wait: &CpuWait) {
+    let (Some(buckets), Some(longest)) =
+        (entry(LATENCIES.get_ptr_mut(0)), entry(LONGEST.get_ptr_mut(0)))
+    else {
+        return;
+    };
+    let ns = wait.ended.saturating_sub(wait.began);
+    let bucket = &mut buckets[opaque(histogram::bucket(ns).into()) % BUCKETS];
+    bucket.count += 1;
+    bucket.ns += ns;
+
+    if ns > longest.least {
+        longest.replace_least(ns);
+    } else if ns <= setting(&CONFIG.wait_threshold_ns) {
+        return;
+    } else if wait.ended.wrapping_sub(longest.last_report) < MIN_INTERVAL_NS {
+        return status::lose(Loss::WaitUnexplained, 1);
+    }
+    longest.last_report = wait.ended;
+    if !sys::ring_output(&WORST_WAITS, wait, size_of::<CpuWait>(), true) {
+        status::lose(Loss::WaitUnexplained, 1);
+    }
+}
+
+impl Longest {
+    #[inline(never)]
+    fn replace_least(&mut self, ns: u64) {
+        self.waits[opaque(self.place_of_least as usize) % MAX_EXPLAINED] = ns;
+        self.least = u64::MAX;
+        iterate(setting(&CONFIG.explained_waits), (), |(), place| {
+            let wait = self.waits[opaque(place as usize) % MAX_EXPLAINED];
+            if wait < self.least {
+                (self.least, self.place_of_least) = (wait, place.into());
+            }
+            true
+        });
+    }
+}

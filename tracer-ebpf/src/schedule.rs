@@ -1,0 +1,174 @@
+//! Where a thread's time goes, and the flight recorder that explains its waits for a CPU.
+
+pub const OBJECT_BYTES: usize = 32;
+pub const MAX_MIGRATIONS: usize = 4;
+/// The most waits that `--explain` can ask for.
+pub const MAX_EXPLAINED: usize = 128;
+/// The id of a task that the tracer's pid namespace does not have.
+pub const INVISIBLE: u32 = u32::MAX;
+
+pub mod state {
+    pub const RUNNING: u32 = 0;
+    /// Waiting for a CPU since it was woken, or since it was preempted.
+    pub const WOKEN: u32 = 1;
+    pub const PREEMPTED: u32 = 2;
+    pub const BLOCKED: u32 = 3;
+}
+
+/// What a thread waits for.
+pub mod object {
+    /// Its call does not say.
+    pub const NONE: u8 = 0;
+    /// It is runnable, and the task in the key had the CPU just before it.
+    pub const CPU: u8 = 1;
+    /// The bytes are the base name.
+    pub const FILE: u8 = 2;
+    pub const DEVICE: u8 = 3;
+    pub const PIPE: u8 = 4;
+    /// The bytes are the peer's IPv6 address, or its IPv4 address mapped to one, and its port.
+    pub const PEER: u8 = 5;
+    /// A socket that listens, or that was accepted. The bytes have its own port where a peer's is.
+    pub const CLIENT: u8 = 6;
+    pub const LOCAL_SOCKET: u8 = 7;
+    /// The bytes are the address.
+    pub const FUTEX: u8 = 8;
+    /// A futex that is waited on as only a mutex does.
+    pub const MUTEX: u8 = 9;
+    /// It is in no system call: a page fault, or a stop.
+    pub const FAULT: u8 = 10;
+    pub const STOPPED: u8 = 11;
+    pub const PORT_AT: usize = 16;
+}
+
+/// Where a call says what it waits for.
+pub mod subject {
+    pub const NONE: u8 = 0;
+    pub const DESCRIPTOR: u8 = 1;
+    pub const POLL: u8 = 2;
+    pub const SELECT: u8 = 3;
+    pub const FUTEX: u8 = 4;
+}
+
+/// What the recorder counts beside system calls, which are numbered below these, the 32-bit ones
+/// from [`crate::call::DENSE_NUMBERS`] on.
+pub mod counted {
+    pub const OTHER_CALL: u16 = 1024;
+    pub const INTERRUPT: u16 = 1025;
+    pub const SOFT_INTERRUPT: u16 = 1026;
+    pub const WAKEUP: u16 = 1027;
+}
+
+crate::shared! {
+    /// In `WaitKey`, the process; elsewhere, the thread. Id 0 is the idle task, or no task.
+    pub struct TaskName {
+        pub id: u64,
+        pub name: [u64; 2],
+    }
+
+    pub struct WaitKey {
+        pub thread: u64,
+        /// The system call, or -1.
+        pub call: i32,
+        pub is_compat: u8,
+        /// The kernel counts the wait as one for the disk.
+        pub is_io: u8,
+        pub object: u8,
+        /// The waker had itself waited on this futex, as those who share a lock do.
+        pub is_handed_over: u8,
+        pub bytes: [u8; OBJECT_BYTES],
+        /// Who woke it, or who was in its way.
+        pub other: TaskName,
+    }
+
+    #[derive(Default)]
+    pub struct WaitTotal {
+        pub count: u64,
+        pub ns: u64,
+    }
+
+    /// A thread's life since it came under trace.
+    pub struct Account {
+        /// A number that no other thread of the session has.
+        pub serial: u64,
+        pub began: u64,
+        /// From each switch to the next, which includes what a hypervisor has stolen.
+        pub running_ns: u64,
+        pub runnable_ns: u64,
+        pub throttled_ns: u64,
+        pub blocked_ns: u64,
+    }
+
+    pub struct AccountRecord {
+        pub account: Account,
+        pub until: u64,
+        pub cpu_ns: u64,
+        /// These two are sampled at the kernel's tick, so only their ratio counts.
+        pub user_ticks: u64,
+        pub kernel_ticks: u64,
+        pub pid: u32,
+        pub tid: u32,
+        pub process: [u64; 2],
+        pub thread: [u64; 2],
+    }
+
+    pub struct Migration {
+        pub time: u64,
+        pub cpu: u64,
+    }
+
+    /// One wait for a CPU. It is sent to user space if it is among the worst.
+    pub struct CpuWait {
+        pub began: u64,
+        pub ended: u64,
+        pub throttled_ns: u64,
+        pub task: TaskName,
+        pub pid: u32,
+        /// [`state::WOKEN`] or [`state::PREEMPTED`].
+        pub cause: u32,
+        pub first_cpu: u32,
+        /// All of them; `moves` has the first few and the last.
+        pub migrations: u32,
+        pub moves: [Migration; MAX_MIGRATIONS],
+    }
+
+    pub struct Schedule {
+        pub account: Account,
+        pub state: u32,
+        pub padding: u32,
+        /// From when the time in this state has not been added to the account.
+        pub since: u64,
+        pub user_at_start: u64,
+        pub kernel_at_start: u64,
+        pub cpu_at_start: u64,
+        /// Its `cfs_rq` as it began to wait, and how long that had been throttled by then.
+        pub queue: u64,
+        pub queue_throttled_ns: u64,
+        pub last_futex: u64,
+        pub cpu_wait: CpuWait,
+        pub blocked_on: WaitKey,
+    }
+
+    /// The recorder of one CPU. Its log is words: for each slice, its counts and then a [`SliceEnd`].
+    pub struct Recorder {
+        /// How many words have ever been written.
+        pub head: u64,
+        /// Who runs now; the id is 1 more, so that 0 means not known.
+        pub running: TaskName,
+        /// Keeps each CPU's in a cache line of its own.
+        pub padding: [u64; 4],
+    }
+
+    pub struct SliceEnd {
+        pub task: TaskName,
+        pub time: u64,
+        /// Each is the kind in its top 16 bits, and the count in the rest.
+        pub counts: u64,
+    }
+}
+
+impl WaitKey {
+    #[inline(always)]
+    pub fn futex(&self) -> u64 {
+        self.bytes.first_chunk().map_or(0, |address| u64::from_ne_bytes(*address))
+    }
+}

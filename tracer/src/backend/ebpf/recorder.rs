@@ -1,0 +1,155 @@
+//! Reading the flight recorder, while the kernel goes on writing it.
+
+use std::cmp::Reverse;
+use std::ops::RangeInclusive;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use anyhow::Result;
+use aya::maps::{Array, IterableMap, MapData};
+use rustix::mm::ProtFlags;
+use tracer_ebpf::call::DENSE_NUMBERS;
+use tracer_ebpf::schedule::{Recorder, SliceEnd, TaskName, counted};
+use zerocopy::transmute;
+
+use super::config::ARCHITECTURE;
+use super::maps::{Mapping, Plain};
+use super::probes::Probes;
+use super::summary::task;
+use crate::model::calls::Call;
+use crate::model::summary::Task;
+
+const RECORDER_WORDS: usize = size_of::<Recorder>() / 8;
+const END_WORDS: usize = size_of::<SliceEnd>() / 8;
+/// The most that the kernel may have written past the head that it shows.
+const UNFINISHED_WORDS: u64 = 2 * DENSE_NUMBERS as u64 + 16;
+
+pub fn cpus() -> u32 {
+    aya::util::nr_cpus().unwrap_or(1) as u32
+}
+
+/// For each CPU: 4 MiB, or less where all would take more than 64.
+pub fn log_words() -> u32 {
+    ((8 << 20) / cpus().next_power_of_two()).clamp(1 << 15, 1 << 19)
+}
+
+pub struct Slice {
+    pub task: Task,
+    /// `None` if the log does not reach that far back.
+    pub began: Option<u64>,
+    /// `None` for the one in progress.
+    pub ended: Option<u64>,
+    counts: Vec<u64>,
+}
+
+impl Slice {
+    pub fn events(&self) -> Vec<(String, u64)> {
+        let counts = self
+            .counts
+            .iter()
+            .map(|word| (event_name((word >> 48) as u16), word & ((1 << 48) - 1)));
+        let mut events: Vec<_> = counts.chain([("sched_switch".into(), 1)]).collect();
+        events.sort_by(|a, b| (Reverse(a.1), &a.0).cmp(&(Reverse(b.1), &b.0)));
+        events
+    }
+}
+
+fn event_name(kind: u16) -> String {
+    let (abi, number) = (usize::from(kind) / DENSE_NUMBERS, usize::from(kind) % DENSE_NUMBERS);
+    match kind {
+        counted::OTHER_CALL => "sys_???".into(),
+        counted::INTERRUPT => "irq_handler_entry".into(),
+        counted::SOFT_INTERRUPT => "softirq_entry".into(),
+        counted::WAKEUP.. => "sched_wakeup".into(),
+        _ => format!(
+            "{}sys_{}",
+            ["", "compat_"][abi],
+            Call::syscall(ARCHITECTURE.abis[abi], number as i64).name
+        ),
+    }
+}
+
+pub struct Logs {
+    recorders: Mapping,
+    words: Mapping,
+}
+
+impl Logs {
+    pub fn new(probes: &mut Probes) -> Result<Self> {
+        let recorders: Array<MapData, Plain<Recorder>> = probes.take_map("RECORDERS")?;
+        let words: Array<MapData, u64> = probes.take_map("RECORDER_LOG")?;
+        let map =
+            |map, words: usize| Mapping::new(map, 0, 8 * words * cpus() as usize, ProtFlags::READ);
+        Ok(Self {
+            recorders: map(recorders.map(), RECORDER_WORDS)?,
+            words: map(words.map(), log_words() as usize)?,
+        })
+    }
+
+    /// The slices of a CPU that overlap `times`, in order, as far as the log still has them.
+    pub fn slices(&self, cpu: u32, times: RangeInclusive<u64>) -> Vec<Slice> {
+        let Some(header) = self.recorders.words().chunks(RECORDER_WORDS).nth(cpu as usize) else {
+            return Vec::new();
+        };
+        let log =
+            self.words.words().chunks(log_words() as usize).nth(cpu as usize).unwrap_or_default();
+        let word = |position: u64| log[position as usize % log.len()].load(Relaxed);
+        let is_intact = |position: u64| {
+            header[0].load(Acquire) + UNFINISHED_WORDS - position <= log.len() as u64
+        };
+
+        let Recorder { mut head, running, .. } = read_header(header);
+        let running = running.id.checked_sub(1).map(|id| task(&TaskName { id, ..running }));
+        let mut slices: Vec<_> = running
+            .map(|task| Slice { task, began: None, ended: None, counts: Vec::new() })
+            .into_iter()
+            .collect();
+        while let Some(start) = head.checked_sub(END_WORDS as u64) {
+            let end: SliceEnd = transmute!(std::array::from_fn::<_, END_WORDS, _>(|index| word(
+                start + index as u64
+            )));
+            let Some(first) = start.checked_sub(end.counts).filter(|first| is_intact(*first))
+            else {
+                break;
+            };
+            let counts = if end.time <= *times.end() {
+                (first..start).map(word).collect()
+            } else {
+                Vec::new()
+            };
+            if !is_intact(first) {
+                break;
+            }
+            slices.last_mut().into_iter().for_each(|later| later.began = Some(end.time));
+            if end.time < *times.start() {
+                break;
+            }
+            // Those that began after the end are of no use.
+            if end.time > *times.end() {
+                slices.clear();
+            }
+            slices.push(Slice {
+                task: task(&end.task),
+                began: None,
+                ended: Some(end.time),
+                counts,
+            });
+            head = first;
+        }
+        slices.reverse();
+        slices
+    }
+}
+
+/// The head is written last, so a header is whole if the head has not moved.
+fn read_header(words: &[AtomicU64]) -> Recorder {
+    loop {
+        let header: Recorder =
+            transmute!(std::array::from_fn::<_, RECORDER_WORDS, _>(
+                |index| words[index].load(Acquire)
+            ));
+        if words[0].load(Acquire) == header.head {
+            return header;
+        }
+    }
+}

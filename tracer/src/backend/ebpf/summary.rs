@@ -1,0 +1,142 @@
+//! Reading the threads' accounts.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::net::{Ipv6Addr, SocketAddr};
+
+use anyhow::Result;
+use aya::maps::{HashMap, MapData};
+use tracer_ebpf::schedule::{AccountRecord, INVISIBLE, TaskName, WaitKey, WaitTotal, object};
+use zerocopy::IntoBytes;
+
+use super::config::ARCHITECTURE;
+use super::maps::Plain;
+use super::probes::Probes;
+use crate::model::calls::Call;
+use crate::model::name::{Comm, printable};
+use crate::model::plan::Needs;
+use crate::model::summary::{Blocked, Object, Task, ThreadAccount, Times};
+
+pub fn map_sizes(needs: &Needs) -> [(&'static str, u32); 2] {
+    [("ACCOUNTS", 1 << 17), ("WAITS", 1 << 19)]
+        .map(|(map, size)| (map, if needs.summary { size } else { 1 }))
+}
+
+pub struct Accounts {
+    published: HashMap<MapData, u64, Plain<AccountRecord>>,
+    waits: HashMap<MapData, Plain<WaitKey>, Plain<WaitTotal>>,
+    /// By serial number, which is the order in which the threads came.
+    records: BTreeMap<u64, AccountRecord>,
+}
+
+impl Accounts {
+    pub fn new(probes: &mut Probes) -> Result<Self> {
+        Ok(Self {
+            published: probes.take_map("ACCOUNTS")?,
+            waits: probes.take_map("WAITS")?,
+            records: BTreeMap::new(),
+        })
+    }
+
+    /// Makes room for more threads to end.
+    pub fn collect(&mut self) -> Result<()> {
+        let published = self.published.iter().collect::<Result<Vec<_>, _>>()?;
+        for (serial, Plain(record)) in
+            published.into_iter().filter(|(_, Plain(record))| record.until != 0)
+        {
+            self.published.remove(&serial)?;
+            self.records.insert(serial, record);
+        }
+        Ok(())
+    }
+
+    pub fn read(&mut self) -> Result<Vec<ThreadAccount>> {
+        self.collect()?;
+        let mut threads: BTreeMap<_, _> =
+            self.records.iter().map(|(serial, it)| (*serial, thread(it))).collect();
+        for entry in self.waits.iter() {
+            let (Plain(key), Plain(total)) = entry?;
+            match threads.get_mut(&key.thread) {
+                Some(thread) if key.object == object::CPU => {
+                    thread.behind.push((task(&key.other), total.ns))
+                }
+                Some(thread) => thread.blocked.push(blocked(&key, total)),
+                None => {}
+            }
+        }
+        for thread in threads.values_mut() {
+            thread.blocked.sort_by_key(|blocked| Reverse(blocked.ns));
+            thread.behind.sort_by_key(|(_, ns)| Reverse(*ns));
+        }
+        Ok(threads.into_values().collect())
+    }
+}
+
+pub fn task(name: &TaskName) -> Task {
+    let id = Some(name.id as u32).filter(|id| *id != INVISIBLE);
+    Task { id, comm: Comm::new(name.name.as_bytes()) }
+}
+
+fn thread(record: &AccountRecord) -> ThreadAccount {
+    let AccountRecord { account, cpu_ns, user_ticks, kernel_ticks, .. } = *record;
+    let lifetime_ns = record.until.saturating_sub(account.began);
+    // The scheduler starts a woken thread's CPU clock a little before it switches to it. That
+    // overlap counts once, as the CPU time that the thread's own clock shows.
+    let on_cpu_ns = cpu_ns.min(account.running_ns + account.runnable_ns);
+    let runnable_ns = account.runnable_ns - on_cpu_ns.saturating_sub(account.running_ns);
+    let kernel_share = kernel_ticks as f64 / (user_ticks + kernel_ticks).max(1) as f64;
+    let times = Times {
+        lifetime_ns,
+        on_cpu_ns,
+        runnable_ns,
+        stolen_ns: account.running_ns.saturating_sub(on_cpu_ns),
+        blocked_ns: account.blocked_ns,
+        kernel_ns: ((on_cpu_ns as f64 * kernel_share) as u64).min(on_cpu_ns),
+        throttled_ns: account.throttled_ns.min(runnable_ns),
+    };
+    let [process, comm] = [record.process, record.thread].map(|name| Comm::new(name.as_bytes()));
+    ThreadAccount {
+        pid: record.pid,
+        tid: record.tid,
+        process,
+        comm,
+        times,
+        blocked: Vec::new(),
+        behind: Vec::new(),
+    }
+}
+
+fn blocked(key: &WaitKey, total: WaitTotal) -> Blocked {
+    let abi = ARCHITECTURE.abis[usize::from(key.is_compat != 0)];
+    Blocked {
+        call: (key.call != -1).then(|| Call::syscall(abi, key.call.into()).name),
+        object: object_of(key),
+        is_io: key.is_io != 0,
+        woken_by: (key.other.id != 0).then(|| task(&key.other)),
+        is_handed_over: key.is_handed_over != 0,
+        wakeups: total.count,
+        ns: total.ns,
+    }
+}
+
+fn object_of(key @ WaitKey { object, bytes, .. }: &WaitKey) -> Object {
+    let name = || printable(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned();
+    let port = u16::from_be_bytes([bytes[object::PORT_AT], bytes[object::PORT_AT + 1]]);
+    match *object {
+        object::FILE => Object::File(name()),
+        object::DEVICE => Object::Device(name()),
+        object::PIPE => Object::Pipe,
+        object::PEER => Object::Peer(SocketAddr::new(
+            Ipv6Addr::from(bytes.as_chunks::<16>().0[0]).to_canonical(),
+            port,
+        )),
+        object::CLIENT => Object::Clients(port),
+        object::LOCAL_SOCKET => Object::LocalSocket,
+        object::FUTEX | object::MUTEX => {
+            Object::Futex { address: key.futex(), is_mutex: *object == object::MUTEX }
+        }
+        object::FAULT => Object::Fault,
+        object::STOPPED => Object::Stopped,
+        _ => Object::Unknown,
+    }
+}

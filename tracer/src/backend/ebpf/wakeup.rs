@@ -1,0 +1,169 @@
+//! The thread that turns the kernel's worst waits into chronologies, before the recorder moves on.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+
+use anyhow::Result;
+use aya::maps::{MapData, PerCpuArray};
+use tracer_ebpf::histogram::BUCKETS;
+use tracer_ebpf::schedule::{CpuWait, MAX_MIGRATIONS, WaitTotal, state};
+use zerocopy::FromBytes;
+
+use super::clock::Clock;
+use super::maps::Plain;
+use super::probes::Probes;
+use super::recorder::{self, Logs};
+use super::ring::{Open, Ring, Waiter};
+use super::summary::task;
+use crate::model::input::Snapshot;
+use crate::model::plan::{Needs, WakeupNeeds};
+use crate::model::wakeup::{Cause, Chronology, Step, Switch};
+
+/// Of those that pass the threshold, the longest are kept.
+const MAX_CHRONOLOGIES: usize = 1000;
+
+pub fn map_sizes(needs: &Needs) -> [(&'static str, u32); 3] {
+    let cpus = recorder::cpus();
+    [("RECORDERS", cpus), ("RECORDER_LOG", cpus * recorder::log_words()), ("WORST_WAITS", 1 << 18)]
+        .map(|(map, size)| (map, if needs.wakeup.is_some() { size } else { 1 }))
+}
+
+pub struct Explainer {
+    latencies: PerCpuArray<MapData, Plain<[WaitTotal; BUCKETS]>>,
+    worst: Arc<Mutex<Worst>>,
+    reading: Option<(Open, JoinHandle<()>)>,
+}
+
+#[derive(Default)]
+struct Worst {
+    /// The longest first.
+    kept: Vec<Chronology>,
+    dropped: u64,
+}
+
+impl Explainer {
+    pub fn new(probes: &mut Probes, needs: WakeupNeeds, clock: Clock) -> Result<Self> {
+        let (logs, mut ring) = (Logs::new(probes)?, Ring::new(probes.take_ring("WORST_WAITS")?)?);
+        let (waiter, open) = Waiter::new(std::slice::from_ref(&ring))?;
+        let worst = Arc::<Mutex<Worst>>::default();
+        let shared = worst.clone();
+        let thread = thread::spawn(move || {
+            let mut is_last_round = false;
+            while !std::mem::replace(&mut is_last_round, waiter.wait()) {
+                let mut worst = shared.lock().unwrap_or_else(PoisonError::into_inner);
+                ring.drain(|record| {
+                    if let Ok(wait) = CpuWait::read_from_bytes(record) {
+                        worst.consider(&wait, needs, || chronology(&wait, &logs, clock));
+                    }
+                });
+            }
+        });
+        Ok(Self { latencies: probes.take_map("LATENCIES")?, worst, reading: Some((open, thread)) })
+    }
+
+    /// Explains the waits that are left, once the probes are off.
+    pub fn finish(&mut self) {
+        if let Some((open, thread)) = self.reading.take() {
+            drop(open);
+            let _ = thread.join();
+        }
+    }
+
+    pub fn fill(&self, snapshot: &mut Snapshot) -> Result<()> {
+        for Plain(buckets) in self.latencies.get(&0, 0)?.iter() {
+            (0..).zip(buckets).for_each(|(bucket, total)| {
+                snapshot.wakeups.latencies.add(bucket, total.count, total.ns)
+            });
+        }
+        let worst = self.worst.lock().unwrap_or_else(PoisonError::into_inner);
+        snapshot.wakeups.worst.clone_from(&worst.kept);
+        snapshot.quality.lose("wait_unexplained", worst.dropped);
+        Ok(())
+    }
+}
+
+impl Worst {
+    fn consider(
+        &mut self,
+        wait: &CpuWait,
+        needs: WakeupNeeds,
+        explain: impl FnOnce() -> Chronology,
+    ) {
+        let delay_ns = wait.ended.saturating_sub(wait.began);
+        let is_wanted = |place: usize, delay_ns| {
+            place < needs.explain as usize || needs.threshold_ns.is_some_and(|it| delay_ns > it)
+        };
+        let place = self.kept.partition_point(|kept| kept.delay_ns >= delay_ns);
+        if !is_wanted(place, delay_ns) {
+            return;
+        }
+        self.kept.insert(place, explain());
+        let last = self.kept.len() - 1;
+        if !is_wanted(last, self.kept[last].delay_ns) {
+            self.kept.pop();
+        } else if last == MAX_CHRONOLOGIES {
+            self.kept.pop();
+            self.dropped += 1;
+        }
+    }
+}
+
+/// Follows the CPU on which the task was queued.
+fn chronology(wait: &CpuWait, logs: &Logs, clock: Clock) -> Chronology {
+    let delay_ns = wait.ended.saturating_sub(wait.began);
+    let cause = match wait.cause {
+        _ if 2 * wait.throttled_ns > delay_ns => Cause::Throttled,
+        state::WOKEN => Cause::Woken,
+        _ => Cause::Preempted,
+    };
+    let moves = wait.moves[..(wait.migrations as usize).min(MAX_MIGRATIONS)].iter();
+    let queues: Vec<_> = [(wait.began, wait.first_cpu)]
+        .into_iter()
+        .chain(moves.map(|it| (it.time, it.cpu as u32)))
+        .collect();
+    let leaves = queues.iter().skip(1).map(|(time, _)| *time).chain([wait.ended]);
+
+    let mut steps = Vec::new();
+    for (&(joined, cpu), left) in queues.iter().zip(leaves) {
+        // A preempted task's own slice ends just as its wait begins. A throttled one waits for
+        // its quota, not for those who use the CPU meanwhile.
+        let slices = if cause == Cause::Throttled {
+            Vec::new()
+        } else {
+            logs.slices(cpu, joined + 1..=left)
+        };
+        let first = slices.first().filter(|slice| slice.began.is_none_or(|began| began <= joined));
+        let running_for_ns = first.and_then(|slice| joined.checked_sub(slice.began?));
+        steps.push(Step::Queued {
+            time_ns: clock.to_unix(joined),
+            cpu,
+            running: first.map(|it| it.task),
+            running_for_ns,
+        });
+        for (index, slice) in slices.iter().enumerate() {
+            let Some(ended) = slice.ended.filter(|ended| *ended <= left) else { break };
+            steps.push(Step::Switch(Switch {
+                time_ns: clock.to_unix(ended),
+                cpu,
+                from: slice.task,
+                to: if ended == wait.ended {
+                    Some(task(&wait.task))
+                } else {
+                    slices.get(index + 1).map(|it| it.task)
+                },
+                ran_ns: slice.began.map(|began| ended - began),
+                events: slice.events(),
+            }));
+        }
+    }
+    let cpu = queues[queues.len() - 1].1;
+    Chronology {
+        task: task(&wait.task),
+        pid: wait.pid,
+        cpu,
+        cause,
+        woken_ns: clock.to_unix(wait.began),
+        delay_ns,
+        steps,
+    }
+}

@@ -1,0 +1,213 @@
+//! Sorting time into causes, and ranking them.
+//!
+//! Most threads of most programs wait for work, and adding up their time says nothing. So a wait
+//! is either one that holds work up, or idle; and idle waits count only if little else happened.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use crate::model::summary::{Blocked, Object, Task, ThreadAccount};
+
+/// Running is what a program is for, so a wait of nearly the same length is the better finding.
+const CPU_WEIGHT: f64 = 0.6;
+/// Below this share of one thread's time, what is not idle does not explain the session.
+const BUSY_SHARE: f64 = 0.25;
+const SYNC_CALLS: [&str; 6] = ["fsync", "fdatasync", "sync", "syncfs", "sync_file_range", "msync"];
+const SLEEP_CALLS: [&str; 3] = ["nanosleep", "clock_nanosleep", "clock_nanosleep_time64"];
+const CHILD_CALLS: [&str; 6] = ["wait4", "waitid", "waitpid", "vfork", "clone", "clone3"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Cause {
+    Cpu,
+    Runnable,
+    Throttled,
+    Stolen,
+    Disk,
+    Fault,
+    Lock,
+    Network,
+    /// A pipe or a local socket, to a process that is not traced.
+    Outsider,
+    Stopped,
+    Sleep,
+    /// For clients, events, a terminal, or another traced thread.
+    Idle,
+    Child,
+}
+
+/// One cause with one subject, over all threads.
+pub struct Finding<'a> {
+    pub cause: Cause,
+    /// For a blocked thread, the longest of its kind.
+    pub example: Option<&'a Blocked>,
+    pub is_idle: bool,
+    pub ns: u64,
+    pub threads: BTreeSet<usize>,
+    /// The time by process name, with the process of each name that had the most.
+    pub processes: Tally,
+    /// Likewise for those who woke the threads, or were in their way.
+    pub others: Tally,
+}
+
+#[derive(Default)]
+pub struct Tally(HashMap<Task, u64>);
+
+impl Tally {
+    fn add(&mut self, task: Task, ns: u64) {
+        *self.0.entry(task).or_default() += ns;
+    }
+
+    /// The name with the most time: its largest process, and how many it has.
+    pub fn largest(&self) -> Option<(Task, usize)> {
+        let mut by_name = BTreeMap::<_, (u64, usize)>::new();
+        for (task, ns) in &self.0 {
+            let (total, count) = by_name.entry(task.comm).or_default();
+            (*total, *count) = (*total + ns, *count + 1);
+        }
+        let (name, (_, count)) = by_name.into_iter().max_by_key(|(_, (total, _))| *total)?;
+        let of_name = self.0.iter().filter(|(task, _)| task.comm == name);
+        of_name.max_by_key(|(task, ns)| (**ns, Reverse(**task))).map(|(task, _)| (*task, count))
+    }
+}
+
+/// The most telling first.
+pub fn rank(threads: &[ThreadAccount]) -> Vec<Finding<'_>> {
+    let context = Context::new(threads);
+    let mut findings = BTreeMap::new();
+    for (index, thread) in threads.iter().enumerate() {
+        let times = &thread.times;
+        let own = [
+            (Cause::Cpu, times.on_cpu_ns),
+            (Cause::Runnable, times.runnable_ns - times.throttled_ns),
+            (Cause::Throttled, times.throttled_ns),
+            (Cause::Stolen, times.stolen_ns),
+        ];
+        let blocked = thread.blocked.iter().map(|it| (context.cause(thread, it), it.ns, Some(it)));
+        for (cause, ns, example) in own
+            .map(|(cause, ns)| (cause, ns, None))
+            .into_iter()
+            .chain(blocked)
+            .filter(|it| it.1 > 0)
+        {
+            // A thread that never stirred while others worked holds nothing up, whatever it is in.
+            let is_idle = cause >= Cause::Sleep
+                || (example.is_some() && context.has_busy_thread && !stirred(thread));
+            let subject = example.map(|it| (it.on(), subject_of(it, cause)));
+            let finding = findings.entry((cause, is_idle, subject)).or_insert_with(|| Finding {
+                cause,
+                example,
+                is_idle,
+                ns: 0,
+                threads: BTreeSet::new(),
+                processes: Tally::default(),
+                others: Tally::default(),
+            });
+            finding.ns += ns;
+            finding.threads.insert(index);
+            finding.processes.add(Task { id: Some(thread.pid), comm: thread.process }, ns);
+            example
+                .and_then(|it| it.woken_by)
+                .into_iter()
+                .for_each(|waker| finding.others.add(waker, ns));
+            if cause == Cause::Runnable {
+                thread.behind.iter().for_each(|&(task, ns)| finding.others.add(task, ns));
+            }
+        }
+    }
+    let mut findings: Vec<_> = findings.into_values().collect();
+    let mut by_cause = HashMap::<_, u64>::new();
+    findings.iter().for_each(|it| *by_cause.entry((it.cause, it.is_idle)).or_default() += it.ns);
+    let busy: u64 = findings.iter().filter(|it| !it.is_idle).map(|it| it.ns).sum();
+    let mostly_idle = (busy as f64) < BUSY_SHARE * context.longest_life as f64;
+    findings.sort_by_key(|it| {
+        let weight = if it.cause == Cause::Cpu { CPU_WEIGHT } else { 1.0 };
+        let of_cause = (by_cause[&(it.cause, it.is_idle)] as f64 * weight) as u64;
+        // Of idle waits, those of threads that did stir say most, and a parent's for its child least.
+        let is_live = !it.is_idle || it.threads.iter().any(|&index| stirred(&threads[index]));
+        (
+            it.is_idle != mostly_idle,
+            it.cause == Cause::Child,
+            !is_live,
+            Reverse(of_cause),
+            Reverse(it.ns),
+        )
+    });
+    findings
+}
+
+fn stirred(thread: &ThreadAccount) -> bool {
+    thread.times.on_cpu_ns > 0
+}
+
+/// Idle waits are told apart only by their calls and ports: a pool has a futex for each thread.
+fn subject_of(blocked: &Blocked, cause: Cause) -> Option<&Object> {
+    (cause != Cause::Idle || !matches!(blocked.object, Object::Futex { .. }))
+        .then_some(&blocked.object)
+}
+
+struct Context {
+    traced: HashSet<u32>,
+    /// Futexes on which several threads take turns.
+    contended: HashSet<(u32, u64)>,
+    longest_life: u64,
+    has_busy_thread: bool,
+}
+
+impl Context {
+    /// How often a futex must have been handed to one thread for it to count as a lock.
+    const MIN_TURNS: u64 = 20;
+
+    fn new(threads: &[ThreadAccount]) -> Self {
+        let longest_life = threads.iter().map(|it| it.times.lifetime_ns).max().unwrap_or(0);
+        let is_busy = |thread: &ThreadAccount| {
+            (thread.times.on_cpu_ns + thread.times.runnable_ns) as f64
+                > BUSY_SHARE * longest_life as f64
+        };
+        let mut contended = HashSet::new();
+        for (thread, blocked) in
+            threads.iter().flat_map(|thread| thread.blocked.iter().map(move |it| (thread, it)))
+        {
+            if let Object::Futex { address, .. } = blocked.object
+                && blocked.is_handed_over
+                && blocked.wakeups >= Self::MIN_TURNS
+            {
+                contended.insert((thread.pid, address));
+            }
+        }
+        Self {
+            traced: threads.iter().map(|thread| thread.pid).collect(),
+            contended,
+            longest_life,
+            has_busy_thread: threads.iter().any(is_busy),
+        }
+    }
+
+    fn cause(&self, thread: &ThreadAccount, blocked: &Blocked) -> Cause {
+        let call = blocked.call.as_deref().unwrap_or_default();
+        let by_outsider =
+            blocked.woken_by.is_some_and(|it| it.id.is_none_or(|pid| !self.traced.contains(&pid)));
+        match blocked.object {
+            Object::Fault => Cause::Fault,
+            Object::Stopped => Cause::Stopped,
+            _ if blocked.is_io || SYNC_CALLS.contains(&call) => Cause::Disk,
+            Object::File(_) if call == "flock" || call.starts_with("fcntl") => Cause::Lock,
+            Object::File(_) if !call.contains("poll") && !call.contains("select") => Cause::Disk,
+            Object::Futex { address, is_mutex }
+                if is_mutex || self.contended.contains(&(thread.pid, address)) =>
+            {
+                Cause::Lock
+            }
+            Object::Peer(_) => Cause::Network,
+            // A client that does not read holds its server up; one that does not write, not.
+            Object::Clients(_) if call.starts_with("send") || call.starts_with("write") => {
+                Cause::Network
+            }
+            Object::Pipe | Object::LocalSocket if by_outsider && blocked.wakeups > 1 => {
+                Cause::Outsider
+            }
+            _ if SLEEP_CALLS.contains(&call) => Cause::Sleep,
+            _ if CHILD_CALLS.contains(&call) => Cause::Child,
+            _ => Cause::Idle,
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! The findings in plain words.
+
+use super::causes::{Cause, Finding, Tally};
+use crate::model::summary::{Diagnosis, ThreadAccount, Times, Wait};
+use crate::model::units::brief;
+
+/// A second cause is worth a sentence if it has this share of the first's time.
+const SECOND_SHARE: f64 = 0.2;
+
+pub fn diagnose(
+    findings: &[Finding<'_>],
+    threads: &[ThreadAccount],
+    command: Option<&str>,
+) -> Diagnosis {
+    let Some(first) = findings.first() else {
+        return Diagnosis {
+            cause: "none",
+            sentences: vec!["No thread was traced.".into()],
+            next: None,
+        };
+    };
+    let of_cause = |wanted: &Finding| -> u64 {
+        findings
+            .iter()
+            .filter(|it| (it.cause, it.is_idle) == (wanted.cause, wanted.is_idle))
+            .map(|it| it.ns)
+            .sum()
+    };
+    let busy: u64 = findings.iter().filter(|it| !it.is_idle).map(|it| it.ns).sum();
+    let amount = |finding: &Finding| match finding.is_idle {
+        true => {
+            brief(of_cause(finding) / finding.threads.len() as u64)
+                + if finding.threads.len() > 1 { " a thread" } else { "" }
+        }
+        false => format!(
+            "{}, {:.0}% of the time that is not idle",
+            brief(of_cause(finding)),
+            100.0 * of_cause(finding) as f64 / busy as f64
+        ),
+    };
+
+    let mut sentences =
+        vec![format!("{} {}: {}.", name(&first.processes), verdict(first, threads), amount(first))];
+    let second = findings.iter().find(|it| it.cause != first.cause && !it.is_idle);
+    if first.is_idle {
+        let times: Times = threads.iter().map(|thread| thread.times).sum();
+        sentences.push(format!("It was on a CPU for only {}.", brief(times.on_cpu_ns)));
+    } else if let Some(second) =
+        second.filter(|it| of_cause(it) as f64 >= SECOND_SHARE * of_cause(first) as f64)
+    {
+        sentences.push(format!("After that comes {}: {}.", activity(second), amount(second)));
+    }
+    let pid = first.processes.largest().and_then(|(task, _)| task.id).unwrap_or(0);
+    let next = match (next_options(first), command) {
+        (options, Some(command)) => format!("tracer run {options} -- {command}"),
+        (options, None) => format!("tracer attach {pid} -d 10s {options}"),
+    };
+    Diagnosis { cause: keyword(first), sentences, next: Some(next) }
+}
+
+/// A row for the list of waits.
+pub fn wait(finding: &Finding<'_>) -> Option<Wait> {
+    let Finding { threads, ns, is_idle, .. } = finding;
+    (finding.cause != Cause::Cpu).then(|| Wait {
+        what: activity(finding),
+        threads: threads.len(),
+        ns: *ns,
+        is_idle: *is_idle,
+    })
+}
+
+fn name(tally: &Tally) -> String {
+    match tally.largest() {
+        Some((task, 1)) => task.to_string(),
+        Some((task, count)) => format!("{} ({count} processes)", task.comm),
+        None => "?".into(),
+    }
+}
+
+fn keyword(finding: &Finding<'_>) -> &'static str {
+    match finding.cause {
+        Cause::Cpu => "cpu",
+        Cause::Runnable => "runnable",
+        Cause::Throttled => "throttled",
+        Cause::Stolen => "stolen",
+        Cause::Disk => "disk",
+        Cause::Fault => "page_fault",
+        Cause::Lock => "lock",
+        Cause::Network => "network",
+        Cause::Outsider => "other_process",
+        Cause::Stopped => "stopped",
+        Cause::Sleep => "sleep",
+        Cause::Idle => "idle",
+        Cause::Child => "child",
+    }
+}
+
+fn verdict(finding: &Finding<'_>, threads: &[ThreadAccount]) -> String {
+    let doing = activity(finding);
+    match finding.cause {
+        Cause::Cpu => {
+            let times: Times = threads.iter().map(|thread| thread.times).sum();
+            let place =
+                if 2 * times.kernel_ns > times.on_cpu_ns { "the kernel" } else { "its own code" };
+            format!("is CPU-bound, running mostly in {place}")
+        }
+        Cause::Runnable => {
+            let in_the_way = finding.others.largest().and_then(|(task, _)| task.id);
+            match in_the_way.is_some_and(|pid| threads.iter().any(|thread| thread.pid == pid)) {
+                true => format!("has more busy threads than CPUs, and is {doing}"),
+                false => format!("is starved, {doing}"),
+            }
+        }
+        Cause::Throttled => format!("is {doing}"),
+        Cause::Stolen => {
+            "is losing time that is stolen by the hypervisor, or spent in interrupts".into()
+        }
+        Cause::Disk => format!("is waiting for the disk, {doing}"),
+        Cause::Lock => format!("is contending for a lock, {doing}"),
+        Cause::Network => format!("is waiting for the network, {doing}"),
+        Cause::Outsider => format!("is waiting for another process, {doing}"),
+        Cause::Sleep => format!("is mostly asleep, {doing}"),
+        Cause::Child => format!("is waiting for a child process, {doing}"),
+        Cause::Idle => format!("is mostly idle, {doing}"),
+        Cause::Fault | Cause::Stopped => format!("is {doing}"),
+    }
+}
+
+fn activity(finding: &Finding<'_>) -> String {
+    let other = finding.others.largest();
+    match (finding.cause, finding.example) {
+        (Cause::Cpu, _) => "running on a CPU".into(),
+        (Cause::Runnable, _) if other.is_none() => "waiting for a CPU".into(),
+        (Cause::Runnable, _) if other.is_some_and(|(task, _)| task.is_idle()) => {
+            "waiting for an idle CPU to wake up".into()
+        }
+        (Cause::Runnable, _) => format!("waiting for a CPU behind {}", name(&finding.others)),
+        (Cause::Throttled, _) => "throttled by its cgroup's CPU quota".into(),
+        (Cause::Stopped, _) => "stopped by a signal or a debugger".into(),
+        (Cause::Fault, _) => "blocked in page faults".into(),
+        (_, None) => "stolen by the hypervisor, or spent in interrupts".into(),
+        (cause, Some(blocked)) => {
+            let object = blocked.object.to_string();
+            let is_pooled = cause == Cause::Idle && object.starts_with("address");
+            let object = if object.is_empty() || is_pooled {
+                String::new()
+            } else {
+                format!(" on {object}")
+            };
+            let waker =
+                other.map(|_| format!(", woken by {}", name(&finding.others))).unwrap_or_default();
+            format!("blocked in {}{object}{waker}", blocked.on())
+        }
+    }
+}
+
+fn next_options(finding: &Finding<'_>) -> &'static str {
+    let is_python = finding
+        .processes
+        .largest()
+        .is_some_and(|(task, _)| task.comm.bytes().starts_with(b"python"));
+    match finding.cause {
+        Cause::Cpu | Cause::Throttled | Cause::Stolen => "-o cpu.svg",
+        Cause::Runnable => "-c wakeup",
+        Cause::Disk => "-c io-stacks,offcpu",
+        Cause::Lock if is_python => "-c gil,offcpu",
+        _ => "-c offcpu -o offcpu.svg",
+    }
+}

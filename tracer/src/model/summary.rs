@@ -1,0 +1,160 @@
+//! Where threads' wall time went.
+
+use std::fmt;
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Serialize};
+
+use super::name::Comm;
+
+/// A thread, or a process, as far as it is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Task {
+    /// `None` outside of the tracer's pid namespace; 0 for the idle task.
+    pub id: Option<u32>,
+    pub comm: Comm,
+}
+
+impl Task {
+    pub fn is_idle(self) -> bool {
+        self.id == Some(0)
+    }
+}
+
+impl fmt::Display for Task {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.id {
+            Some(id) => write!(formatter, "{} ({id})", self.comm),
+            None => write!(formatter, "{} (?)", self.comm),
+        }
+    }
+}
+
+/// The four parts add up to the lifetime.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Times {
+    pub lifetime_ns: u64,
+    pub on_cpu_ns: u64,
+    pub runnable_ns: u64,
+    pub stolen_ns: u64,
+    pub blocked_ns: u64,
+    /// A part of `on_cpu_ns`.
+    pub kernel_ns: u64,
+    /// A part of `runnable_ns`.
+    pub throttled_ns: u64,
+}
+
+impl std::iter::Sum for Times {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |a, b| Self {
+            lifetime_ns: a.lifetime_ns + b.lifetime_ns,
+            on_cpu_ns: a.on_cpu_ns + b.on_cpu_ns,
+            runnable_ns: a.runnable_ns + b.runnable_ns,
+            stolen_ns: a.stolen_ns + b.stolen_ns,
+            blocked_ns: a.blocked_ns + b.blocked_ns,
+            kernel_ns: a.kernel_ns + b.kernel_ns,
+            throttled_ns: a.throttled_ns + b.throttled_ns,
+        })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ThreadAccount {
+    pub pid: u32,
+    pub tid: u32,
+    pub process: Comm,
+    pub comm: Comm,
+    pub times: Times,
+    /// The longest first.
+    pub blocked: Vec<Blocked>,
+    /// Time runnable, by the process that had the CPU just before the thread got it.
+    pub behind: Vec<(Task, u64)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Blocked {
+    /// The system call; `None` outside of one.
+    pub call: Option<String>,
+    pub object: Object,
+    /// The kernel counted it as a wait for the disk.
+    pub is_io: bool,
+    /// The process; `None` for a timer or a device, and for a wait that has not ended.
+    pub woken_by: Option<Task>,
+    /// The waker had itself waited on this futex, as those who share a lock do.
+    pub is_handed_over: bool,
+    pub wakeups: u64,
+    pub ns: u64,
+}
+
+impl Blocked {
+    /// The call, or the kind of wait.
+    pub fn on(&self) -> &str {
+        match (&self.call, &self.object) {
+            (Some(call), _) => call,
+            (None, Object::Fault) => "page fault",
+            (None, Object::Stopped) => "stopped",
+            (None, _) if self.is_io => "disk",
+            (None, _) => "other",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Object {
+    Unknown,
+    /// By base name.
+    File(String),
+    Device(String),
+    Pipe,
+    Peer(SocketAddr),
+    /// A socket that listens on this port, or that was accepted on it.
+    Clients(u16),
+    LocalSocket,
+    Futex {
+        address: u64,
+        is_mutex: bool,
+    },
+    Fault,
+    Stopped,
+}
+
+impl fmt::Display for Object {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unknown | Self::Fault | Self::Stopped => Ok(()),
+            Self::File(name) => write!(formatter, "file {name}"),
+            Self::Device(name) => write!(formatter, "device {name}"),
+            Self::Pipe => write!(formatter, "a pipe"),
+            Self::Peer(peer) => write!(formatter, "the socket to {peer}"),
+            Self::Clients(port) => write!(formatter, "clients of port {port}"),
+            Self::LocalSocket => write!(formatter, "a local socket"),
+            Self::Futex { address, is_mutex: true } => write!(formatter, "lock {address:#x}"),
+            Self::Futex { address, is_mutex: false } => write!(formatter, "address {address:#x}"),
+        }
+    }
+}
+
+pub struct Summary {
+    pub diagnosis: Diagnosis,
+    /// The busiest first.
+    pub threads: Vec<ThreadAccount>,
+    /// Where the time of all threads went, the most telling first.
+    pub waits: Vec<Wait>,
+    pub top: Option<usize>,
+}
+
+pub struct Diagnosis {
+    /// One word, for programs.
+    pub cause: &'static str,
+    pub sentences: Vec<String>,
+    /// The command to run next.
+    pub next: Option<String>,
+}
+
+pub struct Wait {
+    pub what: String,
+    pub threads: usize,
+    pub ns: u64,
+    /// It is how a thread waits for work, and so no sign of a problem.
+    pub is_idle: bool,
+}

@@ -1,0 +1,93 @@
+// A flame graph with its root at the top, so that what matters is in view first.
+
+/** @typedef {{name: string, value: number, parent: Flame | null, children: Map<string, Flame>}} Flame */
+
+const FLAME_ROW = 18;
+
+/** @param {{frames: string[], value: number}[]} stacks @returns {Flame} */
+function flameTree(stacks) {
+  /** @type {Flame} */
+  const root = { name: "all", value: 0, parent: null, children: new Map() };
+  for (const { frames, value } of stacks) {
+    let node = root;
+    root.value += value;
+    for (const name of frames) {
+      const child = node.children.get(name) ?? { name, value: 0, parent: node, children: new Map() };
+      node.children.set(name, child);
+      child.value += value;
+      node = child;
+    }
+  }
+  return root;
+}
+
+/** The hue says what kind of code it is; the shade only tells neighbours apart.
+ * @param {string} name @param {number} depth @returns {string} */
+function flameColour(name, depth) {
+  const shade = [...name].reduce((hash, letter) => (hash * 31 + letter.charCodeAt(0)) % 997, 0) % 12;
+  if (depth < 2 || name.startsWith("[")) return "#ced3da";
+  if (name.endsWith("_[k]")) return `hsl(213 75% ${72 + shade}%)`;
+  return /:\d+\)$/.test(name) ? `hsl(140 45% ${66 + shade}%)` : `hsl(${26 + shade} 90% ${68 + shade / 2}%)`;
+}
+
+/** @param {{unit: string, stacks: {frames: string[], value: number}[]}} profile @returns {HTMLElement} */
+function flameGraph(profile) {
+  const root = flameTree(profile.stacks);
+  if (root.value === 0) return make("p", { className: "faint" }, `No ${profile.unit}.`);
+  const amount = (/** @type {number} */ value) =>
+    `${profile.unit === "microseconds" ? duration(value * 1000) : `${count(value)} ${profile.unit}`}, ${((100 * value) / root.value).toFixed(1)}%`;
+  const canvas = make("canvas", {});
+  const hint = "Click a frame to zoom in.";
+  const status = make("span", { className: "faint" }, hint);
+  const search = make("input", { type: "search", placeholder: "Search", ariaLabel: "Search the frames" });
+  let focus = root;
+  /** @type {{node: Flame, x: number, width: number, depth: number}[]} */
+  let boxes = [];
+
+  const matches = (/** @type {Flame} */ node) => search.value !== "" && node.name.includes(search.value);
+  /** @param {Flame} node @returns {number} */
+  const matched = (node) => (matches(node) ? node.value : [...node.children.values()].reduce((sum, it) => sum + matched(it), 0));
+  /** @param {Flame} node @param {number} x @param {number} width @param {number} depth */
+  const place = (node, x, width, depth) => {
+    boxes.push({ node, x, width, depth });
+    for (const child of [...node.children.values()].sort((a, b) => b.value - a.value)) {
+      const share = (width * child.value) / node.value;
+      if (share >= 1) place(child, x, share, depth + 1);
+      x += share;
+    }
+  };
+  const draw = () => {
+    const path = [];
+    for (let node = focus.parent; node; node = node.parent) path.unshift(node);
+    boxes = path.map((node, depth) => ({ node, x: 0, width: canvas.clientWidth, depth }));
+    place(focus, 0, canvas.clientWidth, path.length);
+    const pen = prepare(canvas, FLAME_ROW * (1 + boxes.reduce((deepest, box) => Math.max(deepest, box.depth), 0)));
+    for (const { node, x, width, depth } of boxes) {
+      pen.fillStyle = matches(node) ? "#e879e0" : flameColour(node.name, depth);
+      pen.fillRect(x, depth * FLAME_ROW, Math.max(width - 1, 0.5), FLAME_ROW - 1);
+      pen.fillStyle = "#1c2430";
+      // A Python frame's folders would fill its box.
+      if (width > 28) label(pen, node.name.replace(/\(\/.*\//, "("), x + 4, (depth + 0.5) * FLAME_ROW, width - 8);
+    }
+    canvas.ariaLabel = `Flame graph of ${focus.name}`;
+  };
+  const under = (/** @type {MouseEvent} */ { offsetX, offsetY }) =>
+    boxes.find(({ x, width, depth }) => depth === Math.floor(offsetY / FLAME_ROW) && x <= offsetX && offsetX < x + width)?.node;
+  const zoom = (/** @type {Flame} */ node) => {
+    focus = node;
+    draw();
+  };
+
+  canvas.onmousemove = (event) => {
+    const node = under(event);
+    status.textContent = node ? `${amount(node.value)}: ${node.name}` : hint;
+  };
+  canvas.onclick = (event) => zoom(under(event) ?? focus);
+  search.oninput = () => {
+    status.textContent = search.value ? `Matched ${amount(matched(root))}` : hint;
+    draw();
+  };
+  const view = make("div", { className: "view" }, canvas);
+  new ResizeObserver(draw).observe(view);
+  return make("div", {}, make("div", { className: "tools" }, status, search, make("button", { onclick: () => zoom(root) }, "Reset")), view);
+}

@@ -1,0 +1,127 @@
+// The page: the diagnosis first, then each report.
+
+const PARTS = [["User", "user"], ["Kernel", "kernel"], ["Runnable", "runnable"], ["Stolen", "stolen"], ["Blocked", "blocked"]];
+const MAX_FLOW_LINES = 20000;
+
+/** @type {Record<string, string>} */
+const TITLES = {
+  summary: "Where the time went", timeline: "Timeline", cpu: "On CPU", offcpu: "Blocked",
+  "syscall-stacks": "System call stacks", "io-stacks": "Block I/O", wakeup: "Waits for a CPU",
+  syscall: "System calls", python: "Python functions", "python-flow": "Python flow", gil: "Interpreter lock",
+};
+
+/** @param {any} times @returns {HTMLElement} */
+function splitBar(times) {
+  const part = (/** @type {string[]} */ [title, key]) => {
+    const share = (100 * times[`${key}_ns`]) / times.lifetime_ns;
+    const element = make("span", { title: `${title} ${share.toFixed(1)}%` });
+    Object.assign(element.style, { width: `${share}%`, background: `var(--${key})` });
+    return element;
+  };
+  return make("div", { className: "bar" }, ...PARTS.map(part));
+}
+
+/** @param {any} summary @returns {Node[]} */
+function summaryView(summary) {
+  const busy = (/** @type {any} */ row) => row.lifetime_ns - row.blocked_ns;
+  /** @type {Column[]} */
+  const times = [
+    { title: "Split", value: (row) => -busy(row) / row.lifetime_ns, show: splitBar },
+    timeColumn("Wall", "lifetime_ns"),
+    ...PARTS.map(([title, key]) => timeColumn(title, `${key}_ns`)),
+  ];
+  /** @type {Column} */
+  const threads = { title: "Threads", isNumber: true, value: (row) => row.threads };
+  const processes = summary.processes.toSorted((/** @type {any} */ a, /** @type {any} */ b) => busy(b) - busy(a));
+  return [
+    legend(PARTS.map(([title, key]) => [title, `var(--${key})`])),
+    sortableTable([{ title: "Process", value: (row) => `${row.comm} (${row.pid})` }, threads, ...times], processes),
+    make("h3", {}, "Waits"),
+    sortableTable([timeColumn("Time", "ns"), threads, { title: "Wait", value: (row) => row.what + (row.idle ? " [idle]" : "") }], summary.waits),
+    make("h3", {}, "Threads"),
+    sortableTable(
+      [{ title: "Thread", value: (row) => `${row.comm} (${row.tid})` }, ...times, { title: "Mostly in", value: (row) => row.blocked[0]?.on ?? "" }],
+      summary.threads,
+    ),
+  ];
+}
+
+/** @param {any} wakeup @returns {Node[]} */
+function wakeupView(wakeup) {
+  const tallest = Math.max(...wakeup.histogram.map((/** @type {any} */ row) => row.count));
+  const row = (/** @type {any} */ bucket) => {
+    const bar = make("div", {});
+    bar.style.width = bucket.count > 0 ? `max(2px, ${(100 * bucket.count) / tallest}%)` : "0";
+    return [make("span", { className: "number" }, `≥ ${duration(bucket.from_ns)}`), make("span", { className: "number" }, count(bucket.count)), bar];
+  };
+  const story = (/** @type {any} */ wait, /** @type {number} */ index) =>
+    make("details", { open: index === 0 },
+      make("summary", {}, `${wait.comm} (${wait.tid}) waited ${duration(wait.delay_ns)} after it was ${wait.cause}`),
+      make("pre", {}, wait.text));
+  const [median, tail, longest] = [wakeup.p50_ns, wakeup.p99_ns, wakeup.max_ns].map(duration);
+  return [
+    make("p", {}, `${count(wakeup.count)} waits: half took at most ${median}, 99% at most ${tail}, and the longest ${longest}.`),
+    make("div", { className: "histogram" }, ...wakeup.histogram.flatMap(row)),
+    ...wakeup.worst.map(story),
+  ];
+}
+
+/** @param {any[]} rows @returns {HTMLElement} */
+function tableView(rows) {
+  /** @param {string} key @returns {Column} */
+  const column = (key) => {
+    const title = key[0].toUpperCase() + key.slice(1).replace(/_ns$/, "").replaceAll("_", " ");
+    if (key.endsWith("_ns")) return timeColumn(title, key);
+    const show = ["count", "errors", "returned"].includes(key) ? (/** @type {any} */ row) => count(row[key]) : undefined;
+    return { title, isNumber: typeof rows[0][key] === "number", value: (row) => row[key], show };
+  };
+  return rows.length > 0 ? sortableTable(Object.keys(rows[0]).map(column), rows) : make("p", { className: "faint" }, "None.");
+}
+
+/** @param {any[]} data @param {string} startedNs @returns {HTMLElement} */
+function flowView(data, startedNs) {
+  /** @type {string[]} */
+  const lines = [];
+  readStream(data, startedNs, (time, [place], isCall, tid) => lines.push(`${(time / 1e9).toFixed(6)} ${tid} ${isCall ? "->" : "<-"} ${place}`));
+  const [text, more] = [make("pre", {}), make("button", { className: "more" }, `Show more of ${count(lines.length)} lines`)];
+  let shown = 0;
+  const extend = () => {
+    text.append(`${lines.slice(shown, (shown += MAX_FLOW_LINES)).join("\n")}\n`);
+    more.hidden = shown >= lines.length;
+  };
+  more.onclick = extend;
+  extend();
+  return make("div", {}, text, more);
+}
+
+/** @param {string} name @param {any} report @param {any} session @returns {Node[]} */
+function reportView(name, report, session) {
+  if (name === "summary") return summaryView(report);
+  if (name === "wakeup") return wakeupView(report);
+  if (name === "timeline") return [timelineView(readLanes(report, session.started_ns), session.duration_ns)];
+  if (name === "python-flow") return [flowView(report, session.started_ns)];
+  return [report.stacks ? flameGraph(report) : tableView(report.rows)];
+}
+
+function drawPage() {
+  const { session, quality, reports } = embedded("report-data");
+  const all = { summary: reports.summary, timeline: embedded("timeline-data"), ...reports, "python-flow": embedded("flow-data") };
+  const shown = Object.entries(all).filter(([, report]) => report);
+  const diagnosis = reports.summary?.diagnosis ?? { sentences: ["Trace report"] };
+  const began = new Date(Number(BigInt(session.started_ns) / 1000000n)).toLocaleString();
+  const paragraph = (/** @type {string} */ text) => make("p", {}, text);
+
+  document.title = `tracer: ${diagnosis.sentences[0]}`;
+  const main = make("main", {}, make("h1", {}, diagnosis.sentences[0]), ...diagnosis.sentences.slice(1).map(paragraph));
+  if (diagnosis.next) main.append(make("p", {}, "Next: ", make("code", {}, diagnosis.next)));
+  if (!quality.complete) main.append(make("div", { className: "loss" }, make("b", {}, "This report is incomplete."), ...embedded("loss-data").map(paragraph)));
+  for (const [name, report] of shown) {
+    main.append(make("section", { id: name }, make("h2", {}, TITLES[name] ?? name), ...reportView(name, report, session)));
+  }
+  const account = [quality.complete ? "Nothing was lost." : "Events were lost, as listed at the top.", ...quality.notes];
+  main.append(make("section", { id: "quality" }, make("h2", {}, "Quality"), ...account.map(paragraph)));
+  const links = shown.map(([name]) => make("a", { href: `#${name}` }, TITLES[name] ?? name));
+  document.body.append(make("nav", {}, make("b", {}, "tracer"), ...links, make("span", { className: "faint" }, `${duration(session.duration_ns)} from ${began}`)), main);
+}
+
+drawPage();

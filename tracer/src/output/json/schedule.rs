@@ -1,0 +1,122 @@
+//! The JSON of `summary` and `wakeup`.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use jiff::tz::TimeZone;
+use serde_json::{Map, Value, json};
+
+use crate::model::name::Comm;
+use crate::model::summary::{Blocked, Summary, Task, ThreadAccount, Times, Wait};
+use crate::model::wakeup::{Chronology, Wakeups};
+use crate::output::text::chronology_text;
+
+pub fn summary(summary: &Summary) -> Value {
+    let mut processes = BTreeMap::<_, Vec<&ThreadAccount>>::new();
+    summary
+        .threads
+        .iter()
+        .for_each(|thread| processes.entry((thread.pid, thread.process)).or_default().push(thread));
+    let process = |((pid, comm), threads): ((u32, Comm), Vec<&ThreadAccount>)| {
+        with_times(
+            json!({"pid": pid, "comm": comm.text(), "threads": threads.len()}),
+            threads.iter().map(|it| it.times).sum(),
+        )
+    };
+    let diagnosis = &summary.diagnosis;
+    let wait = |it: &Wait| json!({"what": it.what, "threads": it.threads, "ns": it.ns, "idle": it.is_idle});
+    json!({
+        "diagnosis": {"cause": diagnosis.cause, "sentences": diagnosis.sentences, "next": diagnosis.next},
+        "waits": summary.waits.iter().map(wait).collect::<Value>(),
+        "processes": processes.into_iter().map(process).collect::<Value>(),
+        "threads": summary.threads.iter().take(summary.top.unwrap_or(usize::MAX)).map(thread).collect::<Value>(),
+    })
+}
+
+fn with_times(mut object: Value, times: Times) -> Value {
+    let Times {
+        lifetime_ns,
+        on_cpu_ns,
+        runnable_ns,
+        stolen_ns,
+        blocked_ns,
+        kernel_ns,
+        throttled_ns,
+    } = times;
+    for (key, ns) in [
+        ("lifetime_ns", lifetime_ns),
+        ("on_cpu_ns", on_cpu_ns),
+        ("user_ns", on_cpu_ns - kernel_ns),
+        ("kernel_ns", kernel_ns),
+        ("runnable_ns", runnable_ns),
+        ("throttled_ns", throttled_ns),
+        ("stolen_ns", stolen_ns),
+        ("blocked_ns", blocked_ns),
+    ] {
+        object[key] = ns.into();
+    }
+    object
+}
+
+fn process(task: Task) -> Value {
+    json!({"pid": task.id, "comm": task.comm.text()})
+}
+
+fn thread(thread: &ThreadAccount) -> Value {
+    let mut by_call = BTreeMap::<&str, Vec<&Blocked>>::new();
+    thread
+        .blocked
+        .iter()
+        .for_each(|blocked| by_call.entry(blocked.on()).or_default().push(blocked));
+    let mut by_call: Vec<_> = by_call
+        .into_iter()
+        .map(|(on, all)| (on, all.iter().map(|it| it.ns).sum::<u64>(), all))
+        .collect();
+    by_call.sort_by_key(|(_, ns, _)| Reverse(*ns));
+    let detail = |blocked: &&Blocked| {
+        let object = Some(blocked.object.to_string()).filter(|object| !object.is_empty());
+        json!({"object": object, "disk": blocked.is_io, "woken_by": blocked.woken_by.map(process), "wakeups": blocked.wakeups, "ns": blocked.ns})
+    };
+    let names = json!({"pid": thread.pid, "tid": thread.tid, "comm": thread.comm.text(), "process": thread.process.text()});
+    let mut object = with_times(names, thread.times);
+    let blocked = by_call.iter().map(|(on, ns, all)| json!({"on": on, "ns": ns, "details": all.iter().map(detail).collect::<Value>()}));
+    object["blocked"] = blocked.collect();
+    object["behind"] = thread
+        .behind
+        .iter()
+        .map(|(task, ns)| json!({"pid": task.id, "comm": task.comm.text(), "ns": ns}))
+        .collect();
+    object
+}
+
+pub fn wakeups(wakeups: &Wakeups) -> Value {
+    let zone = TimeZone::system();
+    let octaves = wakeups.latencies.octaves().into_iter();
+    json!({
+        "count": wakeups.latencies.count(),
+        "p50_ns": wakeups.percentile(50),
+        "p90_ns": wakeups.percentile(90),
+        "p99_ns": wakeups.percentile(99),
+        "max_ns": wakeups.max_ns(),
+        "histogram": octaves.map(|(from_ns, count)| json!({"from_ns": from_ns, "count": count})).collect::<Value>(),
+        "worst": wakeups.worst.iter().map(|it| chronology(it, &zone)).collect::<Value>(),
+    })
+}
+
+fn chronology(chronology: &Chronology, zone: &TimeZone) -> Value {
+    let ran = chronology.switches().map(|switch| {
+        let events: Map<_, _> = switch.events.iter().map(|(name, count)| (name.clone(), json!(count))).collect();
+        json!({"tid": switch.from.id, "comm": switch.from.comm.text(), "ran_ns": switch.ran_ns, "events": events, "cpu": switch.cpu})
+    });
+    json!({
+        "tid": chronology.task.id,
+        "pid": chronology.pid,
+        "comm": chronology.task.comm.text(),
+        "cpu": chronology.cpu,
+        "cause": chronology.cause.name(),
+        "woken_ns": chronology.woken_ns.to_string(),
+        "delay_ns": chronology.delay_ns,
+        "ran": ran.collect::<Value>(),
+        "text": chronology_text(chronology, zone),
+    })
+}

@@ -1,0 +1,270 @@
+//! A Perfetto trace of track events. The messages have only the fields that tracer fills in.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+
+use prost::Message;
+
+use super::streams::Streaming;
+use crate::model::event::{Event, Op};
+use crate::model::input::Input;
+use crate::model::python::FlowEvent;
+use crate::model::report::{Body, Document, Shape};
+
+const SLICE_BEGIN: u32 = 1;
+const SLICE_END: u32 = 2;
+const INSTANT: u32 = 3;
+
+#[derive(Message)]
+struct Trace {
+    #[prost(message, repeated, tag = "1")]
+    packet: Vec<Packet>,
+}
+
+#[derive(Message)]
+struct Packet {
+    #[prost(uint64, optional, tag = "8")]
+    timestamp: Option<u64>,
+    #[prost(uint32, tag = "10")]
+    trusted_packet_sequence_id: u32,
+    #[prost(message, tag = "11")]
+    track_event: Option<TrackEvent>,
+    #[prost(message, tag = "60")]
+    track_descriptor: Option<TrackDescriptor>,
+}
+
+#[derive(Message)]
+struct TrackEvent {
+    #[prost(message, repeated, tag = "4")]
+    debug_annotations: Vec<Annotation>,
+    #[prost(uint32, tag = "9")]
+    kind: u32,
+    #[prost(uint64, tag = "11")]
+    track_uuid: u64,
+    #[prost(string, tag = "23")]
+    name: String,
+}
+
+#[derive(Message)]
+struct Annotation {
+    #[prost(uint64, optional, tag = "3")]
+    uint_value: Option<u64>,
+    #[prost(string, optional, tag = "6")]
+    string_value: Option<String>,
+    #[prost(string, tag = "10")]
+    name: String,
+}
+
+#[derive(Message)]
+struct TrackDescriptor {
+    #[prost(uint64, tag = "1")]
+    uuid: u64,
+    #[prost(string, tag = "2")]
+    name: String,
+    #[prost(message, tag = "3")]
+    process: Option<ProcessDescriptor>,
+    #[prost(message, tag = "4")]
+    thread: Option<ThreadDescriptor>,
+    #[prost(uint64, tag = "5")]
+    parent_uuid: u64,
+}
+
+#[derive(Message)]
+struct ProcessDescriptor {
+    #[prost(uint32, tag = "1")]
+    pid: u32,
+    #[prost(string, tag = "6")]
+    process_name: String,
+}
+
+#[derive(Message)]
+struct ThreadDescriptor {
+    #[prost(uint32, tag = "1")]
+    pid: u32,
+    #[prost(uint32, tag = "2")]
+    tid: u32,
+}
+
+/// Slices on one track must nest, so each kind has a track of its own under its process.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Track {
+    Process = 1,
+    Thread,
+    Python,
+    Waits,
+    Notes,
+}
+
+#[derive(Default)]
+pub struct Packets {
+    packets: Vec<Packet>,
+    /// By track: when its last slice ended.
+    described: HashMap<u64, u64>,
+    process_names: HashMap<u32, String>,
+}
+
+fn number(name: &str, value: u64) -> Annotation {
+    Annotation { name: name.into(), uint_value: Some(value), string_value: None }
+}
+
+fn text(name: &str, value: String) -> Annotation {
+    Annotation { name: name.into(), uint_value: None, string_value: Some(value) }
+}
+
+fn uuid(track: Track, id: u32) -> u64 {
+    (track as u64) << 32 | u64::from(id)
+}
+
+impl Packets {
+    fn describe(&mut self, descriptor: TrackDescriptor) {
+        self.described.entry(descriptor.uuid).or_default();
+        self.packets.push(Packet {
+            track_descriptor: Some(descriptor),
+            trusted_packet_sequence_id: 1,
+            ..Packet::default()
+        });
+    }
+
+    fn name_process(&mut self, pid: u32, name: &str) {
+        if self.process_names.get(&pid).is_none_or(|known| known != name && !name.is_empty()) {
+            self.process_names.insert(pid, name.into());
+            let process = Some(ProcessDescriptor { pid, process_name: name.into() });
+            self.describe(TrackDescriptor {
+                uuid: uuid(Track::Process, pid),
+                process,
+                ..TrackDescriptor::default()
+            });
+        }
+    }
+
+    fn track(&mut self, track: Track, pid: u32, tid: u32) -> u64 {
+        let id = uuid(track, tid);
+        if !self.described.contains_key(&id) {
+            self.name_process(pid, "");
+            let own = |name| TrackDescriptor {
+                name,
+                parent_uuid: uuid(Track::Process, pid),
+                ..TrackDescriptor::default()
+            };
+            let descriptor = match track {
+                Track::Python => own(format!("Python {tid}")),
+                Track::Waits => own(format!("Waits for a CPU {tid}")),
+                _ => TrackDescriptor {
+                    thread: Some(ThreadDescriptor { pid, tid }),
+                    ..TrackDescriptor::default()
+                },
+            };
+            self.describe(TrackDescriptor { uuid: id, ..descriptor });
+        }
+        id
+    }
+
+    fn add(
+        &mut self,
+        track_uuid: u64,
+        time: u64,
+        kind: u32,
+        name: String,
+        debug_annotations: Vec<Annotation>,
+    ) {
+        let track_event = Some(TrackEvent { debug_annotations, kind, track_uuid, name });
+        self.packets.push(Packet {
+            timestamp: Some(time),
+            track_event,
+            trusted_packet_sequence_id: 1,
+            ..Packet::default()
+        });
+    }
+
+    fn add_event(&mut self, &Event { wall_ns, pid, tid, comm, op }: &Event) {
+        self.name_process(pid, &comm.text());
+        let track = self.track(Track::Thread, pid, tid);
+        match op {
+            Op::Sched { cpu_ns } => {
+                let previous_end = self.described.insert(track, wall_ns).unwrap_or(0);
+                self.add(
+                    track,
+                    wall_ns.saturating_sub(cpu_ns).max(previous_end),
+                    SLICE_BEGIN,
+                    "on CPU".into(),
+                    vec![number("cpu_ns", cpu_ns)],
+                );
+                self.add(track, wall_ns, SLICE_END, String::new(), Vec::new());
+            }
+            _ => self.add(
+                track,
+                wall_ns,
+                INSTANT,
+                op.name().into(),
+                op.bytes().map(|it| number("bytes", it)).into_iter().collect(),
+            ),
+        }
+    }
+
+    fn add_flow(&mut self, event: &FlowEvent) {
+        let track = self.track(Track::Python, event.pid, event.tid);
+        if event.is_call {
+            let place = vec![
+                text("file", event.function.file.to_string()),
+                number("line", event.line.into()),
+            ];
+            self.add(track, event.wall_ns, SLICE_BEGIN, event.function.name.to_string(), place);
+        } else {
+            self.add(track, event.wall_ns, SLICE_END, String::new(), Vec::new());
+        }
+    }
+
+    /// Traces that follow each other in a file are one trace.
+    fn flush(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        out.write_all(&Trace { packet: std::mem::take(&mut self.packets) }.encode_to_vec())
+    }
+}
+
+impl Streaming for Packets {
+    fn open(&mut self, _: &mut dyn Write, _: Shape, _: bool) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn rows(&mut self, out: &mut dyn Write, input: &Input) -> io::Result<()> {
+        match input {
+            Input::Events(events) => events.iter().for_each(|event| self.add_event(event)),
+            Input::Flow(events) => events.iter().for_each(|event| self.add_flow(event)),
+            _ => {}
+        }
+        self.flush(out)
+    }
+
+    fn close(&mut self, _: &mut dyn Write) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The explained waits, and the account of loss.
+pub fn write(out: &mut dyn Write, document: &Document) -> io::Result<()> {
+    let (mut packets, zone) = (Packets::default(), jiff::tz::TimeZone::system());
+    let wakeups = document.reports.iter().filter_map(|report| match &report.body {
+        Body::Wakeups(wakeups) => Some(&wakeups.worst),
+        _ => None,
+    });
+    for wait in wakeups.flatten() {
+        let track = packets.track(Track::Waits, wait.pid, wait.task.id.unwrap_or(0));
+        let story = vec![text("chronology", super::text::chronology_text(wait, &zone))];
+        packets.add(track, wait.woken_ns, SLICE_BEGIN, wait.cause.name().into(), story);
+        packets.add(track, wait.woken_ns + wait.delay_ns, SLICE_END, String::new(), Vec::new());
+    }
+    let notes = uuid(Track::Notes, 0);
+    packets.describe(TrackDescriptor {
+        uuid: notes,
+        name: "tracer".into(),
+        ..TrackDescriptor::default()
+    });
+    let losses = document.quality.losses().map(|loss| format!("INCOMPLETE: {loss}"));
+    for remark in ["session begins".into()]
+        .into_iter()
+        .chain(losses)
+        .chain(document.quality.notes.iter().cloned())
+    {
+        packets.add(notes, document.start.started_ns, INSTANT, remark, Vec::new());
+    }
+    packets.flush(out)
+}

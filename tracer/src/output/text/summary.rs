@@ -1,0 +1,111 @@
+//! The summary, on one screen however many threads there are.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+
+use crate::model::summary::{Summary, ThreadAccount, Times};
+use crate::model::units::brief;
+
+const ROWS: usize = 6;
+
+pub fn write(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
+    summary.diagnosis.sentences.iter().try_for_each(|sentence| writeln!(out, "{sentence}"))?;
+    let Some(next) = &summary.diagnosis.next else { return Ok(()) };
+    writeln!(out, "Next: {next}")?;
+
+    let rows = summary.top.unwrap_or(ROWS);
+    write_times(out, "PROCESS", rows, &summary.threads, |thread| {
+        (thread.process.to_string(), thread.pid)
+    })?;
+    if summary.threads.iter().any(|thread| thread.tid != thread.pid) {
+        // The threads of a pool have one name but for a number.
+        let pool = |thread: &ThreadAccount| {
+            thread.comm.text().trim_end_matches(|it: char| it.is_ascii_digit()).to_owned()
+        };
+        let is_idle = |thread: &ThreadAccount| {
+            thread.times.blocked_ns >= thread.times.lifetime_ns - thread.times.lifetime_ns / 1000
+        };
+        let few = summary.threads.len() <= rows;
+        let key = |thread: &ThreadAccount| match (few, is_idle(thread)) {
+            (true, _) => (format!("{} ({})", thread.comm, thread.tid), thread.tid),
+            (false, true) => (format!("{}* [idle]", pool(thread)), thread.tid),
+            (false, false) => (format!("{}*", pool(thread)), thread.tid),
+        };
+        write_times(out, "THREAD", rows, &summary.threads, key)?;
+    }
+
+    writeln!(out, "\n{:>9}  {:>7}  WAIT", "TIME", "THREADS")?;
+    for wait in summary.waits.iter().take(rows) {
+        writeln!(
+            out,
+            "{:>9}  {:7}  {}{}",
+            brief(wait.ns),
+            wait.threads,
+            wait.what,
+            if wait.is_idle { " [idle]" } else { "" }
+        )?;
+    }
+    Ok(())
+}
+
+/// A row for each name that `key` gives, with its id if it has only one; the rest add up to a last.
+fn write_times(
+    out: &mut dyn Write,
+    heading: &str,
+    limit: usize,
+    threads: &[ThreadAccount],
+    key: impl Fn(&ThreadAccount) -> (String, u32),
+) -> io::Result<()> {
+    let mut groups = BTreeMap::<String, (BTreeSet<u32>, Vec<&ThreadAccount>)>::new();
+    for thread in threads {
+        let (name, id) = key(thread);
+        let (ids, members) = groups.entry(name).or_default();
+        ids.insert(id);
+        members.push(thread);
+    }
+    let label = |name: String, ids: &BTreeSet<u32>, first: &ThreadAccount| match ids.first() {
+        Some(id) if ids.len() == 1 && heading == "THREAD" => format!("{} ({id})", first.comm),
+        Some(id) if ids.len() == 1 => format!("{name} ({id})"),
+        _ if heading == "THREAD" => name,
+        _ => format!("{name} ({} processes)", ids.len()),
+    };
+    let row = |(name, (ids, members)): (String, (BTreeSet<u32>, Vec<&ThreadAccount>))| {
+        (
+            label(name, &ids, members[0]),
+            members.len(),
+            members.iter().map(|it| it.times).sum::<Times>(),
+        )
+    };
+    let mut rows: Vec<_> = groups.into_iter().map(row).collect();
+    rows.sort_by_key(|(_, _, times)| Reverse(times.lifetime_ns.saturating_sub(times.blocked_ns)));
+    if rows.len() > limit + 1 {
+        let rest = rows.split_off(limit);
+        rows.push((
+            format!("{} more", rest.len()),
+            rest.iter().map(|it| it.1).sum(),
+            rest.iter().map(|it| it.2).sum(),
+        ));
+    }
+
+    let width =
+        rows.iter().map(|(label, ..)| label.chars().count()).max().unwrap_or(0).max(heading.len());
+    let headings = ["WALL", "USER", "KERNEL", "RUNNABLE", "STOLEN", "BLOCKED"]
+        .map(|it| format!(" {it:>8}"))
+        .concat();
+    writeln!(out, "\n{heading:width$} THREADS{headings}")?;
+    for (label, threads, times) in rows {
+        let parts = [
+            times.on_cpu_ns - times.kernel_ns,
+            times.kernel_ns,
+            times.runnable_ns,
+            times.stolen_ns,
+            times.blocked_ns,
+        ];
+        let shares = parts
+            .map(|ns| format!(" {:7.1}%", 100.0 * ns as f64 / times.lifetime_ns.max(1) as f64))
+            .concat();
+        writeln!(out, "{label:width$} {threads:7} {:>8}{shares}", brief(times.lifetime_ns))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,141 @@
+//! The distribution of waits for a CPU, and the layout of a chronology.
+
+use std::io::{self, Write};
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::model::summary::Task;
+use crate::model::units::brief;
+use crate::model::wakeup::{Cause, Chronology, Step, Switch, Wakeups};
+
+const BAR_WIDTH: u64 = 40;
+
+pub fn write(out: &mut dyn Write, wakeups: &Wakeups) -> io::Result<()> {
+    let count = wakeups.latencies.count();
+    if count == 0 {
+        return writeln!(out, "wakeup: no thread waited for a CPU");
+    }
+    let [p50, p99, max] =
+        [wakeups.percentile(50), wakeups.percentile(99), wakeups.max_ns()].map(brief);
+    writeln!(out, "wakeup: {count} waits for a CPU; p50 {p50}, p99 {p99}, max {max}\n")?;
+    let rows = wakeups.latencies.octaves();
+    let tallest = rows.iter().map(|(_, count)| *count).max().unwrap_or(1);
+    for (least_ns, count) in rows {
+        let bar = "#".repeat((count * BAR_WIDTH).div_ceil(tallest) as usize);
+        writeln!(out, "{}", format!(">= {:>8} {count:10} {bar}", brief(least_ns)).trim_end())?;
+    }
+    let zone = TimeZone::system();
+    wakeups
+        .worst
+        .iter()
+        .try_for_each(|chronology| write!(out, "\n{}", chronology_text(chronology, &zone)))
+}
+
+pub fn chronology_text(chronology: &Chronology, zone: &TimeZone) -> String {
+    let Chronology { task, cpu, cause, woken_ns, delay_ns, steps, .. } = chronology;
+    let clock = |time_ns: u64| {
+        let time = Timestamp::from_nanosecond(time_ns.into())
+            .unwrap_or_default()
+            .to_zoned_datetime(zone.clone());
+        format!("{}.{:09}", time.strftime("%H:%M:%S"), time_ns % 1_000_000_000)
+    };
+    let (from, to) = (
+        clock(woken_ns.saturating_sub(Chronology::MARGIN_NS)),
+        clock(woken_ns + delay_ns + Chronology::MARGIN_NS),
+    );
+    let mut text = format!(
+        "Processing wakeup_latency: {task} on CPU {cpu} for {} us\nReading the trace between {from} and {to}\n",
+        delay_ns / 1000
+    );
+    let opening = match cause {
+        Cause::Woken => "Woke up",
+        Cause::Preempted => "Preempted",
+        Cause::Throttled => "Throttled",
+    };
+    for (index, step) in steps.iter().enumerate() {
+        text += &match step {
+            Step::Queued { time_ns, cpu, running, running_for_ns } => {
+                let event = if index == 0 {
+                    format!("{opening} {task} on target")
+                } else {
+                    "Migrated to".into()
+                };
+                let (running, since) = (known(*running), microseconds(*running_for_ns));
+                format!(
+                    "[{}] {event} CPU {cpu}, currently running {running} since {since} us\n",
+                    clock(*time_ns)
+                )
+            }
+            Step::Switch(Switch { time_ns, cpu, from, to, ran_ns, events }) => {
+                let events: String = events
+                    .iter()
+                    .map(|(name, count)| format!("{:21}- {name}: {count}\n", ""))
+                    .collect();
+                let (time, to, ran) = (clock(*time_ns), known(*to), microseconds(*ran_ns));
+                format!(
+                    "[{time}] sched_switch on cpu {cpu} from {from} to {to}, ran for {ran} us, events:\n{events}"
+                )
+            }
+        };
+    }
+    text
+}
+
+fn known(task: Option<Task>) -> String {
+    task.map_or("? (?)".into(), |task| task.to_string())
+}
+
+/// With as many decimals as it has, and at least one.
+fn microseconds(nanoseconds: Option<u64>) -> String {
+    nanoseconds.map_or("?".into(), |ns| format!("{:?}", ns as f64 / 1000.0))
+}
+
+#[test]
+fn the_layout_is_the_documented_one() {
+    let task = |name: &str, id| Task {
+        id: Some(id),
+        comm: crate::model::name::Comm::new(name.as_bytes()),
+    };
+    let ten = 10 * 3600 * 1_000_000_000;
+    let queued = |ms: u64, cpu, running, ns| Step::Queued {
+        time_ns: ten + ms * 1_000_000,
+        cpu,
+        running: Some(running),
+        running_for_ns: Some(ns),
+    };
+    let (victim, gzip) = (task("victim", 4242), task("gzip", 977));
+    let events = vec![("sys_read".into(), 25), ("sched_switch".into(), 1)];
+    let switch = Switch {
+        time_ns: ten + 51_012_000,
+        cpu: 0,
+        from: gzip,
+        to: Some(victim),
+        ran_ns: Some(22_412_000),
+        events,
+    };
+    let steps = vec![
+        queued(1, 1, task("hog", 4241), 12_500),
+        queued(31, 0, gzip, 2_400_000),
+        Step::Switch(switch),
+    ];
+    let chronology = Chronology {
+        task: victim,
+        pid: 4242,
+        cpu: 0,
+        cause: Cause::Woken,
+        woken_ns: ten + 1_000_000,
+        delay_ns: 50_012_000,
+        steps,
+    };
+    let expected = "\
+Processing wakeup_latency: victim (4242) on CPU 0 for 50012 us
+Reading the trace between 10:00:00.000000000 and 10:00:00.052012000
+[10:00:00.001000000] Woke up victim (4242) on target CPU 1, currently running hog (4241) since 12.5 us
+[10:00:00.031000000] Migrated to CPU 0, currently running gzip (977) since 2400.0 us
+[10:00:00.051012000] sched_switch on cpu 0 from gzip (977) to victim (4242), ran for 22412.0 us, events:
+                     - sys_read: 25
+                     - sched_switch: 1
+";
+    assert_eq!(chronology_text(&chronology, &TimeZone::UTC), expected);
+}

@@ -1,0 +1,42 @@
+//! The linter and the type checker for the script of the HTML report.
+
+use std::fs;
+
+use anyhow::Result;
+
+use crate::packages;
+use crate::shell::{Run, command, root, scratch};
+
+/// In the order in which the page has them.
+const PARTS: [&str; 4] = ["parts.js", "flame.js", "timeline.js", "page.js"];
+const TOOLS: [&str; 4] = ["@eslint/js@9", "eslint@9", "globals@16", "typescript@5"];
+const ESLINT_CONFIG: &str = r#"import js from "@eslint/js";
+import globals from "globals";
+export default [js.configs.recommended, { languageOptions: { sourceType: "script", globals: globals.browser } }];
+"#;
+
+pub fn lint() -> Result<()> {
+    if !command("npm").arg("--version").succeeds_quietly() {
+        packages::install(&["npm"])?;
+    }
+    let tools = scratch("tools/node");
+    if !tools.join("node_modules/.bin/tsc").exists() {
+        fs::create_dir_all(&tools)?;
+        command("npm")
+            .args(["install", "--silent", "--no-audit", "--prefix"])
+            .arg(&tools)
+            .args(TOOLS)
+            .run()?;
+    }
+    // The parts are one script, and use each other's names.
+    let parts = PARTS.map(|part| root().join("tracer/src/output/html").join(part));
+    let whole: String = parts.iter().map(fs::read_to_string).collect::<Result<_, _>>()?;
+    fs::write(tools.join("page.js"), whole)?;
+    fs::write(tools.join("eslint.config.mjs"), ESLINT_CONFIG)?;
+    let tool = |name| command(tools.join("node_modules/.bin").join(name));
+    tool("eslint").current_dir(&tools).args(["--max-warnings=0", "page.js"]).run()?;
+    tool("tsc")
+        .args(["--noEmit", "--strict", "--allowJs", "--checkJs", "--target", "es2023"])
+        .args(parts)
+        .run()
+}

@@ -37,7 +37,7 @@ fn a_full_disk_is_an_error_and_spares_the_old_file_and_the_other_outputs() {
     let (small, roomy) = (Folder::new(), Folder::new());
     let script = format!(
         "mount -t tmpfs -o size=16k none {0} && cd {0} && echo old >run.csv || exit
-         $TRACER run -o run.csv -o {1} -- $WORKLOAD datagrams 5000
+         $TRACER run -c timeline -o run.csv -o {1} -- $WORKLOAD datagrams 5000
          echo $?; ls -A; cat run.csv",
         small.path(),
         roomy.join("run.json"),

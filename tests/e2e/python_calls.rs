@@ -179,6 +179,16 @@ fn a_later_interpreter_is_probed_and_its_gap_is_reported() {
 }
 
 #[test]
+fn host_only_the_probes_outlive_the_main_thread() {
+    needs_root!(alone);
+    let report = run("-c python", PYTHON, &[KNOWN_PY, "leader_exits"]).0;
+    assert_eq!(
+        (report.lost("python_attached_late"), &report.row("python", "fib")["count"]),
+        (1, &1973.into())
+    );
+}
+
+#[test]
 fn probing_the_file_is_exact_across_a_fork() {
     needs_root!();
     // A copy, which nothing else on the machine runs.

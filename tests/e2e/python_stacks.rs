@@ -63,7 +63,8 @@ fn gil_names_the_function_that_hogs_the_lock() {
         let target = Process::at_gate(&mut command(python, &format!("{KNOWN_PY} contend")));
         let (pid, tracer) = (target.pid(), attach(&format!("{} -c gil", target.pid())));
         target.finish().success();
-        let report = tracer.report().complete();
+        let report = tracer.report();
+        assert_eq!(report.lost("gil_unseen") > 0, python_can(python, "print 2.7"));
         let rows = report.list("gil", "rows");
         if python_can(
             python,

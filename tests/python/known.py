@@ -135,6 +135,18 @@ def forks():
     os.wait()
 
 
+def leader_exits():
+    import ctypes
+
+    def carry_on():
+        time.sleep(2)
+        fib(15)
+        os._exit(0)
+
+    threading.Thread(target=carry_on).start()
+    ctypes.CDLL(None).pthread_exit(None)
+
+
 def hog(until):
     while time.time() < until:
         pass

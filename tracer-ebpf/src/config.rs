@@ -51,7 +51,8 @@ crate::shared! {
         pub sees_all_tasks: u8,
         /// The bit of [`Field::TaskIoWait`].
         pub io_wait_mask: u8,
-        pub padding: [u8; 4],
+        pub takes_stacks: u8,
+        pub padding: [u8; 3],
         /// Where `pt_regs` keeps the arguments of a call, by ABI.
         pub argument_offsets: [[u16; 4]; 2],
         pub offsets: [u16; Field::COUNT.next_multiple_of(4)],

@@ -48,6 +48,8 @@ fields! {
     QueueThrottledTime = "cfs_rq.throttled_clock_pelt_time" | "",
     TaskOnCpu = "task_struct.on_cpu",
     SignalThreads = "signal_struct.thread_head",
+    SignalLiveThreads = "signal_struct.live",
+    SignalFlags = "signal_struct.flags",
     PidLevel = "pid.level",
     PidNumbers = "pid.numbers",
     UpidSize = "upid",

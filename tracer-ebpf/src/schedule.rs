@@ -140,6 +140,9 @@ crate::shared! {
         pub user_at_start: u64,
         pub kernel_at_start: u64,
         pub cpu_at_start: u64,
+        pub cpu_at_switch: u64,
+        /// Of the wait that has just ended, what is not yet in the table of waits.
+        pub unlisted_ns: u64,
         /// Its `cfs_rq` as it began to wait, and how long that had been throttled by then.
         pub queue: u64,
         pub queue_throttled_ns: u64,

@@ -20,9 +20,10 @@ pub mod profile {
     pub const OFF_CPU: u32 = 1;
     pub const SYSCALL: u32 = 2;
     pub const IO: u32 = 3;
-    /// Not a profile, but the scratch space of the scan at the attach.
+    /// Not profiles, but the scratch spaces of the scan at the attach and of `exec`.
     pub const SCAN: u32 = 4;
-    pub const COUNT: usize = 5;
+    pub const EXEC: u32 = 5;
+    pub const COUNT: usize = 6;
 }
 
 /// How a stack ends.
@@ -103,6 +104,8 @@ pub mod tag {
     pub const FUNCTION: u64 = 6;
     pub const FLOW: u64 = 7;
     pub const PROCESS: u64 = 8;
+    /// A `ProcessRecord` without mappings: the thread that held its Python probes may have ended.
+    pub const UNBOUND: u64 = 9;
 }
 
 crate::shared! {

@@ -58,6 +58,8 @@ crate::shared! {
         pub matched: u64,
         /// Not 0 if a traced thread was seen to have a seccomp filter.
         pub filtered: u64,
+        /// Switches of traced threads that the kernel did not report.
+        pub unseen_switches: u64,
         /// How often Python's probes were passed, and what that cost.
         pub python_probes: u64,
         pub python_cost_ns: u64,

@@ -50,8 +50,13 @@ impl Call {
     }
 
     #[inline(always)]
+    fn abi(self) -> usize {
+        crate::sys::opaque(self.compat.into()) % 2
+    }
+
+    #[inline(always)]
     pub fn kind(self) -> CallKind {
-        let kinds = &CONFIG.call_kinds[usize::from(self.compat)];
+        let kinds = &CONFIG.call_kinds[self.abi()];
         if self.number as u32 >= DENSE_NUMBERS as u32 {
             return zeroed();
         }
@@ -61,7 +66,7 @@ impl Call {
     /// One of the first four arguments.
     #[inline(always)]
     pub fn argument(self, index: usize) -> u64 {
-        let offset = setting(&CONFIG.argument_offsets[usize::from(self.compat)][index]);
+        let offset = setting(&CONFIG.argument_offsets[self.abi()][index]);
         let value: u64 = read_kernel(self.registers.address().0 + u64::from(offset));
         if self.compat { u64::from(value as u32) } else { value }
     }

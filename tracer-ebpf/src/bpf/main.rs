@@ -105,6 +105,11 @@ fn sched_switch(context: BtfTracePointContext) -> i32 {
         return 0;
     }
     if previous.is_dead() {
+        if enabled(&CONFIG.python_exact)
+            && let Some(thread) = members::state(previous.untyped())
+        {
+            python::exact::thread_ends(previous.untyped(), thread);
+        }
         finish_python_calls(previous);
         lifecycle::retire(previous.untyped());
         return 0;
@@ -240,6 +245,9 @@ fn sched_process_exec(context: BtfTracePointContext) -> i32 {
     let task = TypedTask::new(context.arg(0));
     finish_python_calls(task);
     lifecycle::executed(task, context.arg(1), Address(context.arg(2)));
+    if enabled(&CONFIG.takes_stacks) {
+        stacks::announce_new_code(profile::EXEC, task);
+    }
     0
 }
 

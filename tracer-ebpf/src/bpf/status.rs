@@ -54,6 +54,11 @@ pub fn python_probed(cost_ns: u64) {
 }
 
 #[inline(always)]
+pub fn switch_unseen() {
+    STATUS[index!(unseen_switches)].add(1);
+}
+
+#[inline(always)]
 pub fn thread_seeded() {
     STATUS[index!(seeded)].add(1);
 }

@@ -44,7 +44,8 @@ pub struct Reporting {
     /// Split profiles by thread name
     #[arg(long)]
     threads: bool,
-    /// Report Python calls only in files whose path or base name matches (repeatable)
+    /// Report Python calls only in files whose path or base name matches (repeatable). The
+    /// probes still run for all
     #[arg(long, value_name = "GLOB", value_parser = Glob::of_name)]
     py_file: Vec<Glob>,
     /// Report Python calls only of functions whose name matches (repeatable)
@@ -134,6 +135,13 @@ impl Reporting {
         };
         let collectors = kinds.iter().map(|kind| (kind.name, (kind.new)(&options))).collect();
         Ok(Session::new(collectors, outputs, folder.transpose()?))
+    }
+
+    /// For `--prompt`, whose rate would mean nothing to the default report.
+    pub fn sample_by_default(&mut self) {
+        if self.collect.is_empty() && self.output.is_empty() && self.format.is_none() {
+            self.collect.extend(collect::find("cpu"));
+        }
     }
 
     pub fn exit_status(&self, complete: bool) -> u8 {

@@ -53,6 +53,7 @@ impl Tracing {
         if !self.prompt {
             return Ok(true);
         }
+        reporting.sample_by_default();
         let rate = reporting.frequency.to_string();
         reporting.frequency = prompt::ask("Sampling rate in Hz", Some(&rate), parse_frequency)?;
         let seconds = self.duration.unwrap_or(USUAL_DURATION).as_secs_f64().to_string();

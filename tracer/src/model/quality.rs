@@ -66,9 +66,10 @@ fn explain(reason: &str) -> &'static str {
         "python_table_full" => "Python calls or waits were not counted: the tables were full",
         "python_jit" => "times, Python entered its JIT's code, in which calls cannot be seen",
         "python_attached_late" => {
-            "Python interpreters ran for a moment before they were probed; --probe-file closes that gap"
+            "time(s), a Python interpreter ran for a moment before it was probed; --probe-file closes that gap"
         }
-        "python_not_traced" => "Python interpreters could not be probed",
+        "gil_unseen" => "Python interpreter(s) have a lock that tracer cannot see, so their waits are missing",
+        "python_not_traced" => "Python interpreter(s) could not be probed",
         "wait_table_full" => {
             "waits are in their threads' totals, but not in their lists: the table was full"
         }

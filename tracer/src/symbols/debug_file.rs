@@ -1,6 +1,7 @@
 //! Where a stripped file's symbols went: a separate file, or a compressed section of its own.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -11,6 +12,8 @@ use super::elf::{self, Content, Elf};
 use super::root::Root;
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
+/// Without a build id, a debug file has to be read whole to be believed.
+const MAX_CHECKSUM_BYTES: u64 = 1 << 30;
 const MAX_MINI_DEBUG_BYTES: usize = 256 << 20;
 
 /// Looks by build id and by debug link, as gdb does, under each root. A file must prove that it
@@ -30,12 +33,15 @@ pub fn separate(elf: &Elf<'_>, path: &Path, roots: &[Root]) -> Option<Content> {
     }
     let belongs = |file: &Content| match (build_id, link) {
         (Some(id), _) => file.with_elf(|other| Some(other.build_id().ok()?? == id)) == Some(true),
-        (None, Some((_, expected))) => checksum(file).is_ok_and(|found| found == expected),
+        (None, Some((_, expected))) => {
+            file.with_elf(|_| Some(())).is_some() && checksum(file).is_ok_and(|found| found == expected)
+        }
         (None, None) => false,
     };
     let candidates = candidates.iter().filter(|candidate| *candidate != path);
     let files = candidates.flat_map(|path| roots.iter().filter_map(move |root| root.open(path)));
-    files.map(|file| Content::File(file.into())).find(belongs)
+    let is_quick = |file: &File| build_id.is_some() || file.metadata().is_ok_and(|it| it.len() <= MAX_CHECKSUM_BYTES);
+    files.filter(is_quick).map(|file| Content::File(file.into())).find(belongs)
 }
 
 fn checksum(file: &Content) -> io::Result<u32> {

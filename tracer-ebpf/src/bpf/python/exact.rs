@@ -7,7 +7,7 @@
 use aya_ebpf::btf_maps::Array;
 use aya_ebpf::macros::btf_map;
 use tracer_ebpf::field::Field;
-use tracer_ebpf::python::{ABSENT, FlowRecord, Probe, event};
+use tracer_ebpf::python::{ABSENT, FlowRecord, Probe, ProcessRecord, event};
 use tracer_ebpf::stack::tag;
 use tracer_ebpf::status::Loss;
 use tracer_ebpf::thread::Thread;
@@ -18,7 +18,7 @@ use super::shadow::{Call, Shadow};
 use super::{Place, Python};
 use crate::kernel::{Address, Task};
 use crate::memory::Faulting;
-use crate::schedule::running_ns;
+use crate::schedule::{is_running, running_ns};
 use crate::stacks::ring;
 use crate::sys::{CONFIG, enabled, iterate, now, setting};
 use crate::{members, status};
@@ -27,6 +27,7 @@ use crate::{members, status};
 const MAX_HIDDEN_CALLERS: u32 = 32;
 /// An exception ends frames one at a time, so the one that it reaches is near the top.
 const MAX_SEARCH: u32 = 16;
+const SIGNAL_GROUP_EXIT: u32 = 4;
 
 /// By cookie. User space writes 1 to `PYTHON_ACTIVE` when all probes are in, and 0 before any goes.
 #[btf_map]
@@ -47,6 +48,7 @@ pub fn hit(task: Task, cookie: u32, registers: Address) {
     let time = now();
     let (Some(probe), Some(1)) = (PYTHON_PROBES.get(cookie), PYTHON_ACTIVE.get(0)) else { return };
     let Some(thread) = members::state_or_lose(task) else { return };
+    is_running(task, &mut thread.schedule, time);
     let bias = registers.read::<u64>(Field::RegistersPc).wrapping_sub(probe.offset);
     let Some(python) = Python::at(Place { bias, file: probe.file.into() }, Faulting) else {
         return;
@@ -75,6 +77,20 @@ pub fn hit(task: Task, cookie: u32, registers: Address) {
     let done = now();
     hit.shadow.resume_at(running_ns(&hit.thread.schedule, done).wrapping_add(probe.cost_ns));
     status::python_probed(done - time + probe.cost_ns);
+}
+
+/// A process's probes are bound to one thread, and end with it. That is the leader while it lives.
+#[inline(always)]
+pub fn thread_ends(task: Task, thread: &Thread) {
+    let signal = task.0.follow(Field::TaskSignal);
+    let others_go_on = signal.read::<u32>(Field::SignalLiveThreads) != 0
+        && signal.read::<u32>(Field::SignalFlags) & SIGNAL_GROUP_EXIT == 0;
+    if others_go_on && (thread.tid == thread.pid || task.leader().is_dead()) {
+        let record = ProcessRecord { tag: tag::UNBOUND, mapping_set: 0, pid: thread.pid.into() };
+        if !ring::send_start(&record, size_of_val(&record), true) {
+            status::lose(Loss::StackRingFull, 1);
+        }
+    }
 }
 
 impl Hit {

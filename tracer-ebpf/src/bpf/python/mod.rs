@@ -60,6 +60,11 @@ pub fn is_evaluator(file: u32, offset: u64) -> bool {
         .is_some_and(|it| within(it.evaluator[0]) || within(it.evaluator[1]))
 }
 
+#[inline(always)]
+pub fn is_interpreter(file: u32) -> bool {
+    INTERPRETERS.get_ptr(file).is_some()
+}
+
 /// An interpreter in a process.
 #[derive(Clone, Copy)]
 pub struct Python<M> {

@@ -40,10 +40,18 @@ pub fn add_wait(key: &WaitKey, ns: u64, count: u64) {
 
 /// Adds the time blocked up to `time`. A snapshot may do so at once; each part is added by one.
 #[inline(always)]
-pub fn add_blocked(schedule: &mut Schedule, time: u64, wakeups: u64) {
+pub fn end_block(schedule: &mut Schedule, time: u64) {
     let blocked = time.saturating_sub(Atomic::at(&mut schedule.since).swap(time));
     schedule.account.blocked_ns += blocked;
-    if enabled(&CONFIG.summary) {
+    schedule.unlisted_ns += blocked;
+}
+
+/// This waits until the thread runs. A thousand threads can be woken with interrupts off, and the
+/// table could not get memory for them all.
+#[inline(always)]
+pub fn list_block(schedule: &mut Schedule, wakeups: u64) {
+    let blocked = core::mem::take(&mut schedule.unlisted_ns);
+    if enabled(&CONFIG.summary) && blocked > 0 {
         schedule.blocked_on.thread = schedule.account.serial;
         add_wait(&schedule.blocked_on, blocked, wakeups);
     }
@@ -53,9 +61,12 @@ pub fn add_blocked(schedule: &mut Schedule, time: u64, wakeups: u64) {
 #[inline(never)]
 pub fn publish(task: Task, thread: &mut Thread) {
     let (schedule, time) = (&mut thread.schedule, now());
-    if schedule.state == state::BLOCKED {
-        add_blocked(schedule, time, 0);
+    if task.is_dead() {
+        super::is_running(task, schedule, time);
+    } else if schedule.state == state::BLOCKED {
+        end_block(schedule, time);
     }
+    list_block(schedule, 0);
     // It is filled in where it lies: on the stack it would take too much of what a call chain has.
     static EMPTY: AccountRecord = zeroed();
     let _ = ACCOUNTS.insert(schedule.account.serial, &EMPTY, NO_EXIST);

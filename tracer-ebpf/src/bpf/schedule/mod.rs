@@ -12,7 +12,7 @@ use tracer_ebpf::thread::Thread;
 use crate::kernel::{Address, Task, TypedTask, has};
 use crate::members;
 use crate::memory::{Current, Of};
-use crate::sys::{self, Atomic, CONFIG, Context, enabled, now, opaque, zeroed};
+use crate::sys::{self, CONFIG, Context, enabled, now, opaque, zeroed};
 
 const MAX_KERNEL_STACK_BYTES: u64 = 16 << 10;
 
@@ -24,6 +24,7 @@ pub fn open(task: Task, schedule: &mut Schedule) {
     (schedule.account.serial, schedule.account.began, schedule.since) =
         (account::next_serial(), time, time);
     schedule.cpu_at_start = task.cpu_time();
+    (schedule.cpu_at_switch, schedule.unlisted_ns) = (schedule.cpu_at_start, 0);
     schedule.user_at_start = task.0.read(Field::TaskUserTime);
     schedule.kernel_at_start = task.0.read(Field::TaskKernelTime);
     schedule.state =
@@ -54,11 +55,41 @@ pub fn running_ns(schedule: &Schedule, time: u64) -> u64 {
     schedule.account.running_ns + current
 }
 
+/// For a thread that is known to be on a CPU, whatever its state says.
+#[inline(always)]
+pub fn is_running(task: Task, schedule: &mut Schedule, time: u64) {
+    if schedule.state != state::RUNNING {
+        bridge_unseen_switch(task, schedule, time);
+    }
+}
+
+/// The thread's CPU clock says how much of the time since its last state it has run. When the
+/// rest ended is not known, so it is no sample of latency.
+#[inline(never)]
+fn bridge_unseen_switch(task: Task, schedule: &mut Schedule, time: u64) {
+    let cpu_time = task.cpu_time();
+    let ran =
+        cpu_time.saturating_sub(schedule.cpu_at_switch).min(time.saturating_sub(schedule.since));
+    if schedule.state == state::BLOCKED {
+        account::end_block(schedule, time - ran);
+    } else {
+        schedule.account.runnable_ns += (time - ran).saturating_sub(schedule.since);
+    }
+    account::list_block(schedule, 1);
+    schedule.account.running_ns += ran;
+    (schedule.state, schedule.since, schedule.cpu_at_switch) = (state::RUNNING, time, cpu_time);
+    // Those of a thread that was found at the attach may simply have come before its account.
+    if schedule.account.running_ns > ran {
+        crate::status::switch_unseen();
+    }
+}
+
 #[inline(always)]
 pub fn switch_out(task: TypedTask, thread: &mut Thread, time: u64, preempted: bool) {
     let schedule = &mut thread.schedule;
+    is_running(task.untyped(), schedule, time);
     schedule.account.running_ns = running_ns(schedule, time);
-    schedule.since = time;
+    (schedule.since, schedule.cpu_at_switch) = (time, task.cpu_time());
     if preempted {
         queue(task, schedule, time, state::PREEMPTED);
     } else {
@@ -103,7 +134,7 @@ pub fn woken(task: TypedTask, thread: &mut Thread) {
     // A task that has not yet left its CPU can be woken too, which begins no wait.
     if thread.schedule.state == state::BLOCKED {
         let time = now();
-        account::add_blocked(&mut thread.schedule, time, 1);
+        account::end_block(&mut thread.schedule, time);
         queue(task, &mut thread.schedule, time, state::WOKEN);
     }
 }
@@ -134,32 +165,28 @@ pub fn migrated(thread: &mut Thread, cpu: u32) {
 #[inline(never)]
 pub fn switch_in(task: TypedTask, thread: &mut Thread, previous: TypedTask, time: u64) {
     let schedule = &mut thread.schedule;
-    match core::mem::replace(&mut schedule.state, state::RUNNING) {
-        state::RUNNING => {}
-        // Its wakeup was not seen, so there is no telling how long it has been runnable.
-        state::BLOCKED => account::add_blocked(schedule, time, 1),
-        _ => {
-            let waited = time.saturating_sub(Atomic::at(&mut schedule.since).swap(time));
-            let throttled =
-                take_throttled(schedule).min(time.saturating_sub(schedule.cpu_wait.began));
-            schedule.account.runnable_ns += waited;
-            schedule.account.throttled_ns += throttled;
-            if enabled(&CONFIG.summary) && waited > throttled {
-                let key = &mut schedule.blocked_on;
-                *key = zeroed();
-                (key.thread, key.object, key.other) =
-                    (schedule.account.serial, object::CPU, process_of(previous));
-                account::add_wait(key, waited - throttled, 1);
-            }
-            if enabled(&CONFIG.wakeup) && schedule.cpu_wait.began != 0 {
-                let wait = &mut schedule.cpu_wait;
-                (wait.ended, wait.throttled_ns, wait.pid) = (time, throttled, thread.pid);
-                wait.task = TaskName { id: thread.tid.into(), name: task.name() };
-                worst::consider(wait);
-            }
-        }
+    if !matches!(schedule.state, state::WOKEN | state::PREEMPTED) {
+        return bridge_unseen_switch(task.untyped(), schedule, time);
     }
-    schedule.since = time;
+    account::list_block(schedule, 1);
+    let waited = time.saturating_sub(core::mem::replace(&mut schedule.since, time));
+    let throttled = take_throttled(schedule).min(waited);
+    schedule.state = state::RUNNING;
+    schedule.account.runnable_ns += waited;
+    schedule.account.throttled_ns += throttled;
+    if enabled(&CONFIG.summary) && waited > throttled {
+        let key = &mut schedule.blocked_on;
+        *key = zeroed();
+        (key.thread, key.object, key.other) =
+            (schedule.account.serial, object::CPU, process_of(previous));
+        account::add_wait(key, waited - throttled, 1);
+    }
+    if enabled(&CONFIG.wakeup) && schedule.cpu_wait.began != 0 {
+        let wait = &mut schedule.cpu_wait;
+        (wait.ended, wait.throttled_ns, wait.pid) = (time, throttled, thread.pid);
+        wait.task = TaskName { id: thread.tid.into(), name: task.name() };
+        worst::consider(wait);
+    }
 }
 
 /// No tracepoint tells of throttling, but each queue adds up how long it has been held back.

@@ -3,7 +3,8 @@
 
 use tracer_ebpf::field::Field;
 use tracer_ebpf::stack::{
-    CopyRecord, MAPPING_SETS, MAX_FRAMES, MappingRecord, PAGE_BYTES, PageRecord, StackId, tag,
+    CopyRecord, Frame, MAPPING_SETS, MAX_FRAMES, MappingRecord, PAGE_BYTES, PageRecord, StackId,
+    tag,
 };
 use tracer_ebpf::thread::Thread;
 
@@ -11,6 +12,7 @@ use super::mappings::{self, ODD};
 use super::ring;
 use super::scratch::Scratch;
 use crate::memory::Memory;
+use crate::python::{self, Place};
 use crate::sys::{Atomic, iterate, opaque, zeroed};
 
 /// Both bound the time with interrupts off.
@@ -62,6 +64,15 @@ pub fn send_mappings(scratch: &mut Scratch, image: u64) -> u64 {
         iterate(MAX_AREAS_AND_GAPS, 0u64, |address, _| {
             if mappings::look_up(scratch, *address) {
                 ring::send(&MappingRecord { tag: tag::MAPPING, set, mapping: scratch.mapping });
+                // Unwinding has stopped short, perhaps before it came to the evaluator.
+                if let Frame::File { index, offset } = Frame::decode(scratch.mapping.first_frame)
+                    && python::is_interpreter(index)
+                {
+                    scratch.python = Place {
+                        bias: scratch.mapping.start.wrapping_sub(offset),
+                        file: index.into(),
+                    };
+                }
             }
             *address = scratch.search.last.wrapping_add(1);
             *address != 0

@@ -84,6 +84,7 @@ pub fn build(plan: &Plan, kernel_btf: &[u8]) -> Result<Config> {
     let follows_states = needs.summary || needs.wakeup.is_some() || needs.traces_python_calls();
     config.watches_switches = (needs.timeline || off_cpu || follows_states).into();
     config.follows_states = follows_states.into();
+    config.takes_stacks = needs.takes_stacks().into();
     config.summary = needs.summary.into();
     config.wakeup = needs.wakeup.is_some().into();
 

@@ -43,6 +43,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// The accounts of ended threads are taken out of the kernel in batches of this size.
 const THREADS_PER_COLLECTION: u64 = 4096;
+const RUNNING_CALLS_NOTE: &str = "Python calls that began before the attach, such as a main loop, have no row; -c cpu shows their time";
 const SECCOMP_NOTE: &str =
     "a traced thread has a seccomp filter; any calls that it refuses are not counted";
 
@@ -233,6 +234,13 @@ impl<'a> Tracing<'a> {
             quality.notes.push(SECCOMP_NOTE.into());
         }
         quality.notes.extend(python::cost_note(&status));
+        if self.plan.needs.python_calls && self.plan.targets.launched.is_none() {
+            quality.notes.push(RUNNING_CALLS_NOTE.into());
+        }
+        if status.unseen_switches > 0 {
+            let count = status.unseen_switches;
+            quality.notes.push(format!("the kernel did not report {count} switch(es); the threads' CPU clocks stood in for them"));
+        }
         Ok(Snapshot { calls: self.calls.read()?, quality, ..Snapshot::default() })
     }
 }

@@ -12,6 +12,7 @@ use crate::model::summary::{Blocked, Object, Task, ThreadAccount};
 const CPU_WEIGHT: f64 = 0.6;
 /// Below this share of one thread's time, what is not idle does not explain the session.
 const BUSY_SHARE: f64 = 0.25;
+const NEGLIGIBLE: u64 = 200;
 const SYNC_CALLS: [&str; 6] = ["fsync", "fdatasync", "sync", "syncfs", "sync_file_range", "msync"];
 const SLEEP_CALLS: [&str; 3] = ["nanosleep", "clock_nanosleep", "clock_nanosleep_time64"];
 const CHILD_CALLS: [&str; 6] = ["wait4", "waitid", "waitpid", "vfork", "clone", "clone3"];
@@ -122,16 +123,20 @@ pub fn rank(threads: &[ThreadAccount]) -> Vec<Finding<'_>> {
     findings.sort_by_key(|it| {
         let weight = if it.cause == Cause::Cpu { CPU_WEIGHT } else { 1.0 };
         let of_cause = (by_cause[&(it.cause, it.is_idle)] as f64 * weight) as u64;
-        // Of idle waits, those of threads that did stir say most, and a parent's for its child least.
+        // Of idle waits, those of threads that did stir say most, and those for a traced process
+        // least: its own time says more.
+        let waker = it.others.largest().and_then(|(task, _)| task.id);
+        let is_derived = it.is_idle && (it.cause == Cause::Child || waker.is_some_and(|pid| context.traced.contains(&pid)));
         let is_live = !it.is_idle || it.threads.iter().any(|&index| stirred(&threads[index]));
-        (
-            it.is_idle != mostly_idle,
-            it.cause == Cause::Child,
-            !is_live,
+        (it.is_idle != mostly_idle,
+            is_derived, !is_live,
             Reverse(of_cause),
             Reverse(it.ns),
         )
     });
+    // What is too brief to matter must not come first for being of the right kind.
+    let longest = findings.iter().map(|it| it.ns).max().unwrap_or(0).min(context.longest_life);
+    findings.sort_by_key(|it| it.ns < longest / NEGLIGIBLE);
     findings
 }
 

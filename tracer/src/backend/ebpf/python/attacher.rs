@@ -71,6 +71,13 @@ fn asks_for_jit(pid: u32) -> bool {
     values.any(|value| !matches!(value, [] | [b'0', ..]))
 }
 
+/// Probes are bound to one thread, and work in all for as long as it lives.
+fn live_thread(pid: u32) -> u32 {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let mut alive = threads.filter(|thread| thread.path().join("exe").read_link().is_ok());
+    alive.find_map(|thread| thread.file_name().to_str()?.parse().ok()).unwrap_or(pid)
+}
+
 fn explain(error: &io::Error) -> String {
     match error.kind() {
         io::ErrorKind::PermissionDenied => "uprobes take CAP_SYS_ADMIN; run tracer as root".into(),
@@ -160,6 +167,15 @@ impl Attacher {
         self.probed.insert(key, new);
     }
 
+    /// Takes out the probes of a process, and gives the files that they were in.
+    pub fn unbind(&mut self, pid: u32) -> Vec<u32> {
+        let theirs: Vec<_> = self.probed.extract_if(|key, _| key.0 == Some(pid)).collect();
+        let (files, probes): (_, Vec<_>) = theirs.into_iter().map(|((_, index), it)| (index, it.probes)).unzip();
+        // Before any new ones go in: if these still work, each call would be counted twice.
+        concurrently(probes.into_iter().flatten(), drop);
+        files
+    }
+
     fn close_those_of_the_dead(&mut self) {
         for probed in self.probed.values_mut().filter(|it| it.has_exited()) {
             probed.close_in_background();
@@ -175,7 +191,7 @@ impl Attacher {
     ) -> io::Result<Vec<Uprobe>> {
         let first = *self.first_cookies.entry(index).or_insert(self.used_cookies);
         self.used_cookies = self.used_cookies.max(first + sites.all.len() as u32);
-        let mut probed = Probed::default();
+        let (mut probed, pid) = (Probed::default(), pid.map(live_thread));
         let attached = sites.all.iter().zip(first..).try_for_each(|(site, cookie)| {
             let cost_ns =
                 if site.is_emulated { self.costs.emulated_ns } else { self.costs.stepped_ns };

@@ -18,6 +18,7 @@ use super::resolver::Work;
 use crate::backend::ebpf::maps::{MapOfMaps, Mapping, Plain};
 use crate::backend::ebpf::probes::Probes;
 use crate::model::plan::Needs;
+use crate::model::quality::Quality;
 use crate::python::Interpreter;
 use crate::symbols::Module;
 
@@ -32,7 +33,9 @@ pub struct Modules {
     interpreters: aya::maps::HashMap<MapData, u32, Plain<shared::Interpreter>>,
     wants_lock: bool,
     resolver: Sender<Work>,
-    pub notes: BTreeSet<String>,
+    notes: BTreeSet<String>,
+    /// Interpreters whose lock cannot be seen.
+    hidden_locks: u64,
 }
 
 pub struct CodeFile {
@@ -61,6 +64,7 @@ impl Modules {
             wants_lock: needs.gil,
             resolver,
             notes: BTreeSet::new(),
+            hidden_locks: 0,
         })
     }
 
@@ -93,11 +97,9 @@ impl Modules {
             );
             told.ok()
         });
-        if let Some(python) =
-            python.as_ref().filter(|it| self.wants_lock && !it.has_readable_lock())
-        {
-            self.notes
-                .insert(format!("gil: tracer cannot see the lock of Python {}", python.version));
+        if file.python().is_some() && python.as_ref().is_none_or(|it| !it.has_readable_lock()) {
+            self.hidden_locks += u64::from(self.wants_lock);
+        }", python.version));
         }
         self.table_bytes += file.module.code().table.rows.as_bytes().len();
         if self.table_bytes <= MAX_TABLE_BYTES {
@@ -110,6 +112,11 @@ impl Modules {
         }
         let _ = self.resolver.send(Work::Module { index, module: file.module.clone(), python });
         Some(file)
+    }
+
+    pub fn account(&self, quality: &mut Quality) {
+        quality.lose("gil_unseen", self.hidden_locks);
+        quality.notes.extend(self.notes.iter().cloned());
     }
 
     pub fn await_tables(&mut self) {

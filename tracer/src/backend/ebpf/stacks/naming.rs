@@ -18,6 +18,7 @@ use crate::symbols::{KernelSymbols, Namer, PerfMap};
 /// The functions through which a tracepoint calls a program, which are no part of the target's work.
 const PROBE_FUNCTIONS: [&str; 3] = ["bpf_trace_run", "__bpf_trace_", "__traceiter_"];
 const MAX_PROBE_FRAMES: usize = 6;
+const NO_PYTHON_FRAMES: &str = "some stacks show Python's evaluator in place of its frames: they were taken before tracer had read that interpreter";
 const HIDDEN_KERNEL: &str = "kernel frames have no names: /proc/kallsyms hides addresses; tracer \
                              needs CAP_SYSLOG, and kernel.kptr_restrict below 2";
 
@@ -61,6 +62,9 @@ impl Naming {
 
     pub fn begin_anew(&mut self) {
         self.numbers = Numbers::default();
+        let exists = |pid: &u32| std::path::Path::new(&format!("/proc/{pid}")).exists();
+        self.perf_maps.retain(|pid, _| exists(pid));
+        self.functions.working_folders.retain(|pid, _| exists(pid));
     }
 
     /// Adds the frames and stacks that have been numbered since the last snapshot.
@@ -102,7 +106,11 @@ impl Naming {
         let is_kernel = |word| matches!(RawFrame::decode(word), RawFrame::Kernel { .. });
         let native = native.map(|(depth, &word)| word - u64::from(depth > 0 && is_kernel(word)));
         if python.is_empty() {
-            return native.collect();
+            let native: Vec<_> = native.collect();
+            if native.iter().any(|&word| self.expand(word).1 == Role::Evaluator) {
+                self.numbers.notes.insert(NO_PYTHON_FRAMES.into());
+            }
+            return native;
         }
         let native: Vec<_> = native.map(|word| (word, self.expand(word).1)).collect();
         let is_entry =

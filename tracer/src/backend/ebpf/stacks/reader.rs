@@ -81,6 +81,11 @@ impl Reader {
     }
 
     pub fn send(&mut self, job: Job) {
+        // After a cut, a pid may be another process's.
+        if matches!(&job, Job::Publish(batch) if batch.then.is_some()) {
+            self.with_jit.clear();
+            self.with_folder.clear();
+        }
         let _ = self.jobs.send(job);
     }
 

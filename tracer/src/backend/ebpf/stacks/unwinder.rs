@@ -83,7 +83,7 @@ impl Unwinder {
                 Job::Publish(mut batch) => {
                     let quality = &mut batch.snapshot.quality;
                     self.attacher.iter().for_each(|attacher| attacher.account(quality));
-                    quality.notes.extend(self.modules.notes.iter().cloned());
+                    self.modules.account(quality);
                     self.pass_on(Work::Publish(batch));
                 }
                 Job::Forward(work) => self.pass_on(work),
@@ -104,9 +104,9 @@ impl Unwinder {
     }
 
     fn probe_if_python(&mut self, pid: u32, index: u32) {
-        if let Some(attacher) = &mut self.attacher
-            && self.modules.get(index).is_some_and(|file| file.python().is_some())
+        if self.modules.get(index).is_some_and(|file| file.python().is_some())
             && let Some(file) = self.modules.load(index)
+            && let Some(attacher) = &mut self.attacher
             && let Some(python) = file.python()
         {
             attacher.found(pid, index, &file.module, python.map(|python| &**python));
@@ -130,6 +130,11 @@ impl Unwinder {
                 let files: Vec<_> =
                     mappings.values().filter_map(|it| file_index(it.first_frame)).collect();
                 files.into_iter().for_each(|index| self.probe_if_python(pid as u32, index));
+            }
+            tag::UNBOUND => {
+                let pid = read::<ProcessRecord>(record)?.pid as u32;
+                let files = self.attacher.as_mut()?.unbind(pid);
+                files.into_iter().for_each(|index| self.probe_if_python(pid, index));
             }
             tag::PAGE => {
                 let PageRecord { id, address, bytes, .. } = read(record)?;

@@ -68,7 +68,9 @@ fn explain(reason: &str) -> &'static str {
         "python_attached_late" => {
             "time(s), a Python interpreter ran for a moment before it was probed; --probe-file closes that gap"
         }
-        "gil_unseen" => "Python interpreter(s) have a lock that tracer cannot see, so their waits are missing",
+        "gil_unseen" => {
+            "Python interpreter(s) have a lock that tracer cannot see, so their waits are missing"
+        }
         "python_not_traced" => "Python interpreter(s) could not be probed",
         "wait_table_full" => {
             "waits are in their threads' totals, but not in their lists: the table was full"

@@ -34,13 +34,16 @@ pub fn separate(elf: &Elf<'_>, path: &Path, roots: &[Root]) -> Option<Content> {
     let belongs = |file: &Content| match (build_id, link) {
         (Some(id), _) => file.with_elf(|other| Some(other.build_id().ok()?? == id)) == Some(true),
         (None, Some((_, expected))) => {
-            file.with_elf(|_| Some(())).is_some() && checksum(file).is_ok_and(|found| found == expected)
+            file.with_elf(|_| Some(())).is_some()
+                && checksum(file).is_ok_and(|found| found == expected)
         }
         (None, None) => false,
     };
     let candidates = candidates.iter().filter(|candidate| *candidate != path);
     let files = candidates.flat_map(|path| roots.iter().filter_map(move |root| root.open(path)));
-    let is_quick = |file: &File| build_id.is_some() || file.metadata().is_ok_and(|it| it.len() <= MAX_CHECKSUM_BYTES);
+    let is_quick = |file: &File| {
+        build_id.is_some() || file.metadata().is_ok_and(|it| it.len() <= MAX_CHECKSUM_BYTES)
+    };
     files.filter(is_quick).map(|file| Content::File(file.into())).find(belongs)
 }
 

@@ -126,13 +126,10 @@ pub fn rank(threads: &[ThreadAccount]) -> Vec<Finding<'_>> {
         // Of idle waits, those of threads that did stir say most, and those for a traced process
         // least: its own time says more.
         let waker = it.others.largest().and_then(|(task, _)| task.id);
-        let is_derived = it.is_idle && (it.cause == Cause::Child || waker.is_some_and(|pid| context.traced.contains(&pid)));
+        let is_derived = it.is_idle
+            && (it.cause == Cause::Child || waker.is_some_and(|pid| context.traced.contains(&pid)));
         let is_live = !it.is_idle || it.threads.iter().any(|&index| stirred(&threads[index]));
-        (it.is_idle != mostly_idle,
-            is_derived, !is_live,
-            Reverse(of_cause),
-            Reverse(it.ns),
-        )
+        (it.is_idle != mostly_idle, is_derived, !is_live, Reverse(of_cause), Reverse(it.ns))
     });
     // What is too brief to matter must not come first for being of the right kind.
     let longest = findings.iter().map(|it| it.ns).max().unwrap_or(0).min(context.longest_life);

@@ -170,7 +170,8 @@ impl Attacher {
     /// Takes out the probes of a process, and gives the files that they were in.
     pub fn unbind(&mut self, pid: u32) -> Vec<u32> {
         let theirs: Vec<_> = self.probed.extract_if(|key, _| key.0 == Some(pid)).collect();
-        let (files, probes): (_, Vec<_>) = theirs.into_iter().map(|((_, index), it)| (index, it.probes)).unzip();
+        let (files, probes): (_, Vec<_>) =
+            theirs.into_iter().map(|((_, index), it)| (index, it.probes)).unzip();
         // Before any new ones go in: if these still work, each call would be counted twice.
         concurrently(probes.into_iter().flatten(), drop);
         files

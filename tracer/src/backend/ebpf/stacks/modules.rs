@@ -99,7 +99,6 @@ impl Modules {
         });
         if file.python().is_some() && python.as_ref().is_none_or(|it| !it.has_readable_lock()) {
             self.hidden_locks += u64::from(self.wants_lock);
-        }", python.version));
         }
         self.table_bytes += file.module.code().table.rows.as_bytes().len();
         if self.table_bytes <= MAX_TABLE_BYTES {

@@ -171,7 +171,8 @@ fn host_only_a_parallel_make_has_more_jobs_than_cpus() {
     let (report, _) = run("", "taskset", &["1", "make", "-s", "-j6", "-C", folder.path()]);
     let sentence = diagnosed(&report.complete(), "runnable");
     assert!(
-        sentence.starts_with("cc1 (6 processes) has more busy threads than CPUs"),
+        sentence.starts_with("cc1 (6 processes)")
+            && sentence.contains("more busy threads than CPUs"),
         "{sentence}"
     );
 }

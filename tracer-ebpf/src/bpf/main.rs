@@ -6,6 +6,8 @@
 #![no_main]
 #![feature(core_intrinsics)]
 #![allow(internal_features)]
+// A key or value that is not borrowed is copied to the stack, of which there is little.
+#![allow(clippy::needless_borrows_for_generic_args)]
 
 mod calls;
 mod files;

@@ -42,7 +42,8 @@ impl Collector for Python {
     }
 
     fn fold(&mut self, input: &Input) {
-        if let Input::Snapshot(Snapshot { python, gil, quality, .. }) = input {
+        if let Input::Snapshot(snapshot) = input {
+            let Snapshot { python, gil, quality, .. } = &**snapshot;
             self.last = Snapshot {
                 python: python.clone(),
                 gil: gil.clone(),

@@ -19,7 +19,7 @@ pub enum Input {
     Events(Vec<Event>),
     /// In each thread's own order.
     Flow(Vec<FlowEvent>),
-    Snapshot(Snapshot),
+    Snapshot(Box<Snapshot>),
     Census(Census),
     /// With `--repeat`, ends one part of the session after its final snapshot.
     Cut {

@@ -118,7 +118,7 @@ impl Hit {
         });
         self.shadow.advance(running_ns(&self.thread.schedule, self.time));
 
-        let top = self.shadow.call(0).filter(|top| top.frame == frame);
+        let is_top = self.shadow.call(0).is_some_and(|top| top.frame == frame);
         match event {
             event::LEAVE => self.leave(),
             event::RETURN => {
@@ -128,15 +128,8 @@ impl Hit {
             }
             event::RAISE | event::RERAISE | event::CATCH => self.exception(event, frame),
             _ if frame == 0 => status::lose(Loss::PythonUnreadable, 1),
-            event::ENTER if top.as_ref().is_some_and(|top| top.code != 0) => {}
-            event::ENTER if self.python.is_generator_to_be(frame) => {}
-            _ => {
-                // A profiler's callback comes before the frame starts, and made it look unseen.
-                if event == event::ENTER && top.is_some() {
-                    self.shadow.pop();
-                }
-                self.enter(frame);
-            }
+            event::ENTER if is_top || self.python.is_generator_to_be(frame) => {}
+            _ => self.enter(frame),
         }
     }
 
@@ -198,9 +191,9 @@ impl Hit {
     fn enter(&mut self, frame: u64) {
         let python = &self.python;
         let (previous, code) = (python.previous(frame), python.code(frame));
-        // A caller that was not seen to start will still be seen to return: one from before the
-        // attach, or the shim that calls `__init__`. A delegating generator may not be running.
+        // From 3.13 on, `__init__` is called by a shim that never starts, but does return.
         let is_unseen = python.layout().frame_owner != ABSENT
+            && python.layout().c_frame == ABSENT
             && previous != 0
             && self.shadow.call(0).is_none_or(|top| top.frame != previous)
             && python.owner(previous) == super::OWNED_BY_THREAD;

@@ -71,7 +71,7 @@ impl Stack {
     /// Adds `value` to the stack's count, and describes the stack if it is new.
     #[inline(always)]
     pub fn count(self, value: u64) -> Option<StackId> {
-        count(self.0, value).then(|| self.0.stack.record.id)
+        count(self.0, value).then_some(self.0.stack.record.id)
     }
 }
 

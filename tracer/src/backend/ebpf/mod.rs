@@ -196,7 +196,7 @@ impl<'a> Tracing<'a> {
                 stacks.settle(&mut self.probes)?;
                 stacks.publish(snapshot, None)?;
             }
-            None => drop(self.sink.try_send(Ok(Input::Snapshot(snapshot)))),
+            None => drop(self.sink.try_send(Ok(Input::Snapshot(snapshot.into())))),
         }
         Ok(())
     }
@@ -219,7 +219,7 @@ impl<'a> Tracing<'a> {
                 stacks.publish(snapshot, None)?;
                 stacks.finish();
             }
-            None => drop(self.sink.send(Ok(Input::Snapshot(snapshot)))),
+            None => drop(self.sink.send(Ok(Input::Snapshot(snapshot.into())))),
         }
         Ok(())
     }

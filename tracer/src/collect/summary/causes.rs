@@ -12,7 +12,9 @@ use crate::model::summary::{Blocked, Object, Task, ThreadAccount};
 const CPU_WEIGHT: f64 = 0.6;
 /// Below this share of one thread's time, what is not idle does not explain the session.
 const BUSY_SHARE: f64 = 0.25;
+/// Fractions, as divisors.
 const NEGLIGIBLE: u64 = 200;
+const BRIEF_QUEUEING: u64 = 20;
 const SYNC_CALLS: [&str; 6] = ["fsync", "fdatasync", "sync", "syncfs", "sync_file_range", "msync"];
 const SLEEP_CALLS: [&str; 3] = ["nanosleep", "clock_nanosleep", "clock_nanosleep_time64"];
 const CHILD_CALLS: [&str; 6] = ["wait4", "waitid", "waitpid", "vfork", "clone", "clone3"];
@@ -58,6 +60,13 @@ impl Tally {
         *self.0.entry(task).or_default() += ns;
     }
 
+    /// Whether one name has nearly all of the time.
+    pub fn has_one_name(&self) -> bool {
+        let name = self.largest().map(|(task, _)| task.comm);
+        let others = self.0.iter().filter(|(task, _)| Some(task.comm) != name);
+        10 * others.map(|(_, ns)| ns).sum::<u64>() <= self.0.values().sum()
+    }
+
     /// The name with the most time: its largest process, and how many it has.
     pub fn largest(&self) -> Option<(Task, usize)> {
         let mut by_name = BTreeMap::<_, (u64, usize)>::new();
@@ -93,6 +102,9 @@ pub fn rank(threads: &[ThreadAccount]) -> Vec<Finding<'_>> {
             // A thread that never stirred while others worked holds nothing up, whatever it is in.
             let is_idle = cause >= Cause::Sleep
                 || (example.is_some() && context.has_busy_thread && !stirred(thread));
+            // Nor does a pool's scramble for the CPU, as its threads wake to exit.
+            let is_idle =
+                is_idle || (cause == Cause::Runnable && ns < times.lifetime_ns / BRIEF_QUEUEING);
             let subject = example.map(|it| (it.on(), subject_of(it, cause)));
             let finding = findings.entry((cause, is_idle, subject)).or_insert_with(|| Finding {
                 cause,

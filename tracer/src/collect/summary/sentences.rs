@@ -60,21 +60,23 @@ pub fn diagnose(
 
 /// A row for the list of waits.
 pub fn wait(finding: &Finding<'_>) -> Option<Wait> {
-    let Finding { threads, ns, is_idle, .. } = finding;
+    let Finding { threads, ns, .. } = finding;
+    let is_brief = finding.is_idle && finding.cause == Cause::Runnable;
     (finding.cause != Cause::Cpu).then(|| Wait {
-        what: activity(finding),
+        what: format!("{}{}", if is_brief { "briefly " } else { "" }, activity(finding)),
         threads: threads.len(),
         ns: *ns,
-        is_idle: *is_idle,
+        is_idle: finding.is_idle && !is_brief,
     })
 }
 
 fn name(tally: &Tally) -> String {
-    match tally.largest() {
+    let name = match tally.largest() {
         Some((task, 1)) => task.to_string(),
         Some((task, count)) => format!("{} ({count} processes)", task.comm),
         None => "?".into(),
-    }
+    };
+    if tally.has_one_name() { name } else { name + " among others" }
 }
 
 fn keyword(finding: &Finding<'_>) -> &'static str {

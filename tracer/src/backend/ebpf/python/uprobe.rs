@@ -24,12 +24,11 @@ pub struct Place<'a> {
 }
 
 fn owned(result: i64) -> io::Result<OwnedFd> {
-    // SAFETY: a result that is no error is a new descriptor, which nothing else owns.
     if result < 0 {
-        Err(io::Error::last_os_error())
-    } else {
-        Ok(unsafe { OwnedFd::from_raw_fd(result as i32) })
+        return Err(io::Error::last_os_error());
     }
+    // SAFETY: a result that is no error is a new descriptor, which nothing else owns.
+    Ok(unsafe { OwnedFd::from_raw_fd(result as i32) })
 }
 
 pub fn attach(program: BorrowedFd<'_>, place: &Place<'_>, cookie: u64) -> io::Result<Uprobe> {

@@ -199,7 +199,7 @@ impl Stacks {
             then,
             _in_flight: self.in_flight.clone(),
         };
-        self.send_after_ring(Job::Publish(batch));
+        self.send_after_ring(Job::Publish(batch.into()));
         Ok(())
     }
 

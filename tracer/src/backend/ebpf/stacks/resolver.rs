@@ -47,7 +47,7 @@ pub enum Work {
         stacks: Vec<RawStack>,
         records: Records,
     },
-    Publish(Batch),
+    Publish(Box<Batch>),
     Reply(Sender<()>),
 }
 
@@ -97,7 +97,7 @@ impl Resolver {
                 Work::Publish(mut batch) => {
                     self.fill(&mut batch.snapshot, &batch.counts);
                     self.naming.functions.fill(&mut batch.snapshot, &batch.python);
-                    send(Input::Snapshot(batch.snapshot));
+                    send(Input::Snapshot(batch.snapshot.into()));
                     if let Some(input) = batch.then {
                         send(input);
                         self.forget_unused();

@@ -31,7 +31,7 @@ pub enum Job {
         pid: Option<u32>,
     },
     Records(Records),
-    Publish(Batch),
+    Publish(Box<Batch>),
     Forward(Work),
     /// Answers once the jobs before it are done, with their tables loaded and their symbols read.
     Reply(Sender<()>),

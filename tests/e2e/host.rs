@@ -13,7 +13,7 @@ fn doctor_finds_that_everything_works() {
 }
 
 /// `attach` and `doctor` both give the cause and the cure. `setup` ends with a command's prefix.
-fn refused(prefix: &str, setup: &str, words: &[&str]) {
+pub fn refused(prefix: &str, setup: &str, words: &[&str]) {
     let folder = Folder::new();
     let tracer = folder.copy_program(tracer_path(), "tracer");
     let attach = finish(&mut shell(prefix, &format!("{setup} {tracer} attach $$ -d 1; exit $?")));
@@ -45,16 +45,4 @@ fn two_capabilities_and_no_locked_memory_are_enough() {
                   $TRACER run -c timeline,syscall -f json -- $WORKLOAD getppid 3";
     let printed = finish(&mut shell("", script)).success().stdout;
     assert_eq!(Report::parse(&printed).complete().calls("getppid"), 3);
-}
-
-/// Lockdown cannot be lifted, so the guest runs this after all other tests.
-#[test]
-#[ignore = "runs in a guest"]
-fn last_of_all_lockdown() {
-    needs_guest!();
-    let lock_down = |mode| std::fs::write("/sys/kernel/security/lockdown", mode).unwrap();
-    lock_down("integrity");
-    assert_eq!(trace("-c syscall", "getppid 3").0.calls("getppid"), 3);
-    lock_down("confidentiality");
-    refused("", "", &["lockdown", "lockdown=integrity"]);
 }

@@ -1,7 +1,8 @@
 //! End-to-end tests: the real binary, real probes, and workloads with known answers.
 //!
-//! Tests that trace the whole machine or change its state are ignored here, and run in the guests
-//! of `cargo xtask vm`. Those named `host_only_…` need programs that the guests do not have.
+//! Tests named `guest_only_…` trace the whole machine or change its state. They are ignored here,
+//! and run in the guests of `cargo xtask vm`. Those named `host_only_…` need programs that the
+//! guests do not have, or a clock that is not emulated.
 
 #[macro_use]
 mod harness;
@@ -22,3 +23,4 @@ mod symbols;
 mod targets;
 mod timeline;
 mod wakeup;
+mod zz_lockdown;

@@ -224,7 +224,7 @@ fn a_stopped_tracer_loses_no_call_unreported() {
 
 #[test]
 #[ignore = "runs in a guest"]
-fn a_cpu_that_comes_online_is_sampled() {
+fn guest_only_a_cpu_that_comes_online_is_sampled() {
     needs_guest!();
     set_cpu_online(false);
     let script = format!("echo ready; read _; GATED= taskset 2 {} split 500", native("plain"));

@@ -195,7 +195,7 @@ fn host_only_redis_under_load_is_cpu_bound() {
 
 #[test]
 #[ignore = "runs in a guest"]
-fn a_quota_is_throttling_and_blames_no_neighbour() {
+fn guest_only_a_quota_is_throttling_and_blames_no_neighbour() {
     needs_guest!();
     let (target, _neighbour) =
         (gated("spin 0 3000 0"), Process::start(&mut command(WORKLOAD, "spin 0 60000 0")));

@@ -161,7 +161,7 @@ fn a_duration_or_sigterm_ends_the_session_and_not_the_target() {
 
 #[test]
 #[ignore = "runs in a guest"]
-fn a_stranger_with_a_dead_targets_pid_is_not_traced() {
+fn guest_only_a_stranger_with_a_dead_targets_pid_is_not_traced() {
     needs_guest!();
     let (target, keeps_session_open) = (gated("getppid 5"), gated("getppid 0"));
     let pid = target.pid();
@@ -179,7 +179,7 @@ fn a_stranger_with_a_dead_targets_pid_is_not_traced() {
 
 #[test]
 #[ignore = "runs in a guest"]
-fn all_traces_everything_but_the_tracer_and_the_idle_task() {
+fn guest_only_all_traces_everything_but_the_tracer_and_the_idle_task() {
     needs_guest!();
     let tracer = attach("--all -c syscall,timeline");
     let own_pid = tracer.pid();
@@ -193,7 +193,7 @@ fn all_traces_everything_but_the_tracer_and_the_idle_task() {
 
 #[test]
 #[ignore = "runs in a guest"]
-fn cgroup_matches_subtrees_now_and_later() {
+fn guest_only_cgroup_matches_subtrees_now_and_later() {
     needs_guest!();
     let enter = |cgroup: &str, process: &Process| {
         let folder = format!("/sys/fs/cgroup/{cgroup}");

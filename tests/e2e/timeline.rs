@@ -101,7 +101,7 @@ fn a_hostile_name_stays_text() {
 
 #[test]
 #[ignore = "runs in a guest"]
-fn cpus_may_come_and_go() {
+fn guest_only_cpus_may_come_and_go() {
     needs_guest!();
 
     set_cpu_online(false);

@@ -2,6 +2,7 @@
 # shellcheck shell=dash
 # The guest's first process: set up what the tests expect, run them, and power off.
 /bin/busybox --install -s /bin
+ln -s /bin/env /usr/bin/env
 export PATH=/usr/bin:/bin CI=true TRACER_TEST_GUEST=1
 
 mkdir -p /proc /sys /dev /tmp /etc
@@ -21,7 +22,7 @@ printf 'root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/sh\n' >/e
 
 uname -sr
 set -- /e2e --include-ignored --test-threads=1 --color=never
-# Nothing can be traced after the test of lockdown.
-xargs "$@" --skip host_only --skip last_of_all </filters && { [ -s /filters ] || "$@" last_of_all; }
+# Nothing can be traced after the test of lockdown, and tests run in the order of their names.
+xargs "$@" --skip host_only </filters
 echo "guest tests exited with $?"
 poweroff -f

@@ -15,6 +15,19 @@ const TIME_LIMIT: &str = "30m";
 /// What `init.sh` prints last if the tests pass.
 const PASSED: &str = "guest tests exited with 0";
 
+/// An emulated tracer takes seconds to start, and all tests together a quarter of an hour.
+const QUICK: [&str; 9] = [
+    "guest_only",
+    "doctor_finds",
+    "odd_numbers",
+    "every_way_to_move",
+    "exec_in_a_thread",
+    "every_call_of_a_brief_process",
+    "blocked_before_the_attach",
+    "two_streams",
+    "slow_server",
+];
+
 #[derive(clap::Args)]
 pub struct Options {
     /// The series of Debian's cloud kernel.
@@ -22,6 +35,9 @@ pub struct Options {
     kernel: Vec<String>,
     #[arg(long, default_value_t = 2)]
     cpus: u32,
+    /// Run only the tests that need a guest, and one or two of each kind beside them.
+    #[arg(long, conflicts_with = "filters")]
+    quick: bool,
     /// Run only the tests whose names contain one of these.
     filters: Vec<String>,
 }
@@ -29,7 +45,9 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<()> {
     packages::install(checks::TEST_PACKAGES)?;
     packages::install(&["busybox-static", "cpio", "qemu-system-x86"])?;
-    let image = image::build(&test_programs()?, &options.filters)?;
+    let filters =
+        if options.quick { QUICK.map(String::from).into() } else { options.filters.clone() };
+    let image = image::build(&test_programs()?, &filters)?;
     let kernels: Vec<_> =
         options.kernel.iter().map(|series| kernel(series)).collect::<Result<_>>()?;
     std::thread::scope(|scope| {

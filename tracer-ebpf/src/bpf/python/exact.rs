@@ -13,8 +13,7 @@ use tracer_ebpf::status::Loss;
 use tracer_ebpf::thread::Thread;
 
 use super::function::{identify, totals};
-pub use super::shadow::finish;
-use super::shadow::{Call, Shadow};
+use super::shadow::{self, Call, Shadow};
 use super::{Place, Python};
 use crate::kernel::{Address, Task};
 use crate::memory::Faulting;
@@ -77,6 +76,16 @@ pub fn hit(task: Task, cookie: u32, registers: Address) {
     let done = now();
     hit.shadow.resume_at(running_ns(&hit.thread.schedule, done).wrapping_add(probe.cost_ns));
     status::python_probed(done - time + probe.cost_ns);
+}
+
+/// Counts the time of the calls in progress, when the thread, its program or the session ends.
+#[inline(always)]
+pub fn finish(task: Task) {
+    if enabled(&CONFIG.python_exact)
+        && let Some(thread) = members::state(task)
+    {
+        shadow::finish(task, thread);
+    }
 }
 
 /// A process's probes are bound to one thread, and end with it. That is the leader while it lives.

@@ -88,8 +88,22 @@ fn mix(hash: u64, word: u64) -> u64 {
     product ^ product >> 32
 }
 
-/// 0 if it cannot be read.
+/// A cheap stand-in for the id within one process, by which stacks cache it. It covers where the
+/// names are, and the length and the hash of the function's own.
 #[inline(never)]
+pub fn fingerprint<M: Memory>(python: &Python<M>, code: u64, image: u64) -> u64 {
+    let layout = python.layout();
+    let first_line: u32 = python.read(code, layout.code_first_line);
+    let hash = mix(mix(image, code), first_line.into());
+    // In every version the name follows the file.
+    let [file, name]: [u64; 2] = python.read(code, layout.code_file);
+    let hash = mix(mix(hash, file), name);
+    let [length, name_hash]: [u64; 2] = python.read(name, layout.header);
+    mix(mix(hash, length), name_hash)
+}
+
+/// 0 if it cannot be read.
+#[inline(always)]
 fn hash_name<M: Memory>(python: &Python<M>, hash: u64, code: u64, member: u16) -> u64 {
     let Some(Text { address, bytes, .. }) = python.name(code, member) else { return 0 };
     let memory = python.memory;
@@ -106,8 +120,22 @@ fn hash_name<M: Memory>(python: &Python<M>, hash: u64, code: u64, member: u16) -
 }
 
 /// The id of the function; 0 if it cannot be read, or there is no room to describe it.
-#[inline(never)]
+#[inline(always)]
 pub fn identify<M: Memory>(python: &Python<M>, code: u64, pid: u32) -> u64 {
+    // The steps are called one by one, not one from another: a chain of calls has little stack.
+    let function = hash_code(python, code);
+    if function == 0 || totals(function).is_some() {
+        return function;
+    }
+    let is_described = send_text(python, function, code, part::NAME)
+        && send_text(python, function, code, part::FILE)
+        && (!enabled(&CONFIG.python_flow) || send_text(python, function, code, part::LINE_TABLE))
+        && announce(python, function, code, pid);
+    if is_described { function } else { 0 }
+}
+
+#[inline(never)]
+fn hash_code<M: Memory>(python: &Python<M>, code: u64) -> u64 {
     let layout = python.layout();
     let first_line: u32 = python.read(code, layout.code_first_line);
     let mut hash =
@@ -123,27 +151,25 @@ pub fn identify<M: Memory>(python: &Python<M>, code: u64, pid: u32) -> u64 {
     if hash != 0 {
         hash = hash_name(python, hash, code, layout.code_file);
     }
-    let function = hash >> (64 - ID_BITS);
-    if function != 0 && totals(function).is_some() {
-        return function;
-    }
-    if function == 0 || !python.is_code(code) {
-        return 0;
-    }
-    let described = send_text(python, function, code, part::NAME)
-        && send_text(python, function, code, part::FILE)
-        && (!enabled(&CONFIG.python_flow) || send_text(python, function, code, part::LINE_TABLE))
+    hash >> (64 - ID_BITS)
+}
+
+#[inline(never)]
+fn announce<M: Memory>(python: &Python<M>, function: u64, code: u64, pid: u32) -> bool {
+    let (first_line, file) =
+        (python.read(code, python.layout().code_first_line), python.place.file as u32);
+    if python.is_code(code)
         && ring::send(&FunctionRecord {
             tag: tag::FUNCTION,
             function,
             first_line,
-            file: python.place.file as u32,
+            file,
             pid: pid.into(),
-        });
-    if described {
+        })
+    {
         let _ = FUNCTIONS.insert(function, zeroed::<FunctionTotals>(), NO_EXIST);
     }
-    if totals(function).is_some() { function } else { 0 }
+    totals(function).is_some()
 }
 
 /// Straight into the ring: a uprobe's program can be preempted, so it can have no scratch space.

@@ -12,7 +12,7 @@ use tracer_ebpf::python::{ABSENT, Interpreter, Layout};
 use tracer_ebpf::thread::Thread;
 use zerocopy::{FromBytes, IntoBytes};
 
-pub use self::function::identify;
+pub use self::function::{fingerprint, identify};
 use crate::kernel::Task;
 use crate::memory::Memory;
 use crate::sys::{self, iterate};
@@ -180,11 +180,12 @@ impl<M: Memory> Python<M> {
         self.owner(frame) >= OWNED_BY_C
     }
 
-    /// Whether the evaluator was called for this frame, and not for one of its callers.
+    /// Whether the evaluator was called for this frame, and not for one of its callers. From 3.12
+    /// on a marker follows such a frame instead.
     #[inline(always)]
-    pub fn is_entry(&self, frame: u64, previous: u64) -> bool {
+    pub fn is_entry(&self, frame: u64) -> bool {
         match self.layout().frame_is_entry {
-            ABSENT => self.layout().frame_owner == ABSENT || self.is_marker(previous),
+            ABSENT => self.layout().frame_owner == ABSENT,
             member => self.read::<u8>(frame, member) != 0,
         }
     }

@@ -131,7 +131,6 @@ impl Shadow {
     }
 }
 
-/// Counts the time of the calls in progress, when the thread or the session ends.
 #[inline(never)]
 pub fn finish(task: Task, thread: &Thread) {
     let Some(shadow) = Shadow::of(task) else { return };

@@ -12,6 +12,7 @@ use crate::python::Place;
 use crate::sys::entry;
 
 pub const CACHED_MAPPINGS: usize = 128;
+pub const CACHED_FUNCTIONS: usize = 128;
 pub const CACHED_RULES: usize = 256;
 
 #[btf_map]
@@ -35,6 +36,8 @@ pub struct Scratch {
     pub file: FileRecord,
     pub mappings: [CachedMapping; CACHED_MAPPINGS],
     pub rules: [CachedRule; CACHED_RULES],
+    /// Fingerprints of code objects, with the ids of their functions.
+    pub functions: [[u64; 2]; CACHED_FUNCTIONS],
 }
 
 #[derive(FromBytes, IntoBytes)]

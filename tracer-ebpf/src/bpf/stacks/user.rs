@@ -10,11 +10,11 @@ use tracer_ebpf::unwind::{Row, SEARCH_STEPS, Step};
 
 use super::copy;
 use super::mappings::{self, ODD};
-use super::scratch::{CACHED_RULES, CachedRule, Scratch};
+use super::scratch::{CACHED_FUNCTIONS, CACHED_RULES, CachedRule, Scratch};
 use crate::kernel::TypedTask;
 use crate::members;
 use crate::memory::Memory;
-use crate::python::{Place, Python, identify, is_evaluator};
+use crate::python::{Place, Python, fingerprint, identify, is_evaluator};
 use crate::sys::{self, CONFIG, iterate, setting, zeroed};
 
 /// Leaves room for the kernel's frames and Python's.
@@ -61,18 +61,31 @@ fn add_python_frames(scratch: &mut Scratch, thread: &mut Thread, memory: impl Me
     let Some(python) = Place::of(thread).and_then(|place| Python::at(place, memory)) else {
         return;
     };
-    let (innermost, pid) = (python.current_frame(scratch.task, thread), thread.pid);
+    let innermost = python.current_frame(scratch.task, thread);
     scratch.frames_left = u64::from(setting(&CONFIG.max_frames)) + 1;
     iterate(MAX_FRAMES as u32, innermost, |frame, _| {
         if *frame == 0 {
             return false;
         }
-        let previous = python.previous(*frame);
-        if !python.is_marker(*frame) {
-            let function = identify(&python, python.code(*frame), pid);
-            push(scratch, Frame::in_python(function, python.is_entry(*frame, previous)));
+        if python.is_marker(*frame) {
+            let last =
+                sys::opaque(scratch.stack.record.depth.wrapping_sub(1) as usize) % MAX_FRAMES;
+            if let Frame::Python { function, .. } = Frame::decode(scratch.stack.frames[last]) {
+                scratch.stack.frames[last] = Frame::in_python(function, true);
+            }
+        } else {
+            let code = python.code(*frame);
+            let wanted = fingerprint(&python, code, thread.image);
+            let [cached, function] =
+                &mut scratch.functions[(wanted >> 8) as usize % CACHED_FUNCTIONS];
+            if *cached != wanted || *function == 0 {
+                *cached = wanted;
+                *function = identify(&python, code, thread.pid);
+            }
+            let word = Frame::in_python(*function, python.is_entry(*frame));
+            push(scratch, word);
         }
-        *frame = previous;
+        *frame = python.previous(*frame);
         scratch.frames_left != 0
     });
 }

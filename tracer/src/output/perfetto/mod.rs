@@ -1,89 +1,21 @@
-//! A Perfetto trace of track events. The messages have only the fields that tracer fills in.
+//! A Perfetto trace of track events.
+
+mod messages;
 
 use std::collections::HashMap;
 use std::io::{self, Write};
 
 use prost::Message;
 
+use self::messages::{
+    Annotation, INSTANT, Packet, ProcessDescriptor, SLICE_BEGIN, SLICE_END, ThreadDescriptor,
+    Trace, TrackDescriptor, TrackEvent,
+};
 use super::streams::Streaming;
 use crate::model::event::{Event, Op};
 use crate::model::input::Input;
 use crate::model::python::FlowEvent;
 use crate::model::report::{Body, Document, Shape};
-
-const SLICE_BEGIN: u32 = 1;
-const SLICE_END: u32 = 2;
-const INSTANT: u32 = 3;
-
-#[derive(Message)]
-struct Trace {
-    #[prost(message, repeated, tag = "1")]
-    packet: Vec<Packet>,
-}
-
-#[derive(Message)]
-struct Packet {
-    #[prost(uint64, optional, tag = "8")]
-    timestamp: Option<u64>,
-    #[prost(uint32, tag = "10")]
-    trusted_packet_sequence_id: u32,
-    #[prost(message, tag = "11")]
-    track_event: Option<TrackEvent>,
-    #[prost(message, tag = "60")]
-    track_descriptor: Option<TrackDescriptor>,
-}
-
-#[derive(Message)]
-struct TrackEvent {
-    #[prost(message, repeated, tag = "4")]
-    debug_annotations: Vec<Annotation>,
-    #[prost(uint32, tag = "9")]
-    kind: u32,
-    #[prost(uint64, tag = "11")]
-    track_uuid: u64,
-    #[prost(string, tag = "23")]
-    name: String,
-}
-
-#[derive(Message)]
-struct Annotation {
-    #[prost(uint64, optional, tag = "3")]
-    uint_value: Option<u64>,
-    #[prost(string, optional, tag = "6")]
-    string_value: Option<String>,
-    #[prost(string, tag = "10")]
-    name: String,
-}
-
-#[derive(Message)]
-struct TrackDescriptor {
-    #[prost(uint64, tag = "1")]
-    uuid: u64,
-    #[prost(string, tag = "2")]
-    name: String,
-    #[prost(message, tag = "3")]
-    process: Option<ProcessDescriptor>,
-    #[prost(message, tag = "4")]
-    thread: Option<ThreadDescriptor>,
-    #[prost(uint64, tag = "5")]
-    parent_uuid: u64,
-}
-
-#[derive(Message)]
-struct ProcessDescriptor {
-    #[prost(uint32, tag = "1")]
-    pid: u32,
-    #[prost(string, tag = "6")]
-    process_name: String,
-}
-
-#[derive(Message)]
-struct ThreadDescriptor {
-    #[prost(uint32, tag = "1")]
-    pid: u32,
-    #[prost(uint32, tag = "2")]
-    tid: u32,
-}
 
 /// Slices on one track must nest, so each kind has a track of its own under its process.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

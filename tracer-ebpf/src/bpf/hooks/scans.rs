@@ -1,0 +1,79 @@
+//! The programs that user space runs over all tasks.
+
+use crate::kernel::TypedTask;
+use crate::{lifecycle, members, offcpu, python, schedule};
+
+#[repr(C)]
+struct TaskIteration {
+    meta: u64,
+    task: *const u8,
+}
+
+impl TaskIteration {
+    #[inline(always)]
+    fn task(&self) -> Option<TypedTask> {
+        (!self.task.is_null()).then(|| TypedTask::new(self.task))
+    }
+
+    #[inline(always)]
+    fn member(&self) -> Option<TypedTask> {
+        self.task().filter(|task| members::contains(task.tid()))
+    }
+}
+
+/// Finds the targets that existed before the hooks did.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+extern "C" fn seed(iteration: &TaskIteration) -> i32 {
+    if let Some(task) = iteration.task() {
+        lifecycle::seed(task.untyped());
+    }
+    0
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter.s/task")]
+extern "C" fn scan_stacks(iteration: &TaskIteration) -> i32 {
+    if let Some(task) = iteration.member() {
+        offcpu::scan(task);
+    }
+    0
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+extern "C" fn settle(iteration: &TaskIteration) -> i32 {
+    if let Some(task) = iteration.member() {
+        offcpu::settle(task);
+    }
+    0
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+extern "C" fn finish_python(iteration: &TaskIteration) -> i32 {
+    if let Some(task) = iteration.member() {
+        python::exact::finish(task.untyped());
+    }
+    0
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter.s/task")]
+extern "C" fn open_accounts(iteration: &TaskIteration) -> i32 {
+    if let Some(task) = iteration.member() {
+        schedule::reopen(task);
+    }
+    0
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+extern "C" fn publish_accounts(iteration: &TaskIteration) -> i32 {
+    if let Some(task) = iteration.member()
+        && let Some(thread) = members::state(task.untyped())
+    {
+        schedule::account::publish(task.untyped(), thread);
+    }
+    0
+}

@@ -1,0 +1,113 @@
+//! The scheduler, and the interrupts that the flight recorder counts.
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::macros::btf_tracepoint;
+use aya_ebpf::programs::BtfTracePointContext;
+use tracer_ebpf::schedule::counted;
+
+use crate::kernel::TypedTask;
+use crate::schedule::{self, recorder};
+use crate::sys::{self, CONFIG, enabled};
+use crate::{lifecycle, members, offcpu, python, timeline};
+
+#[btf_tracepoint(function = "sched_switch")]
+fn sched_switch(context: BtfTracePointContext) -> i32 {
+    let (previous, next) = (TypedTask::new(context.arg(1)), TypedTask::new(context.arg(2)));
+    let (leaves, comes) = (members::contains(previous.tid()), members::contains(next.tid()));
+    let preempted = || context.arg::<u8>(0) != 0 || previous.is_runnable();
+    if enabled(&CONFIG.wakeup) || (enabled(&CONFIG.follows_states) && (leaves || comes)) {
+        let time = sys::now();
+        if enabled(&CONFIG.wakeup) {
+            recorder::switch(previous, next, time);
+        }
+        if leaves
+            && !previous.is_dead()
+            && let Some(thread) = members::state_or_lose(previous.untyped())
+        {
+            schedule::switch_out(previous, thread, time, preempted());
+        }
+        if comes && let Some(thread) = members::state(next.untyped()) {
+            schedule::switch_in(next, thread, previous, time);
+        }
+    }
+    if !leaves {
+        return 0;
+    }
+    if previous.is_dead() {
+        if enabled(&CONFIG.python_exact)
+            && let Some(thread) = members::state(previous.untyped())
+        {
+            python::exact::thread_ends(previous.untyped(), thread);
+        }
+        python::exact::finish(previous.untyped());
+        lifecycle::retire(previous.untyped());
+        return 0;
+    }
+    if enabled(&CONFIG.timeline) {
+        timeline::switched_out(previous);
+    }
+    if enabled(&CONFIG.off_cpu) && !preempted() {
+        offcpu::blocked(context.as_ptr(), previous);
+    }
+    0
+}
+
+#[btf_tracepoint(function = "sched_waking")]
+fn sched_waking(context: BtfTracePointContext) -> i32 {
+    let task = TypedTask::new(context.arg(0));
+    if members::contains(task.tid()) {
+        schedule::waking(context.as_ptr(), task);
+    }
+    0
+}
+
+#[btf_tracepoint(function = "sched_wakeup")]
+fn sched_wakeup(context: BtfTracePointContext) -> i32 {
+    woken(TypedTask::new(context.arg(0)))
+}
+
+#[btf_tracepoint(function = "sched_wakeup_new")]
+fn sched_wakeup_new(context: BtfTracePointContext) -> i32 {
+    woken(TypedTask::new(context.arg(0)))
+}
+
+#[inline(always)]
+fn woken(task: TypedTask) -> i32 {
+    if enabled(&CONFIG.wakeup) {
+        recorder::count(counted::WAKEUP);
+    }
+    if members::contains(task.tid())
+        && let Some(thread) = members::state(task.untyped())
+    {
+        if enabled(&CONFIG.follows_states) {
+            schedule::woken(task, thread);
+        }
+        if enabled(&CONFIG.off_cpu) {
+            offcpu::woken(thread);
+        }
+    }
+    0
+}
+
+#[btf_tracepoint(function = "sched_migrate_task")]
+fn sched_migrate_task(context: BtfTracePointContext) -> i32 {
+    let task = TypedTask::new(context.arg(0));
+    if members::contains(task.tid())
+        && let Some(thread) = members::state(task.untyped())
+    {
+        schedule::migrated(thread, context.arg(1));
+    }
+    0
+}
+
+#[btf_tracepoint(function = "irq_handler_entry")]
+fn irq_handler_entry(_: BtfTracePointContext) -> i32 {
+    recorder::count(counted::INTERRUPT);
+    0
+}
+
+#[btf_tracepoint(function = "softirq_entry")]
+fn softirq_entry(_: BtfTracePointContext) -> i32 {
+    recorder::count(counted::SOFT_INTERRUPT);
+    0
+}

@@ -1,0 +1,48 @@
+//! Tasks that begin, change and end.
+
+use aya_ebpf::macros::btf_tracepoint;
+use aya_ebpf::programs::BtfTracePointContext;
+use tracer_ebpf::stack::profile;
+
+use crate::kernel::{Address, Task, TypedTask};
+use crate::sys::{CONFIG, enabled};
+use crate::{lifecycle, members, python, stacks};
+
+#[btf_tracepoint(function = "sched_process_exit")]
+fn sched_process_exit(context: BtfTracePointContext) -> i32 {
+    let task = TypedTask::new(context.arg(0));
+    if members::contains(task.tid()) {
+        lifecycle::retire(task.untyped());
+    }
+    0
+}
+
+// Unlike `sched_process_fork`, this also fires for the threads of io_uring.
+#[btf_tracepoint(function = "task_newtask")]
+fn task_newtask(context: BtfTracePointContext) -> i32 {
+    lifecycle::created(TypedTask::current(), TypedTask::new(context.arg(0)));
+    0
+}
+
+#[btf_tracepoint(function = "sched_process_exec")]
+fn sched_process_exec(context: BtfTracePointContext) -> i32 {
+    let task = TypedTask::new(context.arg(0));
+    python::exact::finish(task.untyped());
+    lifecycle::executed(task, context.arg(1), Address(context.arg(2)));
+    if enabled(&CONFIG.takes_stacks) {
+        stacks::announce_new_code(profile::EXEC, task);
+    }
+    0
+}
+
+#[btf_tracepoint(function = "task_rename")]
+fn task_rename(context: BtfTracePointContext) -> i32 {
+    lifecycle::renamed(Task::at(context.arg(0)), Address(context.arg(1)));
+    0
+}
+
+#[btf_tracepoint(function = "cgroup_attach_task")]
+fn cgroup_attach_task(context: BtfTracePointContext) -> i32 {
+    lifecycle::moved(Task::at(context.arg(2)), context.arg::<u8>(3) != 0);
+    0
+}

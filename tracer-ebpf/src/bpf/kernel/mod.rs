@@ -1,0 +1,91 @@
+//! Reading the kernel's structures, at the offsets that the loader found.
+
+mod task;
+mod typed_task;
+
+use tracer_ebpf::field::Field;
+use zerocopy::{FromBytes, IntoBytes};
+
+pub use self::task::Task;
+pub use self::typed_task::{Name, TypedTask};
+use crate::sys::{CONFIG, read_kernel, setting};
+
+const TASK_DEAD: u32 = 0x80;
+const PF_EXITING: u32 = 0x4;
+const PF_IO_WORKER: u32 = 0x10;
+const PF_KTHREAD: u32 = 0x20_0000;
+
+#[inline(always)]
+pub fn offset(field: Field) -> u64 {
+    setting(&CONFIG.offsets[field as usize]).into()
+}
+
+#[inline(always)]
+pub fn has(field: Field) -> bool {
+    offset(field) != Field::ABSENT.into()
+}
+
+/// Any kernel address. Each read calls a helper, and gives zero if the address is bad.
+#[derive(Clone, Copy, PartialEq, FromBytes, IntoBytes)]
+#[repr(transparent)]
+pub struct Address(pub u64);
+
+impl Address {
+    #[inline(always)]
+    pub fn member(self, field: Field) -> Self {
+        Self(self.0 + offset(field))
+    }
+
+    #[inline(always)]
+    pub fn get<T: FromBytes>(self) -> T {
+        read_kernel(self.0)
+    }
+
+    #[inline(always)]
+    pub fn read<T: FromBytes>(self, field: Field) -> T {
+        self.member(field).get()
+    }
+
+    #[inline(always)]
+    pub fn follow(self, field: Field) -> Self {
+        self.read(field)
+    }
+
+    /// An element of the array of pointers that starts here.
+    #[inline(always)]
+    pub fn element(self, index: u32) -> Self {
+        read_kernel(self.0 + u64::from(index) * 8)
+    }
+}
+
+/// A pointer whose type the verifier knows, so that a read is one instruction.
+#[derive(Clone, Copy)]
+pub struct Typed(*const u8);
+
+impl Typed {
+    #[inline(always)]
+    pub fn new(pointer: *const u8) -> Self {
+        Self(pointer)
+    }
+
+    #[inline(always)]
+    pub fn read<T: FromBytes>(self, field: Field) -> T {
+        // SAFETY: the verifier checks the access against the type, and a fault reads as zero.
+        unsafe { self.0.add(offset(field) as usize).cast::<T>().read() }
+    }
+
+    #[inline(always)]
+    pub fn follow(self, field: Field) -> Self {
+        Self(self.read::<u64>(field) as *const u8)
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> Address {
+        Address(self.0 as u64)
+    }
+
+    #[inline(always)]
+    pub fn raw<T>(self) -> *mut T {
+        self.0.cast_mut().cast()
+    }
+}

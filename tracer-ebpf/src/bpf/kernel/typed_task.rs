@@ -1,0 +1,128 @@
+//! A task as a hook hands it over, for the hot paths.
+
+use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs};
+use tracer_ebpf::field::Field;
+use tracer_ebpf::schedule::INVISIBLE;
+use tracer_ebpf::unwind::Registers;
+
+use super::{PF_IO_WORKER, PF_KTHREAD, TASK_DEAD, Task, Typed, has};
+use crate::sys::{CONFIG, enabled, setting, zeroed};
+
+/// A `comm`, as the two words in which it is cheapest to copy.
+pub type Name = [u64; 2];
+
+#[derive(Clone, Copy)]
+pub struct TypedTask(pub Typed);
+
+impl TypedTask {
+    #[inline(always)]
+    pub fn new(pointer: *const u8) -> Self {
+        Self(Typed(pointer))
+    }
+
+    #[inline(always)]
+    pub fn current() -> Self {
+        // SAFETY: the helper has no arguments.
+        Self::new(unsafe { bpf_get_current_task_btf() }.cast())
+    }
+
+    #[inline(always)]
+    pub fn untyped(self) -> Task {
+        Task(self.0.address())
+    }
+
+    /// The id in the initial pid namespace.
+    #[inline(always)]
+    pub fn tid(self) -> u32 {
+        self.0.read(Field::TaskTid)
+    }
+
+    #[inline(always)]
+    pub fn is_dead(self) -> bool {
+        self.0.read::<u32>(Field::TaskState) == TASK_DEAD
+    }
+
+    #[inline(always)]
+    pub fn in_compat_call(self) -> bool {
+        self.0.read::<u32>(Field::TaskAbiFlags) & setting(&CONFIG.compat_flag) != 0
+    }
+
+    #[inline(always)]
+    pub fn cpu_time(self) -> u64 {
+        self.0.read(Field::TaskCpuTime)
+    }
+
+    #[inline(always)]
+    pub fn process_name(self) -> Name {
+        self.0.follow(Field::TaskLeader).read(Field::TaskName)
+    }
+
+    #[inline(always)]
+    pub fn name(self) -> Name {
+        self.0.read(Field::TaskName)
+    }
+
+    /// Running, or waiting for a CPU.
+    #[inline(always)]
+    pub fn is_runnable(self) -> bool {
+        self.0.read::<u32>(Field::TaskState) == 0
+    }
+
+    /// For a task that is seen from another CPU.
+    #[inline(always)]
+    pub fn is_blocked(self) -> bool {
+        !self.is_runnable() && self.0.read::<u8>(Field::TaskOnCpu) == 0
+    }
+
+    /// How often it has blocked.
+    #[inline(always)]
+    pub fn switches(self) -> u64 {
+        self.0.read(Field::TaskVoluntarySwitches)
+    }
+
+    #[inline(always)]
+    pub fn runs_user_code(self) -> bool {
+        self.0.read::<u32>(Field::TaskFlags) & (PF_KTHREAD | PF_IO_WORKER) == 0
+    }
+
+    /// `TaskTid` or `TaskTgid`, as the tracer's pid namespace has it. The idle task's is 0.
+    #[inline(always)]
+    pub fn visible_id(self, field: Field) -> u32 {
+        let id = self.0.read(field);
+        if id == 0 || enabled(&CONFIG.sees_all_tasks) {
+            return id;
+        }
+        let task = self.untyped();
+        match if matches!(field, Field::TaskTid) { task.visible_tid() } else { task.visible_pid() }
+        {
+            0 => INVISIBLE,
+            id => id,
+        }
+    }
+
+    /// As they were when the task last entered the kernel.
+    #[inline(always)]
+    pub fn registers(self) -> Typed {
+        // SAFETY: the verifier checks that the pointer is to a task.
+        Typed(unsafe { bpf_task_pt_regs(self.0.raw()) } as *const u8)
+    }
+
+    #[inline(always)]
+    pub fn user_registers(self, registers: &mut Registers) {
+        let saved = self.registers();
+        *registers = zeroed();
+        (registers.pc, registers.sp) =
+            (saved.read(Field::RegistersPc), saved.read(Field::RegistersSp));
+        if saved.read::<i32>(Field::RegistersCallNumber) != -1 {
+            // What follows a system call may be another function, or none.
+            registers.pc -= 1;
+        }
+        if has(Field::RegistersFp) {
+            registers.fp.value = saved.read(Field::RegistersFp);
+            registers.bx.value = saved.read(Field::RegistersBx);
+        } else {
+            let numbered = saved.address().member(Field::RegistersNumbered);
+            (registers.fp.value, registers.link) = (numbered.element(29).0, numbered.element(30).0);
+        }
+    }
+}

@@ -64,6 +64,27 @@ fn the_story_follows_a_task_that_is_woken_from_afar_and_then_moved() {
 }
 
 #[test]
+fn a_wait_that_outlasts_the_session_is_told_as_unfinished() {
+    needs_root!(alone);
+    let (folder, victim) = (Folder::new(), gated("victim"));
+    let tracer = attach(&format!("{} -c wakeup", victim.pid()));
+    let hog = folder.copy_program(WORKLOAD, "hog");
+    let script = format!(
+        "taskset -ap 2 {1}; {hog} hold 850 & sleep 0.2; echo >/proc/{0}/fd/0; sleep 0.1; kill -INT {1}; wait",
+        victim.pid(),
+        tracer.pid()
+    );
+    finish(&mut shell("taskset 2", &script)).success();
+
+    let report = tracer.report();
+    let worst = &report.list("wakeup", "worst")[0];
+    let story = worst["text"].as_str().unwrap();
+    assert!(story.contains("running hog (") && story.contains("] Still waiting"), "{story}");
+    assert!(worst["unfinished"] == true && worst["delay_ns"].as_u64().unwrap() > 90_000_000);
+    assert!(report.notes().contains("had not ended"));
+}
+
+#[test]
 fn host_only_percentiles_are_those_that_the_threads_saw() {
     needs_root!(alone);
     let target = gated("staircase 100");

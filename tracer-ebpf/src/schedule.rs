@@ -37,6 +37,8 @@ pub mod object {
     /// It is in no system call: a page fault, or a stop.
     pub const FAULT: u8 = 10;
     pub const STOPPED: u8 = 11;
+    /// Its call does not say, but no signal can end the wait.
+    pub const KERNEL: u8 = 12;
     pub const PORT_AT: usize = 16;
 }
 
@@ -129,6 +131,8 @@ crate::shared! {
         /// All of them; `moves` has the first few and the last.
         pub migrations: u32,
         pub moves: [Migration; MAX_MIGRATIONS],
+        /// It is tracing that has ended, and not the wait.
+        pub is_unfinished: u64,
     }
 
     pub struct Schedule {

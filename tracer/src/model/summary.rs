@@ -116,12 +116,14 @@ pub enum Object {
     },
     Fault,
     Stopped,
+    /// Something unnamed, for which the kernel waits uninterruptibly.
+    Kernel,
 }
 
 impl fmt::Display for Object {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Unknown | Self::Fault | Self::Stopped => Ok(()),
+            Self::Unknown | Self::Fault | Self::Stopped | Self::Kernel => Ok(()),
             Self::File(name) => write!(formatter, "file {name}"),
             Self::Device(name) => write!(formatter, "device {name}"),
             Self::Pipe => write!(formatter, "a pipe"),

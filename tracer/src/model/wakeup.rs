@@ -50,6 +50,8 @@ pub struct Chronology {
     pub cause: Cause,
     pub woken_ns: u64,
     pub delay_ns: u64,
+    /// Tracing ended first, so the wait was longer than `delay_ns`.
+    pub is_unfinished: bool,
     pub steps: Vec<Step>,
 }
 

@@ -77,3 +77,14 @@ extern "C" fn publish_accounts(iteration: &TaskIteration) -> i32 {
     }
     0
 }
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+extern "C" fn report_unfinished_waits(iteration: &TaskIteration) -> i32 {
+    if let Some(task) = iteration.member()
+        && let Some(thread) = members::state(task.untyped())
+    {
+        schedule::report_unfinished_wait(task, thread);
+    }
+    0
+}

@@ -170,8 +170,8 @@ pub fn switch_in(task: TypedTask, thread: &mut Thread, previous: TypedTask, time
     }
     account::list_block(schedule, 1);
     let waited = time.saturating_sub(core::mem::replace(&mut schedule.since, time));
-    let throttled = take_throttled(schedule).min(waited);
-    schedule.state = state::RUNNING;
+    let throttled = throttled_ns(task, schedule).min(waited);
+    (schedule.state, schedule.queue) = (state::RUNNING, 0);
     schedule.account.runnable_ns += waited;
     schedule.account.throttled_ns += throttled;
     if enabled(&CONFIG.summary) && waited > throttled {
@@ -189,12 +189,36 @@ pub fn switch_in(task: TypedTask, thread: &mut Thread, previous: TypedTask, time
     }
 }
 
+/// At the end of the session. The thread may get its CPU meanwhile, so its state is only read.
+#[inline(always)]
+pub fn report_unfinished_wait(task: TypedTask, thread: &Thread) {
+    let (schedule, mut wait) = (&thread.schedule, thread.schedule.cpu_wait);
+    if !matches!(schedule.state, state::WOKEN | state::PREEMPTED)
+        || task.untyped().0.read::<u8>(Field::TaskOnCpu) != 0
+    {
+        return;
+    }
+    if wait.began == 0 {
+        (wait.began, wait.cause, wait.migrations) = (schedule.since, schedule.state, 0);
+        wait.first_cpu = task.0.read(Field::TaskCpu);
+    }
+    (wait.ended, wait.throttled_ns, wait.pid) = (now(), throttled_ns(task, schedule), thread.pid);
+    (wait.task, wait.is_unfinished) = (TaskName { id: thread.tid.into(), name: task.name() }, 1);
+    worst::offer_unfinished(&wait);
+}
+
 /// No tracepoint tells of throttling, but each queue adds up how long it has been held back.
 #[inline(always)]
-fn take_throttled(schedule: &mut Schedule) -> u64 {
-    if schedule.queue == 0 {
+fn throttled_ns(task: TypedTask, schedule: &Schedule) -> u64 {
+    if !has(Field::TaskQueue) || !has(Field::QueueThrottledTime) || schedule.queue == 0 {
         return 0;
     }
-    let total: u64 = Address(core::mem::take(&mut schedule.queue)).read(Field::QueueThrottledTime);
+    // A task that has not moved still leads to its queue, which saves a call of a helper.
+    let queue = task.0.follow(Field::TaskQueue);
+    let total: u64 = if opaque(queue.address().0 as usize) as u64 == schedule.queue {
+        queue.read(Field::QueueThrottledTime)
+    } else {
+        Address(schedule.queue).read(Field::QueueThrottledTime)
+    };
     total.saturating_sub(schedule.queue_throttled_ns)
 }

@@ -12,6 +12,9 @@ use crate::sys::{self, CONFIG, iterate, setting, zeroed};
 
 /// `__TASK_STOPPED` and `__TASK_TRACED`.
 const STOPPED: u32 = 0x4 | 0x8;
+const UNINTERRUPTIBLE: u32 = 0x2;
+/// With this, an uninterruptible wait is a kernel thread's wait for work.
+const NO_LOAD: u32 = 0x400;
 const MAX_POLLED: u64 = 8;
 /// glibc's mutexes wait while their word is this. Its condition variables use another operation.
 const LOCKED_WITH_WAITERS: u32 = 2;
@@ -23,9 +26,13 @@ pub fn find(task: TypedTask, key: &mut WaitKey, memory: impl Memory) {
     *key = zeroed();
     key.is_io = (task.0.read::<u8>(Field::TaskIoWait) & setting(&CONFIG.io_wait_mask) != 0).into();
     key.call = -1;
-    if task.0.read::<u32>(Field::TaskState) & STOPPED != 0 {
+    let state: u32 = task.0.read(Field::TaskState);
+    if state & STOPPED != 0 {
         key.object = object::STOPPED;
         return;
+    }
+    if state & (UNINTERRUPTIBLE | NO_LOAD) == UNINTERRUPTIBLE {
+        key.object = object::KERNEL;
     }
     if !task.runs_user_code() {
         return;

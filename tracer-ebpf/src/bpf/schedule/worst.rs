@@ -52,6 +52,20 @@ pub fn consider(wait: &CpuWait) {
         return status::lose(Loss::WaitUnexplained, 1);
     }
     longest.last_report = wait.ended;
+    send(wait);
+}
+
+/// Its length is not known, so it is no sample for the distribution.
+#[inline(always)]
+pub fn offer_unfinished(wait: &CpuWait) {
+    let least = entry(LONGEST.get_ptr_mut(0)).map_or(0, |longest| longest.least);
+    if wait.ended.saturating_sub(wait.began) > least.min(setting(&CONFIG.wait_threshold_ns)) {
+        send(wait);
+    }
+}
+
+#[inline(always)]
+fn send(wait: &CpuWait) {
     if !sys::ring_output(&WORST_WAITS, wait, size_of::<CpuWait>(), true) {
         status::lose(Loss::WaitUnexplained, 1);
     }

@@ -202,6 +202,9 @@ impl<'a> Tracing<'a> {
     }
 
     fn detach(&mut self) -> Result<()> {
+        if self.explainer.is_some() {
+            self.probes.run_over_tasks("report_unfinished_waits")?;
+        }
         self.stacks.iter_mut().try_for_each(|stacks| stacks.stop(&mut self.probes))?;
         self.probes.detach();
         self.explainer.iter_mut().for_each(Explainer::finish);

@@ -108,6 +108,7 @@ impl Probes {
             ("finish_python", config.python_exact != 0),
             ("open_accounts", attaches && plan.needs.summary),
             ("publish_accounts", plan.needs.summary),
+            ("report_unfinished_waits", plan.needs.wakeup.is_some()),
         ];
         for (name, _) in iterators.into_iter().filter(|(_, wanted)| *wanted) {
             program::<Iter>(&mut object, name)?.load("task", &btf).map_err(rejected(name))?;

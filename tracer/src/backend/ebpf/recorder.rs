@@ -39,6 +39,8 @@ pub struct Slice {
     pub began: Option<u64>,
     /// `None` for the one in progress.
     pub ended: Option<u64>,
+    /// Those before it have been overwritten.
+    pub follows_gap: bool,
     counts: Vec<u64>,
 }
 
@@ -101,7 +103,13 @@ impl Logs {
         let Recorder { mut head, running, .. } = read_header(header);
         let running = running.id.checked_sub(1).map(|id| task(&TaskName { id, ..running }));
         let mut slices: Vec<_> = running
-            .map(|task| Slice { task, began: None, ended: None, counts: Vec::new() })
+            .map(|task| Slice {
+                task,
+                began: None,
+                ended: None,
+                follows_gap: false,
+                counts: Vec::new(),
+            })
             .into_iter()
             .collect();
         while let Some(start) = head.checked_sub(END_WORDS as u64) {
@@ -132,9 +140,13 @@ impl Logs {
                 task: task(&end.task),
                 began: None,
                 ended: Some(end.time),
+                follows_gap: false,
                 counts,
             });
             head = first;
+        }
+        if let Some(oldest) = slices.last_mut() {
+            oldest.follows_gap = oldest.began.is_none() && head > 0;
         }
         slices.reverse();
         slices

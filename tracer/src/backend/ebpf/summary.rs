@@ -137,6 +137,7 @@ fn object_of(key @ WaitKey { object, bytes, .. }: &WaitKey) -> Object {
         }
         object::FAULT => Object::Fault,
         object::STOPPED => Object::Stopped,
+        object::KERNEL => Object::Kernel,
         _ => Object::Unknown,
     }
 }

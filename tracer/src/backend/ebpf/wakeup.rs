@@ -22,6 +22,9 @@ use crate::model::wakeup::{Cause, Chronology, Step, Switch};
 /// Of those that pass the threshold, the longest are kept.
 const MAX_CHRONOLOGIES: usize = 1000;
 
+const UNFINISHED_NOTE: &str = "a wait for a CPU had not ended when tracing did; \
+    its chronology is cut there, and it is not in the distribution";
+
 pub fn map_sizes(needs: &Needs) -> [(&'static str, u32); 3] {
     let cpus = recorder::cpus();
     [("RECORDERS", cpus), ("RECORDER_LOG", cpus * recorder::log_words()), ("WORST_WAITS", 1 << 18)]
@@ -78,6 +81,9 @@ impl Explainer {
         let worst = self.worst.lock().unwrap_or_else(PoisonError::into_inner);
         snapshot.wakeups.worst.clone_from(&worst.kept);
         snapshot.quality.lose("wait_unexplained", worst.dropped);
+        if worst.kept.iter().any(|it| it.is_unfinished) {
+            snapshot.quality.notes.push(UNFINISHED_NOTE.into());
+        }
         Ok(())
     }
 }
@@ -97,7 +103,10 @@ impl Worst {
         if !is_wanted(place, delay_ns) {
             return;
         }
-        self.kept.insert(place, explain());
+        // A wait that was reported as unfinished can end before the probes are off.
+        let story = explain();
+        self.kept.retain(|it| !it.is_unfinished || it.task.id != story.task.id);
+        self.kept.insert(place.min(self.kept.len()), story);
         let last = self.kept.len() - 1;
         if !is_wanted(last, self.kept[last].delay_ns) {
             self.kept.pop();
@@ -124,7 +133,10 @@ fn chronology(wait: &CpuWait, logs: &Logs, clock: Clock) -> Chronology {
     let leaves = queues.iter().skip(1).map(|(time, _)| *time).chain([wait.ended]);
 
     let mut steps = Vec::new();
-    for (&(joined, cpu), left) in queues.iter().zip(leaves) {
+    for (leg, (&(joined, cpu), left)) in queues.iter().zip(leaves).enumerate() {
+        // Where migrations were left out, when the task left this CPU is not known.
+        let has_gap = leg + 1 == MAX_MIGRATIONS && wait.migrations as usize > MAX_MIGRATIONS;
+        let left = if has_gap { joined + 1 } else { left };
         // A preempted task's own slice ends just as its wait begins. A throttled one waits for
         // its quota, not for those who use the CPU meanwhile.
         let slices = if cause == Cause::Throttled {
@@ -132,7 +144,9 @@ fn chronology(wait: &CpuWait, logs: &Logs, clock: Clock) -> Chronology {
         } else {
             logs.slices(cpu, joined + 1..=left)
         };
-        let first = slices.first().filter(|slice| slice.began.is_none_or(|began| began <= joined));
+        let first = slices
+            .first()
+            .filter(|slice| !slice.follows_gap && slice.began.is_none_or(|began| began <= joined));
         let running_for_ns = first.and_then(|slice| joined.checked_sub(slice.began?));
         steps.push(Step::Queued {
             time_ns: clock.to_unix(joined),
@@ -164,6 +178,7 @@ fn chronology(wait: &CpuWait, logs: &Logs, clock: Clock) -> Chronology {
         cause,
         woken_ns: clock.to_unix(wait.began),
         delay_ns,
+        is_unfinished: wait.is_unfinished != 0,
         steps,
     }
 }

@@ -28,6 +28,8 @@ pub enum Cause {
     Disk,
     Fault,
     Lock,
+    /// An uninterruptible wait that is none of the others.
+    Kernel,
     Network,
     /// A pipe or a local socket, to a process that is not traced.
     Outsider,
@@ -133,19 +135,27 @@ pub fn rank(threads: &[ThreadAccount]) -> Vec<Finding<'_>> {
     let busy: u64 = findings.iter().filter(|it| !it.is_idle).map(|it| it.ns).sum();
     let mostly_idle = (busy as f64) < BUSY_SHARE * context.longest_life as f64;
     findings.sort_by_key(|it| {
-        let weight = if it.cause == Cause::Cpu { CPU_WEIGHT } else { 1.0 };
+        let weight = match it.cause {
+            Cause::Cpu => CPU_WEIGHT,
+            Cause::Runnable if it.is_idle => 0.0,
+            _ => 1.0,
+        };
         let of_cause = (by_cause[&(it.cause, it.is_idle)] as f64 * weight) as u64;
         // Of idle waits, those of threads that did stir say most, and those for a traced process
-        // least: its own time says more.
+        // least: its own time says more. Brief queueing says as little.
         let waker = it.others.largest().and_then(|(task, _)| task.id);
         let is_derived = it.is_idle
-            && (it.cause == Cause::Child || waker.is_some_and(|pid| context.traced.contains(&pid)));
+            && (matches!(it.cause, Cause::Child | Cause::Runnable)
+                || waker.is_some_and(|pid| context.traced.contains(&pid)));
         let is_live = !it.is_idle || it.threads.iter().any(|&index| stirred(&threads[index]));
         (it.is_idle != mostly_idle, is_derived, !is_live, Reverse(of_cause), Reverse(it.ns))
     });
     // What is too brief to matter must not come first for being of the right kind.
     let longest = findings.iter().map(|it| it.ns).max().unwrap_or(0).min(context.longest_life);
-    findings.sort_by_key(|it| it.ns < longest / NEGLIGIBLE);
+    findings.sort_by_key(|it| {
+        let ns = if it.is_idle { it.ns } else { by_cause[&(it.cause, false)] };
+        ns < longest / NEGLIGIBLE
+    });
     findings
 }
 
@@ -221,6 +231,7 @@ impl Context {
             }
             _ if SLEEP_CALLS.contains(&call) => Cause::Sleep,
             _ if CHILD_CALLS.contains(&call) => Cause::Child,
+            Object::Kernel => Cause::Kernel,
             _ => Cause::Idle,
         }
     }

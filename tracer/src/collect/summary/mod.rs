@@ -2,6 +2,8 @@
 
 mod causes;
 mod sentences;
+#[cfg(test)]
+mod tests;
 
 use std::cmp::Reverse;
 

@@ -29,12 +29,17 @@ pub fn diagnose(
     let busy: u64 = findings.iter().filter(|it| !it.is_idle).map(|it| it.ns).sum();
     let amount = |finding: &Finding| match finding.is_idle {
         true => {
-            brief(of_cause(finding) / finding.threads.len() as u64)
+            brief(finding.ns / finding.threads.len() as u64)
                 + if finding.threads.len() > 1 { " a thread" } else { "" }
         }
         false => format!(
-            "{}, {:.0}% of the time that is not idle",
+            "{}{}, {:.0}% of the time that is not idle",
             brief(of_cause(finding)),
+            if of_cause(finding) - finding.ns > finding.ns / 100 {
+                " with other such waits"
+            } else {
+                ""
+            },
             100.0 * of_cause(finding) as f64 / busy as f64
         ),
     };
@@ -88,6 +93,7 @@ fn keyword(finding: &Finding<'_>) -> &'static str {
         Cause::Disk => "disk",
         Cause::Fault => "page_fault",
         Cause::Lock => "lock",
+        Cause::Kernel => "kernel",
         Cause::Network => "network",
         Cause::Outsider => "other_process",
         Cause::Stopped => "stopped",
@@ -119,6 +125,7 @@ fn verdict(finding: &Finding<'_>, threads: &[ThreadAccount]) -> String {
         }
         Cause::Disk => format!("is waiting for the disk, {doing}"),
         Cause::Lock => format!("is contending for a lock, {doing}"),
+        Cause::Kernel => format!("is held up in the kernel, {doing}"),
         Cause::Network => format!("is waiting for the network, {doing}"),
         Cause::Outsider => format!("is waiting for another process, {doing}"),
         Cause::Sleep => format!("is mostly asleep, {doing}"),

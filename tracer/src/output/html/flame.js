@@ -30,9 +30,11 @@ function flameColour(name, depth) {
   return /:\d+\)$/.test(name) ? `hsl(140 45% ${66 + shade}%)` : `hsl(${26 + shade} 90% ${68 + shade / 2}%)`;
 }
 
-/** @param {{unit: string, stacks: {frames: string[], value: number}[]}} profile @returns {HTMLElement} */
+/** @param {{unit: string, total: number, stacks: {frames: string[], value: number}[]}} profile @returns {HTMLElement} */
 function flameGraph(profile) {
-  const root = flameTree(profile.stacks);
+  // With --top, the stacks are only a part of the total.
+  const rest = profile.stacks.reduce((left, stack) => left - stack.value, profile.total);
+  const root = flameTree([...profile.stacks, { frames: ["[other stacks]"], value: rest }]);
   if (root.value === 0) return make("p", { className: "faint" }, `No ${profile.unit}.`);
   const amount = (/** @type {number} */ value) =>
     `${profile.unit === "microseconds" ? duration(value * 1000) : `${count(value)} ${profile.unit}`}, ${((100 * value) / root.value).toFixed(1)}%`;

@@ -56,7 +56,7 @@ function wakeupView(wakeup) {
   };
   const story = (/** @type {any} */ wait, /** @type {number} */ index) =>
     make("details", { open: index === 0 },
-      make("summary", {}, `${wait.comm} (${wait.tid}) waited ${duration(wait.delay_ns)} after it was ${wait.cause}`),
+      make("summary", {}, `${wait.comm} (${wait.tid}) waited ${wait.unfinished ? "over " : ""}${duration(wait.delay_ns)} after it was ${wait.cause}`),
       make("pre", {}, wait.text));
   const [median, tail, longest] = [wakeup.p50_ns, wakeup.p99_ns, wakeup.max_ns].map(duration);
   return [

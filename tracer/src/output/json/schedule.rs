@@ -116,6 +116,7 @@ fn chronology(chronology: &Chronology, zone: &TimeZone) -> Value {
         "cause": chronology.cause.name(),
         "woken_ns": chronology.woken_ns.to_string(),
         "delay_ns": chronology.delay_ns,
+        "unfinished": chronology.is_unfinished,
         "ran": ran.collect::<Value>(),
         "text": chronology_text(chronology, zone),
     })

@@ -13,7 +13,7 @@ const BAR_WIDTH: u64 = 40;
 
 pub fn write(out: &mut dyn Write, wakeups: &Wakeups) -> io::Result<()> {
     let count = wakeups.latencies.count();
-    if count == 0 {
+    if count == 0 && wakeups.worst.is_empty() {
         return writeln!(out, "wakeup: no thread waited for a CPU");
     }
     let [p50, p99, max] =
@@ -79,6 +79,9 @@ pub fn chronology_text(chronology: &Chronology, zone: &TimeZone) -> String {
             }
         };
     }
+    if chronology.is_unfinished {
+        text += &format!("[{}] Still waiting when tracing ended\n", clock(woken_ns + delay_ns));
+    }
     text
 }
 
@@ -126,6 +129,7 @@ fn the_layout_is_the_documented_one() {
         cause: Cause::Woken,
         woken_ns: ten + 1_000_000,
         delay_ns: 50_012_000,
+        is_unfinished: false,
         steps,
     };
     let expected = "\

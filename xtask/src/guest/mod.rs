@@ -15,8 +15,8 @@ const TIME_LIMIT: &str = "30m";
 /// What `init.sh` prints last if the tests pass.
 const PASSED: &str = "guest tests exited with 0";
 
-/// An emulated tracer takes seconds to start, and all tests together a quarter of an hour.
-const QUICK: [&str; 9] = [
+/// An emulated tracer takes seconds to start, and all tests together ten minutes.
+const QUICK: [&str; 10] = [
     "guest_only",
     "doctor_finds",
     "odd_numbers",
@@ -25,6 +25,7 @@ const QUICK: [&str; 9] = [
     "every_call_of_a_brief_process",
     "blocked_before_the_attach",
     "two_streams",
+    "outlasts_the_session",
     "slow_server",
 ];
 

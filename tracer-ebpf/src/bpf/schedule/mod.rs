@@ -170,7 +170,7 @@ pub fn switch_in(task: TypedTask, thread: &mut Thread, previous: TypedTask, time
     }
     account::list_block(schedule, 1);
     let waited = time.saturating_sub(core::mem::replace(&mut schedule.since, time));
-    let throttled = throttled_ns(task, schedule).min(waited);
+    let throttled = throttled_ns(schedule).min(waited);
     (schedule.state, schedule.queue) = (state::RUNNING, 0);
     schedule.account.runnable_ns += waited;
     schedule.account.throttled_ns += throttled;
@@ -202,23 +202,17 @@ pub fn report_unfinished_wait(task: TypedTask, thread: &Thread) {
         (wait.began, wait.cause, wait.migrations) = (schedule.since, schedule.state, 0);
         wait.first_cpu = task.0.read(Field::TaskCpu);
     }
-    (wait.ended, wait.throttled_ns, wait.pid) = (now(), throttled_ns(task, schedule), thread.pid);
+    (wait.ended, wait.throttled_ns, wait.pid) = (now(), throttled_ns(schedule), thread.pid);
     (wait.task, wait.is_unfinished) = (TaskName { id: thread.tid.into(), name: task.name() }, 1);
     worst::offer_unfinished(&wait);
 }
 
 /// No tracepoint tells of throttling, but each queue adds up how long it has been held back.
 #[inline(always)]
-fn throttled_ns(task: TypedTask, schedule: &Schedule) -> u64 {
-    if !has(Field::TaskQueue) || !has(Field::QueueThrottledTime) || schedule.queue == 0 {
+fn throttled_ns(schedule: &Schedule) -> u64 {
+    if schedule.queue == 0 {
         return 0;
     }
-    // A task that has not moved still leads to its queue, which saves a call of a helper.
-    let queue = task.0.follow(Field::TaskQueue);
-    let total: u64 = if opaque(queue.address().0 as usize) as u64 == schedule.queue {
-        queue.read(Field::QueueThrottledTime)
-    } else {
-        Address(schedule.queue).read(Field::QueueThrottledTime)
-    };
+    let total: u64 = Address(schedule.queue).read(Field::QueueThrottledTime);
     total.saturating_sub(schedule.queue_throttled_ns)
 }

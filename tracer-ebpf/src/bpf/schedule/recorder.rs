@@ -16,7 +16,6 @@ use crate::sys::{CONFIG, cpu, entry, iterate, opaque, setting};
 
 const CALL_KINDS: usize = 2 * DENSE_NUMBERS;
 const OTHER_KINDS: usize = 4;
-const BRIEF_KINDS: u32 = 2;
 
 #[btf_map]
 static RECORDERS: Array<Recorder, 1, { BPF_F_MMAPABLE as usize }> = Array::new();
@@ -36,16 +35,6 @@ struct Slice {
     kinds_seen: u64,
     seen: [u16; CALL_KINDS],
     calls: [u64; CALL_KINDS],
-}
-
-impl Slice {
-    /// Moves the count of the kind that was seen as number `index` to the log.
-    #[inline(always)]
-    fn log_calls(&mut self, log: &Log, index: u32) {
-        let kind = self.seen[opaque(index as usize) % CALL_KINDS];
-        let count = core::mem::take(&mut self.calls[usize::from(kind) % CALL_KINDS]);
-        log.write(index.into(), u64::from(kind) << 48 | count);
-    }
 }
 
 #[inline(always)]
@@ -104,18 +93,12 @@ pub fn switch(previous: TypedTask, next: TypedTask, time: u64) {
     };
 
     let mut counts = core::mem::take(&mut slice.kinds_seen) % (CALL_KINDS as u64 + 1);
-    // A brief slice has few kinds of call, and a round of the loop costs more than its work.
-    for index in 0..BRIEF_KINDS {
-        if u64::from(index) < counts {
-            slice.log_calls(&log, index);
-        }
-    }
-    if counts > BRIEF_KINDS.into() {
-        iterate(counts as u32 - BRIEF_KINDS, (), |(), index| {
-            slice.log_calls(&log, index.wrapping_add(BRIEF_KINDS));
-            true
-        });
-    }
+    iterate(counts as u32, (), |(), index| {
+        let kind = slice.seen[opaque(index as usize) % CALL_KINDS];
+        let count = core::mem::take(&mut slice.calls[usize::from(kind) % CALL_KINDS]);
+        log.write(index.into(), u64::from(kind) << 48 | count);
+        true
+    });
     for (count, kind) in slice.others.iter_mut().zip(u64::from(counted::OTHER_CALL)..) {
         // Always written, and kept only if it is not zero: a branch would double the verifier's paths.
         log.write(counts, kind << 48 | *count);

@@ -1,4 +1,4 @@
-//! Building the checked-in eBPF object, the same to the byte wherever it is built.
+//! Building the checked-in eBPF object, with the same code wherever it is built.
 
 use std::fs;
 use std::path::PathBuf;
@@ -12,6 +12,7 @@ use crate::shell::{Run, cargo, command, files_under, root, scratch};
 
 const RUST_VERSION: &str = "1.95.0";
 const LINKER_VERSION: &str = "0.10.3";
+const LIBRARY: &str = "lib/rustlib/src/rust/library";
 const OBJECT: &str = "tracer/bpf/probes.o";
 /// A digest of the sources from which the object was built.
 const STAMP: &str = "tracer/bpf/probes.sha256";
@@ -20,7 +21,7 @@ pub fn build(check: bool) -> Result<()> {
     cargo_for_bpf("build")?.run()?;
     let object = without_dwarf(&fs::read(scratch("bpf/bpfel-unknown-none/ebpf/probes"))?)?;
     if check {
-        let same = fs::read(root().join(OBJECT))? == object;
+        let same = code_and_data(&fs::read(root().join(OBJECT))?)? == code_and_data(&object)?;
         ensure!(same, "{OBJECT} is not what its sources give: run `cargo xtask ebpf`");
     } else {
         fs::write(root().join(OBJECT), object)?;
@@ -48,7 +49,8 @@ pub fn cargo_for_bpf(subcommand: &str) -> Result<Command> {
         flags.push(format!("--remap-path-prefix={}={to}", from.display()));
     };
     remap(root(), "/tracer");
-    remap(&library, "/library");
+    // Cargo names what is inside the workspace by a relative path.
+    remap(library.strip_prefix(root()).unwrap_or(&library), "/library");
     for registry in home.join("registry/src").read_dir()? {
         remap(&registry?.path(), "/crates");
     }
@@ -75,7 +77,6 @@ fn cargo_with_std(subcommand: &str, crates: &str) -> Result<Command> {
 
 /// The source of the standard library: rustup's, or else conda-forge's.
 fn rust_library() -> Result<PathBuf> {
-    const LIBRARY: &str = "lib/rustlib/src/rust/library";
     let version = command("rustc").arg("--version").read()?;
     ensure!(
         version.split(' ').nth(1) == Some(RUST_VERSION),
@@ -84,7 +85,7 @@ fn rust_library() -> Result<PathBuf> {
     let sysroot = PathBuf::from(command("rustc").args(["--print", "sysroot"]).read()?.trim());
     let fetched = scratch("tools/rust-src");
     let find =
-        || [&sysroot, &fetched].map(|it| it.join(LIBRARY)).into_iter().find(|it| it.exists());
+        || [&fetched, &sysroot].map(|it| it.join(LIBRARY)).into_iter().find(|it| it.exists());
 
     if find().is_none()
         && !command("rustup").args(["component", "add", "rust-src"]).succeeds_quietly()
@@ -126,6 +127,17 @@ fn without_dwarf(object: &[u8]) -> Result<Vec<u8>> {
     let mut stripped = Vec::new();
     builder.write(&mut stripped)?;
     Ok(stripped)
+}
+
+/// Symbols are left out: Cargo hashes the path of `core` into their names.
+fn code_and_data(object: &[u8]) -> Result<Vec<(String, Vec<u8>)>> {
+    let builder = Builder::read(object)?;
+    let loaded = builder.sections.iter().filter(|section| section.is_alloc());
+    let contents = loaded.filter_map(|section| match &section.data {
+        SectionData::Data(bytes) => Some((section.name.to_string(), bytes.to_vec())),
+        _ => None,
+    });
+    Ok(contents.collect())
 }
 
 fn sources_digest() -> Result<String> {

@@ -16,7 +16,7 @@ const TIME_LIMIT: &str = "30m";
 const PASSED: &str = "guest tests exited with 0";
 
 /// An emulated tracer takes seconds to start, and all tests together ten minutes.
-const QUICK: [&str; 10] = [
+const QUICK: [&str; 9] = [
     "guest_only",
     "doctor_finds",
     "odd_numbers",
@@ -25,7 +25,6 @@ const QUICK: [&str; 10] = [
     "every_call_of_a_brief_process",
     "blocked_before_the_attach",
     "two_streams",
-    "outlasts_the_session",
     "slow_server",
 ];
 

@@ -152,7 +152,7 @@ fn two_streams_share_one_document() {
 
 #[test]
 fn a_later_interpreter_is_probed_and_its_gap_is_reported() {
-    needs_root!();
+    needs_root!(alone);
     for_each_python(|python| {
         let mut target = Process::at_gate(&mut shell(
             "",
@@ -163,7 +163,8 @@ fn a_later_interpreter_is_probed_and_its_gap_is_reported() {
         let children =
             fs::read_to_string(format!("/proc/{0}/task/{0}/children", target.pid())).unwrap();
         eventually("the probes", || breakpoints(children.trim(), python) > 1);
-        std::thread::sleep(std::time::Duration::from_millis(if in_guest() { 3000 } else { 300 }));
+        // The probes go in one by one, and count only once all are there.
+        std::thread::sleep(std::time::Duration::from_millis(if in_guest() { 3000 } else { 1500 }));
         target.finish().success();
         let report = tracer.report();
         assert_eq!(

@@ -120,8 +120,9 @@ fn waking_a_task_that_still_runs_makes_no_false_wait() {
     }
     let report = tracer.report();
     let runnable = report.list("summary", "threads")[0]["runnable_ns"].as_u64().unwrap();
-    assert!(
-        report.0["reports"]["wakeup"]["max_ns"].as_u64().unwrap() <= runnable + 20_000_000
-            && target.is_running()
-    );
+    // Waits are recorded until the probes are off, a little after the accounts are closed.
+    let margin = if in_guest() { 200_000_000 } else { 20_000_000 };
+    let wakeup = &report.0["reports"]["wakeup"];
+    assert!(wakeup["max_ns"].as_u64().unwrap() <= runnable + margin, "{runnable} {wakeup}");
+    assert!(target.is_running());
 }

@@ -192,9 +192,11 @@ pub fn switch_in(task: TypedTask, thread: &mut Thread, previous: TypedTask, time
 /// At the end of the session. The thread may get its CPU meanwhile, so its state is only read.
 #[inline(always)]
 pub fn report_unfinished_wait(task: TypedTask, thread: &Thread) {
-    let (schedule, mut wait) = (&thread.schedule, thread.schedule.cpu_wait);
+    // The time is read first, and the copy counts only if it is still the wait in progress.
+    let (time, schedule, mut wait) = (now(), &thread.schedule, thread.schedule.cpu_wait);
     if !matches!(schedule.state, state::WOKEN | state::PREEMPTED)
         || task.untyped().0.read::<u8>(Field::TaskOnCpu) != 0
+        || (wait.began != 0 && wait.began != schedule.since)
     {
         return;
     }
@@ -202,7 +204,7 @@ pub fn report_unfinished_wait(task: TypedTask, thread: &Thread) {
         (wait.began, wait.cause, wait.migrations) = (schedule.since, schedule.state, 0);
         wait.first_cpu = task.0.read(Field::TaskCpu);
     }
-    (wait.ended, wait.throttled_ns, wait.pid) = (now(), throttled_ns(schedule), thread.pid);
+    (wait.ended, wait.throttled_ns, wait.pid) = (time, throttled_ns(schedule), thread.pid);
     (wait.task, wait.is_unfinished) = (TaskName { id: thread.tid.into(), name: task.name() }, 1);
     worst::offer_unfinished(&wait);
 }

@@ -47,6 +47,8 @@ pub struct Finding<'a> {
     pub example: Option<&'a Blocked>,
     pub is_idle: bool,
     pub ns: u64,
+    /// The time of all findings that have this cause, and are as idle.
+    pub cause_ns: u64,
     pub threads: BTreeSet<usize>,
     /// The time by process name, with the process of each name that had the most.
     pub processes: Tally,
@@ -113,6 +115,7 @@ pub fn rank(threads: &[ThreadAccount]) -> Vec<Finding<'_>> {
                 example,
                 is_idle,
                 ns: 0,
+                cause_ns: 0,
                 threads: BTreeSet::new(),
                 processes: Tally::default(),
                 others: Tally::default(),
@@ -132,15 +135,16 @@ pub fn rank(threads: &[ThreadAccount]) -> Vec<Finding<'_>> {
     let mut findings: Vec<_> = findings.into_values().collect();
     let mut by_cause = HashMap::<_, u64>::new();
     findings.iter().for_each(|it| *by_cause.entry((it.cause, it.is_idle)).or_default() += it.ns);
+    findings.iter_mut().for_each(|it| it.cause_ns = by_cause[&(it.cause, it.is_idle)]);
     let busy: u64 = findings.iter().filter(|it| !it.is_idle).map(|it| it.ns).sum();
     let mostly_idle = (busy as f64) < BUSY_SHARE * context.longest_life as f64;
-    findings.sort_by_key(|it| {
+    findings.sort_by_cached_key(|it| {
         let weight = match it.cause {
             Cause::Cpu => CPU_WEIGHT,
             Cause::Runnable if it.is_idle => 0.0,
             _ => 1.0,
         };
-        let of_cause = (by_cause[&(it.cause, it.is_idle)] as f64 * weight) as u64;
+        let of_cause = (it.cause_ns as f64 * weight) as u64;
         // Of idle waits, those of threads that did stir say most, and those for a traced process
         // least: its own time says more. Brief queueing says as little.
         let waker = it.others.largest().and_then(|(task, _)| task.id);
@@ -153,7 +157,7 @@ pub fn rank(threads: &[ThreadAccount]) -> Vec<Finding<'_>> {
     // What is too brief to matter must not come first for being of the right kind.
     let longest = findings.iter().map(|it| it.ns).max().unwrap_or(0).min(context.longest_life);
     findings.sort_by_key(|it| {
-        let ns = if it.is_idle { it.ns } else { by_cause[&(it.cause, false)] };
+        let ns = if it.is_idle { it.ns } else { it.cause_ns };
         ns < longest / NEGLIGIBLE
     });
     findings

@@ -19,13 +19,6 @@ pub fn diagnose(
             next: None,
         };
     };
-    let of_cause = |wanted: &Finding| -> u64 {
-        findings
-            .iter()
-            .filter(|it| (it.cause, it.is_idle) == (wanted.cause, wanted.is_idle))
-            .map(|it| it.ns)
-            .sum()
-    };
     let busy: u64 = findings.iter().filter(|it| !it.is_idle).map(|it| it.ns).sum();
     let amount = |finding: &Finding| match finding.is_idle {
         true => {
@@ -34,13 +27,13 @@ pub fn diagnose(
         }
         false => format!(
             "{}{}, {:.0}% of the time that is not idle",
-            brief(of_cause(finding)),
-            if of_cause(finding) - finding.ns > finding.ns / 100 {
+            brief(finding.cause_ns),
+            if finding.cause_ns - finding.ns > finding.ns / 100 {
                 " with other such waits"
             } else {
                 ""
             },
-            100.0 * of_cause(finding) as f64 / busy as f64
+            100.0 * finding.cause_ns as f64 / busy as f64
         ),
     };
 
@@ -51,7 +44,7 @@ pub fn diagnose(
         let times: Times = threads.iter().map(|thread| thread.times).sum();
         sentences.push(format!("It was on a CPU for only {}.", brief(times.on_cpu_ns)));
     } else if let Some(second) =
-        second.filter(|it| of_cause(it) as f64 >= SECOND_SHARE * of_cause(first) as f64)
+        second.filter(|it| it.cause_ns as f64 >= SECOND_SHARE * first.cause_ns as f64)
     {
         sentences.push(format!("After that comes {}: {}.", activity(second), amount(second)));
     }

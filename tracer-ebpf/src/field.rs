@@ -91,6 +91,7 @@ fields! {
     InodeModifiedSeconds = "inode.i_mtime_sec" | "inode.__i_mtime.tv_sec" | "inode.i_mtime.tv_sec",
     InodeModifiedNanoseconds =
         "inode.i_mtime_nsec" | "inode.__i_mtime.tv_nsec" | "inode.i_mtime.tv_nsec",
+    SocketInode = "socket_alloc.vfs_inode",
     SocketSock = "socket.sk",
     SockFamily = "sock_common.skc_family",
     SockPeer = "sock_common.skc_daddr",

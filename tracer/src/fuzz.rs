@@ -56,6 +56,12 @@ pub fn script(bytes: &[u8]) -> Result<()> {
     d::with_large_stack(compile)?
 }
 
+/// Only parses it, so the fuzzer gets through far more inputs.
+#[cfg(target_os = "linux")]
+pub fn script_syntax(bytes: &[u8]) -> bool {
+    crate::d::is_well_formed(bytes)
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

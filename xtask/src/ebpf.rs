@@ -94,10 +94,8 @@ fn rust_library() -> Result<PathBuf> {
     if find().is_none()
         && !command("rustup").args(["component", "add", "rust-src"]).succeeds_quietly()
     {
-        command("micromamba")
-            .args(["create", "-q", "-y", "-c", "conda-forge", "--no-deps", "-p"])
-            .arg(&fetched)
-            .arg(format!("rust-src={RUST_VERSION}"))
+        crate::packages::from_conda(&fetched, &format!("rust-src={RUST_VERSION}"))
+            .arg("--no-deps")
             .run()
             .context("cannot get rust-src from rustup or from conda-forge")?;
     }

@@ -30,30 +30,19 @@ pub fn run(options: &Options) -> Result<()> {
         }
         let corpus = scratch("fuzz/corpus").join(name);
         std::fs::create_dir_all(&corpus)?;
-        // The readers have no unsafe code, so stable Rust without a sanitizer will do.
-        crate::shell::command(tools.join("bin/cargo-fuzz"))
-            .args([
-                "fuzz",
-                "run",
-                "--sanitizer",
-                "none",
-                "--debug-assertions",
-                "--codegen-units",
-                "16",
-                "--target-dir",
-            ])
-            .arg(scratch("fuzz"))
-            .arg(if name == "d" { "script" } else { "report" })
-            .args([corpus, samples])
-            .args([
-                "--",
-                "-timeout=10",
-                "-malloc_limit_mb=1024",
-                "-verbosity=0",
-                "-print_final_stats=1",
-            ])
-            .arg(format!("-max_total_time={}", 60 * options.minutes))
-            .run()?;
+        for target in if name == "d" { &["syntax", "script"][..] } else { &["report"] } {
+            // The readers have no unsafe code, so stable Rust without a sanitizer will do.
+            crate::shell::command(tools.join("bin/cargo-fuzz"))
+                .args(["fuzz", "run", "--sanitizer", "none", "--debug-assertions"])
+                .args(["--codegen-units", "16", "--target-dir"])
+                .arg(scratch("fuzz"))
+                .arg(target)
+                .args([&corpus, &samples])
+                .args(["--", "-timeout=10", "-malloc_limit_mb=1024"])
+                .args(["-verbosity=0", "-print_final_stats=1"])
+                .arg(format!("-max_total_time={}", 60 * options.minutes))
+                .run()?;
+        }
     }
     Ok(())
 }

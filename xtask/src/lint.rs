@@ -14,7 +14,14 @@ pub fn run() -> Result<()> {
     packages::install(&[testing::TEST_PACKAGES, &["cppcheck", "flake8", "shellcheck"]].concat())?;
     cargo().args(["fmt", "--all", "--check"]).run()?;
     command("rustfmt")
-        .args(["--check", "--edition", "2024", "fuzz/report.rs", "fuzz/script.rs"])
+        .args([
+            "--check",
+            "--edition",
+            "2024",
+            "fuzz/report.rs",
+            "fuzz/script.rs",
+            "fuzz/syntax.rs",
+        ])
         .run()?;
     cargo()
         .args(["clippy", "--locked", "--workspace", "--all-targets", "--", "-Dwarnings"])
@@ -45,8 +52,7 @@ pub fn run() -> Result<()> {
 fn cargo_deny() -> Result<PathBuf> {
     let prefix = scratch("tools/cargo-deny");
     let program = prefix.join("bin/cargo-deny");
-    let mut fetch = command("micromamba");
-    fetch.args(["create", "-q", "-y", "-c", "conda-forge", "-p"]).arg(&prefix).arg("cargo-deny");
+    let mut fetch = packages::from_conda(&prefix, "cargo-deny");
     if !program.exists() && !fetch.succeeds_quietly() {
         cargo()
             .args(["install", "cargo-deny", "--locked", "--debug", "--root"])

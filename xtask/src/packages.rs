@@ -1,4 +1,4 @@
-//! Debian packages: installing those that are missing, and unpacking others under `target/`.
+//! Packages, mostly Debian's: installing those that are missing, and unpacking others under `target/`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -54,6 +54,13 @@ pub fn programs_of(package: &str) -> Result<PathBuf> {
         Archive::own().unpack(&[package], &folder)?;
     }
     Ok(folder.join("usr/bin"))
+}
+
+/// The command that puts one of conda-forge's packages in a folder of its own.
+pub fn from_conda(folder: &Path, package: &str) -> Command {
+    let mut create = command("micromamba");
+    create.args(["create", "-q", "-y", "-c", "conda-forge", "-p"]).arg(folder).arg(package);
+    create
 }
 
 /// Where packages that are only unpacked come from.

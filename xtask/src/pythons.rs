@@ -91,10 +91,7 @@ fn conda((version, build): (&str, &str)) -> Result<PathBuf> {
     let folder = scratch(&format!("pythons/conda-{version}-{build}"));
     let python = folder.join("bin/python");
     if !python.exists() {
-        command("micromamba")
-            .args(["create", "-q", "-y", "-c", "conda-forge", "-p"])
-            .arg(folder)
-            .arg(format!("python={version}=*_{build}"))
+        packages::from_conda(&folder, &format!("python={version}=*_{build}"))
             .run()
             .with_context(|| format!("cannot get Python {version} from conda-forge"))?;
     }

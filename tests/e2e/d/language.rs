@@ -42,6 +42,7 @@ fn variables_types_and_control_work_as_in_d() {
         printf("%d %d", curthread->tgid == curthread->group_leader->pid, curpsinfo->pr_pid == $pid) => 1 1
         printf("%s %s %s", execname, curthread->td_name, curthread->t_name) => tracer tracer tracer
         printf("%s:%s:%s:%s %d", probeprov, probemod, probefunc, probename, vtimestamp > 0) => dtrace:::BEGIN 1
+        printf("%d %d", pid == tid, $target) => 1 0
         @narrow[1] = count(); @wide[1L] = sum(2); printa("%d %@d %@d", @narrow, @wide) => 1 1 2
         printf("%s %d", fds[1].fi_fs, fds[1000].fi_name == "<none>") => pipefs 1
         "#,
@@ -61,7 +62,9 @@ fn strings_and_formats_are_dtraces() {
         printf("%s %s %s", strstr(path, ".."), strrchr(path, 'b'), strchr(path, 'b')) => ../bin/ bin/ b/../bin/
         trace(strtok(path, "/")); trace(strtok(NULL, "/")); trace("a" < "ab") => usrlib1
         printf("%s %s %s", lltostr(-9223372036854775807L - 1), lltostr(0), lltostr(255, 16)) => -9223372036854775808 0 0xff
-        this->a = (uint32_t *)alloca(16); *this->a = htonl(0xc0a80001); printf("%s %s", inet_ntoa(this->a), inet_ntoa6(this->a)) => 192.168.0.1 c0a8:1::
+        this->a = (uint32_t *)alloca(16); *this->a = htonl(0xc0a80001); printf("%s %s", inet_ntoa(this->a), inet_ntop(AF_INET6, this->a)) => 192.168.0.1 c0a8:1::
+        this->a[3] = *this->a; *this->a = 0; this->six = (in6_addr_t *)this->a; printf("%s %s", inet_ntoa6(this->six), inet_ntoa6(this->six, 1)) => 192.168.0.1 ::192.168.0.1
+        printf("%s %s", path + 10, "a\?") => ../bin/ a\?
         printf("[%5d|%-5d|%05d|%+d|%#x|%x|%o|%u]", 42, 42, -42, 1, 255, -1, 8, -1L) => [   42|42   |-0042|+1|0xff|ffffffff|10|18446744073709551615]
         printf("[%*s|%.2s|%S|%c|%%]", -4, "a", "xyz", "\t\001", 'q') => [a   |xy|\t\001|q|%]
         "#,
@@ -105,12 +108,13 @@ fn a_fault_ends_its_clause_and_fires_error() {
     let script = r#"BEGIN { zero = 0; trace("lost"); trace(1 / zero); } BEGIN /*(int *)16/ { } BEGIN { trace(copyinstr(8)); }
         ERROR { printf("%d:%d:%d ", arg1, arg4, arg5); } BEGIN { exit(3); }"#.replace("/*", "/ *");
     let complaints = [
-        "ID 1 (ID 1: dtrace:::BEGIN): divide-by-zero in action #3",
+        "ID 3 (ID 1: dtrace:::BEGIN): divide-by-zero in action #1 at line 1",
+        "invalid address (0x8) in action #3 at line 1",
         "invalid address (0x10) in predicate",
     ];
     assert_eq!(
         finish(dtrace("-qn").arg(script)).exits(3, &complaints).stdout,
-        "1:4:0 2:1:16 3:1:8 \n"
+        "3:4:0 4:1:16 5:1:8 \n"
     );
 }
 
@@ -125,6 +129,32 @@ fn only_a_committed_speculation_is_printed() {
         BEGIN { a = speculation(); } BEGIN { speculate(a); trace("b"); } BEGIN { commit(a); }
         BEGIN { a = speculation(); } BEGIN { speculate(a); trace("c"); } BEGIN { exit(0); }"#;
     assert_eq!(printed("-x bufpolicy=ring", again), "b");
+}
+
+#[test]
+fn a_speculation_that_is_full_or_not_active_ends_its_clause() {
+    needs_root!();
+    let script = r#"BEGIN { a = speculation(); } BEGIN { speculate(0); ran |= 1; }
+        BEGIN { speculate(a); trace(7); ran |= 2; } BEGIN { speculate(a); trace(8); ran |= 4; }
+        BEGIN { commit(a); } BEGIN { exit(ran); }"#;
+    let ended = finish(dtrace("-x specsize=24 -qn").arg(script));
+    assert_eq!(ended.exits(2, &["1 speculative drop"]).stdout.trim(), "7");
+}
+
+#[test]
+fn print_shows_the_members_of_a_scripts_and_of_the_kernels_structures() {
+    needs_root!();
+    let script = r#"enum side { LEFT = 1 };
+        struct item { int unset; enum side side; char name[4]; int low:3; uint8_t *next; } item;
+        BEGIN { item.side = LEFT; item.name = "a"; item.low = -2; item.next = (uint8_t *)16;
+            print(item); print(curthread); exit(0); }"#;
+    let output = printed("", script);
+    let lines: Vec<_> = output.lines().map(str::trim).collect();
+    let own = "(struct item) {|.side = (enum side)LEFT,|.name = (char [4]) [|(char)'a',|],|\
+        .low = (int)-2,|.next = (uint8_t *)0x10,|}";
+    assert_eq!(lines[1..9].join("|"), own);
+    assert_eq!(lines[10], "(struct task_struct) {");
+    assert!(lines.join("").contains(".comm = (char [16]) [(char)'t',(char)'r',"), "{output}");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use tracer_ebpf::field::Field;
 
-use crate::kernel::{Address, Typed, TypedTask};
+use crate::kernel::{Address, Typed, TypedTask, offset};
 
 // The type bits of `i_mode`.
 const TYPE_MASK: u16 = 0o170000;
@@ -18,12 +18,17 @@ pub fn table_of(task: TypedTask) -> Typed {
     task.0.follow(Field::TaskFiles).follow(Field::FilesTable)
 }
 
+#[inline(never)]
+pub fn is_ip_socket(table: Typed, descriptor: u32) -> bool {
+    File::at(table, descriptor).is_ip_socket()
+}
+
 /// Null for a descriptor that is not open.
 #[derive(Clone, Copy)]
 pub struct File(Address);
 
 impl File {
-    #[inline(never)]
+    #[inline(always)]
     pub fn at(table: Typed, descriptor: u32) -> Self {
         let fits = descriptor < table.read(Field::TableCapacity);
         Self(if fits {
@@ -50,8 +55,19 @@ impl File {
         self.0.follow(Field::FilePrivate).follow(Field::SocketSock)
     }
 
-    #[inline(never)]
-    pub fn is_ip_socket(self) -> bool {
-        self.kind() == SOCKET && matches!(self.sock().read(Field::SockFamily), AF_INET | AF_INET6)
+    #[inline(always)]
+    fn is_ip_socket(self) -> bool {
+        let [socket, inode] = if offset(Field::FilePrivate) + 8 == offset(Field::FileInode) {
+            self.0.read(Field::FilePrivate)
+        } else {
+            [self.0.follow(Field::FilePrivate), self.0.follow(Field::FileInode)]
+        };
+        // A socket and its inode are allocated together, which spares other files the last reads.
+        socket.member(Field::SocketInode) == inode
+            && inode.read::<u16>(Field::InodeMode) & TYPE_MASK == SOCKET
+            && matches!(
+                socket.follow(Field::SocketSock).read(Field::SockFamily),
+                AF_INET | AF_INET6
+            )
     }
 }

@@ -12,12 +12,11 @@ use tracer_ebpf::thread::Thread;
 use tracer_ebpf::timeline::kind;
 
 use crate::calls::Call;
-use crate::files::{self, File};
 use crate::groups::counters;
 use crate::kernel::TypedTask;
 use crate::memory::{Current, Memory};
 use crate::sys::{CONFIG, enabled, iterate, opaque, setting};
-use crate::{members, status, timeline};
+use crate::{files, members, status, timeline};
 
 // Bits of `Thread::directions`.
 const EXAMINED: u8 = 1;
@@ -64,7 +63,7 @@ impl Transfer {
         let [first, second, third, fourth] = self.arguments;
         let table = files::table_of(task);
         let on = |fd: u64, direction| {
-            if File::at(table, fd as u32).is_ip_socket() { direction } else { 0 }
+            if files::is_ip_socket(table, fd as u32) { direction } else { 0 }
         };
         let consumes = |flags| flags & (MSG_PEEK | MSG_ERRQUEUE) == 0;
         let zero_copy = second as u32 == SOL_TCP && third as u32 == TCP_ZEROCOPY_RECEIVE;
@@ -111,7 +110,14 @@ pub fn enter(task: TypedTask, call: Call, state: impl FnOnce() -> Option<&'stati
         && let Some(thread) = state()
         && thread.reports_io != 0
     {
-        examine(task, thread, &call, kind);
+        // Most calls are these two, which need only their first argument.
+        if kind == transfer::READ || kind == transfer::WRITE {
+            let is_ip = files::is_ip_socket(files::table_of(task), call.argument(0) as u32);
+            let direction = if kind == transfer::READ { READS } else { WRITES };
+            thread.directions = EXAMINED | (direction * u8::from(is_ip));
+        } else {
+            examine(task, thread, &call, kind);
+        }
     }
 }
 

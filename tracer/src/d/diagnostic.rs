@@ -2,6 +2,7 @@
 
 use crate::model::name::printable;
 
+#[derive(Clone)]
 pub struct Source {
     /// For messages, such as "script a.d".
     pub name: String,
@@ -26,6 +27,25 @@ pub struct Mistake {
 
 pub type Result<T> = std::result::Result<T, Mistake>;
 
+impl Source {
+    /// The preprocessor marks where its lines are from, as `# 12 "file"`.
+    pub fn line_at(&self, offset: usize) -> usize {
+        let marked = |line: &[u8]| {
+            let mut words = str::from_utf8(line.strip_prefix(b"# ")?).ok()?.split(' ');
+            words.next()?.parse::<u32>().ok().filter(|_| words.next().is_some())
+        };
+        let lines = self.text[..offset.min(self.text.len())].rsplit(|byte| *byte == b'\n').skip(1);
+        let mut passed = 0;
+        for line in lines {
+            if let Some(next) = marked(line) {
+                return next as usize + passed;
+            }
+            passed += 1;
+        }
+        1 + passed
+    }
+}
+
 impl Span {
     pub fn mistake(self, message: impl Into<String>) -> Mistake {
         Mistake { span: self, message: message.into() }
@@ -49,11 +69,12 @@ impl Mistake {
     /// With its line, and a caret under the place.
     pub fn describe(&self, sources: &[Source]) -> String {
         let message = printable(self.message.as_bytes());
-        let Some(Source { name, text, .. }) = self.span.source.map(|index| &sources[index]) else {
+        let Some(source @ Source { name, text, .. }) = self.span.source.map(|it| &sources[it])
+        else {
             return message.into();
         };
         let (before, after) = text.split_at(self.span.start.min(text.len()));
-        let number = 1 + memchr::memchr_iter(b'\n', before).count();
+        let number = source.line_at(self.span.start);
         let show = |part: Option<&[u8]>| {
             let spaced: Vec<_> = part
                 .unwrap_or_default()

@@ -6,9 +6,10 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::Options;
 use super::format::Piece;
+use super::outline::Outline;
 use super::providers::{Hook, Part, Site};
+use super::{Options, Source};
 use crate::model::plan::Targets;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,6 +71,10 @@ pub enum Reading {
     Cookie,
     /// The number of the probe among those of its site.
     Probe,
+    /// The id of the clause at its site.
+    Enabling,
+    /// The size of all that its actions record.
+    RecordedBytes,
     /// On a hook that has [`Program::rounds`]: the number of this one, and what it is for.
     Round,
     Item,
@@ -82,9 +87,15 @@ pub enum Reading {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Routine {
     UserStack,
+    UserDepth,
+    UserCaller,
     PythonProbe,
     PythonEvent,
     PythonLine,
+}
+
+impl Routine {
+    pub const UNWINDING: [Self; 3] = [Self::UserStack, Self::UserDepth, Self::UserCaller];
 }
 
 /// Numbered as DTrace numbers them.
@@ -103,6 +114,7 @@ pub enum Loss {
     Aggregation,
     Variable,
     Speculation,
+    SpeculativeRecord,
 }
 
 #[derive(Clone, Debug)]
@@ -131,6 +143,8 @@ pub enum Int {
     Repeat(u32, Box<Int>),
     /// Ends the clause, with the value to report.
     Fault(i32, Box<Int>),
+    /// Ends the clause, with no record.
+    Quit,
     Count(Loss),
     /// Removes the variables of the task at this address.
     Forget(Box<Int>),
@@ -288,6 +302,8 @@ pub struct Aggregation {
     pub keys: Vec<Field>,
     /// How many words it has for each key.
     pub words: u32,
+    /// If its keys are always these parts of a probe at this site, the probe's number will do.
+    pub by_probe: Option<(usize, Vec<Part>)>,
 }
 
 #[derive(Debug)]
@@ -295,10 +311,12 @@ pub enum Action {
     Trace,
     /// A second field is how many bytes of the first to show.
     TraceMemory,
-    /// Each of these has the id of a speculation, or 0 for one that is not active.
+    /// Each of these has the id of a speculation; the last two 0 for one that is not active.
     Speculate,
     Commit,
     Discard,
+    /// With the value's bytes; and before them its address, if that was given.
+    Print(Outline),
     Printf(Vec<Piece>),
     Printa(Option<Vec<Piece>>, Vec<usize>),
     Normalize(usize),
@@ -309,6 +327,8 @@ pub enum Action {
 }
 
 pub enum Statement {
+    /// What follows begins so far into its source, which a fault reports.
+    At(usize),
     Evaluate(Datum),
     If(Int, Vec<Statement>, Vec<Statement>),
     /// For the action with this number in its enabling.
@@ -324,6 +344,8 @@ pub enum Statement {
 /// One clause at one site.
 pub struct Enabling {
     pub site: usize,
+    /// Its text's number, unless it is the compiler's own.
+    pub source: Option<usize>,
     /// The numbers of its probes there.
     pub probes: BTreeSet<u32>,
     /// The `this->` variables that it uses, which each firing begins with as 0.
@@ -360,6 +382,19 @@ pub struct Program {
     /// The strings that the script itself has.
     pub literals: HashSet<Vec<u8>>,
     pub warnings: BTreeSet<String>,
+    pub sources: Vec<Source>,
+}
+
+impl Program {
+    /// As Oracle's dtrace counts: 1 is its own handler of ERROR, the script's come next, and the
+    /// rest go by their probes.
+    pub fn enabling_ids(&self) -> Vec<u32> {
+        let mut order: Vec<_> = self.enablings.iter().map(|it| it.site).enumerate().collect();
+        order.sort_by_key(|(_, site)| (self.sites[*site].site.hook != Hook::Error, *site));
+        let mut ids = vec![0; order.len()];
+        (2..).zip(order).for_each(|(id, (index, _))| ids[index] = id);
+        ids
+    }
 }
 
 impl Datum {

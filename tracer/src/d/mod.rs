@@ -12,6 +12,7 @@ mod emit;
 mod format;
 mod ir;
 mod options;
+mod outline;
 mod providers;
 pub mod run;
 mod syntax;
@@ -21,6 +22,15 @@ pub use self::diagnostic::Source;
 pub use self::emit::Object;
 pub use self::options::Options;
 pub use self::providers::{Part, Subjects};
+
+#[cfg(any(test, fuzzing))]
+pub fn is_well_formed(script: &[u8]) -> bool {
+    let macros = syntax::Macros { has_defaults: true, ..Default::default() };
+    let parse = |text: Vec<u8>| {
+        syntax::Parser::new(&text, Some(0), &macros, &mut Default::default(), |_| false).script()
+    };
+    syntax::take_pragmas(script, 0, &mut Options::default()).and_then(parse).is_ok()
+}
 
 /// Expressions are checked by recursion, and inlines nest them.
 pub fn with_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> std::io::Result<T> {

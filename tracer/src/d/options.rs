@@ -5,6 +5,8 @@ use crate::model::units::parse_size;
 /// They tune what tracer does in another way, or allow what it does not do at all.
 const WITHOUT_EFFECT: &str = "aggrate switchrate cleanrate statusrate temporal bufresize destructive evaltime \
                               jstackframes jstackstrsize mangled nolibs knodefs errtags droptags stdc";
+/// Enough for a record of one value.
+const MIN_BUFFER_BYTES: u64 = 60;
 const MAX_STRING_BYTES: u64 = 4096;
 const MAX_ARENA_BYTES: u64 = 8192;
 pub const MAX_FRAMES: u64 = 1000;
@@ -28,6 +30,7 @@ pub struct Options {
     pub string_bytes: u32,
     pub frames: [u32; 2],
     pub stack_indent: usize,
+    pub printed_bytes: usize,
     pub buffer_bytes: u64,
     pub aggregation_bytes: u64,
     pub variable_bytes: u64,
@@ -55,6 +58,7 @@ impl Default for Options {
             string_bytes: 257,
             frames: [20, 100],
             stack_indent: 14,
+            printed_bytes: usize::MAX,
             buffer_bytes: 4 << 20,
             aggregation_bytes: 4 << 20,
             variable_bytes: 4 << 20,
@@ -108,7 +112,8 @@ impl Options {
             "ustackframes" => self.frames[1] = size(1, MAX_FRAMES)? as u32,
             "maxframes" => self.frames = [size(1, MAX_FRAMES)? as u32; 2],
             "stackindent" => self.stack_indent = size(0, 1024)? as usize,
-            "bufsize" => self.buffer_bytes = size(32, 1 << 30)?,
+            "printsize" => self.printed_bytes = size(1, 1 << 30)? as usize,
+            "bufsize" => self.buffer_bytes = size(MIN_BUFFER_BYTES, 1 << 30)?,
             "aggsize" => self.aggregation_bytes = size(16, 1 << 31)?,
             "dynvarsize" => self.variable_bytes = size(1, 1 << 31)?,
             "scratchsize" => self.arena_bytes = size(1, MAX_ARENA_BYTES)? as u32,
@@ -132,13 +137,12 @@ impl Options {
 
     /// While the script runs.
     pub fn change(&mut self, setting: &str) -> Result<(), String> {
-        const OF_PRINTING: &str =
-            "quiet flowindent aggsortkey aggsortrev aggsortkeypos aggsortpos rawbytes stackindent";
+        const OF_PRINTING: &str = "quiet flowindent aggsortkey aggsortrev aggsortkeypos aggsortpos rawbytes stackindent printsize";
         let name = setting.split('=').next().unwrap_or_default();
-        self.clone().set(setting)?;
-        match OF_PRINTING.split(' ').chain(WITHOUT_EFFECT.split(' ')).any(|it| it == name) {
-            true => self.set(setting),
-            false => Err(format!("the option {name} cannot change now; use #pragma D option")),
+        let mut changeable = OF_PRINTING.split(' ').chain(WITHOUT_EFFECT.split(' '));
+        if !changeable.any(|it| it == name) {
+            return Err(format!("setopt() cannot set {name}; it sets only how output is printed"));
         }
+        self.set(setting)
     }
 }

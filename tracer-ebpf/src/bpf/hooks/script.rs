@@ -12,6 +12,18 @@ extern "C" fn script_user_stack() -> u64 {
     stacks::script::identify()
 }
 
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "uprobe")]
+extern "C" fn script_user_depth() -> u64 {
+    stacks::script::depth()
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "uprobe")]
+extern "C" fn script_user_caller() -> u64 {
+    stacks::script::caller()
+}
+
 /// For a probe in an interpreter: how many calls and returns it has shown.
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "uprobe")]

@@ -77,7 +77,7 @@ fn describe_futex(call: Call, key: &mut WaitKey) {
 fn polled(table: Typed, array: u64, count: u64, memory: impl Memory) -> u32 {
     iterate(count.min(MAX_POLLED) as u32, u32::MAX, move |chosen, index| {
         let descriptor = memory.read(array.wrapping_add(8 * u64::from(index))).unwrap_or(u32::MAX);
-        let is_ip = File::at(table, descriptor).is_ip_socket();
+        let is_ip = files::is_ip_socket(table, descriptor);
         if is_ip || index == 0 {
             *chosen = descriptor;
         }

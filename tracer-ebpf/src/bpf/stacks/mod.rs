@@ -8,6 +8,7 @@ pub mod ring;
 mod scratch;
 pub mod script;
 mod user;
+mod window;
 
 use aya_ebpf::btf_maps::{ArrayOfMaps, HashMap};
 use aya_ebpf::macros::btf_map;

@@ -7,13 +7,14 @@ use tracer_ebpf::unwind::{Registers, Rule};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::maple::Search;
+use super::window::Window;
 use crate::kernel::Task;
 use crate::python::Place;
 use crate::sys::entry;
 
 pub const CACHED_MAPPINGS: usize = 128;
 pub const CACHED_FUNCTIONS: usize = 128;
-pub const CACHED_RULES: usize = 256;
+pub const CACHED_RULE_PAIRS: usize = 128;
 
 #[btf_map]
 static STACK_SCRATCH: PerCpuArray<Scratch, { profile::COUNT }> = PerCpuArray::new();
@@ -30,12 +31,15 @@ pub struct Scratch {
     pub python: Place,
     /// How many more native frames are wanted.
     pub frames_left: u64,
+    /// For scripts: the return address of the innermost function.
+    pub caller: u64,
+    pub window: Window,
     /// The last that was looked up.
     pub mapping: Mapping,
     pub search: Search,
     pub file: FileRecord,
     pub mappings: [CachedMapping; CACHED_MAPPINGS],
-    pub rules: [CachedRule; CACHED_RULES],
+    pub rules: [[CachedRule; 2]; CACHED_RULE_PAIRS],
     /// Fingerprints of code objects, with the ids of their functions.
     pub functions: [[u64; 2]; CACHED_FUNCTIONS],
 }
@@ -55,7 +59,7 @@ pub struct CachedMapping {
 }
 
 /// A frame names a file's content, so its rule never goes stale.
-#[derive(FromBytes, IntoBytes)]
+#[derive(Clone, Copy, FromBytes, IntoBytes)]
 #[repr(C)]
 pub struct CachedRule {
     pub frame: u64,

@@ -24,9 +24,39 @@ struct StandIn {
     thread: Thread,
 }
 
-/// A script's programs can interrupt each other, so each takes a space that is free.
+/// The id, plus 1.
 #[inline(always)]
 pub fn identify() -> u64 {
+    with_stack(|stack| stack.count(1).map_or(0, |id| id[1].wrapping_add(1)))
+}
+
+#[inline(always)]
+pub fn depth() -> u64 {
+    with_stack(|stack| {
+        let (depth, is_known) = (stack.0.stack.record.depth, !stack.awaits_table());
+        if is_known { depth.into() } else { give_up(stack) }
+    })
+}
+
+#[inline(always)]
+pub fn caller() -> u64 {
+    with_stack(|stack| match (stack.0.caller, stack.awaits_table()) {
+        (0, true) => give_up(stack),
+        (caller, _) => caller,
+    })
+}
+
+/// User space finishes the stack, and so loads the tables for the next time.
+#[inline(always)]
+fn give_up(stack: Stack) -> u64 {
+    status::lose(Loss::StackUnfinished, 1);
+    stack.count(0);
+    0
+}
+
+/// A script's programs can interrupt each other, so each takes a space that is free.
+#[inline(always)]
+fn with_stack(read: impl FnOnce(Stack) -> u64) -> u64 {
     // The other spaces are those of the hooks that Python's probes need.
     let take = |space| {
         let stand_in = entry(SCRIPT_THREADS.get_ptr_mut(space))?;
@@ -40,10 +70,11 @@ pub fn identify() -> u64 {
     let task = TypedTask::current();
     (thread.memory, thread.image) = (task.untyped().memory().0, identify_image(task.untyped()));
     (thread.pid, thread.python_state) = (task.untyped().visible_pid(), 0);
-    let id = Stack::begin(space, profile::CPU, task).and_then(|stack| {
+    let answer = Stack::begin(space, profile::CPU, task).map_or(0, |stack| {
+        stack.0.caller = 0;
         user::unwind_thread(stack.0, task, thread, Current);
-        stack.count(1)
+        read(stack)
     });
     *is_taken = 0;
-    id.map_or(0, |id| id[1].wrapping_add(1))
+    answer
 }

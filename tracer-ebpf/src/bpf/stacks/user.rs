@@ -10,12 +10,12 @@ use tracer_ebpf::unwind::{Row, SEARCH_STEPS, Step};
 
 use super::copy;
 use super::mappings::{self, ODD};
-use super::scratch::{CACHED_FUNCTIONS, CACHED_RULES, CachedRule, Scratch};
+use super::scratch::{CACHED_FUNCTIONS, CACHED_RULE_PAIRS, CachedRule, Scratch};
 use crate::kernel::TypedTask;
 use crate::members;
 use crate::memory::Memory;
 use crate::python::{Place, Python, fingerprint, identify, is_evaluator};
-use crate::sys::{self, CONFIG, iterate, setting, zeroed};
+use crate::sys::{self, CONFIG, enabled, iterate, setting, zeroed};
 
 /// Leaves room for the kernel's frames and Python's.
 const MAX_NATIVE_FRAMES: u32 = 1000;
@@ -52,6 +52,7 @@ pub fn unwind_thread(
 
     scratch.stack.record.end = end::TRUNCATED;
     (scratch.python, scratch.frames_left) = (zeroed(), setting(&CONFIG.max_frames).into());
+    scratch.window.close();
     iterate(MAX_NATIVE_FRAMES, (), |(), _| add_frame(scratch, thread.pid, memory));
     if scratch.stack.record.end == end::COPIED && !copy::send(scratch, thread, memory) {
         scratch.stack.record.end = end::BROKEN;
@@ -111,6 +112,9 @@ fn push(scratch: &mut Scratch, frame: u64) {
 /// True if there is a caller to go on with.
 #[inline(always)]
 fn add_frame(scratch: &mut Scratch, pid: u32, memory: impl Memory) -> bool {
+    if enabled(&CONFIG.scripted) && scratch.stack.record.depth == 1 {
+        scratch.caller = scratch.registers.pc.wrapping_add(1);
+    }
     let Some(frame) = mappings::locate(scratch) else {
         scratch.stack.record.end = end::BROKEN;
         return false;
@@ -121,18 +125,22 @@ fn add_frame(scratch: &mut Scratch, pid: u32, memory: impl Memory) -> bool {
         record.pid = pid;
     }
 
-    let cached = &mut scratch.rules[(frame.wrapping_mul(ODD) >> 40) as usize % CACHED_RULES];
-    if cached.frame != frame && !find_rule(frame, cached) {
+    // Each frame has two places, as two of one stack often want the same.
+    let pair = &mut scratch.rules[(frame.wrapping_mul(ODD) >> 40) as usize % CACHED_RULE_PAIRS];
+    let place = sys::opaque((pair[1].frame == frame).into()) % 2;
+    if pair[place].frame != frame && !find_rule(frame, pair) {
         record.end = end::COPIED;
         return false;
     }
+    let cached = &pair[place];
     if let (1, Frame::File { index, offset }) = (cached.is_evaluator, Frame::decode(frame)) {
         scratch.python =
             Place { bias: scratch.registers.pc.wrapping_sub(offset), file: index.into() };
         // Most of the interpreter's frames will be folded away, so they are not to be counted.
         scratch.frames_left = MAX_NATIVE_FRAMES.into();
     }
-    match scratch.registers.step(&cached.rule, |address| memory.read(address)) {
+    scratch.window.move_to(scratch.registers.sp, memory);
+    match scratch.registers.step(&cached.rule, |address| scratch.window.read(address, memory)) {
         Step::Caller => return scratch.frames_left != 0,
         Step::Root => record.end = end::ROOT,
         Step::Broken => record.end = end::BROKEN,
@@ -140,9 +148,10 @@ fn add_frame(scratch: &mut Scratch, pid: u32, memory: impl Memory) -> bool {
     false
 }
 
-/// False if the frame's file has no table yet.
+/// Puts it first in the pair. False if the frame's file has no table yet.
 #[inline(never)]
-fn find_rule(frame: u64, cached: &mut CachedRule) -> bool {
+fn find_rule(frame: u64, [cached, older]: &mut [CachedRule; 2]) -> bool {
+    *older = *cached;
     let Frame::File { index, offset } = Frame::decode(frame) else {
         *cached = CachedRule { frame, ..zeroed() };
         return true;

@@ -10,7 +10,7 @@ use aya::util::KernelVersion;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::CapabilitySet;
 
-use super::btf::{Btf, KERNEL_BTF};
+use super::btf::{self, KERNEL_BTF};
 use crate::backend::Check;
 
 pub const NEWER_KERNEL: &str = "tracer needs Linux 6.1 or later";
@@ -90,9 +90,7 @@ type Finding = Result<String, (&'static str, &'static str)>;
 /// An enterprise kernel can have an old number, and all that tracer needs.
 fn is_recent() -> Result<(), (&'static str, &'static str)> {
     let is_old = KernelVersion::current().is_ok_and(|it| it < KernelVersion::new(6, 1, 0));
-    let lacks_loops =
-        |raw: Vec<u8>| Btf::parse(&raw).is_some_and(|it| !it.has_function("bpf_loop"));
-    match is_old && fs::read(KERNEL_BTF).is_ok_and(lacks_loops) {
+    match is_old && btf::kernel().is_some_and(|it| !it.has_function("bpf_loop")) {
         true => Err(("this kernel has no bpf_loop", NEWER_KERNEL)),
         false => Ok(()),
     }

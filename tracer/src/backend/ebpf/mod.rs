@@ -120,7 +120,7 @@ impl<'a> Tracing<'a> {
         let accounts = plan.needs.summary.then(|| Accounts::new(&mut probes)).transpose()?;
         let explainer = Explainer::new(&mut probes, &plan.needs, clock)?;
         // The hooks go first, so that no task is born between the scan and them.
-        let (attaches, mut groups) = (plan.targets.launched.is_none(), None);
+        let (attaches, mut groups) = (plan.targets.may_run_already(), None);
         if let Some(rules) = &plan.targets.rules {
             let groups = groups.insert(Groups::new(&mut probes, &plan.needs, sink)?);
             probes.attach_planned()?;
@@ -293,18 +293,18 @@ impl<'a> Tracing<'a> {
     }
 
     fn snapshot(&mut self) -> Result<Snapshot> {
-        let (status, mut quality) = (self.probes.status()?, Quality::default());
-        self.probes.account(&mut quality)?;
+        let mut quality = Quality::default();
+        let status = self.probes.account(&mut quality)?;
         if status.filtered != 0 && self.plan.needs.call_tables.contains(&CallTable::Syscall) {
             quality.notes.push(SECCOMP_NOTE.into());
         }
         quality.notes.extend(python::cost_note(&status));
-        if self.plan.needs.python_calls && self.plan.targets.launched.is_none() {
+        if self.plan.needs.python_calls && self.plan.targets.may_run_already() {
             quality.notes.push(RUNNING_CALLS_NOTE.into());
         }
         if status.unseen_switches > 0 {
             let count = status.unseen_switches;
-            quality.notes.push(format!("the kernel did not report {count} switch(es); the threads' CPU clocks stood in for them, so no time is missing"));
+            quality.notes.push(format!("the kernel did not report {count} switch(es); the threads' CPU clocks stood in for them"));
         }
         let groups = self.groups.as_mut().map(|groups| groups.read(&mut self.probes));
         let groups = groups.transpose()?.unwrap_or_default();

@@ -213,14 +213,15 @@ impl Probes {
         Ok(self.status.get(&0, 0)?.0)
     }
 
-    /// Adds all that the programs have lost.
-    pub fn account(&self, quality: &mut Quality) -> Result<()> {
-        for (reason, events) in Loss::REASONS.iter().zip(self.status()?.lost) {
+    /// Adds all that the programs have lost, and gives the status that says so.
+    pub fn account(&self, quality: &mut Quality) -> Result<Status> {
+        let status = self.status()?;
+        for (reason, events) in Loss::REASONS.iter().zip(status.lost) {
             quality.lose(reason, events);
         }
         let programs = self.object.programs().filter_map(|(_, program)| program.fd().ok());
         quality.lose("probe_skipped", programs.map(|it| skipped_runs(it.as_fd())).sum());
-        Ok(())
+        Ok(status)
     }
 }
 

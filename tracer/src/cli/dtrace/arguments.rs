@@ -121,6 +121,7 @@ impl Arguments {
                 Some(("define", name)) => self.take_value('D', name.into())?,
                 Some(("undef", name)) => self.take_value('U', name.into())?,
                 Some(("incdir", name)) => self.take_value('I', name.into())?,
+                Some(("stdc", "s")) => self.preprocessor_flags.push("-traditional-cpp".into()),
                 _ => self.options.set(&value)?,
             },
             'b' => self.options.set(&format!("bufsize={value}"))?,

@@ -22,7 +22,7 @@ use crate::session::console::describe;
 
 pub fn run(words: Vec<OsString>) -> u8 {
     let Ok(arguments) = Arguments::parse(words).map_err(complain) else { return status::USAGE };
-    match d::with_large_stack(|| trace(&arguments)).unwrap_or_else(|error| Err(error.into())) {
+    match trace(&arguments) {
         Ok(status) => status,
         Err(error)
             if error
@@ -58,15 +58,15 @@ fn trace(arguments: &Arguments) -> Result<u8> {
         launched: waiting.as_ref().map(|it| (it.pid, words[0].clone())),
     };
     host::raise_open_files_limit();
-    let program = d::compile(&sources, arguments.options.clone(), arguments.macros(), &subjects)
-        .map_err(|it| anyhow!(it))?;
+    let compile = || d::compile(&sources, arguments.options.clone(), arguments.macros(), &subjects);
+    let program = d::with_large_stack(compile)?.map_err(|it| anyhow!(it))?;
     program.warnings.iter().for_each(complain);
     if arguments.lists {
         return Ok(output(arguments.output.as_deref())?
             .write_all(run::list(&program).as_bytes())
             .map(|()| 0)?);
     }
-    let (object, pids) = (Object::emit(program)?, subjects.pids());
+    let (object, pids) = (d::with_large_stack(|| Object::emit(program))??, subjects.pids());
     if arguments.only_compiles {
         return Ok(0);
     }

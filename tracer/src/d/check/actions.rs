@@ -9,7 +9,7 @@ use crate::d::ir::{Action, Datum, Field, Look, Origin, Run, Scalar, Statement};
 use crate::d::syntax::tree::{Expression, Kind};
 
 pub fn is_statement(name: &str) -> bool {
-    let actions = "trace tracemem printf printa normalize denormalize clear trunc exit setopt speculate commit discard \
+    let actions = "trace tracemem print printf printa normalize denormalize clear trunc exit setopt speculate commit discard \
                    count sum min max avg stddev quantize lquantize llquantize";
     actions.split(' ').any(|it| it == name)
 }
@@ -107,18 +107,18 @@ impl Checker<'_> {
         };
         span.require(self.may_follow(&action), "a speculation is filled from the start of one clause, and committed by one that does nothing else")?;
         let (data, fields) = fields.into_iter().unzip();
-        checked.push(Statement::Record(self.actions.len(), data));
-        self.actions.push((action, fields));
+        checked.push(Statement::Record(self.effects.actions.len(), data));
+        self.effects.actions.push((action, fields));
         Ok(())
     }
 
     fn has_action(&self, is_wanted: impl Fn(&Action) -> bool) -> bool {
-        self.actions.iter().any(|(action, _)| is_wanted(action))
+        self.effects.actions.iter().any(|(action, _)| is_wanted(action))
     }
 
     fn may_follow(&self, action: &Action) -> bool {
         match action {
-            Action::Speculate => self.actions.is_empty(),
+            Action::Speculate => self.effects.actions.is_empty(),
             Action::Commit => {
                 !self.has_action(|it| !matches!(it, Action::Commit | Action::Discard))
             }
@@ -172,6 +172,7 @@ impl Checker<'_> {
             ("speculate", [id]) => (Action::Speculate, self.speculation("__speculate", id)?),
             ("commit", [id]) => (Action::Commit, self.speculation("__conclude", id)?),
             ("discard", [id]) => (Action::Discard, self.speculation("__conclude", id)?),
+            ("print", [value]) => self.print(value)?,
             ("printf", [format, arguments @ ..]) => self.printf(format, arguments)?,
             ("printa", [first, rest @ ..]) => match first.kind {
                 Kind::Text(_) => (self.printa(span, Some(format_of(first)?), rest)?, Vec::new()),

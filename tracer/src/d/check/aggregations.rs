@@ -7,7 +7,8 @@ use crate::d::diagnostic::{Result, Span};
 use crate::d::ir::Operator::{
     Add, And, Divide, GreaterOrEqual, Less, Multiply, ShiftRight, Subtract, Xor,
 };
-use crate::d::ir::{Aggregation, Datum, Field, Function, Int, Look, Scale, Statement};
+use crate::d::ir::{Aggregation, Datum, Field, Function, Int, Look, Origin, Run, Scale, Statement};
+use crate::d::providers::Part;
 use crate::d::syntax::tree::{Expression, Kind};
 
 const MAX_BUCKETS: i64 = 65_535;
@@ -24,6 +25,14 @@ pub fn name_and_keys(expression: &Expression) -> Option<(&str, &[Expression])> {
 
 pub fn is_alike(a: Look, b: Look) -> bool {
     a == b || matches!((a, b), (Look::Integer(_), Look::Integer(_)))
+}
+
+fn probe_part(key: &Datum) -> Option<Part> {
+    if let Datum::Run(Run { origin: Origin::ProbeText(part), .. }) = key {
+        Some(*part)
+    } else {
+        None
+    }
 }
 
 impl Checker<'_> {
@@ -58,6 +67,7 @@ impl Checker<'_> {
         )?;
         let value = self.keep(span, value, &mut effects).and_then(|it| self.scalar(span, it))?;
         let (function, bucket, words) = self.function(span, function, value, arguments)?;
+        let by_probe = keys.iter().map(probe_part).collect::<Option<_>>().map(|it| (self.site, it));
         keys.extend(bucket.map(Datum::Int));
 
         let all = &mut self.program.aggregations;
@@ -67,6 +77,7 @@ impl Checker<'_> {
             function: function.clone(),
             keys: fields.clone(),
             words: words.len() as u32,
+            by_probe: by_probe.clone(),
         };
         // A script's options choose between statements that give one aggregation different keys.
         if aggregation == all.len() {
@@ -90,6 +101,7 @@ impl Checker<'_> {
             .iter_mut()
             .zip(fields)
             .for_each(|(known, field)| known.bytes = known.bytes.max(field.bytes));
+        known.by_probe.take_if(|it| Some(&*it) != by_probe.as_ref());
         checked.extend(effects.into_iter().map(Statement::Evaluate));
         checked.push(Statement::Aggregate { aggregation, keys, words });
         Ok(())

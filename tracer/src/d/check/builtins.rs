@@ -39,10 +39,9 @@ impl Checker<'_> {
     /// Scripts that print these in passing are still of use.
     pub(super) fn warn_if_unknown_here(&mut self, name: &str) {
         let warning = match (name, self.site().hook) {
-            ("caller" | "stackdepth", Hook::Timer { .. }) => return,
-            ("ucaller", Hook::Uprobes { marker: None, .. }) => return,
+            ("caller" | "stackdepth", Hook::Timer { .. } | Hook::Begin | Hook::End) => return,
             ("caller" | "stackdepth", _) => "is 0 except at profile and tick probes; use stack()",
-            ("ucaller", _) => "is 0 except at pid probes; use ustack()",
+            ("ucaller" | "ustackdepth", _) if self.is_on_cpu() => "is 0 at on-cpu; use ustack()",
             ("uregs", _) if self.is_on_cpu() => {
                 "has the registers of the thread that leaves the CPU"
             }
@@ -56,7 +55,8 @@ impl Checker<'_> {
             let value = self.argument(span, number)?.unwrap_or(Value::int(Type::LONG, 0));
             return self.cast(span, value, Type::LONG).map(Some);
         }
-        let (site, text) = (self.site(), |text: &str| Value::string(Run::text(text.as_bytes())));
+        let (site, text) =
+            (self.site(), |text: &str| Value::string(Run::text(self.cut(text.as_bytes()))));
         let is_in_process = matches!(site.hook, Hook::Uprobes { .. });
         let longest = self.program.options.string_bytes.next_multiple_of(8);
         let bytes = if is_in_process { longest } else { CALL_NAME_BYTES };
@@ -71,7 +71,7 @@ impl Checker<'_> {
                 Type::INT,
                 Int::Reading(Reading::Probe).signed(Operator::Add, i64::from(site.first_id)),
             ),
-            "epid" => Value::int(Type::INT, self.program.enablings.len() as i64 + 1),
+            "epid" => Value::int(Type::INT, Int::Reading(Reading::Enabling)),
             "probeprov" => text(&site.provider),
             "probename" => text(&site.name),
             "probefunc" if is_in_process || site.probes.len() > 1 => of_probe(Part::Function),
@@ -97,6 +97,12 @@ impl Checker<'_> {
             let room = self.program.options.arena_bytes;
             let refusal = format!("this is more than the {room} bytes of scratchsize");
             span.require(bytes.value <= u64::from(room), refusal)?;
+        }
+        if let ("strtok", [text, set]) = (name, arguments)
+            && self.value(text)?.is_null()
+        {
+            let set = self.text_of(set)?;
+            return self.expand_inline(span, "__next_token", vec![(span, Value::string(set))]);
         }
         if let Some(value) =
             self.inline(span, &format!("{name}__{}", arguments.len()), arguments)?
@@ -170,18 +176,25 @@ impl Checker<'_> {
             self.hidden.wanted_stacks.push((variable.clone(), format!("{function}({frames})")));
             return self.named(span, Scope::Thread, &variable, &[]);
         }
-        self.program.user_frames = self.program.user_frames.max(if is_user { frames } else { 0 });
         let run = match is_user {
-            // A thread that has not begun has no stack, and tracer's own is of no interest.
-            _ if self.site().task.is_some()
-                || matches!(self.site().hook, Hook::Begin | Hook::End) =>
-            {
-                Run::new(bytes, Origin::Constant(Vec::new()))
+            _ if !self.has_stack() => Run::new(bytes, Origin::Constant(Vec::new())),
+            true => {
+                let id = self.unwind(Routine::UserStack, frames);
+                self.words([id])
             }
-            true => self.words([Int::Reading(Reading::Routine(Routine::UserStack))]),
             false => Run::new(bytes, Origin::KernelStack),
         };
         Ok(Value { of, form: Form::Run(run) })
+    }
+
+    /// A thread that has not begun has none, and tracer's own is of no interest.
+    pub(super) fn has_stack(&self) -> bool {
+        self.site().task.is_none() && !matches!(self.site().hook, Hook::Begin | Hook::End)
+    }
+
+    pub(super) fn unwind(&mut self, routine: Routine, frames: u32) -> Int {
+        self.effects.user_frames = self.effects.user_frames.max(frames);
+        Int::Reading(Reading::Routine(routine))
     }
 
     fn symbol(&mut self, address: &Expression, look: Look) -> Result<Value> {

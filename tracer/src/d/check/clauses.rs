@@ -1,12 +1,21 @@
 //! Clauses. Each is checked once for each site that it enables, since its arguments differ by site.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::Checker;
 use crate::d::diagnostic::{Result, Span};
-use crate::d::ir::{Enabling, Int, Program, SiteCode, Statement};
+use crate::d::ir::{Action, Enabling, Field, Int, Program, SiteCode, Statement};
 use crate::d::providers::{Description, Found, Hook, Part};
 use crate::d::syntax::tree::{self, Clause, Expression, Kind, Scope};
+
+/// What a clause has been found to need, beside its statements.
+#[derive(Default)]
+pub struct Effects {
+    pub actions: Vec<(Action, Vec<Field>)>,
+    pub locals: BTreeSet<usize>,
+    pub user_frames: u32,
+}
 
 impl Checker<'_> {
     /// Gives the number of probes that it has enabled.
@@ -29,11 +38,9 @@ impl Checker<'_> {
         }
         if enabled.is_empty() {
             // It never fires, but later clauses may name what it declares.
-            let (targets, frames) = (self.program.targets.clone(), self.program.user_frames);
             self.site = 0;
             let _ = self.statements(&clause.body);
-            (self.program.targets, self.program.user_frames) = (targets, frames);
-            (self.actions, self.locals) = Default::default();
+            self.effects = Effects::default();
         }
         let mut matched = 0;
         for (site, probes) in enabled {
@@ -54,16 +61,17 @@ impl Checker<'_> {
                 .map(|(it, first)| first.or_else(|_| self.whole_condition(it)))
                 .transpose()?;
             self.note_saved_stacks(&lasting);
+            let Effects { actions, locals, user_frames } = std::mem::take(&mut self.effects);
+            self.program.user_frames = self.program.user_frames.max(user_frames);
             // Their unwind tables are then ready for their first stacks.
             let running = pids.iter().filter(|pid| {
                 self.program.user_frames > 0 && Path::new(&format!("/proc/{pid}/exe")).exists()
             });
             self.program.targets.pids.extend(running.filter(|pid| **pid != std::process::id()));
-            let (actions, locals) =
-                (std::mem::take(&mut self.actions), std::mem::take(&mut self.locals));
             let is_recorded = clause.body.is_empty() || !actions.is_empty();
             self.program.enablings.push(Enabling {
                 site,
+                source: clause.descriptions[0].0.source,
                 probes,
                 locals,
                 predicate,
@@ -88,15 +96,30 @@ impl Checker<'_> {
         condition.chain("||").into_iter().map(pid).collect()
     }
 
-    /// Only a clause that could fire in any process has them all probed.
     fn note_python_targets(&mut self, pids: &[u32], conditions: &[&Expression]) {
         if self.site().hook == Hook::Python {
             let own = self.site().provider.trim_start_matches("python").parse::<u32>().ok();
             let is_open = own.is_none()
                 && pids.is_empty()
                 && !conditions.iter().any(|it| needs_thread_variable(it));
-            self.program.targets.all |= is_open && self.subjects.pids().is_empty();
+            self.has_open_python_clause |= is_open;
             self.program.targets.pids.extend(own.iter().chain(pids));
+        }
+    }
+
+    /// Python is probed in the processes that the command line or the script names. It is probed in
+    /// all if the command line names none, and a clause is open to any or none is named at all.
+    fn settle_targets(&mut self) {
+        let mut sites = self.program.enablings.iter().map(|it| &self.catalog.sites[it.site]);
+        let targets = &mut self.program.targets;
+        let names_none = targets.pids.is_empty() && sites.any(|it| it.hook == Hook::Python);
+        targets.all =
+            self.subjects.pids().is_empty() && (self.has_open_python_clause || names_none);
+        targets.follow_children = true;
+        targets.pids.extend(&self.subjects.running);
+        if let Some((pid, _)) = self.subjects.launched {
+            targets.pids.remove(&pid);
+            targets.launched = Some(pid);
         }
     }
 
@@ -104,6 +127,8 @@ impl Checker<'_> {
         let mut checked = Vec::new();
         for statement in statements {
             self.free_temporaries();
+            let (tree::Statement::If(first, ..) | tree::Statement::Expression(first)) = statement;
+            checked.push(Statement::At(first.span.start));
             match statement {
                 tree::Statement::If(condition, then, otherwise) => {
                     let condition = self.condition(condition)?;
@@ -133,11 +158,7 @@ impl Checker<'_> {
 
     /// Adds the code that tells which probe has fired.
     pub(super) fn finish(mut self) -> Result<Program> {
-        let targets = &mut self.program.targets;
-        let mut sites = self.program.enablings.iter().map(|it| &self.catalog.sites[it.site]);
-        targets.all |= sites.any(|it| it.hook == Hook::Python)
-            && targets.pids.is_empty()
-            && self.subjects.pids().is_empty();
+        self.settle_targets();
         for (index, site) in self.catalog.sites.clone().into_iter().enumerate() {
             self.site = index;
             let (is_used, condition) =

@@ -88,6 +88,7 @@ impl Checker<'_> {
             arguments.len() == inline.parameters.len(),
             format!("{name} takes {} argument(s)", inline.parameters.len()),
         )?;
+        let is_function = name.contains("__");
         for ((span, value), (name, of)) in arguments.into_iter().zip(&inline.parameters) {
             // An address is given as an integer, or as a pointer.
             let value = if *of == Type::WORD && matches!(value.of, Type::Pointer(_)) {
@@ -95,6 +96,9 @@ impl Checker<'_> {
             } else {
                 value
             };
+            // One of D's functions would read it, and so fault.
+            let is_read = *of == Type::String && value.is_null() && is_function;
+            let value = if is_read { Value::string(self.null_string()) } else { value };
             let value = self.convert(span, value, of)?;
             bindings.insert(name.clone(), self.keep(span, value, &mut effects)?);
         }

@@ -46,7 +46,7 @@ impl Checker<'_> {
             Some(Shape::Record { is_union, tag, definition: None }) => {
                 self.kernel_record(is_union, tag).unwrap_or(Type::Void)
             }
-            Some(Shape::Record { tag, definition: Some((definition, bytes)), .. }) => {
+            Some(Shape::Record { is_union, tag, definition: Some((definition, bytes)) }) => {
                 let records = &mut self.types.records;
                 Type::Record(*self.types.imported.entry(definition.identity()).or_insert_with(
                     || {
@@ -54,6 +54,7 @@ impl Checker<'_> {
                         let alignment = 1 << bytes.trailing_zeros().min(3);
                         records.push(Record {
                             tag: tag.into(),
+                            is_union,
                             definition: Definition::Kernel(definition),
                             bytes,
                             alignment,

@@ -12,19 +12,21 @@ mod kernel_types;
 mod members;
 mod names;
 mod operators;
+mod outlines;
 mod types;
 mod values;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
+use self::clauses::Effects;
 use self::hidden::Hidden;
 use self::inlines::{Inline, Translator};
 use self::names::Declared;
 use self::types::{Type, Types};
 use self::values::Value;
 use super::diagnostic::{Result, Source, Span};
-use super::ir::{Action, Field, Program};
+use super::ir::Program;
 use super::providers::{Catalog, Description, Site, Subjects};
 use super::syntax::tree::{Clause, Item, Scope};
 use super::syntax::{self, Macros, Parser};
@@ -54,10 +56,12 @@ struct Checker<'a> {
     externs: HashMap<String, Type>,
     inlines: HashMap<String, Rc<Inline>>,
     translators: Vec<Rc<Translator>>,
+    /// Whether a clause of Python's could fire in a process that nothing names.
+    has_open_python_clause: bool,
+
     /// Of the clause at hand.
     site: usize,
-    actions: Vec<(Action, Vec<Field>)>,
-    locals: BTreeSet<usize>,
+    effects: Effects,
     /// What is being checked can never run.
     is_dead: bool,
     /// The aggregations that only such statements have assigned.
@@ -121,7 +125,7 @@ fn check(
     }
 
     let mut checker = Checker {
-        program: Program { options, ..Program::default() },
+        program: Program { options, sources: sources.into(), ..Program::default() },
         macros: &macros,
         subjects,
         catalog: Catalog::new(subjects.clone(), &descriptions(&scripts)),
@@ -133,9 +137,9 @@ fn check(
         externs: HashMap::new(),
         inlines: HashMap::new(),
         translators: Vec::new(),
+        has_open_python_clause: false,
         site: 0,
-        actions: Vec::new(),
-        locals: BTreeSet::new(),
+        effects: Effects::default(),
         is_dead: false,
         provisional: HashSet::new(),
         bindings: Vec::new(),

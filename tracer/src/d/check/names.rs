@@ -1,7 +1,7 @@
 //! Variables: their declarations, and their uses.
 
 use super::Checker;
-use super::types::Type;
+use super::types::{MAX_BYTES, Type};
 use super::values::{Form, Value};
 use crate::backend::ebpf::btf;
 use crate::d::diagnostic::{Result, Span};
@@ -95,7 +95,8 @@ impl Checker<'_> {
             self.claim(span, name)?;
         }
         for of in declared.keys.iter().chain([&declared.of]) {
-            span.require(self.size_of(span, of)? > 0, "this has no size")?;
+            let fits = (1..=MAX_BYTES).contains(&self.size_of(span, of)?.into());
+            span.require(fits, "a variable has from 1 byte to 16 MiB")?;
         }
         self.variables.insert((scope, name.into()), declared);
         Ok(())
@@ -218,7 +219,7 @@ impl Checker<'_> {
         let known = self.variables[&(scope, name.into())].variable;
         let variable = known.unwrap_or_else(|| self.add_variable(storage, bytes));
         self.variables.entry((scope, name.into())).and_modify(|it| it.variable = Some(variable));
-        self.locals.extend((scope == Scope::Clause && keys.is_empty()).then_some(variable));
+        self.effects.locals.extend((scope == Scope::Clause && keys.is_empty()).then_some(variable));
         Ok(Value { of: declared.of, form: Form::Stored(Access::whole(variable, data)) })
     }
 

@@ -67,23 +67,20 @@ fn is_true(int: Int) -> Int {
 }
 
 impl Checker<'_> {
+    pub(super) fn count_work(&mut self, span: Span) -> Result<()> {
+        self.work += 1;
+        span.require(self.work < MAX_WORK, "the script is too large once its inlines are expanded")
+    }
+
     pub(super) fn value(&mut self, Expression { span, kind, .. }: &Expression) -> Result<Value> {
         let span = *span;
-        self.work += 1;
-        span.require(
-            self.work < MAX_WORK,
-            "the script is too large once its inlines are expanded",
-        )?;
+        self.count_work(span)?;
         match kind {
             Kind::Integer(it) => Ok(literal(*it)),
             Kind::Text(text) => {
-                let length = text
-                    .iter()
-                    .take_while(|byte| **byte != 0)
-                    .count()
-                    .min(self.program.options.string_bytes as usize - 1);
-                self.program.literals.insert(text[..length].into());
-                Ok(Value::string(Run::text(&text[..length])))
+                let text = self.cut(text);
+                self.program.literals.insert(text.into());
+                Ok(Value::string(Run::text(text)))
             }
             Kind::Name(scope, name) => self.named(span, *scope, name, &[]),
             Kind::Aggregation(_) => {
@@ -101,6 +98,8 @@ impl Checker<'_> {
             }
             Kind::Cast(to, operand) => {
                 let (to, value) = (self.type_named(to)?, self.value(operand)?);
+                let is_made = matches!(operand.kind, Kind::Translation(..)) && to.is_integer();
+                span.require(!is_made, "a translated structure has no address; take a member")?;
                 self.cast(span, value, to)
             }
             Kind::Translation(to, operand) => {
@@ -252,8 +251,8 @@ impl Checker<'_> {
         ));
         let is_pointer =
             |it: &Value| it.of.element().is_some() || matches!(it.of, Type::Translated(_));
-        let element =
-            if left.of == Type::String { Some(Type::CHAR) } else { left.of.element().cloned() };
+        let is_string = left.of == Type::String;
+        let element = if is_string { Some(Type::CHAR) } else { left.of.element().cloned() };
         let stride = element.as_ref().map_or(Ok(1), |it| self.size_of(span, it));
         let (are_pointers, is_offset) = (
             [&left, &right].iter().all(|it| is_pointer(it) || it.is_null()),
@@ -264,6 +263,9 @@ impl Checker<'_> {
             _ if is_comparison && are_pointers => {
                 Ok(Value::int(Type::INT, left.unsigned(operator, right)))
             }
+            (Operator::Add | Operator::Subtract, _) if is_offset && is_string => Ok(Value::string(
+                self.read_string(left.signed(operator, right), i64::MAX.into(), false),
+            )),
             (Operator::Add | Operator::Subtract, Some(element)) if is_offset => Ok(Value::int(
                 Type::Pointer(element.into()),
                 left.signed(operator, right.signed(Operator::Multiply, i64::from(stride?))),

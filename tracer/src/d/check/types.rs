@@ -10,7 +10,9 @@ use crate::d::ir::{Field, Scalar};
 use crate::d::syntax::MAX_DEPTH;
 use crate::d::syntax::tree::{Base, Declaration, Declarator, Derivation, Expression, TypeName};
 
-const MAX_BYTES: u64 = 1 << 24;
+const MAX_ARRAY_BYTES: u64 = 1 << 31;
+/// Of a structure, and of a script's own variable.
+pub const MAX_BYTES: u64 = 1 << 24;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Type {
@@ -32,6 +34,7 @@ pub enum Type {
 #[derive(Default)]
 pub struct Record {
     pub tag: String,
+    pub is_union: bool,
     pub definition: Definition,
     pub bytes: u32,
     pub alignment: u32,
@@ -41,7 +44,8 @@ pub struct Record {
 pub enum Definition {
     #[default]
     Missing,
-    Own(Vec<(String, Member)>),
+    /// Each member is between its name and the spelling of its type.
+    Own(Vec<(String, Member, String)>),
     Kernel(btf::Type<'static>),
 }
 
@@ -58,6 +62,8 @@ pub struct Types {
     pub records: Vec<Record>,
     /// By typedef, or by `struct TAG` and its like.
     pub named: HashMap<String, Type>,
+    /// The values of each `enum TAG`.
+    pub enumerations: HashMap<String, Vec<(String, i64)>>,
     /// The records that are the kernel's, by its identity of them.
     pub imported: HashMap<usize, usize>,
 }
@@ -178,8 +184,8 @@ impl Checker<'_> {
                 let count = u64::try_from(self.constant(count)?).unwrap_or(0);
                 let bytes = count.saturating_mul(self.size_of(span, &inner)?.into());
                 span.require(
-                    (1..=MAX_BYTES).contains(&bytes),
-                    "an array has from 1 element to 16 MiB",
+                    (1..=MAX_ARRAY_BYTES).contains(&bytes),
+                    "an array has from 1 element to 2 GiB",
                 )?;
                 Ok(Type::Array(inner.into(), count as u32))
             }
@@ -225,6 +231,9 @@ impl Checker<'_> {
             span.require(i32::try_from(value).is_ok(), format!("{name} does not fit in an int"))?;
             self.claim(span, name)?;
             self.constants.insert(name.clone(), (value, span.source.is_some()));
+            let values =
+                tag.map(|tag| self.types.enumerations.entry(format!("enum {tag}")).or_default());
+            values.into_iter().for_each(|it| it.push((name.clone(), value)));
             next = value + 1;
         }
         Ok(Type::INT)
@@ -273,9 +282,10 @@ impl Checker<'_> {
 
     /// As the x86-64 ABI does.
     fn lay_out(&mut self, is_union: bool, declarations: &[Declaration]) -> Result<Record> {
-        let (mut members, mut end, mut alignment) = (Vec::<(String, Member)>::new(), 0u32, 1);
-        for Declaration { span, base, declarators } in declarations {
-            let base = self.base(*span, base)?;
+        let (mut members, mut end, mut alignment) =
+            (Vec::<(String, Member, String)>::new(), 0u32, 1);
+        for Declaration { span, base: written, declarators } in declarations {
+            let base = self.base(*span, written)?;
             span.require(!declarators.is_empty(), "a member needs a name")?;
             for Declarator { span, name, derivations, bits } in declarators {
                 let of = self.derive(base.clone(), *span, derivations)?;
@@ -305,11 +315,14 @@ impl Checker<'_> {
                     members.iter().all(|it| Some(&it.0) != name.as_ref()),
                     "there is a member of this name already",
                 )?;
-                members.extend(name.clone().map(|name| (name, Member { of, bit_offset, bits })));
+                let spelling = super::outlines::spelling(written, &of, derivations.len());
+                members
+                    .extend(name.clone().map(|it| (it, Member { of, bit_offset, bits }, spelling)));
             }
         }
         Ok(Record {
             tag: String::new(),
+            is_union,
             definition: Definition::Own(members),
             bytes: end.div_ceil(8).next_multiple_of(alignment),
             alignment,

@@ -165,11 +165,17 @@ impl Checker<'_> {
     pub(super) fn text_of(&mut self, expression: &Expression) -> Result<Run> {
         let value = self.value(expression)?;
         // A function would read it, and so fault.
-        if value.is_null() {
-            Ok(self.read_string(0.into(), 1.into(), false))
-        } else {
-            self.text(expression.span, value)
-        }
+        if value.is_null() { Ok(self.null_string()) } else { self.text(expression.span, value) }
+    }
+
+    pub(super) fn null_string(&self) -> Run {
+        self.read_string(0.into(), 1.into(), false)
+    }
+
+    /// What a string can hold of these bytes.
+    pub(super) fn cut<'t>(&self, text: &'t [u8]) -> &'t [u8] {
+        let length = text.iter().take_while(|byte| **byte != 0).count();
+        &text[..length.min(self.program.options.string_bytes as usize - 1)]
     }
 
     /// All of it, read.

@@ -101,7 +101,8 @@ impl Emitter<'_> {
         error: Option<Label>,
     ) {
         let next = self.code.label();
-        (self.fault, self.statement, self.free) = (self.code.label(), 0, self.layout.scratch_bytes);
+        (self.fault, self.place, self.free) = (self.code.label(), 0, self.layout.scratch_bytes);
+        (self.end, self.enabling) = (next, number);
         if !is_certain {
             self.skip_other_probes(&enabling.probes, next);
         }
@@ -129,6 +130,17 @@ impl Emitter<'_> {
         if self.code.is_reached(self.fault) {
             self.code.jump(next);
             self.code.place(self.fault);
+            let shares_probe = |it: &&Enabling| {
+                it.site == enabling.site && !it.probes.is_disjoint(&enabling.probes)
+            };
+            let clause = self.program.enablings[..=number].iter().filter(shares_probe).count();
+            self.code.store(
+                4,
+                SCRATCH,
+                record + header::ID,
+                self.layout.enabling_ids[number].cast_signed(),
+            );
+            self.code.store(4, SCRATCH, record + header::CLAUSE, clause as i32);
             self.output(number, header::FAULT_BYTES);
             if let Some(error) = error {
                 self.code.set(R1, SCRATCH);

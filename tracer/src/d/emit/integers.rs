@@ -39,6 +39,11 @@ impl Emitter<'_> {
                 self.code.set(R0, 0);
                 self.require(R0, If::NotEqual, 0, *kind);
             }
+            // The verifier refuses code that follows a plain jump.
+            Int::Quit => {
+                self.code.set(R0, 0);
+                self.code.jump_if(R0, If::Equal, 0, self.end);
+            }
             Int::Count(drop) => self.count(*drop),
             Int::Forget(task) => self.forget(task),
             Int::Binary { operator, is_signed, .. }
@@ -194,7 +199,7 @@ impl Emitter<'_> {
             Reading::Round => self.code.load(8, R0, SCRATCH, scratch::ROUND),
             Reading::Item => self.code.load(8, R0, SCRATCH, scratch::ITEM),
             Reading::Routine(routine) => {
-                if routine != Routine::UserStack {
+                if !Routine::UNWINDING.contains(&routine) {
                     self.code.load(8, R1, SCRATCH, scratch::ROUND);
                 }
                 self.code.call_routine(routine);
@@ -202,6 +207,14 @@ impl Emitter<'_> {
             }
             Reading::Context(offset) => self.code.load(8, R0, CONTEXT, offset),
             Reading::Probe => self.code.load(8, R0, SCRATCH, scratch::PROBE),
+            Reading::Enabling => {
+                self.code.set(R0, self.layout.enabling_ids[self.enabling].cast_signed())
+            }
+            Reading::RecordedBytes => {
+                let actions = &self.program.enablings[self.enabling].actions;
+                let fields = actions.iter().flat_map(|(_, fields)| fields);
+                self.code.constant(R0, fields.map(|it| i64::from(it.bytes)).sum())
+            }
             Reading::Fault(offset) => self.code.load(8, R0, SCRATCH, scratch::FAULT + offset),
         }
     }

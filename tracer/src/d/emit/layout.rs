@@ -24,8 +24,12 @@ pub mod header {
     pub const BYTES: u32 = 24;
     /// That of a fault has these instead.
     pub const VALUE: i16 = 24;
-    pub const STATEMENT: i16 = 32;
-    pub const FAULT_BYTES: u32 = 40;
+    /// Where the statement is in its source; 0 for the predicate.
+    pub const PLACE: i16 = 32;
+    /// The clause's id, and its number among those of its probe.
+    pub const ID: i16 = 40;
+    pub const CLAUSE: i16 = 44;
+    pub const FAULT_BYTES: u32 = 48;
 }
 
 /// A scratch space begins with these. Locals follow, then the record, then temporaries.
@@ -39,7 +43,7 @@ pub mod scratch {
     pub const ITEM: i16 = 48;
     /// A copy of a fault's record, for ERROR's arguments.
     pub const FAULT: i16 = 56;
-    pub const BYTES: u32 = 96;
+    pub const BYTES: u32 = 104;
     /// That of a value for each CPU, and of an instruction's offset.
     pub const MAX_BYTES: u32 = 32_760;
     /// A uprobe's program can be preempted by itself, so each CPU has so many spaces for it.
@@ -47,7 +51,9 @@ pub mod scratch {
 }
 
 const CACHE_LINE_BYTES: u32 = 128;
-pub const DROPS: [Loss; 4] = [Loss::Record, Loss::Aggregation, Loss::Variable, Loss::Speculation];
+const MAX_PLAIN_WORDS: u32 = 2048;
+pub const DROPS: [Loss; 5] =
+    [Loss::Record, Loss::Aggregation, Loss::Variable, Loss::Speculation, Loss::SpeculativeRecord];
 
 pub struct Layout {
     /// By variable: among the globals, in a thread's record, or in the scratch space.
@@ -57,11 +63,29 @@ pub struct Layout {
     pub record: i16,
     /// Up to the temporaries.
     pub scratch_bytes: u32,
-    /// By aggregation, for those with no key and no bucket: where its first half is in a CPU's part.
-    pub plain: Vec<Option<u32>>,
+    /// By aggregation, for those that need no hash table.
+    pub plain: Vec<Option<Plain>>,
+    pub enabling_ids: Vec<u32>,
     pub bytes_per_cpu: u32,
     /// A power of two.
     pub cpus: u32,
+}
+
+/// An aggregation in each CPU's part of the control map: two halves, each of so many rows.
+#[derive(Clone, Copy)]
+pub struct Plain {
+    pub offset: u32,
+    pub rows: u32,
+}
+
+/// Without keys it has one row, and else one for each probe.
+fn plain_rows(program: &Program, aggregation: &Aggregation) -> Option<u32> {
+    let rows = match &aggregation.by_probe {
+        _ if matches!(aggregation.function, Function::Buckets(..)) => return None,
+        _ if aggregation.keys.is_empty() => 1,
+        by_probe => program.sites[by_probe.as_ref()?.0].site.probes.len() as u32,
+    };
+    (rows * aggregation.words <= MAX_PLAIN_WORDS).then_some(rows)
 }
 
 /// Gives where it begins.
@@ -80,11 +104,11 @@ impl Layout {
             Storage::Table { .. } => 0,
         };
         let offsets = program.variables.iter().map(place).collect();
-        let plain = program
-            .aggregations
-            .iter()
-            .map(|it| (key_sizes(it).len() == 1).then(|| append(&mut cpu_bytes, 2 * 8 * it.words)))
-            .collect();
+        let place_rows = |it: &Aggregation| {
+            let rows = plain_rows(program, it)?;
+            Some(Plain { offset: append(&mut cpu_bytes, 2 * 8 * rows * it.words), rows })
+        };
+        let plain = program.aggregations.iter().map(place_rows).collect();
         let record_bytes =
             program.enablings.iter().map(|it| record(it).1).fold(header::FAULT_BYTES, u32::max);
         Self {
@@ -94,6 +118,7 @@ impl Layout {
             record: local_bytes.min(scratch::MAX_BYTES - header::FAULT_BYTES) as i16,
             scratch_bytes: local_bytes.saturating_add(record_bytes),
             plain,
+            enabling_ids: program.enabling_ids(),
             bytes_per_cpu: cpu_bytes.next_multiple_of(CACHE_LINE_BYTES),
             cpus: cpus.next_power_of_two(),
         }

@@ -79,6 +79,8 @@ impl Routine {
     fn name(self) -> &'static str {
         match self {
             Self::UserStack => "script_user_stack",
+            Self::UserDepth => "script_user_depth",
+            Self::UserCaller => "script_user_caller",
             Self::PythonProbe => "script_python_probe",
             Self::PythonEvent => "script_python_event",
             Self::PythonLine => "script_python_line",
@@ -113,11 +115,11 @@ impl Unit {
         let calls = (1i32..).zip(&instructions).filter(|(_, it)| it.names_function());
         let functions: BTreeSet<_> =
             calls.map(|(next, it)| (next + it.immediate).cast_unsigned()).chain([0]).collect();
-        let unwinder = starts.get(&Routine::UserStack).map(|it| *it as u32);
+        let unwinders = Routine::UNWINDING.map(|it| starts.get(&it).map(|start| *start as u32));
         Ok(Linked {
             functions: functions
                 .into_iter()
-                .map(|start| (start, Some(start) == unwinder))
+                .map(|it| (it, unwinders.contains(&Some(it))))
                 .collect(),
             instructions,
         })

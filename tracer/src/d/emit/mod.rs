@@ -55,9 +55,11 @@ struct Emitter<'a> {
     scratch_bytes: u32,
     frame: Frame,
     site: usize,
-    /// Of the clause at hand: where a fault leads, and the number of the statement.
+    /// Of the clause at hand: its number, where a fault leads, its end, and the statement's place.
+    enabling: usize,
     fault: Label,
-    statement: i32,
+    end: Label,
+    place: i32,
     /// A read that fails is no fault.
     is_quiet: bool,
 }
@@ -95,7 +97,9 @@ impl Unit {
         let mut emitter = Emitter {
             program,
             layout,
+            enabling: 0,
             fault: code.label(),
+            end: code.label(),
             code,
             constants: vec![0; 8],
             constant_offsets: HashMap::new(),
@@ -103,7 +107,7 @@ impl Unit {
             scratch_bytes: layout.scratch_bytes,
             frame: Frame::Main,
             site: 0,
-            statement: 0,
+            place: 0,
             is_quiet: false,
         };
         emitter.main(hook);
@@ -147,7 +151,7 @@ impl Emitter<'_> {
         self.code.jump_if(left, test, right, fine);
         self.code.store(4, SCRATCH, record + header::FAULT, fault);
         self.code.store(8, SCRATCH, record + header::VALUE, KEPT);
-        self.code.store(8, SCRATCH, record + header::STATEMENT, self.statement);
+        self.code.store(8, SCRATCH, record + header::PLACE, self.place);
         self.code.jump(self.fault);
         self.code.place(fine);
     }

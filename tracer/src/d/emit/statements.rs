@@ -2,7 +2,7 @@
 
 use super::Emitter;
 use super::code::{Alu, If, Label, R0, R1, R2, SCRATCH};
-use super::layout::{self, control, header};
+use super::layout::{self, Plain, control, header, scratch};
 use super::link::Map;
 use crate::d::ir::{Aggregation, Datum, Function, Int, Loss, Reading, Statement};
 
@@ -10,8 +10,9 @@ impl Emitter<'_> {
     /// `offsets` are those of the clause's actions in its record.
     pub(super) fn statements(&mut self, statements: &[Statement], offsets: &[u32]) {
         for statement in statements {
-            (self.free, self.statement) = (self.layout.scratch_bytes, self.statement + 1);
+            self.free = self.layout.scratch_bytes;
             match statement {
+                Statement::At(place) => self.place = *place as i32,
                 Statement::Evaluate(datum) => self.effect(datum),
                 Statement::If(condition, then, otherwise) => self
                     .branch(condition, |it, side| it.statements([then, otherwise][side], offsets)),
@@ -60,10 +61,16 @@ impl Emitter<'_> {
                     self.code.place(other);
                 }
             }
-        } else {
-            self.address_on_cpu(self.layout.plain[index].unwrap_or(0));
+        } else if let Some(Plain { offset, rows }) = self.layout.plain[index] {
+            self.address_on_cpu(offset);
             self.load_control(R1, control::HALF);
             self.code.alu(Alu::And, R1, 1);
+            if rows > 1 {
+                self.code.alu(Alu::Multiply, R1, rows.cast_signed());
+                self.code.load(8, R2, SCRATCH, scratch::PROBE);
+                self.code.jump_if(R2, If::AboveOrEqual, rows.cast_signed(), end);
+                self.code.alu(Alu::Add, R1, R2);
+            }
             self.code.alu(Alu::Multiply, R1, bytes.cast_signed());
             self.code.alu(Alu::Add, R0, R1);
             self.fold(aggregation, held, end);

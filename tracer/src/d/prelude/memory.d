@@ -32,12 +32,16 @@ this uint64_t __serial;
 static uint64_t __firings;
 inline uint64_t __firing = this->__serial ? this->__serial : (this->__serial = ++__firings << 32 | (uint32_t)__random);
 
-uint64_t __is_active[__speculations + 2];
+uint64_t __is_active[__speculations + 2], __speculated_bytes[__speculations + 1];
 static int __id;
 inline int speculation__0 = (
 	__id = 1,
 	__repeat(__speculations + 1, __id <= __speculations && __swap(__is_active[__id], 1) && ++__id),
 	__id <= __speculations ? __id : __fail_speculation);
-inline int __speculate[uint64_t id] = id <= __speculations && __is_active[id] ? id : 0;
+inline int __speculate[uint64_t id] =
+    id > __speculations || !__is_active[id] ? __quit :
+    __speculated_bytes[id] + __recorded_bytes > __speculation_bytes ? (__drop_speculative, __quit) :
+    (__speculated_bytes[id] += __recorded_bytes, id);
 inline int __conclude[uint64_t id] =
-	(int64_t)id < 0 ? 0 : id > __speculations ? __fault(DTRACEFLT_ILLOP, id) : __swap(__is_active[id], 0) ? id : 0;
+    id > __speculations ? __fault(DTRACEFLT_ILLOP, id) :
+    (__speculated_bytes[id] = 0, __swap(__is_active[id], 0)) ? id : 0;

@@ -36,11 +36,14 @@ inline struct bio *__next_bio = __if_done[__round ? ((struct bio *)__item)->bi_n
 
 inline int __entry_probe = (__cookie & 0xfffff) - 1;
 inline int __return_probe = (__cookie >> 20 & 0xfffff) - 1;
+inline int64_t __return_offset = __cookie >> 40;
 inline int64_t __stack_word[int index] = __read_user(__context(19) + 8 * index, 8);
 inline uint64_t __python_names = __item & ~7;
 
+inline uint64_t ucaller = __is_function ? __stack_word[0] : __has_stack ? __user_caller : 0;
+inline int ustackdepth = __has_stack ? __user_depth : 0;
+
 /* These are 0 where the frames of the probe itself stand between. */
-inline uint64_t ucaller = __is_function ? __stack_word[0] : 0;
 inline uint64_t caller = __is_timer ? ((uint64_t *)__address(stack(2)))[1] : 0;
 static int __depth;
 inline int __count_frames[uint64_t *frames] = (__depth = 0, __repeat(127, frames[__depth] && ++__depth), __depth);

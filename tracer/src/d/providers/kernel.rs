@@ -41,7 +41,7 @@ pub fn sites() -> Vec<Site> {
     vec![
         Site::new("dtrace", "BEGIN", Hook::Begin, &[]),
         Site::new("dtrace", "END", Hook::End, &[]),
-        Site::new("dtrace", "ERROR", Hook::Error, &["0", "(uint32_t)__fault_word(0) + 1", "__fault_word(4)", "-1", "__fault_word(1) >> 32", "__fault_word(3)"]),
+        Site::new("dtrace", "ERROR", Hook::Error, &["0", "(uint32_t)__fault_word(5)", "__fault_word(5) >> 32", "-1", "__fault_word(1) >> 32", "__fault_word(3)"]),
 
         Site { probes: calls::probes(), number: "__call[__context(1)]", ..on("syscall", "entry", "sys_enter", CALL) },
         Site { probes: calls::probes(), number: "__call[__call_number]", errno: "__errno", ..on("syscall", "return", "sys_exit", &["__result", "__result"]) },

@@ -6,7 +6,7 @@ mod markers;
 mod processes;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use globset::{Glob, GlobMatcher};
 
@@ -79,7 +79,7 @@ pub struct Probe {
 /// An instruction in a file.
 #[derive(Clone)]
 pub struct Place {
-    pub file: Rc<Module>,
+    pub file: Arc<Module>,
     pub offset: u64,
     pub semaphore: u64,
     /// Those of the probes on one instruction are ORed.
@@ -101,7 +101,7 @@ pub struct Catalog {
     subjects: Subjects,
     /// By Linux's name for a call, the name under which it fires in this script.
     spellings: calls::Spellings,
-    files: HashMap<u32, Vec<Rc<Module>>>,
+    files: HashMap<u32, Vec<Arc<Module>>>,
 }
 
 impl Site {

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use object::elf::{STT_FUNC, STT_GNU_IFUNC};
 use object::{Architecture, Object, ObjectSymbol};
@@ -15,6 +15,11 @@ use super::{Catalog, Description, Found, Hook, MAX_PROBES, Part, Place, Probe, S
 use crate::model::name::printable;
 use crate::symbols::code::Code;
 use crate::symbols::{Elf, Mapped, Module, Root, launch, open_regular};
+
+/// A uprobe's cookie has the number of an entry probe and that of a return probe, each plus 1, and
+/// then the offset in the function. `prelude/providers.d` takes it apart.
+const COOKIE_PROBE_BITS: usize = 20;
+const COOKIE_OFFSET_SHIFT: usize = 2 * COOKIE_PROBE_BITS;
 
 /// The processes of the command line.
 #[derive(Clone, Default)]
@@ -134,7 +139,7 @@ impl Description {
 
 impl Catalog {
     /// The program first. Those of a command that waits are a forecast, without what it opens itself.
-    pub(super) fn files_of(&mut self, pid: u32) -> Vec<Rc<Module>> {
+    pub(super) fn files_of(&mut self, pid: u32) -> Vec<Arc<Module>> {
         let read = || match &self.subjects.launched {
             Some((launched, command)) if *launched == pid => {
                 let open = |path: std::path::PathBuf| {
@@ -191,7 +196,7 @@ impl Catalog {
             Site {
                 probes: Vec::new(),
                 number: "__return_probe",
-                ..Site::new(provider, "return", hook, &["__cookie >> 40", "__context(10)"])
+                ..Site::new(provider, "return", hook, &["__return_offset", "__context(10)"])
             },
         ];
         let (sites, mut found) = (sites.map(|site| self.add(site)), Found::new());
@@ -209,7 +214,7 @@ impl Catalog {
                         file: file.clone(),
                         offset,
                         semaphore: 0,
-                        cookie: within << 40,
+                        cookie: within << COOKIE_OFFSET_SHIFT,
                     };
                     Probe {
                         module: file.name.clone(),
@@ -218,7 +223,8 @@ impl Catalog {
                         places: places[side].iter().map(place).collect(),
                     }
                 };
-                let numbers = self.sites[site].include(probed.iter().map(probe), 20 * side)?;
+                let numbers =
+                    self.sites[site].include(probed.iter().map(probe), COOKIE_PROBE_BITS * side)?;
                 found.entry(site).or_default().extend(numbers);
             }
         }
@@ -234,7 +240,7 @@ impl Site {
         probes: impl Iterator<Item = Probe>,
         shift: usize,
     ) -> Result<BTreeSet<u32>, String> {
-        let key = |probe: &Probe| (Rc::as_ptr(&probe.places[0].file), probe.places[0].offset);
+        let key = |probe: &Probe| (Arc::as_ptr(&probe.places[0].file), probe.places[0].offset);
         let mut known: BTreeMap<_, _> = self.probes.iter().map(key).zip(0..).collect();
         let number = |mut probe: Probe| {
             *known.entry(key(&probe)).or_insert_with(|| {

@@ -1,5 +1,6 @@
 //! The values in records and keys, with addresses turned into names.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
@@ -50,6 +51,19 @@ pub enum Cell {
     Symbol(String),
     Stack(Rc<[String]>),
     Bytes(Vec<u8>),
+}
+
+impl Cell {
+    /// dtrace takes a key of one or two bytes as unsigned.
+    pub fn as_key(&self) -> Cow<'_, Self> {
+        match *self {
+            Self::Integer(value, width @ Width(bytes @ (1 | 2))) => {
+                let unsigned = Scalar { bytes, is_signed: false }.wrap(value as i64);
+                Cow::Owned(Self::Integer(unsigned.into(), width))
+            }
+            _ => Cow::Borrowed(self),
+        }
+    }
 }
 
 #[derive(Default)]

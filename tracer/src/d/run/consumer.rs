@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::cells::{Cell, Names, number};
 use super::records::{Held, Record};
 use super::tables::{Table, Totals, sorted_keys};
-use super::{complain, display, printf};
+use super::{complain, display, print, printf};
 use crate::d::Options;
 use crate::d::emit::layout::{self, header};
 use crate::d::format::Piece;
@@ -15,6 +15,7 @@ use crate::model::name::printable;
 
 pub struct Consumer<'a> {
     program: &'a Program,
+    enabling_ids: Vec<u32>,
     options: Options,
     pub names: Names,
     pub tables: Vec<Table<'a>>,
@@ -32,9 +33,10 @@ impl<'a> Consumer<'a> {
     pub fn new(program: &'a Program, names: Names, is_for_terminal: bool) -> Self {
         Self {
             program,
+            enabling_ids: program.enabling_ids(),
             options: program.options.clone(),
             names,
-            tables: program.aggregations.iter().map(Table::new).collect(),
+            tables: program.aggregations.iter().map(|it| Table::new(program, it)).collect(),
             out: Vec::new(),
             is_for_terminal,
             speculations: HashMap::new(),
@@ -77,12 +79,7 @@ impl<'a> Consumer<'a> {
 
     pub fn take(&mut self, record: Record) {
         if record.half_word(header::FAULT) != 0 {
-            let (Site { provider, name, .. }, Probe { module, function, .. }, id) =
-                self.probe(&record);
-            return report_fault(
-                &record,
-                &format!("ID {id}: {provider}:{module}:{function}:{name}"),
-            );
+            return self.report(&record, &self.describe_fault(&record));
         }
         let actions = self.actions(&record);
         match actions.first() {
@@ -98,6 +95,33 @@ impl<'a> Consumer<'a> {
         }
     }
 
+    fn report(&self, record: &Record, error: &str) {
+        let (Site { provider, name, .. }, Probe { module, function, .. }, id) = self.probe(record);
+        let enabling = self.enabling_ids[record.half_word(header::ENABLING) as usize];
+        complain(format_args!(
+            "error on enabled probe ID {enabling} (ID {id}: {provider}:{module}:{function}:{name}): {error}"
+        ));
+    }
+
+    fn describe_fault(&self, record: &Record) -> String {
+        let value = record.word(header::VALUE);
+        let what = match record.half_word(header::FAULT).cast_signed() {
+            fault::DIVISION => "divide-by-zero".into(),
+            fault::OPERATION => "illegal operation".into(),
+            fault::SCRATCH => "out of scratch space".into(),
+            fault::INDEX => format!("index out of bounds ({})", value.cast_signed()),
+            _ => format!("invalid address ({value:#x})"),
+        };
+        let (place, action) = (record.word(header::PLACE), record.half_word(header::CLAUSE));
+        match self.enabling(record).source.map(|it| &self.program.sources[it]) {
+            _ if place == 0 => format!("{what} in predicate"),
+            Some(it) => {
+                format!("{what} in action #{action} at line {}", it.line_at(place as usize))
+            }
+            None => format!("{what} in action #{action}"),
+        }
+    }
+
     fn keep(&mut self, record: Record) {
         self.last.push(record, self.options.buffer_bytes as usize)
     }
@@ -110,13 +134,7 @@ impl<'a> Consumer<'a> {
     }
 
     fn speculate(&mut self, id: i64, record: Record) {
-        let (held, limit) =
-            (self.speculations.entry(id).or_default(), self.options.speculation_bytes);
-        match held.has_room(&record, limit) {
-            _ if id == 0 => {}
-            true => held.push(record, limit),
-            false => complain("1 speculative drop"),
-        }
+        self.speculations.entry(id).or_default().push(record, usize::MAX)
     }
 
     fn release(&mut self, held: Held) {
@@ -135,7 +153,7 @@ impl<'a> Consumer<'a> {
         }
         for (action, fields, mut cells) in actions {
             self.make_harmless(&mut cells);
-            self.act(action, fields, &cells);
+            self.act(action, fields, &cells).unwrap_or_else(|error| self.report(record, &error));
         }
         self.out.extend(ends_line.then_some(b'\n'));
     }
@@ -187,14 +205,14 @@ impl<'a> Consumer<'a> {
         self.out.extend(start.bytes());
     }
 
-    fn act(&mut self, action: &Action, fields: &[Field], cells: &[Cell]) {
+    fn act(&mut self, action: &Action, fields: &[Field], cells: &[Cell]) -> Result<(), String> {
         match action {
             Action::Trace => {
                 display::traced(&mut self.out, &cells[0], fields[0].look, &self.options)
             }
             Action::TraceMemory => {
                 let (Cell::Bytes(bytes), length) = (&cells[0], number(cells.get(1))) else {
-                    return;
+                    return Ok(());
                 };
                 display::key(
                     &mut self.out,
@@ -206,12 +224,15 @@ impl<'a> Consumer<'a> {
                 let held = self.settle(action, cells);
                 self.release(held)
             }
+            Action::Print(outline) => {
+                print::print(&mut self.out, outline, cells, self.options.printed_bytes)
+            }
             Action::Printf(pieces) => {
                 printf::format(&mut self.out, pieces, cells, (&[], &[]), &mut self.names)
             }
             Action::Printa(pieces, aggregations) => self.print(pieces.as_deref(), aggregations),
             Action::Normalize(_) if number(cells.first()) == 0 => {
-                complain("an aggregation cannot be normalized by 0")
+                return Err("an aggregation cannot be normalized by 0".into());
             }
             Action::Normalize(index) => self.tables[*index].normal = number(cells.first()),
             Action::Clear(index) => {
@@ -227,9 +248,10 @@ impl<'a> Consumer<'a> {
                         None
                     }
                 });
-                self.options.change(&texts.collect::<Vec<_>>().join("=")).unwrap_or_else(complain);
+                self.options.change(&texts.collect::<Vec<_>>().join("="))?;
             }
         }
+        Ok(())
     }
 
     fn print(&mut self, pieces: Option<&[Piece]>, aggregations: &[usize]) {
@@ -265,20 +287,4 @@ impl<'a> Consumer<'a> {
         }
         left.into_iter().for_each(|index| self.print_rows(None, &[index]));
     }
-}
-
-fn report_fault(record: &Record, probe: &str) {
-    let (value, enabling) = (record.word(header::VALUE), record.half_word(header::ENABLING) + 1);
-    let what = match record.half_word(header::FAULT).cast_signed() {
-        fault::DIVISION => "divide-by-zero".into(),
-        fault::OPERATION => "illegal operation".into(),
-        fault::SCRATCH => "out of scratch space".into(),
-        fault::INDEX => format!("index out of bounds ({})", value.cast_signed()),
-        _ => format!("invalid address ({value:#x})"),
-    };
-    let place = match record.half_word(header::STATEMENT) {
-        0 => "predicate".into(),
-        statement => format!("action #{statement}"),
-    };
-    complain(format_args!("error on enabled probe ID {enabling} ({probe}): {what} in {place}"));
 }

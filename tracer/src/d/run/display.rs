@@ -48,16 +48,10 @@ fn padded(out: &mut Vec<u8>, text: &[u8], width: usize) {
 }
 
 pub fn key(out: &mut Vec<u8>, cell: &Cell, options: &Options) {
-    match cell {
-        // dtrace takes the narrow ones as unsigned.
-        &Cell::Integer(value, Width(bytes @ (1 | 2))) => put(
-            out,
-            &format!(
-                " {:1$}",
-                Scalar { bytes, is_signed: false }.wrap(value as i64),
-                1 + 2 * usize::from(bytes)
-            ),
-        ),
+    match &*cell.as_key() {
+        Cell::Integer(value, Width(bytes @ (1 | 2))) => {
+            put(out, &format!(" {value:0$}", 1 + 2 * usize::from(*bytes)))
+        }
         Cell::Integer(value, Width(bytes)) => {
             put(out, &format!(" {value:0$}", 2 * usize::from(*bytes)))
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use rustix::thread::{MembarrierCommand, membarrier, sched_getaffinity, sched_set
 
 use super::memory::Memory;
 use super::sys;
+use super::tables::Key;
 use crate::backend::ebpf::library::{Library, Loaded, Routines};
 use crate::backend::ebpf::probes::{concurrently, skipped_runs};
 use crate::backend::ebpf::{code_files, uprobe};
@@ -35,20 +36,21 @@ pub struct Kernel<'a> {
 /// For the unwinder and Python's probes, if the script needs either.
 fn plan(Object { program, units, .. }: &Object, subjects: &Subjects) -> Option<Plan> {
     let uses = |routine| units.iter().any(|it| it.uses(Reference::Routine(routine)));
-    let (python_calls, mut targets) =
-        (uses(Routine::PythonProbe), Targets { follow_children: true, ..program.targets.clone() });
-    targets.pids.extend(&subjects.running);
-    if let Some((pid, command)) = &subjects.launched {
-        targets.pids.remove(pid);
-        (targets.launched, targets.code_files) = (Some(*pid), code_files(command));
-    }
+    let code_files =
+        subjects.launched.iter().flat_map(|(_, command)| code_files(command)).collect();
+    let (python_calls, targets) =
+        (uses(Routine::PythonProbe), Targets { code_files, ..program.targets.clone() });
     let needs = Needs {
         python_calls,
         frames: program.user_frames.max(1),
         scripted: true,
         ..Needs::default()
     };
-    (python_calls || uses(Routine::UserStack)).then(|| Plan { targets, needs, ..Plan::default() })
+    (python_calls || Routine::UNWINDING.into_iter().any(uses)).then(|| Plan {
+        targets,
+        needs,
+        ..Plan::default()
+    })
 }
 
 /// The kernel skips a timer's program on a CPU on which a map is being read. If this thread may
@@ -135,7 +137,7 @@ impl<'a> Kernel<'a> {
                 .filter(|_| site.hook == hook)
                 .flat_map(|it| &site.probes[*it as usize].places)
             {
-                all.entry((Rc::as_ptr(&place.file), place.offset))
+                all.entry((Arc::as_ptr(&place.file), place.offset))
                     .or_insert(place.clone())
                     .cookie |= place.cookie;
             }
@@ -152,7 +154,8 @@ impl<'a> Kernel<'a> {
                         .with_context(|| format!("cannot attach to {name}"))?,
                 ),
                 Hook::Uprobes { pid, .. } => {
-                    for places in self.places(*hook).chunk_by(|a, b| Rc::ptr_eq(&a.file, &b.file)) {
+                    for places in self.places(*hook).chunk_by(|a, b| Arc::ptr_eq(&a.file, &b.file))
+                    {
                         let refusal = || {
                             format!(
                                 "cannot probe the functions of {}; name fewer of them",
@@ -218,7 +221,7 @@ impl<'a> Kernel<'a> {
     }
 
     /// Visits what each aggregation has gained since the last time.
-    pub fn take_aggregations(&self, mut visit: impl FnMut(usize, &[u64], &[u64])) -> Result<()> {
+    pub fn take_aggregations(&self, mut visit: impl FnMut(usize, Key<'_>, &[u64])) -> Result<()> {
         if self.program.aggregations.is_empty() {
             return Ok(());
         }

@@ -13,9 +13,10 @@ use aya_obj::generated::bpf_map_type::{
 };
 use rustix::mm::ProtFlags;
 
+use super::tables::Key;
 use crate::backend::ebpf::maps::{self, Mapping};
 use crate::backend::ebpf::ring::Ring;
-use crate::d::emit::layout::{self, DROPS, control, scratch};
+use crate::d::emit::layout::{self, DROPS, Plain, control, scratch};
 use crate::d::emit::link::Map;
 use crate::d::emit::{Object, Unit};
 use crate::d::ir::{Loss, Storage};
@@ -172,7 +173,7 @@ impl<'a> Memory<'a> {
     pub fn take_half(
         &self,
         half: usize,
-        mut visit: impl FnMut(usize, &[u64], &[u64]),
+        mut visit: impl FnMut(usize, Key<'_>, &[u64]),
     ) -> Result<()> {
         let Object { program, layout, .. } = self.object;
         for (index, (aggregation, plain)) in
@@ -181,16 +182,20 @@ impl<'a> Memory<'a> {
             let words = aggregation.words as usize;
             if let Some(map) = self.maps.get(&Map::Aggregation { index, half }) {
                 let key_words = layout::key_sizes(aggregation).iter().sum::<u32>() as usize / 8;
-                maps::take_words(map, [key_words, words], |key, values| visit(index, key, values))?;
+                maps::take_words(map, [key_words, words], |key, values| {
+                    visit(index, Key::Words(key), values)
+                })?;
             }
-            for (cpu, offset) in plain.iter().flat_map(|it| {
-                (0..layout.cpus).map(move |cpu| (cpu, *it as usize / 8 + half * words))
-            }) {
-                let values: Vec<_> = self.part_of(cpu)[offset..][..words]
-                    .iter()
-                    .map(|it| it.swap(0, SeqCst))
-                    .collect();
-                (values[0] != 0).then(|| visit(index, &[], &values));
+            let Some(Plain { offset, rows }) = *plain else { continue };
+            let length = rows as usize * words;
+            for cpu in 0..layout.cpus {
+                let all = &self.part_of(cpu)[offset as usize / 8 + half * length..][..length];
+                for (row, values) in all.chunks(words).enumerate() {
+                    if values[0].load(SeqCst) != 0 {
+                        let values: Vec<_> = values.iter().map(|it| it.swap(0, SeqCst)).collect();
+                        visit(index, Key::Row(row), &values);
+                    }
+                }
             }
         }
         Ok(())

@@ -5,6 +5,7 @@ mod consumer;
 mod display;
 mod kernel;
 mod memory;
+mod print;
 mod printf;
 mod records;
 mod sys;
@@ -124,6 +125,7 @@ impl<'a> Running<'a> {
                 Loss::Record => format!("{count} drop{ending} on CPU {cpu}"),
                 Loss::Aggregation => format!("{count} aggregation drop{ending} on CPU {cpu}"),
                 Loss::Variable => format!("{count} dynamic variable drop{ending}"),
+                Loss::SpeculativeRecord => format!("{count} speculative drop{ending}"),
                 Loss::Speculation => {
                     format!("{count} failed speculation{ending} (no speculative buffer available)")
                 }

@@ -14,7 +14,8 @@ impl Record {
     }
 
     pub fn half_word(&self, offset: i16) -> u32 {
-        self.word(offset) as u32
+        let bytes = self.0.get(offset as usize..).and_then(<[u8]>::first_chunk);
+        bytes.map_or(0, |it| u32::from_ne_bytes(*it))
     }
 }
 
@@ -40,13 +41,9 @@ pub struct Held {
 }
 
 impl Held {
-    pub fn has_room(&self, record: &Record, limit: usize) -> bool {
-        self.bytes + record.0.len() <= limit
-    }
-
     /// The oldest make way.
     pub fn push(&mut self, record: Record, limit: usize) {
-        while !self.has_room(&record, limit)
+        while self.bytes + record.0.len() > limit
             && let Some(oldest) = self.records.pop_front()
         {
             self.bytes -= oldest.0.len();

@@ -20,7 +20,7 @@ const LOG_BYTES: usize = 64 << 20;
 const LOG_LINES: usize = 8;
 
 /// The verifier wants a type for each function, and `long f(void)` does for all: as a static one it
-/// is not checked, and the only global one is that.
+/// is not checked, and the global ones are that.
 const STATIC_FUNCTION: u32 = 3;
 const GLOBAL_FUNCTION: u32 = 4;
 #[rustfmt::skip]

@@ -7,9 +7,17 @@ use zerocopy::IntoBytes;
 
 use super::cells::{Cell, Names};
 use crate::d::Options;
-use crate::d::ir::{Aggregation, Function, Scale};
+use crate::d::ir::{Aggregation, Function, Program, Scale};
+
+#[derive(Clone, Copy)]
+pub enum Key<'a> {
+    Words(&'a [u64]),
+    /// Of an aggregation that needs no hash table.
+    Row(usize),
+}
 
 pub struct Table<'a> {
+    program: &'a Program,
     pub aggregation: &'a Aggregation,
     pub rows: HashMap<Vec<Cell>, Totals>,
     pub normal: i64,
@@ -22,17 +30,28 @@ pub struct Table<'a> {
 pub struct Totals(pub BTreeMap<i64, i128>);
 
 impl<'a> Table<'a> {
-    pub fn new(aggregation: &'a Aggregation) -> Self {
-        Self { aggregation, rows: HashMap::new(), normal: 1, was_printed: false }
+    pub fn new(program: &'a Program, aggregation: &'a Aggregation) -> Self {
+        Self { program, aggregation, rows: HashMap::new(), normal: 1, was_printed: false }
     }
 
     /// What one CPU has counted.
-    pub fn add(&mut self, key: &[u64], words: &[u64], names: &mut Names) {
-        let Totals(totals) =
-            self.rows.entry(names.cells(&self.aggregation.keys, key.as_bytes())).or_default();
+    pub fn add(&mut self, key: Key<'_>, words: &[u64], names: &mut Names) {
+        let cells = match (key, &self.aggregation.by_probe) {
+            (Key::Words(key), _) => names.cells(&self.aggregation.keys, key.as_bytes()),
+            (Key::Row(_), None) => Vec::new(),
+            (Key::Row(row), Some((site, parts))) => {
+                let probe = &self.program.sites[*site].site.probes[row];
+                let longest = self.program.options.string_bytes as usize - 1;
+                parts
+                    .iter()
+                    .map(|it| Cell::Text(probe.text(*it).bytes().take(longest).collect()))
+                    .collect()
+            }
+        };
+        let Totals(totals) = self.rows.entry(cells).or_default();
         for (place, &value) in (0..).zip(words) {
             match (&self.aggregation.function, key) {
-                (Function::Buckets(..), [.., bucket, _]) => {
+                (Function::Buckets(..), Key::Words([.., bucket, _])) => {
                     *totals.entry(bucket.cast_signed()).or_default() +=
                         i128::from(value.cast_signed())
                 }
@@ -103,7 +122,9 @@ pub fn sorted_keys(tables: &[&Table], options: &Options) -> Vec<Vec<Cell>> {
     };
     let by_key = |a: &[Cell], b: &[Cell]| {
         let first = if options.first_sort_key < a.len() { options.first_sort_key } else { 0 };
-        a[first..].cmp(&b[first..]).then_with(|| a.cmp(b))
+        let order =
+            |a: &[Cell], b: &[Cell]| a.iter().map(Cell::as_key).cmp(b.iter().map(Cell::as_key));
+        order(&a[first..], &b[first..]).then_with(|| order(a, b))
     };
     let mut rows: Vec<_> = keys.into_iter().map(|key| (values(key), key)).collect();
     rows.sort_by(|a, b| {

@@ -42,6 +42,25 @@ impl Parser<'_> {
         CLASSES.contains(&word) || self.begins_type(word)
     }
 
+    /// The C library's headers define some as `static inline`, and D calls none.
+    pub(super) fn skip_c_function(&mut self) -> Result<bool> {
+        let is_word =
+            |token: Result<Token>, word: &str| token.ok() == Some(Token::Word(word.into()));
+        if !is_word(self.peek(), "static") || !is_word(self.second(), "inline") {
+            return Ok(false);
+        }
+        let (span, mut depth) = (self.span()?, 0);
+        loop {
+            match self.lexer.next()? {
+                Token::End => return span.refuse("this function has no end"),
+                Token::Sign("{") => depth += 1,
+                Token::Sign("}") if depth <= 1 => return Ok(true),
+                Token::Sign("}") => depth -= 1,
+                _ => {}
+            }
+        }
+    }
+
     pub(super) fn top_declaration(&mut self) -> Result<Item> {
         let span = self.span()?;
         let class = CLASSES

@@ -44,7 +44,8 @@ impl Macros {
                 .or(self.has_defaults.then(|| if is_text { "" } else { "0" }.into()));
         }
         let id = match name {
-            "target" => self.target?,
+            // Scripts that serve several purposes name it whether or not there is one.
+            "target" => self.target.unwrap_or(0),
             "pid" => std::process::id(),
             "ppid" => own::Pid::as_raw(own::getppid()).cast_unsigned(),
             "pgid" => own::getpgrp().as_raw_pid().cast_unsigned(),
@@ -126,11 +127,9 @@ impl<'a> Lexer<'a> {
         let name =
             ascii(&self.rest()[..if digits > 0 { digits } else { word_length(self.rest()) }]);
         self.place.start += name.len();
-        let hint = if name == "target" {
-            "name a process with -p or -c"
-        } else {
-            "give it after the script, or use -x defaultargs"
-        };
+        let hint = "give it after the script, or use -x defaultargs";
+        let lacks_target = name == "target" && is_in_description && self.macros.target.is_none();
+        span.require(!lacks_target, "$target has no value; name a process with -p or -c")?;
         let value = self.macros.value(&name, is_text || is_in_description);
         Ok((
             value.ok_or_else(|| span.mistake(format!("${name} has no value; {hint}")))?,
@@ -232,7 +231,8 @@ impl<'a> Lexer<'a> {
                 }
                 [b'\\', letter, ..] => match b"abtnvfr".iter().position(|it| it == letter) {
                     Some(index) => (Some(7 + index as u8), 2),
-                    None if b"\\\"'?".contains(letter) => (Some(*letter), 2),
+                    None if [b'\\', b'"', quote].contains(letter) => (Some(*letter), 2),
+                    // Unlike C, D keeps the backslash of `\?` too.
                     None => (Some(b'\\'), 1),
                 },
                 [byte, ..] => (Some(*byte), 1),

@@ -53,7 +53,7 @@ pub fn take_pragmas(text: &[u8], source: usize, options: &mut Options) -> Result
                 options.set(setting).map_err(|it| span.mistake(it))?
             }
             ["pragma", "D", "attributes" | "binding", _, _, ..]
-            | ["pragma", "D", "depends_on", "module" | "provider" | "library", _] => {}
+            | ["pragma", "D", "depends_on", "module" | "provider", _] => {}
             ["pragma", "D", "error", ..] | ["error", ..] => {
                 return span.refuse(format!("#{}", directive.trim()));
             }
@@ -88,6 +88,7 @@ impl<'a> Parser<'a> {
             match self.peek() {
                 Ok(Token::End) => return Ok(items),
                 Ok(Token::Sign(";")) => self.expect(";")?,
+                _ if self.skip_c_function()? => {}
                 Ok(Token::Word(word))
                     if self.begins_declaration(&word)
                         && self.second().ok() != Some(Token::Sign(":")) =>

@@ -4,10 +4,12 @@
 //! time and memory than the rest of the start-up. This only notes where each type begins.
 
 mod shapes;
+mod spelling;
 
 use std::collections::HashMap;
 
 pub use self::shapes::{Kind, Shape, kernel};
+pub use self::spelling::{array_of, pointer_to};
 
 pub const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
 
@@ -133,26 +135,35 @@ impl<'a> Btf<'a> {
 
     /// Looks inside anonymous structures and unions too, as C does.
     pub fn member(&self, parent: Type<'a>, name: &str) -> Option<Member<'a>> {
-        if !matches!(parent.kind(), kind::STRUCT | kind::UNION) {
-            return None;
-        }
-        (1..=parent.items()).find_map(|item| {
-            let [name_at, id, bits] = [0, 1, 2].map(|word| parent.word(3 * item + word));
-            let (bit_offset, bits) = (bits & 0xff_ffff, bits >> 24);
-            match self.string(name_at) {
-                b"" => self
-                    .member(self.resolve(id)?, name)
-                    .map(|it| Member { bit_offset: bit_offset + it.bit_offset, ..it }),
-                found if found == name.as_bytes() => {
-                    Some(Member { of: self.resolve(id)?, bit_offset, bits })
-                }
-                _ => None,
-            }
+        self.declared_members(parent).find_map(|(found, member)| match found {
+            "" => self
+                .member(self.underlying(member.of)?, name)
+                .map(|it| Member { bit_offset: member.bit_offset + it.bit_offset, ..it }),
+            _ if found == name => Some(Member { of: self.underlying(member.of)?, ..member }),
+            _ => None,
         })
     }
 
+    /// With their names, and with their types as they were written.
+    pub fn declared_members(&self, of: Type<'a>) -> impl Iterator<Item = (&'a str, Member<'a>)> {
+        let count = if matches!(of.kind(), kind::STRUCT | kind::UNION) { of.items() } else { 0 };
+        (1..=count).filter_map(move |item| {
+            let [name_at, id, bits] = [0, 1, 2].map(|word| of.word(3 * item + word));
+            let member =
+                Member { of: self.by_id(id)?, bit_offset: bits & 0xff_ffff, bits: bits >> 24 };
+            Some((str::from_utf8(self.string(name_at)).ok()?, member))
+        })
+    }
+
+    fn by_id(&self, id: u32) -> Option<Type<'a>> {
+        self.types.get(id.checked_sub(1)? as usize).copied()
+    }
+
     fn resolve(&self, id: u32) -> Option<Type<'a>> {
-        let found = *self.types.get(id.checked_sub(1)? as usize)?;
+        self.underlying(self.by_id(id)?)
+    }
+
+    fn underlying(&self, found: Type<'a>) -> Option<Type<'a>> {
         match found.kind() {
             kind::TYPEDEF | kind::VOLATILE | kind::CONST | kind::RESTRICT | kind::TYPE_TAG => {
                 self.resolve(found.size_or_target())

@@ -96,7 +96,7 @@ impl<'a> Btf<'a> {
         })
     }
 
-    fn name(&self, of: Type<'a>) -> &'a str {
+    pub(super) fn name(&self, of: Type<'a>) -> &'a str {
         str::from_utf8(self.string(of.word(0))).unwrap_or_default()
     }
 

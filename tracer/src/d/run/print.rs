@@ -1,0 +1,130 @@
+//! What `print` shows: a value and its members, with their types, as Oracle's dtrace lays them out.
+
+use super::cells::Cell;
+use crate::d::outline::{Content, Outline, Part};
+use crate::model::name::printable;
+
+const MARGIN: usize = 44;
+
+/// What begins from `limit` on is left out, as are the members that are 0.
+pub fn print(out: &mut Vec<u8>, outline: &Outline, cells: &[Cell], limit: usize) {
+    let Some(Cell::Bytes(bytes)) = cells.last() else { return };
+    if let [Cell::Integer(address, _), _] = cells {
+        out.extend(format!("{address:#x} = *").bytes());
+    }
+    out.push(b'\n');
+    let mut printer = Printer { out, bytes, limit: limit.min(bytes.len()), is_cut: false };
+    printer.value(0, "", outline, (0, 0), "");
+}
+
+struct Printer<'a> {
+    out: &'a mut Vec<u8>,
+    bytes: &'a [u8],
+    limit: usize,
+    is_cut: bool,
+}
+
+/// An offset in bits, and the width if it is that of a bit field.
+type Place = (usize, u32);
+
+impl Printer<'_> {
+    fn line(&mut self, depth: usize, text: &str) {
+        self.out.extend(format!("{:1$}{text}\n", "", MARGIN + depth).bytes());
+    }
+
+    fn bytes_of(&self, outline: &Outline, (bit, _): Place) -> &[u8] {
+        let rest = self.bytes.get(bit / 8..).unwrap_or_default();
+        &rest[..rest.len().min(outline.bytes as usize)]
+    }
+
+    fn integer(&self, outline: &Outline, (bit, bits): Place, is_signed: bool) -> i128 {
+        let bytes = self.bytes.iter().skip(bit / 8).take(16).rev();
+        let all = bytes.fold(0, |all, byte| all << 8 | u128::from(*byte)) >> (bit % 8);
+        let unused = 128 - if bits == 0 { 8 * outline.bytes } else { bits }.clamp(1, 128);
+        if is_signed {
+            (all << unused).cast_signed() >> unused
+        } else {
+            (all << unused >> unused).cast_signed()
+        }
+    }
+
+    fn is_zero(&self, outline: &Outline, place: Place) -> bool {
+        match place {
+            (_, 0) => self.bytes_of(outline, place).iter().all(|byte| *byte == 0),
+            _ => self.integer(outline, place, false) == 0,
+        }
+    }
+
+    /// The first thing beyond the limit is shown as dots.
+    fn is_beyond(&mut self, depth: usize, bit: usize) -> bool {
+        if bit / 8 >= self.limit && !std::mem::replace(&mut self.is_cut, true) {
+            self.line(depth, "...");
+        }
+        self.is_cut
+    }
+
+    fn value(&mut self, depth: usize, label: &str, outline: &Outline, place: Place, end: &str) {
+        let start = format!("{label}({})", outline.name);
+        let last = match &outline.content {
+            Content::Record(parts) => {
+                self.line(depth, &format!("{start} {{"));
+                self.members(depth + 1, parts, place.0);
+                "}".into()
+            }
+            Content::Array(element) => {
+                self.line(depth, &format!("{start} ["));
+                self.elements(depth + 1, outline, element, place.0);
+                "]".into()
+            }
+            _ => start + &self.scalar(outline, place),
+        };
+        self.line(depth, &(last + end));
+    }
+
+    fn scalar(&self, outline: &Outline, place: Place) -> String {
+        let unsigned = self.integer(outline, place, false);
+        match &outline.content {
+            Content::Integer { .. } if outline.name == "char" && (32..127).contains(&unsigned) => {
+                format!("'{}'", char::from(unsigned as u8))
+            }
+            Content::Integer { is_signed, names } => {
+                let value = self.integer(outline, place, *is_signed);
+                let named = names.iter().find(|it| i128::from(it.1) == value);
+                named.map_or(value.to_string(), |it| it.0.clone())
+            }
+            Content::Float if outline.bytes == 4 => f32::from_bits(unsigned as u32).to_string(),
+            Content::Float if outline.bytes == 8 => f64::from_bits(unsigned as u64).to_string(),
+            Content::Text => {
+                let text = self.bytes_of(outline, place).split(|byte| *byte == 0).next();
+                format!("\"{}\"", printable(text.unwrap_or_default()))
+            }
+            _ => format!("{unsigned:#x}"),
+        }
+    }
+
+    fn members(&mut self, depth: usize, parts: &[Part], start: usize) {
+        for Part { name, bit_offset, bits, outline } in parts {
+            let place = (start + *bit_offset as usize, *bits);
+            match &outline.content {
+                _ if outline.bytes == 0 || self.is_beyond(depth, place.0) => {}
+                Content::Record(inner) if name.is_empty() => self.members(depth, inner, place.0),
+                _ if self.is_zero(outline, place) => {}
+                _ => self.value(depth, &format!(".{name} = "), outline, place, ","),
+            }
+        }
+    }
+
+    /// Characters end at their first 0, and other elements after the last that is not 0.
+    fn elements(&mut self, depth: usize, array: &Outline, element: &Outline, start: usize) {
+        let bytes = self.bytes_of(array, (start, 0));
+        let used = match &*element.name {
+            "char" => bytes.iter().take_while(|byte| **byte != 0).count(),
+            _ => bytes.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1),
+        };
+        for offset in (0..used).step_by(element.bytes.max(1) as usize) {
+            if !self.is_beyond(depth, start + 8 * offset) {
+                self.value(depth, "", element, (start + 8 * offset, 0), ",");
+            }
+        }
+    }
+}

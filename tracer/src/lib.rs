@@ -23,7 +23,7 @@ mod recording;
 mod session;
 #[cfg(target_os = "linux")]
 mod symbols;
-mod user;
+mod system;
 
 /// Runs the `tracer` command with the arguments of this process.
 pub fn main() -> std::process::ExitCode {

@@ -112,6 +112,40 @@ fn functions_are_entered_and_left_with_their_arguments() {
 }
 
 #[test]
+fn a_conditional_tail_call_is_no_false_return_and_gets_a_warning() {
+    needs_root!();
+    let name = "a_function_whose_long_name_says_that_it_may_jump_away";
+    let script = r#"pid$target:a.out:*jump_away: { printf("%s:%s ", probefunc, probename); }"#;
+    let jumps = format!("{} jump 0", native("plain"));
+    let ended = finish(dtrace("-qn").args([script, "-c", &jumps]));
+    let printed = ended.exits(0, &["some returns of plain`a_function"]).stdout;
+    assert_eq!(printed.trim(), format!("{name}:entry {name}:return"));
+}
+
+#[test]
+fn the_caller_and_the_depth_are_those_of_the_user_stack() {
+    needs_root!();
+    let script =
+        "syscall::getppid:entry /pid == $target/ { @[ustackdepth, ucaller != 0] = count(); }";
+    let [shallow, deep] = [1, 11].map(|depth| {
+        let printed = printed_of(&format!("{} recurse {depth}", native("plain")), script);
+        let (depth, rest) = printed.split_once(' ').unwrap();
+        assert_eq!(rest, "1 1");
+        depth.parse::<u32>().unwrap()
+    });
+    assert_eq!(deep, shallow + 10);
+
+    let script = "syscall::getppid:entry /pid == $target/ { @[ufunc(ucaller)] = count(); }";
+    let mut target = Process::at_gate(&mut command(native("plain"), "linger thread"));
+    let tracing = following(dtrace(&format!("-q -p {} -n", target.pid())).arg(script));
+    target.run_to_next_gate();
+    tracing.signal(rustix::process::Signal::TERM);
+    let output = tracing.finish().success().stdout;
+    assert_eq!(output.split_whitespace().collect::<Vec<_>>(), ["plain`caller", "10"]);
+    target.finish().success();
+}
+
+#[test]
 fn static_probes_give_their_arguments_and_raise_their_semaphores() {
     needs_root!();
     let script = r#"shop$target:::order-placed { @[probefunc, copyinstr(arg1)] = sum(arg0); } shop*:::guarded { @last = max(args[0]); }"#;

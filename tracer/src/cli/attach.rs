@@ -8,7 +8,8 @@ use super::{Usage, prompt};
 use crate::backend;
 use crate::model::glob::Glob;
 use crate::model::plan::Targets;
-use crate::session::{Progress, Session, console, signals};
+use crate::session::{Progress, Session, signals};
+use crate::system::console;
 
 /// Trace running processes, with their threads and descendants
 #[derive(clap::Args)]

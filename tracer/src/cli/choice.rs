@@ -1,11 +1,16 @@
-//! Which collectors a command line asks for, and whether its outputs can hold them.
+//! Which collectors a command line asks for, and the outputs that are to hold them.
+
+use anyhow::Result;
 
 use super::Usage;
 use super::reporting::{Reporting, Request};
 use crate::backend::files::Contents;
-use crate::collect::{self, IMPORTED_KINDS, Kind};
+use crate::collect::{self, IMPORTED_KINDS, Kind, Options};
 use crate::model::report::Shape;
-use crate::output::Format;
+use crate::output::{DatedFolder, Format, Output, Style};
+use crate::recording;
+use crate::session::Session;
+use crate::system::destination::unwritable;
 
 pub struct Choice {
     pub kinds: Vec<&'static Kind>,
@@ -68,6 +73,27 @@ impl Choice {
         let mut seen = std::collections::HashSet::new();
         kinds.retain(|kind| seen.insert(kind.name));
         Self { kinds, is_implied }
+    }
+
+    /// Opens the outputs. `hold` keeps standard output back until the end.
+    pub fn session(&self, reporting: &Reporting, options: &Options, hold: bool) -> Result<Session> {
+        let (shapes, profiles) = (self.shapes(), self.profiles());
+        let style = Style { wide: options.wide, profile: profiles.first().copied() };
+        let output = |request: Request| {
+            let destination = request.open(hold)?;
+            if request.format != Format::Recording {
+                return Ok(Output::new(request.format, destination, &shapes, style));
+            }
+            let names = self.kinds.iter().map(|kind| kind.name.into()).collect();
+            Ok(Output::recording(destination, recording::Writer::new(names, options.clone(), None)))
+        };
+        let outputs = reporting.requests()?.into_iter().map(output).collect::<Result<_>>()?;
+        let folder = reporting.out_dir.as_ref().map(|path| {
+            DatedFolder::open(path.clone(), profiles)
+                .map_err(|it| unwritable(&path.to_string_lossy(), &it))
+        });
+        let collectors = self.kinds.iter().map(|kind| kind.start(options)).collect();
+        Ok(Session::new(collectors, outputs, folder.transpose()?))
     }
 
     pub fn shapes(&self) -> Vec<Shape> {

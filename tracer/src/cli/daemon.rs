@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::status;
 use crate::daemon;
-use crate::session::console;
+use crate::system::console;
 
 /// Serve metrics to Prometheus, and save an incident for each long wait for a CPU
 #[derive(clap::Args)]

@@ -10,8 +10,10 @@ use super::report::Report;
 use super::reporting::Reporting;
 use crate::daemon::config::Config;
 use crate::incidents::Folder;
-use crate::output::{self, Destination, Format};
-use crate::session::{console, unwritable};
+use crate::output::{self, Format};
+use crate::system::console;
+use crate::system::destination::Destination;
+use crate::system::destination::unwritable;
 
 /// List the incidents that the daemon has saved, or show one
 #[derive(clap::Args)]

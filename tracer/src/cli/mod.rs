@@ -19,7 +19,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use crate::backend::elevated;
-use crate::session::console;
+use crate::system::console;
 
 mod status {
     pub const FAILED: u8 = 1;

@@ -4,7 +4,7 @@ use std::io::{self, BufRead};
 
 use anyhow::{Result, bail};
 
-use crate::session::console;
+use crate::system::console;
 
 /// Asks until `parse` accepts the answer. An empty answer is the default, if there is one.
 pub fn ask<T>(

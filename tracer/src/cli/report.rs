@@ -90,7 +90,7 @@ impl Report {
     fn add_up(&self) -> Result<bool> {
         let inputs = Inputs::open(&self.inputs)?;
         let (choice, options) = self.choose(&inputs.contents)?;
-        let mut session = self.reporting.session(&choice, &options, false)?;
+        let mut session = choice.session(&self.reporting, &options, false)?;
         let progress = Progress::of_reading(
             inputs.meter(),
             Progress::can_draw() && !session.streams_to_terminal(),
@@ -114,7 +114,7 @@ impl Report {
         let open = |path| Inputs::open(std::slice::from_ref(path));
         let (before, after) = (open(before)?, open(after)?);
         let (choice, options) = self.choose(&after.contents.shared_with(&before.contents)?)?;
-        let session = self.reporting.session(&choice, &options, false)?;
+        let session = choice.session(&self.reporting, &options, false)?;
         let read = |inputs: Inputs| {
             let all_rows = Options { top: None, ..options.clone() };
             let collectors = choice.kinds.iter().map(|kind| kind.start(&all_rows)).collect();

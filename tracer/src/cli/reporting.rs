@@ -9,15 +9,14 @@ use anyhow::{Result, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use tracer_ebpf::schedule::MAX_EXPLAINED;
 
-use super::choice::Choice;
 use super::{Usage, status};
 use crate::collect::{self, IMPORTED_KINDS, KINDS, Kind, Options};
 use crate::model::glob::Glob;
 use crate::model::plan::WakeupNeeds;
 use crate::model::units::parse_positive_duration;
-use crate::output::{DatedFolder, Destination, Format, Output, Style};
-use crate::recording;
-use crate::session::{Session, unwritable};
+use crate::output::Format;
+use crate::system::destination::Destination;
+use crate::system::destination::unwritable;
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Reports")]
@@ -134,27 +133,6 @@ impl Reporting {
 
     pub fn chooses_waits(&self) -> bool {
         self.explain.is_some() || self.threshold.is_some()
-    }
-
-    /// Opens the outputs. `hold` keeps standard output back until the end.
-    pub fn session(&self, choice: &Choice, options: &Options, hold: bool) -> Result<Session> {
-        let (shapes, profiles) = (choice.shapes(), choice.profiles());
-        let style = Style { wide: options.wide, profile: profiles.first().copied() };
-        let output = |request: Request| {
-            let destination = request.open(hold)?;
-            if request.format != Format::Recording {
-                return Ok(Output::new(request.format, destination, &shapes, style));
-            }
-            let names = choice.kinds.iter().map(|kind| kind.name.into()).collect();
-            Ok(Output::recording(destination, recording::Writer::new(names, options.clone(), None)))
-        };
-        let outputs = self.requests()?.into_iter().map(output).collect::<Result<_>>()?;
-        let folder = self.out_dir.as_ref().map(|path| {
-            DatedFolder::open(path.clone(), profiles)
-                .map_err(|it| unwritable(&path.to_string_lossy(), &it))
-        });
-        let collectors = choice.kinds.iter().map(|kind| kind.start(options)).collect();
-        Ok(Session::new(collectors, outputs, folder.transpose()?))
     }
 
     /// For `--prompt`, whose rate would mean nothing to the default report.

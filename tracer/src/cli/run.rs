@@ -12,7 +12,8 @@ use crate::backend::{self, elevated};
 use crate::model::name::printable;
 use crate::model::plan::Targets;
 use crate::session::command::Waiting;
-use crate::session::{Progress, Session, console};
+use crate::session::{Progress, Session};
+use crate::system::console;
 
 pub const TRACER_FAILED: u8 = 125;
 const NOT_EXECUTABLE: u8 = 126;

@@ -97,7 +97,7 @@ impl Tracing {
     ) -> Result<(Session, Plan)> {
         let (choice, options, plan) = self.plan(reporting, targets, command)?;
         crate::backend::check_plan(&plan).map_err(|error| Usage(format!("{error:#}")))?;
-        Ok((reporting.session(&choice, &options, options.command.is_some())?, plan))
+        Ok((choice.session(reporting, &options, options.command.is_some())?, plan))
     }
 
     pub fn print(self, reporting: &Reporting, targets: Targets) -> Result<u8> {

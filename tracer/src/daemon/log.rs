@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::LazyLock;
 
 use crate::model::name::printable;
-use crate::session::console;
+use crate::system::console;
 
 /// A child of a service inherits the variable, so it names the stream.
 static IS_JOURNAL: LazyLock<bool> = LazyLock::new(|| {

@@ -30,7 +30,7 @@ use self::config::Config;
 use self::state::State;
 use self::token::Token;
 use crate::backend;
-use crate::session::console::describe;
+use crate::system::console::describe;
 
 const ROUND: Duration = Duration::from_secs(5);
 /// With no scraper, the kernel's tables still have to be rid of the groups that are gone.

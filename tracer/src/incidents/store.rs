@@ -14,8 +14,9 @@ use crate::model::incident::Incident;
 use crate::model::input::{Input, Snapshot, Start};
 use crate::model::options::Options;
 use crate::model::wakeup::Chronology;
-use crate::output::{self, Destination};
 use crate::recording::Writer;
+use crate::system::destination::Destination;
+use crate::system::replace;
 
 /// Most incidents are smaller than the block that they take.
 const BLOCK_BYTES: u64 = 4096;
@@ -94,7 +95,7 @@ impl Store {
 
 /// Creates the folder, makes sure that it is this daemon's alone, and clears what a crash left.
 fn claim(Folder(path): &Folder) -> Result<File> {
-    output::create_folder(path, output::Owner::Process)?;
+    replace::create_folder(path, replace::Owner::Process)?;
     let flags = libc::O_DIRECTORY | libc::O_NOFOLLOW;
     let folder = File::options().read(true).custom_flags(flags).open(path)?;
     let (owner, mode) = folder.metadata().map(|it| (it.uid(), it.mode()))?;
@@ -103,7 +104,7 @@ fn claim(Folder(path): &Folder) -> Result<File> {
     ensure!(mode & 0o022 == 0, "other users can write to it");
     ensure!(folder.try_lock().is_ok(), "another daemon is using it");
     for entry in fs::read_dir(path)?.flatten() {
-        if entry.file_name().as_encoded_bytes().starts_with(output::DRAFT_PREFIX.as_bytes()) {
+        if entry.file_name().as_encoded_bytes().starts_with(replace::DRAFT_PREFIX.as_bytes()) {
             fs::remove_file(entry.path())?;
         }
     }

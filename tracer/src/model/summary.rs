@@ -190,6 +190,8 @@ pub struct Diagnosis {
     pub sentences: Vec<String>,
     /// The command to run next.
     pub next: Option<String>,
+    /// The one for the second cause, if that takes another.
+    pub then: Option<String>,
 }
 
 pub struct Wait {

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Destination, Format, Output, Style, replace};
+use super::{Format, Output, Style};
+use crate::system::destination::Destination;
+use crate::system::replace;
 
 const FORMATS: [(&str, Format); 3] =
     [("user_stacks", Format::Stacks), ("fold", Format::Folded), ("svg", Format::Svg)];

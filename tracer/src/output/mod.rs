@@ -1,8 +1,7 @@
-//! Outputs: one file for each format, and the places that they are written to.
+//! Outputs: one file for each format.
 
 mod csv;
 mod dated;
-mod destination;
 mod format;
 mod grid;
 mod html;
@@ -11,21 +10,19 @@ mod json;
 pub mod metrics;
 mod perfetto;
 mod profile;
-mod replace;
 mod streams;
 mod text;
 
 use std::io::{self, BufWriter, Write};
 
 pub use self::dated::DatedFolder;
-pub use self::destination::{Destination, abandon_stuck_streams};
 pub use self::format::Format;
 pub use self::html::STYLE_SHEET;
-pub use self::replace::{DRAFT_PREFIX, Owner, create_folder};
 use self::streams::{Streaming, Streams};
 use crate::model::input::{Input, Start};
 use crate::model::report::{Document, Shape};
 use crate::recording;
+use crate::system::destination::Destination;
 
 const BUFFER_BYTES: usize = 256 << 10;
 

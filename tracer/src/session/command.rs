@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 
 use super::signals::Forwarding;
 use crate::backend::Control;
-use crate::user::Invoker;
+use crate::system::user::Invoker;
 
 /// The backend ends by itself at the command's last switch. This is for a command that it never
 /// saw, because it died before its `exec` was done.

@@ -1,7 +1,6 @@
 //! A session wires a backend's feed to the collectors, and those to the outputs.
 
 pub mod command;
-pub mod console;
 mod progress;
 pub mod signals;
 
@@ -9,7 +8,7 @@ use std::io;
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 
 pub use self::progress::Progress;
 use crate::backend::Feed;
@@ -19,6 +18,8 @@ use crate::model::plan::Needs;
 use crate::model::quality::Quality;
 use crate::model::report::{Document, Report};
 use crate::output::{DatedFolder, Output};
+use crate::system::console;
+use crate::system::destination::unwritable;
 
 const TICK: Duration = Duration::from_millis(250);
 
@@ -189,15 +190,4 @@ fn note_failure(first: &mut Option<anyhow::Error>, name: &str, result: io::Resul
     {
         first.get_or_insert(unwritable(name, &error));
     }
-}
-
-pub fn unwritable(name: &str, error: &io::Error) -> anyhow::Error {
-    let cure = match error.kind() {
-        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-            "free some space, or write elsewhere"
-        }
-        io::ErrorKind::NotFound => "create its folder, or give another path",
-        _ => "give another path",
-    };
-    anyhow!("cannot write {name}: {}; {cure}", console::describe(error))
 }

@@ -3,12 +3,12 @@
 use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
-use super::console;
 use crate::backend::files::Meter;
 use crate::model::calls::CallTable;
 use crate::model::input::{Census, Input};
 use crate::model::plan::Targets;
 use crate::model::profile::ProfileKind;
+use crate::system::console;
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(200);
 const ERASE_LINE: &str = "\r\x1b[K";

@@ -43,7 +43,7 @@ impl Ending {
             for (earlier, signal) in self.0.forever().filter(|it| *it != SIGXFSZ).enumerate() {
                 control.stop();
                 if earlier > 0 {
-                    crate::output::abandon_stuck_streams();
+                    crate::system::destination::abandon_stuck_streams();
                 }
                 // A target's file on a dead mount can hold up the end for good.
                 if first_came.get_or_insert_with(Instant::now).elapsed() > PATIENCE && earlier > 1 {

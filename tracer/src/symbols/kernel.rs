@@ -7,6 +7,8 @@ use crate::model::name::printable;
 use crate::model::profile::{Frame, FrameKind};
 
 const CORE: &str = "vmlinux";
+/// The letters with which the list marks them.
+const FUNCTIONS: &str = "tTwW";
 /// The list has no sizes, so a function ends where the next symbol begins, or after this.
 const MAX_FUNCTION_BYTES: u64 = 64 << 10;
 
@@ -22,7 +24,11 @@ fn list() -> String {
 
 impl KernelSymbols {
     pub fn read() -> Self {
-        Self::parse(&list())
+        Self::parse(&list(), FUNCTIONS)
+    }
+
+    pub fn read_with_variables() -> Self {
+        Self::parse(&list(), &format!("{FUNCTIONS}bBdDrR"))
     }
 
     /// Of a function, or with `CONFIG_KALLSYMS_ALL` of a variable too.
@@ -33,7 +39,7 @@ impl KernelSymbols {
         u64::from_str_radix(line.split(' ').next()?, 16).ok().filter(|it| *it != 0)
     }
 
-    fn parse(list: &str) -> Self {
+    fn parse(list: &str, kinds: &str) -> Self {
         let parse = |line| {
             let (address, rest) = str::split_once(line, ' ')?;
             let (kind, name) = rest.split_once(' ')?;
@@ -47,7 +53,7 @@ impl KernelSymbols {
             if address != start {
                 (start, next_start) = (address, start);
             }
-            if matches!(kind, "t" | "T" | "w" | "W") {
+            if kinds.contains(kind) {
                 let end = next_start.min(address.saturating_add(MAX_FUNCTION_BYTES));
                 table.add(address..end, name.as_bytes(), name.len() as u32);
             }
@@ -74,11 +80,12 @@ impl KernelSymbols {
 fn names_functions_and_their_modules() {
     let symbols = KernelSymbols::parse(
         "ffffffff81000000 T schedule\nffffffff81000100 D data\nffffffffc0000000 t ext4_sync_file\t[ext4]\n",
+        FUNCTIONS,
     );
     let frame =
         |module, function, offset| Frame::named(FrameKind::Kernel, module, function, offset);
     assert_eq!(symbols.frame(0xffff_ffff_8100_0010), frame("vmlinux", "schedule", 0x10));
     assert_eq!(symbols.frame(0xffff_ffff_8100_0110), frame("vmlinux", "[unknown]", 0));
     assert_eq!(symbols.frame(0xffff_ffff_c000_0001), frame("ext4", "ext4_sync_file", 1));
-    assert!(KernelSymbols::parse("0000000000000000 T schedule\n").hidden);
+    assert!(KernelSymbols::parse("0000000000000000 T schedule\n", FUNCTIONS).hidden);
 }

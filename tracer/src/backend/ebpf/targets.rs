@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use anyhow::{Context, Result, bail, ensure};
 use aya::maps::{Array, HashMap, MapData};
 use rustix::io::Errno;
-use rustix::process::{Pid, PidfdFlags, pidfd_open, test_kill_process};
+use rustix::process::{Pid, test_kill_process};
 use tracer_ebpf::selector::{GlobState, Selectors};
 
 use super::globs::{self, Globs};
@@ -25,11 +25,12 @@ pub fn check(targets: &Targets) -> Result<()> {
         Pid::from_raw(id.try_into().ok()?).filter(|pid| test_kill_process(*pid) != Err(Errno::SRCH))
     };
     for &id in &targets.pids {
-        let Some(pid) = existing(id) else {
-            bail!("no process has pid {id}; find it with `pgrep NAME`, or use --comm NAME");
-        };
+        ensure!(
+            existing(id).is_some(),
+            "no process has pid {id}; find it with `pgrep NAME`, or use --comm NAME"
+        );
         ensure!(id != std::process::id(), "pid {id} is tracer itself");
-        if matches!(pidfd_open(pid, PidfdFlags::empty()), Err(Errno::INVAL | Errno::NOENT)) {
+        if matches!(crate::system::process::Process::open(id), Err(Errno::INVAL | Errno::NOENT)) {
             bail!("{id} is a thread, not a process; give its process's pid, or use --tid {id}");
         }
     }

@@ -6,9 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use anyhow::{Result, anyhow, ensure};
 
 use super::arguments::Arguments;
 use crate::backend::ebpf::host;
@@ -16,9 +14,10 @@ use crate::cli::status;
 use crate::d::run::{self, Running, complain};
 use crate::d::{self, Object, Source, Subjects};
 use crate::model::plan::Backend;
-use crate::output::Destination;
 use crate::session::command::Waiting;
-use crate::session::console::describe;
+use crate::system::console::describe;
+use crate::system::destination::Destination;
+use crate::system::process::Process;
 
 pub fn run(words: Vec<OsString>) -> u8 {
     let Ok(arguments) = Arguments::parse(words).map_err(complain) else { return status::USAGE };
@@ -81,15 +80,11 @@ fn trace(arguments: &Arguments) -> Result<u8> {
     for signal in [libc::SIGINT, libc::SIGTERM] {
         signal_hook::flag::register(signal, is_interrupted.clone())?;
     }
-    let watch = |pid: &u32| {
-        Pid::from_raw(pid.cast_signed())
-            .and_then(|it| pidfd_open(it, PidfdFlags::empty()).ok())
-            .map(|it| (*pid, it))
+    let watch = |&pid: &u32| match Process::open(pid) {
+        Ok(process) => Ok((pid, process)),
+        Err(_) => Err(anyhow!("no process has pid {pid}")),
     };
-    let mut alive: Vec<_> = pids
-        .iter()
-        .map(|pid| watch(pid).with_context(|| format!("no process has pid {pid}")))
-        .collect::<Result<_>>()?;
+    let mut alive: Vec<_> = pids.iter().map(watch).collect::<Result<_>>()?;
     let running = Running::start(
         &object,
         &subjects,
@@ -107,9 +102,7 @@ fn trace(arguments: &Arguments) -> Result<u8> {
     // It is left to run on, as tracer never kills a target.
     let _command = waiting.map(Waiting::start).transpose().map_err(cannot_run)?;
     running.follow(&mut out, || {
-        let has_exited = |(_, process): &mut _| {
-            poll(&mut [PollFd::new(&*process, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
-        };
+        let has_exited = |(_, process): &mut (u32, Process)| process.has_exited();
         for (pid, _) in alive.extract_if(.., has_exited).filter(|_| !program.options.quiet) {
             complain(format_args!("pid {pid} has exited"));
         }
@@ -121,5 +114,5 @@ fn trace(arguments: &Arguments) -> Result<u8> {
 fn output(path: Option<&Path>) -> Result<Destination> {
     let Some(path) = path else { return Ok(Destination::stdout(false)?) };
     Destination::appending(path)
-        .map_err(|error| crate::session::unwritable(&path.to_string_lossy(), &error))
+        .map_err(|error| crate::system::destination::unwritable(&path.to_string_lossy(), &error))
 }

@@ -9,7 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::arguments::{Arguments, Script};
 use crate::d::{Part, Source};
-use crate::session::console::describe;
+use crate::system::console::describe;
 
 const MAX_SCRIPT_BYTES: u64 = 16 << 20;
 /// Headers then leave out what only GNU C can read.

@@ -49,7 +49,9 @@ impl Collector for Accounts {
         let findings = causes::rank(&threads);
         let mut diagnosis =
             sentences::diagnose(&findings, &threads, self.options.command.as_deref());
-        diagnosis.next.take_if(|_| self.options.is_imported);
+        if self.options.is_imported {
+            (diagnosis.next, diagnosis.then) = (None, None);
+        }
         Body::Summary(Summary {
             diagnosis,
             waits: findings.iter().filter_map(sentences::wait).collect(),

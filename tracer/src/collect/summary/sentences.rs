@@ -19,6 +19,7 @@ pub fn diagnose(
             cause: "none",
             sentences: vec!["No thread was traced.".into()],
             next: None,
+            then: None,
         };
     };
     let busy: u64 = findings.iter().filter(|it| !it.is_idle).map(|it| it.ns).sum();
@@ -39,7 +40,10 @@ pub fn diagnose(
 
     let mut sentences =
         vec![format!("{} {}: {}.", name(&first.processes), verdict(first, threads), amount(first))];
-    let second = findings.iter().find(|it| it.cause != first.cause && !it.is_idle);
+    let second = findings
+        .iter()
+        .find(|it| it.cause != first.cause && !it.is_idle)
+        .filter(|it| !first.is_idle && it.cause_ns as f64 >= SECOND_SHARE * first.cause_ns as f64);
     if first.is_idle {
         let times: Times = threads.iter().map(|thread| thread.times).sum();
         let is_alone = threads.iter().all(|it| it.pid == threads[0].pid);
@@ -51,17 +55,20 @@ pub fn diagnose(
                 brief(times.runnable_ns)
             ));
         }
-    } else if let Some(second) =
-        second.filter(|it| it.cause_ns as f64 >= SECOND_SHARE * first.cause_ns as f64)
-    {
+    } else if let Some(second) = second {
         sentences.push(format!("After that comes {}: {}.", activity(second), amount(second)));
     }
-    let pid = first.processes.largest().and_then(|(task, _)| task.id).unwrap_or(0);
-    let next = match (next_options(first), command) {
+    let next = command_for(first, command);
+    let then = second.map(|it| command_for(it, command)).filter(|it| *it != next);
+    Diagnosis { cause: keyword(first), sentences, next: Some(next), then }
+}
+
+fn command_for(finding: &Finding<'_>, command: Option<&str>) -> String {
+    let pid = finding.processes.largest().and_then(|(task, _)| task.id).unwrap_or(0);
+    match (next_options(finding), command) {
         (options, Some(command)) => format!("tracer run {options} -- {command}"),
         (options, None) => format!("tracer attach {pid} -d 10s {options}"),
-    };
-    Diagnosis { cause: keyword(first), sentences, next: Some(next) }
+    }
 }
 
 /// A row for the list of waits.

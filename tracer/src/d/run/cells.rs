@@ -149,7 +149,10 @@ impl Names {
     /// A return address may be just past its function, so the name is that of `back` bytes before.
     pub fn name(&mut self, pid: Option<u32>, address: u64, back: u64, part: SymbolPart) -> String {
         let frame = match pid {
-            None => self.kernel.get_or_insert_with(KernelSymbols::read).find(address - back),
+            None => self
+                .kernel
+                .get_or_insert_with(KernelSymbols::read_with_variables)
+                .find(address - back),
             Some(pid) => self.user_frame(pid, address - back),
         };
         match (frame, part) {

@@ -21,7 +21,7 @@ use crate::model::glob::Glob;
 use crate::model::group::{Rule, Rules, Selection};
 use crate::model::name::printable;
 use crate::model::plan::{Backend, Needs, Plan, Targets, WakeupNeeds};
-use crate::session::console::describe;
+use crate::system::console::describe;
 
 const DEFAULT_PATH: &str = "/etc/tracer/tracer.toml";
 const MAX_BYTES: u64 = 4 << 20;

@@ -141,6 +141,7 @@ function drawPage() {
   document.title = `tracer: ${diagnosis.sentences[0]}`;
   const main = make("main", {}, make("h1", {}, diagnosis.sentences[0]), ...diagnosis.sentences.slice(1).map(paragraph));
   if (diagnosis.next) main.append(make("p", {}, "Next: ", make("code", {}, diagnosis.next)));
+  if (diagnosis.then) main.append(make("p", {}, "Then: ", make("code", {}, diagnosis.then)));
   if (!quality.complete) main.append(make("div", { className: "loss" }, make("b", {}, "This report is incomplete."), ...embedded("loss-data").map(paragraph)));
   for (const [name, report] of shown) {
     main.append(make("section", { id: name }, make("h2", {}, TITLES[name] ?? name), ...reportView(name, report, session)));

@@ -26,7 +26,7 @@ pub fn summary(summary: &Summary) -> Value {
     let diagnosis = &summary.diagnosis;
     let wait = |it: &Wait| json!({"what": it.what, "threads": it.threads, "ns": it.ns, "idle": it.is_idle});
     json!({
-        "diagnosis": {"cause": diagnosis.cause, "sentences": diagnosis.sentences, "next": diagnosis.next},
+        "diagnosis": {"cause": diagnosis.cause, "sentences": diagnosis.sentences, "next": diagnosis.next, "then": diagnosis.then},
         "waits": summary.waits.iter().map(wait).collect::<Value>(),
         "processes": processes.into_iter().map(process).collect::<Value>(),
         "threads": summary.threads.iter().take(summary.top.unwrap_or(usize::MAX)).map(thread).collect::<Value>(),

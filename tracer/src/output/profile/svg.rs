@@ -22,6 +22,10 @@ pub fn write(out: &mut dyn Write, profile: &Profile, document: &Document) -> io:
     if document.duration_ns > 0 {
         subtitle += &format!(" in {}", brief(document.duration_ns));
     }
+    let has = |kind| stacks.labels.iter().any(|it| it.kind == Some(kind));
+    let legend =
+        [(FrameKind::Python, "; Python is green"), (FrameKind::Kernel, "; the kernel is blue")];
+    subtitle.extend(legend.into_iter().filter(|(kind, _)| has(*kind)).map(|(_, words)| words));
     draw(out, folded::lines(&stacks), profile.kind, subtitle, colours, document)
 }
 

@@ -52,7 +52,7 @@ pub fn write(out: &mut dyn Write, document: &Document, streamed: bool) -> io::Re
             Body::Profile(stacks) => profile::write(out, report.name, stacks)?,
             Body::Functions(rows) => python::write_tables(out, rows)?,
             Body::Gil(rows) => python::write_gil(out, rows)?,
-            Body::Summary(account) => summary::write(out, account)?,
+            Body::Summary(account) => summary::write(out, account, document.duration_ns)?,
             Body::Wakeups(wakeups) => wakeup::write(out, wakeups)?,
             Body::Changes(changes) => change::write(out, report.name, changes)?,
         }

@@ -9,9 +9,10 @@ use crate::model::units::brief;
 
 const ROWS: usize = 6;
 
-pub fn write(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, summary: &Summary, duration_ns: u64) -> io::Result<()> {
     summary.diagnosis.sentences.iter().try_for_each(|sentence| writeln!(out, "{sentence}"))?;
     summary.diagnosis.next.iter().try_for_each(|next| writeln!(out, "Next: {next}"))?;
+    summary.diagnosis.then.iter().try_for_each(|then| writeln!(out, "Then: {then}"))?;
     if summary.threads.is_empty() {
         return Ok(());
     }
@@ -20,7 +21,8 @@ pub fn write(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
     write_times(out, "PROCESS", rows, &summary.threads, |thread| {
         (thread.process.to_string(), thread.pid)
     })?;
-    if summary.threads.iter().any(|thread| thread.tid != thread.pid) {
+    let has_threads = summary.threads.iter().any(|thread| thread.tid != thread.pid);
+    if has_threads {
         // The threads of a pool have one name but for a number.
         let pool = |thread: &ThreadAccount| {
             thread.comm.text().trim_end_matches(|it: char| it.is_ascii_digit()).to_owned()
@@ -47,6 +49,14 @@ pub fn write(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
             wait.what,
             if wait.is_idle { " [idle]" } else { "" }
         )?;
+    }
+    if summary.threads.len() > 1 {
+        let pools = if has_threads && summary.threads.len() > rows {
+            " A * stands for any number."
+        } else {
+            ""
+        };
+        writeln!(out, "\nWALL and TIME add up all threads, over {}.{pools}", brief(duration_ns))?;
     }
     Ok(())
 }

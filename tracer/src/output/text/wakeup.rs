@@ -18,7 +18,9 @@ pub fn write(out: &mut dyn Write, wakeups: &Wakeups) -> io::Result<()> {
     }
     let [p50, p99, max] =
         [wakeups.percentile(50), wakeups.percentile(99), wakeups.max_ns()].map(brief);
-    writeln!(out, "wakeup: {count} waits for a CPU; p50 {p50}, p99 {p99}, max {max}\n")?;
+    writeln!(out, "wakeup: {count} waits for a CPU; p50 {p50}, p99 {p99}, max {max}")?;
+    wakeups.worst.first().map_or(Ok(()), |worst| writeln!(out, "{}", blame(worst)))?;
+    writeln!(out)?;
     let rows = wakeups.latencies.octaves();
     let tallest = rows.iter().map(|(_, count)| *count).max().unwrap_or(1);
     for (least_ns, count) in rows {
@@ -30,6 +32,18 @@ pub fn write(out: &mut dyn Write, wakeups: &Wakeups) -> io::Result<()> {
         .worst
         .iter()
         .try_for_each(|chronology| write!(out, "\n{}", chronology_text(chronology, &zone)))
+}
+
+fn blame(wait: &Chronology) -> String {
+    let most = wait.shares().into_iter().max_by_key(|(_, ns)| *ns);
+    let reason = match most {
+        _ if wait.cause == Cause::Throttled => ", throttled by its cgroup's CPU quota".into(),
+        Some((Some(task), ns)) if task.is_idle() => format!("; the CPU was idle for {}", brief(ns)),
+        Some((Some(task), ns)) => format!("; {task} had the CPU for {}", brief(ns)),
+        _ => String::new(),
+    };
+    let bound = if wait.is_unfinished { "at least " } else { "" };
+    format!("{} waited {bound}{}{reason}.", wait.task, brief(wait.delay_ns))
 }
 
 pub fn chronology_text(chronology: &Chronology, zone: &TimeZone) -> String {
@@ -143,5 +157,9 @@ Reading the trace between 10:00:00.000000000 and 10:00:00.052012000
                      - sys_read: 25
                      - sched_switch: 1
 ";
+    assert_eq!(
+        blame(&chronology),
+        "victim (4242) waited 50.0 ms; hog (4241) had the CPU for 30.0 ms."
+    );
     assert_eq!(chronology_text(&chronology, &TimeZone::UTC), expected);
 }

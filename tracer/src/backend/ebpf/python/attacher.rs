@@ -8,8 +8,6 @@ use std::thread;
 
 use anyhow::{Context, Result, anyhow};
 use aya::maps::{Array, MapData};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use tracer_ebpf::python::Probe;
 
 use super::calibrate::{self, Costs};
@@ -19,6 +17,7 @@ use crate::backend::ebpf::uprobe::{self, Place, Uprobe};
 use crate::model::quality::Quality;
 use crate::python::{Interpreter, Sites};
 use crate::symbols::Module;
+use crate::system::process::Process;
 
 const SAMPLE_INSTEAD: &str = "sample it instead, with -c cpu";
 
@@ -43,14 +42,12 @@ pub struct Attacher {
 #[derive(Default)]
 struct Probed {
     probes: Vec<Uprobe>,
-    process: Option<OwnedFd>,
+    process: Option<Process>,
 }
 
 impl Probed {
     fn has_exited(&self) -> bool {
-        let is_ready =
-            |fd| poll(&mut [PollFd::new(fd, PollFlags::IN)], Some(&Timespec::default())) == Ok(1);
-        self.process.as_ref().is_some_and(is_ready)
+        self.process.as_ref().is_some_and(Process::has_exited)
     }
 
     /// Each takes tens of milliseconds to close.
@@ -119,9 +116,7 @@ impl Attacher {
         module: &Module,
         interpreter: Result<&Interpreter, &String>,
     ) {
-        let process =
-            Pid::from_raw(pid as i32).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
-        let mut new = Probed { probes: Vec::new(), process };
+        let mut new = Probed { probes: Vec::new(), process: Process::open(pid).ok() };
         let is_alive = new.process.is_some() && !new.has_exited();
         let key = ((!self.whole_files).then_some(pid), index);
         // An entry stays after its process, whose records may still come, until the pid is reused.

@@ -136,3 +136,14 @@ impl Write for Destination {
         Ok(())
     }
 }
+
+pub fn unwritable(name: &str, error: &io::Error) -> anyhow::Error {
+    let cure = match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            "free some space, or write elsewhere"
+        }
+        io::ErrorKind::NotFound => "create its folder, or give another path",
+        _ => "give another path",
+    };
+    anyhow::anyhow!("cannot write {name}: {}; {cure}", super::console::describe(error))
+}

@@ -15,7 +15,7 @@ use rustix::fs::{self, AtFlags, CWD, FileType, Gid, Mode, OFlags, Stat, Uid};
 use rustix::io::Errno;
 use rustix::process::geteuid;
 
-use crate::user::Invoker;
+use crate::system::user::Invoker;
 
 const MAX_LINKS: usize = 40;
 pub const DRAFT_PREFIX: &str = ".tracer-";

@@ -1,0 +1,9 @@
+//! What every layer needs of the operating system: messages, files that are safe to write as root,
+//! and the user and processes around tracer.
+
+pub mod console;
+pub mod destination;
+#[cfg(target_os = "linux")]
+pub mod process;
+pub mod replace;
+pub mod user;

@@ -30,7 +30,7 @@ losses! {
     StackRingFull = "stack_ring_full",
     /// Those whose stack found no room to be counted in.
     StackTableFull = "stack_table_full",
-    /// A script's `ucaller` or `ustackdepth` that was 0, as a file's table was not loaded yet.
+    /// A script's `ucaller` or `ustackdepth` that was 0, as the stack could not be unwound so far.
     StackUnfinished = "stack_unfinished",
     /// Waits that are in a thread's totals, but not in its list.
     WaitTableFull = "wait_table_full",

@@ -32,7 +32,11 @@ impl Source {
     pub fn line_at(&self, offset: usize) -> usize {
         let marked = |line: &[u8]| {
             let mut words = str::from_utf8(line.strip_prefix(b"# ")?).ok()?.split(' ');
-            words.next()?.parse::<u32>().ok().filter(|_| words.next().is_some())
+            words
+                .next()?
+                .parse::<u32>()
+                .ok()
+                .filter(|_| words.next().is_some_and(|it| it.starts_with('"')))
         };
         let lines = self.text[..offset.min(self.text.len())].rsplit(|byte| *byte == b'\n').skip(1);
         let mut passed = 0;

@@ -311,7 +311,7 @@ pub enum Action {
     Trace,
     /// A second field is how many bytes of the first to show.
     TraceMemory,
-    /// Each of these has the id of a speculation; the last two 0 for one that is not active.
+    /// Each of these has the id of a speculation, and above that the number of its use.
     Speculate,
     Commit,
     Discard,
@@ -382,6 +382,8 @@ pub struct Program {
     /// The strings that the script itself has.
     pub literals: HashSet<Vec<u8>>,
     pub warnings: BTreeSet<String>,
+    /// It names `$target`, and there is none.
+    pub lacks_target: bool,
     pub sources: Vec<Source>,
 }
 

@@ -2,9 +2,22 @@
 
 use crate::model::units::parse_size;
 
-/// They tune what tracer does in another way, or allow what it does not do at all.
-const WITHOUT_EFFECT: &str = "aggrate switchrate cleanrate statusrate temporal bufresize destructive evaltime \
-                              jstackframes jstackstrsize mangled nolibs knodefs errtags droptags stdc";
+const OF_PRINTING: &str = "quiet flowindent aggsortkey aggsortrev aggsortkeypos aggsortpos rawbytes stackindent printsize";
+const OF_COMPILING: &str = "zdefs defaultargs argref empty strsize stackframes ustackframes maxframes \
+    bufsize aggsize dynvarsize scratchsize nspec specsize bufpolicy";
+/// These and the next tune what tracer does in another way, or allow what it does not do at all.
+const RATES: &str = "aggrate switchrate cleanrate statusrate";
+const WITHOUT_EFFECT: &str = "temporal bufresize destructive evaltime jstackframes jstackstrsize \
+    mangled nolibs knodefs errtags droptags stdc";
+const UNITS: [(&str, u64); 7] = [
+    ("ns nsec", 1),
+    ("us usec", 1_000),
+    ("ms msec", 1_000_000),
+    ("s sec", 1_000_000_000),
+    ("m min", 60_000_000_000),
+    ("h hour", 3_600_000_000_000),
+    ("d day", 86_400_000_000_000),
+];
 /// Enough for a record of one value.
 const MIN_BUFFER_BYTES: u64 = 60;
 const MAX_STRING_BYTES: u64 = 4096;
@@ -38,6 +51,20 @@ pub struct Options {
     pub arena_bytes: u32,
     pub speculations: u32,
     pub speculation_bytes: usize,
+}
+
+fn lists(names: &str, name: &str) -> bool {
+    names.split(' ').any(|it| it == name)
+}
+
+/// Of a rate such as `997` or `10hz`, or a time such as `5s`.
+pub fn period_ns(text: &str) -> Option<u64> {
+    let digits = text.trim_end_matches(|it: char| it.is_ascii_alphabetic());
+    let (number, unit) = (digits.parse::<u64>().ok()?, text[digits.len()..].to_lowercase());
+    match &*unit {
+        "" | "hz" => Some(1_000_000_000u64.checked_div(number).unwrap_or(0)),
+        unit => number.checked_mul(UNITS.iter().find(|(names, _)| lists(names, unit))?.1),
+    }
 }
 
 impl Default for Options {
@@ -125,7 +152,10 @@ impl Options {
             "stdc" if !matches!(value, Some("a" | "c" | "s" | "t")) => {
                 return Err(refusal("a, c, s or t"));
             }
-            _ if WITHOUT_EFFECT.split(' ').any(|it| it == name) => {}
+            _ if lists(RATES, name) && value.and_then(period_ns).is_none() => {
+                return Err(refusal("a rate such as 10hz, or a time such as 100ms"));
+            }
+            _ if lists(RATES, name) || lists(WITHOUT_EFFECT, name) => {}
             _ => {
                 return Err(format!(
                     "the option {setting} is unknown, or not supported; remove it"
@@ -135,14 +165,15 @@ impl Options {
         Ok(())
     }
 
-    /// While the script runs.
-    pub fn change(&mut self, setting: &str) -> Result<(), String> {
-        const OF_PRINTING: &str = "quiet flowindent aggsortkey aggsortrev aggsortkeypos aggsortpos rawbytes stackindent printsize";
+    /// While the script runs. The error is in dtrace's words.
+    pub fn change(&mut self, setting: &str) -> Result<(), &'static str> {
         let name = setting.split('=').next().unwrap_or_default();
-        let mut changeable = OF_PRINTING.split(' ').chain(WITHOUT_EFFECT.split(' '));
-        if !changeable.any(|it| it == name) {
-            return Err(format!("setopt() cannot set {name}; it sets only how output is printed"));
+        if lists(OF_COMPILING, name) {
+            Err("Operation illegal when tracing is active")
+        } else if [OF_PRINTING, RATES, WITHOUT_EFFECT].iter().any(|it| lists(it, name)) {
+            self.set(setting).map_err(|_| "Invalid value for specified option")
+        } else {
+            Err("Invalid option name")
         }
-        self.set(setting)
     }
 }

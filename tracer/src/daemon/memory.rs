@@ -1,7 +1,10 @@
 //! Keeping the process small. glibc holds on to freed memory, and has a heap for each thread.
 
 /// To be called before any thread starts.
-pub fn use_one_heap() {
+pub fn stay_small() {
+    // The kernel would fill the heap's free pages again, to make huge ones.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: this only changes a setting of the allocator.
     unsafe {

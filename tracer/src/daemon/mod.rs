@@ -61,7 +61,7 @@ fn scope(config: &Config) -> String {
 
 /// False if it failed, which it has logged.
 pub fn run(path: Option<PathBuf>) -> bool {
-    memory::use_one_heap();
+    memory::stay_small();
     // Incidents tell what other users' programs do.
     rustix::process::umask(Mode::from_raw_mode(0o077));
     let result =

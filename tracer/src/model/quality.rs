@@ -63,7 +63,7 @@ fn explain(reason: &str) -> &'static str {
              that have no READ or WRITE row"
         }
         "stack_ring_full" => "events with new stacks came faster than tracer could take them",
-        "stack_unfinished" => "stacks were not known in time: their files had not been read yet",
+        "stack_unfinished" => "stacks could not be unwound as far as a script asked",
         "stack_table_full" => "events were not counted: there were too many distinct stacks",
         "cpu_sampled_late" => "CPUs came online, and ran for a moment before they were sampled",
         "python_flow_ring_full" => {

@@ -2,7 +2,7 @@
 
 use aya_ebpf::btf_maps::PerCpuArray;
 use aya_ebpf::macros::btf_map;
-use tracer_ebpf::stack::profile;
+use tracer_ebpf::stack::{end, profile};
 use tracer_ebpf::status::Loss;
 use tracer_ebpf::thread::Thread;
 use zerocopy::{FromBytes, IntoBytes};
@@ -33,20 +33,20 @@ pub fn identify() -> u64 {
 #[inline(always)]
 pub fn depth() -> u64 {
     with_stack(|stack| {
-        let (depth, is_known) = (stack.0.stack.record.depth, !stack.awaits_table());
-        if is_known { depth.into() } else { give_up(stack) }
+        let record = &stack.0.stack.record;
+        if record.end == end::ROOT { record.depth.into() } else { give_up(stack) }
     })
 }
 
 #[inline(always)]
 pub fn caller() -> u64 {
-    with_stack(|stack| match (stack.0.caller, stack.awaits_table()) {
-        (0, true) => give_up(stack),
+    with_stack(|stack| match (stack.0.caller, stack.0.stack.record.end == end::ROOT) {
+        (0, false) => give_up(stack),
         (caller, _) => caller,
     })
 }
 
-/// User space finishes the stack, and so loads the tables for the next time.
+/// If it was for lack of a table, the stack makes user space load that for the next time.
 #[inline(always)]
 fn give_up(stack: Stack) -> u64 {
     status::lose(Loss::StackUnfinished, 1);

@@ -60,6 +60,10 @@ fn trace(arguments: &Arguments) -> Result<u8> {
     let compile = || d::compile(&sources, arguments.options.clone(), arguments.macros(), &subjects);
     let program = d::with_large_stack(compile)?.map_err(|it| anyhow!(it))?;
     program.warnings.iter().for_each(complain);
+    // A wrapper such as dtruss means it, and has no use for this in its log.
+    if program.lacks_target && io::stderr().is_terminal() {
+        complain("$target is 0; name a process with -p or -c");
+    }
     if arguments.lists {
         return Ok(output(arguments.output.as_deref())?
             .write_all(run::list(&program).as_bytes())

@@ -93,7 +93,9 @@ impl Checker<'_> {
             let is_simple = matches!(other.kind, Kind::Integer(_) | Kind::Name(Scope::Global, _));
             is_simple.then(|| self.constant(other).ok()?.try_into().ok())?
         };
-        condition.chain("||").into_iter().map(pid).collect()
+        let pids: Vec<u32> = condition.chain("||").into_iter().map(pid).collect::<Option<_>>()?;
+        // That is no process: it is the idle task's, and that of `$target` if there is none.
+        Some(pids.into_iter().filter(|pid| *pid != 0).collect())
     }
 
     fn note_python_targets(&mut self, pids: &[u32], conditions: &[&Expression]) {
@@ -173,7 +175,8 @@ impl Checker<'_> {
             self.program.rounds.extend(rounds.map(|it| (site.hook, it)));
             self.program.sites.push(SiteCode { site, condition, probe });
         }
-        Ok(Program { warnings: self.catalog.warnings, ..self.program })
+        let lacks_target = self.macros.lacked_target.get();
+        Ok(Program { warnings: self.catalog.warnings, lacks_target, ..self.program })
     }
 }
 

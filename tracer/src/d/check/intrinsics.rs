@@ -34,7 +34,7 @@ impl Checker<'_> {
             "__random" => Int::Reading(Reading::Random),
             "__python_event" => Int::Reading(Reading::Routine(Routine::PythonEvent)),
             "__python_line" => Int::Reading(Reading::Routine(Routine::PythonLine)),
-            "__user_depth" => self.unwind(Routine::UserDepth, self.program.options.frames[1]),
+            "__user_depth" => self.unwind(Routine::UserDepth, crate::d::options::MAX_FRAMES as u32),
             "__user_caller" => self.unwind(Routine::UserCaller, 2),
             "__recorded_bytes" => Int::Reading(Reading::RecordedBytes),
             "__quit" => Int::Quit,

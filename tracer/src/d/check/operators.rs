@@ -263,9 +263,9 @@ impl Checker<'_> {
             _ if is_comparison && are_pointers => {
                 Ok(Value::int(Type::INT, left.unsigned(operator, right)))
             }
-            (Operator::Add | Operator::Subtract, _) if is_offset && is_string => Ok(Value::string(
-                self.read_string(left.signed(operator, right), i64::MAX.into(), false),
-            )),
+            (Operator::Add | Operator::Subtract, _) if is_offset && is_string => {
+                Ok(Value { of: Type::String, form: Form::Pointed(left.signed(operator, right)) })
+            }
             (Operator::Add | Operator::Subtract, Some(element)) if is_offset => Ok(Value::int(
                 Type::Pointer(element.into()),
                 left.signed(operator, right.signed(Operator::Multiply, i64::from(stride?))),

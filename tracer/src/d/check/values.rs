@@ -1,7 +1,7 @@
 //! Values with their types, and the conversions between them.
 
 use super::Checker;
-use super::types::Type;
+use super::types::{MAX_BYTES, Type};
 use crate::d::diagnostic::{Result, Span};
 use crate::d::ir::{Access, Datum, Field, Int, Look, Operator, Origin, Reading, Run};
 use crate::d::syntax::tree::Expression;
@@ -193,6 +193,10 @@ impl Checker<'_> {
             (_, Form::Run(run)) => Ok(Datum::Run(run)),
             (of, form) => {
                 let bytes = self.size_of(span, of)?;
+                span.require(
+                    u64::from(bytes) <= MAX_BYTES,
+                    "this is too large to copy; take a part",
+                )?;
                 let origin = match form {
                     Form::Stored(access) => Origin::Load(access.into(), bytes),
                     _ => {

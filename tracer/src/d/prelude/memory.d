@@ -33,15 +33,19 @@ static uint64_t __firings;
 inline uint64_t __firing = this->__serial ? this->__serial : (this->__serial = ++__firings << 32 | (uint32_t)__random);
 
 uint64_t __is_active[__speculations + 2], __speculated_bytes[__speculations + 1];
+/* Records say which use of an id they are of, as that of its last discard may have been lost. */
+uint32_t __uses[__speculations + 1];
+inline int64_t __use_of[uint64_t id] = (uint64_t)__uses[id] << 32 | id;
 static int __id;
 inline int speculation__0 = (
 	__id = 1,
 	__repeat(__speculations + 1, __id <= __speculations && __swap(__is_active[__id], 1) && ++__id),
-	__id <= __speculations ? __id : __fail_speculation);
-inline int __speculate[uint64_t id] =
-    id > __speculations || !__is_active[id] ? __quit :
-    __speculated_bytes[id] + __recorded_bytes > __speculation_bytes ? (__drop_speculative, __quit) :
-    (__speculated_bytes[id] += __recorded_bytes, id);
-inline int __conclude[uint64_t id] =
-    id > __speculations ? __fault(DTRACEFLT_ILLOP, id) :
-    (__speculated_bytes[id] = 0, __swap(__is_active[id], 0)) ? id : 0;
+	__id <= __speculations ? (__uses[__id]++, __id) : __fail_speculation);
+inline int64_t __speculate[uint64_t id] =
+	id > __speculations || !__is_active[id] ? __quit :
+	__speculated_bytes[id] + __recorded_bytes > __speculation_bytes ? (__drop_speculative, __quit) :
+	(__speculated_bytes[id] += __recorded_bytes, __use_of[id]);
+inline int64_t __release[uint64_t id, int64_t use] =
+	(__speculated_bytes[id] = 0, __swap(__is_active[id], 0)) ? use : 0;
+inline int64_t __conclude[uint64_t id] =
+	id > __speculations ? __fault(DTRACEFLT_ILLOP, id) : __release[id, __use_of[id]];

@@ -37,9 +37,9 @@ inline string __token[string set] =
 	(__skip[set, 1], __start = this->__next, __skip[set, 0], __part[__tokens, __start, this->__next - __start]);
 /* The checker calls the second for a first argument that is NULL. */
 inline string strtok__2[string text, string set] =
-    (text != "" && (__tokens = text, this->__next = 0, this->__has_tokens = 1), __next_token[set]);
+	(text != "" && (__tokens = text, this->__next = 0, this->__has_tokens = 1), __next_token[set]);
 inline string __next_token[string set] =
-    (this->__has_tokens || __fault(DTRACEFLT_BADADDR, 0), __token[set]);
+	(this->__has_tokens || __fault(DTRACEFLT_BADADDR, 0), __token[set]);
 
 /* The last place up to `end` that is a slash, or that is none. */
 inline int __slash[string path, int end] = __find(path, "/", 0, end, 1, 1);
@@ -110,12 +110,12 @@ inline int __put_ipv6[uint16_t *groups, int has_ipv4] = (
 	__repeat(8, (__put_group[groups[__index]], ++__index < 8 - 2 * has_ipv4)),
 	has_ipv4 && (__gap == 5 && __put[':'], __put_ipv4[(uint8_t *)(groups + 6)]));
 inline string __ipv6[uint16_t *groups, int is_strict, int has_ipv4] =
-    has_ipv4 && !is_strict ? inet_ntoa(groups + 6) : (__put_ipv6[groups, has_ipv4], __written);
+	has_ipv4 && !is_strict ? inet_ntoa(groups + 6) : (__put_ipv6[groups, has_ipv4], __written);
 /* Unless it is strict, an IPv4 address within one stands alone. */
 inline string inet_ntoa6__2[in6_addr_t *address, int is_strict] = (
-    __find_gap[(uint16_t *)address],
-    __ipv6[(uint16_t *)address, is_strict,
-        __gap == __gap_end && (__gap == 6 || (__gap == 5 && ((uint16_t *)address)[5] == 0xffff))]);
+	__find_gap[(uint16_t *)address],
+	__ipv6[(uint16_t *)address, is_strict,
+		__gap == __gap_end && (__gap == 6 || (__gap == 5 && ((uint16_t *)address)[5] == 0xffff))]);
 inline string inet_ntoa6__1[in6_addr_t *address] = inet_ntoa6(address, 0);
 inline string inet_ntop__2[int family, void *address] = family == AF_INET ? inet_ntoa(address) :
 	(family != AF_INET6 && __fault(DTRACEFLT_ILLOP, family), inet_ntoa6(address, 1));

@@ -120,10 +120,7 @@ typedef struct cpuinfo {
 	processorid_t cpu_id;
 } cpuinfo_t;
 
-translator cpuinfo_t <int number> {
-	cpu_id = number;
-};
 
 inline psinfo_t *curpsinfo = xlate<psinfo_t *>(__task);
 inline lwpsinfo_t *curlwpsinfo = xlate<lwpsinfo_t *>(__task);
-inline cpuinfo_t *curcpu = xlate<cpuinfo_t *>(cpu);
+inline cpuinfo_t *curcpu = (cpuinfo_t *)&__task->thread_info.cpu;

@@ -4,15 +4,6 @@ use super::{Description, Hook, Part, Site, calls};
 use crate::backend::ebpf::btf::{self, Kind, Shape};
 
 const MIN_PERIOD_NS: u64 = 200_000;
-const UNITS: [(&str, u64); 7] = [
-    ("ns nsec", 1),
-    ("us usec", 1_000),
-    ("ms msec", 1_000_000),
-    ("s sec", 1_000_000_000),
-    ("m min", 60_000_000_000),
-    ("h hour", 3_600_000_000_000),
-    ("d day", 86_400_000_000_000),
-];
 const BLOCK_REQUEST_DONE: Hook = Hook::Tracepoint("block_rq_complete");
 
 impl Hook {
@@ -78,14 +69,7 @@ pub fn sites() -> Vec<Site> {
 pub fn timer(name: &str) -> Option<Site> {
     let (kind, time) =
         name.split_once('-').filter(|(kind, _)| ["tick", "profile"].contains(kind))?;
-    let digits = time.trim_end_matches(|it: char| it.is_ascii_alphabetic());
-    let (number, unit) = (digits.parse::<u64>().ok()?, time[digits.len()..].to_lowercase());
-    let period_ns = match &*unit {
-        "" | "hz" => 1_000_000_000u64.checked_div(number)?,
-        unit => number.checked_mul(
-            UNITS.iter().find(|(names, _)| names.split(' ').any(|it| it == unit))?.1,
-        )?,
-    };
+    let period_ns = crate::d::options::period_ns(time)?;
     let hook = Hook::Timer { period_ns, is_on_all_cpus: kind == "profile" };
     let arguments =
         ["__is_in_user_code ? 0UL : __instruction", "__is_in_user_code ? __instruction : 0UL"];

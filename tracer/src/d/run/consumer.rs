@@ -1,9 +1,7 @@
 //! Carrying out the actions of each record, and printing as dtrace does.
 
-use std::collections::HashMap;
-
 use super::cells::{Cell, Names, number};
-use super::records::{Held, Record};
+use super::records::{Held, Record, Speculations};
 use super::tables::{Table, Totals, sorted_keys};
 use super::{complain, display, print, printf};
 use crate::d::Options;
@@ -22,7 +20,7 @@ pub struct Consumer<'a> {
     /// What is yet to be written.
     pub out: Vec<u8>,
     is_for_terminal: bool,
-    speculations: HashMap<i64, Held>,
+    speculations: Speculations,
     /// With `bufpolicy=ring`, all that will be printed.
     last: Held,
     has_heading: bool,
@@ -39,7 +37,7 @@ impl<'a> Consumer<'a> {
             tables: program.aggregations.iter().map(|it| Table::new(program, it)).collect(),
             out: Vec::new(),
             is_for_terminal,
-            speculations: HashMap::new(),
+            speculations: Speculations::default(),
             last: Held::default(),
             has_heading: false,
             flow_depth: 0,
@@ -83,11 +81,11 @@ impl<'a> Consumer<'a> {
         }
         let actions = self.actions(&record);
         match actions.first() {
-            Some((Action::Speculate, _, id)) => self.speculate(number(id.first()), record),
+            Some((Action::Speculate, _, id)) => self.speculations.add(number(id.first()), record),
             _ if self.options.keeps_last => {
                 // The kernel uses a speculation's id again, so it is settled now.
                 for (action, _, cells) in &actions {
-                    self.settle(action, cells).records.into_iter().for_each(|it| self.keep(it));
+                    self.settle(action, cells).into_iter().for_each(|it| self.keep(it));
                 }
                 self.keep(record)
             }
@@ -127,18 +125,14 @@ impl<'a> Consumer<'a> {
     }
 
     /// Gives the records that the action commits.
-    fn settle(&mut self, action: &Action, cells: &[Cell]) -> Held {
+    fn settle(&mut self, action: &Action, cells: &[Cell]) -> Vec<Record> {
         let ends = matches!(action, Action::Commit | Action::Discard);
-        let held = ends.then(|| self.speculations.remove(&number(cells.first()))).flatten();
+        let held = ends.then(|| self.speculations.take(number(cells.first())));
         held.filter(|_| matches!(action, Action::Commit)).unwrap_or_default()
     }
 
-    fn speculate(&mut self, id: i64, record: Record) {
-        self.speculations.entry(id).or_default().push(record, usize::MAX)
-    }
-
-    fn release(&mut self, held: Held) {
-        for record in held.records {
+    fn release(&mut self, held: impl IntoIterator<Item = Record>) {
+        for record in held {
             let actions = self.actions(&record);
             self.carry_out(&record, actions);
         }
@@ -211,9 +205,8 @@ impl<'a> Consumer<'a> {
                 display::traced(&mut self.out, &cells[0], fields[0].look, &self.options)
             }
             Action::TraceMemory => {
-                let (Cell::Bytes(bytes), length) = (&cells[0], number(cells.get(1))) else {
-                    return Ok(());
-                };
+                let length = number(cells.get(1));
+                let (Cell::Bytes(bytes), false) = (&cells[0], length == 0) else { return Ok(()) };
                 display::key(
                     &mut self.out,
                     &Cell::Bytes(bytes.iter().copied().take(length as usize).collect()),
@@ -248,7 +241,11 @@ impl<'a> Consumer<'a> {
                         None
                     }
                 });
-                self.options.change(&texts.collect::<Vec<_>>().join("="))?;
+                let texts: Vec<_> = texts.collect();
+                let value = texts.get(1).map_or("1", |it| it);
+                let refusal =
+                    |why| format!("couldn't set option {:?} to {value:?}: {why}\n", texts[0]);
+                self.options.change(&texts.join("=")).map_err(refusal)?;
             }
         }
         Ok(())
@@ -276,9 +273,9 @@ impl<'a> Consumer<'a> {
 
     /// Prints the records that were held to the end, and the aggregations that the script has not.
     pub fn finish(&mut self) {
-        self.speculations.clear();
+        self.speculations = Speculations::default();
         let last = std::mem::take(&mut self.last);
-        self.release(last);
+        self.release(last.records);
         self.out.push(b'\n');
         let mut left: Vec<_> =
             (0..self.tables.len()).filter(|it| !self.tables[*it].was_printed).collect();

@@ -1,6 +1,6 @@
 //! The records that clauses send, put in the order of time.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 
 use super::cells::word;
 use crate::backend::ebpf::ring::Ring;
@@ -50,5 +50,24 @@ impl Held {
         }
         self.bytes += record.0.len();
         self.records.push_back(record);
+    }
+}
+
+/// By id, the number of its latest use and what that has recorded. The kernel limits the size.
+#[derive(Default)]
+pub struct Speculations(HashMap<u32, (i64, Vec<Record>)>);
+
+impl Speculations {
+    pub fn add(&mut self, id_and_use: i64, record: Record) {
+        let held = self.0.entry(id_and_use as u32).or_default();
+        if held.0 != id_and_use {
+            *held = (id_and_use, Vec::new());
+        }
+        held.1.push(record);
+    }
+
+    pub fn take(&mut self, id_and_use: i64) -> Vec<Record> {
+        let held = self.0.remove(&(id_and_use as u32));
+        held.filter(|it| it.0 == id_and_use).map_or(Vec::new(), |it| it.1)
     }
 }

@@ -30,6 +30,7 @@ pub struct Macros {
     /// One that is missing is then 0, or an empty string.
     pub has_defaults: bool,
     pub highest_used: Cell<usize>,
+    pub lacked_target: Cell<bool>,
 }
 
 impl Macros {
@@ -45,7 +46,10 @@ impl Macros {
         }
         let id = match name {
             // Scripts that serve several purposes name it whether or not there is one.
-            "target" => self.target.unwrap_or(0),
+            "target" => {
+                self.lacked_target.set(self.target.is_none());
+                self.target.unwrap_or(0)
+            }
             "pid" => std::process::id(),
             "ppid" => own::Pid::as_raw(own::getppid()).cast_unsigned(),
             "pgid" => own::getpgrp().as_raw_pid().cast_unsigned(),

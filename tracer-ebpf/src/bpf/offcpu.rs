@@ -4,7 +4,7 @@ use tracer_ebpf::stack::profile;
 use tracer_ebpf::thread::Thread;
 
 use crate::kernel::TypedTask;
-use crate::memory::{Current, Of};
+use crate::memory::Of;
 use crate::stacks::{self, Stack};
 use crate::sys::{self, Atomic, CONFIG, Context, enabled, now};
 use crate::{members, status};
@@ -14,7 +14,7 @@ pub fn blocked(context: Context, task: TypedTask) {
     let Some(thread) = members::state_or_lose(task.untyped()) else { return };
     let Some(mut stack) = Stack::begin(profile::OFF_CPU, profile::OFF_CPU, task) else { return };
     stack.add_kernel(|buffer| sys::kernel_stack(context, buffer));
-    stack.add_user(task, Current);
+    stack.add_user_of(task, thread);
     if let Some(id) = stack.count(0) {
         thread.blocked_stack = id;
         thread.blocked_since = now();

@@ -16,14 +16,18 @@ use tracer_ebpf::field::Field;
 use tracer_ebpf::python::ProcessRecord;
 use tracer_ebpf::stack::{MAX_FRAMES, StackId, StackRecord, end, tag};
 use tracer_ebpf::status::Loss;
+use tracer_ebpf::thread::Thread;
 
 pub use self::copy::has_room;
 pub use self::mappings::identify_image;
-use self::scratch::Scratch;
+use self::scratch::{Description, Scratch};
 use crate::kernel::TypedTask;
 use crate::memory::{Current, Memory};
 use crate::sys::{self, Atomic, CONFIG, NO_EXIST, NO_PREALLOC, enabled, iterate, setting, zeroed};
 use crate::{members, status};
+
+/// A round of a loop costs more than hashing a frame does.
+const FRAMES_PER_ROUND: u32 = 4;
 
 type Counts = HashMap<StackId, u64, 1, NO_PREALLOC>;
 
@@ -62,6 +66,12 @@ impl Stack {
     #[inline(always)]
     pub fn add_user(&mut self, task: TypedTask, memory: impl Memory) {
         user::unwind(self.0, task, memory);
+    }
+
+    /// For a caller that has the thread's state at hand.
+    #[inline(always)]
+    pub fn add_user_of(&mut self, task: TypedTask, thread: &mut Thread) {
+        user::unwind_thread(self.0, task, thread, Current);
     }
 
     /// Whether unwinding stopped at a file whose table is not loaded.
@@ -112,7 +122,9 @@ fn count(scratch: &mut Scratch, value: u64) -> bool {
     let Some(counts) = STACK_COUNTS.get(0) else { return false };
     let record = &scratch.stack.record;
     if let Some(count) = sys::entry(counts.get_ptr_mut(&record.id)).map(Atomic::at) {
-        count.add(value);
+        if value != 0 {
+            count.add(value);
+        }
         return true;
     }
     // The description goes first, so that user space has one for every count that it reads.
@@ -161,8 +173,16 @@ fn hash(scratch: &mut Scratch) {
     mix(&mut id, record.thread[1]);
     mix(&mut id, u64::from(record.pid) << 32 | u64::from(record.profile << 16 | record.end));
     record.id = id;
-    iterate(record.depth, (), |(), index| {
-        mix(&mut scratch.stack.record.id, scratch.stack.frames[index as usize % MAX_FRAMES]);
+    iterate(record.depth.div_ceil(FRAMES_PER_ROUND), (), |(), round| {
+        let Description { record, frames } = &mut scratch.stack;
+        let (mut id, first) = (record.id, (round * FRAMES_PER_ROUND) as usize % MAX_FRAMES);
+        for index in first..first + FRAMES_PER_ROUND as usize {
+            // Past the end it is 0, which no frame is. A branch would multiply the verifier's paths.
+            let is_frame =
+                sys::opaque(index.wrapping_sub(record.depth as usize)).cast_signed() >> 63;
+            mix(&mut id, frames[index % MAX_FRAMES] & is_frame as u64);
+        }
+        record.id = id;
         true
     });
     // A script keeps one word of it.

@@ -7,9 +7,8 @@ use tracer_ebpf::status::Loss;
 use tracer_ebpf::thread::Thread;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::{Stack, identify_image, user};
+use super::{Stack, identify_image};
 use crate::kernel::TypedTask;
-use crate::memory::Current;
 use crate::status;
 use crate::sys::{Atomic, entry};
 
@@ -70,9 +69,9 @@ fn with_stack(read: impl FnOnce(Stack) -> u64) -> u64 {
     let task = TypedTask::current();
     (thread.memory, thread.image) = (task.untyped().memory().0, identify_image(task.untyped()));
     (thread.pid, thread.python_state) = (task.untyped().visible_pid(), 0);
-    let answer = Stack::begin(space, profile::CPU, task).map_or(0, |stack| {
+    let answer = Stack::begin(space, profile::CPU, task).map_or(0, |mut stack| {
         stack.0.caller = 0;
-        user::unwind_thread(stack.0, task, thread, Current);
+        stack.add_user_of(task, thread);
         read(stack)
     });
     *is_taken = 0;

@@ -9,6 +9,7 @@
 mod harness;
 
 mod calls;
+#[cfg(target_arch = "x86_64")]
 mod d;
 mod daemon;
 mod dtrace;

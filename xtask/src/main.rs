@@ -5,6 +5,7 @@ mod bench;
 mod ebpf;
 mod fuzz;
 mod guest;
+mod installs;
 mod lint;
 mod package;
 mod packages;
@@ -46,6 +47,8 @@ enum Task {
     Vm(guest::Options),
     /// Build the Debian package and a static binary, in target/package.
     Package,
+    /// Build those, and trace a program with the static binary, the crates and `cargo install --git`.
+    Installs,
     /// Measure tracer beside its peers.
     Bench(bench::Options),
     /// Fuzz the readers behind `tracer report`.
@@ -66,6 +69,7 @@ fn main() -> anyhow::Result<()> {
         Task::Ebpf { check } => ebpf::build(check),
         Task::Vm(options) => guest::run(&options),
         Task::Package => package::release(),
+        Task::Installs => package::release().and_then(|()| installs::check()),
         Task::Bench(options) => bench::run(&options),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::CheckData { folder } => answers::check(&std::path::absolute(folder)?),

@@ -19,7 +19,9 @@ mod manual;
 mod outputs;
 mod pages;
 mod profile_formats;
+#[cfg(target_arch = "x86_64")]
 mod python_calls;
+#[cfg(target_arch = "x86_64")]
 mod python_stacks;
 mod real_programs;
 mod report;

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{Module, Root, open_regular};
 
@@ -16,6 +16,11 @@ pub struct Mapped {
     /// Its device and inode.
     pub identity: String,
     pub path: PathBuf,
+}
+
+/// A path from `/proc`, without the kernel's remark.
+pub fn undeleted(path: &[u8]) -> &Path {
+    OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).as_ref()
 }
 
 impl Mapped {
@@ -37,13 +42,12 @@ impl Mapped {
                 (addresses.split_once('-').filter(|_| access.contains('x'))?, |it| {
                     u64::from_str_radix(it, 16).ok()
                 });
-            let path = OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into();
             Some(Self {
                 process: process.clone(),
                 addresses: hex(start)?..hex(end)?,
                 offset: hex(offset)?,
                 identity: format!("{device} {inode}"),
-                path,
+                path: undeleted(path).into(),
             })
         };
         let maps = std::fs::read(format!("{process}/maps")).unwrap_or_default();

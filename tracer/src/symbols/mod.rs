@@ -19,7 +19,7 @@ pub mod usdt;
 
 pub use self::elf::Elf;
 pub use self::kernel::KernelSymbols;
-pub use self::mapped::Mapped;
+pub use self::mapped::{Mapped, undeleted};
 pub use self::module::{Module, file_key};
 pub use self::namer::Namer;
 pub use self::perf_map::PerfMap;

@@ -15,11 +15,11 @@ use crate::shell::{Run, command, files_under};
 use crate::{packages, testing};
 
 pub const PACKAGES: &[&str] = &["busybox-static", "cpio", "qemu-system-x86"];
-const TIME_LIMIT: &str = "30m";
+const TIME_LIMIT: &str = "60m";
 /// What `init.sh` prints last if the tests pass.
 const PASSED: &str = "guest tests exited with 0";
 
-/// An emulated tracer takes seconds to start, and all tests together ten minutes.
+/// An emulated tracer takes seconds to start, and all tests together a quarter of an hour.
 const QUICK: [&str; 14] = [
     "systemd_only",
     "a_starved_thread",

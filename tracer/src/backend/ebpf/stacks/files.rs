@@ -2,8 +2,9 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -14,7 +15,7 @@ use super::FILE_LIMIT;
 use crate::backend::ebpf::maps::Plain;
 use crate::backend::ebpf::probes::Probes;
 use crate::model::plan::Plan;
-use crate::symbols::{Mapped, Module, Root, file_key, open_regular};
+use crate::symbols::{Mapped, Module, Root, file_key, open_regular, undeleted};
 
 pub const MAX_PRELOADED: u32 = 8;
 
@@ -28,16 +29,25 @@ pub fn open(record: &FileRecord) -> Module {
     let theirs = Root::of_process(record.pid).or_else(|| Root::of_process(record.parent_pid));
     let roots: Vec<_> = theirs.into_iter().chain(Root::own()).collect();
 
-    // An overlay may show another inode number than its layer has.
     let is_the_file = |file: &File| {
-        file.metadata()
-            .is_ok_and(|it| FileKey { inode: record.key.inode, ..file_key(&it) } == record.key)
+        file.metadata().map(|it| file_key(&it)).is_ok_and(|key| {
+            // An overlay may show another inode number than its layer has. The name must then
+            // agree, as the files of a package share their time, and the mapping may be another's.
+            key == record.key
+                || (FileKey { inode: record.key.inode, ..key } == record.key
+                    && has_name_of(file, &path))
+        })
     };
     let FileRecord { pid, start, end, .. } = record;
     let links = [format!("/proc/{pid}/map_files/{start:x}-{end:x}"), format!("/proc/{pid}/exe")];
     let by_link = links.iter().filter_map(|link| open_regular(link.as_ref()));
     let file = by_link.chain(roots.iter().filter_map(|root| root.open(&path))).find(is_the_file);
     Module::new(path, file, roots)
+}
+
+fn has_name_of(file: &File, path: &Path) -> bool {
+    std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))
+        .is_ok_and(|link| undeleted(link.as_os_str().as_bytes()).file_name() == path.file_name())
 }
 
 /// The files that are sure to be needed, numbered ahead of the kernel: the vDSO and, for a
@@ -66,4 +76,27 @@ pub fn preload(probes: &mut Probes, plan: &Plan) -> Result<Vec<(u32, Arc<Module>
         }
     }
     Ok(modules)
+}
+
+#[cfg(test)]
+mod tests {
+    use zerocopy::FromZeros;
+
+    use super::*;
+
+    #[test]
+    fn a_file_of_the_same_size_and_time_is_not_taken_for_another() {
+        let program = std::env::current_exe().unwrap();
+        let key = file_key(&program.metadata().unwrap());
+        let opens = |inode, name: &[u8]| {
+            let mut record = FileRecord::new_zeroed();
+            (record.pid, record.key) = (std::process::id(), FileKey { inode, ..key });
+            record.path[..name.len()].copy_from_slice(name);
+            record.path_bytes = name.len() as u32;
+            open(&record).file().is_some()
+        };
+        assert!(opens(key.inode, b"renamed"));
+        assert!(opens(key.inode + 1, program.file_name().unwrap().as_bytes()), "on an overlay");
+        assert!(!opens(key.inode + 1, b"replaced"));
+    }
 }

@@ -19,6 +19,7 @@ fn a_mistake_is_shown_with_its_line_and_its_cure() {
     refused("#pragma D option aggpack\nBEGIN {}", &["aggpack is unknown, or not supported"]);
     refused(&format!("BEGIN {{ trace({}1); }}", "(".repeat(5000)), &["nested more than 200 deep"]);
     finish(&mut dtrace("-y")).exits(2, &["-y is unknown"]);
+    finish(&mut dtrace("-x strsize=1 -n BEGIN")).exits(1, &["strsize cannot be", "from 2 to"]);
     finish(&mut dtrace("-s /nonexistent.d")).exits(1, &["cannot read /nonexistent.d"]);
 }
 

@@ -31,6 +31,15 @@ fn calls_are_counted_once_under_any_systems_name_and_fail_with_errno() {
 }
 
 #[test]
+fn the_user_registers_are_those_of_the_call() {
+    needs_root!();
+    let script = r#"syscall::getppid:entry /pid == $target/ {
+        printf("%d %d %x %d", uregs[R_RDI] == arg0 && uregs[R_R10] == arg3 && uregs[R_R9] == arg5,
+            uregs[R_ERR], uregs[R_CS], uregs[R_FS] > 4096); }"#;
+    assert_eq!(printed_of(&format!("{WORKLOAD} getppid 1"), script), "1 110 33 1");
+}
+
+#[test]
 fn a_call_that_linux_has_superseded_gets_a_warning() {
     let warnings = |script| finish(dtrace("-e -n").arg(script)).success().stderr;
     assert!(warnings("syscall::open_nocancel:entry {}").contains("call openat"));

@@ -13,7 +13,8 @@ pub enum Script {
 #[derive(Default)]
 pub struct Arguments {
     pub scripts: Vec<Script>,
-    pub options: Options,
+    /// What `-x` and the flags that stand for an option give, in order.
+    settings: Vec<String>,
     /// For `$1` and on.
     pub operands: Vec<String>,
     pub lists: bool,
@@ -56,6 +57,12 @@ impl Arguments {
         Ok(parsed)
     }
 
+    /// To dtrace, a wrong one is a failure and not wrong usage.
+    pub fn options(&self) -> Result<Options, String> {
+        let mut options = Options::default();
+        self.settings.iter().try_for_each(|it| options.set(it)).map(|()| options)
+    }
+
     /// The values of `$0` and on.
     pub fn macros(&self) -> Vec<String> {
         let name = if let Some(Script::File(path)) = self.scripts.first() {
@@ -73,9 +80,9 @@ impl Arguments {
     ) -> Result<(), String> {
         for (index, letter) in letters.char_indices() {
             match letter {
-                'q' => self.options.quiet = true,
-                'Z' => self.options.allows_no_match = true,
-                'F' => self.options.flow_indent = true,
+                'q' => self.settings.push("quiet".into()),
+                'Z' => self.settings.push("zdefs".into()),
+                'F' => self.settings.push("flowindent".into()),
                 'l' => self.lists = true,
                 'e' => self.only_compiles = true,
                 'C' => self.preprocesses = true,
@@ -122,9 +129,9 @@ impl Arguments {
                 Some(("undef", name)) => self.take_value('U', name.into())?,
                 Some(("incdir", name)) => self.take_value('I', name.into())?,
                 Some(("stdc", "s")) => self.preprocessor_flags.push("-traditional-cpp".into()),
-                _ => self.options.set(&value)?,
+                _ => self.settings.push(value),
             },
-            'b' => self.options.set(&format!("bufsize={value}"))?,
+            'b' => self.settings.push(format!("bufsize={value}")),
             _ => self.preprocessor_flags.push(format!("-{letter}{value}")),
         }
         Ok(())

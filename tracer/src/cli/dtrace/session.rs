@@ -47,6 +47,7 @@ fn trace(arguments: &Arguments) -> Result<u8> {
         cfg!(target_arch = "x86_64"),
         "D scripts are supported only on x86-64; use tracer's own collectors"
     );
+    let options = arguments.options().map_err(|it| anyhow!(it))?;
     let sources = super::sources::read(arguments)?;
     let words: Vec<OsString> =
         arguments.command.iter().flat_map(|it| it.split_whitespace()).map(Into::into).collect();
@@ -57,7 +58,7 @@ fn trace(arguments: &Arguments) -> Result<u8> {
         launched: waiting.as_ref().map(|it| (it.pid, words[0].clone())),
     };
     host::raise_open_files_limit();
-    let compile = || d::compile(&sources, arguments.options.clone(), arguments.macros(), &subjects);
+    let compile = || d::compile(&sources, options, arguments.macros(), &subjects);
     let program = d::with_large_stack(compile)?.map_err(|it| anyhow!(it))?;
     program.warnings.iter().for_each(complain);
     // A wrapper such as dtruss means it, and has no use for this in its log.

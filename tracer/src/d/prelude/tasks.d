@@ -23,7 +23,10 @@ inline gid_t gid = __task->real_cred->gid.val;
 inline string execname = __task->group_leader->comm;
 inline string zonename = "global";
 inline uint64_t walltimestamp = timestamp + __unix_shift;
-inline uint64_t uregs[uint32_t number] = number > 20 ? __fault(DTRACEFLT_BADINDEX, number) : ((uint64_t *)__registers)[number];
+inline uint64_t uregs[uint32_t number] = number <= R_SS ? ((uint64_t *)__registers)[number] :
+	number == R_DS ? __task->thread.ds : number == R_ES ? __task->thread.es :
+	number == R_FS ? __task->thread.fsbase : number == R_GS ? __task->thread.gsbase :
+	number == R_TRAPNO ? __task->thread.trap_nr : __fault(DTRACEFLT_BADINDEX, number);
 inline int __is_32_bit = (__running->thread_info.status & 2) != 0;
 
 /*

@@ -34,8 +34,11 @@ impl KernelSymbols {
     /// Of a function, or with `CONFIG_KALLSYMS_ALL` of a variable too.
     pub fn address_of(name: &str) -> Option<u64> {
         static LIST: OnceLock<String> = OnceLock::new();
-        let mut lines = LIST.get_or_init(list).lines();
-        let line = lines.find(|line| line.split([' ', '\t']).nth(2) == Some(name))?;
+        let list = LIST.get_or_init(list);
+        let is_named = |line: &&str| line.split([' ', '\t']).nth(2) == Some(name);
+        let line_at = |at| list[list[..at].rfind('\n').map_or(0, |end| end + 1)..].lines().next();
+        let line =
+            memchr::memmem::find_iter(list.as_bytes(), name).filter_map(line_at).find(is_named)?;
         u64::from_str_radix(line.split(' ').next()?, 16).ok().filter(|it| *it != 0)
     }
 

@@ -38,6 +38,8 @@ fn variables_types_and_control_work_as_in_d() {
         if (table[1, "x"] > 6) trace("high"); else if (cpu >= 0) { trace("low"); } => low
         table[1, "x"] ? printf("yes") : printf("no") => yes
         printf("%d %d", 60 * 1000000000 > 1L << 35, (char)200) => 1 -56
+        self->start = 0; self->start = 5L << 40; trace((5L << 40) + 3 - self->start) => 3
+        at[1] = 0; at[1] += self->start; at[cpu < 0 ? 0 : at[1]] = 9; printf("%d %d", at[5L << 40], sizeof(at[1])) => 9 4
         this->p = (int *)alloca(8); this->p[1] = 7; bcopy(this->p + 1, this->p, 4); trace(*this->p) => 7
         printf("%d %d", curthread->tgid == curthread->group_leader->pid, curpsinfo->pr_pid == $pid) => 1 1
         printf("%s %s %s", execname, curthread->td_name, curthread->t_name) => tracer tracer tracer

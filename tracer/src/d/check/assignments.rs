@@ -53,7 +53,7 @@ impl Checker<'_> {
             .iter()
             .map(|key| self.value(key).map(|it| stored(it.of)))
             .collect::<Result<_>>()?;
-        self.declare(target.span, *scope, name, Declared::new(stored(of.clone()), keys))
+        self.declare(target.span, *scope, name, Declared::implied(stored(of.clone()), keys))
     }
 
     pub(super) fn assign(
@@ -76,8 +76,10 @@ impl Checker<'_> {
         } else {
             value
         };
+        let of = place.of.clone();
+        let place = if self.is_wide(&place) { Value { of: Type::LONG, ..place } } else { place };
         let stored = self.store(span, self.convert(span, value, &place.of)?, place)?;
-        self.after(span, effects, stored)
+        self.after(span, effects, Value { of, ..stored })
     }
 
     /// A place that is both read and written must be worked out once, which `effects` do.

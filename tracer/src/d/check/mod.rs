@@ -53,6 +53,9 @@ struct Checker<'a> {
     /// Each with whether the script has declared it.
     constants: HashMap<String, (i64, bool)>,
     variables: HashMap<(Scope, String), Declared>,
+    /// The variables that are an `int` only by their first value. They hold 64 bits, as in dtrace,
+    /// where scripts set one to 0 and later to `timestamp`.
+    wide_variables: HashSet<usize>,
     externs: HashMap<String, Type>,
     inlines: HashMap<String, Rc<Inline>>,
     translators: Vec<Rc<Translator>>,
@@ -134,6 +137,7 @@ fn check(
         types: Types::default(),
         constants: HashMap::new(),
         variables: HashMap::new(),
+        wide_variables: HashSet::new(),
         externs: HashMap::new(),
         inlines: HashMap::new(),
         translators: Vec::new(),

@@ -13,6 +13,7 @@ pub struct Declared {
     of: Type,
     keys: Vec<Type>,
     is_static: bool,
+    is_wide: bool,
     /// It is given room when it is first used.
     variable: Option<usize>,
 }
@@ -198,12 +199,11 @@ impl Checker<'_> {
         for (key, of) in keys.iter().zip(&declared.keys) {
             // The first key that a script happens to use must not narrow the others.
             let value = self.value(key)?;
-            let value = if value.of.scalar().is_some() && of.is_integer() {
-                value
+            data.push(if value.of.scalar().is_some() && of.is_integer() {
+                Datum::Int(self.scalar(key.span, value)?)
             } else {
-                self.convert(key.span, value, of)?
-            };
-            data.push(self.field(key.span, value)?.0);
+                self.field(key.span, self.convert(key.span, value, of)?)?.0
+            });
             sizes.push(self.size_of(span, of)?.next_multiple_of(8));
         }
         let storage = match scope {
@@ -219,8 +219,14 @@ impl Checker<'_> {
         let known = self.variables[&(scope, name.into())].variable;
         let variable = known.unwrap_or_else(|| self.add_variable(storage, bytes));
         self.variables.entry((scope, name.into())).and_modify(|it| it.variable = Some(variable));
+        self.wide_variables.extend(declared.is_wide.then_some(variable));
         self.effects.locals.extend((scope == Scope::Clause && keys.is_empty()).then_some(variable));
         Ok(Value { of: declared.of, form: Form::Stored(Access::whole(variable, data)) })
+    }
+
+    /// Whether it is one of `wide_variables`.
+    pub(super) fn is_wide(&self, value: &Value) -> bool {
+        matches!(&value.form, Form::Stored(it) if self.wide_variables.contains(&it.variable))
     }
 
     /// A value that can be used many times in this statement, once `effects` have been worked out.
@@ -273,6 +279,11 @@ impl Checker<'_> {
 
 impl Declared {
     pub fn new(of: Type, keys: Vec<Type>) -> Self {
-        Self { of, keys, is_static: false, variable: None }
+        Self { of, keys, is_static: false, is_wide: false, variable: None }
+    }
+
+    /// By an assignment alone.
+    pub fn implied(of: Type, keys: Vec<Type>) -> Self {
+        Self { is_wide: of == Type::INT, ..Self::new(of, keys) }
     }
 }

@@ -298,7 +298,8 @@ impl Checker<'_> {
             Some(side) => side.of.clone(),
             None => Type::Integer(common(&sides[0].of, &sides[1].of)),
         };
-        let [then, otherwise] = sides.map(|it| self.convert(span, it, &of));
+        let [then, otherwise] =
+            sides.map(|it| if it.of == of { Ok(it) } else { self.convert(span, it, &of) });
         let form = match of.scalar() {
             Some(_) => Form::Int(
                 condition.choose(self.scalar(span, then?)?, self.scalar(span, otherwise?)?),

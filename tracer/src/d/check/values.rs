@@ -3,7 +3,7 @@
 use super::Checker;
 use super::types::{MAX_BYTES, Type};
 use crate::d::diagnostic::{Result, Span};
-use crate::d::ir::{Access, Datum, Field, Int, Look, Operator, Origin, Reading, Run};
+use crate::d::ir::{Access, Datum, Field, Int, Look, Operator, Origin, Reading, Run, Scalar};
 use crate::d::syntax::tree::Expression;
 
 #[derive(Clone, Debug)]
@@ -88,6 +88,7 @@ impl Checker<'_> {
                 .flatten()
                 .ok_or_else(refusal);
         };
+        let scalar = if self.is_wide(&value) { Scalar::WORD } else { scalar };
         match value.form {
             Form::Int(int) => Ok(int),
             Form::Stored(access) => Ok(Int::Load(access.into(), scalar)),

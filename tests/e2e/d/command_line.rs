@@ -15,6 +15,7 @@ fn a_mistake_is_shown_with_its_line_and_its_cure() {
     refused("BEGIN { system(\"ls\"); }", &["no action that changes"]);
     refused("BEGIN { curthread->pid = 1; }", &["cannot be assigned"]);
     refused("BEGIN { trace($1); }", &["$1 has no value"]);
+    refused("BEGIN { trace(sizeof(`)); }", &["must follow the backquote"]);
     refused("BEGIN { printf(\"%s\", 1); }", &["%s cannot show an integer"]);
     refused("#pragma D option aggpack\nBEGIN {}", &["aggpack is unknown, or not supported"]);
     refused(&format!("BEGIN {{ trace({}1); }}", "(".repeat(5000)), &["nested more than 200 deep"]);

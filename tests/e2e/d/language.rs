@@ -164,6 +164,32 @@ fn print_shows_the_members_of_a_scripts_and_of_the_kernels_structures() {
 }
 
 #[test]
+fn print_puts_dots_where_its_limit_falls() {
+    needs_root!();
+    let script = "struct pair { struct { int a; } first; int second; } pair;
+        BEGIN { pair.first.a = 1; pair.second = 2; print(pair); exit(0); }";
+    let output = printed("-x printsize=4", script);
+    let lines: Vec<_> = output.lines().map(str::trim).collect();
+    assert_eq!(lines[3..7], [".a = (int)1,", "...", "},", "}"]);
+}
+
+#[test]
+fn negative_keys_sort_after_the_others() {
+    needs_root!();
+    let script = r#"BEGIN { @a[-1] = count(); @a[2] = count(); @a[-3] = count(); @b[-1L] = count(); @b[0L] = count();
+        printa("%d ", @a); printa("%d ", @b); exit(0); }"#;
+    assert_eq!(printed("-x aggsortkey", script).trim(), "2 -3 -1 0 -1");
+}
+
+#[test]
+fn dynvarsize_must_hold_one_element() {
+    needs_root!();
+    let script = "BEGIN { a[1] = 7; trace(a[1]); exit(0); }";
+    assert_eq!(printed("-x dynvarsize=16", script).trim(), "7");
+    finish(dtrace("-x dynvarsize=15 -n").arg(script)).exits(1, &["give at least 16"]);
+}
+
+#[test]
 fn a_clause_that_matches_no_probe_still_declares_its_variables() {
     needs_root!();
     let script =

@@ -142,7 +142,7 @@ impl Options {
             "printsize" => self.printed_bytes = size(1, 1 << 30)? as usize,
             "bufsize" => self.buffer_bytes = size(MIN_BUFFER_BYTES, 1 << 30)?,
             "aggsize" => self.aggregation_bytes = size(16, 1 << 31)?,
-            "dynvarsize" => self.variable_bytes = size(16, 1 << 31)?,
+            "dynvarsize" => self.variable_bytes = size(1, 1 << 31)?,
             "scratchsize" => self.arena_bytes = size(1, MAX_ARENA_BYTES)? as u32,
             "nspec" => self.speculations = size(0, 1 << 16)? as u32,
             "specsize" => self.speculation_bytes = size(0, 1 << 30)? as usize,

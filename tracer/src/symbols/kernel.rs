@@ -37,8 +37,10 @@ impl KernelSymbols {
         let list = LIST.get_or_init(list);
         let is_named = |line: &&str| line.split([' ', '\t']).nth(2) == Some(name);
         let line_at = |at| list[list[..at].rfind('\n').map_or(0, |end| end + 1)..].lines().next();
-        let line =
-            memchr::memmem::find_iter(list.as_bytes(), name).filter_map(line_at).find(is_named)?;
+        let start = format!(" {name}");
+        let line = memchr::memmem::find_iter(list.as_bytes(), &start)
+            .filter_map(line_at)
+            .find(is_named)?;
         u64::from_str_radix(line.split(' ').next()?, 16).ok().filter(|it| *it != 0)
     }
 

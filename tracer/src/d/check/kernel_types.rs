@@ -84,6 +84,10 @@ impl Checker<'_> {
 
     /// One whose type is not known has only its address.
     pub(super) fn kernel_variable(&self, span: Span, name: &str) -> Result<Value> {
+        span.require(
+            !name.is_empty(),
+            "syntax error; a kernel variable's name must follow the backquote",
+        )?;
         let missing = || {
             format!(
                 "the kernel lists no symbol {name}; its variables take root, and a kernel with CONFIG_KALLSYMS_ALL"

@@ -54,12 +54,12 @@ pub enum Cell {
 }
 
 impl Cell {
-    /// dtrace takes a key of one or two bytes as unsigned.
-    pub fn as_key(&self) -> Cow<'_, Self> {
+    /// dtrace sorts all keys so, and prints those of one or two bytes so.
+    pub fn unsigned(&self) -> Cow<'_, Self> {
         match *self {
-            Self::Integer(value, width @ Width(bytes @ (1 | 2))) => {
+            Self::Integer(value, width @ Width(bytes)) => {
                 let unsigned = Scalar { bytes, is_signed: false }.wrap(value as i64);
-                Cow::Owned(Self::Integer(unsigned.into(), width))
+                Cow::Owned(Self::Integer(unsigned.cast_unsigned().into(), width))
             }
             _ => Cow::Borrowed(self),
         }

@@ -1,5 +1,7 @@
 //! How dtrace prints what a script gives no format for.
 
+use std::borrow::Cow;
+
 use super::cells::{Cell, Width};
 use super::printf;
 use super::tables::{Table, Totals};
@@ -48,7 +50,8 @@ fn padded(out: &mut Vec<u8>, text: &[u8], width: usize) {
 }
 
 pub fn key(out: &mut Vec<u8>, cell: &Cell, options: &Options) {
-    match &*cell.as_key() {
+    let is_narrow = matches!(cell, Cell::Integer(_, Width(1 | 2)));
+    match &*if is_narrow { cell.unsigned() } else { Cow::Borrowed(cell) } {
         Cell::Integer(value, Width(bytes @ (1 | 2))) => {
             put(out, &format!(" {value:0$}", 1 + 2 * usize::from(*bytes)))
         }

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use aya::maps::MapData;
 use aya_obj::generated::BPF_F_MMAPABLE;
 use aya_obj::generated::bpf_map_type::{
@@ -19,7 +19,7 @@ use crate::backend::ebpf::ring::Ring;
 use crate::d::emit::layout::{self, DROPS, Plain, control, scratch};
 use crate::d::emit::link::Map;
 use crate::d::emit::{Object, Unit};
-use crate::d::ir::{Loss, Storage};
+use crate::d::ir::{Loss, Program, Storage};
 use crate::d::providers::Hook;
 
 /// The kernel's own cost for an element, with its bucket.
@@ -66,6 +66,15 @@ fn table(
 
 impl<'a> Memory<'a> {
     pub fn new(object: &'a Object) -> Result<Self> {
+        let Program { variables, options, .. } = &object.program;
+        for variable in variables {
+            let Storage::Table { keys, .. } = &variable.storage else { continue };
+            let element = keys.iter().sum::<u32>() + variable.bytes;
+            ensure!(
+                u64::from(element) <= options.variable_bytes,
+                "dynvarsize has no room for one element of an array; give at least {element}"
+            );
+        }
         let (control_map, control) = shared_array(object.layout.part_of(object.layout.cpus))?;
         let ring = maps::create_ring(
             object.program.options.buffer_bytes.max(MIN_RING_BYTES).next_power_of_two() as u32,

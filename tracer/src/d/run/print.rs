@@ -13,7 +13,8 @@ pub fn print(out: &mut Vec<u8>, outline: &Outline, cells: &[Cell], limit: usize)
         out.extend(format!("{address:#x} = *").bytes());
     }
     out.push(b'\n');
-    let mut printer = Printer { out, bytes, limit: limit.min(bytes.len()), is_cut: false };
+    let mut printer =
+        Printer { out, bytes, limit: limit.min(bytes.len()), is_cut: false, braces_from: 0 };
     printer.value(0, "", outline, (0, 0), "");
 }
 
@@ -22,6 +23,8 @@ struct Printer<'a> {
     bytes: &'a [u8],
     limit: usize,
     is_cut: bool,
+    /// Where the closing braces at the end of `out` begin.
+    braces_from: usize,
 }
 
 /// An offset in bits, and the width if it is that of a bit field.
@@ -30,6 +33,9 @@ type Place = (usize, u32);
 impl Printer<'_> {
     fn line(&mut self, depth: usize, text: &str) {
         self.out.extend(format!("{:1$}{text}\n", "", MARGIN + depth).bytes());
+        if !text.starts_with('}') {
+            self.braces_from = self.out.len();
+        }
     }
 
     fn bytes_of(&self, outline: &Outline, (bit, _): Place) -> &[u8] {
@@ -55,10 +61,12 @@ impl Printer<'_> {
         }
     }
 
-    /// The first thing beyond the limit is shown as dots.
+    /// The first thing beyond the limit is shown as dots, right after the last that is shown.
     fn is_beyond(&mut self, depth: usize, bit: usize) -> bool {
         if bit / 8 >= self.limit && !std::mem::replace(&mut self.is_cut, true) {
+            let braces = self.out.split_off(self.braces_from);
             self.line(depth, "...");
+            self.out.extend(braces);
         }
         self.is_cut
     }

@@ -123,7 +123,7 @@ pub fn sorted_keys(tables: &[&Table], options: &Options) -> Vec<Vec<Cell>> {
     let by_key = |a: &[Cell], b: &[Cell]| {
         let first = if options.first_sort_key < a.len() { options.first_sort_key } else { 0 };
         let order =
-            |a: &[Cell], b: &[Cell]| a.iter().map(Cell::as_key).cmp(b.iter().map(Cell::as_key));
+            |a: &[Cell], b: &[Cell]| a.iter().map(Cell::unsigned).cmp(b.iter().map(Cell::unsigned));
         order(&a[first..], &b[first..]).then_with(|| order(a, b))
     };
     let mut rows: Vec<_> = keys.into_iter().map(|key| (values(key), key)).collect();

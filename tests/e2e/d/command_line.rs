@@ -14,6 +14,9 @@ fn a_mistake_is_shown_with_its_line_and_its_cure() {
     refused("syscall::raed:entry {}", &["does not match any probes", "-Z"]);
     refused("BEGIN { system(\"ls\"); }", &["no action that changes"]);
     refused("BEGIN { curthread->pid = 1; }", &["cannot be assigned"]);
+    refused("BEGIN { trace(uregs[42]); }", &["no such register"]);
+    refused("BEGIN { trace(curlwpsinfo->pr_name[16]); }", &["from 0 to 15"]);
+    finish(&mut dtrace("-e -n syscall::exit:entry")).exits(0, &["call exit_group, and not exit"]);
     refused("BEGIN { trace($1); }", &["$1 has no value"]);
     refused("BEGIN { trace(sizeof(`)); }", &["must follow the backquote"]);
     refused("BEGIN { printf(\"%s\", 1); }", &["%s cannot show an integer"]);

@@ -24,7 +24,7 @@ fn variables_types_and_control_work_as_in_d() {
     let declarations = "
         typedef struct { char tag; long value; short parts[3]; unsigned low:3; int high:9; } item_t;
         enum colour { RED, GREEN = 5, BLUE }; union word { int whole; char bytes[4]; } word;
-        item_t item, items[string]; inline int twice[int x] = 2 * x; self string name;
+        item_t item, items[string]; inline int twice[int x] = 2 * x; self string name; self int last; int narrow;
         translator item_t <int n> { value = n + 1; };";
     check(
         declarations,
@@ -38,6 +38,8 @@ fn variables_types_and_control_work_as_in_d() {
         if (table[1, "x"] > 6) trace("high"); else if (cpu >= 0) { trace("low"); } => low
         table[1, "x"] ? printf("yes") : printf("no") => yes
         printf("%d %d", 60 * 1000000000 > 1L << 35, (char)200) => 1 -56
+        self->last = walltimestamp; narrow = self->last; printf("%d %d", self->last > 1L << 40, narrow > 1L << 40) => 1 0
+        trace(curlwpsinfo->pr_name); trace(curlwpsinfo->pr_name == stringof(curthread->comm)) => tracer1
         self->start = 0; self->start = 5L << 40; trace((5L << 40) + 3 - self->start) => 3
         at[1] = 0; at[1] += self->start; at[cpu < 0 ? 0 : at[1]] = 9; printf("%d %d", at[5L << 40], sizeof(at[1])) => 9 4
         this->p = (int *)alloca(8); this->p[1] = 7; bcopy(this->p + 1, this->p, 4); trace(*this->p) => 7

@@ -99,7 +99,8 @@ fn a_write_to_disk_is_seen_to_start_and_end_with_its_file() {
 fn functions_are_entered_and_left_with_their_arguments() {
     needs_root!();
     let script = r#"pid$target:a.out:caller:entry { printf("%s(%d)\n", probefunc, arg0); }
-        pid$target:libc:getppid:return { @[probemod, arg1 == ppid, ufunc(ucaller)] = count(); }"#;
+        pid$target:libc:getppid:return { @[probemod, arg1 == ppid, ufunc(ucaller)] = count(); }
+        pid$target:libsystem_kernel.dylib:getppid:entry { @as_on_macos = count(); }"#;
     let mut target = Process::at_gate(&mut command(native("plain"), "linger thread"));
     let tracing = following(dtrace(&format!("-q -p {} -n", target.pid())).arg(script));
     target.run_to_next_gate();
@@ -107,7 +108,7 @@ fn functions_are_entered_and_left_with_their_arguments() {
     let output = tracing.finish().success().stdout;
     assert_eq!(
         output.split_whitespace().collect::<Vec<_>>(),
-        ["caller(10)", "libc.so.6", "1", "plain`caller", "10"]
+        ["caller(10)", "libc.so.6", "1", "plain`caller", "10", "10"]
     );
     target.finish().success();
 

@@ -5,6 +5,7 @@ mod aggregations;
 mod assignments;
 mod builtins;
 mod clauses;
+mod clocks;
 mod hidden;
 mod inlines;
 mod intrinsics;
@@ -20,6 +21,7 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use self::clauses::Effects;
+use self::clocks::TimeKeepers;
 use self::hidden::Hidden;
 use self::inlines::{Inline, Translator};
 use self::names::Declared;
@@ -53,8 +55,8 @@ struct Checker<'a> {
     /// Each with whether the script has declared it.
     constants: HashMap<String, (i64, bool)>,
     variables: HashMap<(Scope, String), Declared>,
-    /// The variables that are an `int` only by their first value. They hold 64 bits, as in dtrace,
-    /// where scripts set one to 0 and later to `timestamp`.
+    time_keepers: TimeKeepers,
+    /// Each `int` that keeps a time, or has its type only by its first value. They hold 64 bits.
     wide_variables: HashSet<usize>,
     externs: HashMap<String, Type>,
     inlines: HashMap<String, Rc<Inline>>,
@@ -137,6 +139,7 @@ fn check(
         types: Types::default(),
         constants: HashMap::new(),
         variables: HashMap::new(),
+        time_keepers: TimeKeepers::among(scripts.iter().flat_map(|(items, _)| items)),
         wide_variables: HashSet::new(),
         externs: HashMap::new(),
         inlines: HashMap::new(),

@@ -74,12 +74,11 @@ impl Checker<'_> {
                     old.of == of && old.keys == keys,
                     format!("{name} is declared already, with another type"),
                 )?,
-                None => self.declare(
-                    declarator.span,
-                    scope,
-                    name,
-                    Declared { is_static, ..Declared::new(of, keys) },
-                )?,
+                None => {
+                    let is_wide = of == Type::INT && self.time_keepers.contains(scope, name);
+                    let declared = Declared { is_static, is_wide, ..Declared::new(of, keys) };
+                    self.declare(declarator.span, scope, name, declared)?
+                }
             }
         }
         Ok(())

@@ -266,6 +266,14 @@ impl Checker<'_> {
             Type::Record(_) | Type::Shown(_) if value.is_null() => {
                 Form::Run(Run::new(self.size_of(span, to)?, Origin::Constant(Vec::new())))
             }
+            // Kernels differ in whether their `char` has a sign.
+            Type::Array(_, length)
+                if to.is_text()
+                    && value.of.is_text()
+                    && matches!(value.of, Type::Array(_, other) if other == *length) =>
+            {
+                value.form
+            }
             _ if value.of == *to => value.form,
             _ => {
                 let hint =

@@ -97,7 +97,8 @@ typedef struct lwpsinfo {
 	uintptr_t pr_addr;
 	char pr_state, pr_sname;
 	short pr_syscall;
-	string pr_name, pr_clname;
+	char pr_name[16];
+	string pr_clname;
 	processorid_t pr_onpro;
 } lwpsinfo_t;
 

@@ -50,6 +50,8 @@ enum { R_FP = R_RBP, R_R0 = R_RAX, R_R1 = R_RDX, R_PC = R_RIP, R_PS = R_RFL, R_S
 
 /* BTF has no types for the kernel's variables. A script can declare others in this way. */
 extern unsigned long max_pfn, jiffies, avenrun[3];
+extern unsigned int nr_cpu_ids;
+extern int crashing_cpu;
 extern char linux_banner[], *saved_command_line;
 extern struct task_struct init_task;
 extern struct pid *cad_pid;

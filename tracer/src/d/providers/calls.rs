@@ -14,8 +14,13 @@ const OTHER_NAMES: &str = "exec execve exece execve rexit exit_group pread pread
                            fstatat newfstatat xstat stat lxstat lstat fxstat fstat gtime time sigaction rt_sigaction \
                            sigprocmask rt_sigprocmask lwp_sigmask rt_sigprocmask fdsync fsync";
 /// With what the C library calls instead.
-const SUPERSEDED: [(&str, &str); 4] =
-    [("open", "openat"), ("fork", "clone"), ("stat", "newfstatat"), ("lstat", "newfstatat")];
+const SUPERSEDED: [(&str, &str); 5] = [
+    ("exit", "exit_group"),
+    ("open", "openat"),
+    ("fork", "clone"),
+    ("stat", "newfstatat"),
+    ("lstat", "newfstatat"),
+];
 const ENDINGS: [&str; 3] = ["_nocancel", "_extended", "64"];
 const ONLY_ELSEWHERE: &str = "resolvepath posix_spawn aio_read aio_write lio_listio recvmsg_x sendmsg_x sendfilev kevent kqueue \
                               doorfs portfs lwp_park lwp_create getattrlist";

@@ -126,9 +126,16 @@ fn probed_functions(
     probed
 }
 
+/// On illumos, FreeBSD and macOS.
+const C_LIBRARIES: &str = "libc.so.1 libc.so.7 libthr.so.3 libSystem.B.dylib libsystem_c.dylib \
+                           libsystem_kernel.dylib libsystem_malloc.dylib libsystem_pthread.dylib";
+
 impl Description {
     /// The program is `a.out` too, and `libc` is short for `libc.so.6`.
     pub(super) fn names_file(&self, index: usize, file: &Module) -> bool {
+        if C_LIBRARIES.split(' ').any(|it| it == self.text(Part::Module)) {
+            return file.name.starts_with("libc.so");
+        }
         let stems = file.name.match_indices('.').map(|(at, _)| &file.name[..at]);
         stems
             .chain([&*file.name])

@@ -108,6 +108,30 @@ fn a_contended_mutex_is_a_lock() {
     );
 }
 
+/// A Python lock is a semaphore, as is the queue on which a pool's workers wait.
+#[test]
+fn a_slow_python_lock_is_a_lock_and_an_idle_pool_is_not() {
+    needs_root!(alone);
+    let waits_for_a_lock = |script: &str| {
+        let (report, _) = run("", PYTHON, &["-Ic", script]);
+        let is_long = |wait: &&Value| wait["ns"].as_u64().unwrap() > 1_000_000_000;
+        let mut long = report.list("summary", "waits").iter().filter(is_long);
+        long.any(|it| it["idle"] == false && it["what"].as_str().unwrap().contains("futex"))
+    };
+    assert!(waits_for_a_lock(
+        "import threading, time\n\
+         lock = threading.Lock()\n\
+         def work():\n for _ in range(4):\n  with lock: time.sleep(0.1)\n  time.sleep(0.03)\n\
+         for _ in range(4): threading.Thread(target=work).start()"
+    ));
+    assert!(!waits_for_a_lock(
+        "import concurrent.futures, time\n\
+         pool = concurrent.futures.ThreadPoolExecutor(4)\n\
+         list(pool.map(time.sleep, [0.05] * 4))\n\
+         for _ in range(200): pool.submit(int); time.sleep(0.005)"
+    ));
+}
+
 #[test]
 fn fsync_is_the_disk() {
     needs_root!(alone);

@@ -165,7 +165,9 @@ crate::shared! {
         /// Its `cfs_rq` as it began to wait, and how long that had been throttled by then.
         pub queue: u64,
         pub queue_throttled_ns: u64,
-        pub last_futex: u64,
+        /// Marks of the last futexes on which it waited, the newest lowest. One is not enough: a
+        /// Python thread waits for the GIL between a lock and its release.
+        pub futex_marks: u64,
         pub membership: Membership,
         /// Its CPU clock, as far as a group has been charged for it.
         pub cpu_charged: u64,
@@ -202,5 +204,26 @@ impl WaitKey {
     #[inline(always)]
     pub fn futex(&self) -> u64 {
         self.bytes.first_chunk().map_or(0, |address| u64::from_ne_bytes(*address))
+    }
+
+    /// Never 0, and the same for the two words of a condition variable.
+    #[inline(always)]
+    fn futex_mark(&self) -> u16 {
+        ((self.futex() >> 3).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as u16 | 1
+    }
+}
+
+impl Schedule {
+    #[inline(always)]
+    pub fn has_waited_on(&self, futex: &WaitKey) -> bool {
+        let mark = futex.futex_mark();
+        (0..4).any(|place| (self.futex_marks >> (16 * place)) as u16 == mark)
+    }
+
+    #[inline(always)]
+    pub fn remember_futex(&mut self) {
+        if self.blocked_on.object == object::FUTEX && !self.has_waited_on(&self.blocked_on) {
+            self.futex_marks = self.futex_marks << 16 | u64::from(self.blocked_on.futex_mark());
+        }
     }
 }

@@ -26,7 +26,18 @@ pub fn between(before: &Document, after: Document, top: Option<usize>) -> Docume
 
     let mut quality = after.quality;
     before.quality.lost.iter().for_each(|(reason, events)| quality.lose(reason, *events));
-    before.quality.notes.iter().for_each(|note| quality.note(note));
+    let of_after = std::mem::take(&mut quality.notes);
+    for (side, own, others) in
+        [("before", &before.quality.notes, &of_after), ("after", &of_after, &before.quality.notes)]
+    {
+        for note in own {
+            quality.note(if others.contains(note) {
+                note.clone()
+            } else {
+                format!("{side}: {note}")
+            });
+        }
+    }
     let shorter_ns = before.duration_ns.min(after.duration_ns);
     if shorter_ns > 0 && before.duration_ns.abs_diff(after.duration_ns) > shorter_ns / 10 {
         let [before, after] = [before.duration_ns, after.duration_ns].map(brief);

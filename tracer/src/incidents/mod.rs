@@ -54,7 +54,7 @@ impl Folder {
                 io::ErrorKind::PermissionDenied => "incidents are private, so use sudo",
                 _ => "give the daemon's state_dir with --state-dir",
             };
-            anyhow!("cannot read {}: {}; {cure}", self.0.display(), error.kind())
+            anyhow!("cannot read {}: {error}; {cure}", self.0.display())
         })?;
         let files = entries.flatten().filter(|it| it.file_type().is_ok_and(|it| it.is_file()));
         let id = |name: &str| name.strip_suffix(EXTENSION).map(String::from);

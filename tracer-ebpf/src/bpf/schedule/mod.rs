@@ -56,6 +56,7 @@ pub fn reopen(task: TypedTask) {
     if let Some(thread) = members::state(task.untyped()) {
         open(task.untyped(), &mut thread.schedule);
         reason::find(task, &mut thread.schedule.blocked_on, Of(task));
+        thread.schedule.remember_futex();
     }
 }
 
@@ -118,9 +119,7 @@ pub fn switch_out(task: TypedTask, thread: &mut Thread, time: u64, preempted: bo
         }
         if enabled(&CONFIG.summary) {
             reason::find(task, &mut schedule.blocked_on, Current);
-            if schedule.blocked_on.object == object::FUTEX {
-                schedule.last_futex = schedule.blocked_on.futex();
-            }
+            schedule.remember_futex();
         }
         schedule.state = state::BLOCKED;
     }
@@ -142,7 +141,7 @@ pub fn waking(context: Context, task: TypedTask) {
         if key.object == object::FUTEX
             && let Some(waker) = members::state(waker.untyped())
         {
-            key.is_handed_over = (waker.schedule.last_futex == key.futex()).into();
+            key.is_handed_over = waker.schedule.has_waited_on(key).into();
         }
     }
 }

@@ -304,7 +304,7 @@ impl<'a> Tracing<'a> {
         }
         if status.unseen_switches > 0 {
             let count = status.unseen_switches;
-            quality.notes.push(format!("the kernel did not report {count} switch(es); the threads' CPU clocks stood in for them"));
+            quality.notes.push(format!("the kernel did not report {count} of the whole session's switches; the threads' CPU clocks stood in for them"));
         }
         let groups = self.groups.as_mut().map(|groups| groups.read(&mut self.probes));
         let groups = groups.transpose()?.unwrap_or_default();

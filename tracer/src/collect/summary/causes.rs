@@ -173,6 +173,38 @@ fn subject_of(blocked: &Blocked, cause: Cause) -> Option<&Object> {
         .then_some(&blocked.object)
 }
 
+/// The wakeups on one futex.
+#[derive(Default)]
+struct Turns {
+    threads: HashSet<usize>,
+    wakeups: u64,
+    handed_over: u64,
+}
+
+impl Turns {
+    /// On a pool's queue, a worker passes the producer's wakeup on at most once, and the order to
+    /// exit goes round once.
+    fn are_of_a_lock(&self) -> bool {
+        self.handed_over >= 2 * self.threads.len() as u64
+            && self.handed_over >= self.wakeups - self.wakeups / 4
+    }
+}
+
+/// By process and address.
+fn contended_futexes(threads: &[ThreadAccount]) -> HashSet<(u32, u64)> {
+    let mut futexes = HashMap::<_, Turns>::new();
+    for (index, thread) in threads.iter().enumerate() {
+        for blocked in thread.blocked.iter().filter(|it| it.woken_by.is_some()) {
+            let Object::Futex { address, .. } = blocked.object else { continue };
+            let turns = futexes.entry((thread.pid, address)).or_default();
+            turns.threads.insert(index);
+            turns.wakeups += blocked.wakeups;
+            turns.handed_over += if blocked.is_handed_over { blocked.wakeups } else { 0 };
+        }
+    }
+    futexes.into_iter().filter(|(_, turns)| turns.are_of_a_lock()).map(|(futex, _)| futex).collect()
+}
+
 struct Context {
     traced: HashSet<u32>,
     /// Futexes on which several threads take turns.
@@ -182,29 +214,16 @@ struct Context {
 }
 
 impl Context {
-    /// How often a futex must have been handed to one thread for it to count as a lock.
-    const MIN_TURNS: u64 = 20;
-
     fn new(threads: &[ThreadAccount]) -> Self {
         let longest_life = threads.iter().map(|it| it.times.lifetime_ns).max().unwrap_or(0);
         let is_busy = |thread: &ThreadAccount| {
             (thread.times.on_cpu_ns + thread.times.runnable_ns) as f64
                 > BUSY_SHARE * longest_life as f64
         };
-        let mut contended = HashSet::new();
-        for (thread, blocked) in
-            threads.iter().flat_map(|thread| thread.blocked.iter().map(move |it| (thread, it)))
-        {
-            if let Object::Futex { address, .. } = blocked.object
-                && blocked.is_handed_over
-                && blocked.wakeups >= Self::MIN_TURNS
-            {
-                contended.insert((thread.pid, address));
-            }
-        }
+
         Self {
             traced: threads.iter().map(|thread| thread.pid).collect(),
-            contended,
+            contended: contended_futexes(threads),
             longest_life,
             has_busy_thread: threads.iter().any(is_busy),
         }

@@ -48,7 +48,10 @@ pub fn diagnose(
         let times: Times = threads.iter().map(|thread| thread.times).sum();
         let is_alone = threads.iter().all(|it| it.pid == threads[0].pid);
         let who = if is_alone { "It was" } else { "All traced processes together were" };
-        sentences.push(format!("{who} on a CPU for only {}.", brief(times.on_cpu_ns)));
+        sentences.push(match times.on_cpu_ns {
+            0 => format!("{who} never on a CPU."),
+            ns => format!("{who} on a CPU for only {}.", brief(ns)),
+        });
         if times.runnable_ns > times.on_cpu_ns.max(NOTICEABLE_NS) {
             sentences.push(format!(
                 "Waits for a CPU took {}; if latency matters, -c wakeup explains the longest.",

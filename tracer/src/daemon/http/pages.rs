@@ -67,7 +67,7 @@ fn page(title: &str, parts: impl IntoIterator<Item = Markup>) -> Response {
 pub fn index(has_token: bool) -> Response {
     let on = "Groups and incidents ask for a password: give the token, with any user name.";
     page(
-        concat!("tracer ", env!("CARGO_PKG_VERSION")),
+        concat!("Daemon ", env!("CARGO_PKG_VERSION")),
         [element("p", text(if has_token { on } else { OFF }))],
     )
 }

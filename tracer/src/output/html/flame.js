@@ -46,7 +46,7 @@ function flameGraph(profile, isChange) {
   // With --top, the stacks are only a part of the total.
   const rest = profile.stacks.reduce((left, stack) => left - stack.value, profile.total);
   const root = flameTree([...profile.stacks, { frames: ["[other stacks]"], value: rest }]);
-  if (root.value === 0) return make("p", { className: "faint" }, `No ${profile.unit}.`);
+  if (root.value === 0) return make("p", { className: "faint" }, "No stacks.");
   const amount = (/** @type {number} */ value) =>
     `${profile.unit === "microseconds" ? duration(value * 1000) : `${count(value)} ${profile.unit}`}, ${((100 * value) / root.value).toFixed(1)}%`;
   const canvas = make("canvas", {});

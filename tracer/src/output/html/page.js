@@ -60,7 +60,8 @@ function wakeupView(wakeup) {
       make("pre", {}, wait.text));
   const [median, tail, longest] = [wakeup.p50_ns, wakeup.p99_ns, wakeup.max_ns].map(duration);
   return [
-    make("p", {}, `${count(wakeup.count)} waits: half took at most ${median}, 99% at most ${tail}, and the longest ${longest}.`),
+    make("p", {}, `${count(wakeup.count)} ${wakeup.count === 1 ? "wait" : "waits"}: half took at most ${median}, 99% at most ${tail}, and the longest ${longest}.`),
+    ...wakeup.worst.slice(0, 1).map((/** @type {any} */ wait) => make("p", {}, wait.blame)),
     make("div", { className: "histogram" }, ...wakeup.histogram.flatMap(row)),
     ...wakeup.worst.map(story),
   ];
@@ -134,7 +135,8 @@ function drawPage() {
   const { session, quality, reports } = embedded("report-data");
   const all = { summary: reports.summary, timeline: embedded("timeline-data"), ...reports, "python-flow": embedded("flow-data") };
   const shown = Object.entries(all).filter(([, report]) => report);
-  const diagnosis = reports.summary?.diagnosis ?? { sentences: [shown.some(([, report]) => report.totals) ? "What has changed" : "Trace report"] };
+  const title = shown.some(([, report]) => report.totals) ? "What has changed" : (reports.wakeup?.worst[0]?.blame ?? "Trace report");
+  const diagnosis = reports.summary?.diagnosis ?? { sentences: [title] };
   const began = new Date(Number(BigInt(session.started_ns) / 1000000n)).toLocaleString();
   const paragraph = (/** @type {string} */ text) => make("p", {}, text);
 

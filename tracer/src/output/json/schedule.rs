@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use crate::model::name::Comm;
 use crate::model::summary::{Blocked, Summary, Task, ThreadAccount, Times, Wait};
 use crate::model::wakeup::{Chronology, Wakeups};
-use crate::output::text::chronology_text;
+use crate::output::text::{blame, chronology_text};
 
 pub fn summary(summary: &Summary) -> Value {
     let mut processes = BTreeMap::<_, Vec<&ThreadAccount>>::new();
@@ -117,6 +117,7 @@ fn chronology(chronology: &Chronology, zone: &TimeZone) -> Value {
         "woken_ns": chronology.woken_ns.to_string(),
         "delay_ns": chronology.delay_ns,
         "unfinished": chronology.is_unfinished,
+        "blame": blame(chronology),
         "ran": ran.collect::<Value>(),
         "text": chronology_text(chronology, zone),
     })

@@ -18,7 +18,8 @@ pub fn write(out: &mut dyn Write, wakeups: &Wakeups) -> io::Result<()> {
     }
     let [p50, p99, max] =
         [wakeups.percentile(50), wakeups.percentile(99), wakeups.max_ns()].map(brief);
-    writeln!(out, "wakeup: {count} waits for a CPU; p50 {p50}, p99 {p99}, max {max}")?;
+    let waits = if count == 1 { "wait" } else { "waits" };
+    writeln!(out, "wakeup: {count} {waits} for a CPU; p50 {p50}, p99 {p99}, max {max}")?;
     wakeups.worst.first().map_or(Ok(()), |worst| writeln!(out, "{}", blame(worst)))?;
     writeln!(out)?;
     let rows = wakeups.latencies.octaves();
@@ -34,7 +35,7 @@ pub fn write(out: &mut dyn Write, wakeups: &Wakeups) -> io::Result<()> {
         .try_for_each(|chronology| write!(out, "\n{}", chronology_text(chronology, &zone)))
 }
 
-fn blame(wait: &Chronology) -> String {
+pub fn blame(wait: &Chronology) -> String {
     let most = wait.shares().into_iter().max_by_key(|(_, ns)| *ns);
     let reason = match most {
         _ if wait.cause == Cause::Throttled => ", throttled by its cgroup's CPU quota".into(),

@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = tracer::fuzz::script_syntax(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    tracer::fuzz::script_syntax(bytes);
+});

@@ -19,7 +19,8 @@ pub mod cfa {
     pub const STORED_AT_FP: u16 = 7;
     /// An x86-64 PLT entry, which pushes one word at the given offset within its 16 bytes.
     pub const PLT: u16 = 8;
-    /// The x86-64 signal trampoline, under which the kernel has stored all registers.
+    /// The signal trampoline, under which the kernel has stored all registers. The offsets count
+    /// from the stack pointer, and the CFA's is that of the old one, which the old `pc` follows.
     pub const SIGNAL: u16 = 9;
 }
 
@@ -69,12 +70,6 @@ pub const SEARCH_STEPS: u32 = 24;
 /// Leaves out arm64's pointer authentication code.
 const ADDRESS_MASK: u64 = (1 << 48) - 1;
 
-// Offsets in x86-64's `ucontext_t`.
-const CONTEXT_FP: u64 = 120;
-const CONTEXT_BX: u64 = 128;
-const CONTEXT_SP: u64 = 160;
-const CONTEXT_PC: u64 = 168;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     Caller,
@@ -116,7 +111,7 @@ impl Registers {
                 read(offset(self.fp.address))?
             }
             cfa::PLT => self.sp.wrapping_add(if self.pc % 16 >= offset(0) { 16 } else { 8 }),
-            cfa::SIGNAL => return self.leave_signal_handler(read),
+            cfa::SIGNAL => return self.leave_signal_handler(rule, read),
             cfa::UNKNOWN => return self.follow_frame_pointer(read),
             cfa::ROOT => return Some(Step::Root),
             _ => return None,
@@ -150,13 +145,20 @@ impl Registers {
     }
 
     #[inline(always)]
-    fn leave_signal_handler(&mut self, read: &impl Fn(u64) -> Option<u64>) -> Option<Step> {
+    fn leave_signal_handler(
+        &mut self,
+        rule: &Rule,
+        read: &impl Fn(u64) -> Option<u64>,
+    ) -> Option<Step> {
         let context = self.sp;
-        self.fp.address = context.wrapping_add(CONTEXT_FP);
-        self.bx.address = context.wrapping_add(CONTEXT_BX);
-        self.sp = read(context.wrapping_add(CONTEXT_SP))?;
+        let slot = |offset: i64| context.wrapping_add_signed(offset);
+        self.fp.address = slot(rule.fp_offset.into());
+        self.bx.address = slot(rule.bx_offset.into());
+        self.link =
+            if rule.return_offset == 0 { 0 } else { read(slot(rule.return_offset.into()))? };
+        self.sp = read(slot(rule.cfa_offset.into()))?;
         // An interrupted instruction, not a return address.
-        self.pc = read(context.wrapping_add(CONTEXT_PC))?;
+        self.pc = read(slot(i64::from(rule.cfa_offset) + 8))?;
         Some(Step::Caller)
     }
 

@@ -4,6 +4,8 @@ use anyhow::{Context, Result};
 
 use crate::shell::{Run, cargo, root, scratch};
 
+pub const MANIFEST: &str = "fuzz/Cargo.toml";
+
 #[derive(clap::Args)]
 pub struct Options {
     /// Folders of `fuzz/samples` [default: all]
@@ -11,6 +13,12 @@ pub struct Options {
     /// For each.
     #[arg(long, default_value_t = 10)]
     minutes: u32,
+}
+
+/// To the versions that the product has.
+pub fn pin_dependencies() -> Result<()> {
+    std::fs::copy(root().join("Cargo.lock"), root().join("fuzz/Cargo.lock"))?;
+    Ok(())
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -21,7 +29,7 @@ pub fn run(options: &Options) -> Result<()> {
             .arg(&tools)
             .run()?;
     }
-    std::fs::copy(root().join("Cargo.lock"), root().join("fuzz/Cargo.lock"))?;
+    pin_dependencies()?;
     for samples in root().join("fuzz/samples").read_dir()? {
         let samples = samples?.path();
         let name = samples.file_name().and_then(|it| it.to_str()).context("no name")?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::shell::{Run, cargo, command, files_under, root, scratch};
-use crate::{ebpf, packages, script, testing};
+use crate::{ebpf, fuzz, packages, script, testing};
 
 const OTHER_SYSTEMS: [&str; 3] =
     ["aarch64-apple-darwin", "x86_64-unknown-freebsd", "x86_64-unknown-illumos"];
@@ -13,18 +13,21 @@ const OTHER_SYSTEMS: [&str; 3] =
 pub fn run() -> Result<()> {
     packages::install(&[testing::TEST_PACKAGES, &["cppcheck", "flake8", "shellcheck"]].concat())?;
     cargo().args(["fmt", "--all", "--check"]).run()?;
-    command("rustfmt")
-        .args([
-            "--check",
-            "--edition",
-            "2024",
-            "fuzz/report.rs",
-            "fuzz/script.rs",
-            "fuzz/syntax.rs",
-        ])
-        .run()?;
+    cargo().args(["fmt", "--check", "--manifest-path", fuzz::MANIFEST]).run()?;
     cargo()
         .args(["clippy", "--locked", "--workspace", "--all-targets", "--", "-Dwarnings"])
+        .run()?;
+    fuzz::pin_dependencies()?;
+    cargo()
+        .args([
+            "clippy",
+            "--no-default-features",
+            "--manifest-path",
+            fuzz::MANIFEST,
+            "--target-dir",
+        ])
+        .arg(scratch(""))
+        .args(["--", "-Dwarnings"])
         .run()?;
     ebpf::cargo_for_bpf("clippy")?.args(["--", "-Dwarnings"]).run()?;
     command("cppcheck")

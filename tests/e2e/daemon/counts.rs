@@ -93,8 +93,11 @@ fn switches_are_those_that_the_kernel_counts() {
     needs_root!();
     let mut target = gated("sleep-and-fail 2");
     let switches = |pid: u32| -> f64 {
-        let asleep =
-            || std::fs::read_to_string(format!("/proc/{pid}/syscall")).unwrap().starts_with("0 ");
+        let asleep = || {
+            std::fs::read_to_string(format!("/proc/{pid}/syscall"))
+                .unwrap()
+                .starts_with(&format!("{} ", libc::SYS_read))
+        };
         eventually("the target to block", asleep);
         let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
         let counts = status.lines().filter(|line| line.contains("voluntary_ctxt_switches"));

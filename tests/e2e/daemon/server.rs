@@ -128,6 +128,7 @@ fn two_capabilities_serve_the_defaults_and_the_rest_name_what_they_lack() {
         (12, 12.0)
     );
     assert!(get(&daemon.address, "/profile?group=web", BEARER).text(403).contains("CAP_SYS_ADMIN"));
-    let lack = if cfg!(target_arch = "x86_64") { "CAP_SYS_ADMIN" } else { "x86-64" };
-    assert!(daemon.reload(&config("collect = 'python'"), "keeping the old").contains(lack));
+    assert!(
+        daemon.reload(&config("collect = 'python'"), "keeping the old").contains("CAP_SYS_ADMIN")
+    );
 }

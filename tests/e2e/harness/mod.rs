@@ -143,6 +143,7 @@ pub fn trace_native(options: &str, build: &str, words: &str) -> (Report, String)
 pub const KNOWN_PY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/python/known.py");
 
 /// Runs `test` with each interpreter that the xtask has listed, and fails at the end if any did.
+#[cfg(target_arch = "x86_64")]
 pub fn for_each_python(test: impl Fn(&str) + std::panic::RefUnwindSafe) {
     let list = std::env::var("TRACER_PYTHONS").unwrap_or(PYTHON.into());
     let fails = |python: &&str| {
@@ -152,6 +153,7 @@ pub fn for_each_python(test: impl Fn(&str) + std::panic::RefUnwindSafe) {
     assert_eq!(list.split(':').filter(fails).collect::<Vec<_>>(), [""; 0]);
 }
 
+#[cfg(target_arch = "x86_64")]
 pub fn python_can(python: &str, script: &str) -> bool {
     finish(command(python, "-c").arg(script)).status == 0
 }

@@ -123,7 +123,11 @@ impl Abi {
         let name = match self {
             Self::X86_64 => syscalls::x86_64::Sysno::new(number)?.name(),
             Self::I386 => syscalls::x86::Sysno::new(number)?.name(),
-            Self::Aarch64 => syscalls::aarch64::Sysno::new(number)?.name(),
+            Self::Aarch64 => match syscalls::aarch64::Sysno::new(number)? {
+                // The kernel's own name for it, and strace's.
+                syscalls::aarch64::Sysno::fstatat => "newfstatat",
+                call => call.name(),
+            },
             Self::Arm => syscalls::arm::Sysno::new(number)?.name(),
         };
         // `break` is a keyword, which the table spells as a raw identifier.

@@ -6,7 +6,7 @@ use gimli::{
     AArch64, BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice, LittleEndian,
     Register, RegisterRule, UnwindContext, UnwindSection, UnwindTableRow, X86_64,
 };
-use object::{Architecture, Object};
+use object::{Architecture, Object, ObjectSymbol};
 use tracer_ebpf::unwind::{Row, Rule, SEARCH_STEPS, cfa};
 
 use super::elf::{self, Elf, Segments};
@@ -18,6 +18,15 @@ const UNDESCRIBED_TAIL: u32 = 32;
 
 const AT_ENTRY: Rule =
     Rule { cfa: cfa::SP, cfa_offset: 8, return_offset: -8, fp_offset: 0, bx_offset: 0 };
+
+/// Within x86-64's `ucontext_t`, and arm64's `rt_sigframe`.
+const X86_64_SIGNAL: Rule =
+    Rule { cfa: cfa::SIGNAL, cfa_offset: 160, return_offset: 0, fp_offset: 120, bx_offset: 128 };
+const ARM64_SIGNAL: Rule =
+    Rule { cfa: cfa::SIGNAL, cfa_offset: 560, return_offset: 552, fp_offset: 544, bx_offset: 0 };
+/// In the vDSO, which has no information for it. A `nop` before it stands for the call.
+const ARM64_TRAMPOLINE: &str = "__kernel_rt_sigreturn";
+const ARM64_INSTRUCTION_BYTES: u64 = 4;
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -55,7 +64,16 @@ impl UnwindTable {
                 it.set_vendor(gimli::Vendor::AArch64)
             });
         }
-        builder.finish(elf.entry())
+        builder.functions.sort_by_key(|(range, _)| range.start);
+        builder.describe(elf.entry(), ENTRY_BYTES, only(cfa::ROOT));
+        if arm
+            && let Some(trampoline) =
+                elf.dynamic_symbols().find(|it| it.name() == Ok(ARM64_TRAMPOLINE))
+        {
+            let start = trampoline.address().saturating_sub(ARM64_INSTRUCTION_BYTES);
+            builder.describe(start, 4 * ARM64_INSTRUCTION_BYTES, ARM64_SIGNAL);
+        }
+        builder.finish()
     }
 
     pub fn rule(&self, offset: u64) -> &Rule {
@@ -102,7 +120,7 @@ impl Builder<'_> {
             while !is_full(self) {
                 let (address, rule) = match table.next_row() {
                     Ok(Some(row)) if function.is_signal_trampoline() && !self.arm => {
-                        (row.start_address(), only(cfa::SIGNAL))
+                        (row.start_address(), X86_64_SIGNAL)
                     }
                     Ok(Some(row)) => (
                         row.start_address(),
@@ -171,9 +189,7 @@ impl Builder<'_> {
         })
     }
 
-    fn finish(mut self, entry: u64) -> UnwindTable {
-        self.functions.sort_by_key(|(range, _)| range.start);
-        self.describe_entry(entry);
+    fn finish(self) -> UnwindTable {
         let mut table = UnwindTable::unknown();
         let mut push = |row: Row| {
             table.rows.pop_if(|last| last.start >= row.start);
@@ -198,12 +214,13 @@ impl Builder<'_> {
         UnwindTable { functions, ..table }
     }
 
-    fn describe_entry(&mut self, entry: u64) {
-        let Some(mut range) = self.offsets(entry, ENTRY_BYTES) else { return };
+    /// Code that has no information, as far as the next that has. The functions must be in order.
+    fn describe(&mut self, address: u64, bytes: u64, rule: Rule) {
+        let Some(mut range) = self.offsets(address, bytes) else { return };
         let next = self.functions.partition_point(|(it, _)| it.end <= range.start);
         range.end = self.functions.get(next).map_or(range.end, |(it, _)| it.start.min(range.end));
         if !range.is_empty() {
-            self.rows.push(Row { start: range.start, rule: only(cfa::ROOT) });
+            self.rows.push(Row { start: range.start, rule });
             self.functions.insert(next, (range, self.rows.len() - 1..self.rows.len()));
         }
     }

@@ -68,6 +68,10 @@ fn host_only_a_window_singles_out_one_phase() {
     assert_eq!(sleep["blocked"][0]["on"], "clock_nanosleep");
     assert_within(25.0, sleep["blocked"][0]["ns"].as_u64().unwrap(), 600_000_000);
     assert_within(25.0, asleep.profile("offcpu").through(&["sleep"]), 600_000);
+    assert_eq!(
+        asleep.0["reports"]["summary"]["diagnosis"]["next"],
+        format!("tracer report {recording} --from 0.6s --to 1.2s -c offcpu -o offcpu.svg")
+    );
 }
 
 #[test]

@@ -12,6 +12,8 @@ use super::choice::Choice;
 use super::reporting::Reporting;
 use crate::backend::files::{Contents, Inputs, Query};
 use crate::collect::{self, Options};
+use crate::model::name::shell_word;
+use crate::model::options::Excerpt;
 use crate::model::plan::Needs;
 use crate::model::units::parse_duration;
 use crate::session::{Progress, Session};
@@ -89,7 +91,8 @@ impl Report {
 
     fn add_up(&self) -> Result<bool> {
         let inputs = Inputs::open(&self.inputs)?;
-        let (choice, options) = self.choose(&inputs.contents)?;
+        let (choice, mut options) = self.choose(&inputs.contents)?;
+        options.excerpt = self.excerpt(&inputs.contents);
         let mut session = choice.session(&self.reporting, &options, false)?;
         let progress = Progress::of_reading(
             inputs.meter(),
@@ -101,6 +104,16 @@ impl Report {
         let feed = inputs.read(query);
         let document = session.collect(&feed, Session::await_start(&feed)?, progress)?;
         session.finish(&document, || {})
+    }
+
+    fn excerpt(&self, contents: &Contents) -> Option<Excerpt> {
+        self.from.or(self.to)?;
+        let mut words = vec!["tracer report".into()];
+        words.extend(self.inputs.iter().map(|it| shell_word(it.as_os_str().as_encoded_bytes())));
+        for (flag, time) in [("--from", self.from), ("--to", self.to)] {
+            words.extend(time.map(|it| format!("{flag} {}s", it.as_secs_f64())));
+        }
+        Some(Excerpt { command: words.join(" "), collectors: contents.usual.clone() })
     }
 
     fn compare(&self) -> Result<bool> {

@@ -9,7 +9,7 @@ use super::complain;
 use super::reporting::Reporting;
 use super::tracing::Tracing;
 use crate::backend::{self, elevated};
-use crate::model::name::printable;
+use crate::model::name::shell_word;
 use crate::model::plan::Targets;
 use crate::session::command::Waiting;
 use crate::session::{Progress, Session};
@@ -97,10 +97,7 @@ impl Run {
 /// For the suggestion of what to run next. Arguments may be secrets and reports get passed on, so
 /// they are left out.
 fn as_typed(command: &[OsString]) -> String {
-    let program = printable(command[0].as_encoded_bytes());
-    let is_plain = program.chars().all(|it| it.is_alphanumeric() || "/._-+".contains(it));
-    let program =
-        if is_plain { program.into() } else { format!("'{}'", program.replace('\'', r"'\''")) };
+    let program = shell_word(command[0].as_encoded_bytes());
     if command.len() > 1 { program + " ..." } else { program }
 }
 

@@ -96,6 +96,13 @@ pub fn printable(bytes: &[u8]) -> Cow<'_, str> {
     text.into()
 }
 
+/// For a command that is suggested to the user.
+pub fn shell_word(bytes: &[u8]) -> String {
+    let word = printable(bytes);
+    let is_plain = word.chars().all(|it| it.is_alphanumeric() || "/._-+".contains(it));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

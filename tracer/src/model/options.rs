@@ -24,6 +24,16 @@ pub struct Options {
     pub command: Option<String>,
     /// Another tool made the trace, who knows where and when.
     pub is_imported: bool,
+    #[serde(skip)]
+    pub excerpt: Option<Excerpt>,
+}
+
+/// A part of a recording. To trace the program again would not bring that moment back.
+#[derive(Clone, Debug)]
+pub struct Excerpt {
+    /// What reports on it, as a shell would take it.
+    pub command: String,
+    pub collectors: Vec<String>,
 }
 
 impl Options {
@@ -42,6 +52,7 @@ impl Options {
         wakeup: WakeupNeeds { explain: 1, threshold_ns: None },
         command: None,
         is_imported: false,
+        excerpt: None,
     };
 }
 

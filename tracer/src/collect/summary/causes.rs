@@ -220,7 +220,6 @@ impl Context {
             (thread.times.on_cpu_ns + thread.times.runnable_ns) as f64
                 > BUSY_SHARE * longest_life as f64
         };
-
         Self {
             traced: threads.iter().map(|thread| thread.pid).collect(),
             contended: contended_futexes(threads),

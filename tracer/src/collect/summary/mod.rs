@@ -47,8 +47,7 @@ impl Collector for Accounts {
             (Reverse(it.times.lifetime_ns.saturating_sub(it.times.blocked_ns)), it.tid, it.serial)
         });
         let findings = causes::rank(&threads);
-        let mut diagnosis =
-            sentences::diagnose(&findings, &threads, self.options.command.as_deref());
+        let mut diagnosis = sentences::diagnose(&findings, &threads, &self.options);
         if self.options.is_imported {
             (diagnosis.next, diagnosis.then) = (None, None);
         }

@@ -1,6 +1,7 @@
 //! The findings in plain words.
 
 use super::causes::{Cause, Finding, Tally};
+use crate::model::options::Options;
 use crate::model::summary::{Diagnosis, Object, ThreadAccount, Times, Wait};
 use crate::model::units::brief;
 
@@ -12,7 +13,7 @@ const NOTICEABLE_NS: u64 = 20_000_000;
 pub fn diagnose(
     findings: &[Finding<'_>],
     threads: &[ThreadAccount],
-    command: Option<&str>,
+    options: &Options,
 ) -> Diagnosis {
     let Some(first) = findings.first() else {
         return Diagnosis {
@@ -61,16 +62,21 @@ pub fn diagnose(
     } else if let Some(second) = second {
         sentences.push(format!("After that comes {}: {}.", activity(second), amount(second)));
     }
-    let next = command_for(first, command);
-    let then = second.map(|it| command_for(it, command)).filter(|it| *it != next);
+    let next = command_for(first, options);
+    let then = second.map(|it| command_for(it, options)).filter(|it| *it != next);
     Diagnosis { cause: keyword(first), sentences, next: Some(next), then }
 }
 
-fn command_for(finding: &Finding<'_>, command: Option<&str>) -> String {
+fn command_for(finding: &Finding<'_>, options: &Options) -> String {
     let pid = finding.processes.largest().and_then(|(task, _)| task.id).unwrap_or(0);
-    match (next_options(finding), command) {
-        (options, Some(command)) => format!("tracer run {options} -- {command}"),
-        (options, None) => format!("tracer attach {pid} -d 10s {options}"),
+    let (collector, flags) = next_step(finding);
+    let excerpt =
+        options.excerpt.as_ref().filter(|it| it.collectors.iter().any(|it| it == collector));
+    match (excerpt, &options.command) {
+        (Some(excerpt), _) if collector == "wakeup" => format!("{} -c wakeup", excerpt.command),
+        (Some(excerpt), _) => format!("{} -c {collector} -o {collector}.svg", excerpt.command),
+        (None, Some(command)) => format!("tracer run {flags} -- {command}"),
+        (None, None) => format!("tracer attach {pid} -d 10s {flags}"),
     }
 }
 
@@ -181,16 +187,17 @@ fn activity(finding: &Finding<'_>) -> String {
     }
 }
 
-fn next_options(finding: &Finding<'_>) -> &'static str {
+/// The collector that says most, and the flags of a new session.
+fn next_step(finding: &Finding<'_>) -> (&'static str, &'static str) {
     let is_python = finding
         .processes
         .largest()
         .is_some_and(|(task, _)| task.comm.bytes().starts_with(b"python"));
     match finding.cause {
-        Cause::Cpu | Cause::Throttled | Cause::Stolen => "-o cpu.svg",
-        Cause::Runnable => "-c wakeup",
-        Cause::Disk => "-c io-stacks,offcpu",
-        Cause::Lock if is_python => "-c gil,offcpu",
-        _ => "-c offcpu -o offcpu.svg",
+        Cause::Cpu | Cause::Throttled | Cause::Stolen => ("cpu", "-o cpu.svg"),
+        Cause::Runnable => ("wakeup", "-c wakeup"),
+        Cause::Disk => ("offcpu", "-c io-stacks,offcpu"),
+        Cause::Lock if is_python => ("offcpu", "-c gil,offcpu"),
+        _ => ("offcpu", "-c offcpu -o offcpu.svg"),
     }
 }

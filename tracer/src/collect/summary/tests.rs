@@ -38,7 +38,7 @@ fn thread(on_cpu_ms: u64, runnable_ms: u64, blocked: Vec<Blocked>) -> ThreadAcco
 }
 
 fn diagnose(threads: &[ThreadAccount]) -> (&'static str, String) {
-    let mut diagnosis = sentences::diagnose(&causes::rank(threads), threads, None);
+    let mut diagnosis = sentences::diagnose(&causes::rank(threads), threads, &Default::default());
     (diagnosis.cause, diagnosis.sentences.remove(0))
 }
 

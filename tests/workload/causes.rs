@@ -54,7 +54,9 @@ pub fn contend() {
     let take_turns = || {
         for _ in 0..100 {
             let held = lock.lock().unwrap();
-            spin_until(after(2));
+            spin_until(after(1));
+            // An emulator's CPUs take turns, so only a holder that blocks makes the others wait.
+            thread::sleep(Duration::from_millis(1));
             drop(held);
             thread::sleep(Duration::from_micros(200));
         }

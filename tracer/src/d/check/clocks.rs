@@ -42,8 +42,10 @@ impl TimeKeepers {
 
     /// Notes the targets of the assignments within it that do.
     fn reads_clock(&mut self, expression: &Expression) -> bool {
-        let parts = expression.parts();
-        let reads = parts.iter().fold(false, |reads, part| self.reads_clock(part) || reads);
+        let mut reads = false;
+        for part in expression.parts() {
+            reads |= self.reads_clock(part);
+        }
         match &expression.kind {
             Kind::Name(Scope::Global, name) => return CLOCKS.contains(&&**name),
             Kind::Binary("=" | "+=" | "-=", sides) if reads => {

@@ -26,7 +26,8 @@ pub fn run() -> Result<()> {
             fuzz::MANIFEST,
             "--target-dir",
         ])
-        .arg(scratch(""))
+        .arg(scratch("fuzz/lint"))
+        .env("RUSTFLAGS", "--cfg fuzzing")
         .args(["--", "-Dwarnings"])
         .run()?;
     ebpf::cargo_for_bpf("clippy")?.args(["--", "-Dwarnings"]).run()?;

@@ -15,17 +15,16 @@ use crate::{gate, raw};
 pub fn threads(count: u64, calls: u64) {
     let barrier = Barrier::new(count as usize + 1);
     thread::scope(|scope| {
-        for _ in 0..count {
-            scope.spawn(|| {
-                barrier.wait();
-                raw::getppid(calls);
-            });
-        }
+        let early = || {
+            barrier.wait();
+            raw::getppid(calls);
+        };
+        let mut threads: Vec<_> = (0..count).map(|_| scope.spawn(early)).collect();
         gate();
         barrier.wait();
-        for _ in 0..count {
-            scope.spawn(|| raw::getppid(calls));
-        }
+        threads.extend((0..count).map(|_| scope.spawn(|| raw::getppid(calls))));
+        // A scope waits only for the closures, and the process could end before a thread's `exit`.
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
     });
 }
 

@@ -2,6 +2,7 @@
 
 mod ctf;
 mod recordings;
+mod released;
 mod texts;
 
 use crate::harness::*;

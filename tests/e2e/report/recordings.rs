@@ -107,22 +107,7 @@ fn host_only_a_full_disk_leaves_a_recording_that_opens() {
 }
 
 #[test]
-fn host_only_a_recording_of_each_version_opens_whole() {
-    let kept = concat!(env!("CARGO_MANIFEST_DIR"), "/recordings/version-1");
-    let mut read = json(&format!("{kept}.tracer")).0;
-    // Later releases may add keys.
-    fn keep_only(value: &mut serde_json::Value, like: &serde_json::Value) {
-        if let Some(object) = value.as_object_mut() {
-            object.retain(|key, _| like.get(key).is_some());
-            object.iter_mut().for_each(|(key, value)| keep_only(value, &like[key]));
-        } else if let Some(array) = value.as_array_mut() {
-            array.iter_mut().enumerate().for_each(|(index, value)| keep_only(value, &like[index]));
-        }
-    }
-    let then = Report::read(&format!("{kept}.json")).0;
-    keep_only(&mut read, &then);
-    assert_eq!(read, then);
-
+fn host_only_a_recording_from_a_later_release_is_refused() {
     let folder = Folder::new();
     let later = fs::read_to_string(format!("{SAMPLES}/recording/plain.tracer"))
         .unwrap()

@@ -19,6 +19,10 @@ pub mod thread;
 pub mod timeline;
 pub mod unwind;
 
+/// 2^64 divided by the golden ratio. It is odd, so multiplying by it loses nothing, and it spreads
+/// nearby values over the upper bits.
+pub const HASH_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+
 /// Declares a struct that crosses between kernel and user space as bytes.
 macro_rules! shared {
     ($($item:item)*) => {$(

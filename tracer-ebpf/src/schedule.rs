@@ -1,5 +1,6 @@
 //! Where a thread's time goes, and the flight recorder that explains its waits for a CPU.
 
+use crate::HASH_MULTIPLIER;
 use crate::group::Membership;
 
 pub const OBJECT_BYTES: usize = 32;
@@ -201,15 +202,11 @@ impl CpuWait {
 }
 
 impl WaitKey {
-    #[inline(always)]
-    pub fn futex(&self) -> u64 {
-        self.bytes.first_chunk().map_or(0, |address| u64::from_ne_bytes(*address))
-    }
-
     /// Never 0, and the same for the two words of a condition variable.
     #[inline(always)]
     fn futex_mark(&self) -> u16 {
-        ((self.futex() >> 3).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as u16 | 1
+        let address = self.bytes.first_chunk().map_or(0, |address| u64::from_ne_bytes(*address));
+        ((address >> 3).wrapping_mul(HASH_MULTIPLIER) >> 48) as u16 | 1
     }
 }
 

@@ -4,6 +4,7 @@
 
 use aya_ebpf::btf_maps::HashMap;
 use aya_ebpf::macros::btf_map;
+use tracer_ebpf::HASH_MULTIPLIER;
 use tracer_ebpf::python::{
     ABSENT, FunctionRecord, FunctionTotals, ID_BITS, MAX_LINE_TABLE_BYTES, MAX_NAME_BYTES,
     TEXT_BYTES, TextRecord, part,
@@ -84,7 +85,7 @@ impl<M: Memory> Python<M> {
 
 #[inline(always)]
 fn mix(hash: u64, word: u64) -> u64 {
-    let product = (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let product = (hash ^ word).wrapping_mul(HASH_MULTIPLIER);
     product ^ product >> 32
 }
 

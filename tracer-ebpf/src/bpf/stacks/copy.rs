@@ -1,6 +1,7 @@
 //! The moments before a file's table is loaded: the rest of the stack is copied to user space,
 //! with the process's mappings, and unwound there.
 
+use tracer_ebpf::HASH_MULTIPLIER;
 use tracer_ebpf::field::Field;
 use tracer_ebpf::stack::{
     CopyRecord, Frame, MAPPING_SETS, MAX_FRAMES, MappingRecord, PAGE_BYTES, PageRecord, StackId,
@@ -8,7 +9,7 @@ use tracer_ebpf::stack::{
 };
 use tracer_ebpf::thread::Thread;
 
-use super::mappings::{self, ODD};
+use super::mappings;
 use super::ring;
 use super::scratch::Scratch;
 use crate::memory::Memory;
@@ -58,7 +59,7 @@ fn send_registers(scratch: &Scratch, mapping_set: u64, pid: u32) -> bool {
 #[inline(never)]
 pub fn send_mappings(scratch: &mut Scratch, image: u64) -> u64 {
     let executable_pages: u64 = scratch.task.memory().read(Field::MemoryExecutablePages);
-    let set = (image ^ executable_pages << 24).wrapping_mul(ODD) >> 8;
+    let set = (image ^ executable_pages << 24).wrapping_mul(HASH_MULTIPLIER) >> 8;
     let sent = &SENT_SETS[set as usize % MAPPING_SETS];
     if sent.load() != set {
         iterate(MAX_AREAS_AND_GAPS, 0u64, |address, _| {

@@ -2,6 +2,7 @@
 //!
 //! That record is never out of date, so `fork`, `exec` and `dlopen` need no handling here.
 
+use tracer_ebpf::HASH_MULTIPLIER;
 use tracer_ebpf::field::Field;
 use tracer_ebpf::stack::{Frame, Mapping};
 
@@ -12,14 +13,15 @@ use crate::sys::{now, opaque};
 
 const VM_EXEC: u64 = 0x4;
 const VM_MAYSHARE: u64 = 0x80;
-pub const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// A number that the threads of one program share, until it calls `exec`.
 #[inline(always)]
 pub fn identify_image(task: Task) -> u64 {
     let started: u64 = task.leader().0.read(Field::TaskStartTime);
     let execs: u64 = task.0.read(Field::TaskExecs);
-    (started.wrapping_mul(ODD) ^ task.memory().0).wrapping_add(execs).wrapping_mul(ODD)
+    (started.wrapping_mul(HASH_MULTIPLIER) ^ task.memory().0)
+        .wrapping_add(execs)
+        .wrapping_mul(HASH_MULTIPLIER)
 }
 
 #[inline(always)]
@@ -36,7 +38,8 @@ pub fn stamp(task: TypedTask, image: u64) -> u64 {
 #[inline(always)]
 pub fn locate(scratch: &mut Scratch) -> Option<u64> {
     let pc = scratch.registers.pc;
-    let slot = ((pc >> 16 ^ scratch.stamp).wrapping_mul(ODD) >> 40) as usize % CACHED_MAPPINGS;
+    let slot =
+        ((pc >> 16 ^ scratch.stamp).wrapping_mul(HASH_MULTIPLIER) >> 40) as usize % CACHED_MAPPINGS;
     let cached = &scratch.mappings[slot];
     let Mapping { start, end, first_frame } = cached.mapping;
     if cached.stamp == scratch.stamp && start <= pc && pc < end {

@@ -12,6 +12,7 @@ mod window;
 
 use aya_ebpf::btf_maps::{ArrayOfMaps, HashMap};
 use aya_ebpf::macros::btf_map;
+use tracer_ebpf::HASH_MULTIPLIER;
 use tracer_ebpf::field::Field;
 use tracer_ebpf::python::ProcessRecord;
 use tracer_ebpf::stack::{MAX_FRAMES, StackId, StackRecord, end, tag};
@@ -156,7 +157,7 @@ pub fn add(id: &StackId, value: u64) -> bool {
 /// choosing stacks that collide.
 #[inline(always)]
 fn mix(id: &mut StackId, word: u64) {
-    let first = (id[0] ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let first = (id[0] ^ word).wrapping_mul(HASH_MULTIPLIER);
     id[0] = first ^ first >> 32;
     let second =
         id[1].wrapping_add(word).wrapping_add(first >> 17).wrapping_mul(0xd6e8_feb8_6659_fd93);

@@ -3,13 +3,14 @@
 use aya_ebpf::bindings::{BPF_F_INNER_MAP, BPF_F_MMAPABLE};
 use aya_ebpf::btf_maps::{Array, HashOfMaps};
 use aya_ebpf::macros::btf_map;
+use tracer_ebpf::HASH_MULTIPLIER;
 use tracer_ebpf::field::Field;
 use tracer_ebpf::stack::{Frame, MAX_FRAMES, end};
 use tracer_ebpf::thread::Thread;
 use tracer_ebpf::unwind::{Row, SEARCH_STEPS, Step};
 
 use super::copy;
-use super::mappings::{self, ODD};
+use super::mappings;
 use super::scratch::{CACHED_FUNCTIONS, CACHED_RULE_PAIRS, CachedRule, Scratch};
 use crate::kernel::TypedTask;
 use crate::members;
@@ -126,7 +127,8 @@ fn add_frame(scratch: &mut Scratch, pid: u32, memory: impl Memory) -> bool {
     }
 
     // Each frame has two places, as two of one stack often want the same.
-    let pair = &mut scratch.rules[(frame.wrapping_mul(ODD) >> 40) as usize % CACHED_RULE_PAIRS];
+    let pair = &mut scratch.rules
+        [(frame.wrapping_mul(HASH_MULTIPLIER) >> 40) as usize % CACHED_RULE_PAIRS];
     let place = sys::opaque((pair[1].frame == frame).into()) % 2;
     if pair[place].frame != frame && !find_rule(frame, pair) {
         record.end = end::COPIED;

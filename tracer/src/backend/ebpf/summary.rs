@@ -134,7 +134,7 @@ pub fn blocked(key: &WaitKey, total: WaitTotal) -> Blocked {
     }
 }
 
-fn object_of(key @ WaitKey { object, bytes, .. }: &WaitKey) -> Object {
+fn object_of(WaitKey { object, bytes, .. }: &WaitKey) -> Object {
     let name = || printable(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned();
     let port = u16::from_be_bytes([bytes[object::PORT_AT], bytes[object::PORT_AT + 1]]);
     match *object {
@@ -148,7 +148,8 @@ fn object_of(key @ WaitKey { object, bytes, .. }: &WaitKey) -> Object {
         object::CLIENT => Object::Clients(port),
         object::LOCAL_SOCKET => Object::LocalSocket,
         object::FUTEX | object::MUTEX => {
-            Object::Futex { address: key.futex(), is_mutex: *object == object::MUTEX }
+            let address = u64::from_ne_bytes(bytes.as_chunks().0[0]);
+            Object::Futex { address, is_mutex: *object == object::MUTEX }
         }
         object::FAULT => Object::Fault,
         object::STOPPED => Object::Stopped,

@@ -23,7 +23,8 @@ fn several_outputs_collect_the_union_and_leave_stdout_empty() {
 #[test]
 fn a_reader_that_leaves_ends_the_session_quietly() {
     needs_root!();
-    let target = Process::at_gate(&mut shell("", "echo ready; while :; do sleep 0.01; done"));
+    let script = format!("echo ready; {}", loop_while_parent_lives("sleep 0.01"));
+    let target = Process::at_gate(&mut shell("", &script));
     let script =
         format!("($TRACER attach {} -c timeline; echo status $? >&2) | head -n 2", target.pid());
     let finished = finish(&mut shell("", &script)).success();

@@ -114,7 +114,10 @@ fn repeated_sets_lose_nothing_between_them() {
     needs_root!();
     let (folder, script) = (
         Folder::new(),
-        format!("echo ready; read _; while :; do {} calls 50; done", native("plain")),
+        format!(
+            "echo ready; read _; {}",
+            loop_while_parent_lives(&(native("plain") + " calls 50"))
+        ),
     );
     let (sets, mut target) =
         (folder.join("new/sets"), Process::at_gate(shell("", &script).env_remove("GATED")));

@@ -42,7 +42,8 @@ fn counting_starts_at_the_commands_exec() {
 fn signals_go_to_the_command() {
     needs_root!();
     for (signal, name) in [(Signal::INT, "INT"), (Signal::TERM, "TERM"), (Signal::USR1, "USR1")] {
-        let script = format!("trap 'exit 9' {name}; echo ready; while :; do sleep 0.01; done");
+        let script =
+            format!("trap 'exit 9' {name}; echo ready; {}", loop_while_parent_lives("sleep 0.01"));
         let tracer = Process::at_gate(&mut run_script("", &script));
         tracer.signal(signal);
         assert!(tracer.finish().exits(9, &[]).stdout.ends_with("Total\n"));
@@ -100,7 +101,7 @@ fn host_only_without_privileges_only_the_probes_go_through_sudo() {
              /usr/bin/setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups \
              {tracer} run -c syscall -o report.json -- sh -c 'id -u; echo $KEPT; cat; ./workload odd-numbers'"
         );
-        let mut shell = shell("setsid /usr/bin/unshare --mount", &script);
+        let mut shell = shell("setsid --wait /usr/bin/unshare --mount", &script);
         let mut process = Process::start(shell.env("KEPT", "kept").current_dir(folder.path()));
         process.send("typed\n");
         process.finish()
@@ -112,4 +113,23 @@ fn host_only_without_privileges_only_the_probes_go_through_sudo() {
     );
     assert_eq!(Report::read(&folder.join("report.json")).complete().calls("???"), 15);
     assert_eq!(fs::metadata(folder.join("report.json")).unwrap().uid(), NOBODY);
+}
+
+/// Runs that test as a shell runs a background job.
+#[test]
+fn host_only_the_tests_do_not_inherit_ignored_signals() {
+    needs_root!();
+    let tests = std::env::current_exe().unwrap();
+    let script = format!("{} --exact run::signals_go_to_the_command & wait $!", tests.display());
+    assert!(finish(&mut shell("", &script)).success().stdout.contains(" 1 passed"));
+}
+
+#[test]
+fn a_process_that_a_test_drops_takes_its_descendants_along() {
+    let mut parent = Process::start(&mut shell("", "sleep 1000 & echo child $!; wait"));
+    let stat = format!("/proc/{}/stat", parent.prints("child").trim_start_matches("child "));
+    drop(parent);
+    eventually("the child to die", || {
+        fs::read_to_string(&stat).map_or(true, |stat| !stat.contains("(sleep) S"))
+    });
 }

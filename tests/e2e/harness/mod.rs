@@ -120,6 +120,11 @@ pub fn shell(prefix: &str, script: &str) -> Command {
     shell
 }
 
+/// A shell loop that ends even if the tests are killed before they can end it.
+pub fn loop_while_parent_lives(body: &str) -> String {
+    format!("while kill -0 $PPID; do {body}; done")
+}
+
 /// A workload that waits at its gate.
 pub fn gated(words: &str) -> Process {
     Process::at_gate(&mut command(WORKLOAD, words))

@@ -1,17 +1,19 @@
-//! A child process with its streams, which never outlives its test.
+//! A child process with its streams. Neither it nor its descendants outlive their test.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use super::{Report, eventually, patience};
 
 pub struct Process {
     child: Child,
+    /// Its pid is then free, and may come to name a stranger's process group.
+    is_reaped: bool,
     stdout: Lines,
     stderr: Lines,
 }
@@ -50,12 +52,29 @@ impl Lines {
     }
 }
 
+/// A shell ignores SIGINT in its background jobs, `nohup` ignores SIGHUP, and children inherit that.
+fn forget_inherited_state() -> std::io::Result<()> {
+    // SAFETY: these calls are async-signal-safe, and the set is initialised before it is read.
+    unsafe {
+        let mut none = std::mem::zeroed();
+        libc::sigemptyset(&mut none);
+        libc::sigprocmask(libc::SIG_SETMASK, &none, std::ptr::null_mut());
+        for signal in 1..=libc::SIGSYS {
+            libc::signal(signal, libc::SIG_DFL);
+        }
+        libc::umask(0o022);
+    }
+    Ok(())
+}
+
 impl Process {
     pub fn start(command: &mut Command) -> Self {
+        // SAFETY: the function may run between `fork` and `exec`; see its own note.
+        unsafe { command.process_group(0).pre_exec(forget_inherited_state) };
         let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = piped.spawn().unwrap_or_else(|error| panic!("{piped:?}: {error}"));
         let (stdout, stderr) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
-        Self { child, stdout: Lines::of(stdout), stderr: Lines::of(stderr) }
+        Self { child, is_reaped: false, stdout: Lines::of(stdout), stderr: Lines::of(stderr) }
     }
 
     pub fn at_gate(command: &mut Command) -> Self {
@@ -99,7 +118,8 @@ impl Process {
     }
 
     pub fn is_running(&mut self) -> bool {
-        self.child.try_wait().unwrap().is_none()
+        self.is_reaped = self.child.try_wait().unwrap().is_some();
+        !self.is_reaped
     }
 
     /// Closes standard input, which opens all gates, and waits for the end.
@@ -124,7 +144,9 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let _ = self.child.kill();
+        if !self.is_reaped {
+            let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+        }
         let _ = self.child.wait();
     }
 }

@@ -14,6 +14,7 @@ mod d;
 mod daemon;
 mod dtrace;
 mod host;
+mod identity;
 mod loss;
 mod manual;
 mod outputs;

@@ -107,8 +107,8 @@ fn host_only_percentiles_are_those_that_the_threads_saw() {
 #[test]
 fn waking_a_task_that_still_runs_makes_no_false_wait() {
     needs_root!(alone);
-    let mut target =
-        Process::at_gate(&mut shell("", "trap : USR1; echo ready; while :; do :; done"));
+    let script = format!("trap : USR1; echo ready; {}", loop_while_parent_lives(":"));
+    let mut target = Process::at_gate(&mut shell("", &script));
     let mut tracer = attach(&format!("{} -c wakeup,summary -d 1", target.pid()));
     while tracer.is_running() {
         target.signal(rustix::process::Signal::USR1);
@@ -120,4 +120,65 @@ fn waking_a_task_that_still_runs_makes_no_false_wait() {
     let wakeup = &report.0["reports"]["wakeup"];
     assert!(wakeup["max_ns"].as_u64().unwrap() <= runnable + margin, "{runnable} {wakeup}");
     assert!(target.is_running());
+}
+
+/// Traces the wait behind a crowd, and gives its JSON and the text of the report.
+fn wait_behind_crowd(kind: &str, prefix: &str) -> (serde_json::Value, String) {
+    let folder = Folder::new();
+    let victim = gated("victim");
+    let outputs = format!("-o {} -o {}", folder.join("a.json"), folder.join("a.txt"));
+    let tracer = attach(&format!("{} -c wakeup {outputs}", victim.pid()));
+    let hog = folder.copy_program(WORKLOAD, "hog");
+    let script = format!("{prefix} exec {hog} crowd {} {kind} bystander", victim.pid());
+    finish(&mut shell("", &script)).success();
+    tracer.finish().success();
+    let worst = Report::read(&folder.join("a.json")).list("wakeup", "worst")[0].clone();
+    (worst, std::fs::read_to_string(folder.join("a.txt")).unwrap())
+}
+
+#[test]
+fn the_threads_of_a_process_outweigh_a_bystander_that_ran_longer_than_each() {
+    needs_root!(alone);
+    let (worst, text) = wait_behind_crowd("threads", "");
+    let [hog, bystander] = [0, 1].map(|rank| &worst["shares"]["processes"][rank]);
+    assert_eq!([&hog["comm"], &bystander["comm"]], ["hog", "bystander"], "{text}");
+    let blamed = format!("; hog ({}) had the CPU for ", hog["pid"]);
+    assert!(worst["blame"].as_str().unwrap().contains(&blamed), "{text}");
+    assert!(hog["threads"].as_u64().unwrap() >= 8 && text.contains(" threads"), "{text}");
+    let percent = if in_guest() { 50.0 } else { 10.0 };
+    assert_within(percent, hog["ns"].as_u64().unwrap(), 160_000_000);
+    assert_within(percent, (bystander["share"].as_f64().unwrap() * 210.0) as u64, 50);
+}
+
+#[test]
+fn the_processes_of_a_program_outweigh_a_bystander_too() {
+    needs_root!(alone);
+    let (worst, text) = wait_behind_crowd("processes", "");
+    assert!(worst["blame"].as_str().unwrap().contains("; hog (9 processes) had the"), "{text}");
+}
+
+#[test]
+#[ignore = "runs in a guest"]
+fn guest_only_the_processes_of_a_cgroup_add_up() {
+    needs_guest!();
+    std::fs::create_dir_all("/sys/fs/cgroup/batch").unwrap();
+    let (worst, text) = wait_behind_crowd("names", "echo $$ >/sys/fs/cgroup/batch/cgroup.procs;");
+    let group = &worst["shares"]["groups"][0];
+    assert!(group["group"] == "/batch" && group["share"].as_f64().unwrap() > 0.9, "{text}");
+    assert!(text.contains("together, 10 processes in /batch"), "{text}");
+}
+
+#[test]
+fn host_only_the_page_blames_once_and_gives_the_shares() {
+    needs_root!(alone);
+    let folder = Folder::new();
+    let mut victim = gated("victim");
+    let tracer = attach(&format!("{} -c wakeup -o {}", victim.pid(), folder.join("a.html")));
+    starve(&mut victim);
+    tracer.finish().success();
+    let mut page = Page::open(&folder.join("a.html"));
+    let text = page.evaluate("document.querySelector('main').textContent").to_string();
+    assert_eq!(text.matches(") had the CPU for ").count(), 1, "{text}");
+    let first_share = page.evaluate("document.querySelector('#wakeup tbody tr').textContent");
+    assert!(first_share.as_str().unwrap().contains("mshog ("), "{first_share}");
 }

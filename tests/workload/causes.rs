@@ -1,5 +1,6 @@
 //! Programs that are slow for a known reason.
 
+use std::ffi::CString;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::sync::{Arc, Barrier, Mutex};
@@ -8,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
 
+use crate::tasks::{start_child, wait_for_child};
 use crate::{gate, raw};
 
 fn spin_until(end: Instant) {
@@ -105,12 +107,45 @@ pub fn hog(victim: u32) {
     println!("{}", held.as_nanos());
 }
 
+/// Wakes `victim` on CPU 0, which eight real-time tasks then keep for 20 ms each, and a process named
+/// `bystander` for 50 ms. The eight are `threads`, `processes` of one name, or processes of `names`.
+pub fn crowd(victim: u32, kind: &str, bystander: &str) {
+    raw::pin_to_cpu(0);
+    let mut input =
+        std::fs::File::options().write(true).open(format!("/proc/{victim}/fd/0")).unwrap();
+    let (mut waiting, mut starting) = std::io::pipe().unwrap();
+    become_real_time();
+    let mut run = |name: Option<String>, milliseconds| {
+        name.inspect(|name| rustix::thread::set_name(&CString::new(&**name).unwrap()).unwrap());
+        waiting.read_exact(&mut [0]).unwrap();
+        spin_until(after(milliseconds));
+    };
+    let mut children = vec![start_child(|| run(Some(bystander.into()), 50))];
+    if kind != "threads" {
+        let name = |number| (kind == "names").then(|| format!("job{number}"));
+        children.extend((0..8).map(|number| start_child(|| run(name(number), 20))));
+    }
+    thread::scope(|scope| {
+        for _ in (0..8).filter(|_| kind == "threads") {
+            scope.spawn(|| {
+                (&waiting).read_exact(&mut [0]).unwrap();
+                spin_until(after(20));
+            });
+        }
+        thread::sleep(Duration::from_millis(100));
+        starting.write_all(&[0; 9]).unwrap();
+        input.write_all(b"\n").unwrap();
+    });
+    children.into_iter().for_each(wait_for_child);
+}
+
 /// Keeps CPU 0 from all others.
 pub fn hold(milliseconds: u64) {
     raw::pin_to_cpu(0);
     become_real_time();
     spin_until(after(milliseconds));
 }
+
 pub fn victim() {
     raw::pin_to_cpu(0);
     gate();

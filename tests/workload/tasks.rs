@@ -91,14 +91,65 @@ pub fn forks(threads: u64, count: u64) {
     thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(storm))));
 }
 
-fn in_a_child(work: impl FnOnce()) {
-    match raw::syscall(libc::SYS_clone, &[libc::SIGCHLD as usize]) {
-        0 => {
-            work();
-            raw::syscall(libc::SYS_exit, &[0]);
-        }
-        child => assert_eq!(raw::syscall(libc::SYS_wait4, &[child as usize]), child),
+/// Makes `pid` the next that this pid namespace gives out. The namespace must be the test's own.
+fn reuse(pid: i64) {
+    assert!(std::process::id() < 100, "this is no pid namespace of a test's own");
+    std::fs::write("/proc/sys/kernel/ns_last_pid", (pid - 1).to_string()).unwrap();
+}
+
+/// Has `count` children named `child`, one after another, that all have the pid 500.
+pub fn one_pid(count: u64) {
+    for _ in 0..count {
+        reuse(500);
+        in_a_child(|| {
+            assert_eq!(std::process::id(), 500);
+            rustix::thread::set_name(c"child").unwrap();
+            thread::sleep(Duration::from_millis(20));
+        });
     }
+}
+
+/// At the gate a thread has the id 500, and then makes one call. The next with that id makes ten.
+pub fn one_tid() {
+    let start = |work: fn()| {
+        eventually_free(500);
+        reuse(500);
+        thread::spawn(work).join().unwrap();
+    };
+    start(|| {
+        gate();
+        raw::getppid(1);
+    });
+    start(|| {
+        assert_eq!(rustix::thread::gettid().as_raw_pid(), 500);
+        raw::getppid(10);
+    });
+}
+
+/// A thread can be joined a moment before its id is free.
+fn eventually_free(tid: u32) {
+    while std::fs::exists(format!("/proc/self/task/{tid}")).unwrap() {
+        thread::sleep(Duration::from_millis(1));
+    }
+    thread::sleep(Duration::from_millis(10));
+}
+
+fn in_a_child(work: impl FnOnce()) {
+    wait_for_child(start_child(work));
+}
+
+/// Forks, and gives the pid of the child, which does the work and exits.
+pub fn start_child(work: impl FnOnce()) -> i64 {
+    let child = raw::syscall(libc::SYS_clone, &[libc::SIGCHLD as usize]);
+    if child == 0 {
+        work();
+        raw::syscall(libc::SYS_exit, &[0]);
+    }
+    child
+}
+
+pub fn wait_for_child(child: i64) {
+    assert_eq!(raw::syscall(libc::SYS_wait4, &[child as usize]), child);
 }
 
 pub fn cpu_clock() -> Duration {

@@ -108,6 +108,8 @@ crate::shared! {
     pub struct GilKey {
         pub waiter_tid: u32,
         pub holder_tid: u32,
+        /// Tells the two threads from others that had their ids.
+        pub instances: u64,
         /// 0 if the holder was in none.
         pub function: u64,
     }

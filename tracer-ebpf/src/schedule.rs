@@ -66,8 +66,18 @@ pub mod counted {
 crate::shared! {
     /// In `WaitKey`, the process; elsewhere, the thread. Id 0 is the idle task, or no task.
     pub struct TaskName {
-        pub id: u64,
+        pub id: u32,
+        /// The low bits of the process's start time, which tell it from others that had its pid.
+        pub instance: u32,
         pub name: [u64; 2],
+    }
+
+    /// A thread that has a CPU, and what it belongs to.
+    pub struct Runner {
+        pub thread: TaskName,
+        pub process: TaskName,
+        /// The id of its group, or 0, if counts are by group; otherwise the id of its cgroup.
+        pub group: u64,
     }
 
     pub struct WaitKey {
@@ -110,10 +120,8 @@ crate::shared! {
         /// These two are sampled at the kernel's tick, so only their ratio counts.
         pub user_ticks: u64,
         pub kernel_ticks: u64,
-        pub pid: u32,
-        pub tid: u32,
-        pub process: [u64; 2],
-        pub thread: [u64; 2],
+        pub process: TaskName,
+        pub thread: TaskName,
         /// The wait in progress, which is not in the table of waits yet.
         pub blocked_on: WaitKey,
         pub unlisted_ns: u64,
@@ -180,14 +188,12 @@ crate::shared! {
     pub struct Recorder {
         /// How many words have ever been written.
         pub head: u64,
-        /// Who runs now; the id is 1 more, so that 0 means not known.
-        pub running: TaskName,
-        /// Keeps each CPU's in a cache line of its own.
-        pub padding: [u64; 4],
+        /// Who runs now, once `head` has moved. With it, each CPU's fills a cache line.
+        pub running: Runner,
     }
 
     pub struct SliceEnd {
-        pub task: TaskName,
+        pub runner: Runner,
         pub time: u64,
         /// Each is the kind in its top 16 bits, and the count in the rest.
         pub counts: u64,

@@ -90,3 +90,29 @@ fn host_only_after_kill_9_every_listed_incident_opens_and_the_quota_holds() {
         folder = daemon.folder;
     }
 }
+
+#[test]
+fn an_incident_blames_the_group_whose_processes_add_up_to_most() {
+    needs_root!(alone);
+    let [web, batch, bystander] = ['k', 'l', 'm'].map(Program::new);
+    let config = [
+        "[incidents]\ninterval = 0\n".into(),
+        web.group("web", "wakeup_threshold = '150ms'"),
+        bystander.group("cron", "wakeup_threshold = 'off'"),
+        batch.group("batch", "wakeup_threshold = 'off'"),
+    ];
+    let mut daemon = Daemon::start(&config.concat());
+    let victim = web.gated("victim");
+    batch.run(&format!("crowd {} names {}", victim.pid(), bystander.name));
+    daemon.process.says(", behind 9 processes in batch for ");
+
+    let listed = daemon.listed_incidents();
+    let incident = listed.iter().find(|incident| incident["culprit_group"] == "batch").unwrap();
+    assert!(incident["culprit_comm"].as_str().unwrap().starts_with("job"), "{incident}");
+    assert_eq!(incident["culprit_pid"], incident["culprit_tid"]);
+    assert!(incident["summary"].as_str().unwrap().contains(" in batch for "), "{incident}");
+    let words = format!("{} -f json", incident["id"].as_str().unwrap());
+    let report = Report::parse(&finish(&mut daemon.incidents(&words)).success().stdout);
+    let groups = &report.list("wakeup", "worst")[0]["shares"]["groups"];
+    assert_eq!([&groups[0]["group"], &groups[1]["group"]], ["batch", "cron"]);
+}

@@ -21,10 +21,13 @@ fn keep_released_keys(value: &mut Value, released: &Value) {
     }
 }
 
-/// What to run next is advice, and no part of what was recorded.
-fn without_advice(mut report: Value) -> Value {
+/// The advice and the blame are drawn from what was recorded, and later releases may draw better.
+fn without_conclusions(mut report: Value) -> Value {
     if let Some(Value::Object(diagnosis)) = report.pointer_mut("/reports/summary/diagnosis") {
         diagnosis.retain(|key, _| key != "next" && key != "then");
+    }
+    if let Some(Value::Array(waits)) = report.pointer_mut("/reports/wakeup/worst") {
+        waits.iter_mut().for_each(|wait| drop(wait.as_object_mut().unwrap().remove("blame")));
     }
     report
 }
@@ -34,7 +37,7 @@ fn host_only_every_released_recording_opens_whole() {
     let found = finish(&mut command("find", &format!("{RECORDINGS} -name *.tracer"))).success();
     let mut collectors = Vec::new();
     for path in found.stdout.lines() {
-        let released = without_advice(Report::read(&path.replace(".tracer", ".json")).0);
+        let released = without_conclusions(Report::read(&path.replace(".tracer", ".json")).0);
         let mut read = json(path).0;
         keep_released_keys(&mut read, &released);
         assert_eq!(read, released, "{path}");

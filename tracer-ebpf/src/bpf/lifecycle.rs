@@ -26,7 +26,8 @@ pub fn adopt(task: Task, name: Address, named: bool) -> bool {
         return false;
     }
     let listed = entry(TIDS.get_ptr_mut(tid));
-    if selectors.only_listed_threads != 0 && listed.is_none() {
+    // An id that the user gave stands for one thread, and not for those that get it later.
+    if selectors.only_listed_threads != 0 && listed.as_ref().is_none_or(|found| **found != 0) {
         return false;
     }
     if is_gone(task) {

@@ -87,12 +87,13 @@ fn by_function(rows: Vec<FunctionStats>) -> Vec<FunctionStats> {
 fn by_holder(rows: Vec<GilWait>) -> Vec<GilWait> {
     let mut sums = BTreeMap::<_, u64>::new();
     for row in rows.into_iter().filter(|row| row.wait_ns > 0) {
-        *sums.entry((row.waiter_tid, row.holder_tid, row.holder_function)).or_default() +=
-            row.wait_ns;
+        let key = (row.waiter_tid, row.holder_tid, row.instances, row.holder_function);
+        *sums.entry(key).or_default() += row.wait_ns;
     }
-    let row = |((waiter_tid, holder_tid, holder_function), wait_ns)| GilWait {
+    let row = |((waiter_tid, holder_tid, instances, holder_function), wait_ns)| GilWait {
         waiter_tid,
         holder_tid,
+        instances,
         holder_function,
         wait_ns,
     };

@@ -1,13 +1,13 @@
 //! The backends and the ledger that they feed, as the configuration says.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use rustix::process::{Pid, test_kill_process};
 
 use super::config::Config;
 use super::log;
+use super::pids::GivenPids;
 use super::python::PythonGroup;
 use super::source::Source;
 use super::units::Names;
@@ -42,7 +42,7 @@ pub struct Collection {
     names: Names,
     /// The counts of containers that wait for their names.
     unnamed: Vec<GroupCounts>,
-    exited: BTreeSet<u32>,
+    pids: GivenPids,
     last_round: Instant,
 }
 
@@ -51,8 +51,9 @@ impl Collection {
         config: &Config,
         on_slow_wait: impl Fn(SlowWait) + Send + 'static,
     ) -> Result<Self> {
-        let exited = BTreeSet::new();
-        let plan = config.plan_of_counts(&exited);
+        let mut pids = GivenPids::default();
+        pids.watch(config);
+        let plan = config.plan_of_counts(&pids.exited());
         let mut collection = Self {
             ledger: Ledger::new(config.limits),
             config: config.clone(),
@@ -62,7 +63,7 @@ impl Collection {
             python: BTreeMap::new(),
             names: Names::default(),
             unnamed: Vec::new(),
-            exited,
+            pids,
             last_round: Instant::now(),
         };
         LOSSES.iter().for_each(|reason| collection.ledger.lose(reason, 0));
@@ -78,17 +79,19 @@ impl Collection {
     /// What can be refused is tried first, so that a failure leaves the old configuration whole.
     pub fn reconfigure(&mut self, config: &Config) -> Result<()> {
         ensure!(config.backend == self.config.backend, "`backend` changes only at a restart");
+        self.pids.keep_only(&self.config);
+        self.pids.watch(config);
         let mut python = self.start_python(config)?;
         // Where a new session replaces an old one, both have counted the calls since it began.
         for (_, new) in python.iter_mut().filter(|(name, _)| self.python.contains_key(*name)) {
             new.forget_so_far()?;
         }
         self.refresh()?;
-        self.source.regroup(config.rules(&self.exited))?;
+        self.source.regroup(config.rules(&self.pids.exited()))?;
         for (name, old) in std::mem::take(&mut self.python) {
             let is_wanted =
                 config.groups.iter().any(|it| it.name == name && old.serves(&it.collecting));
-            match config.rules_for(&name, &self.exited).filter(|_| is_wanted) {
+            match config.rules_for(&name, &self.pids.exited()).filter(|_| is_wanted) {
                 Some(rules) => match old.source.regroup(rules) {
                     Ok(()) => drop(python.insert(name, old)),
                     Err(error) => self.give_up_python(&name, &error),
@@ -107,7 +110,7 @@ impl Collection {
         for group in config.groups.iter().filter(|it| it.collecting.wants_python()) {
             let name = &group.name;
             if self.python.get(name).is_none_or(|it| !it.serves(&group.collecting)) {
-                let rules = config.rules_for(name, &self.exited).unwrap_or_default();
+                let rules = config.rules_for(name, &self.pids.exited()).unwrap_or_default();
                 let python = PythonGroup::start(config, rules, &group.collecting);
                 started.insert(name.clone(), python.with_context(|| format!("group {name}"))?);
             }
@@ -120,7 +123,7 @@ impl Collection {
             config.groups.iter().map(|it| (it.name.clone(), it.collecting.needs())).collect();
         self.needs_of_units = config.of_units.needs();
         self.ledger.limits = config.limits;
-        self.exited.retain(|pid| config.groups.iter().any(|it| it.selection.pids.contains(pid)));
+        self.pids.keep_only(config);
         self.config = config.clone();
     }
 
@@ -147,7 +150,7 @@ impl Collection {
             }
         }
         self.refresh_python(now + PYTHON_PATIENCE);
-        self.note_exits();
+        self.pids.report_exits(&self.config);
         Ok(())
     }
 
@@ -182,20 +185,6 @@ impl Collection {
         news.lost.iter().for_each(|(reason, events)| self.ledger.lose(reason, *events));
     }
 
-    fn note_exits(&mut self) {
-        let is_gone = |pid: u32| {
-            Pid::from_raw(pid as i32)
-                .is_none_or(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH))
-        };
-        for group in &self.config.groups {
-            for &pid in group.selection.pids.iter().filter(|pid| is_gone(**pid)) {
-                if self.exited.insert(pid) {
-                    log::warning(format_args!("group {}: no process has pid {pid}", group.name));
-                }
-            }
-        }
-    }
-
     /// If `can_wait`, this is `None` for a container whose name may still come.
     pub fn name_of(&mut self, origin: &Origin, can_wait: bool) -> Option<String> {
         match origin {
@@ -215,14 +204,14 @@ impl Collection {
     /// For a session that traces one group; `None` if there is no such group now.
     pub fn rules_for(&self, name: &str) -> Option<Rules> {
         if !self.config.groups.is_empty() {
-            return self.config.rules_for(name, &self.exited);
+            return self.config.rules_for(name, &self.pids.exited());
         }
         let folders = self.names.folders_of(name);
         let cgroups: Vec<_> =
             folders.filter_map(|it| Glob::of_cgroups_named("**", it).ok()).collect();
         let is_service = name.ends_with(".service");
         let selection = Selection { name: Some(name.into()), cgroups, ..Selection::default() };
-        let mut rules = self.config.rules(&self.exited);
+        let mut rules = self.config.rules(&self.pids.exited());
         // A service does not include its containers.
         rules.in_order.truncate(is_service.into());
         if is_service {

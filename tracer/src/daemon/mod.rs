@@ -7,6 +7,7 @@ pub mod config;
 mod http;
 mod log;
 mod memory;
+mod pids;
 mod python;
 mod source;
 mod state;

@@ -109,9 +109,13 @@ impl State {
             store.retention = retention;
             recent.retain(|_, (saved, _)| saved.elapsed() < interval);
             match received {
-                Ok(SlowWait { origin, chronology }) => {
-                    let Ok((Some(group), backend)) = self.with_collection(|it| {
-                        Ok((it.name_of(&origin, false), it.backend().to_owned()))
+                Ok(SlowWait { origin, mut chronology, owner_origins }) => {
+                    let Ok((Some(group), backend)) = self.with_collection(|collection| {
+                        for (owner, origin) in chronology.owners.iter_mut().zip(owner_origins) {
+                            owner.group =
+                                origin.and_then(|origin| collection.name_of(&origin, false));
+                        }
+                        Ok((collection.name_of(&origin, false), collection.backend().to_owned()))
                     }) else {
                         continue;
                     };

@@ -14,6 +14,7 @@ use jiff::tz::TimeZone;
 pub use self::store::{Retention, Store};
 use crate::model::incident::Incident;
 use crate::recording::Reader;
+use crate::system::console;
 
 const ID_LAYOUT: &str = "%Y%m%d-%H%M%S-%6f";
 const EXTENSION: &str = ".tracer";
@@ -54,7 +55,7 @@ impl Folder {
                 io::ErrorKind::PermissionDenied => "incidents are private, so use sudo",
                 _ => "give the daemon's state_dir with --state-dir",
             };
-            anyhow!("cannot read {}: {error}; {cure}", self.0.display())
+            anyhow!("cannot read {}: {}; {cure}", self.0.display(), console::describe(&error))
         })?;
         let files = entries.flatten().filter(|it| it.file_type().is_ok_and(|it| it.is_file()));
         let id = |name: &str| name.strip_suffix(EXTENSION).map(String::from);

@@ -137,7 +137,7 @@ mod tests {
     fn save(store: &mut Store, hours_ago: i64) -> String {
         let time = Timestamp::now() - SignedDuration::from_hours(hours_ago);
         let wait = Chronology {
-            task: Task { id: Some(1), comm: Comm::new(b"app") },
+            task: Task::new(1, Comm::new(b"app")),
             pid: 1,
             cpu: 0,
             cause: Cause::Woken,
@@ -146,6 +146,7 @@ mod tests {
             is_unfinished: false,
             marked_after_ns: 0,
             steps: Vec::new(),
+            owners: Vec::new(),
         };
         store.save(Incident::of(&wait, "web"), wait, "ebpf").unwrap()
     }

@@ -121,4 +121,6 @@ impl GroupTotals {
 pub struct SlowWait {
     pub origin: Origin,
     pub chronology: Chronology,
+    /// The group of each of the chronology's owners, which only the daemon can name.
+    pub owner_origins: Vec<Option<Origin>>,
 }

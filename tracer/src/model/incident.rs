@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::blame::{Culprit, Shares};
 use super::summary::Task;
 use super::units::brief;
 use super::wakeup::{Cause, Chronology};
@@ -15,13 +16,17 @@ pub struct Incident {
     pub task: Task,
     pub cause: Cause,
     pub delay_ns: u64,
-    /// Who had the CPU for most of the wait.
+    /// The thread that ran longest, of those who are to blame.
     pub culprit: Option<Task>,
+    /// `None` also in an incident from a release that blamed threads alone.
+    #[serde(default)]
+    pub blame: Option<Culprit>,
 }
 
 impl Incident {
+    /// Describes the wait of a thread in `group`.
     pub fn of(wait: &Chronology, group: &str) -> Self {
-        let shares = wait.shares().into_iter().filter_map(|(task, ns)| Some((ns, task?)));
+        let blame = Shares::of(wait).culprit();
         Self {
             time_ns: wait.woken_ns,
             group: group.into(),
@@ -29,16 +34,22 @@ impl Incident {
             task: wait.task,
             cause: wait.cause,
             delay_ns: wait.delay_ns,
-            culprit: shares.max().map(|(_, task)| task),
+            culprit: blame.as_ref().map(|culprit| culprit.thread),
+            blame,
         }
     }
 
+    /// Says who waited, for how long, and behind whom.
     pub fn sentence(&self) -> String {
-        let reason = match self.culprit {
+        let reason = match (self.culprit, &self.blame) {
             _ if self.cause == Cause::Throttled => ", throttled by its quota".into(),
-            Some(task) if task.is_idle() => " that was idle".into(),
-            Some(task) => format!(", behind {task}"),
-            None => String::new(),
+            (Some(thread), _) if thread.is_idle() => " that was idle".into(),
+            (_, Some(Culprit { description, ns, .. })) => {
+                let percent = 100.0 * *ns as f64 / self.delay_ns.max(1) as f64;
+                format!(", behind {description} for {percent:.0}% of that")
+            }
+            (Some(thread), None) => format!(", behind {thread}"),
+            (None, None) => String::new(),
         };
         format!("{} waited {} for a CPU{reason}", self.task, brief(self.delay_ns))
     }

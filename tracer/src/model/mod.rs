@@ -1,5 +1,6 @@
 //! Plain data that flows between backends, collectors and outputs. No I/O.
 
+pub mod blame;
 pub mod calls;
 pub mod change;
 pub mod demangle;
@@ -9,6 +10,7 @@ pub mod group;
 pub mod histogram;
 pub mod incident;
 pub mod input;
+pub mod lifetimes;
 pub mod name;
 pub mod options;
 pub mod plan;

@@ -33,6 +33,8 @@ pub struct GilWait {
     pub waiter_tid: u32,
     /// 0 if the holder has exited, or is not traced.
     pub holder_tid: u32,
+    /// Tells the two threads from others that had their ids.
+    pub instances: u64,
     pub holder_function: Option<Function>,
     pub wait_ns: u64,
 }

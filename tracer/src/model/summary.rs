@@ -15,9 +15,23 @@ pub struct Task {
     /// `None` outside of the tracer's pid namespace; 0 for the idle task.
     pub id: Option<u32>,
     pub comm: Comm,
+    /// Ids are reused, and this tells apart the processes that had one. It is 0 if the source
+    /// cannot tell.
+    #[serde(default)]
+    pub instance: u64,
 }
 
 impl Task {
+    /// A task of which only the id and the name are known.
+    pub fn new(id: u32, comm: Comm) -> Self {
+        Self { id: Some(id), comm, instance: 0 }
+    }
+
+    /// What stays the same when the task is renamed.
+    pub fn identity(self) -> (Option<u32>, u64) {
+        (self.id, self.instance)
+    }
+
     pub fn is_idle(self) -> bool {
         self.id == Some(0)
     }
@@ -67,6 +81,8 @@ pub struct ThreadAccount {
     /// The source does not say which part of its CPU time was in the kernel.
     pub lacks_kernel_time: bool,
     pub pid: u32,
+    /// Its process's; see [`Task::instance`].
+    pub instance: u64,
     pub tid: u32,
     pub process: Comm,
     pub comm: Comm,
@@ -78,6 +94,11 @@ pub struct ThreadAccount {
 }
 
 impl ThreadAccount {
+    /// The process that the thread belongs to.
+    pub fn owner(&self) -> Task {
+        Task { id: Some(self.pid), comm: self.process, instance: self.instance }
+    }
+
     /// Adds up the waits that are alike, and puts them in an order that depends on nothing else.
     pub fn tidy(&mut self) {
         self.blocked.retain(|it| it.ns > 0);

@@ -32,19 +32,28 @@ impl Wakeups {
         self.latencies.percentile(percent).unwrap_or(0).min(self.max_ns())
     }
 
-    /// The explained waits as stacks of two: the thread that waited, and the one that ran.
+    /// The explained waits as stacks: the thread that waited, the process that ran, and its thread
+    /// unless that is the main one.
     pub fn culprits(&self) -> Profile {
-        let (mut frames, mut values) = (Numbering::default(), BTreeMap::<_, u64>::new());
+        let mut frames = Numbering::default();
+        let mut values = BTreeMap::<Vec<u32>, u64>::new();
         let named = |task: Task| Frame::named(FrameKind::Native, "", &task.to_string(), 0);
         for wait in &self.worst {
             let waiter = frames.number(Frame::marker(&wait.task.to_string()));
             let unknown = if wait.cause == Cause::Throttled { "[throttled]" } else { "[unknown]" };
-            for (task, ns) in wait.shares() {
-                let ran = frames.number(task.map_or_else(|| Frame::marker(unknown), named));
-                *values.entry([waiter, ran]).or_default() += ns;
+            let owners = wait.owners_by_thread();
+            for (thread, ns) in wait.time_by_thread() {
+                let owner = thread.and_then(|thread| owners.get(&thread));
+                let process = owner
+                    .map(|owner| owner.process)
+                    .filter(|process| thread.is_some_and(|thread| thread.id != process.id));
+                let mut stack = vec![waiter];
+                stack.extend(process.map(|process| frames.number(named(process))));
+                stack.push(frames.number(thread.map_or_else(|| Frame::marker(unknown), named)));
+                *values.entry(stack).or_default() += ns;
             }
         }
-        let stack = |frames: [u32; 2]| Stack { process: None, thread: None, frames: frames.into() };
+        let stack = |frames: Vec<u32>| Stack { process: None, thread: None, frames: frames.into() };
         let stacks = values.into_iter().map(|(frames, ns)| (stack(frames), (ns + 500) / 1000));
         Profile {
             kind: ProfileKind::Culprits,
@@ -89,6 +98,18 @@ pub struct Chronology {
     /// A trace's marker for the wait came this long after its end, and its window is the marker's.
     pub marked_after_ns: u64,
     pub steps: Vec<Step>,
+    /// For the threads in the steps, as far as the source knows.
+    #[serde(default)]
+    pub owners: Vec<Owner>,
+}
+
+/// What a thread belongs to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Owner {
+    pub thread: Task,
+    pub process: Task,
+    /// One of the daemon's groups in an incident, and otherwise the path of a cgroup.
+    pub group: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -119,8 +140,13 @@ impl Chronology {
     /// How much of the trace on each side of the wait is part of its window.
     pub const MARGIN_NS: u64 = 1_000_000;
 
-    /// The wait's time by who had the CPU meanwhile; `None` where that is not known.
-    pub fn shares(&self) -> BTreeMap<Option<Task>, u64> {
+    /// The owners, for looking up by thread.
+    pub fn owners_by_thread(&self) -> BTreeMap<Task, &Owner> {
+        self.owners.iter().map(|owner| (owner.thread, owner)).collect()
+    }
+
+    /// The wait's time by the thread that had the CPU meanwhile; `None` where that is not known.
+    pub fn time_by_thread(&self) -> BTreeMap<Option<Task>, u64> {
         let (mut shares, mut since, mut running) = (BTreeMap::new(), self.woken_ns, None);
         for step in &self.steps {
             let (time_ns, ran, runs) = match step {

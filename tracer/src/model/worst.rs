@@ -38,7 +38,9 @@ impl Worst {
         }
         // A wait that was reported as unfinished can end before the probes are off.
         let story = explain();
-        self.kept.retain(|it| !it.is_unfinished || it.task.id != story.task.id);
+        let is_same =
+            |kept: &Chronology| kept.task.id == story.task.id && kept.woken_ns == story.woken_ns;
+        self.kept.retain(|kept| !kept.is_unfinished || !is_same(kept));
         self.kept.insert(place.min(self.kept.len()), story);
         let last = self.kept.len() - 1;
         if !is_wanted(last, self.kept[last].delay_ns) {

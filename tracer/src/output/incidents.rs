@@ -30,6 +30,9 @@ pub fn write(out: &mut dyn Write, format: Format, all: &[(String, Incident)]) ->
         "comm",
         "culprit_tid",
         "culprit_comm",
+        "culprit_pid",
+        "culprit_group",
+        "summary",
     ];
     let rows = all.iter().map(|(id, it)| {
         [
@@ -43,6 +46,9 @@ pub fn write(out: &mut dyn Write, format: Format, all: &[(String, Incident)]) ->
             json!(it.task.comm.text()),
             json!(it.culprit.and_then(|task| task.id)),
             json!(it.culprit.map(|task| task.comm.to_string())),
+            json!(it.blame.as_ref().and_then(|culprit| culprit.process?.id)),
+            json!(it.blame.as_ref().and_then(|culprit| culprit.group.as_ref())),
+            json!(it.sentence()),
         ]
     });
     match format {

@@ -20,6 +20,7 @@ pub use self::format::Format;
 pub use self::html::STYLE_SHEET;
 use self::streams::{Streaming, Streams};
 use crate::model::input::{Input, Start};
+use crate::model::lifetimes::Lifetimes;
 use crate::model::report::{Document, Shape};
 use crate::recording;
 use crate::system::destination::Destination;
@@ -101,7 +102,7 @@ impl Output {
     pub fn finish(mut self, document: &Document) -> io::Result<()> {
         let (out, streamed) = (&mut self.writer, !self.streams.is_empty());
         self.streams.end(out)?;
-        render(out, self.format, self.style, document, streamed)?;
+        render(out, self.format, self.style, document, streamed, self.streams.take_lifetimes())?;
         self.writer.into_inner().map_err(io::IntoInnerError::into_error)?.commit()
     }
 }
@@ -109,7 +110,7 @@ impl Output {
 /// A document without streamed reports, in memory.
 pub fn to_bytes(format: Format, document: &Document) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    render(&mut bytes, format, Style::default(), document, false)?;
+    render(&mut bytes, format, Style::default(), document, false, Lifetimes::default())?;
     Ok(bytes)
 }
 
@@ -120,6 +121,7 @@ fn render(
     style: Style,
     document: &Document,
     streamed: bool,
+    lifetimes: Lifetimes,
 ) -> io::Result<()> {
     match (format, profile::find_changes(document, style.profile)) {
         (Format::Folded, Some(changes)) => return profile::folded::write_changes(out, changes),
@@ -131,7 +133,7 @@ fn render(
         (Format::Text, _) => text::write(out, document, streamed),
         (Format::Json, _) => json::write(out, document, streamed),
         (Format::Html, _) => html::write(out, document, streamed),
-        (Format::Perfetto, _) => perfetto::write(out, document),
+        (Format::Perfetto, _) => perfetto::write(out, document, lifetimes),
         (Format::Csv, _) if streamed => Ok(()),
         (Format::Csv, _) => csv::write_table(out, document),
         (Format::Folded, Some(stacks)) => profile::folded::write(out, stacks),

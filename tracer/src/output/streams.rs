@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Seek, Write};
 
 use crate::model::input::Input;
+use crate::model::lifetimes::Lifetimes;
 use crate::model::report::Shape;
 
 /// How a format writes the rows of the shapes that stream.
@@ -13,6 +14,10 @@ pub trait Streaming {
     fn open(&mut self, out: &mut dyn Write, shape: Shape, is_first: bool) -> io::Result<()>;
     fn rows(&mut self, out: &mut dyn Write, input: &Input) -> io::Result<()>;
     fn close(&mut self, out: &mut dyn Write) -> io::Result<()>;
+    /// Who had which id when, for a format that puts the other reports beside the timeline's rows.
+    fn take_lifetimes(&mut self) -> Lifetimes {
+        Lifetimes::default()
+    }
 }
 
 pub struct Streams {
@@ -50,6 +55,11 @@ impl Streams {
             (Some(_), Some(second)) => self.format.rows(second, input),
             _ => Ok(()),
         }
+    }
+
+    /// See [`Streaming::take_lifetimes`].
+    pub fn take_lifetimes(&mut self) -> Lifetimes {
+        self.format.take_lifetimes()
     }
 
     pub fn end(&mut self, out: &mut dyn Write) -> io::Result<()> {

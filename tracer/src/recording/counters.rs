@@ -32,7 +32,13 @@ pub enum Counter {
     /// Calls, exclusive time and inclusive time.
     Python(Function),
     /// Time.
-    Gil { waiter_tid: u32, holder_tid: u32, function: Option<Function> },
+    Gil {
+        waiter_tid: u32,
+        holder_tid: u32,
+        #[serde(default)]
+        instances: u64,
+        function: Option<Function>,
+    },
     /// The fields of [`Times`].
     Times { thread: u64 },
     /// Time and wakeups.
@@ -56,6 +62,8 @@ pub enum Counter {
 pub struct ThreadName {
     pub serial: u64,
     pid: u32,
+    #[serde(default)]
+    instance: u64,
     tid: u32,
     process: Comm,
     comm: Comm,
@@ -63,17 +71,18 @@ pub struct ThreadName {
 }
 
 impl ThreadName {
-    pub fn of(
-        &ThreadAccount { serial, pid, tid, process, comm, lacks_kernel_time, .. }: &ThreadAccount,
-    ) -> Self {
-        Self { serial, pid, tid, process, comm, lacks_kernel_time }
+    pub fn of(account: &ThreadAccount) -> Self {
+        let ThreadAccount { serial, pid, instance, tid, process, comm, lacks_kernel_time, .. } =
+            *account;
+        Self { serial, pid, instance, tid, process, comm, lacks_kernel_time }
     }
 
     fn account(self, times: Times) -> ThreadAccount {
-        let Self { serial, pid, tid, process, comm, lacks_kernel_time } = self;
+        let Self { serial, pid, instance, tid, process, comm, lacks_kernel_time } = self;
         ThreadAccount {
             serial,
             pid,
+            instance,
             tid,
             process,
             comm,
@@ -99,10 +108,10 @@ pub fn flatten(snapshot: &Snapshot, mut visit: impl FnMut(Counter, &[u64])) {
             &[row.calls, row.exclusive_ns, row.inclusive_ns],
         );
     }
-    for GilWait { waiter_tid, holder_tid, holder_function: function, wait_ns } in
+    for GilWait { waiter_tid, holder_tid, instances, holder_function: function, wait_ns } in
         snapshot.gil.iter().cloned()
     {
-        visit(Counter::Gil { waiter_tid, holder_tid, function }, &[wait_ns]);
+        visit(Counter::Gil { waiter_tid, holder_tid, instances, function }, &[wait_ns]);
     }
     for account in &snapshot.threads {
         let (thread, it) = (account.serial, account.times);
@@ -185,12 +194,15 @@ pub fn restore(
                 exclusive_ns: second,
                 inclusive_ns: third,
             }),
-            Counter::Gil { waiter_tid, holder_tid, function } => snapshot.gil.push(GilWait {
-                waiter_tid,
-                holder_tid,
-                holder_function: function,
-                wait_ns: first,
-            }),
+            Counter::Gil { waiter_tid, holder_tid, instances, function } => {
+                snapshot.gil.push(GilWait {
+                    waiter_tid,
+                    holder_tid,
+                    instances,
+                    holder_function: function,
+                    wait_ns: first,
+                })
+            }
             Counter::Times { thread } => {
                 threads.extend(names.get(&thread).map(|it| (thread, it.account(times(values)))))
             }

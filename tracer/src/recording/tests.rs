@@ -76,7 +76,7 @@ proptest! {
 
 #[test]
 fn a_long_wait_is_whole_in_the_sum_and_only_its_part_in_a_window() {
-    let waker = Task { id: Some(7), comm: Comm::new(b"\xff") };
+    let waker = Task::new(7, Comm::new(b"\xff"));
     let (bytes, _) =
         record([(100, None), (200, None), (250, Some(waker))].into_iter().map(|(ns, woken_by)| {
             let blocked = Blocked {
@@ -95,6 +95,7 @@ fn a_long_wait_is_whole_in_the_sum_and_only_its_part_in_a_window() {
                 serial: 1,
                 lacks_kernel_time: false,
                 pid: 1,
+                instance: 0,
                 tid: 1,
                 process: comm,
                 comm,

@@ -3,7 +3,6 @@
 
 pub mod console;
 pub mod destination;
-#[cfg(target_os = "linux")]
 pub mod process;
 pub mod replace;
 pub mod user;

@@ -4,11 +4,13 @@ use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
 use tracer_ebpf::schedule::counted;
+use tracer_ebpf::status::Loss;
+use tracer_ebpf::thread::Thread;
 
 use crate::kernel::TypedTask;
 use crate::schedule::{self, recorder};
 use crate::sys::{self, CONFIG, enabled};
-use crate::{lifecycle, members, offcpu, python, timeline};
+use crate::{lifecycle, members, offcpu, python, status, timeline};
 
 #[btf_tracepoint(function = "sched_switch")]
 fn sched_switch(context: BtfTracePointContext) -> i32 {
@@ -18,16 +20,18 @@ fn sched_switch(context: BtfTracePointContext) -> i32 {
     let records = recorder::is_on();
     if records || (enabled(&CONFIG.follows_states) && (leaves || comes)) {
         let time = sys::now();
+        let leaving = if leaves { members::state(previous.untyped()) } else { None };
+        let coming = if comes { members::state(next.untyped()) } else { None };
         if records {
-            recorder::switch(previous, next, time);
+            recorder::switch(previous, group_of(&leaving), next, group_of(&coming), time);
         }
-        if leaves
-            && !previous.is_dead()
-            && let Some(thread) = members::state_or_lose(previous.untyped())
-        {
-            schedule::switch_out(previous, thread, time, preempted());
+        if leaves && !previous.is_dead() {
+            match leaving {
+                Some(thread) => schedule::switch_out(previous, thread, time, preempted()),
+                None => status::lose(Loss::ThreadTableFull, 1),
+            }
         }
-        if comes && let Some(thread) = members::state(next.untyped()) {
+        if let Some(thread) = coming {
             schedule::switch_in(next, thread, previous, time);
         }
     }
@@ -51,6 +55,11 @@ fn sched_switch(context: BtfTracePointContext) -> i32 {
         offcpu::blocked(context.as_ptr(), previous);
     }
     0
+}
+
+#[inline(always)]
+fn group_of(thread: &Option<&mut Thread>) -> u64 {
+    thread.as_ref().map_or(0, |thread| thread.schedule.membership.group)
 }
 
 #[btf_tracepoint(function = "sched_waking")]

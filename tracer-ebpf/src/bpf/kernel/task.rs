@@ -58,6 +58,12 @@ impl Task {
         self.0.read(Field::TaskCpuTime)
     }
 
+    /// The low bits of its start time, which tell it from other tasks that had its id. A thread
+    /// that calls `exec` takes over the leader's, along with its id.
+    pub fn instance(self) -> u32 {
+        self.0.read::<u64>(Field::TaskStartTime) as u32
+    }
+
     /// Where the name of the process is.
     pub fn process_name(self) -> Address {
         self.leader().0.member(Field::TaskName)

@@ -2,7 +2,7 @@
 
 use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs};
 use tracer_ebpf::field::Field;
-use tracer_ebpf::schedule::INVISIBLE;
+use tracer_ebpf::schedule::{INVISIBLE, TaskName};
 use tracer_ebpf::unwind::Registers;
 
 use super::{PF_IO_WORKER, PF_KTHREAD, TASK_DEAD, Task, Typed, has};
@@ -62,6 +62,30 @@ impl TypedTask {
         self.0.read(Field::TaskName)
     }
 
+    /// Identifies the task's process, which need not be traced.
+    #[inline(always)]
+    pub fn process(self) -> TaskName {
+        let leader = self.0.follow(Field::TaskLeader);
+        TaskName {
+            id: self.visible_id(Field::TaskTgid),
+            instance: leader.read::<u64>(Field::TaskStartTime) as u32,
+            name: leader.read(Field::TaskName),
+        }
+    }
+
+    /// Identifies the task as a thread of `process`.
+    #[inline(always)]
+    pub fn thread_of(self, process: &TaskName) -> TaskName {
+        let id = self.visible_id(Field::TaskTid);
+        TaskName { id, instance: process.instance, name: self.name() }
+    }
+
+    #[inline(always)]
+    pub fn cgroup_id(self) -> u64 {
+        let cgroup = self.0.follow(Field::TaskCgroups).follow(Field::CgroupsUnified);
+        cgroup.follow(Field::CgroupNode).read(Field::NodeId)
+    }
+
     /// Running, or waiting for a CPU.
     #[inline(always)]
     pub fn is_runnable(self) -> bool {
@@ -87,7 +111,7 @@ impl TypedTask {
 
     /// `TaskTid` or `TaskTgid`, as the tracer's pid namespace has it. The idle task's is 0.
     #[inline(always)]
-    pub fn visible_id(self, field: Field) -> u32 {
+    fn visible_id(self, field: Field) -> u32 {
         let id = self.0.read(field);
         if id == 0 || enabled(&CONFIG.sees_all_tasks) {
             return id;

@@ -46,7 +46,8 @@ fn note_holder(task: TypedTask, thread: &mut Thread, futex: u64) {
         return;
     }
     let holder: u64 = python.read(lock, layout.lock_holder);
-    let holder_tid = thread_with_pointer(task.untyped(), python.read(holder, layout.thread_id));
+    let holding = thread_with_pointer(task.untyped(), python.read(holder, layout.thread_id));
+    let holder_tid = members::state(holding).map_or(0, |thread| thread.tid);
     if holder_tid == thread.tid {
         // It has let go, and waits for another thread to take over.
         return;
@@ -56,7 +57,9 @@ fn note_holder(task: TypedTask, thread: &mut Thread, futex: u64) {
         frame = python.previous(frame);
     }
     let function = if frame == 0 { 0 } else { identify(&python, python.code(frame), thread.pid) };
-    thread.gil_wait = GilKey { waiter_tid: thread.tid, holder_tid, function };
+    let holder_instance = if holder_tid == 0 { 0 } else { holding.instance() };
+    let instances = u64::from(task.untyped().instance()) << 32 | u64::from(holder_instance);
+    thread.gil_wait = GilKey { waiter_tid: thread.tid, holder_tid, instances, function };
     thread.gil_wait_began = now();
 }
 
@@ -73,10 +76,9 @@ pub fn call_returns(task: Task) {
     }
 }
 
-/// A `pthread_t` is the thread's own thread pointer.
+/// A `pthread_t` is the thread's own thread pointer. The task is null if no thread has it.
 #[inline(never)]
-fn thread_with_pointer(task: Task, pointer: u64) -> u32 {
-    let found =
-        task.find_thread(move |thread| thread.0.read::<u64>(Field::TaskThreadPointer) == pointer);
-    found.and_then(members::state).map_or(0, |thread| thread.tid)
+fn thread_with_pointer(task: Task, pointer: u64) -> Task {
+    task.find_thread(move |thread| thread.0.read::<u64>(Field::TaskThreadPointer) == pointer)
+        .unwrap_or(Task::at(0))
 }

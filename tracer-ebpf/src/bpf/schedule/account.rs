@@ -91,9 +91,11 @@ pub fn publish(task: Task, thread: &mut Thread) {
         task.0.read::<u64>(Field::TaskUserTime).wrapping_sub(schedule.user_at_start);
     record.kernel_ticks =
         task.0.read::<u64>(Field::TaskKernelTime).wrapping_sub(schedule.kernel_at_start);
-    (record.pid, record.tid) = (thread.pid, thread.tid);
-    record.process = task.process_name().get();
-    record.thread = task.0.read(Field::TaskName);
+    record.process.id = thread.pid;
+    record.process.instance = task.leader().instance();
+    record.process.name = task.process_name().get();
+    record.thread.id = thread.tid;
+    record.thread.name = task.0.read(Field::TaskName);
     store_last(&mut record.until, time);
     if task.is_dead() {
         store_last(&mut record.has_ended, 1);

@@ -137,7 +137,7 @@ pub fn waking(context: Context, task: TypedTask) {
         && waker.tid() != 0;
     if is_deliberate && let Some(thread) = members::state(task.untyped()) {
         let key = &mut thread.schedule.blocked_on;
-        key.other = process_of(waker);
+        key.other = waker.process();
         if key.object == object::FUTEX
             && let Some(waker) = members::state(waker.untyped())
         {
@@ -146,9 +146,10 @@ pub fn waking(context: Context, task: TypedTask) {
     }
 }
 
+/// Names a traced thread in one of its own waits.
 #[inline(always)]
-fn process_of(task: TypedTask) -> TaskName {
-    TaskName { id: task.visible_id(Field::TaskTgid).into(), name: task.process_name() }
+fn waiter(task: TypedTask, tid: u32) -> TaskName {
+    TaskName { id: tid, instance: 0, name: task.name() }
 }
 
 #[inline(always)]
@@ -200,7 +201,7 @@ pub fn switch_in(task: TypedTask, thread: &mut Thread, previous: TypedTask, time
         let key = &mut schedule.blocked_on;
         *key = zeroed();
         (key.thread, key.object, key.other) =
-            (schedule.account.serial, object::CPU, process_of(previous));
+            (schedule.account.serial, object::CPU, previous.process());
         account::add_wait(key, waited - throttled, 1);
     }
     let is_sample = schedule.cpu_wait.began != 0;
@@ -213,7 +214,7 @@ pub fn switch_in(task: TypedTask, thread: &mut Thread, previous: TypedTask, time
     }
     let wait = &mut schedule.cpu_wait;
     (wait.ended, wait.throttled_ns, wait.pid) = (time, throttled, thread.pid);
-    wait.task = TaskName { id: thread.tid.into(), name: task.name() };
+    wait.task = waiter(task, thread.tid);
     if !is_slow {
         return worst::consider(wait);
     }
@@ -240,7 +241,8 @@ pub fn report_unfinished_wait(task: TypedTask, thread: &Thread) {
         wait.first_cpu = task.0.read(Field::TaskCpu);
     }
     (wait.ended, wait.throttled_ns, wait.pid) = (time, throttled_ns(schedule), thread.pid);
-    (wait.task, wait.is_unfinished) = (TaskName { id: thread.tid.into(), name: task.name() }, 1);
+    wait.task = waiter(task, thread.tid);
+    wait.is_unfinished = 1;
     worst::offer_unfinished(&wait);
 }
 

@@ -7,15 +7,15 @@ use aya_ebpf::bindings::BPF_F_MMAPABLE;
 use aya_ebpf::btf_maps::{Array, PerCpuArray};
 use aya_ebpf::macros::btf_map;
 use tracer_ebpf::call::DENSE_NUMBERS;
-use tracer_ebpf::field::Field;
-use tracer_ebpf::schedule::{Recorder, TaskName, counted};
-use zerocopy::{FromBytes, IntoBytes};
+use tracer_ebpf::schedule::{Recorder, Runner, SliceEnd, counted};
+use zerocopy::{FromBytes, IntoBytes, transmute};
 
 use crate::kernel::TypedTask;
 use crate::sys::{Atomic, CONFIG, cpu, enabled, entry, iterate, opaque, setting, zeroed};
 
 const CALL_KINDS: usize = 2 * DENSE_NUMBERS;
 const OTHER_KINDS: usize = 4;
+const END_WORDS: usize = size_of::<SliceEnd>() / 8;
 
 #[btf_map]
 static RECORDERS: Array<Recorder, 1, { BPF_F_MMAPABLE as usize }> = Array::new();
@@ -85,12 +85,21 @@ impl Log {
 }
 
 #[inline(always)]
-fn name_of(task: TypedTask) -> TaskName {
-    TaskName { id: task.visible_id(Field::TaskTid).into(), name: task.name() }
+fn runner(task: TypedTask, group: u64) -> Runner {
+    let process = task.process();
+    let group = if enabled(&CONFIG.by_group) { group } else { task.cgroup_id() };
+    Runner { thread: task.thread_of(&process), process, group }
 }
 
+/// Ends the slice of `previous`. Each task comes with its group, if counts are by group.
 #[inline(never)]
-pub fn switch(previous: TypedTask, next: TypedTask, time: u64) {
+pub fn switch(
+    previous: TypedTask,
+    previous_group: u64,
+    next: TypedTask,
+    next_group: u64,
+    time: u64,
+) {
     let cpu = cpu();
     let (Some(recorder), Some(slice)) =
         (entry(RECORDERS.get_ptr_mut(cpu)), entry(SLICE.get_ptr_mut(0)))
@@ -114,14 +123,11 @@ pub fn switch(previous: TypedTask, next: TypedTask, time: u64) {
         log.write(counts, kind << 48 | *count);
         counts += opaque(core::mem::take(count).wrapping_neg() as usize) as u64 >> 63;
     }
-    let ran = name_of(previous);
-    log.write(counts, ran.id);
-    log.write(counts + 1, ran.name[0]);
-    log.write(counts + 2, ran.name[1]);
-    log.write(counts + 3, time);
-    log.write(counts + 4, counts);
-
-    let runs = name_of(next);
-    recorder.running = TaskName { id: runs.id + 1, ..runs };
-    crate::sys::store_last(&mut recorder.head, log.head + counts + 5);
+    let end: [u64; END_WORDS] =
+        transmute!(SliceEnd { runner: runner(previous, previous_group), time, counts });
+    for (word, offset) in end.into_iter().zip(counts..) {
+        log.write(offset, word);
+    }
+    recorder.running = runner(next, next_group);
+    crate::sys::store_last(&mut recorder.head, log.head + counts + END_WORDS as u64);
 }

@@ -2,6 +2,7 @@
 
 pub mod btf;
 mod calls;
+mod cgroups;
 pub mod clock;
 mod config;
 mod globs;

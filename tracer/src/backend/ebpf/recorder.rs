@@ -9,7 +9,7 @@ use anyhow::Result;
 use aya::maps::{Array, IterableMap, MapData};
 use rustix::mm::ProtFlags;
 use tracer_ebpf::call::DENSE_NUMBERS;
-use tracer_ebpf::schedule::{Recorder, SliceEnd, TaskName, counted};
+use tracer_ebpf::schedule::{Recorder, Runner, SliceEnd, counted};
 use zerocopy::transmute;
 
 use super::config::ARCHITECTURE;
@@ -23,7 +23,7 @@ use crate::model::summary::Task;
 const RECORDER_WORDS: usize = size_of::<Recorder>() / 8;
 const END_WORDS: usize = size_of::<SliceEnd>() / 8;
 /// The most that the kernel may have written past the head that it shows.
-const UNFINISHED_WORDS: u64 = 2 * DENSE_NUMBERS as u64 + 16;
+const UNFINISHED_WORDS: u64 = 2 * DENSE_NUMBERS as u64 + 8 + END_WORDS as u64;
 
 pub fn cpus() -> u32 {
     aya::util::nr_cpus().unwrap_or(1) as u32
@@ -38,6 +38,9 @@ pub fn log_words(needs: &Needs) -> u32 {
 
 pub struct Slice {
     pub task: Task,
+    pub process: Task,
+    /// See [`tracer_ebpf::schedule::Runner::group`].
+    pub group_id: u64,
     /// `None` if the log does not reach that far back.
     pub began: Option<u64>,
     /// `None` for the one in progress.
@@ -48,6 +51,18 @@ pub struct Slice {
 }
 
 impl Slice {
+    fn of(runner: &Runner) -> Self {
+        Self {
+            task: task(&runner.thread),
+            process: task(&runner.process),
+            group_id: runner.group,
+            began: None,
+            ended: None,
+            follows_gap: false,
+            counts: Vec::new(),
+        }
+    }
+
     pub fn events(&self) -> Vec<(String, u64)> {
         let counts = self
             .counts
@@ -107,17 +122,7 @@ impl Logs {
         };
 
         let Recorder { mut head, running, .. } = read_header(header);
-        let running = running.id.checked_sub(1).map(|id| task(&TaskName { id, ..running }));
-        let mut slices: Vec<_> = running
-            .map(|task| Slice {
-                task,
-                began: None,
-                ended: None,
-                follows_gap: false,
-                counts: Vec::new(),
-            })
-            .into_iter()
-            .collect();
+        let mut slices = Vec::from_iter((head > 0).then(|| Slice::of(&running)));
         while let Some(start) = head.checked_sub(END_WORDS as u64) {
             let end: SliceEnd = transmute!(std::array::from_fn::<_, END_WORDS, _>(|index| word(
                 start + index as u64
@@ -142,13 +147,7 @@ impl Logs {
             if end.time > *times.end() {
                 slices.clear();
             }
-            slices.push(Slice {
-                task: task(&end.task),
-                began: None,
-                ended: Some(end.time),
-                follows_gap: false,
-                counts,
-            });
+            slices.push(Slice { ended: Some(end.time), counts, ..Slice::of(&end.runner) });
             head = first;
         }
         if let Some(oldest) = slices.last_mut() {

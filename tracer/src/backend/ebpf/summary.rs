@@ -80,9 +80,13 @@ impl Accounts {
     }
 }
 
+/// The task that the kernel programs have named.
 pub fn task(name: &TaskName) -> Task {
-    let id = Some(name.id as u32).filter(|id| *id != INVISIBLE);
-    Task { id, comm: Comm::new(name.name.as_bytes()) }
+    Task {
+        id: Some(name.id).filter(|id| *id != INVISIBLE),
+        comm: Comm::new(name.name.as_bytes()),
+        instance: name.instance.into(),
+    }
 }
 
 fn thread(record: &AccountRecord) -> ThreadAccount {
@@ -102,12 +106,13 @@ fn thread(record: &AccountRecord) -> ThreadAccount {
         kernel_ns: ((on_cpu_ns as f64 * kernel_share) as u64).min(on_cpu_ns),
         throttled_ns: account.throttled_ns.min(runnable_ns),
     };
-    let [process, comm] = [record.process, record.thread].map(|name| Comm::new(name.as_bytes()));
+    let [process, comm] = [record.process, record.thread].map(|name| task(&name).comm);
     ThreadAccount {
         serial: account.serial,
         lacks_kernel_time: false,
-        pid: record.pid,
-        tid: record.tid,
+        pid: record.process.id,
+        instance: record.process.instance.into(),
+        tid: record.thread.id,
         process,
         comm,
         times,

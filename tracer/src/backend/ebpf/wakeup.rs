@@ -1,5 +1,6 @@
 //! The thread that turns the kernel's worst waits into chronologies, before the recorder moves on.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 
@@ -9,6 +10,7 @@ use tracer_ebpf::histogram::BUCKETS;
 use tracer_ebpf::schedule::{CpuWait, Longest, MAX_MIGRATIONS, WaitTotal, state};
 use zerocopy::{FromBytes, FromZeros};
 
+use super::cgroups::CgroupPaths;
 use super::clock::Clock;
 use super::maps::Plain;
 use super::probes::Probes;
@@ -18,7 +20,7 @@ use super::summary::task;
 use crate::model::input::Snapshot;
 use crate::model::plan::Needs;
 use crate::model::quality::Quality;
-use crate::model::wakeup::{Cause, Chronology, Step, Switch};
+use crate::model::wakeup::{Cause, Chronology, Owner, Step, Switch};
 use crate::model::worst::Worst;
 
 pub fn map_sizes(needs: &Needs) -> [(&'static str, u32); 3] {
@@ -26,6 +28,13 @@ pub fn map_sizes(needs: &Needs) -> [(&'static str, u32); 3] {
     let (words, records) = (recorder::log_words(needs), needs.wakeup.is_some() || needs.by_group);
     [("RECORDERS", cpus), ("RECORDER_LOG", cpus * words), ("WORST_WAITS", 1 << 18)]
         .map(|(map, size)| (map, if records { size } else { 1 }))
+}
+
+/// A chronology whose groups have no names yet.
+pub struct Explanation {
+    pub chronology: Chronology,
+    /// For each of its owners.
+    pub group_ids: Vec<u64>,
 }
 
 /// The thread. When this is dropped, it explains the waits that are left.
@@ -37,7 +46,7 @@ impl WaitReader {
         probes: &mut Probes,
         needs: &Needs,
         clock: impl Fn() -> Clock + Send + 'static,
-        mut visit: impl FnMut(&CpuWait, &dyn Fn() -> Chronology) + Send + 'static,
+        mut visit: impl FnMut(&CpuWait, &dyn Fn() -> Explanation) + Send + 'static,
     ) -> Result<Self> {
         let logs = Logs::new(probes, needs)?;
         let mut ring = Ring::new(probes.take_ring("WORST_WAITS")?)?;
@@ -48,7 +57,7 @@ impl WaitReader {
                 is_last_round = waiter.wait_untimed();
                 ring.drain(|record| {
                     if let Ok(wait) = CpuWait::read_from_bytes(record) {
-                        visit(&wait, &|| chronology(&wait, &logs, clock()));
+                        visit(&wait, &|| explain(&wait, &logs, clock()));
                     }
                 });
             }
@@ -80,15 +89,20 @@ impl Explainer {
         let Some(wanted) = needs.wakeup else { return Ok(None) };
         let worst = Arc::new(Mutex::new(Worst::new(wanted)));
         let shared = worst.clone();
+        let mut cgroups = CgroupPaths::default();
         let reader = WaitReader::spawn(
             probes,
             needs,
             move || clock,
             move |wait, explain| {
-                shared
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .consider(wait.length_ns(), explain)
+                let mut worst = shared.lock().unwrap_or_else(PoisonError::into_inner);
+                worst.consider(wait.length_ns(), || {
+                    let Explanation { mut chronology, group_ids } = explain();
+                    for (owner, id) in chronology.owners.iter_mut().zip(group_ids) {
+                        owner.group = cgroups.path_of(id);
+                    }
+                    chronology
+                })
             },
         )?;
         let (latencies, longest) = (probes.take_map("LATENCIES")?, probes.take_map("LONGEST")?);
@@ -123,7 +137,7 @@ impl Explainer {
 }
 
 /// Follows the CPU on which the task was queued.
-fn chronology(wait: &CpuWait, logs: &Logs, clock: Clock) -> Chronology {
+fn explain(wait: &CpuWait, logs: &Logs, clock: Clock) -> Explanation {
     let delay_ns = wait.length_ns();
     let cause = match wait.cause {
         _ if 2 * wait.throttled_ns > delay_ns => Cause::Throttled,
@@ -138,6 +152,7 @@ fn chronology(wait: &CpuWait, logs: &Logs, clock: Clock) -> Chronology {
     let leaves = queues.iter().skip(1).map(|(time, _)| *time).chain([wait.ended]);
 
     let mut steps = Vec::new();
+    let mut owners = BTreeMap::new();
     for (leg, (&(joined, cpu), left)) in queues.iter().zip(leaves).enumerate() {
         // Where migrations were left out, when the task left this CPU is not known.
         let has_gap = leg + 1 == MAX_MIGRATIONS && wait.migrations as usize > MAX_MIGRATIONS;
@@ -149,6 +164,7 @@ fn chronology(wait: &CpuWait, logs: &Logs, clock: Clock) -> Chronology {
         } else {
             logs.slices(cpu, joined + 1..=left)
         };
+        owners.extend(slices.iter().map(|slice| (slice.task, (slice.process, slice.group_id))));
         let first = slices
             .first()
             .filter(|slice| !slice.follows_gap && slice.began.is_none_or(|began| began <= joined));
@@ -176,7 +192,11 @@ fn chronology(wait: &CpuWait, logs: &Logs, clock: Clock) -> Chronology {
         }
     }
     let cpu = queues[queues.len() - 1].1;
-    Chronology {
+    let (owners, group_ids) = owners
+        .into_iter()
+        .map(|(thread, (process, group_id))| (Owner { thread, process, group: None }, group_id))
+        .unzip();
+    let chronology = Chronology {
         task: task(&wait.task),
         pid: wait.pid,
         cpu,
@@ -186,5 +206,7 @@ fn chronology(wait: &CpuWait, logs: &Logs, clock: Clock) -> Chronology {
         is_unfinished: wait.is_unfinished != 0,
         marked_after_ns: 0,
         steps,
-    }
+        owners,
+    };
+    Explanation { chronology, group_ids }
 }

@@ -1,14 +1,14 @@
 //! What each CPU has run of late, from which the story of a wait is told once it proves to be long.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
 use foldhash::HashMap;
 
 use super::Names;
 use crate::model::summary::Task;
-use crate::model::wakeup::{Cause, Chronology, Step, Switch};
+use crate::model::wakeup::{Cause, Chronology, Owner, Step, Switch};
 
 /// Of a wait behind more switches on one CPU, only the last so many are told.
 const KEPT_SLICES: usize = 4096;
@@ -33,6 +33,7 @@ struct Cpu {
 
 struct Slice {
     task: Task,
+    process: Option<Task>,
     next: Task,
     began_ns: Option<u64>,
     ended_ns: u64,
@@ -81,7 +82,8 @@ impl Cpus {
         self.cpus.entry(cpu).and_modify(|cpu| cpu.running = None);
     }
 
-    pub fn switch(&mut self, cpu: u32, from: Task, to: Task, now_ns: u64) {
+    /// Ends the slice of `from`, a thread of `process` if that is known.
+    pub fn switch(&mut self, cpu: u32, from: Task, process: Option<Task>, to: Task, now_ns: u64) {
         let cpu = self.cpus.entry(cpu).or_default();
         let before = cpu.running.replace((to, now_ns));
         if self.keeps_logs {
@@ -97,6 +99,7 @@ impl Cpus {
             let began_ns = before.map(|(_, time_ns)| time_ns);
             cpu.slices.push_back(Slice {
                 task: from,
+                process,
                 next: to,
                 began_ns,
                 ended_ns: now_ns,
@@ -167,6 +170,7 @@ impl Cpus {
 
     pub fn chronology(&self, wait: &Wait, task: Task, pid: u32, names: &Names) -> Chronology {
         let mut steps = Vec::new();
+        let mut owners = BTreeSet::new();
         for &Leg { time_ns, cpu, running, ref slices } in &wait.legs {
             let (kept, is_whole) =
                 self.cpus.get(&cpu).map_or((Vec::new(), true), |it| it.slices(slices));
@@ -178,6 +182,9 @@ impl Cpus {
                 running: running.map(|(task, _)| task),
                 running_for_ns,
             });
+            // If the task migrated, the slice that was in progress then has had part of the wait too.
+            let next = self.cpus.get(&cpu).and_then(|cpu| cpu.slice(slices.end));
+            owners.extend(kept.iter().copied().chain(next).filter_map(Slice::owner));
             steps.extend(kept.into_iter().map(|slice| Step::Switch(slice.switch(cpu, names))));
         }
         Chronology {
@@ -190,11 +197,17 @@ impl Cpus {
             is_unfinished: false,
             marked_after_ns: 0,
             steps,
+            owners: owners.into_iter().collect(),
         }
     }
 }
 
 impl Cpu {
+    fn slice(&self, number: u64) -> Option<&Slice> {
+        let oldest = self.ended - self.slices.len() as u64;
+        self.slices.get(number.checked_sub(oldest)? as usize)
+    }
+
     /// Those of them that are still kept, and whether all are.
     fn slices(&self, numbers: &Range<u64>) -> (Vec<&Slice>, bool) {
         let oldest = self.ended - self.slices.len() as u64;
@@ -205,6 +218,10 @@ impl Cpu {
 }
 
 impl Slice {
+    fn owner(&self) -> Option<Owner> {
+        Some(Owner { thread: self.task, process: self.process?, group: None })
+    }
+
     fn switch(&self, cpu: u32, names: &Names) -> Switch {
         let mut by_label = BTreeMap::<&str, u64>::new();
         self.events.iter().for_each(|(name, count)| {

@@ -18,7 +18,6 @@ use self::thread::{State, Thread};
 use crate::model::calls::{CallStats, Returns};
 use crate::model::event::{Event, Op};
 use crate::model::input::Snapshot;
-use crate::model::name::Comm;
 use crate::model::plan::{Needs, WakeupNeeds};
 use crate::model::summary::Task;
 use crate::model::wakeup::Chronology;
@@ -41,6 +40,8 @@ pub struct Reducer<'a> {
     missing_switches: u64,
     cpus: Cpus,
     threads: HashMap<u32, Thread>,
+    /// For each id whose thread has ended, how many have had it since.
+    reuses: HashMap<u32, u64>,
     /// By name: how many came, and for a call its returns.
     counts: Vec<(u64, Returns)>,
     worst: Worst,
@@ -63,6 +64,7 @@ impl<'a> Reducer<'a> {
             missing_switches: 0,
             cpus: Cpus::new(needs.wakeup.is_some()),
             threads: HashMap::default(),
+            reuses: HashMap::default(),
             counts: Vec::new(),
             worst: Worst::new(
                 needs.wakeup.unwrap_or(WakeupNeeds { explain: 0, threshold_ns: None }),
@@ -104,7 +106,7 @@ impl<'a> Reducer<'a> {
         match *what {
             What::Switch { from, leaving, to } => {
                 if let Some((tid, pid)) = by.filter(|(tid, _)| Some(*tid) == from.id) {
-                    self.threads.entry(tid).and_modify(|thread| thread.pid = pid);
+                    self.threads.entry(tid).and_modify(|thread| thread.pid = Some(pid));
                 }
                 self.switch(cpu, from, leaving, to, names)
             }
@@ -118,7 +120,8 @@ impl<'a> Reducer<'a> {
             }
             What::Process { task, pid, is_kernel } => {
                 if let Some(thread) = self.thread(task) {
-                    (thread.pid, thread.is_kernel) = (pid, is_kernel);
+                    thread.pid = Some(pid);
+                    thread.is_kernel = is_kernel;
                 }
             }
             What::Exit { tid } => {
@@ -149,22 +152,39 @@ impl<'a> Reducer<'a> {
 
     /// `None` for the idle task.
     fn thread(&mut self, task: Task) -> Option<&mut Thread> {
-        let tid = task.id.filter(|tid| *tid != 0)?;
-        let thread = self.threads.entry(tid).or_insert_with(|| Thread::new(tid));
+        let thread = self.thread_by_id(task.id.filter(|tid| *tid != 0)?);
         thread.comm = task.comm;
         Some(thread)
     }
 
-    /// The pid and the name of a thread's process, as far as they are known.
+    fn thread_by_id(&mut self, tid: u32) -> &mut Thread {
+        self.threads.entry(tid).or_insert_with(|| {
+            self.reuses.entry(tid).and_modify(|count| *count += 1);
+            Thread::new(tid)
+        })
+    }
+
+    /// A thread's process, if the trace has said which it is.
+    fn known_process_of(&self, task: Task) -> Option<Task> {
+        let pid = self.threads.get(&task.id?)?.pid?;
+        let leader = self.threads.get(&pid).filter(|_| Some(pid) != task.id);
+        Some(self.with_instance(Task::new(pid, leader.map_or(task.comm, |leader| leader.comm))))
+    }
+
+    /// A thread's process, or else the thread itself.
     fn process_of(&self, task: Task) -> Task {
-        let pid = task.id.map(|tid| self.threads.get(&tid).map_or(tid, |thread| thread.pid));
-        let leader = pid.filter(|_| pid != task.id).and_then(|pid| self.threads.get(&pid));
-        Task { id: pid, comm: leader.map_or(task.comm, |leader| leader.comm) }
+        self.known_process_of(task).unwrap_or_else(|| self.with_instance(task))
+    }
+
+    fn with_instance(&self, process: Task) -> Task {
+        let reuses = process.id.and_then(|pid| self.reuses.get(&pid));
+        Task { instance: reuses.copied().unwrap_or(0), ..process }
     }
 
     fn add_row(&mut self, task: Task, op: Op) {
         if self.needs.timeline && self.counts_for(task.id) {
-            let (Task { id: pid, comm }, tid) = (self.process_of(task), task.id.unwrap_or(0));
+            let Task { id: pid, comm, .. } = self.process_of(task);
+            let tid = task.id.unwrap_or(0);
             self.rows.push(Event { wall_ns: self.now_ns, pid: pid.unwrap_or(0), tid, comm, op });
         }
     }
@@ -195,10 +215,12 @@ impl<'a> Reducer<'a> {
     }
 
     fn switch(&mut self, cpu: u32, from: Task, leaving: Leaving, to: Task, names: &Names) {
-        self.cpus.switch(cpu, from, to, self.now_ns);
+        // The thread that leaves may be about to be forgotten.
+        let process = self.known_process_of(from);
+        let behind = self.needs.summary.then(|| process.unwrap_or(self.with_instance(from)));
+        self.cpus.switch(cpu, from, process, to, self.now_ns);
         self.leave(cpu, from, leaving, names);
 
-        let behind = self.needs.summary.then(|| self.process_of(from));
         self.thread(to)
             .filter(|thread| matches!(thread.state, State::Running { .. }))
             .into_iter()
@@ -240,15 +262,16 @@ impl<'a> Reducer<'a> {
             self.add_row(task, Op::Sched { cpu_ns });
         }
         if has_ended {
-            let (process, cpu_ns) =
-                (self.process_of(task).comm, self.thread(task).map_or(0, |it| it.all_cpu_ns));
+            let process = self.process_of(task);
+            let cpu_ns = self.thread(task).map_or(0, |thread| thread.all_cpu_ns);
             self.add_row(task, Op::Exit { cpu_ns });
             let ended = task.id.and_then(|tid| self.threads.remove(&tid));
             ended.into_iter().for_each(|thread| self.retire(thread, process, names));
         }
     }
 
-    fn retire(&mut self, thread: Thread, process: Comm, names: &Names) {
+    fn retire(&mut self, thread: Thread, process: Task, names: &Names) {
+        self.reuses.entry(thread.tid).or_default();
         if self.needs.summary && (self.tids.is_empty() || self.tids.contains(&thread.tid)) {
             self.snapshot.threads.push(thread.into_account(process, names));
         }
@@ -261,8 +284,8 @@ impl<'a> Reducer<'a> {
             return;
         };
         let (now_ns, counts) = (self.now_ns, self.counts_for(Some(tid)));
-        let thread = self.threads.entry(tid).or_insert_with(|| Thread::new(tid));
-        let left = thread.change_call(call, now_ns, &self.window);
+        let window = self.window.clone();
+        let left = self.thread_by_id(tid).change_call(call, now_ns, &window);
         let left = left.filter(|(_, began_ns)| {
             counts && *began_ns >= self.window.start && Some(*began_ns) > self.hole_until_ns
         });
@@ -292,9 +315,9 @@ impl<'a> Reducer<'a> {
     /// Counts the states in progress up to `end_ns`.
     pub fn finish(mut self, end_ns: u64, names: &Names, prefers_marker: bool) -> Snapshot {
         let mut tasks: Vec<_> =
-            self.threads.values().map(|it| Task { id: Some(it.tid), comm: it.comm }).collect();
+            self.threads.values().map(|thread| Task::new(thread.tid, thread.comm)).collect();
         tasks.sort();
-        let processes: Vec<_> = tasks.iter().map(|task| self.process_of(*task).comm).collect();
+        let processes: Vec<_> = tasks.iter().map(|task| self.process_of(*task)).collect();
         for (task, process) in tasks.into_iter().zip(processes) {
             if let Some(mut thread) = task.id.and_then(|tid| self.threads.remove(&tid)) {
                 // Its last switch may be missing too.

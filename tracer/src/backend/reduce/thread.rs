@@ -24,7 +24,8 @@ pub enum State {
 #[derive(Default)]
 pub struct Thread {
     pub tid: u32,
-    pub pid: u32,
+    /// `None` until an event says which process it is in.
+    pub pid: Option<u32>,
     pub comm: Comm,
     pub state: State,
     since_ns: u64,
@@ -50,7 +51,7 @@ pub struct Thread {
 
 impl Thread {
     pub fn new(tid: u32) -> Self {
-        Self { tid, pid: tid, ..Self::default() }
+        Self { tid, ..Self::default() }
     }
 
     /// An event is missing, so the time since the last one goes to no state.
@@ -109,7 +110,7 @@ impl Thread {
         times.lifetime_ns += ns;
     }
 
-    pub fn into_account(self, process: Comm, names: &Names) -> ThreadAccount {
+    pub fn into_account(self, process: Task, names: &Names) -> ThreadAccount {
         let blocked =
             self.blocked.into_iter().map(|((call, is_uninterruptible), (ns, wakeups))| {
                 let call = call.and_then(|name| Some(names.get(name).call.as_ref()?.name.clone()));
@@ -120,7 +121,7 @@ impl Thread {
                     ns,
                 )
             });
-        let Self { pid, tid, comm, mut times, .. } = self;
+        let Self { tid, comm, mut times, .. } = self;
         if self.is_kernel {
             times.kernel_ns = times.on_cpu_ns;
         }
@@ -128,9 +129,10 @@ impl Thread {
         ThreadAccount {
             serial: 0,
             lacks_kernel_time: false,
-            pid,
+            pid: process.id.unwrap_or(tid),
+            instance: process.instance,
             tid,
-            process,
+            process: process.comm,
             comm,
             times,
             blocked,

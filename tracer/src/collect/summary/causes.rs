@@ -122,7 +122,7 @@ pub fn rank(threads: &[ThreadAccount]) -> Vec<Finding<'_>> {
             });
             finding.ns += ns;
             finding.threads.insert(index);
-            finding.processes.add(Task { id: Some(thread.pid), comm: thread.process }, ns);
+            finding.processes.add(thread.owner(), ns);
             example
                 .and_then(|it| it.woken_by)
                 .into_iter()
@@ -147,10 +147,10 @@ pub fn rank(threads: &[ThreadAccount]) -> Vec<Finding<'_>> {
         let of_cause = (it.cause_ns as f64 * weight) as u64;
         // Of idle waits, those of threads that did stir say most, and those for a traced process
         // least: its own time says more. Brief queueing says as little.
-        let waker = it.others.largest().and_then(|(task, _)| task.id);
+        let waker = it.others.largest().map(|(task, _)| task.identity());
         let is_derived = it.is_idle
             && (matches!(it.cause, Cause::Child | Cause::Runnable)
-                || waker.is_some_and(|pid| context.traced.contains(&pid)));
+                || waker.is_some_and(|waker| context.traced.contains(&waker)));
         let is_live = !it.is_idle || it.threads.iter().any(|&index| stirred(&threads[index]));
         (it.is_idle != mostly_idle, is_derived, !is_live, Reverse(of_cause), Reverse(it.ns))
     });
@@ -190,13 +190,16 @@ impl Turns {
     }
 }
 
+/// See [`Task::identity`].
+type ProcessIdentity = (Option<u32>, u64);
+
 /// By process and address.
-fn contended_futexes(threads: &[ThreadAccount]) -> HashSet<(u32, u64)> {
+fn contended_futexes(threads: &[ThreadAccount]) -> HashSet<(ProcessIdentity, u64)> {
     let mut futexes = HashMap::<_, Turns>::new();
     for (index, thread) in threads.iter().enumerate() {
         for blocked in thread.blocked.iter().filter(|it| it.woken_by.is_some()) {
             let Object::Futex { address, .. } = blocked.object else { continue };
-            let turns = futexes.entry((thread.pid, address)).or_default();
+            let turns = futexes.entry((thread.owner().identity(), address)).or_default();
             turns.threads.insert(index);
             turns.wakeups += blocked.wakeups;
             turns.handed_over += if blocked.is_handed_over { blocked.wakeups } else { 0 };
@@ -206,9 +209,9 @@ fn contended_futexes(threads: &[ThreadAccount]) -> HashSet<(u32, u64)> {
 }
 
 struct Context {
-    traced: HashSet<u32>,
+    traced: HashSet<ProcessIdentity>,
     /// Futexes on which several threads take turns.
-    contended: HashSet<(u32, u64)>,
+    contended: HashSet<(ProcessIdentity, u64)>,
     longest_life: u64,
     has_busy_thread: bool,
 }
@@ -221,7 +224,7 @@ impl Context {
                 > BUSY_SHARE * longest_life as f64
         };
         Self {
-            traced: threads.iter().map(|thread| thread.pid).collect(),
+            traced: threads.iter().map(|thread| thread.owner().identity()).collect(),
             contended: contended_futexes(threads),
             longest_life,
             has_busy_thread: threads.iter().any(is_busy),
@@ -231,7 +234,7 @@ impl Context {
     fn cause(&self, thread: &ThreadAccount, blocked: &Blocked) -> Cause {
         let call = blocked.call.as_deref().unwrap_or_default();
         let by_outsider =
-            blocked.woken_by.is_some_and(|it| it.id.is_none_or(|pid| !self.traced.contains(&pid)));
+            blocked.woken_by.is_some_and(|waker| !self.traced.contains(&waker.identity()));
         match blocked.object {
             Object::Fault => Cause::Fault,
             Object::Stopped => Cause::Stopped,
@@ -239,7 +242,7 @@ impl Context {
             Object::File(_) if call == "flock" || call.starts_with("fcntl") => Cause::Lock,
             Object::File(_) if !call.contains("poll") && !call.contains("select") => Cause::Disk,
             Object::Futex { address, is_mutex }
-                if is_mutex || self.contended.contains(&(thread.pid, address)) =>
+                if is_mutex || self.contended.contains(&(thread.owner().identity(), address)) =>
             {
                 Cause::Lock
             }

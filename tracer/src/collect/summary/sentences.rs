@@ -47,7 +47,8 @@ pub fn diagnose(
         .filter(|it| !first.is_idle && it.cause_ns as f64 >= SECOND_SHARE * first.cause_ns as f64);
     if first.is_idle {
         let times: Times = threads.iter().map(|thread| thread.times).sum();
-        let is_alone = threads.iter().all(|it| it.pid == threads[0].pid);
+        let first_process = threads[0].owner().identity();
+        let is_alone = threads.iter().all(|thread| thread.owner().identity() == first_process);
         let who = if is_alone { "It was" } else { "All traced processes together were" };
         sentences.push(match times.on_cpu_ns {
             0 => format!("{who} never on a CPU."),
@@ -131,8 +132,8 @@ fn verdict(finding: &Finding<'_>, threads: &[ThreadAccount]) -> String {
             format!("is CPU-bound, running mostly in {place}")
         }
         Cause::Runnable => {
-            let in_the_way = finding.others.largest().and_then(|(task, _)| task.id);
-            match in_the_way.is_some_and(|pid| threads.iter().any(|thread| thread.pid == pid)) {
+            let in_the_way = finding.others.largest().map(|(task, _)| task.identity());
+            match threads.iter().any(|thread| Some(thread.owner().identity()) == in_the_way) {
                 true => format!("has more busy threads than CPUs, and is {doing}"),
                 false => format!("is starved, {doing}"),
             }

@@ -28,6 +28,7 @@ fn thread(on_cpu_ms: u64, runnable_ms: u64, blocked: Vec<Blocked>) -> ThreadAcco
         serial: 1,
         lacks_kernel_time: false,
         pid: 1,
+        instance: 0,
         tid: 1,
         process: comm,
         comm,

@@ -6,6 +6,7 @@ use super::json;
 use super::streams::Streaming;
 use crate::model::event::Event;
 use crate::model::input::Input;
+use crate::model::lifetimes::Lifetimes;
 use crate::model::name::Comm;
 use crate::model::profile::Numbering;
 use crate::model::python::FlowEvent;
@@ -53,7 +54,9 @@ impl Write for Inert<'_> {
 /// numbers, and before its first use a name is defined by an array.
 #[derive(Default)]
 pub struct Rows {
-    threads: Numbering<(u32, u32, Comm)>,
+    lifetimes: Lifetimes,
+    /// The tid, which of its holders it is, and the name.
+    threads: Numbering<(u32, u64, Comm)>,
     places: Numbering<String>,
     /// By stream: times are written as steps, the first from the session's start.
     last_times: [Option<u64>; 2],
@@ -67,14 +70,12 @@ impl Rows {
         }
     }
 
-    fn event(
-        &mut self,
-        out: &mut Vec<u8>,
-        &Event { wall_ns, pid, tid, comm, op }: &Event,
-    ) -> io::Result<()> {
-        let thread = self.threads.number((pid, tid, comm));
+    fn event(&mut self, out: &mut Vec<u8>, event: &Event) -> io::Result<()> {
+        let Event { wall_ns, tid, comm, op, .. } = *event;
+        let instance = self.lifetimes.observe(event).thread;
+        let thread = self.threads.number((tid, instance, comm));
         if !self.threads.take_new().is_empty() {
-            writeln!(out, "{},", serde_json::json!([pid, tid, comm.text()]))?;
+            writeln!(out, "{},", serde_json::json!([tid, instance, comm.text()]))?;
         }
         let kind =
             ["START", "SCHED", "EXIT", "READ", "WRITE"].iter().position(|name| *name == op.name());

@@ -46,8 +46,19 @@ function summaryView(summary) {
   ];
 }
 
-/** @param {any} wakeup @returns {Node[]} */
-function wakeupView(wakeup) {
+/** Who had the CPU during a wait. @param {any} wait @returns {HTMLElement[]} */
+function sharesView(wait) {
+  /** @type {Column[]} */
+  const columns = [
+    { title: "Share", isNumber: true, value: (row) => row.ns, show: (row) => `${((100 * row.ns) / wait.delay_ns).toFixed(1)}%` },
+    timeColumn("Time", "ns"),
+    { title: "Had the CPU", value: (row) => row.who },
+  ];
+  return wait.shares.rows.length > 0 ? [sortableTable(columns, wait.shares.rows)] : [];
+}
+
+/** @param {any} wakeup @param {string} heading the page's @returns {Node[]} */
+function wakeupView(wakeup, heading) {
   const tallest = Math.max(...wakeup.histogram.map((/** @type {any} */ row) => row.count));
   const row = (/** @type {any} */ bucket) => {
     const bar = make("div", {});
@@ -57,11 +68,13 @@ function wakeupView(wakeup) {
   const story = (/** @type {any} */ wait, /** @type {number} */ index) =>
     make("details", { open: index === 0 },
       make("summary", {}, `${wait.comm} (${wait.tid}) waited ${wait.unfinished ? "over " : ""}${duration(wait.delay_ns)} after it was ${wait.cause}`),
+      ...sharesView(wait),
       make("pre", {}, wait.text));
+  const blame = wakeup.worst[0]?.blame;
   const [median, tail, longest] = [wakeup.p50_ns, wakeup.p99_ns, wakeup.max_ns].map(duration);
   return [
     make("p", {}, `${count(wakeup.count)} ${wakeup.count === 1 ? "wait" : "waits"}: half took at most ${median}, 99% at most ${tail}, and the longest ${longest}.`),
-    ...wakeup.worst.slice(0, 1).map((/** @type {any} */ wait) => make("p", {}, wait.blame)),
+    ...(blame && blame !== heading ? [make("p", {}, blame)] : []),
     make("div", { className: "histogram" }, ...wakeup.histogram.flatMap(row)),
     ...wakeup.worst.map(story),
   ];
@@ -121,11 +134,11 @@ function changesView({ rows, stacks, unit, totals }) {
   return [...picture, ...[...new Set(rows.map((/** @type {any} */ row) => row.measure))].flatMap(table)];
 }
 
-/** @param {string} name @param {any} report @param {any} session @returns {Node[]} */
-function reportView(name, report, session) {
+/** @param {string} name @param {any} report @param {any} session @param {string} heading @returns {Node[]} */
+function reportView(name, report, session, heading) {
   if (report.totals) return changesView(report);
   if (name === "summary") return summaryView(report);
-  if (name === "wakeup") return wakeupView(report);
+  if (name === "wakeup") return wakeupView(report, heading);
   if (name === "timeline") return [timelineView(readLanes(report, session.started_ns), session.duration_ns)];
   if (name === "python-flow") return [flowView(report, session.started_ns)];
   return [report.stacks ? flameGraph(report, false) : tableView(report.rows)];
@@ -146,7 +159,7 @@ function drawPage() {
   if (diagnosis.then) main.append(make("p", {}, "Then: ", make("code", {}, diagnosis.then)));
   if (!quality.complete) main.append(make("div", { className: "loss" }, make("b", {}, "This report is incomplete."), ...embedded("loss-data").map(paragraph)));
   for (const [name, report] of shown) {
-    main.append(make("section", { id: name }, make("h2", {}, TITLES[name] ?? name), ...reportView(name, report, session)));
+    main.append(make("section", { id: name }, make("h2", {}, TITLES[name] ?? name), ...reportView(name, report, session, diagnosis.sentences[0])));
   }
   const account = [quality.complete ? "Nothing was lost." : "Events were lost, as listed at the top.", ...quality.notes];
   main.append(make("section", { id: "quality" }, make("h2", {}, "Quality"), ...account.map(paragraph)));

@@ -32,11 +32,12 @@ function readStream(data, startedNs, visit) {
 /** The busiest first. @param {any[]} data @param {string} startedNs @returns {Lane[]} */
 function readLanes(data, startedNs) {
   const [sched, read] = [1, 3];
-  /** @type {Map<number, Lane>} */
+  /** @type {Map<string, Lane>} */
   const lanes = new Map();
-  readStream(data, startedNs, (time, [, tid, comm], kind, amount) => {
-    const lane = lanes.get(tid) ?? { name: "", ends: [], totals: [], transfers: [] };
-    if (kind !== sched || lane.name === "") lanes.set(tid, Object.assign(lane, { name: `${comm} (${tid})` }));
+  readStream(data, startedNs, (time, [tid, instance, comm], kind, amount) => {
+    const key = `${tid} ${instance}`;
+    const lane = lanes.get(key) ?? { name: "", ends: [], totals: [], transfers: [] };
+    if (kind !== sched || lane.name === "") lanes.set(key, Object.assign(lane, { name: `${comm} (${tid})` }));
     if (kind >= read) lane.transfers.push(time);
     if (kind === sched) {
       lane.ends.push(time);

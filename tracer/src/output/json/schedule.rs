@@ -6,20 +6,20 @@ use std::collections::BTreeMap;
 use jiff::tz::TimeZone;
 use serde_json::{Map, Value, json};
 
-use crate::model::name::Comm;
+use crate::model::blame::Shares;
 use crate::model::summary::{Blocked, Summary, Task, ThreadAccount, Times, Wait};
 use crate::model::wakeup::{Chronology, Wakeups};
-use crate::output::text::{blame, chronology_text};
+use crate::output::text::{blame, chronology_text, share_rows};
 
 pub fn summary(summary: &Summary) -> Value {
     let mut processes = BTreeMap::<_, Vec<&ThreadAccount>>::new();
     summary
         .threads
         .iter()
-        .for_each(|thread| processes.entry((thread.pid, thread.process)).or_default().push(thread));
-    let process = |((pid, comm), threads): ((u32, Comm), Vec<&ThreadAccount>)| {
+        .for_each(|thread| processes.entry(thread.owner()).or_default().push(thread));
+    let process = |(process, threads): (Task, Vec<&ThreadAccount>)| {
         with_times(
-            json!({"pid": pid, "comm": comm.text(), "threads": threads.len()}),
+            json!({"pid": process.id, "comm": process.comm.text(), "threads": threads.len()}),
             threads.iter().map(|it| it.times).sum(),
         )
     };
@@ -104,9 +104,17 @@ pub fn wakeups(wakeups: &Wakeups) -> Value {
 }
 
 fn chronology(chronology: &Chronology, zone: &TimeZone) -> Value {
+    let owners = chronology.owners_by_thread();
     let ran = chronology.switches().map(|switch| {
-        let events: Map<_, _> = switch.events.iter().map(|(name, count)| (name.clone(), json!(count))).collect();
-        json!({"tid": switch.from.id, "comm": switch.from.comm.text(), "ran_ns": switch.ran_ns, "events": events, "cpu": switch.cpu})
+        let events = switch.events.iter().map(|(name, count)| (name.clone(), json!(count)));
+        json!({
+            "tid": switch.from.id,
+            "comm": switch.from.comm.text(),
+            "ran_ns": switch.ran_ns,
+            "events": events.collect::<Map<_, _>>(),
+            "cpu": switch.cpu,
+            "pid": owners.get(&switch.from).and_then(|owner| owner.process.id),
+        })
     });
     json!({
         "tid": chronology.task.id,
@@ -118,7 +126,43 @@ fn chronology(chronology: &Chronology, zone: &TimeZone) -> Value {
         "delay_ns": chronology.delay_ns,
         "unfinished": chronology.is_unfinished,
         "blame": blame(chronology),
+        "shares": shares(chronology),
         "ran": ran.collect::<Value>(),
         "text": chronology_text(chronology, zone),
+    })
+}
+
+fn shares(wait: &Chronology) -> Value {
+    let shares = Shares::of(wait);
+    let share = |ns: u64| ns as f64 / wait.delay_ns.max(1) as f64;
+    let mut processes = Vec::new();
+    for program in &shares.programs {
+        processes.extend(program.processes.iter().map(|process| (process, &program.group)));
+    }
+    processes.sort_by_cached_key(|(process, _)| Reverse(process.ns()));
+    let processes = processes.into_iter().map(|(process, group)| {
+        json!({
+            "pid": process.task.and_then(|task| task.id),
+            "comm": process.name().comm.text(),
+            "group": group,
+            "threads": process.thread_count(),
+            "ns": process.ns(),
+            "share": share(process.ns()),
+        })
+    });
+    let groups = shares.groups().into_iter().map(|group| {
+        json!({
+            "group": group.name,
+            "processes": group.process_count(),
+            "ns": group.ns(),
+            "share": share(group.ns()),
+        })
+    });
+    let rows = share_rows(wait).into_iter();
+    json!({
+        "processes": processes.collect::<Value>(),
+        "groups": groups.collect::<Value>(),
+        "unknown_ns": shares.unknown_ns,
+        "rows": rows.map(|(ns, who)| json!({"who": who, "ns": ns})).collect::<Value>(),
     })
 }

@@ -14,6 +14,7 @@ use self::messages::{
 use super::streams::Streaming;
 use crate::model::event::{Event, Op};
 use crate::model::input::Input;
+use crate::model::lifetimes::{Instances, Lifetimes};
 use crate::model::python::FlowEvent;
 use crate::model::report::{Body, Document, Shape};
 
@@ -32,7 +33,9 @@ pub struct Packets {
     packets: Vec<Packet>,
     /// By track: when its last slice ended.
     described: HashMap<u64, u64>,
-    process_names: HashMap<u32, String>,
+    /// By track.
+    process_names: HashMap<u64, String>,
+    lifetimes: Lifetimes,
 }
 
 fn number(name: &str, value: u64) -> Annotation {
@@ -43,8 +46,9 @@ fn text(name: &str, value: String) -> Annotation {
     Annotation { name: name.into(), uint_value: None, string_value: Some(value) }
 }
 
-fn uuid(track: Track, id: u32) -> u64 {
-    (track as u64) << 32 | u64::from(id)
+/// Perfetto takes a known pid or tid on a new track for a new task.
+fn uuid(track: Track, id: u32, instance: u64) -> u64 {
+    instance << 36 | (track as u64) << 32 | u64::from(id)
 }
 
 impl Packets {
@@ -57,27 +61,21 @@ impl Packets {
         });
     }
 
-    fn name_process(&mut self, pid: u32, name: &str) {
-        if self.process_names.get(&pid).is_none_or(|known| known != name && !name.is_empty()) {
-            self.process_names.insert(pid, name.into());
+    fn name_process(&mut self, pid: u32, instance: u64, name: &str) -> u64 {
+        let uuid = uuid(Track::Process, pid, instance);
+        if self.process_names.get(&uuid).is_none_or(|known| known != name && !name.is_empty()) {
+            self.process_names.insert(uuid, name.into());
             let process = Some(ProcessDescriptor { pid, process_name: name.into() });
-            self.describe(TrackDescriptor {
-                uuid: uuid(Track::Process, pid),
-                process,
-                ..TrackDescriptor::default()
-            });
+            self.describe(TrackDescriptor { uuid, process, ..TrackDescriptor::default() });
         }
+        uuid
     }
 
-    fn track(&mut self, track: Track, pid: u32, tid: u32) -> u64 {
-        let id = uuid(track, tid);
+    fn track(&mut self, track: Track, pid: u32, tid: u32, instances: Instances) -> u64 {
+        let id = uuid(track, tid, instances.thread);
         if !self.described.contains_key(&id) {
-            self.name_process(pid, "");
-            let own = |name| TrackDescriptor {
-                name,
-                parent_uuid: uuid(Track::Process, pid),
-                ..TrackDescriptor::default()
-            };
+            let parent_uuid = self.name_process(pid, instances.process, "");
+            let own = |name| TrackDescriptor { name, parent_uuid, ..TrackDescriptor::default() };
             let descriptor = match track {
                 Track::Python => own(format!("Python {tid}")),
                 Track::Waits => own(format!("Waits for a CPU {tid}")),
@@ -108,9 +106,11 @@ impl Packets {
         });
     }
 
-    fn add_event(&mut self, &Event { wall_ns, pid, tid, comm, op }: &Event) {
-        self.name_process(pid, &comm.text());
-        let track = self.track(Track::Thread, pid, tid);
+    fn add_event(&mut self, event: &Event) {
+        let Event { wall_ns, pid, tid, comm, op } = *event;
+        let instances = self.lifetimes.observe(event);
+        self.name_process(pid, instances.process, &comm.text());
+        let track = self.track(Track::Thread, pid, tid, instances);
         match op {
             Op::Sched { cpu_ns } => {
                 let previous_end = self.described.insert(track, wall_ns).unwrap_or(0);
@@ -134,7 +134,8 @@ impl Packets {
     }
 
     fn add_flow(&mut self, event: &FlowEvent) {
-        let track = self.track(Track::Python, event.pid, event.tid);
+        let instances = self.lifetimes.at(event.pid, event.tid, event.wall_ns);
+        let track = self.track(Track::Python, event.pid, event.tid, instances);
         if event.is_call {
             let place = vec![
                 text("file", event.function.file.to_string()),
@@ -169,22 +170,29 @@ impl Streaming for Packets {
     fn close(&mut self, _: &mut dyn Write) -> io::Result<()> {
         Ok(())
     }
+
+    fn take_lifetimes(&mut self) -> Lifetimes {
+        std::mem::take(&mut self.lifetimes)
+    }
 }
 
-/// The explained waits, and the account of loss.
-pub fn write(out: &mut dyn Write, document: &Document) -> io::Result<()> {
-    let (mut packets, zone) = (Packets::default(), jiff::tz::TimeZone::system());
+/// Writes the explained waits, and the account of loss. `lifetimes` are those of the timeline.
+pub fn write(out: &mut dyn Write, document: &Document, lifetimes: Lifetimes) -> io::Result<()> {
+    let mut packets = Packets::default();
+    let zone = jiff::tz::TimeZone::system();
     let wakeups = document.reports.iter().filter_map(|report| match &report.body {
         Body::Wakeups(wakeups) => Some(&wakeups.worst),
         _ => None,
     });
     for wait in wakeups.flatten() {
-        let track = packets.track(Track::Waits, wait.pid, wait.task.id.unwrap_or(0));
+        let tid = wait.task.id.unwrap_or(0);
+        let instances = lifetimes.at(wait.pid, tid, wait.woken_ns);
+        let track = packets.track(Track::Waits, wait.pid, tid, instances);
         let story = vec![text("chronology", super::text::chronology_text(wait, &zone))];
         packets.add(track, wait.woken_ns, SLICE_BEGIN, wait.cause.name().into(), story);
         packets.add(track, wait.woken_ns + wait.delay_ns, SLICE_END, String::new(), Vec::new());
     }
-    let notes = uuid(Track::Notes, 0);
+    let notes = uuid(Track::Notes, 0, 0);
     packets.describe(TrackDescriptor {
         uuid: notes,
         name: "tracer".into(),

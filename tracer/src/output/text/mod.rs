@@ -9,7 +9,7 @@ mod wakeup;
 
 use std::io::{self, Write};
 
-pub use self::wakeup::{blame, chronology_text};
+pub use self::wakeup::{blame, chronology_text, share_rows};
 use super::csv;
 use super::streams::Streaming;
 use crate::model::input::Input;

@@ -81,7 +81,7 @@ pub fn write_gil(out: &mut dyn Write, rows: &Rows<GilWait>) -> io::Result<()> {
     if total > 0 {
         writeln!(out, "\n   waited       %   waiter   holder  held in")?;
     }
-    for GilWait { waiter_tid, holder_tid, holder_function, wait_ns } in rows.shown() {
+    for GilWait { waiter_tid, holder_tid, holder_function, wait_ns, .. } in rows.shown() {
         let holder = if *holder_tid == 0 { "?".into() } else { holder_tid.to_string() };
         let function = holder_function.as_ref().map_or("?".into(), ToString::to_string);
         let share = 100.0 * *wait_ns as f64 / total as f64;

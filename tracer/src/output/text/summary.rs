@@ -9,6 +9,9 @@ use crate::model::units::brief;
 
 const ROWS: usize = 6;
 
+/// A pid or a tid, and what tells its task from others that had it.
+type Identity = (u32, u64);
+
 pub fn write(out: &mut dyn Write, summary: &Summary, duration_ns: u64) -> io::Result<()> {
     summary.diagnosis.sentences.iter().try_for_each(|sentence| writeln!(out, "{sentence}"))?;
     summary.diagnosis.next.iter().try_for_each(|next| writeln!(out, "Next: {next}"))?;
@@ -19,7 +22,7 @@ pub fn write(out: &mut dyn Write, summary: &Summary, duration_ns: u64) -> io::Re
 
     let rows = summary.top.unwrap_or(ROWS);
     write_times(out, "PROCESS", rows, &summary.threads, |thread| {
-        (thread.process.to_string(), thread.pid)
+        (thread.process.to_string(), (thread.pid, thread.instance))
     })?;
     let has_threads = summary.threads.iter().any(|thread| thread.tid != thread.pid);
     if has_threads {
@@ -31,10 +34,13 @@ pub fn write(out: &mut dyn Write, summary: &Summary, duration_ns: u64) -> io::Re
             thread.times.blocked_ns >= thread.times.lifetime_ns - thread.times.lifetime_ns / 1000
         };
         let few = summary.threads.len() <= rows;
-        let key = |thread: &ThreadAccount| match (few, is_idle(thread)) {
-            (true, _) => (format!("{} ({})", thread.comm, thread.tid), thread.tid),
-            (false, true) => (format!("{}* [idle]", pool(thread)), thread.tid),
-            (false, false) => (format!("{}*", pool(thread)), thread.tid),
+        let key = |thread: &ThreadAccount| {
+            let name = match (few, is_idle(thread)) {
+                (true, _) => format!("{} ({}) {}", thread.comm, thread.tid, thread.serial),
+                (false, true) => format!("{}* [idle]", pool(thread)),
+                (false, false) => format!("{}*", pool(thread)),
+            };
+            (name, (thread.tid, thread.serial))
         };
         write_times(out, "THREAD", rows, &summary.threads, key)?;
     }
@@ -67,22 +73,22 @@ fn write_times(
     heading: &str,
     limit: usize,
     threads: &[ThreadAccount],
-    key: impl Fn(&ThreadAccount) -> (String, u32),
+    key: impl Fn(&ThreadAccount) -> (String, Identity),
 ) -> io::Result<()> {
-    let mut groups = BTreeMap::<String, (BTreeSet<u32>, Vec<&ThreadAccount>)>::new();
+    let mut groups = BTreeMap::<String, (BTreeSet<Identity>, Vec<&ThreadAccount>)>::new();
     for thread in threads {
         let (name, id) = key(thread);
         let (ids, members) = groups.entry(name).or_default();
         ids.insert(id);
         members.push(thread);
     }
-    let label = |name: String, ids: &BTreeSet<u32>, first: &ThreadAccount| match ids.first() {
-        Some(id) if ids.len() == 1 && heading == "THREAD" => format!("{} ({id})", first.comm),
-        Some(id) if ids.len() == 1 => format!("{name} ({id})"),
+    let label = |name: String, ids: &BTreeSet<Identity>, first: &ThreadAccount| match ids.first() {
+        Some((id, _)) if ids.len() == 1 && heading == "THREAD" => format!("{} ({id})", first.comm),
+        Some((id, _)) if ids.len() == 1 => format!("{name} ({id})"),
         _ if heading == "THREAD" => name,
         _ => format!("{name} ({} processes)", ids.len()),
     };
-    let row = |(name, (ids, members)): (String, (BTreeSet<u32>, Vec<&ThreadAccount>))| {
+    let row = |(name, (ids, members)): (String, (BTreeSet<Identity>, Vec<&ThreadAccount>))| {
         (
             label(name, &ids, members[0]),
             members.len(),

@@ -5,11 +5,16 @@ use std::io::{self, Write};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use crate::model::blame::{Culprit, Program, Shares};
 use crate::model::summary::Task;
 use crate::model::units::brief;
 use crate::model::wakeup::{Cause, Chronology, Step, Switch, Wakeups};
 
 const BAR_WIDTH: u64 = 40;
+/// This many of the longest waits are summed up above the histogram.
+const BLAMED_WAITS: usize = 10;
+/// Further programs, and those with less than 1% of a wait, share a row.
+const SHARE_ROWS: usize = 5;
 
 pub fn write(out: &mut dyn Write, wakeups: &Wakeups) -> io::Result<()> {
     let count = wakeups.latencies.count();
@@ -20,7 +25,13 @@ pub fn write(out: &mut dyn Write, wakeups: &Wakeups) -> io::Result<()> {
         [wakeups.percentile(50), wakeups.percentile(99), wakeups.max_ns()].map(brief);
     let waits = if count == 1 { "wait" } else { "waits" };
     writeln!(out, "wakeup: {count} {waits} for a CPU; p50 {p50}, p99 {p99}, max {max}")?;
-    wakeups.worst.first().map_or(Ok(()), |worst| writeln!(out, "{}", blame(worst)))?;
+    for wait in wakeups.worst.iter().take(BLAMED_WAITS) {
+        writeln!(out, "{}", blame(wait))?;
+        for (ns, who) in share_rows(wait) {
+            let percent = 100.0 * ns as f64 / wait.delay_ns.max(1) as f64;
+            writeln!(out, "{percent:7.1}% {:>8}  {who}", brief(ns))?;
+        }
+    }
     writeln!(out)?;
     let rows = wakeups.latencies.octaves();
     let tallest = rows.iter().map(|(_, count)| *count).max().unwrap_or(1);
@@ -35,13 +46,54 @@ pub fn write(out: &mut dyn Write, wakeups: &Wakeups) -> io::Result<()> {
         .try_for_each(|chronology| write!(out, "\n{}", chronology_text(chronology, &zone)))
 }
 
+/// Who had the CPU during a wait and for how long: the programs, and then the groups of several.
+pub fn share_rows(wait: &Chronology) -> Vec<(u64, String)> {
+    let shares = Shares::of(wait);
+    if shares.programs.is_empty() {
+        return Vec::new();
+    }
+    let is_large = |ns: u64| ns >= wait.delay_ns / 100;
+    let large = shares.programs.partition_point(|program| is_large(program.ns()));
+    let (shown, rest) = shares.programs.split_at(large.min(SHARE_ROWS));
+    let mut rows: Vec<_> = shown.iter().map(|program| (program.ns(), in_full(program))).collect();
+    let rest_ns = rest.iter().map(Program::ns).sum();
+    if is_large(rest_ns) && !rest.is_empty() {
+        rows.push((rest_ns, format!("{} more", rest.len())));
+    }
+    if is_large(shares.unknown_ns) && shares.unknown_ns > 0 {
+        rows.push((shares.unknown_ns, "not recorded".into()));
+    }
+    let groups = shares.groups().into_iter().take(SHARE_ROWS);
+    let shared = groups.filter(|group| group.programs.len() > 1 && is_large(group.ns()));
+    rows.extend(shared.map(|group| (group.ns(), format!("together, {}", group.description()))));
+    rows
+}
+
+fn in_full(program: &Program) -> String {
+    let mut text = program.description();
+    if let [process] = &program.processes[..]
+        && process.thread_count() > 1
+    {
+        text += &format!(", {} threads", process.thread_count());
+    }
+    if let Some(group) = &program.group {
+        text += &format!(", in {group}");
+    }
+    text
+}
+
+/// One sentence on who waited, for how long, and who is to blame.
 pub fn blame(wait: &Chronology) -> String {
-    let most = wait.shares().into_iter().max_by_key(|(_, ns)| *ns);
-    let reason = match most {
+    let shares = Shares::of(wait);
+    let reason = match shares.culprit().filter(|culprit| culprit.ns >= shares.unknown_ns) {
         _ if wait.cause == Cause::Throttled => ", throttled by its cgroup's CPU quota".into(),
-        Some((Some(task), ns)) if task.is_idle() => format!("; the CPU was idle for {}", brief(ns)),
-        Some((Some(task), ns)) => format!("; {task} had the CPU for {}", brief(ns)),
-        _ => String::new(),
+        Some(Culprit { thread, ns, .. }) if thread.is_idle() => {
+            format!("; the CPU was idle for {}", brief(ns))
+        }
+        Some(Culprit { description, ns, .. }) => {
+            format!("; {description} had the CPU for {}", brief(ns))
+        }
+        None => String::new(),
     };
     let bound = if wait.is_unfinished { "at least " } else { "" };
     format!("{} waited {bound}{}{reason}.", wait.task, brief(wait.delay_ns))
@@ -112,10 +164,7 @@ fn microseconds(nanoseconds: Option<u64>) -> String {
 
 #[test]
 fn the_layout_is_the_documented_one() {
-    let task = |name: &str, id| Task {
-        id: Some(id),
-        comm: crate::model::name::Comm::new(name.as_bytes()),
-    };
+    let task = |name: &str, id| Task::new(id, crate::model::name::Comm::new(name.as_bytes()));
     let ten = 10 * 3600 * 1_000_000_000;
     let queued = |ms: u64, cpu, running, ns| Step::Queued {
         time_ns: ten + ms * 1_000_000,
@@ -148,6 +197,7 @@ fn the_layout_is_the_documented_one() {
         is_unfinished: false,
         marked_after_ns: 0,
         steps,
+        owners: Vec::new(),
     };
     let expected = "\
 Processing wakeup_latency: victim (4242) on CPU 0 for 50012 us

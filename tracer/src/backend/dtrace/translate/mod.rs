@@ -139,7 +139,8 @@ impl<'a> Translator<'a> {
                 let (group, chronology) = self.stories.tell(&record, clock);
                 match groups::origin(self.plan, group) {
                     Some(origin) => {
-                        outbox.push_back(Input::SlowWait(SlowWait { origin, chronology }.into()))
+                        let slow = SlowWait { origin, chronology, owner_origins: Vec::new() };
+                        outbox.push_back(Input::SlowWait(slow.into()))
                     }
                     None => self.worst.offer(chronology),
                 }

@@ -167,6 +167,7 @@ impl<'a> Totals<'a> {
             (
                 thread,
                 ThreadAccount {
+                    instance: 0,
                     serial,
                     lacks_kernel_time: true,
                     pid,

@@ -14,7 +14,7 @@ use crate::model::wakeup::{Cause, Chronology, Step, Switch};
 pub struct Stories(HashMap<i64, Vec<(i64, Task)>>);
 
 fn task(record: &Record, thread: i64) -> Task {
-    Task { id: Some(thread as u32), comm: Comm::new(record.text(0)) }
+    Task::new(thread as u32, Comm::new(record.text(0)))
 }
 
 impl Stories {
@@ -62,6 +62,7 @@ impl Stories {
             is_unfinished: false,
             marked_after_ns: 0,
             steps,
+            owners: Vec::new(),
         };
         (group, chronology)
     }

@@ -13,7 +13,7 @@ use self::rules::Installed;
 pub use self::rules::check as check_rules;
 use super::clock::Clock;
 use super::probes::Probes;
-use super::wakeup::WaitReader;
+use super::wakeup::{Explanation, WaitReader};
 use crate::backend::Sink;
 use crate::model::group::{GroupCounts, Rules, SlowWait};
 use crate::model::input::Input;
@@ -73,7 +73,10 @@ impl Groups {
         let (counters, sink) = (Counters::new(probes, registry.clone())?, sink.clone());
         // The wall clock may be set in the months that a daemon runs.
         let _slow_waits = WaitReader::spawn(probes, needs, Clock::new, move |wait, explain| {
-            let slow = SlowWait { chronology: explain(), origin: registry.origin(wait.group) };
+            let Explanation { chronology, group_ids } = explain();
+            let origin_of = |id| (id != 0).then(|| registry.origin(id));
+            let owner_origins = group_ids.into_iter().map(origin_of).collect();
+            let slow = SlowWait { chronology, origin: registry.origin(wait.group), owner_origins };
             let _ = sink.send(Ok(Input::SlowWait(slow.into())));
         })?;
         let is_recording = probes.take_map(".bss.recording")?;

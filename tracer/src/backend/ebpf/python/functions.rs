@@ -148,6 +148,7 @@ impl Functions {
         let waits = counts.gil.iter().map(|&(key, wait_ns)| GilWait {
             waiter_tid: key.waiter_tid,
             holder_tid: key.holder_tid,
+            instances: key.instances,
             holder_function: self.get(key.function).cloned(),
             wait_ns,
         });

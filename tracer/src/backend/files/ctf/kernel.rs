@@ -293,8 +293,7 @@ impl Interpretation {
         vocabulary: &mut Vocabulary,
     ) -> Result<Happening> {
         let id = |slot| values.number(slot) as u32;
-        let task =
-            |[tid, comm]: TaskSlots| Task { id: Some(id(tid)), comm: values.texts[comm as usize] };
+        let task = |[tid, comm]: TaskSlots| Task::new(id(tid), values.texts[comm as usize]);
         let cpu = self.cpu.map_or(0, |slot| values.number(slot));
         ensure!(cpu < MAX_CPUS, "there is no CPU {cpu}; the file is damaged");
         let mut name = self.name;

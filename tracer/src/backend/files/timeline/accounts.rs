@@ -10,6 +10,7 @@ use crate::backend::files::reading::{MAX_VALUE, Reading};
 use crate::backend::reduce::overlap;
 use crate::model::event::{Event, Op};
 use crate::model::input::Snapshot;
+use crate::model::lifetimes::{Instances, Lifetimes};
 use crate::model::name::Comm;
 use crate::model::summary::{Blocked, Object, ThreadAccount, Times};
 
@@ -17,8 +18,9 @@ pub struct Accounts {
     origin_ns: u64,
     pub now_ns: u64,
     window: Range<u64>,
-    /// By pid and tid.
-    tasks: BTreeMap<(u32, u32), Task>,
+    lifetimes: Lifetimes,
+    /// By pid and tid, and then by which of their holders it is.
+    tasks: BTreeMap<(u32, u32, u64, u64), Task>,
     /// Read and written.
     bytes: [u64; 2],
     total: u64,
@@ -47,13 +49,15 @@ impl Accounts {
             origin_ns,
             now_ns: origin_ns,
             window,
+            lifetimes: Lifetimes::default(),
             tasks: BTreeMap::new(),
             bytes: [0; 2],
             total: 0,
         }
     }
 
-    pub fn add(&mut self, &Event { wall_ns, pid, tid, comm, op }: &Event) -> Result<()> {
+    pub fn add(&mut self, event: &Event) -> Result<()> {
+        let Event { wall_ns, pid, tid, comm, op } = *event;
         self.now_ns = wall_ns;
         self.total += op.amount();
         ensure!(
@@ -65,7 +69,8 @@ impl Accounts {
                 bytes * u64::from(self.window.contains(&wall_ns));
             return Ok(());
         }
-        let task = self.tasks.entry((pid, tid)).or_default();
+        let Instances { process, thread } = self.lifetimes.observe(event);
+        let task = self.tasks.entry((pid, tid, process, thread)).or_default();
         task.comm = comm;
         task.age(wall_ns, &self.window);
         match op {
@@ -86,7 +91,7 @@ impl Accounts {
         if !reading.query.needs.summary {
             return Ok(());
         }
-        let account = |((pid, tid), mut task): ((u32, u32), Task)| {
+        let account = |((pid, tid, instance, _), mut task): (_, Task)| {
             task.age(self.now_ns, &self.window);
             let Task { comm, on_cpu_ns, .. } = task;
             let blocked_ns = task.lifetime_ns.saturating_sub(on_cpu_ns);
@@ -101,6 +106,7 @@ impl Accounts {
                 serial: 0,
                 lacks_kernel_time: true,
                 pid,
+                instance,
                 tid,
                 process: comm,
                 comm,

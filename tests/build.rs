@@ -14,6 +14,11 @@ $cc -g0 -fno-omit-frame-pointer -fno-asynchronous-unwind-tables -o without-table
 $cc -g0 -fomit-frame-pointer -fno-asynchronous-unwind-tables -o without-either "$SOURCES/stacks.c" -ldl
 
 $cc -o markers "$SOURCES/markers.c"
+$cc -fno-pie -no-pie -o launcher "$SOURCES/launcher.c"
+for build in "O0 -O0" "O2 -O2" "fixed -Os -fno-pie -no-pie" "static -static"; do
+    $cc ${build#* } -o "operands-${build%% *}" "$SOURCES/operands.c"
+    $cc ${build#* } -fno-builtin -U_FORTIFY_SOURCE -o "chosen-${build%% *}" "$SOURCES/chosen.c"
+done
 $cc -DFUTURE_PYTHON -rdynamic -o future-python "$SOURCES/stacks.c" -ldl
 
 objcopy --strip-all plain stripped

@@ -2,9 +2,12 @@
 
 mod command_line;
 mod expressions;
+mod identity;
 mod idioms;
 mod language;
+mod processes;
 mod providers;
+mod stacks;
 
 use std::process::Command;
 

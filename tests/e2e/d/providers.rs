@@ -188,3 +188,25 @@ fn pids_are_those_of_tracers_own_namespace() {
         finish(inside.args([script, "-c", &format!("{WORKLOAD} getppid 33")])).success().stdout;
     assert_eq!(output.split_whitespace().collect::<Vec<_>>(), ["1", "33"]);
 }
+
+/// The kernel skips a timer's program, and says nothing, while the timer's CPU reads an eBPF map.
+#[test]
+fn no_tick_is_skipped_because_tracer_reads_its_maps() {
+    needs_root!(alone);
+    let allowed = rustix::thread::sched_getaffinity(None).unwrap();
+    if allowed.count() < 2 {
+        return skip("it needs two CPUs");
+    }
+    // Each tick makes tracer empty a table, and tells which CPU has the timer.
+    let script = r#"tick-1ms { @[ticks++] = count(); printa(" ", @); trunc(@); timer_cpu = cpu; }
+        tick-1ms /ticks == 100/ { printf("timer %d\n", timer_cpu); }
+        syscall::bpf:entry /pid == $pid && ticks/ { @reads[cpu == timer_cpu] = count(); }
+        END { printa("on its CPU: %d\n", @reads); }"#;
+    let mut tracing = Process::start(dtrace("-qn").arg(script));
+    let timer_cpu: usize = tracing.prints("timer").rsplit(' ').next().unwrap().parse().unwrap();
+    let reader = rustix::process::Pid::from_raw(tracing.pid() as i32);
+    assert!(!rustix::thread::sched_getaffinity(reader).unwrap().is_set(timer_cpu));
+    tracing.signal(rustix::process::Signal::TERM);
+    let printed = tracing.finish().success().stdout;
+    assert!(printed.contains("on its CPU: 0") && !printed.contains("on its CPU: 1"), "{printed}");
+}

@@ -253,7 +253,7 @@ pub enum Look {
         is_user: bool,
         frames: u32,
     },
-    /// An address, after the pid.
+    /// Three words: the pid, the address, and the `__image` of the process.
     Symbol {
         is_user: bool,
         part: SymbolPart,
@@ -299,7 +299,12 @@ pub enum Scale {
 pub struct Aggregation {
     pub name: String,
     pub function: Function,
+    /// Each is as large as the largest that any statement has in its position.
     pub keys: Vec<Field>,
+    /// The ways in which its statements show the keys. One may have a kernel stack where another has
+    /// a user stack, or a function where another has a module. If there are several ways, the
+    /// number of the way is a hidden key after the script's own.
+    pub key_looks: Vec<Vec<Look>>,
     /// How many words it has for each key.
     pub words: u32,
     /// If its keys are always these parts of a probe at this site, the probe's number will do.
@@ -337,6 +342,10 @@ pub enum Statement {
     Aggregate {
         aggregation: usize,
         keys: Vec<Datum>,
+        /// An index into [`Aggregation::key_looks`].
+        key_looks: usize,
+        /// The least value of the bucket, if the function has buckets.
+        bucket: Option<Int>,
         words: Vec<Int>,
     },
 }

@@ -21,7 +21,7 @@ pub struct Probe {
 /// A probe can be in several places, if the compiler has copied its code.
 pub fn probes(elf: &Elf<'_>) -> Vec<Probe> {
     let read = || {
-        let base = elf.section_by_name(".stapsdt.base")?.address();
+        let base = elf.section_by_name(".stapsdt.base").map(|section| section.address());
         let section = elf.section_by_name(".note.stapsdt")?;
         let mut notes = section.elf_section_header().notes(elf.endian(), elf.data()).ok()??;
         let mut found = Vec::new();
@@ -29,13 +29,8 @@ pub fn probes(elf: &Elf<'_>) -> Vec<Probe> {
             let (words, texts) = note.desc().split_at_checked(24)?;
             let word = |index: usize| u64::from_le_bytes(words.as_chunks().0[index]);
             // Prelinking moves a file without rewriting its notes.
-            let moved = |index| {
-                if word(index) == 0 {
-                    0
-                } else {
-                    word(index).wrapping_add(base).wrapping_sub(word(1))
-                }
-            };
+            let shift = base.map_or(0, |base| base.wrapping_sub(word(1)));
+            let moved = |index| if word(index) == 0 { 0 } else { word(index).wrapping_add(shift) };
             let mut texts = texts.split(|byte| *byte == 0).map(|it| printable(it).into_owned());
             let (provider, name, arguments) =
                 (texts.next()?, texts.next()?.replace("__", "-"), texts.next()?);

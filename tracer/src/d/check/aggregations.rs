@@ -23,8 +23,31 @@ pub fn name_and_keys(expression: &Expression) -> Option<(&str, &[Expression])> {
     }
 }
 
+/// Whether two keys may share a position. As in libdtrace's `dt_node_is_argcompat`, all stacks are
+/// of one type, whatever their depth and whether they are the kernel's or a process's.
 pub fn is_alike(a: Look, b: Look) -> bool {
-    a == b || matches!((a, b), (Look::Integer(_), Look::Integer(_)))
+    a == b
+        || matches!(
+            (a, b),
+            (Look::Integer(_), Look::Integer(_))
+                | (Look::Stack { .. }, Look::Stack { .. })
+                | (Look::Symbol { .. }, Look::Symbol { .. })
+        )
+}
+
+/// Gives the number of the way in which `fields` show the aggregation's keys, and adds that way if
+/// it is new. Integers are always shown as the first statement has them.
+fn number_key_looks(aggregation: &mut Aggregation, fields: &[Field]) -> usize {
+    let look = |(first, own): (&Field, &Field)| match own.look {
+        Look::Integer(_) => first.look,
+        _ => own.look,
+    };
+    let looks: Vec<_> = aggregation.keys.iter().zip(fields).map(look).collect();
+    let all = &mut aggregation.key_looks;
+    all.iter().position(|known| *known == looks).unwrap_or_else(|| {
+        all.push(looks);
+        all.len() - 1
+    })
 }
 
 fn probe_part(key: &Datum) -> Option<Part> {
@@ -56,7 +79,7 @@ impl Checker<'_> {
             return span.refuse("expected an aggregating function, such as count() or sum(x)");
         };
         let fields = keys.iter().map(|key| self.value(key).and_then(|it| self.field(key.span, it)));
-        let (mut keys, fields): (Vec<Datum>, Vec<Field>) =
+        let (keys, fields): (Vec<Datum>, Vec<Field>) =
             fields.collect::<Result<Vec<_>>>()?.into_iter().unzip();
 
         let mut effects = Vec::new();
@@ -68,7 +91,6 @@ impl Checker<'_> {
         let value = self.keep(span, value, &mut effects).and_then(|it| self.scalar(span, it))?;
         let (function, bucket, words) = self.function(span, function, value, arguments)?;
         let by_probe = keys.iter().map(probe_part).collect::<Option<_>>().map(|it| (self.site, it));
-        keys.extend(bucket.map(Datum::Int));
 
         let all = &mut self.program.aggregations;
         let aggregation = all.iter().position(|it| it.name == name).unwrap_or(all.len());
@@ -76,6 +98,7 @@ impl Checker<'_> {
             name: name.into(),
             function: function.clone(),
             keys: fields.clone(),
+            key_looks: Vec::new(),
             words: words.len() as u32,
             by_probe: by_probe.clone(),
         };
@@ -96,6 +119,7 @@ impl Checker<'_> {
         let has_same_keys = known.keys.len() == fields.len()
             && known.keys.iter().zip(&fields).all(|(a, b)| is_alike(a.look, b.look));
         target.span.require(has_same_keys, format!("@{name} has other keys elsewhere"))?;
+        let key_looks = number_key_looks(known, &fields);
         known
             .keys
             .iter_mut()
@@ -103,7 +127,7 @@ impl Checker<'_> {
             .for_each(|(known, field)| known.bytes = known.bytes.max(field.bytes));
         known.by_probe.take_if(|it| Some(&*it) != by_probe.as_ref());
         checked.extend(effects.into_iter().map(Statement::Evaluate));
-        checked.push(Statement::Aggregate { aggregation, keys, words });
+        checked.push(Statement::Aggregate { aggregation, keys, key_looks, bucket, words });
         Ok(())
     }
 

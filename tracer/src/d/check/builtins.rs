@@ -53,6 +53,11 @@ impl Checker<'_> {
     pub(super) fn built_in_variable(&mut self, span: Span, name: &str) -> Result<Option<Value>> {
         if let Some(number) = argument_number(name) {
             let value = self.argument(span, number)?.unwrap_or(Value::int(Type::LONG, 0));
+            // As in DTrace, `argN` has the bits of a floating-point number.
+            if let (Type::Float(bytes), Some(address)) = (&value.of, value.clone().address()) {
+                let bits = address.read(Scalar { bytes: *bytes, is_signed: false });
+                return Ok(Some(Value::int(Type::LONG, bits)));
+            }
             return self.cast(span, value, Type::LONG).map(Some);
         }
         let (site, text) =
@@ -199,12 +204,14 @@ impl Checker<'_> {
 
     fn symbol(&mut self, address: &Expression, look: Look) -> Result<Value> {
         let (span, value) = (address.span, self.value(address)?);
-        let pid = self.built_in(
-            span,
-            if matches!(look, Look::Symbol { is_user: true, .. }) { "pid" } else { "0" },
-            [],
-        )?;
-        let run = self.words([self.scalar(span, pid)?, self.scalar(span, value)?]);
+        let is_user = matches!(look, Look::Symbol { is_user: true, .. });
+        let mut of_process = |name| {
+            let value = self.built_in(span, if is_user { name } else { "0" }, [])?;
+            self.scalar(span, value)
+        };
+        let pid = of_process("pid")?;
+        let image = of_process("__image")?;
+        let run = self.words([pid, self.scalar(span, value)?, image]);
         Ok(Value { of: Type::Shown(Field { look, bytes: run.bytes }), form: Form::Run(run) })
     }
 

@@ -140,8 +140,11 @@ pub fn record(enabling: &Enabling) -> (Vec<u32>, u32) {
     (sizes.map(|bytes| append(&mut end, bytes)).collect(), end)
 }
 
-/// The size of each key. After the script's own come the bucket, if there are any, and the CPU.
+/// The size of each key. After the script's own come the way in which those are shown and the
+/// bucket, each if there are several, and then the CPU.
 pub fn key_sizes(aggregation: &Aggregation) -> Vec<u32> {
     let bucket = matches!(aggregation.function, Function::Buckets(..)).then_some(8);
-    aggregation.keys.iter().map(|it| it.bytes).chain(bucket).chain([8]).collect()
+    let key_looks = (aggregation.key_looks.len() > 1).then_some(8);
+    let own = aggregation.keys.iter().map(|field| field.bytes);
+    own.chain(key_looks).chain(bucket).chain([8]).collect()
 }

@@ -30,8 +30,12 @@ impl Emitter<'_> {
                         1,
                     );
                 }
-                Statement::Aggregate { aggregation, keys, words } => {
-                    self.aggregate(*aggregation, keys, words)
+                Statement::Aggregate { aggregation, keys, key_looks, bucket, words } => {
+                    let has_several = self.program.aggregations[*aggregation].key_looks.len() > 1;
+                    let key_looks = has_several.then_some(Int::from(*key_looks as i64));
+                    let hidden = key_looks.into_iter().chain(bucket.clone()).map(Datum::Int);
+                    let keys: Vec<_> = keys.iter().cloned().chain(hidden).collect();
+                    self.aggregate(*aggregation, &keys, words)
                 }
             }
         }

@@ -27,6 +27,8 @@ inline uint64_t uregs[uint32_t number] = number <= R_SS ? ((uint64_t *)__registe
 	number == R_DS ? __task->thread.ds : number == R_ES ? __task->thread.es :
 	number == R_FS ? __task->thread.fsbase : number == R_GS ? __task->thread.gsbase :
 	number == R_TRAPNO ? __task->thread.trap_nr : __fault(DTRACEFLT_BADINDEX, number);
+/* With the pid, it tells one run of a program from another. `run/processes.rs` finds the same in /proc. */
+inline uint64_t __image = __quietly(__task->mm->start_stack ^ __task->mm->end_code << 32 ^ __task->mm->start_brk << 16);
 inline int __is_32_bit = (__running->thread_info.status & 2) != 0;
 
 /*

@@ -1,9 +1,14 @@
 //! The probes: which hook of the kernel each is on, and its arguments, written in D.
 
 mod calls;
+mod ifunc;
+mod instructions;
 mod kernel;
 mod markers;
+mod operands;
 mod processes;
+mod relocations;
+mod variables;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;

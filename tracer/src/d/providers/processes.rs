@@ -1,7 +1,4 @@
 //! The `pid` provider: the entries and the returns of a process's functions.
-//!
-//! A return is probed at its own instruction. A return probe of the kernel's would change the
-//! stack, which stops at a depth of 64, and which programs that walk their stacks die of.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsString;
@@ -11,9 +8,9 @@ use std::sync::Arc;
 use object::elf::{STT_FUNC, STT_GNU_IFUNC};
 use object::{Architecture, Object, ObjectSymbol};
 
+use super::instructions::{self, Probed};
 use super::{Catalog, Description, Found, Hook, MAX_PROBES, Part, Place, Probe, Site};
 use crate::model::name::printable;
-use crate::symbols::code::Code;
 use crate::symbols::{Elf, Mapped, Module, Root, launch, open_regular};
 
 /// A uprobe's cookie has the number of an entry probe and that of a return probe, each plus 1, and
@@ -38,8 +35,8 @@ impl Subjects {
 pub struct Function {
     pub name: String,
     pub addresses: Range<u64>,
-    /// It only chooses, at the start, which of several versions will run.
-    is_chooser: bool,
+    /// It only chooses, at load time, which of several versions will run.
+    pub is_resolver: bool,
 }
 
 /// Of the names of one function, the best known comes first.
@@ -56,7 +53,7 @@ pub fn functions(elf: &Elf<'_>) -> Vec<Function> {
         is_function.then(|| Function {
             name: printable(name).into(),
             addresses,
-            is_chooser: kind == STT_GNU_IFUNC,
+            is_resolver: kind == STT_GNU_IFUNC,
         })
     };
     let symbols = elf
@@ -66,64 +63,6 @@ pub fn functions(elf: &Elf<'_>) -> Vec<Function> {
     let mut all: Vec<_> = symbols.filter_map(function).collect();
     all.sort_by_key(|it| (it.name.starts_with('_'), it.name.len()));
     all
-}
-
-/// A name, with the instructions at which the function is entered and those at which it is left,
-/// each as an offset in the file and one in the function.
-type ProbedFunction = (String, [Vec<(u64, u64)>; 2]);
-
-fn probed_functions(
-    file: &Module,
-    description: &Description,
-    warnings: &mut BTreeSet<String>,
-) -> Result<Vec<ProbedFunction>, String> {
-    let mut elusive = Vec::new();
-    let read = |elf: &Elf<'_>| {
-        let (code, mut seen, mut seen_exits) =
-            (Code::new(elf, file), HashSet::new(), HashSet::new());
-        let mut all = functions(elf);
-        all.retain(|it| !it.name.contains(".cold"));
-        let entries = all.iter().map(|it| it.addresses.start).collect();
-        let named = all.into_iter().filter(|it| description.matches(Part::Function, &it.name));
-        let (choosers, plain): (Vec<_>, Vec<_>) = named.partition(|it| it.is_chooser);
-        if let Some(Function { name, .. }) =
-            choosers.iter().find(|it| it.name == description.text(Part::Function))
-        {
-            return Some(Err(format!(
-                "{name} only chooses among versions for each CPU; name one of those, or a caller"
-            )));
-        }
-        let probed = |Function { name, addresses, .. }| {
-            let place =
-                |address: u64| Some((code.offset(address)?, address.wrapping_sub(addresses.start)));
-            let (mut exits, are_all) = match description.matches(Part::Name, "return") {
-                true => code.exits(&addresses, &entries),
-                false => (Vec::new(), true),
-            };
-            // A cookie has room for one function's return.
-            exits.retain(|exit| seen_exits.insert(*exit));
-            elusive.extend((!are_all).then(|| name.clone()));
-            (
-                name,
-                [
-                    place(addresses.start).into_iter().collect(),
-                    exits.into_iter().filter_map(place).collect(),
-                ],
-            )
-        };
-        Some(Ok(plain
-            .into_iter()
-            .filter(|it| seen.insert(it.addresses.start))
-            .map(probed)
-            .collect()))
-    };
-    let probed = file.with_elf(read).unwrap_or(Ok(Vec::new()));
-    if let [first, others @ ..] = &elusive[..] {
-        let more =
-            if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-        warnings.insert(format!("some returns of {}`{first}{more} cannot be probed", file.name));
-    }
-    probed
 }
 
 /// On illumos, FreeBSD and macOS.
@@ -210,13 +149,13 @@ impl Catalog {
         for (_, file) in
             files.iter().enumerate().filter(|(index, file)| description.names_file(*index, file))
         {
-            let probed = probed_functions(file, description, &mut self.warnings)?;
+            let probed = instructions::find(file, pid, description, &mut self.warnings)?;
             for (side, site) in sites
                 .into_iter()
                 .enumerate()
                 .filter(|(side, _)| description.matches(Part::Name, ["entry", "return"][*side]))
             {
-                let probe = |(function, places): &ProbedFunction| {
+                let probe = |Probed { name, is_twin, places }: &Probed| {
                     let place = |&(offset, within): &(u64, u64)| Place {
                         file: file.clone(),
                         offset,
@@ -225,8 +164,8 @@ impl Catalog {
                     };
                     Probe {
                         module: file.name.clone(),
-                        function: function.clone(),
-                        is_twin: false,
+                        function: name.clone(),
+                        is_twin: *is_twin,
                         places: places[side].iter().map(place).collect(),
                     }
                 };
@@ -247,19 +186,26 @@ impl Site {
         probes: impl Iterator<Item = Probe>,
         shift: usize,
     ) -> Result<BTreeSet<u32>, String> {
-        let key = |probe: &Probe| (Arc::as_ptr(&probe.places[0].file), probe.places[0].offset);
-        let mut known: BTreeMap<_, _> = self.probes.iter().map(key).zip(0..).collect();
-        let number = |mut probe: Probe| {
-            *known.entry(key(&probe)).or_insert_with(|| {
-                probe
-                    .places
-                    .iter_mut()
-                    .for_each(|it| it.cookie |= (self.probes.len() as u64 + 1) << shift);
+        let key = |place: &Place| (Arc::as_ptr(&place.file), place.offset);
+        let mut known = BTreeMap::new();
+        for (number, probe) in (0..).zip(&self.probes) {
+            known.extend(probe.places.iter().map(|place| (key(place), number)));
+        }
+        let mut numbers = BTreeSet::new();
+        for mut probe in probes {
+            // An instruction has one number, under whichever name it was probed first.
+            numbers.extend(probe.places.iter().filter_map(|place| known.get(&key(place))));
+            probe.places.retain(|place| !known.contains_key(&key(place)));
+            let number = self.probes.len() as u32;
+            for place in &mut probe.places {
+                place.cookie |= (u64::from(number) + 1) << shift;
+                known.insert(key(place), number);
+            }
+            if !probe.places.is_empty() {
+                numbers.insert(number);
                 self.probes.push(probe);
-                self.probes.len() as u32 - 1
-            })
-        };
-        let numbers = probes.filter(|it| !it.places.is_empty()).map(number).collect();
+            }
+        }
         match self.probes.len() <= MAX_PROBES as usize {
             true => Ok(numbers),
             false => Err(format!(

@@ -6,10 +6,11 @@ use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
+use super::processes::{Image, Processes};
 use crate::backend::ebpf::library::Library;
 use crate::d::ir::{Field, Look, Scalar, SymbolPart};
 use crate::model::profile::{Frame, FrameKind};
-use crate::symbols::{KernelSymbols, Mapped, Namer};
+use crate::symbols::KernelSymbols;
 
 /// The functions through which a tracepoint calls a program. The program itself has no name.
 const PROBE_FUNCTIONS: [&str; 4] =
@@ -71,11 +72,7 @@ pub struct Names {
     pub library: Option<Library>,
     user_stacks: HashMap<u64, Rc<[String]>>,
     kernel: Option<KernelSymbols>,
-    /// By device and inode.
-    files: HashMap<String, Rc<Namer>>,
-    processes: HashMap<u32, Vec<(Mapped, Rc<Namer>)>>,
-    /// Those whose mappings have been read in this round.
-    fresh: Vec<u32>,
+    pub processes: Processes,
 }
 
 pub fn number(cell: Option<&Cell>) -> i64 {
@@ -115,7 +112,8 @@ impl Names {
                 Cell::Bytes(bytes.iter().copied().take(length as usize).collect())
             }
             Look::Symbol { is_user, part } => {
-                Cell::Symbol(self.name(is_user.then_some(first as u32), word(bytes, 8), 0, part))
+                let image = Image { pid: first as u32, layout: word(bytes, 16) };
+                Cell::Symbol(self.name(is_user.then_some(image), word(bytes, 8), 0, part))
             }
             Look::Stack { is_user, frames } => {
                 let all = if is_user { self.user_stack(first) } else { self.kernel_stack(bytes) };
@@ -147,13 +145,19 @@ impl Names {
     }
 
     /// A return address may be just past its function, so the name is that of `back` bytes before.
-    pub fn name(&mut self, pid: Option<u32>, address: u64, back: u64, part: SymbolPart) -> String {
-        let frame = match pid {
+    pub fn name(
+        &mut self,
+        image: Option<Image>,
+        address: u64,
+        back: u64,
+        part: SymbolPart,
+    ) -> String {
+        let frame = match image {
             None => self
                 .kernel
                 .get_or_insert_with(KernelSymbols::read_with_variables)
                 .find(address - back),
-            Some(pid) => self.user_frame(pid, address - back),
+            Some(image) => self.processes.frame(image, address - back),
         };
         match (frame, part) {
             (None, _) => format!("{address:#x}"),
@@ -167,37 +171,6 @@ impl Names {
                 Frame { offset: frame.offset + back, kind: FrameKind::Native, ..frame }
                     .with_offset()
             }
-        }
-    }
-
-    /// A process may have run another program since, or its pid be a stranger's.
-    pub fn begin_round(&mut self) {
-        self.fresh.clear();
-    }
-
-    fn user_frame(&mut self, pid: u32, address: u64) -> Option<Frame> {
-        self.look_at(pid);
-        let (mapped, namer) =
-            self.processes.get(&pid)?.iter().find(|(it, _)| it.addresses.contains(&address))?;
-        namer.frames(address - mapped.addresses.start + mapped.offset).pop()
-    }
-
-    /// What was known of a process that has ended stays.
-    pub fn look_at(&mut self, pid: u32) {
-        if self.fresh.contains(&pid) {
-            return;
-        }
-        self.fresh.push(pid);
-        let with_namer = |mapped: Mapped| {
-            let namer = self
-                .files
-                .entry(mapped.identity.clone())
-                .or_insert_with(|| Namer::new(mapped.open().into()).into());
-            (mapped, namer.clone())
-        };
-        let areas: Vec<_> = Mapped::all(pid).into_iter().map(with_namer).collect();
-        if !areas.is_empty() {
-            self.processes.insert(pid, areas);
         }
     }
 }

@@ -7,6 +7,7 @@ mod kernel;
 mod memory;
 mod print;
 mod printf;
+mod processes;
 mod records;
 mod sys;
 mod tables;
@@ -24,7 +25,7 @@ use self::consumer::Consumer;
 use self::kernel::Kernel;
 use self::records::Queue;
 use super::emit::layout::control;
-use super::ir::{Field, Look, Loss, Program};
+use super::ir::{Look, Loss, Program};
 use super::{Object, Subjects};
 use crate::backend::ebpf::clock::Clock;
 
@@ -71,8 +72,9 @@ pub struct Running<'a> {
 fn names_user_addresses(program: &Program) -> bool {
     let recorded =
         program.enablings.iter().flat_map(|it| &it.actions).flat_map(|(_, fields)| fields);
-    let mut fields = program.aggregations.iter().flat_map(|it| &it.keys).chain(recorded);
-    fields.any(|Field { look, .. }| matches!(look, Look::Symbol { is_user: true, .. }))
+    let keys = program.aggregations.iter().flat_map(|it| &it.key_looks).flatten();
+    let mut looks = keys.chain(recorded.map(|field| &field.look));
+    looks.any(|look| matches!(look, Look::Symbol { is_user: true, .. }))
 }
 
 impl<'a> Running<'a> {
@@ -109,8 +111,8 @@ impl<'a> Running<'a> {
     /// Carries out the records up to `time`.
     fn consume(&mut self, out: &mut dyn Write, time: u64, gathers: bool) -> Result<()> {
         let records = self.queue.take(&mut self.kernel.memory.ring, time);
-        self.consumer.names.begin_round();
-        self.watched.iter().for_each(|pid| self.consumer.names.look_at(*pid));
+        self.consumer.names.processes.begin_round();
+        self.watched.iter().for_each(|pid| self.consumer.names.processes.look_at(*pid));
         if gathers || records.iter().any(|record| self.consumer.needs_aggregations(record)) {
             let Consumer { tables, names, .. } = &mut self.consumer;
             self.kernel

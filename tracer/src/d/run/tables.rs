@@ -7,7 +7,7 @@ use zerocopy::IntoBytes;
 
 use super::cells::{Cell, Names};
 use crate::d::Options;
-use crate::d::ir::{Aggregation, Function, Program, Scale};
+use crate::d::ir::{Aggregation, Field, Function, Program, Scale};
 
 #[derive(Clone, Copy)]
 pub enum Key<'a> {
@@ -34,10 +34,18 @@ impl<'a> Table<'a> {
         Self { program, aggregation, rows: HashMap::new(), normal: 1, was_printed: false }
     }
 
+    /// The fields of a key, as the statement that counted it shows them.
+    fn fields_of(&self, key: &[u64]) -> Vec<Field> {
+        let Aggregation { keys, key_looks, .. } = self.aggregation;
+        let own_words: usize = keys.iter().map(|field| field.bytes as usize / 8).sum();
+        let way = if key_looks.len() > 1 { key[own_words] as usize } else { 0 };
+        keys.iter().zip(&key_looks[way]).map(|(field, &look)| Field { look, ..*field }).collect()
+    }
+
     /// What one CPU has counted.
     pub fn add(&mut self, key: Key<'_>, words: &[u64], names: &mut Names) {
         let cells = match (key, &self.aggregation.by_probe) {
-            (Key::Words(key), _) => names.cells(&self.aggregation.keys, key.as_bytes()),
+            (Key::Words(key), _) => names.cells(&self.fields_of(key), key.as_bytes()),
             (Key::Row(_), None) => Vec::new(),
             (Key::Row(row), Some((site, parts))) => {
                 let probe = &self.program.sites[*site].site.probes[row];

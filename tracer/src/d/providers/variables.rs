@@ -1,0 +1,104 @@
+//! The symbols that the arguments of static probes name, as the linker has placed them.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+
+use object::elf::PT_TLS;
+use object::read::elf::ProgramHeader;
+use object::{Object, ObjectSection, ObjectSymbol};
+
+use super::operands::{Reference, Refusal};
+use super::relocations::{self, Content};
+use crate::symbols::code::Code;
+use crate::symbols::{Elf, Module};
+
+const NOT_FOUND: Refusal = "whose symbol is not in the file's table";
+const AMBIGUOUS: Refusal = "whose name several variables have";
+
+pub struct Variables<'a> {
+    elf: &'a Elf<'a>,
+    code: Code<'a>,
+    /// By name, the value and the size of each definition. Most probes name none.
+    definitions: OnceCell<HashMap<&'a [u8], BTreeMap<u64, u64>>>,
+}
+
+impl<'a> Variables<'a> {
+    pub fn new(elf: &'a Elf<'a>, file: &'a Module) -> Self {
+        Self { elf, code: Code::new(elf, file), definitions: OnceCell::new() }
+    }
+
+    /// Gives the number that the linker would put for this reference in the function at `user`.
+    pub fn resolve(
+        &self,
+        name: &str,
+        reference: Reference,
+        user: Option<&Range<u64>>,
+    ) -> Result<i64, Refusal> {
+        let value = || self.value(name, user);
+        let number = match reference {
+            Reference::Address | Reference::InThreadBlock => value()?,
+            Reference::FromThreadPointer => {
+                value()?.wrapping_sub(self.thread_block_bytes().ok_or(NOT_FOUND)?)
+            }
+            Reference::FromOffsetTable => {
+                let table = self.elf.section_by_name(".got.plt").map(|section| section.address());
+                value()?.wrapping_sub(
+                    self.value("_GLOBAL_OFFSET_TABLE_", None).or(table.ok_or(NOT_FOUND))?,
+                )
+            }
+            Reference::Slot => {
+                let is_its = |content: &Content<'_>| matches!(content, Content::Symbol { name: own, .. } if *own == name.as_bytes());
+                let mut slots = relocations::slots(self.elf).into_iter();
+                slots
+                    .find(|slot| is_its(&slot.content))
+                    .ok_or("whose address the file keeps nowhere")?
+                    .address
+            }
+        };
+        Ok(number.cast_signed())
+    }
+
+    /// Static variables of several source files can share a name. A function can use only one of
+    /// them, so its code tells which is meant.
+    fn value(&self, name: &str, user: Option<&Range<u64>>) -> Result<u64, Refusal> {
+        let definitions = self.definitions().get(name.as_bytes()).ok_or(NOT_FOUND)?;
+        let is_used = |start: u64, bytes: u64| {
+            let mut instructions = user.into_iter().flat_map(|user| self.code.instructions(user));
+            instructions.any(|instruction| {
+                instruction.is_ip_rel_memory_operand()
+                    && instruction.ip_rel_memory_address().wrapping_sub(start) < bytes
+            })
+        };
+        let mut meant = definitions
+            .iter()
+            .filter(|(start, bytes)| definitions.len() == 1 || is_used(**start, **bytes));
+        match (meant.next(), meant.next()) {
+            (Some((value, _)), None) => Ok(*value),
+            _ => Err(AMBIGUOUS),
+        }
+    }
+
+    fn definitions(&self) -> &HashMap<&'a [u8], BTreeMap<u64, u64>> {
+        self.definitions.get_or_init(|| {
+            let mut all = HashMap::<_, BTreeMap<_, _>>::new();
+            for symbol in self.elf.symbols().chain(self.elf.dynamic_symbols()) {
+                if let Ok(name) = symbol.name_bytes()
+                    && !symbol.is_undefined()
+                {
+                    all.entry(name).or_default().insert(symbol.address(), symbol.size());
+                }
+            }
+            all
+        })
+    }
+
+    /// A program's own thread-local variables end at the thread pointer, which is aligned as they are.
+    fn thread_block_bytes(&self) -> Option<u64> {
+        let endian = self.elf.endian();
+        let mut headers = self.elf.elf_program_headers().iter();
+        let block = headers.find(|header| header.p_type(endian) == PT_TLS)?;
+        let end = block.p_vaddr(endian).checked_add(block.p_memsz(endian))?;
+        Some(end.checked_next_multiple_of(block.p_align(endian).max(1))? - block.p_vaddr(endian))
+    }
+}

@@ -116,3 +116,50 @@ fn a_terminal_gets_a_status_line() {
         finish(python.args(["attach", &target.pid().to_string(), "-d", "2"])).success().stdout;
     assert!(screen.contains(" s  threads: 1  lost: 0\r\x1b[K"), "{screen:?}");
 }
+
+#[test]
+fn an_output_that_fails_is_reported_while_the_command_still_runs() {
+    needs_root!();
+    let small = Folder::new();
+    let script = format!(
+        "mount -t tmpfs -o size=16k none {0} && cd {0} || exit
+         exec $TRACER run -c timeline -o run.csv -- sh -c '$WORKLOAD datagrams 5000; read _; exit 0'",
+        small.path(),
+    );
+    let mut tracer = Process::start(&mut shell("/usr/bin/unshare --mount", &script));
+    assert!(tracer.says("cannot write run.csv").contains("No space left"));
+    assert!(tracer.is_running());
+    assert!(!tracer.finish().exits(125, &[]).stderr.contains("error"), "it was said twice");
+}
+
+#[test]
+fn host_only_a_full_temporary_folder_costs_no_small_report_and_is_named_for_a_large_one() {
+    needs_root!();
+    let folder = Folder::new();
+    let run = |words: &str| {
+        let script = format!(
+            "mount -t tmpfs -o size=4k none {0} && echo full >{0}/filler || exit
+             TMPDIR={0} $TRACER run {words}",
+            folder.path()
+        );
+        finish(&mut shell("/usr/bin/unshare --mount", &script))
+    };
+    assert!(run("-c syscall -- true").success().stdout.ends_with("Total\n"));
+    let words = ["for standard output in the temporary folder", folder.path(), "set TMPDIR"];
+    run("-c timeline -f json -- $WORKLOAD datagrams 300000").exits(125, &words);
+}
+
+#[test]
+fn host_only_an_extension_that_names_no_format_gets_a_warning() {
+    let folder = Folder::new();
+    let recording = concat!(env!("CARGO_MANIFEST_DIR"), "/recordings/version-1/fcntl.tracer");
+    let warning = |words: &str| {
+        let mut report = tracer(&format!("report {recording} {words}"));
+        finish(report.current_dir(folder.path())).success().stderr
+    };
+    for name in ["x.png", "x.json.gz"] {
+        let warning = warning(&format!("-o {name}"));
+        assert!(warning.contains("will be plain text") && warning.contains(".svg"), "{warning}");
+    }
+    assert_eq!(warning("-o x -o x.log -o x.2026 -o x.JSON") + &warning("-o x.png -f json"), "");
+}

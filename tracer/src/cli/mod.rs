@@ -19,6 +19,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use crate::backend::elevated;
+use crate::session::OutputFailed;
 use crate::system::console;
 
 mod status {
@@ -109,5 +110,7 @@ pub fn main() -> ExitCode {
 }
 
 fn complain(error: &anyhow::Error) {
-    console::say(format_args!("error: {error:#}"));
+    if !error.is::<OutputFailed>() {
+        console::say(format_args!("error: {error:#}"));
+    }
 }

@@ -15,8 +15,8 @@ use crate::model::glob::Glob;
 use crate::model::plan::WakeupNeeds;
 use crate::model::units::parse_positive_duration;
 use crate::output::Format;
-use crate::system::destination::Destination;
-use crate::system::destination::unwritable;
+use crate::system::console;
+use crate::system::destination::{Destination, unwritable};
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Reports")]
@@ -46,7 +46,7 @@ pub struct Reporting {
     /// probes still run for all
     #[arg(long, value_name = "GLOB", value_parser = Glob::of_name)]
     py_file: Vec<Glob>,
-    /// Report Python calls only of functions whose name matches (repeatable)
+    /// Report Python calls only of functions whose name or qualified name matches (repeatable)
     #[arg(long, value_name = "GLOB", value_parser = Glob::of_name)]
     py_function: Vec<Glob>,
     /// How many of the longest waits for a CPU get a chronology [default: 1]
@@ -88,6 +88,8 @@ fn collector() -> impl TypedValueParser<Value = &'static Kind> {
 pub struct Request<'a> {
     pub path: Option<&'a PathBuf>,
     pub format: Format,
+    /// The file's extension promises a format that tracer does not write, and `-f` gave none.
+    pub is_misnamed: bool,
 }
 
 impl Request<'_> {
@@ -96,9 +98,17 @@ impl Request<'_> {
         // A recording holds more than any report of it shows, and tends to stay on the server.
         let is_private = self.format == Format::Recording;
         let file = if is_private { Destination::private_file } else { Destination::file };
+        if let Some(path) = self.path.filter(|_| self.is_misnamed) {
+            console::say(format_args!(
+                "warning: {} will be plain text, since its extension names no format; \
+                 use one of {}, or give -f",
+                path.display(),
+                Format::extensions().join(" ")
+            ));
+        }
         match self.path {
             Some(path) => file(path).map_err(|it| unwritable(&path.to_string_lossy(), &it)),
-            None => Destination::stdout(hold).map_err(|it| unwritable("a file in $TMPDIR", &it)),
+            None => Destination::stdout(hold).map_err(|it| unwritable("standard output", &it)),
         }
     }
 }
@@ -150,7 +160,7 @@ impl Reporting {
         let fallback = self.format.unwrap_or(Format::Text);
         let mut requests = Vec::new();
         if self.output.is_empty() && self.out_dir.is_none() {
-            requests.push(Request { path: None, format: fallback });
+            requests.push(Request { path: None, format: fallback, is_misnamed: false });
         }
         for (index, path) in self.output.iter().enumerate() {
             if self.output[..index]
@@ -162,7 +172,8 @@ impl Reporting {
             let format = Format::of_path(path).unwrap_or(fallback);
             let is_stdout =
                 ["-", "/dev/stdout", "/dev/fd/1"].iter().any(|it| path.as_os_str() == *it);
-            requests.push(Request { path: (!is_stdout).then_some(path), format });
+            let is_misnamed = self.format.is_none() && Format::is_foreign(path);
+            requests.push(Request { path: (!is_stdout).then_some(path), format, is_misnamed });
         }
         let garbles = |it: &Request| it.path.is_none() && it.format.is_binary();
         if std::io::stdout().is_terminal() && requests.iter().any(garbles) {

@@ -50,6 +50,20 @@ impl Format {
         EXTENSIONS.iter().find(|(extension, _)| name.ends_with(extension)).map(|it| it.1)
     }
 
+    /// Whether the extension is that of something else, like `.png`, and text would come as a surprise.
+    pub fn is_foreign(path: &Path) -> bool {
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        // A date or a version number is no extension.
+        let says_nothing = !extension.starts_with(char::is_alphabetic)
+            || ["log", "out", "text"].contains(&&*extension);
+        !says_nothing && Self::of_path(path).is_none()
+    }
+
+    /// All extensions that pick a format.
+    pub fn extensions() -> Vec<&'static str> {
+        EXTENSIONS.iter().map(|(extension, _)| *extension).collect()
+    }
+
     pub fn holds_one_profile(self) -> bool {
         matches!(self, Self::Folded | Self::Svg | Self::Stacks | Self::Pprof)
     }

@@ -1,12 +1,12 @@
 //! The reports whose rows are written as they happen. A file can take only one at a time, so a
-//! second waits in a temporary file until the first has ended.
+//! second waits in a spool until the first has ended.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Seek, Write};
+use std::io::{self, BufWriter, Write};
 
 use crate::model::input::Input;
 use crate::model::lifetimes::Lifetimes;
 use crate::model::report::Shape;
+use crate::system::spool::Spool;
 
 /// How a format writes the rows of the shapes that stream.
 pub trait Streaming {
@@ -23,7 +23,7 @@ pub trait Streaming {
 pub struct Streams {
     format: Box<dyn Streaming>,
     shapes: Vec<Shape>,
-    second: Option<BufWriter<File>>,
+    second: Option<BufWriter<Spool>>,
 }
 
 impl Streams {
@@ -37,11 +37,7 @@ impl Streams {
 
     pub fn begin(&mut self, out: &mut dyn Write) -> io::Result<()> {
         if let Some(&shape) = self.shapes.get(1) {
-            self.format.open(
-                self.second.insert(BufWriter::new(tempfile::tempfile()?)),
-                shape,
-                false,
-            )?;
+            self.format.open(self.second.insert(BufWriter::new(Spool::default())), shape, false)?;
         }
         self.shapes.first().map_or(Ok(()), |&shape| self.format.open(out, shape, true))
     }
@@ -67,9 +63,7 @@ impl Streams {
             self.format.close(out)?;
         }
         if let Some(second) = self.second.take() {
-            let mut second = second.into_inner()?;
-            second.rewind()?;
-            io::copy(&mut second, out)?;
+            second.into_inner()?.drain_into(out)?;
             self.format.close(out)?;
         }
         Ok(())

@@ -8,7 +8,7 @@ use std::io;
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 pub use self::progress::Progress;
 use crate::backend::Feed;
@@ -31,13 +31,32 @@ pub struct Session {
     is_unattended: bool,
     /// Whether a part of the session before its last cut has lost events.
     incomplete: bool,
-    /// The first output that failed. The others carry on.
-    failure: Option<anyhow::Error>,
+    /// Whether an output has failed. The others carry on.
+    has_failed: bool,
 }
+
+/// An output has failed, and the user was told why when it did.
+#[derive(Debug)]
+pub struct OutputFailed;
+
+impl std::fmt::Display for OutputFailed {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("an output could not be written")
+    }
+}
+
+impl std::error::Error for OutputFailed {}
 
 impl Session {
     pub fn new(collectors: Vec<Named>, outputs: Vec<Output>, folder: Option<DatedFolder>) -> Self {
-        Self { collectors, outputs, folder, is_unattended: false, incomplete: false, failure: None }
+        Self {
+            collectors,
+            outputs,
+            folder,
+            is_unattended: false,
+            incomplete: false,
+            has_failed: false,
+        }
     }
 
     /// A whole session with no outputs.
@@ -85,7 +104,7 @@ impl Session {
         mut start: Start,
         mut progress: Progress,
     ) -> Result<Document> {
-        self.write_each(|output| output.begin(&start));
+        self.write_each(&progress, |output| output.begin(&start));
         let (mut quality, mut at_last_cut) = (Quality::default(), Quality::default());
         let duration_ns = loop {
             if !self.anyone_reads() {
@@ -102,7 +121,7 @@ impl Session {
                 snapshot.quality.notes.extend(progress.note());
             }
             self.collectors.iter_mut().for_each(|(_, collector)| collector.fold(&input));
-            self.write_each(|output| output.stream(&input));
+            self.write_each(&progress, |output| output.stream(&input));
             match input {
                 Input::Snapshot(snapshot) => quality = snapshot.quality,
                 Input::Cut { duration_ns } => {
@@ -145,13 +164,16 @@ impl Session {
         if anyone_reads {
             console::account(&document.quality);
         }
-        self.failure.map_or(Ok(!self.incomplete && document.quality.is_complete()), Err)
+        ensure!(!self.has_failed, OutputFailed);
+        Ok(!self.incomplete && document.quality.is_complete())
     }
 
     fn complete(&mut self, outputs: Vec<Output>, document: &Document) {
         for output in outputs {
             let name = output.destination().name().to_owned();
-            note_failure(&mut self.failure, &name, output.finish(document));
+            if let Err(error) = output.finish(document) {
+                self.has_failed |= report_failure(&name, &error);
+            }
         }
     }
 
@@ -162,32 +184,36 @@ impl Session {
                 let names: Vec<_> =
                     outputs.iter().map(|it| it.destination().name().to_owned()).collect();
                 self.complete(outputs, document);
-                if self.failure.is_none() {
+                if !self.has_failed {
                     names.iter().for_each(|name| console::say(format_args!("wrote {name}")));
                     self.folder = Some(folder);
                 }
             }
-            Err(error) => {
-                note_failure(&mut self.failure, &folder.path.to_string_lossy(), Err(error))
-            }
+            Err(error) => self.has_failed |= report_failure(&folder.path.to_string_lossy(), &error),
         }
     }
 
-    fn write_each(&mut self, mut write: impl FnMut(&mut Output) -> io::Result<()>) {
+    /// Drops the outputs that fail.
+    fn write_each(
+        &mut self,
+        progress: &Progress,
+        mut write: impl FnMut(&mut Output) -> io::Result<()>,
+    ) {
         self.outputs.retain_mut(|output| {
-            let result = write(output);
-            let written = result.is_ok();
-            note_failure(&mut self.failure, output.destination().name(), result);
-            written
+            let Err(error) = write(output) else { return true };
+            progress.erase();
+            self.has_failed |= report_failure(output.destination().name(), &error);
+            false
         });
     }
 }
 
-fn note_failure(first: &mut Option<anyhow::Error>, name: &str, result: io::Result<()>) {
-    // A reader that has seen enough, like `head`, is no failure.
-    if let Err(error) = result
-        && error.kind() != io::ErrorKind::BrokenPipe
-    {
-        first.get_or_insert(unwritable(name, &error));
+/// Says so at once, since the session or its command may go on for hours. A reader that has seen
+/// enough, like `head`, is no failure, and the result is then false.
+fn report_failure(name: &str, error: &io::Error) -> bool {
+    let is_failure = error.kind() != io::ErrorKind::BrokenPipe;
+    if is_failure {
+        console::say(format_args!("error: {}", unwritable(name, error)));
     }
+    is_failure
 }

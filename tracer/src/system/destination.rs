@@ -1,7 +1,7 @@
 //! Where an output goes: standard output, a device or pipe, or a file that is replaced when whole.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Seek, Write};
+use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -10,6 +10,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use super::replace::{Old, Opened, Readers, Replacement};
+use super::spool::{Spool, SpoolError};
 
 /// `PIPE_BUF` on Linux, and the least that POSIX allows for it.
 const PIPE_BYTES: usize = if cfg!(target_os = "linux") { 4096 } else { 512 };
@@ -33,8 +34,8 @@ pub struct Destination {
 enum Commit {
     /// The bytes are where they belong as soon as they are written.
     Nothing,
-    /// They wait in a temporary file.
-    CopyTo(File),
+    /// They wait here until the end.
+    Release(Spool),
     Replace(Replacement),
     /// The file is in place, but some file systems report a full disk only at the end.
     Sync,
@@ -43,12 +44,9 @@ enum Commit {
 impl Destination {
     /// `hold` keeps everything back until [`Self::commit`], for a command that shares the stream.
     pub fn stdout(hold: bool) -> io::Result<Self> {
-        let name = "standard output".into();
         let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-        match hold {
-            true => Self::new(name, tempfile::tempfile()?, Commit::CopyTo(stdout)),
-            false => Self::new(name, stdout, Commit::Nothing),
-        }
+        let commit = if hold { Commit::Release(Spool::default()) } else { Commit::Nothing };
+        Self::new("standard output".into(), stdout, commit)
     }
 
     fn new(name: String, file: File, commit: Commit) -> io::Result<Self> {
@@ -85,11 +83,11 @@ impl Destination {
     }
 
     pub fn is_held(&self) -> bool {
-        matches!(self.commit, Commit::CopyTo(_))
+        matches!(self.commit, Commit::Release(_))
     }
 
     pub fn is_terminal(&self) -> bool {
-        self.file.is_terminal()
+        !self.is_held() && self.file.is_terminal()
     }
 
     /// Puts a file in place now, for a format that is of use before it is whole.
@@ -106,10 +104,7 @@ impl Destination {
         match self.commit {
             Commit::Sync => self.file.sync_data(),
             Commit::Nothing => Ok(()),
-            Commit::CopyTo(mut stream) => {
-                self.file.rewind()?;
-                io::copy(&mut self.file, &mut stream).map(drop)
-            }
+            Commit::Release(spool) => spool.drain_into(&mut self.file),
             Commit::Replace(replacement) => replacement.commit(&self.file),
         }
     }
@@ -117,6 +112,9 @@ impl Destination {
 
 impl Write for Destination {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if let Commit::Release(spool) = &mut self.commit {
+            return spool.write(bytes);
+        }
         if !self.can_stall {
             return self.file.write(bytes);
         }
@@ -137,7 +135,15 @@ impl Write for Destination {
     }
 }
 
+/// Says why the output called `name` cannot be written, and what to do about it.
 pub fn unwritable(name: &str, error: &io::Error) -> anyhow::Error {
+    if error.get_ref().is_some_and(|inner| inner.is::<SpoolError>()) {
+        return anyhow::anyhow!(
+            "cannot keep rows for {name} in the temporary folder {}: {error}; \
+             set TMPDIR to a folder with room, or give each report a file with -o",
+            std::env::temp_dir().display()
+        );
+    }
     let cure = match error.kind() {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
             "free some space, or write elsewhere"

@@ -5,4 +5,5 @@ pub mod console;
 pub mod destination;
 pub mod process;
 pub mod replace;
+pub mod spool;
 pub mod user;

@@ -23,6 +23,8 @@ mod profile_formats;
 #[cfg(target_arch = "x86_64")]
 mod python_calls;
 #[cfg(target_arch = "x86_64")]
+mod python_names;
+#[cfg(target_arch = "x86_64")]
 mod python_stacks;
 mod real_programs;
 mod report;

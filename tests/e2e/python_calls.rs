@@ -106,11 +106,9 @@ fn time_asleep_does_not_count_and_times_add_up() {
     for_each_python(|python| {
         let report = trace_command("-c python", &mut known(python, "times")).0;
         let time = |name, key: &str| report.row("python", name)[key].as_u64().unwrap();
-        assert!(
-            in_guest() || time("nap", "inclusive_ns") < 5_000_000,
-            "{}",
-            report.row("python", "nap")
-        );
+        // It sleeps for a second.
+        let limit_ns = if in_guest() { 200_000_000 } else { 5_000_000 };
+        assert!(time("nap", "inclusive_ns") < limit_ns, "{}", report.row("python", "nap"));
         let parts =
             ["times", "nap", "busy", "<genexpr>", "fib"].map(|name| time(name, "exclusive_ns"));
         assert_within(1.0, parts.iter().sum(), time("times", "inclusive_ns"));

@@ -49,22 +49,20 @@ fn on_cpu_time_is_each_threads_own_clock() {
 #[test]
 fn a_thousand_idle_threads_do_not_drown_a_busy_one() {
     needs_root!(alone);
-    let (folder, target) = (Folder::new(), gated("spin 1 2000 1000"));
+    // The session ends before the pool does: an emulated CPU takes seconds to end its threads.
+    let folder = Folder::new();
+    let mut target = gated("spin 1 60000 1000");
+    target.send("\n");
     let tracer = Process::tracing(&mut tracer(&format!(
-        "attach {} -o - -o {}",
+        "attach {} -d 2 -o - -o {}",
         target.pid(),
         folder.join("all.json")
     )));
-    target.finish().success();
     let screen = tracer.finish().success().stdout;
     assert!(screen.lines().count() <= 30 && screen.contains("pool-*"), "{screen}");
     let report = Report::read(&folder.join("all.json"));
     assert_eq!(report.list("summary", "threads").len(), 1001);
-    if !in_guest() {
-        assert!(
-            diagnosed(&report, "cpu").contains("is CPU-bound") && screen.contains("-o cpu.svg")
-        );
-    }
+    assert!(diagnosed(&report, "cpu").contains("is CPU-bound") && screen.contains("-o cpu.svg"));
 }
 
 #[test]
@@ -124,6 +122,17 @@ fn a_slow_python_lock_is_a_lock_and_an_idle_pool_is_not() {
          def work():\n for _ in range(4):\n  with lock: time.sleep(0.1)\n  time.sleep(0.03)\n\
          for _ in range(4): threading.Thread(target=work).start()"
     ));
+    assert!(waits_for_a_lock(
+        "import threading, time\n\
+         lock = threading.Lock()\n\
+         def once():\n with lock: time.sleep(0.5)\n\
+         for _ in range(4): threading.Thread(target=once).start()"
+    ));
+    assert!(!waits_for_a_lock(
+        "import concurrent.futures, time\n\
+         with concurrent.futures.ThreadPoolExecutor(4) as pool:\n \
+          list(pool.map(time.sleep, [0.05] * 4)); time.sleep(1)"
+    ));
     assert!(!waits_for_a_lock(
         "import concurrent.futures, time\n\
          pool = concurrent.futures.ThreadPoolExecutor(4)\n\
@@ -142,15 +151,26 @@ fn fsync_is_the_disk() {
         waits.iter().any(|it| it["what"].as_str().unwrap().contains("fsync on file journal")),
         "{waits:?}"
     );
-    // An emulated disk is as fast as the emulated CPU.
-    assert!(in_guest() || diagnosed(&report, "disk").contains("fsync on file journal"));
+    let is_fsync = |wait: &&Value| wait["what"].as_str().unwrap().contains("fsync");
+    assert!(waits.iter().filter(is_fsync).all(|wait| wait["idle"] == false), "{waits:?}");
+}
+
+/// An emulated disk is as fast as the emulated CPU.
+#[test]
+fn host_only_a_program_that_syncs_is_waiting_for_the_disk() {
+    needs_root!(alone);
+    let on_disk = tempfile::tempdir_in("/var/tmp").unwrap();
+    let (report, _) = trace("", &format!("sync {}/journal", on_disk.path().display()));
+    assert!(diagnosed(&report, "disk").contains("fsync on file journal"));
 }
 
 #[test]
 fn a_timer_blames_no_bystander_and_a_writer_is_named() {
     needs_root!(alone);
     let _bystander = Process::start(&mut command(WORKLOAD, "spin 0 60000 0"));
-    let (report, _) = run("", "taskset", &["1", "sh", "-c", "(sleep 0.5; echo) | cat"]);
+    // An emulated CPU takes a good part of a second to start these programs.
+    let script = format!("(sleep {}; echo) | cat", if in_guest() { 8.0 } else { 0.5 });
+    let (report, _) = run("", "taskset", &["1", "sh", "-c", &script]);
     let waker = |name: &str, call: &str| {
         let thread =
             report.list("summary", "threads").iter().find(|it| it["comm"] == name).unwrap();
@@ -162,7 +182,23 @@ fn a_timer_blames_no_bystander_and_a_writer_is_named() {
         wait.unwrap()["details"][0]["woken_by"]["comm"].clone()
     };
     assert_eq!((waker("sleep", "nanosleep"), waker("cat", "")), (Value::Null, "sh".into()));
-    assert!(in_guest() || diagnosed(&report, "sleep").starts_with("sleep ("));
+    assert!(diagnosed(&report, "sleep").starts_with("sleep ("));
+}
+
+#[test]
+fn host_only_the_next_command_collects_only_what_the_report_lacks() {
+    needs_root!();
+    let folder = Folder::new();
+    let next = |script: &str| {
+        let printed = finish(shell("", script).current_dir(folder.path())).success().stdout;
+        printed.lines().find_map(|line| line.strip_prefix("Next: ")).map(String::from)
+    };
+    assert_eq!(next("$TRACER run -o a.tracer -o - -- sleep 0.5"), None);
+    assert_eq!(next("$TRACER report a.tracer"), None);
+    let from_the_file = "tracer report a.tracer -c offcpu -o offcpu.svg";
+    assert_eq!(next("$TRACER report a.tracer -c summary").unwrap(), from_the_file);
+    let anew = "tracer run -c offcpu -o offcpu.svg -- sleep ...";
+    assert_eq!(next("$TRACER report - --from 0.1 -c summary <a.tracer").unwrap(), anew);
 }
 
 #[test]

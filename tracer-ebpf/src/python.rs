@@ -2,6 +2,8 @@
 
 /// In a [`Layout`], a member that this version does not have.
 pub const ABSENT: u16 = u16::MAX;
+/// BOLT splits the evaluator into three parts. More than this many share ranges.
+pub const EVALUATOR_RANGES: usize = 4;
 pub const TEXT_BYTES: usize = 232;
 pub const MAX_NAME_BYTES: usize = 4096;
 pub const MAX_LINE_TABLE_BYTES: usize = 64 << 10;
@@ -35,6 +37,8 @@ pub mod part {
     pub const NAME: u8 = 0;
     pub const FILE: u8 = 1;
     pub const LINE_TABLE: u8 = 2;
+    pub const QUALNAME: u8 = 3;
+    pub const COUNT: usize = 4;
 }
 
 crate::shared! {
@@ -63,6 +67,7 @@ crate::shared! {
         pub code_first_line: u16,
         pub code_file: u16,
         pub code_name: u16,
+        pub code_qualname: u16,
         pub code_line_table: u16,
         pub code_instructions: u16,
         pub bytes_data: u16,
@@ -74,24 +79,25 @@ crate::shared! {
     }
 
     /// A file that holds an interpreter. Places count from its load bias: the address of any byte
-    /// of its code less that byte's offset in the file.
+    /// of its evaluator less that byte's offset in the file.
     #[derive(Debug)]
     pub struct Interpreter {
         /// The pointer to the first `PyInterpreterState`.
         pub head: u64,
         /// The interpreter lock, or 0.
         pub lock: u64,
-        /// The file offsets of the evaluator: its main part, and its cold part.
-        pub evaluator: [[u32; 2]; 2],
-        pub layout: Layout,
+        /// Ranges of file offsets that cover the parts of the evaluator.
+        pub evaluator: [[u32; 2]; EVALUATOR_RANGES],
         /// A [`crate::lines::format`].
         pub line_format: u32,
-        pub padding: u32,
+        pub layout: Layout,
+        pub padding: u16,
     }
 
     /// What a probe's cookie stands for.
     pub struct Probe {
-        pub offset: u64,
+        /// Counted from the interpreter's load bias.
+        pub place: u64,
         pub file: u32,
         pub event: u32,
         /// What passing the probe costs outside of the program.

@@ -45,6 +45,16 @@ pub mod object {
     pub const PORT_AT: usize = 16;
 }
 
+/// Whether the waker had itself waited on the futex, as those who share a lock do.
+pub mod handover {
+    pub const NONE: u8 = 0;
+    pub const AT_ONCE: u8 = 1;
+    /// Its own wait had ended at least [`HOLD_NS`] before.
+    pub const AFTER_HOLDING: u8 = 2;
+    /// Longer than a Python thread that only passes a wakeup on is likely to wait for the GIL.
+    pub const HOLD_NS: u64 = 20_000_000;
+}
+
 /// Where a call says what it waits for.
 pub mod subject {
     pub const NONE: u8 = 0;
@@ -88,8 +98,8 @@ crate::shared! {
         /// The kernel counts the wait as one for the disk.
         pub is_io: u8,
         pub object: u8,
-        /// The waker had itself waited on this futex, as those who share a lock do.
-        pub is_handed_over: u8,
+        /// For a futex, a [`handover`].
+        pub handover: u8,
         pub bytes: [u8; OBJECT_BYTES],
         /// Who woke it, or who was in its way.
         pub other: TaskName,
@@ -174,9 +184,10 @@ crate::shared! {
         /// Its `cfs_rq` as it began to wait, and how long that had been throttled by then.
         pub queue: u64,
         pub queue_throttled_ns: u64,
-        /// Marks of the last futexes on which it waited, the newest lowest. One is not enough: a
-        /// Python thread waits for the GIL between a lock and its release.
-        pub futex_marks: u64,
+        /// The last futexes on which it waited, the newest first: when the wait ended, with the
+        /// futex's mark in the low 16 bits. One is not enough, because a Python thread waits for the
+        /// GIL between a lock and its release.
+        pub recent_futexes: [u64; 4],
         pub membership: Membership,
         /// Its CPU clock, as far as a group has been charged for it.
         pub cpu_charged: u64,
@@ -217,16 +228,30 @@ impl WaitKey {
 }
 
 impl Schedule {
+    /// Says how this thread passes a futex on, if it wakes one of its waiters at `time`.
     #[inline(always)]
-    pub fn has_waited_on(&self, futex: &WaitKey) -> bool {
+    pub fn handover_of(&self, futex: &WaitKey, time: u64) -> u8 {
         let mark = futex.futex_mark();
-        (0..4).any(|place| (self.futex_marks >> (16 * place)) as u16 == mark)
+        match self.recent_futexes.iter().find(|recent| **recent as u16 == mark) {
+            None => handover::NONE,
+            Some(ended) if time.saturating_sub(*ended) < handover::HOLD_NS => handover::AT_ONCE,
+            Some(_) => handover::AFTER_HOLDING,
+        }
     }
 
+    /// Notes the end of the thread's wait, if that was on a futex.
     #[inline(always)]
-    pub fn remember_futex(&mut self) {
-        if self.blocked_on.object == object::FUTEX && !self.has_waited_on(&self.blocked_on) {
-            self.futex_marks = self.futex_marks << 16 | u64::from(self.blocked_on.futex_mark());
+    pub fn remember_futex(&mut self, time: u64) {
+        if self.blocked_on.object != object::FUTEX {
+            return;
+        }
+        let mark = self.blocked_on.futex_mark();
+        let mut moving = time & !0xffff | u64::from(mark);
+        for recent in &mut self.recent_futexes {
+            core::mem::swap(recent, &mut moving);
+            if moving as u16 == mark {
+                break;
+            }
         }
     }
 }

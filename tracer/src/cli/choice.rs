@@ -92,7 +92,9 @@ impl Choice {
             DatedFolder::open(path.clone(), profiles)
                 .map_err(|it| unwritable(&path.to_string_lossy(), &it))
         });
-        let collectors = self.kinds.iter().map(|kind| kind.start(options)).collect();
+        let reported = self.kinds.iter().map(|kind| kind.name).collect();
+        let options = Options { reported, ..options.clone() };
+        let collectors = self.kinds.iter().map(|kind| kind.start(&options)).collect();
         Ok(Session::new(collectors, outputs, folder.transpose()?))
     }
 

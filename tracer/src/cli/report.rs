@@ -13,7 +13,7 @@ use super::reporting::Reporting;
 use crate::backend::files::{Contents, Inputs, Query};
 use crate::collect::{self, Options};
 use crate::model::name::shell_word;
-use crate::model::options::Excerpt;
+use crate::model::options::Replay;
 use crate::model::plan::Needs;
 use crate::model::units::parse_duration;
 use crate::session::{Progress, Session};
@@ -92,7 +92,7 @@ impl Report {
     fn add_up(&self) -> Result<bool> {
         let inputs = Inputs::open(&self.inputs)?;
         let (choice, mut options) = self.choose(&inputs.contents)?;
-        options.excerpt = self.excerpt(&inputs.contents);
+        options.replay = self.replay(&inputs.contents);
         let mut session = choice.session(&self.reporting, &options, false)?;
         let progress = Progress::of_reading(
             inputs.meter(),
@@ -106,14 +106,22 @@ impl Report {
         session.finish(&document, || {})
     }
 
-    fn excerpt(&self, contents: &Contents) -> Option<Excerpt> {
-        self.from.or(self.to)?;
+    /// `None` if an input cannot be read again, as standard input and a pipe cannot.
+    fn replay(&self, contents: &Contents) -> Option<Replay> {
+        let stays = |path: &PathBuf| path.as_os_str() != "-" && (path.is_file() || path.is_dir());
+        if !self.inputs.iter().all(stays) {
+            return None;
+        }
         let mut words = vec!["tracer report".into()];
         words.extend(self.inputs.iter().map(|it| shell_word(it.as_os_str().as_encoded_bytes())));
         for (flag, time) in [("--from", self.from), ("--to", self.to)] {
             words.extend(time.map(|it| format!("{flag} {}s", it.as_secs_f64())));
         }
-        Some(Excerpt { command: words.join(" "), collectors: contents.usual.clone() })
+        Some(Replay {
+            command: words.join(" "),
+            collectors: contents.usual.clone(),
+            is_excerpt: self.from.or(self.to).is_some(),
+        })
     }
 
     fn compare(&self) -> Result<bool> {
@@ -134,7 +142,7 @@ impl Report {
             let progress = Progress::of_reading(inputs.meter(), Progress::can_draw());
             Session::unattended(collectors, progress, |needs| inputs.read(self.query(needs)))
         };
-        session.finish(&collect::change::between(&read(before)?, read(after)?, options.top), || {})
+        session.finish(&collect::change::between(read(before)?, read(after)?, options.top), || {})
     }
 
     fn choose(&self, contents: &Contents) -> Result<(Choice, Options)> {

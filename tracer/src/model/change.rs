@@ -1,5 +1,8 @@
 //! How a report differs between two inputs.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use super::profile::{Label, ProfileKind};
 
 pub struct Changes {
@@ -34,6 +37,8 @@ impl Change {
 pub struct StackChanges {
     pub kind: ProfileKind,
     pub labels: Vec<Label>,
+    /// See [`super::profile::Profile::qualnames`].
+    pub qualnames: BTreeMap<String, Arc<str>>,
     /// Numbers of labels, the root first, with the values before and after.
     pub rows: Vec<(Vec<u32>, [u64; 2])>,
 }

@@ -24,16 +24,21 @@ pub struct Options {
     pub command: Option<String>,
     /// Another tool made the trace, who knows where and when.
     pub is_imported: bool,
+    /// The collectors whose reports are written.
     #[serde(skip)]
-    pub excerpt: Option<Excerpt>,
+    pub reported: Vec<&'static str>,
+    #[serde(skip)]
+    pub replay: Option<Replay>,
 }
 
-/// A part of a recording. To trace the program again would not bring that moment back.
+/// Files that can be reported on again. To trace the program anew would not bring their moment back.
 #[derive(Clone, Debug)]
-pub struct Excerpt {
-    /// What reports on it, as a shell would take it.
+pub struct Replay {
+    /// What reports on them, as a shell would take it.
     pub command: String,
     pub collectors: Vec<String>,
+    /// `--from` or `--to` picks a part of them.
+    pub is_excerpt: bool,
 }
 
 impl Options {
@@ -52,7 +57,8 @@ impl Options {
         wakeup: WakeupNeeds { explain: 1, threshold_ns: None },
         command: None,
         is_imported: false,
-        excerpt: None,
+        reported: Vec::new(),
+        replay: None,
     };
 }
 

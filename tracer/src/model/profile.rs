@@ -1,12 +1,13 @@
 //! Stacks with values.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::name::Comm;
+use super::python::Function;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -65,6 +66,9 @@ pub struct Frame {
     /// From the start of the function; if that has no name, where it is in the module.
     pub offset: u64,
     pub source: Option<Source>,
+    /// See [`Function::qualname`].
+    #[serde(default)]
+    pub qualname: Option<Arc<str>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -78,11 +82,27 @@ impl Frame {
     pub const INCOMPLETE: &str = "[incomplete]";
 
     pub fn named(kind: FrameKind, module: &str, function: &str, offset: u64) -> Self {
-        Self { kind, module: module.into(), function: Some(function.into()), offset, source: None }
+        Self { function: Some(function.into()), ..Self::unnamed(kind, module, offset) }
     }
 
     pub fn unnamed(kind: FrameKind, module: &str, offset: u64) -> Self {
-        Self { kind, module: module.into(), function: None, offset, source: None }
+        Self { kind, module: module.into(), function: None, offset, source: None, qualname: None }
+    }
+
+    /// The frame of a Python function.
+    pub fn of_python(function: &Function) -> Self {
+        Self {
+            source: Some(Source { file: function.file.clone(), line: function.line }),
+            qualname: function.qualname.clone(),
+            ..Self::named(FrameKind::Python, "", &function.name, 0)
+        }
+    }
+
+    /// Undoes [`Self::of_python`].
+    pub fn python_function(&self) -> Option<Function> {
+        let Source { file, line } =
+            self.source.clone().filter(|_| self.kind == FrameKind::Python)?;
+        Some(Function { file, name: self.function.clone()?, line, qualname: self.qualname.clone() })
     }
 
     pub fn marker(text: &str) -> Self {
@@ -166,6 +186,18 @@ pub struct Label {
 impl Profile {
     pub fn total(&self) -> u64 {
         self.stacks.iter().map(|(_, value)| value).sum()
+    }
+
+    /// By label, the qualified names of the Python frames for which those say more. A label that
+    /// stands for functions with different ones is left out.
+    pub fn qualnames(&self) -> BTreeMap<String, Arc<str>> {
+        let mut by_label = BTreeMap::new();
+        for frame in self.frames.iter().filter(|frame| frame.qualname.is_some()) {
+            let qualname = frame.qualname.clone().filter(|_| frame.qualname != frame.function);
+            let known = by_label.entry(frame.label()).or_insert(qualname.clone());
+            known.take_if(|known| Some(&*known) != qualname.as_ref());
+        }
+        by_label.into_iter().filter_map(|(label, qualname)| Some((label, qualname?))).collect()
     }
 
     pub fn folded(&self) -> Folded {

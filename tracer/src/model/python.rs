@@ -12,6 +12,16 @@ pub struct Function {
     pub name: Arc<str>,
     /// Its first.
     pub line: u32,
+    /// With its class or its enclosing function, from Python 3.11 on.
+    #[serde(default)]
+    pub qualname: Option<Arc<str>>,
+}
+
+impl Function {
+    /// Its qualified name if it has one, and otherwise its name.
+    pub fn full_name(&self) -> &str {
+        self.qualname.as_ref().unwrap_or(&self.name)
+    }
 }
 
 impl fmt::Display for Function {

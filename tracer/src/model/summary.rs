@@ -130,6 +130,8 @@ pub struct Blocked {
     pub woken_by: Option<Task>,
     /// The waker had itself waited on this futex, as those who share a lock do.
     pub is_handed_over: bool,
+    /// It had then kept the futex for a while, and did not just pass its wakeup on.
+    pub was_held: bool,
     pub wakeups: u64,
     pub ns: u64,
 }
@@ -137,11 +139,20 @@ pub struct Blocked {
 impl Blocked {
     /// A wait of which only this is known.
     pub fn plain(call: Option<String>, object: Object, wakeups: u64, ns: u64) -> Self {
-        Self { call, object, is_io: false, woken_by: None, is_handed_over: false, wakeups, ns }
+        Self {
+            call,
+            object,
+            is_io: false,
+            woken_by: None,
+            is_handed_over: false,
+            was_held: false,
+            wakeups,
+            ns,
+        }
     }
 
     fn reason(&self) -> impl Ord {
-        (&self.call, &self.object, self.is_io, self.woken_by, self.is_handed_over)
+        (&self.call, &self.object, self.is_io, self.woken_by, self.is_handed_over, self.was_held)
     }
     /// The call, or the kind of wait.
     pub fn on(&self) -> &str {

@@ -18,7 +18,7 @@ impl Grid {
         match body {
             Body::Table(table) => Some(of_calls(table)),
             Body::Functions(rows) => Some(Self::new(
-                ["file", "name", "line", "count", "exclusive_ns", "inclusive_ns"],
+                ["file", "name", "line", "count", "exclusive_ns", "inclusive_ns", "qualname"],
                 rows.shown().iter().map(|row| {
                     let function = &row.function;
                     [
@@ -28,6 +28,7 @@ impl Grid {
                         json!(row.calls),
                         json!(row.exclusive_ns),
                         json!(row.inclusive_ns),
+                        json!(function.qualname),
                     ]
                 }),
                 rows.all.iter().map(|row| row.calls).sum(),
@@ -40,6 +41,7 @@ impl Grid {
                     "wait_ns",
                     "holder_file",
                     "holder_line",
+                    "holder_qualname",
                 ],
                 rows.shown().iter().map(|row| {
                     let held = row.holder_function.as_ref();
@@ -52,6 +54,7 @@ impl Grid {
                         json!(row.wait_ns),
                         json!(file),
                         json!(line),
+                        json!(held.and_then(|function| function.qualname.as_ref())),
                     ]
                 }),
                 rows.all.iter().map(|row| row.wait_ns).sum(),

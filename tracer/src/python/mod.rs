@@ -1,8 +1,11 @@
 //! Recognising a CPython in a file: its version, its layouts, and where to probe it.
 
 mod dispatch;
+mod evaluator;
 mod sites;
 mod version;
+
+use std::ops::Range;
 
 use object::{Architecture, Object, ObjectSymbol};
 use tracer_ebpf::python as shared;
@@ -12,8 +15,6 @@ pub use self::version::Version;
 use crate::symbols::code::Code;
 use crate::symbols::{Elf, Module};
 
-const EVALUATORS: [&str; 2] = ["_PyEval_EvalFrameDefault", "PyEval_EvalFrameEx"];
-
 pub struct Interpreter {
     pub version: Version,
     /// It was built with a JIT, which may be off.
@@ -22,13 +23,15 @@ pub struct Interpreter {
     pub shared: shared::Interpreter,
     /// Where to probe for exact calls, or why that cannot be done.
     pub sites: Result<Sites, String>,
+    /// The file offsets of the evaluator's parts, in order.
+    evaluator: Vec<Range<u64>>,
 }
 
 impl Interpreter {
     /// `None` if the file is no CPython; an error if it is one that tracer cannot read.
     pub fn find(module: &Module) -> Option<Result<Self, String>> {
         module.with_elf(|elf| {
-            let evaluator = EVALUATORS.iter().find_map(|name| symbol(elf, name))?;
+            let evaluator = evaluator::NAMES.iter().find_map(|name| symbol(elf, name))?;
             Some(Self::read(elf, &Code::new(elf, module), evaluator))
         })
     }
@@ -40,32 +43,32 @@ impl Interpreter {
         let version = Version::of(elf)?;
         let unexpected = || format!("this Python {version} is not laid out as tracer expects");
         let runtime = version.runtime(elf, code).ok_or_else(unexpected)?;
-        let parts = code.parts_of_function(evaluator).ok_or_else(unexpected)?;
+        let parts = evaluator::parts(elf, code, evaluator).ok_or_else(unexpected)?;
 
         let offset = |address| code.offset(address).ok_or_else(unexpected);
         let from_bias = offset(evaluator)?.wrapping_sub(evaluator);
-        let mut shared = shared::Interpreter {
+        let in_file = |part: &Range<u64>| Ok(offset(part.start)?..offset(part.end - 1)? + 1);
+        let mut offsets = parts.iter().map(in_file).collect::<Result<Vec<_>, String>>()?;
+        offsets.sort_by_key(|part| part.start);
+        let shared = shared::Interpreter {
             head: runtime.head.wrapping_add(from_bias),
             lock: runtime.lock.map_or(0, |lock| lock.wrapping_add(from_bias)),
-            evaluator: [[0; 2]; 2],
+            evaluator: evaluator::covering_ranges(&offsets),
             layout: runtime.layout,
             line_format: version.line_format(),
             padding: 0,
         };
-        for (place, part) in shared.evaluator.iter_mut().zip(&parts) {
-            *place = [offset(part.start)? as u32, offset(part.end - 1)? as u32 + 1];
-        }
-        let sites = Sites::find(elf, code, version, &parts).ok_or_else(|| {
+        let sites = Sites::find(elf, code, version, &parts, from_bias).ok_or_else(|| {
             format!("tracer cannot find where this Python {version} makes its calls")
         });
-        Ok(Self { version, has_jit: symbol(elf, "_PyOptimizer_Optimize").is_some(), shared, sites })
+        let has_jit = symbol(elf, "_PyOptimizer_Optimize").is_some();
+        Ok(Self { version, has_jit, shared, sites, evaluator: offsets })
     }
 
+    /// Whether this file offset is in any part of the evaluator.
     pub fn is_evaluator(&self, offset: u64) -> bool {
-        self.shared
-            .evaluator
-            .iter()
-            .any(|&[start, end]| (start.into()..end.into()).contains(&offset))
+        let later = self.evaluator.partition_point(|part| part.start <= offset);
+        self.evaluator[..later].last().is_some_and(|part| part.contains(&offset))
     }
 
     pub fn has_readable_lock(&self) -> bool {

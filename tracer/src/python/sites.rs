@@ -19,10 +19,14 @@ pub struct Sites {
     pub source: &'static str,
     /// Those that end a call come before those that begin one, and are to be attached so.
     pub all: Vec<Site>,
+    /// Added to an address, gives its place as the kernel programs count it. That differs from its
+    /// file offset where BOLT has put the evaluator in a segment of its own.
+    pub from_bias: u64,
 }
 
 #[derive(Debug)]
 pub struct Site {
+    pub address: u64,
     pub offset: u64,
     /// The file offset of the counter that turns a USDT probe on, or 0.
     pub semaphore: u64,
@@ -38,11 +42,13 @@ impl Sites {
         code: &Code<'_>,
         version: Version,
         evaluator: &[Range<u64>],
+        from_bias: u64,
     ) -> Option<Self> {
         if let Some(opcodes) = Opcodes::of(version) {
             return Some(Self {
                 source: "uprobes on its opcodes",
                 all: in_handlers(elf, code, &opcodes, evaluator)?,
+                from_bias,
             });
         }
         // 3.11 breaks these, 3.12 drops them, and 3.15 leaves its generators unbalanced.
@@ -51,6 +57,7 @@ impl Sites {
                 let site = |probe: usdt::Probe| {
                     let semaphore = code.offset(probe.semaphore)?;
                     Some(Site {
+                        address: probe.address,
                         offset: code.offset(probe.address)?,
                         semaphore,
                         event,
@@ -69,6 +76,7 @@ impl Sites {
             return Some(Self {
                 source: "its USDT probes",
                 all: returns.into_iter().chain(entries).collect(),
+                from_bias,
             });
         }
         let enter = if version >= Version(3, 9) {
@@ -82,12 +90,13 @@ impl Sites {
             returns.map(|it| site(code, &it, event::LEAVE)).collect::<Option<_>>()?;
         all.first()?;
         all.push(site(code, &code.instructions(evaluator.first()?).next()?, enter)?);
-        Some(Self { source: "uprobes on its evaluator", all })
+        Some(Self { source: "uprobes on its evaluator", all, from_bias })
     }
 }
 
 fn site(code: &Code<'_>, instruction: &Instruction, event: u32) -> Option<Site> {
     Some(Site {
+        address: instruction.ip(),
         offset: code.offset(instruction.ip())?,
         semaphore: 0,
         event,

@@ -55,6 +55,7 @@ const V3_8: Layout = Layout {
     code_first_line: 40,
     code_file: 104,
     code_name: 112,
+    code_qualname: ABSENT,
     code_line_table: 120,
     code_instructions: ABSENT,
     bytes_data: 32,
@@ -93,6 +94,7 @@ const V3_11: Layout = Layout {
     code_first_line: 72,
     code_file: 112,
     code_name: 120,
+    code_qualname: 128,
     code_line_table: 136,
     code_instructions: 184,
     ..V3_8
@@ -236,6 +238,7 @@ fn described(offsets: &[u8], at: &Groups) -> Option<(u64, Layout)> {
         frame_is_entry: ABSENT,
         code_file: word(at.code)?,
         code_name: word(at.code + 1)?,
+        code_qualname: word(at.code + 2)?,
         code_line_table: word(at.code + 3)?,
         code_first_line: word(at.code + 4)?,
         // The flags are not listed, but come just before the count of arguments.

@@ -49,6 +49,8 @@ pub enum Counter {
         is_io: bool,
         woken_by: Option<Task>,
         is_handed_over: bool,
+        #[serde(default)]
+        was_held: bool,
     },
     /// Time.
     Behind { thread: u64, task: Task },
@@ -125,11 +127,19 @@ pub fn flatten(snapshot: &Snapshot, mut visit: impl FnMut(Counter, &[u64])) {
             it.throttled_ns,
         ];
         visit(Counter::Times { thread }, &times);
-        for Blocked { call, object, is_io, woken_by, is_handed_over, wakeups, ns } in
+        for Blocked { call, object, is_io, woken_by, is_handed_over, was_held, wakeups, ns } in
             account.blocked.iter().cloned()
         {
             visit(
-                Counter::Blocked { thread, call, object, is_io, woken_by, is_handed_over },
+                Counter::Blocked {
+                    thread,
+                    call,
+                    object,
+                    is_io,
+                    woken_by,
+                    is_handed_over,
+                    was_held,
+                },
                 &[ns, wakeups],
             );
         }
@@ -209,13 +219,22 @@ pub fn restore(
             Counter::Blocked { thread, call, .. } if signed[0] < 0 => {
                 taken_back.push((thread, call, signed[0].unsigned_abs()))
             }
-            Counter::Blocked { thread, call, object, is_io, woken_by, is_handed_over } => {
+            Counter::Blocked {
+                thread,
+                call,
+                object,
+                is_io,
+                woken_by,
+                is_handed_over,
+                was_held,
+            } => {
                 let blocked = Blocked {
                     call,
                     object,
                     is_io,
                     woken_by,
                     is_handed_over,
+                    was_held,
                     wakeups: second,
                     ns: first,
                 };

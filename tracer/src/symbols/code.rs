@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
 use object::{Object, ObjectSegment};
+use tracer_ebpf::unwind::cfa;
 
 use super::{Elf, Module};
 
@@ -62,18 +63,55 @@ impl<'a> Code<'a> {
         first.any(|it| it.is_jmp_near_indirect() && it.is_ip_rel_memory_operand())
     }
 
-    /// The function, and the cold part that the compiler may have moved away: the only other
-    /// code to which it branches, or into whose middle it jumps.
+    /// Whether the stack has a frame there, as it has not where a function begins.
+    pub fn has_frame_at(&self, address: u64) -> bool {
+        let rule = self.offset(address).map(|offset| self.module.code().table.rule(offset));
+        rule.is_some_and(|rule| match rule.cfa {
+            cfa::SP => rule.cfa_offset > 8,
+            cfa::FP => true,
+            _ => false,
+        })
+    }
+
+    /// The jumps in `part` that lead to another entry of the unwind table, each with that entry.
+    fn jumps_out_of(&self, part: Range<u64>) -> impl Iterator<Item = (Instruction, Range<u64>)> {
+        self.instructions(&part).filter_map(move |jump| {
+            let target = jump.near_branch_target();
+            let is_jump = jump.is_jcc_short_or_near() || jump.is_jmp_short_or_near();
+            let leaves = is_jump && !part.contains(&target) && !self.is_stub(target);
+            Some((jump, self.function(Some(target).filter(|_| leaves)?)?))
+        })
+    }
+
+    /// The function, and then the parts of it that a compiler or BOLT has moved away.
+    ///
+    /// A tail call leads to the start of a function, with no frame on the stack. Any other jump
+    /// stays within the function.
     pub fn parts_of_function(&self, entry: u64) -> Option<Vec<Range<u64>>> {
         let main = self.function(entry)?;
-        let cold = self.instructions(&main).find_map(|jump| {
-            let target = jump.near_branch_target();
-            let other = self.function(target).filter(|_| !main.contains(&target))?;
-            (jump.is_jcc_short_or_near()
-                || (jump.is_jmp_near() && other.start != target && !self.is_stub(target)))
-            .then_some(other)
-        });
-        Some([main].into_iter().chain(cold).collect())
+        let mut seen = HashSet::from([main.start]);
+        let mut parts = vec![main.clone()];
+        let mut searched = 0;
+        let mut searched_bytes = 0;
+        while searched < parts.len() && searched_bytes < MAX_FUNCTION_BYTES {
+            let part = parts[searched].clone();
+            searched += 1;
+            searched_bytes += part.end - part.start;
+            for (jump, other) in self.jumps_out_of(part) {
+                let target = jump.near_branch_target();
+                if (target != other.start || self.has_frame_at(target)) && seen.insert(other.start)
+                {
+                    parts.push(other);
+                }
+            }
+        }
+        // The cold part of a function without a frame looks like a function, but few compilers
+        // make a tail call with a conditional jump.
+        if parts.len() == 1 {
+            let branch = self.jumps_out_of(main).find(|(jump, _)| jump.is_jcc_short_or_near());
+            parts.extend(branch.map(|(_, cold)| cold));
+        }
+        Some(parts)
     }
 
     /// The addresses of its returns and its tail calls, and whether those are all. `entries` are

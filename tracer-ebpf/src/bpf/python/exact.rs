@@ -48,7 +48,7 @@ pub fn hit(task: Task, cookie: u32, registers: Address) {
     let (Some(probe), Some(1)) = (PYTHON_PROBES.get(cookie), PYTHON_ACTIVE.get(0)) else { return };
     let Some(thread) = members::state_or_lose(task) else { return };
     is_running(task, &mut thread.schedule, time);
-    let bias = registers.read::<u64>(Field::RegistersPc).wrapping_sub(probe.offset);
+    let bias = registers.read::<u64>(Field::RegistersPc).wrapping_sub(probe.place);
     let Some(python) = Python::at(Place { bias, file: probe.file.into() }, Faulting) else {
         return;
     };

@@ -1,6 +1,7 @@
 //! From a code object to the id of its function, which user space is told of the first time.
 //!
-//! The id is a hash of the names themselves: addresses are reused, and differ between processes.
+//! The id is a hash of the names themselves, and is worked out anew each time. Nothing cheaper can
+//! stand in for it: a freed code object's successor often has its address, and so have its names.
 
 use aya_ebpf::btf_maps::HashMap;
 use aya_ebpf::macros::btf_map;
@@ -60,7 +61,12 @@ impl<M: Memory> Python<M> {
     /// `None` for anything but a plain string, which all names in code objects are.
     #[inline(always)]
     pub(super) fn name(&self, code: u64, member: u16) -> Option<Text> {
-        let (layout, object) = (self.layout(), self.read(code, member));
+        self.string(self.read(code, member))
+    }
+
+    #[inline(always)]
+    fn string(&self, object: u64) -> Option<Text> {
+        let layout = self.layout();
         if layout.ascii_data == ABSENT {
             return Some(self.bytes(object, MAX_NAME_BYTES));
         }
@@ -89,24 +95,10 @@ fn mix(hash: u64, word: u64) -> u64 {
     product ^ product >> 32
 }
 
-/// A cheap stand-in for the id within one process, by which stacks cache it. It covers where the
-/// names are, and the length and the hash of the function's own.
-#[inline(never)]
-pub fn fingerprint<M: Memory>(python: &Python<M>, code: u64, image: u64) -> u64 {
-    let layout = python.layout();
-    let first_line: u32 = python.read(code, layout.code_first_line);
-    let hash = mix(mix(image, code), first_line.into());
-    // In every version the name follows the file.
-    let [file, name]: [u64; 2] = python.read(code, layout.code_file);
-    let hash = mix(mix(hash, file), name);
-    let [length, name_hash]: [u64; 2] = python.read(name, layout.header);
-    mix(mix(hash, length), name_hash)
-}
-
 /// 0 if it cannot be read.
 #[inline(always)]
-fn hash_name<M: Memory>(python: &Python<M>, hash: u64, code: u64, member: u16) -> u64 {
-    let Some(Text { address, bytes, .. }) = python.name(code, member) else { return 0 };
+fn hash_name<M: Memory>(python: &Python<M>, hash: u64, string: u64) -> u64 {
+    let Some(Text { address, bytes, .. }) = python.string(string) else { return 0 };
     let memory = python.memory;
     iterate(bytes.div_ceil(CHUNK_BYTES), mix(hash, bytes.into()), move |hash, chunk| {
         let (mut words, done) = ([0u64; CHUNK_WORDS], chunk.wrapping_mul(CHUNK_BYTES));
@@ -130,6 +122,7 @@ pub fn identify<M: Memory>(python: &Python<M>, code: u64, pid: u32) -> u64 {
     }
     let is_described = send_text(python, function, code, part::NAME)
         && send_text(python, function, code, part::FILE)
+        && send_text(python, function, code, part::QUALNAME)
         && (!enabled(&CONFIG.python_flow) || send_text(python, function, code, part::LINE_TABLE))
         && announce(python, function, code, pid);
     if is_described { function } else { 0 }
@@ -148,9 +141,14 @@ fn hash_code<M: Memory>(python: &Python<M>, code: u64) -> u64 {
             python.bytes(python.read(code, layout.code_line_table), usize::MAX).bytes.into(),
         );
     }
-    hash = hash_name(python, hash, code, layout.code_name);
+    // In every version the name follows the file, and the qualified name follows that.
+    let [file, name, qualname]: [u64; 3] = python.read(code, layout.code_file);
+    hash = hash_name(python, hash, name);
     if hash != 0 {
-        hash = hash_name(python, hash, code, layout.code_file);
+        hash = hash_name(python, hash, file);
+    }
+    if hash != 0 && layout.code_qualname != ABSENT && qualname != name {
+        hash = hash_name(python, hash, qualname);
     }
     hash >> (64 - ID_BITS)
 }
@@ -181,9 +179,10 @@ fn send_text<M: Memory>(python: &Python<M>, function: u64, code: u64, part: u8) 
         part::LINE_TABLE => {
             Some(python.bytes(python.read(code, layout.code_line_table), MAX_LINE_TABLE_BYTES))
         }
-        _ => {
-            python.name(code, if part == part::NAME { layout.code_name } else { layout.code_file })
-        }
+        part::QUALNAME if layout.code_qualname == ABSENT => return true,
+        part::QUALNAME => python.name(code, layout.code_qualname),
+        part::NAME => python.name(code, layout.code_name),
+        _ => python.name(code, layout.code_file),
     };
     let Some(Text { address, bytes, width }) = text else { return false };
     let memory = python.memory;

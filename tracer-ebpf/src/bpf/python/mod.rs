@@ -13,7 +13,7 @@ use tracer_ebpf::python::{ABSENT, Interpreter, Layout};
 use tracer_ebpf::thread::Thread;
 use zerocopy::{FromBytes, IntoBytes};
 
-pub use self::function::{fingerprint, identify};
+pub use self::function::identify;
 use crate::kernel::Task;
 use crate::memory::Memory;
 use crate::sys::{self, iterate};
@@ -56,9 +56,8 @@ impl Place {
 
 #[inline(always)]
 pub fn is_evaluator(file: u32, offset: u64) -> bool {
-    let within = |[start, end]: [u32; 2]| u64::from(start) <= offset && offset < end.into();
-    sys::shared(INTERPRETERS.get_ptr(file))
-        .is_some_and(|it| within(it.evaluator[0]) || within(it.evaluator[1]))
+    let within = |&[start, end]: &[u32; 2]| (start.into()..end.into()).contains(&offset);
+    sys::shared(INTERPRETERS.get_ptr(file)).is_some_and(|file| file.evaluator.iter().any(within))
 }
 
 #[inline(always)]

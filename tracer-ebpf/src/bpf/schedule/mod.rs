@@ -56,7 +56,6 @@ pub fn reopen(task: TypedTask) {
     if let Some(thread) = members::state(task.untyped()) {
         open(task.untyped(), &mut thread.schedule);
         reason::find(task, &mut thread.schedule.blocked_on, Of(task));
-        thread.schedule.remember_futex();
     }
 }
 
@@ -119,7 +118,6 @@ pub fn switch_out(task: TypedTask, thread: &mut Thread, time: u64, preempted: bo
         }
         if enabled(&CONFIG.summary) {
             reason::find(task, &mut schedule.blocked_on, Current);
-            schedule.remember_futex();
         }
         schedule.state = state::BLOCKED;
     }
@@ -141,7 +139,7 @@ pub fn waking(context: Context, task: TypedTask) {
         if key.object == object::FUTEX
             && let Some(waker) = members::state(waker.untyped())
         {
-            key.is_handed_over = waker.schedule.has_waited_on(key).into();
+            key.handover = waker.schedule.handover_of(key, now());
         }
     }
 }
@@ -158,6 +156,9 @@ pub fn woken(task: TypedTask, thread: &mut Thread) {
     if thread.schedule.state == state::BLOCKED {
         let time = now();
         account::end_block(&mut thread.schedule, time);
+        if enabled(&CONFIG.summary) {
+            thread.schedule.remember_futex(time);
+        }
         queue(task, &mut thread.schedule, time, state::WOKEN);
     }
 }

@@ -13,7 +13,6 @@ use crate::python::Place;
 use crate::sys::entry;
 
 pub const CACHED_MAPPINGS: usize = 128;
-pub const CACHED_FUNCTIONS: usize = 128;
 pub const CACHED_RULE_PAIRS: usize = 128;
 
 #[btf_map]
@@ -40,8 +39,6 @@ pub struct Scratch {
     pub file: FileRecord,
     pub mappings: [CachedMapping; CACHED_MAPPINGS],
     pub rules: [[CachedRule; 2]; CACHED_RULE_PAIRS],
-    /// Fingerprints of code objects, with the ids of their functions.
-    pub functions: [[u64; 2]; CACHED_FUNCTIONS],
 }
 
 #[derive(FromBytes, IntoBytes)]

@@ -11,11 +11,11 @@ use tracer_ebpf::unwind::{Row, SEARCH_STEPS, Step};
 
 use super::copy;
 use super::mappings;
-use super::scratch::{CACHED_FUNCTIONS, CACHED_RULE_PAIRS, CachedRule, Scratch};
+use super::scratch::{CACHED_RULE_PAIRS, CachedRule, Scratch};
 use crate::kernel::TypedTask;
 use crate::members;
 use crate::memory::Memory;
-use crate::python::{Place, Python, fingerprint, identify, is_evaluator};
+use crate::python::{Place, Python, identify, is_evaluator};
 use crate::sys::{self, CONFIG, enabled, iterate, setting, zeroed};
 
 /// Leaves room for the kernel's frames and Python's.
@@ -85,15 +85,8 @@ fn add_python_frames(scratch: &mut Scratch, thread: &mut Thread, memory: impl Me
                 scratch.stack.frames[last] = Frame::in_python(function, true);
             }
         } else {
-            let code = python.code(*frame);
-            let wanted = fingerprint(&python, code, thread.image);
-            let [cached, function] =
-                &mut scratch.functions[(wanted >> 8) as usize % CACHED_FUNCTIONS];
-            if *cached != wanted || *function == 0 {
-                *cached = wanted;
-                *function = identify(&python, code, thread.pid);
-            }
-            let word = Frame::in_python(*function, python.is_entry(*frame));
+            let function = identify(&python, python.code(*frame), thread.pid);
+            let word = Frame::in_python(function, python.is_entry(*frame));
             push(scratch, word);
         }
         *frame = python.previous(*frame);

@@ -5,7 +5,9 @@ use std::net::{Ipv6Addr, SocketAddr};
 
 use anyhow::Result;
 use aya::maps::{HashMap, IterableMap, MapData};
-use tracer_ebpf::schedule::{AccountRecord, INVISIBLE, TaskName, WaitKey, WaitTotal, object};
+use tracer_ebpf::schedule::{
+    AccountRecord, INVISIBLE, TaskName, WaitKey, WaitTotal, handover, object,
+};
 use zerocopy::IntoBytes;
 
 use super::config::ARCHITECTURE;
@@ -133,7 +135,8 @@ pub fn blocked(key: &WaitKey, total: WaitTotal) -> Blocked {
         object: object_of(key),
         is_io: key.is_io != 0,
         woken_by: (key.other.id != 0).then(|| task(&key.other)).filter(|it| !runs_softirqs(it)),
-        is_handed_over: key.is_handed_over != 0,
+        is_handed_over: key.handover != handover::NONE,
+        was_held: key.handover == handover::AFTER_HOLDING,
         wakeups: total.count,
         ns: total.ns,
     }

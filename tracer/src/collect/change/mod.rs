@@ -1,10 +1,14 @@
 //! `--diff`: the reports of two inputs, set against each other.
 
+mod functions;
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use self::functions::Pairing;
 use crate::model::change::{Change, Changes, Measure, StackChanges};
-use crate::model::profile::{Numbering, Profile};
+use crate::model::profile::{Frame, Numbering, Profile};
+use crate::model::python::Function;
 use crate::model::report::{Body, Document, Report};
 use crate::model::units::brief;
 
@@ -12,9 +16,13 @@ use crate::model::units::brief;
 type Column = (&'static str, Vec<(String, u64)>, bool);
 
 /// Both have the same collectors, and all of their rows.
-pub fn between(before: &Document, after: Document, top: Option<usize>) -> Document {
-    let report = |(before, after): (&Report, &Report)| {
-        let sides = columns(&before.body).into_iter().zip(columns(&after.body));
+pub fn between(mut before: Document, after: Document, top: Option<usize>) -> Document {
+    let report = |(before, after): (&mut Report, &Report)| {
+        let pairing = Pairing::new(functions_in(&before.body), functions_in(&after.body));
+        move_frames(&mut before.body, &pairing);
+        let before_columns = columns(&before.body, |function| pairing.label_before(function));
+        let after_columns = columns(&after.body, |function| pairing.label_after(function));
+        let sides = before_columns.into_iter().zip(after_columns);
         let stacks = match (&before.body, &after.body) {
             (Body::Profile(before), Body::Profile(after)) => Some(stacks([before, after])),
             _ => None,
@@ -22,7 +30,7 @@ pub fn between(before: &Document, after: Document, top: Option<usize>) -> Docume
         let changes = Changes { measures: sides.map(measure).collect(), stacks, top };
         Report { name: after.name, body: Body::Changes(changes) }
     };
-    let reports = before.reports.iter().zip(&after.reports).map(report).collect();
+    let reports = before.reports.iter_mut().zip(&after.reports).map(report).collect();
 
     let mut quality = after.quality;
     before.quality.lost.iter().for_each(|(reason, events)| quality.lose(reason, *events));
@@ -65,12 +73,33 @@ fn measure(((name, before, adds_up), (_, after, _)): (Column, Column)) -> Measur
     Measure { name, rows, total }
 }
 
-/// Rows are named by what stays the same from one run to the next: no pids, and no line numbers.
-fn columns(body: &Body) -> Vec<Column> {
+fn functions_in(body: &Body) -> Vec<Function> {
+    match body {
+        Body::Functions(rows) => rows.all.iter().map(|row| row.function.clone()).collect(),
+        Body::Gil(rows) => rows.all.iter().filter_map(|row| row.holder_function.clone()).collect(),
+        Body::Profile(profile) => {
+            profile.frames.iter().filter_map(Frame::python_function).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// A Python frame's label has its line, so the earlier profile gets the lines of the later.
+fn move_frames(before: &mut Body, pairing: &Pairing) {
+    let Body::Profile(profile) = before else { return };
+    for frame in &mut profile.frames {
+        if let Some(function) = frame.python_function() {
+            *frame = Frame::of_python(pairing.partner(&function));
+        }
+    }
+}
+
+/// Rows are named by what stays the same from one run to the next, and so by no pid.
+fn columns(body: &Body, label_of: impl Fn(&Function) -> String) -> Vec<Column> {
     fn column<T>(
         name: &'static str,
         rows: &[T],
-        label: fn(&T) -> String,
+        label: impl Fn(&T) -> String,
         value: fn(&T) -> u64,
     ) -> Column {
         (name, rows.iter().map(|row| (label(row), value(row))).collect(), true)
@@ -85,24 +114,13 @@ fn columns(body: &Body) -> Vec<Column> {
             [of("count", |row| row.entered)].into_iter().chain(time).collect()
         }
         Body::Functions(rows) => {
-            let of = |name, value| {
-                column(
-                    name,
-                    &rows.all,
-                    |row| format!("{} ({})", row.function.name, row.function.file),
-                    value,
-                )
-            };
+            let of = |name, value| column(name, &rows.all, |row| label_of(&row.function), value);
             vec![of("count", |row| row.calls), of("exclusive_ns", |row| row.exclusive_ns)]
         }
         Body::Gil(rows) => vec![column(
             "wait_ns",
             &rows.all,
-            |row| {
-                row.holder_function
-                    .as_ref()
-                    .map_or("?".into(), |it| format!("{} ({})", it.name, it.file))
-            },
+            |row| row.holder_function.as_ref().map_or("?".into(), &label_of),
             |row| row.wait_ns,
         )],
         Body::Summary(summary) => {
@@ -157,5 +175,21 @@ fn stacks(sides: [&Profile; 2]) -> StackChanges {
             rows.entry(row).or_default()[side] += value;
         }
     }
-    StackChanges { kind: sides[1].kind, labels, rows: rows.into_iter().collect() }
+    let qualnames = sides.into_iter().flat_map(Profile::qualnames).collect();
+    StackChanges { kind: sides[1].kind, labels, qualnames, rows: rows.into_iter().collect() }
+}
+
+#[test]
+fn a_note_that_only_one_input_has_says_which() {
+    let with_notes = |notes: [&str; 2]| Document {
+        start: Default::default(),
+        duration_ns: 0,
+        quality: crate::model::quality::Quality {
+            notes: notes.map(String::from).into(),
+            ..Default::default()
+        },
+        reports: Vec::new(),
+    };
+    let changes = between(with_notes(["old", "both"]), with_notes(["both", "new"]), None);
+    assert_eq!(changes.quality.notes, ["before: old", "both", "after: new"]);
 }

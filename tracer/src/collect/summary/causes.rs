@@ -179,14 +179,19 @@ struct Turns {
     threads: HashSet<usize>,
     wakeups: u64,
     handed_over: u64,
+    /// Those of them whose waker had kept the futex for a while.
+    held: u64,
 }
 
 impl Turns {
-    /// On a pool's queue, a worker passes the producer's wakeup on at most once, and the order to
-    /// exit goes round once.
+    /// On a pool's queue, a worker passes the producer's wakeup on at once and at most once, and so
+    /// the order to exit goes round. A lock goes round again and again, or each thread keeps it.
     fn are_of_a_lock(&self) -> bool {
-        self.handed_over >= 2 * self.threads.len() as u64
-            && self.handed_over >= self.wakeups - self.wakeups / 4
+        let most = self.wakeups - self.wakeups / 4;
+        let goes_round = self.handed_over >= most.max(2 * self.threads.len() as u64);
+        // The first to hold a lock never waited for it.
+        let is_kept = self.held > 0 && self.held + 1 >= most;
+        goes_round || is_kept
     }
 }
 
@@ -203,6 +208,7 @@ fn contended_futexes(threads: &[ThreadAccount]) -> HashSet<(ProcessIdentity, u64
             turns.threads.insert(index);
             turns.wakeups += blocked.wakeups;
             turns.handed_over += if blocked.is_handed_over { blocked.wakeups } else { 0 };
+            turns.held += if blocked.was_held { blocked.wakeups } else { 0 };
         }
     }
     futexes.into_iter().filter(|(_, turns)| turns.are_of_a_lock()).map(|(futex, _)| futex).collect()

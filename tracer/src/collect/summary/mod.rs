@@ -1,6 +1,7 @@
 //! `summary`: where each thread's wall time went, and which part of that is to blame.
 
 mod causes;
+mod next;
 mod sentences;
 #[cfg(test)]
 mod tests;

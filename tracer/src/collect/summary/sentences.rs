@@ -1,6 +1,7 @@
 //! The findings in plain words.
 
 use super::causes::{Cause, Finding, Tally};
+use super::next;
 use crate::model::options::Options;
 use crate::model::summary::{Diagnosis, Object, ThreadAccount, Times, Wait};
 use crate::model::units::brief;
@@ -55,30 +56,21 @@ pub fn diagnose(
             ns => format!("{who} on a CPU for only {}.", brief(ns)),
         });
         if times.runnable_ns > times.on_cpu_ns.max(NOTICEABLE_NS) {
+            let is_reported = options.reported.contains(&"wakeup");
+            let report = if is_reported { "the wakeup report" } else { "-c wakeup" };
             sentences.push(format!(
-                "Waits for a CPU took {}; if latency matters, -c wakeup explains the longest.",
+                "Waits for a CPU took {}; if latency matters, {report} explains the longest.",
                 brief(times.runnable_ns)
             ));
         }
     } else if let Some(second) = second {
         sentences.push(format!("After that comes {}: {}.", activity(second), amount(second)));
     }
-    let next = command_for(first, options);
-    let then = second.map(|it| command_for(it, options)).filter(|it| *it != next);
-    Diagnosis { cause: keyword(first), sentences, next: Some(next), then }
-}
-
-fn command_for(finding: &Finding<'_>, options: &Options) -> String {
-    let pid = finding.processes.largest().and_then(|(task, _)| task.id).unwrap_or(0);
-    let (collector, flags) = next_step(finding);
-    let excerpt =
-        options.excerpt.as_ref().filter(|it| it.collectors.iter().any(|it| it == collector));
-    match (excerpt, &options.command) {
-        (Some(excerpt), _) if collector == "wakeup" => format!("{} -c wakeup", excerpt.command),
-        (Some(excerpt), _) => format!("{} -c {collector} -o {collector}.svg", excerpt.command),
-        (None, Some(command)) => format!("tracer run {flags} -- {command}"),
-        (None, None) => format!("tracer attach {pid} -d 10s {flags}"),
-    }
+    let mut commands =
+        [first].into_iter().chain(second).filter_map(|finding| next::command_for(finding, options));
+    let next = commands.next();
+    let then = commands.find(|command| Some(command) != next.as_ref());
+    Diagnosis { cause: keyword(first), sentences, next, then }
 }
 
 /// A row for the list of waits.
@@ -185,20 +177,5 @@ fn activity(finding: &Finding<'_>) -> String {
                 other.map(|_| format!(", woken by {}", name(&finding.others))).unwrap_or_default();
             format!("blocked in {}{object}{waker}", blocked.on())
         }
-    }
-}
-
-/// The collector that says most, and the flags of a new session.
-fn next_step(finding: &Finding<'_>) -> (&'static str, &'static str) {
-    let is_python = finding
-        .processes
-        .largest()
-        .is_some_and(|(task, _)| task.comm.bytes().starts_with(b"python"));
-    match finding.cause {
-        Cause::Cpu | Cause::Throttled | Cause::Stolen => ("cpu", "-o cpu.svg"),
-        Cause::Runnable => ("wakeup", "-c wakeup"),
-        Cause::Disk => ("offcpu", "-c io-stacks,offcpu"),
-        Cause::Lock if is_python => ("offcpu", "-c gil,offcpu"),
-        _ => ("offcpu", "-c offcpu -o offcpu.svg"),
     }
 }

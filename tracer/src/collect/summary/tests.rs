@@ -7,15 +7,7 @@ use crate::model::summary::{Blocked, Object, ThreadAccount, Times};
 const MS: u64 = 1_000_000;
 
 fn blocked(call: &str, object: Object, ms: u64) -> Blocked {
-    Blocked {
-        call: Some(call.into()),
-        object,
-        is_io: false,
-        woken_by: None,
-        is_handed_over: false,
-        wakeups: 1,
-        ns: ms * MS,
-    }
+    Blocked::plain(Some(call.into()), object, 1, ms * MS)
 }
 
 fn thread(on_cpu_ms: u64, runnable_ms: u64, blocked: Vec<Blocked>) -> ThreadAccount {

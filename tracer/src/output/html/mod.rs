@@ -83,9 +83,12 @@ impl Rows {
     }
 
     fn flow(&mut self, out: &mut Vec<u8>, event: &FlowEvent) -> io::Result<()> {
-        let place = self
-            .places
-            .number(format!("{} ({}:{})", event.function.name, event.function.file, event.line));
+        let place = self.places.number(format!(
+            "{} ({}:{})",
+            event.function.full_name(),
+            event.function.file,
+            event.line
+        ));
         for text in self.places.take_new() {
             writeln!(out, "{},", serde_json::json!([text]))?;
         }

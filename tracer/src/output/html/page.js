@@ -80,6 +80,18 @@ function wakeupView(wakeup, heading) {
   ];
 }
 
+/** Puts a Python function's qualified name in the place of its name. @param {any} row @returns {any} */
+function withFullNames({ qualname, holder_qualname: holder, ...row }) {
+  return { ...row, ...(qualname && { name: qualname }), ...(holder && { holder_function: holder }) };
+}
+
+/** Does the same for the frames of a profile. @param {any} report @returns {any[]} */
+function stacksWithFullNames({ stacks, qualnames }) {
+  const labels = new Map(Object.entries(qualnames).map(([label, qualname]) => [label, qualname + label.slice(label.indexOf(" ("))]));
+  const rename = (/** @type {string} */ label) => labels.get(label) ?? label;
+  return stacks.map((/** @type {any} */ stack) => ({ ...stack, frames: stack.frames.map(rename) }));
+}
+
 /** @param {any[]} rows @returns {HTMLElement} */
 function tableView(rows) {
   /** @param {string} key @returns {Column} */
@@ -109,7 +121,8 @@ function flowView(data, startedNs) {
 }
 
 /** @param {any} report @returns {Node[]} */
-function changesView({ rows, stacks, unit, totals }) {
+function changesView(report) {
+  const { rows, unit, totals } = report;
   const table = (/** @type {string} */ measure) => {
     const show = measure.endsWith("_ns") ? duration : count;
     /** @param {string} title @param {string} key @returns {Column} */
@@ -129,7 +142,7 @@ function changesView({ rows, stacks, unit, totals }) {
     const title = make("h3", {}, measure.replace(/_ns$/, "").replaceAll("_", " ") + total);
     return [title, sortableTable(columns, rows.filter((/** @type {any} */ row) => row.measure === measure))];
   };
-  const after = stacks?.map((/** @type {any} */ stack) => ({ ...stack, value: stack.after }));
+  const after = report.stacks && stacksWithFullNames(report).map((/** @type {any} */ stack) => ({ ...stack, value: stack.after }));
   const picture = after ? [flameGraph({ unit, total: totals[unit].after, stacks: after }, true)] : [];
   return [...picture, ...[...new Set(rows.map((/** @type {any} */ row) => row.measure))].flatMap(table)];
 }
@@ -141,7 +154,7 @@ function reportView(name, report, session, heading) {
   if (name === "wakeup") return wakeupView(report, heading);
   if (name === "timeline") return [timelineView(readLanes(report, session.started_ns), session.duration_ns)];
   if (name === "python-flow") return [flowView(report, session.started_ns)];
-  return [report.stacks ? flameGraph(report, false) : tableView(report.rows)];
+  return [report.stacks ? flameGraph({ ...report, stacks: stacksWithFullNames(report) }, false) : tableView(report.rows.map(withFullNames))];
 }
 
 function drawPage() {

@@ -87,7 +87,9 @@ fn write_flow_event(out: &mut Vec<u8>, event: &FlowEvent) -> io::Result<()> {
     serde_json::to_writer(&mut *out, &function.name)?;
     write!(out, ",\"file\":")?;
     serde_json::to_writer(&mut *out, &function.file)?;
-    write!(out, ",\"line\":{line}}}")
+    write!(out, ",\"line\":{line},\"qualname\":")?;
+    serde_json::to_writer(&mut *out, &function.qualname)?;
+    write!(out, "}}")
 }
 
 /// `streamed` says that a stream has opened the document.
@@ -135,6 +137,7 @@ fn of_changes(changes: &Changes, report: &Report) -> Value {
             json!({"frames": frames, "before": before, "after": after})
         };
         report["unit"] = stacks.kind.unit().into();
+        report["qualnames"] = json!(stacks.qualnames);
         report["stacks"] = stacks.rows.iter().map(row).collect();
     }
     report
@@ -156,5 +159,5 @@ fn write_profile(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
         serde_json::to_writer(&mut *out, &folded.texts(row).collect::<Vec<_>>())?;
         write!(out, ",\"value\":{value}}}")?;
     }
-    write!(out, "]}}")
+    write!(out, "],\"qualnames\":{}}}", json!(profile.qualnames()))
 }

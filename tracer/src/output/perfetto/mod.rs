@@ -140,6 +140,7 @@ impl Packets {
             let place = vec![
                 text("file", event.function.file.to_string()),
                 number("line", event.line.into()),
+                text("qualname", event.function.full_name().into()),
             ];
             self.add(track, event.wall_ns, SLICE_BEGIN, event.function.name.to_string(), place);
         } else {

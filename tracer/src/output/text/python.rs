@@ -55,13 +55,15 @@ fn keys(rows: &[FunctionStats]) -> Vec<(&str, String)> {
             str::rmatch_indices(path, '/').map(move |(slash, _)| &path[slash + 1..]);
         after_slashes.chain([path])
     };
-    let (mut files_ending, mut functions_named) =
-        (HashMap::<_, u32>::new(), HashMap::<_, u32>::new());
+    let mut files_ending = HashMap::<_, u32>::new();
+    let mut functions_named = HashMap::<_, u32>::new();
+    let mut functions_at = HashMap::<_, u32>::new();
     for file in rows.iter().map(|row| &*row.function.file).collect::<BTreeSet<_>>() {
         endings(file).for_each(|ending| *files_ending.entry(ending).or_default() += 1);
     }
     for FunctionStats { function, .. } in rows {
         *functions_named.entry((&function.file, &function.name)).or_default() += 1;
+        *functions_at.entry((&function.file, &function.name, function.line)).or_default() += 1;
     }
     let keys = rows.iter().map(|FunctionStats { function, .. }| {
         let file = endings(&function.file)
@@ -69,6 +71,10 @@ fn keys(rows: &[FunctionStats]) -> Vec<(&str, String)> {
             .unwrap_or(&function.file);
         match functions_named[&(&function.file, &function.name)] {
             1 => (file, function.name.to_string()),
+            // Code that is generated can have several functions of one name on one line.
+            _ if functions_at[&(&function.file, &function.name, function.line)] > 1 => {
+                (file, format!("{}:{}", function.full_name(), function.line))
+            }
             _ => (file, format!("{}:{}", function.name, function.line)),
         }
     });
@@ -106,7 +112,7 @@ mod tests {
         [calls, exclusive_ns, inclusive_ns]: [u64; 3],
     ) -> FunctionStats {
         FunctionStats {
-            function: Function { file: file.into(), name: name.into(), line },
+            function: Function { file: file.into(), name: name.into(), line, qualname: None },
             calls,
             exclusive_ns,
             inclusive_ns,

@@ -40,7 +40,7 @@ impl PythonFilter {
 
 pub fn function(record: &Record, line: i64) -> Function {
     let [file, name] = [0, 1].map(|index| printable(record.text(index)).into());
-    Function { file, name, line: line as u32 }
+    Function { file, name, line: line as u32, qualname: None }
 }
 
 impl<'a> Totals<'a> {

@@ -193,7 +193,8 @@ impl Attacher {
         let attached = sites.all.iter().zip(first..).try_for_each(|(site, cookie)| {
             let cost_ns =
                 if site.is_emulated { self.costs.emulated_ns } else { self.costs.stepped_ns };
-            let meaning = Probe { offset: site.offset, file: index, event: site.event, cost_ns };
+            let place = site.address.wrapping_add(sites.from_bias);
+            let meaning = Probe { place, file: index, event: site.event, cost_ns };
             self.cookies.set(cookie, Plain(meaning), 0).map_err(io::Error::other)?;
             let place = Place { file, offset: site.offset, semaphore: site.semaphore, pid };
             probed.probes.push(uprobe::attach(self.program.as_fd(), &place, cookie.into())?);

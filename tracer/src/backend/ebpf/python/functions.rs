@@ -18,8 +18,8 @@ pub struct Functions {
     clock: Clock,
     /// On the files, and on the names.
     filters: [NameFilter; 2],
-    /// The name, the file and the line table of functions whose last record is still to come.
-    partial: HashMap<u64, [Text; 3]>,
+    /// The parts of the functions whose last record is still to come.
+    partial: HashMap<u64, [Text; part::COUNT]>,
     known: HashMap<u64, Known>,
     /// Before 3.9, a script's own path is as it was typed.
     pub working_folders: HashMap<u32, PathBuf>,
@@ -86,8 +86,9 @@ impl Functions {
     }
 
     pub fn add(&mut self, record: &FunctionRecord, version: Version) {
-        let texts = self.partial.remove(&record.function).unwrap_or_default();
-        let [name, file] = [part::NAME, part::FILE].map(|part| texts[usize::from(part)].encoded());
+        let mut texts = self.partial.remove(&record.function).unwrap_or_default();
+        let [name, file, qualname] =
+            [part::NAME, part::FILE, part::QUALNAME].map(|part| texts[usize::from(part)].encoded());
         let file = match self.working_folders.get(&(record.pid as u32)) {
             Some(folder)
                 if version < Version(3, 9) && !file.starts_with(b"<") && !file.is_empty() =>
@@ -102,12 +103,13 @@ impl Functions {
             file: printable(&file).into(),
             name: printable(&name).into(),
             line: record.first_line,
+            qualname: (!qualname.is_empty()).then(|| printable(&qualname).into()),
         };
         let [files, names] = &self.filters;
         let base_name = function.file.rsplit('/').next().unwrap_or_default();
         let is_wanted = (files.allows(&function.file) || files.allows(base_name))
-            && names.allows(&function.name);
-        let [_, _, Text { bytes: line_table, .. }] = texts;
+            && (names.allows(&function.name) || names.allows(function.full_name()));
+        let line_table = std::mem::take(&mut texts[usize::from(part::LINE_TABLE)].bytes);
         self.known.entry(record.function).or_insert(Known {
             function,
             version,

@@ -11,7 +11,7 @@ use zerocopy::IntoBytes;
 use crate::backend::ebpf::python::{Functions, REMEMBERED_PROCESSES, Role, interleave};
 use crate::model::input::Snapshot;
 use crate::model::name::Comm;
-use crate::model::profile::{Frame, FrameKind, Numbering, Source, Stack};
+use crate::model::profile::{Frame, FrameKind, Numbering, Stack};
 use crate::python::Interpreter;
 use crate::symbols::{KernelSymbols, Namer, PerfMap};
 
@@ -162,10 +162,7 @@ impl Naming {
             RawFrame::Python { function, .. } => match self.functions.get(function) {
                 // The shim through which 3.13 and later call `__init__`.
                 Some(function) if *function.file == *"__init__" => Vec::new(),
-                Some(function) => {
-                    let source = Some(Source { file: function.file.clone(), line: function.line });
-                    vec![Frame { source, ..Frame::named(FrameKind::Python, "", &function.name, 0) }]
-                }
+                Some(function) => vec![Frame::of_python(function)],
                 None => vec![Frame::named(FrameKind::Python, "", "[unknown Python function]", 0)],
             },
             RawFrame::File { index, offset } => return self.frames_in_file(index, offset),
@@ -183,12 +180,16 @@ impl Naming {
             );
             self.numbers.notes.insert(note);
         }
-        let frames = namer.frames(offset);
+        let mut frames = namer.frames(offset);
         let role = match python {
             Some(python) if python.is_evaluator(offset) => Role::Evaluator,
             Some(_) => Role::of_function(frames.last().and_then(|frame| frame.function.as_deref())),
             None => Role::Other,
         };
+        if python.is_some() && role == Role::Other {
+            // Plumbing is folded away also where it was inlined into a function that stays.
+            frames.retain(|frame| Role::of_function(frame.function.as_deref()) != Role::Plumbing);
+        }
         (frames, role)
     }
 }

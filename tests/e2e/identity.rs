@@ -7,11 +7,11 @@ use crate::harness::*;
 const OWN_PIDS: &str = "/usr/bin/unshare --pid --fork --kill-child --mount-proc";
 
 /// Runs a script in a pid namespace of its own, and gives what it printed.
-fn with_own_pids(folder: &Folder, script: &str) -> String {
+pub fn with_own_pids(folder: &Folder, script: &str) -> String {
     finish(shell(OWN_PIDS, script).current_dir(folder.path())).success().stdout
 }
 
-fn processes_named(report: &Report, name: &str) -> usize {
+pub fn processes_named(report: &Report, name: &str) -> usize {
     report.list("summary", "processes").iter().filter(|process| process["comm"] == name).count()
 }
 

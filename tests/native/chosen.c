@@ -24,8 +24,9 @@ long all_ones(void);
 __asm__(".type all_ones, @function\nall_ones:\n.cfi_startproc\n"
         "vpcmpeqb %xmm0, %xmm0, %xmm0\nvmovq %xmm0, %rax\nvpxor %xmm0, %xmm0, %xmm0\nret\n"
         ".cfi_endproc\n.size all_ones, . - all_ones");
+#define ALL_ONES (__builtin_cpu_supports("avx") ? all_ones() : -1)
 #else
-static long all_ones(void) { return -1; }
+#define ALL_ONES -1
 #endif
 
 int main(void) {
@@ -40,7 +41,7 @@ int main(void) {
         total += by_branch(round) + from_table(round) + (long)strlen(text);
         memcpy(copy, text, 43);
         memset(copy, 'x', 37);
-        total += strchr(text, 'b') - text + copy[36] + all_ones() + 1;
+        total += strchr(text, 'b') - text + copy[36] + ALL_ONES + 1;
     }
     return total != 999 * 1000 + 1000 * (5 + 7 + 6 + 'x');
 }

@@ -68,8 +68,7 @@ fn a_choice_that_cannot_be_foreseen_is_read_from_the_process_or_refused() {
     // Its status tells that the probes have changed none of its results.
     target.finish().success();
     let printed = tracing.finish().success().stdout;
-    assert_eq!(
-        printed.split_whitespace().collect::<Vec<_>>(),
-        ["all_ones", "1000", "from_table", "1000", "memset", "1000"]
-    );
+    let words: Vec<_> = printed.split_whitespace().collect();
+    let with_avx = if is_x86_feature_detected!("avx") { "all_ones 1000 " } else { "" };
+    assert_eq!(words.join(" "), format!("{with_avx}from_table 1000 memset 1000"));
 }

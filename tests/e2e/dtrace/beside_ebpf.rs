@@ -1,8 +1,7 @@
 //! The same workloads, with DTrace and with eBPF.
 
+use super::{DTRACE, dialects};
 use crate::harness::*;
-
-const DTRACE: &str = "--backend dtrace";
 
 /// What `run` gives with eBPF, and with DTrace.
 fn both(options: &str, program: &str, arguments: &str) -> [Report; 2] {
@@ -166,11 +165,10 @@ fn host_only_dtrace_feeds_the_daemon_across_a_reload() {
 fn every_dialect_agrees_with_ebpf() {
     needs_root!(alone);
     let collectors = "-c syscall,socketcall,timeline,summary,wakeup";
+    // An emulated CPU takes far longer over a probe.
+    let slack = if in_guest() { 2.5 } else { 1.0 };
     let ours = trace(collectors, "datagrams 300").0.complete();
-    for dialect in ["macos", "freebsd", "illumos", "linux"]
-        .into_iter()
-        .filter(|it| *it == "linux" || real_dtrace().is_none())
-    {
+    for dialect in dialects() {
         println!("{dialect}:");
         let options = format!("{DTRACE} --dialect {dialect}");
         let theirs = trace(&format!("{options} {collectors}"), "datagrams 300").0.complete();
@@ -179,9 +177,6 @@ fn every_dialect_agrees_with_ebpf() {
             (ours.counts("syscall"), ours.counts("socketcall"))
         );
         assert_eq!((theirs.amounts("WRITE"), theirs.calls("sendto")), (ours.amounts("WRITE"), 300));
-        if in_guest() {
-            continue;
-        }
         let (report, printed) = trace(&format!("{options} -c summary,cpu"), "burn 2 200");
         for (tid, cpu_ns) in printed.lines().filter_map(|line| line.split_once(' ')) {
             let thread = report
@@ -189,12 +184,12 @@ fn every_dialect_agrees_with_ebpf() {
                 .iter()
                 .find(|it| it["tid"].as_u64().unwrap() as u32 == tid.parse::<u32>().unwrap());
             assert_within(
-                20.0,
+                slack * 20.0,
                 thread.unwrap()["on_cpu_ns"].as_u64().unwrap(),
                 cpu_ns.parse().unwrap(),
             );
         }
-        assert_within(25.0, report.complete().profile("cpu").total(), 400);
+        assert_within(slack * 25.0, report.complete().profile("cpu").total(), 400);
 
         // The victim is asleep at the attach, which macOS's script does not see the end of.
         if dialect == "macos" {
@@ -204,7 +199,7 @@ fn every_dialect_agrees_with_ebpf() {
         let tracing = attach(&format!("{} {options} -c wakeup", victim.pid()));
         let starved_ns = starve(&mut victim);
         assert_within(
-            5.0,
+            slack * 5.0,
             tracing.report().list("wakeup", "worst")[0]["delay_ns"].as_u64().unwrap(),
             starved_ns,
         );
@@ -229,4 +224,36 @@ fn guest_only_a_foreign_dialect_has_the_same_waits_and_python_calls() {
         report.profile("offcpu").through(&["main", "nap"]),
         printed.trim().parse::<u64>().unwrap() / 1000,
     );
+}
+
+#[test]
+fn host_only_every_script_of_every_dialect_compiles() {
+    let folder = Folder::new();
+    let script = folder.join("script.d");
+    let collectors =
+        ["summary,wakeup", "syscall,fcntl --latency", "timeline", "cpu,offcpu --threads", "python"];
+    for dialect in ["macos", "freebsd", "illumos", "linux"] {
+        for collectors in collectors {
+            let targets = format!("{0} --tid {0}", std::process::id());
+            let words =
+                format!("attach {targets} -c {collectors} --print-script --dialect {dialect}");
+            std::fs::write(&script, finish(&mut tracer(&words)).success().stdout).unwrap();
+            finish(&mut tracer(&format!("dtrace -e -s {script}"))).success();
+        }
+    }
+}
+
+#[test]
+fn host_only_dtrace_blames_a_process_for_all_of_its_threads() {
+    needs_root!(alone);
+    let victim = gated("victim");
+    let tracing = attach(&format!("{} {DTRACE} -c wakeup", victim.pid()));
+    let folder = Folder::new();
+    let hog = folder.copy_program(WORKLOAD, "hog");
+    finish(&mut command(hog, &format!("crowd {} threads bystander", victim.pid()))).success();
+    let report = tracing.report();
+    let worst = &report.list("wakeup", "worst")[0];
+    let first = &worst["shares"]["processes"][0];
+    assert_eq!(first["comm"], "hog", "{worst}");
+    assert!(first["threads"].as_u64().unwrap() > 1, "{worst}");
 }

@@ -4,6 +4,7 @@ use std::fs;
 
 use rustix::process::Signal;
 
+use super::DTRACE;
 use crate::harness::*;
 
 /// It finds the marker in the script, and has `say RECORD` to print one.
@@ -21,7 +22,7 @@ fn with(folder: &Folder, script: &str, words: &str) -> std::process::Command {
 }
 
 fn attach_words(options: &str) -> String {
-    format!("attach {} --backend dtrace -c syscall {options}", std::process::id())
+    format!("attach {} {DTRACE} -c syscall {options}", std::process::id())
 }
 
 #[test]
@@ -36,6 +37,7 @@ fn host_only_each_refusal_of_dtrace_gets_its_cure() {
             "dtrace: system integrity protection is on, some features will not be available",
             "csrutil",
         ),
+        ("dtrace: processing aborted: Abort due to systemic unresponsiveness", "do not suspend"),
         ("dtrace: something new", "exit status: 1): dtrace: something new"),
     ];
     for (complaint, cure) in refusals {
@@ -75,16 +77,79 @@ fn host_only_run_keeps_its_status_and_no_dtrace_outlives_tracer() {
         .exits(7, &["Tracing..."]);
     for signal in [Signal::INT, Signal::KILL] {
         let tracer = Process::tracing(&mut with(&folder, UNTIL_TOLD, &attach_words("")));
-        let status = format!(
-            "/proc/{}/status",
-            fs::read_to_string(folder.join("dtrace.pid")).unwrap().trim()
-        );
         tracer.signal(signal);
         assert_eq!(tracer.finish().status, if signal == Signal::INT { 0 } else { -9 });
-        eventually("dtrace to end", || {
-            fs::read_to_string(&status).ok().is_none_or(|it| it.contains("zombie"))
-        });
+        eventually("dtrace to end", || has_ended(&folder));
     }
+}
+
+/// Of the stand-in that last ran in this folder.
+fn has_ended(folder: &Folder) -> bool {
+    let pid = fs::read_to_string(folder.join("dtrace.pid")).unwrap();
+    let status = fs::read_to_string(format!("/proc/{}/status", pid.trim()));
+    status.ok().is_none_or(|status| status.contains("zombie"))
+}
+
+#[test]
+fn host_only_a_tracer_that_is_killed_while_dtrace_compiles_leaves_nothing() {
+    needs_root!();
+    let folder = Folder::new();
+    // It outlasts the test's patience, and like the real one it has no write to fail at.
+    let compiling = r#"echo "$2" >"$0.new"; mv "$0.new" "$0.script"; exec sleep 60"#;
+    let tracer = Process::start(&mut with(&folder, compiling, &attach_words("")));
+    eventually("dtrace to start", || fs::exists(folder.join("dtrace.script")).unwrap());
+    tracer.signal(Signal::KILL);
+    eventually("dtrace to end", || has_ended(&folder));
+    let script = fs::read_to_string(folder.join("dtrace.script")).unwrap();
+    assert!(!fs::exists(script.trim()).unwrap());
+}
+
+#[test]
+fn host_only_dtrace_is_read_while_an_output_is_stuck() {
+    needs_root!();
+    let folder = Folder::new();
+    // Many times what the pipes and the queues between them hold, with a tick after each hundred rows.
+    let flood = r#"trap 'say "ended 9"; exit' TERM; say 'began 1 1000'
+        awk -v M=$M 'BEGIN { for (i = 1; i <= 300000; i++) {
+            print M "read " i "00000000 7 7 1" M "."; if (i % 100 == 0) print M "tick " i "00000000" M "." } }'
+        touch "$0.done"; while kill -0 $PPID; do sleep 0.05; done"#;
+    let words = format!(
+        "attach {} {DTRACE} -c timeline -f csv -o {}",
+        std::process::id(),
+        folder.join("pipe")
+    );
+    finish(&mut command("mkfifo", &folder.join("pipe"))).success();
+    let reading = "exec <pipe; read -r line <&3; grep -c ,READ,";
+    let reader =
+        Process::start(shell("", &format!("exec 3<&0; {reading}")).current_dir(folder.path()));
+    let tracer = Process::tracing(&mut with(&folder, flood, &words));
+    eventually("dtrace to have written everything", || {
+        fs::exists(folder.join("dtrace.done")).unwrap()
+    });
+    tracer.signal(Signal::INT);
+    assert_eq!(reader.finish().success().stdout, "300000\n");
+    tracer.finish().success();
+}
+
+#[test]
+fn host_only_a_user_who_is_not_root_is_not_told_of_capabilities() {
+    needs_root!();
+    let folder = Folder::new();
+    let tracer = folder.copy_program(tracer_path(), "tracer");
+    let words = format!("--reuid {NOBODY} {tracer} run {DTRACE} -- /bin/true");
+    let refused = finish(command("/usr/bin/setpriv", &words).env("PATH", "/nowhere"));
+    assert!(!refused.exits(125, &["run tracer as root"]).stderr.contains("CAP_"));
+}
+
+#[test]
+fn host_only_a_note_says_that_mach_traps_are_not_counted() {
+    needs_root!();
+    let notes = |dialect: &str| {
+        let words = attach_words(&format!("-d 50ms -f json --dialect {dialect}"));
+        let ended = finish(&mut with(&Folder::new(), UNTIL_TOLD, &words)).success();
+        Report::parse(&ended.stdout).0["quality"]["notes"].to_string()
+    };
+    assert!(notes("macos").contains("Mach traps") && !notes("freebsd").contains("Mach"));
 }
 
 #[test]

@@ -19,13 +19,23 @@ use serde::de::DeserializeOwned;
 
 use super::Feed;
 use crate::model::input::Input;
-use crate::model::plan::Plan;
+use crate::model::plan::{Backend, Plan};
 
 /// The hidden subcommand that calls [`serve`].
 pub const SUBCOMMAND: &str = "serve-probes";
-const CURE: &str = "tracing takes root: run tracer as root, or give it CAP_BPF and CAP_PERFMON";
+
+/// Only eBPF can do with less than root.
+fn cure(backend: Backend) -> &'static str {
+    match backend {
+        Backend::Ebpf => {
+            "tracing takes root: run tracer as root, or give it CAP_BPF and CAP_PERFMON"
+        }
+        Backend::Dtrace => "DTrace takes root: run tracer as root",
+    }
+}
 
 pub fn start(plan: &Plan) -> Result<Feed> {
+    let cure = cure(plan.backend);
     let (mut socket, theirs) = UnixStream::pair()?;
     let status = Command::new("sudo")
         .args(["-p", "[tracer] tracing takes root; password for %p: ", "--"])
@@ -34,8 +44,8 @@ pub fn start(plan: &Plan) -> Result<Feed> {
         .stdin(OwnedFd::from(theirs))
         .stdout(Stdio::null())
         .status()
-        .map_err(|error| anyhow!("cannot run sudo: {error}; {CURE}"))?;
-    ensure!(status.success(), "sudo refused; {CURE}");
+        .map_err(|error| anyhow!("cannot run sudo: {error}; {cure}"))?;
+    ensure!(status.success(), "sudo refused; {cure}");
 
     send(&mut socket, plan).context("the privileged part of tracer did not start")?;
     let mut reader = BufReader::new(socket.try_clone()?);

@@ -1,5 +1,7 @@
 //! Signals: for `attach` they end the session, and for `run` they belong to the command.
 
+use std::env::consts::OS;
+use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
 use std::time::{Duration, Instant};
@@ -7,6 +9,8 @@ use std::time::{Duration, Instant};
 use std::{ptr, thread};
 
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ, c_int};
+use rustix::process::{Pid, getpgrp, getsid};
+use rustix::termios::tcgetpgrp;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 use signal_hook::iterator::{Signals, SignalsInfo};
 
@@ -66,11 +70,46 @@ impl Forwarding {
         thread::spawn(move || {
             for info in self.0.forever().filter(|info| FORWARDED.contains(&info.si_signo)) {
                 // A terminal's keys signal the whole job, so the command has that one already.
-                let typed = info.si_code > 0 && matches!(info.si_signo, SIGINT | SIGQUIT);
-                if !typed {
+                let has_key = matches!(info.si_signo, SIGINT | SIGQUIT);
+                if !(has_key
+                    && is_typed(OS, info.si_code, || comes_from_outside_the_session(&info)))
+                {
                     send(info.si_signo);
                 }
             }
         });
+    }
+}
+
+/// Whether a signal with this `si_code` has come from a terminal's keys on this system.
+fn is_typed(system: &str, code: c_int, comes_from_outside: impl FnOnce() -> bool) -> bool {
+    /// FreeBSD's other codes are positive too: that of `kill` is 0x10001.
+    const FREEBSD_SI_KERNEL: c_int = 0x10006;
+    match system {
+        "freebsd" => code == FREEBSD_SI_KERNEL,
+        // xnu gives every signal the code 0. The sender of a key's is the terminal's own program.
+        "macos" => comes_from_outside(),
+        _ => code > 0,
+    }
+}
+
+/// Whether tracer is in the foreground of a terminal, and the sender is not in that terminal's session.
+fn comes_from_outside_the_session(info: &libc::siginfo_t) -> bool {
+    // SAFETY: the kernel fills in the sender's pid for SIGINT and SIGQUIT, or leaves it 0.
+    let sender = Pid::from_raw(unsafe { info.si_pid() });
+    let is_in_foreground = File::open("/dev/tty").is_ok_and(|tty| tcgetpgrp(tty) == Ok(getpgrp()));
+    // One that has exited already was a `kill`.
+    let is_outside = |sender| getsid(Some(sender)).is_ok_and(|session| Ok(session) != getsid(None));
+    is_in_foreground && sender.is_none_or(is_outside)
+}
+
+/// The codes are from each system's `signal.h` or `siginfo.h`: that of `kill`, and that of a key.
+#[test]
+fn a_signal_from_kill_is_not_taken_for_a_key() {
+    let codes =
+        [("linux", 0, 0x80), ("freebsd", 0x10001, 0x10006), ("illumos", 0, 32767), ("macos", 0, 0)];
+    for (system, of_kill, of_key) in codes {
+        assert!(!is_typed(system, of_kill, || false), "{system}");
+        assert!(is_typed(system, of_key, || true), "{system}");
     }
 }

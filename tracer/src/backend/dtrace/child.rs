@@ -3,13 +3,13 @@
 use std::env;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
 
 use anyhow::{Context, Result, anyhow};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tempfile::NamedTempFile;
 
 use super::records::{Parser, Record};
@@ -19,10 +19,15 @@ const VARIABLE: &str = "TRACER_DTRACE";
 /// Behind so many batches dtrace waits, and the kernel counts what it drops.
 const QUEUED_BATCHES: usize = 64;
 
+/// It waits for the end of its input, which only tracer holds open. It then removes the script and
+/// ends its process group, which dtrace is in. dtrace cannot be left to notice by itself: it passes
+/// over writes that fail, and a probe on tracer's exit is not live while it compiles.
+const WATCHDOG: &str = r#"read -r line; rm -f -- "$1"; kill -s TERM 0"#;
+
 const NO_MEMORY: &str = "DTrace has too little memory for its buffers; free some";
 
 /// Part of what dtrace says, and the cure.
-const CURES: [(&str, &str); 10] = [
+const CURES: [(&str, &str); 11] = [
     (
         "integrity protection",
         "SIP removes the providers that tracer needs; start in Recovery, and run `csrutil enable --without dtrace`",
@@ -36,6 +41,10 @@ const CURES: [(&str, &str); 10] = [
     (
         "does not match any probes",
         "a provider is missing: on FreeBSD run `kldload dtraceall`, and on Linux mount tracefs",
+    ),
+    (
+        "systemic unresponsiveness",
+        "DTrace gives up on a dtrace that has not run for 40 s: do not suspend tracer or the machine, or trace less",
     ),
     ("not enough space", NO_MEMORY),
     ("cannot allocate memory", NO_MEMORY),
@@ -60,7 +69,31 @@ pub struct Child {
     process: std::process::Child,
     /// It closes when dtrace has closed both of its streams.
     pub said: Receiver<Said>,
+    _watchdog: Watchdog,
     _script: NamedTempFile,
+}
+
+/// The leader of dtrace's process group. In a group of its own, dtrace gets Ctrl-C from tracer alone.
+struct Watchdog(std::process::Child);
+
+impl Watchdog {
+    fn start(script: &Path) -> Result<Self> {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", WATCHDOG, "tracer-watchdog"]).arg(script).process_group(0);
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        shell.spawn().map(Self).context("cannot run /bin/sh, which ends dtrace if tracer is killed")
+    }
+
+    fn group(&self) -> Pid {
+        Pid::from_child(&self.0)
+    }
+}
+
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        let _ = kill_process_group(self.group(), Signal::KILL);
+        let _ = self.0.wait();
+    }
 }
 
 /// It is in `sbin`, which a user's path may not have.
@@ -87,21 +120,25 @@ impl Child {
             NamedTempFile::with_suffix(".d").context("cannot write the script; set TMPDIR")?;
         file.write_all(script.as_bytes())?;
         let mut command = Command::new(&program);
-        // In a group of its own, it gets Ctrl-C from tracer alone.
+        let watchdog = Watchdog::start(file.path())?;
         command
             .arg("-s")
             .arg(file.path())
-            .process_group(0)
+            .process_group(watchdog.group().as_raw_pid())
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        let outlive_pipe = || {
-            // SAFETY: this installs no handler. If tracer dies, dtrace then ends by itself and cleans up.
-            unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+        // If tracer dies, dtrace must live to clean up; and it leaves an ignored SIGTERM ignored.
+        let set_signals = || {
+            // SAFETY: these install no handlers.
+            unsafe {
+                libc::signal(libc::SIGPIPE, libc::SIG_IGN);
+                libc::signal(libc::SIGTERM, libc::SIG_DFL);
+            }
             Ok(())
         };
-        // SAFETY: between fork and exec the closure only makes a system call.
-        unsafe { command.pre_exec(outlive_pipe) };
+        // SAFETY: between fork and exec the closure only makes system calls.
+        unsafe { command.pre_exec(set_signals) };
         let mut process =
             command.spawn().with_context(|| format!("cannot run {}", program.display()))?;
 
@@ -119,10 +156,10 @@ impl Child {
                 .map(|line| Said::Complaint(printable(line.trim_ascii()).into()))
                 .try_for_each(|it| complaints.send(it))
         });
-        Ok(Self { process, said, _script: file })
+        Ok(Self { process, said, _watchdog: watchdog, _script: file })
     }
 
-    /// It then runs its END clause. A shell may have left SIGINT ignored, but not this.
+    /// It then runs its END clause.
     pub fn ask_to_end(&self) {
         let _ = kill_process(Pid::from_child(&self.process), Signal::TERM);
     }

@@ -91,6 +91,7 @@ const MESSAGES: Transfer = Transfer {
 
 const NO_FUTEX: (&str, &str) =
     ("futex", "only Linux has that call; -c syscall and -c offcpu show waits for locks");
+const MACH_TRAPS: &str = "Mach traps, such as mach_msg and semaphore_wait, are not counted";
 const LACKED_BY_ALL: &[(&str, &str)] =
     &[("gil", "Python's provider has no probe on its lock; -c offcpu shows the waits")];
 
@@ -117,12 +118,19 @@ const COMMON: &[Fact] = &[
     ("THREAD", "tid", "dt_open.c"),
     ("PROCESS_NAME", "execname", "dt_open.c"),
     ("CPU_CLOCK", "vtimestamp", "dt_open.c"),
+    // Each CPU has two buffers of either size, one to fill while the other is read: 16 MiB in all.
+    ("RECORD_BUFFER", "4m", "dtrace_buffer_alloc in dtrace.c"),
+    ("AGGREGATION_BUFFER", "4m", "dtrace_buffer_alloc in dtrace.c"),
 
     ("FORK", "proc:::create", "sdt_subr.c"),
     ("CHILD_PID", "args[0]->pr_pid", "sdt_subr.c"),
     ("EXEC", "proc:::exec-success", "sdt_subr.c"),
     ("THREAD_END", "proc:::lwp-exit", "sdt_subr.c"),
     ("THREAD_HAS_ENDED", "1", ""),
+    // Only where a thread can still be scheduled after `THREAD_END`.
+    ("THREAD_START", "proc:::lwp-start", "sdt_subr.c"),
+    // Whether `exec` gives the thread that calls it the id of the process's first.
+    ("EXEC_RENUMBERS", "0", ""),
     ("PROCESS_END", "proc:::exit", "sdt_subr.c"),
     ("PROCESS_HAS_ENDED", "1", ""),
 
@@ -177,6 +185,9 @@ const MACOS: Dialect = Dialect {
     lacks: &[NO_FUTEX],
     caveats: &[
         ("offcpu", "the kernel frames of a thread that blocks with a continuation are not those of its wait"),
+        ("syscall", MACH_TRAPS),
+        ("syscall-stacks", MACH_TRAPS),
+        ("summary", "a wait in a Mach trap, such as mach_msg or semaphore_wait, has no call's name"),
         ("wakeup", "the first wait of a thread that has not run since the attach is not seen"),
     ],
     transfers: &[Transfer { saved: "arg3", ..BSD_SENDFILE }],
@@ -200,6 +211,7 @@ const FREEBSD: Dialect = Dialect {
         ("PID", "(curthread->td_flags & 0x20 ? 0 : pid)", "TDF_IDLETD in sys/sys/proc.h"),
         ("THREAD_NAME", "stringof(curthread->td_name)", "sys/sys/proc.h"),
         ("CHILD_PID", "args[0]->p_pid", "sys/kern/kern_fork.c"),
+        ("THREAD_START", "", "thread_exit in sys/kern/kern_thread.c"),
         ("IS_RUNNABLE", "curthread->td_inhibitors == 0", "sys/sys/proc.h"),
         ("WOKEN", "args[0]->td_tid", "sys/kern/subr_sleepqueue.c, subr_turnstile.c"),
         ("WOKEN_PID", "args[1]->p_pid", "sys/kern/subr_sleepqueue.c, subr_turnstile.c"),
@@ -229,6 +241,7 @@ const ILLUMOS: Dialect = Dialect {
     facts: &[
         // Each process numbers its threads from 1.
         ("THREAD", "((int64_t)pid << 32 | tid)", "uts/common/sys/thread.h"),
+        ("EXEC_RENUMBERS", "1", "uts/common/os/exec.c"),
         ("THREAD_NAME", "(curthread->t_name ? stringof(curthread->t_name) : execname)", "uts/common/sys/thread.h"),
         ("IS_RUNNABLE", "curlwpsinfo->pr_state != SSLEEP && curlwpsinfo->pr_state != SSTOP && curlwpsinfo->pr_state != SZOMB", "lib/libdtrace/common/procfs.d.in"),
         ("WOKEN", "((int64_t)args[1]->pr_pid << 32 | args[0]->pr_lwpid)", "uts/common/dtrace/sdt_subr.c"),
@@ -265,10 +278,14 @@ const LINUX: Dialect = Dialect {
         ("PROCESS_NAME", "stringof(curthread->group_leader->comm)", "include/linux/sched.h"),
         ("THREAD_NAME", "execname", "libdtrace: bpf/get_bvar.c"),
         ("CPU_CLOCK", "curthread->se.sum_exec_runtime", "include/linux/sched.h"),
+        // There is one of each, and this one has every key of the session.
+        ("AGGREGATION_BUFFER", "12m", "libdtrace: dt_bpf.c"),
 
         ("FORK", "rawtp:::sched_process_fork", "include/trace/events/sched.h"),
         ("CHILD_PID", "((struct task_struct *)arg1)->tgid", "include/trace/events/sched.h"),
         ("EXEC", "rawtp:::sched_process_exec", "include/trace/events/sched.h"),
+        ("EXEC_RENUMBERS", "1", "de_thread in fs/exec.c"),
+        ("THREAD_START", "", ""),
         ("THREAD_END", "$OFF_CPU", ""),
         ("THREAD_HAS_ENDED", "(curthread->__state & 0x80) != 0", "TASK_DEAD in include/linux/sched.h"),
         ("PROCESS_END", "$OFF_CPU", ""),
@@ -377,10 +394,7 @@ fn the_manual_has_every_lack_and_caveat() {
     let manual = std::fs::read_to_string("../docs/dtrace.md").unwrap();
     let own = Dialect::ALL.iter().flat_map(|dialect| dialect.lacks.iter().chain(dialect.caveats));
     for (collector, text) in own.chain(LACKED_BY_ALL).chain(CAVEATS) {
-        let row = manual.lines().find(|line| line.replace('`', "").contains(text));
-        assert!(
-            row.is_some_and(|row| row.starts_with(&format!("| `{collector}` |"))),
-            "{collector}: {text}"
-        );
+        let mut rows = manual.lines().filter(|row| row.starts_with(&format!("| `{collector}` |")));
+        assert!(rows.any(|row| row.replace('`', "").contains(text)), "{collector}: {text}");
     }
 }

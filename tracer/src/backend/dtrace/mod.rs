@@ -88,13 +88,16 @@ pub(super) fn trace(mut plan: Plan, sink: &Sink, requests: &Receiver<Request>) -
             Some(done) => drop(done.send(Ok(()))),
             None => drop(sink.send(Ok(Input::Started(start)))),
         }
-        tracing.follow(sink, requests)?;
-        let Some((rules, done)) = tracing.regroup else {
-            tracing.translator.finish(&mut tracing.outbox);
-            tracing.outbox.into_iter().for_each(|input| drop(sink.send(Ok(input))));
-            return Ok(());
-        };
-        (earlier, waiting) = (tracing.translator.into_earlier(), Some(done));
+        let outcome = tracing.follow(sink, requests);
+        let Tracing { child, mut translator, mut outbox, regroup, .. } = tracing;
+        drop(child);
+        if outcome.is_ok() && regroup.is_none() {
+            translator.finish(&mut outbox);
+        }
+        outbox.into_iter().for_each(|input| drop(sink.send(Ok(input))));
+        outcome?;
+        let Some((rules, done)) = regroup else { return Ok(()) };
+        (earlier, waiting) = (translator.into_earlier(), Some(done));
         plan.targets.rules = Some(rules);
     }
 }
@@ -104,7 +107,7 @@ struct Tracing<'a> {
     child: Child,
     members: Members,
     translator: Translator<'a>,
-    /// What the sink has had no room for. Until it has, nothing more is read of dtrace.
+    /// What the sink has had no room for. The translator keeps it within bounds.
     outbox: VecDeque<Input>,
     complaints: Vec<String>,
     regroup: Option<(Rules, Sender<Result<()>>)>,
@@ -151,7 +154,7 @@ impl<'a> Tracing<'a> {
     }
 
     /// Returns when dtrace has ended. Never waits for the sink: a stuck output must not keep the
-    /// probes on the target.
+    /// probes on the target, and the kernel gives up on a dtrace that is stuck in a write for 40 s.
     fn follow(&mut self, sink: &Sink, requests: &Receiver<Request>) -> Result<()> {
         let (began, mut last_heard, mut last_polled) =
             (Instant::now(), Instant::now(), Instant::now());
@@ -168,6 +171,8 @@ impl<'a> Tracing<'a> {
                 self.members.forget_the_dead();
             }
             if reported.replace(self.members.census()) != reported {
+                // Only the latest matters.
+                self.outbox.pop_back_if(|last| matches!(last, Input::Census(_)));
                 self.outbox.push_back(Input::Census(self.members.census()));
             }
             while let Some(input) = self.outbox.pop_front() {
@@ -175,11 +180,6 @@ impl<'a> Tracing<'a> {
                     self.outbox.push_front(input);
                     break;
                 }
-            }
-            if !self.outbox.is_empty() {
-                std::thread::sleep(POLL_INTERVAL);
-                last_heard = Instant::now();
-                continue;
             }
             match self.child.said.recv_timeout(POLL_INTERVAL) {
                 Ok(said) => {

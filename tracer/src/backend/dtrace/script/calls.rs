@@ -78,8 +78,10 @@ impl Script<'_> {
         self.clause("$ENTRY", "this->group > 0", &entry);
         if !exit.is_empty() {
             self.clause("$RETURN", "this->group > 0", &exit);
-            // Its last call never returns, and a later thread may get its variables.
-            self.clause("$THREAD_END", "this->group > 0 && $THREAD_HAS_ENDED", &exit);
+            // Its last call never returns, and a later thread may get its id and its variables. Its
+            // process may have left its group by now.
+            let is_in_call = if tracks_calls { "call_of[$THREAD]" } else { "self->entered" };
+            self.clause("$THREAD_END", &format!("$THREAD_HAS_ENDED && {is_in_call}"), &exit);
         }
     }
 

@@ -6,6 +6,7 @@
 
 mod arrays;
 mod calls;
+mod identity;
 mod python;
 mod schedule;
 mod selection;
@@ -25,8 +26,8 @@ use crate::model::plan::{Needs, Plan};
 
 const OPTIONS: [&str; 7] = [
     "quiet",
-    "bufsize=16m",
-    "aggsize=16m",
+    "bufsize=$RECORD_BUFFER",
+    "aggsize=$AGGREGATION_BUFFER",
     "dynvarsize=32m",
     "strsize=256",
     "switchrate=20hz",
@@ -113,6 +114,7 @@ pub fn generate(plan: &Plan, setting: &Setting) -> Result<String> {
     script.count_stacks(&needs);
     script.follow_python(&needs);
     script.follow_processes();
+    script.note_births_and_exits();
     script.end(&needs);
     script.into_text()
 }
@@ -151,7 +153,6 @@ impl Script<'_> {
         tick.extend(
             self.plan.is_recorded.then(|| self.forget_longest(needs)).into_iter().flatten(),
         );
-        // This also finds out if tracer has gone, as the write then fails.
         tick.push(self.record("tick", &["timestamp"], &[]));
         self.clause(&probe, "", &tick);
         last.push(self.record("ended", &["timestamp"], &[]));
@@ -257,9 +258,13 @@ impl Script<'_> {
 
     fn into_text(mut self) -> Result<String> {
         let clauses = std::mem::take(&mut self.clauses);
+        self.revive_at_exec();
         self.decide_groups()?;
-        let options =
-            self.options.iter().map(|option| format!("#pragma D option {option}\n")).collect();
+        let options = self
+            .options
+            .iter()
+            .map(|option| format!("#pragma D option {}\n", self.expand(option)))
+            .collect();
         let name_of = |declaration: &str| {
             let (scope, name) = declaration.split_once('[')?.0.split_once("int64_t ")?;
             Some(format!("{}{name}[", scope.replace(' ', "->")))

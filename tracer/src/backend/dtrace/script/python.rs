@@ -25,18 +25,21 @@ impl Script<'_> {
             if needs.python_flow { record } else { String::new() }
         };
         let entry = [
+            // A thread that ends within calls leaves their elements to the next one with its id.
+            "self->python_since = self->python_since ? self->python_since : timestamp".into(),
             "self->depth += 1".into(),
+            "self->in_callees[self->depth] = 0".into(),
             "self->first_line[self->depth] = arg2".into(),
             "self->began[self->depth] = $CPU_CLOCK".into(),
             // The address of its name, and its line, tell a function that has called itself.
-            "this->function = arg1 ^ (int64_t)arg2 << 48".into(),
+            "this->function = (arg1 ^ (int64_t)arg2 << 48) + self->python_since".into(),
             "self->nesting[this->function] = self->nesting[this->function] + 1".into(),
             format!("@python_calls{} = count()", key("arg2")),
             flow("1", "arg2"),
         ];
         let exit = [
             "this->first = self->first_line[self->depth]".into(),
-            "this->function = arg1 ^ this->first << 48".into(),
+            "this->function = (arg1 ^ this->first << 48) + self->python_since".into(),
             "this->ns = $CPU_CLOCK - self->began[self->depth]".into(),
             "this->own = this->ns - self->in_callees[self->depth]".into(),
             "self->nesting[this->function] = self->nesting[this->function] - 1".into(),
@@ -54,6 +57,9 @@ impl Script<'_> {
         ];
         self.clause("$PYTHON_CALL", "this->group > 0", &entry);
         self.clause("$PYTHON_RETURN", "self->depth", &exit);
+        let forget = ["self->depth = 0", "self->python_since = 0"];
+        self.clause("$EXEC", "self->python_since", &forget);
+        self.clause("$THREAD_END", "self->python_since && $THREAD_HAS_ENDED", &forget);
         self.report("python", &["@python_calls", "@python_own", "@python_all"], 1, 2);
     }
 }

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use tracer_ebpf::group::WAIT_BOUNDS_US;
 
 use super::Script;
+use super::identity::NEW_SERIAL;
 use crate::model::plan::Needs;
 use crate::model::profile::ProfileKind;
 
@@ -35,6 +36,16 @@ pub mod state {
     }
 }
 
+/// Whether each thread has an account of its own, and so a serial.
+fn has_serials(needs: &Needs) -> bool {
+    needs.summary && !needs.by_group
+}
+
+/// The key under which the times of a move are added up.
+fn owner(needs: &Needs) -> &'static str {
+    if needs.by_group { "this->its_group" } else { "this->serial" }
+}
+
 impl Script<'_> {
     pub(super) fn follow_threads(&mut self, needs: &Needs) -> Result<()> {
         let off_cpu = needs.profiles.contains(&ProfileKind::OffCpu);
@@ -47,6 +58,10 @@ impl Script<'_> {
             "int64_t since_of[int64_t]",
             "int64_t group_of_thread[int64_t]",
         ]);
+        if has_serials(needs) {
+            self.declarations.insert("int64_t serial_of[int64_t]");
+        }
+        self.end_renumbered_thread(needs);
         let is_new = "this->group > 0 && this->was == 0 ? $RUNNING : 0";
         let discovery = format!("$EXEC, {DISCOVERY}");
         self.begin_move(&discovery, "$THREAD", "this->group", is_new);
@@ -75,7 +90,13 @@ impl Script<'_> {
         self.end_move("$ON_CPU", needs);
         if off_cpu {
             self.declarations.insert("int64_t slept_of[int64_t]");
+            self.clause(
+                "$THREAD_END",
+                "$THREAD_HAS_ENDED && slept_of[$THREAD]",
+                &["slept_of[$THREAD] = 0"],
+            );
         }
+        self.note_thread_ends();
         if needs.summary {
             self.report("times", &["@times", "@visits"], 4, 0);
             self.report("cpu", &["@cpu"], 1, 0);
@@ -84,7 +105,7 @@ impl Script<'_> {
             self.report("threads", &["@threads"], 1, 0);
         } else if needs.summary {
             self.report("last", &["@last"], 3, 0);
-            self.report("names", &["@names"], 2, 2);
+            self.report("names", &["@names"], 4, 2);
         }
         Ok(())
     }
@@ -98,14 +119,40 @@ impl Script<'_> {
             "this->its_group = this->its_group ? this->its_group : group_of_thread[this->thread]"
                 .into(),
             format!("this->next = {next}"),
+            self.ignore_ended_thread(),
         ];
         self.clause(probes, "", &statements);
         let elapsed = "this->ns = this->was && this->now > since_of[this->thread] ? this->now - since_of[this->thread] : 0";
-        self.clause(probes, "this->next", &["this->now = timestamp", elapsed]);
+        let serial = format!("this->serial = this->was ? serial_of[this->thread] : {NEW_SERIAL}");
+        let serial = if has_serials(&super::union(self.plan)) { &serial } else { "" };
+        self.clause(probes, "this->next", &["this->now = timestamp", elapsed, serial]);
+    }
+
+    fn exec_renumbers(&self) -> bool {
+        self.expand("$EXEC_RENUMBERS") == "1"
+    }
+
+    /// No probe tells of the end of the id that a thread had before its `exec`.
+    fn end_renumbered_thread(&mut self, needs: &Needs) {
+        if !self.exec_renumbers() {
+            return;
+        }
+        let has_ended = "this->was && this->thread != $THREAD ? $ENDED : 0";
+        self.begin_move("$EXEC", "self->known_as", "0", has_ended);
+        if needs.timeline {
+            let last = self.record(
+                "ran",
+                &["this->now", "pid", "this->thread", "0", "1"],
+                &["$PROCESS_NAME"],
+            );
+            self.clause("$EXEC", "this->next", &[last]);
+        }
+        self.end_move("$EXEC", needs);
+        self.clause("$EXEC", "self->known_as", &["self->known_as = 0"]);
     }
 
     fn end_move(&mut self, probes: &str, needs: &Needs) {
-        let owner = if needs.by_group { "this->its_group" } else { "this->thread" };
+        let owner = owner(needs);
         if needs.summary {
             let key = format!(
                 "[{owner}, this->was, this->next, this->was == $BLOCKED ? call_of[this->thread] : (int64_t)0]"
@@ -141,9 +188,14 @@ impl Script<'_> {
                 &[joined],
             );
         }
-        let last = "@last[this->thread, this->next, this->next == $BLOCKED ? call_of[this->thread] : (int64_t)0] = max(this->now)";
+        let last = "@last[this->serial, this->next, this->next == $BLOCKED ? call_of[this->thread] : (int64_t)0] = max(this->now)";
         let statements = [
-            if needs.summary && !needs.by_group { last } else { "" },
+            if has_serials(needs) { last } else { "" },
+            if has_serials(needs) {
+                "serial_of[this->thread] = this->next == $ENDED ? 0 : this->serial"
+            } else {
+                ""
+            },
             "state_of[this->thread] = this->next == $ENDED ? 0 : this->next",
             "since_of[this->thread] = this->next == $ENDED ? 0 : this->now",
             "group_of_thread[this->thread] = this->next == $ENDED ? 0 : this->its_group",
@@ -152,8 +204,8 @@ impl Script<'_> {
     }
 
     fn name_thread(&mut self, probes: &str, needs: &Needs) {
-        if needs.summary && !needs.by_group {
-            self.clause(probes, "this->next", &["@names[this->thread, (int64_t)pid, $PROCESS_NAME, $THREAD_NAME] = max(this->now)"]);
+        if has_serials(needs) {
+            self.clause(probes, "this->next", &["@names[this->serial, this->thread, (int64_t)pid, born_at[pid], $PROCESS_NAME, $THREAD_NAME] = max(this->now)"]);
         }
     }
 
@@ -175,10 +227,10 @@ impl Script<'_> {
             "self->cpu_clock = this->next == $ENDED ? 0 : $CPU_CLOCK + 1".into(),
         ];
         if needs.summary {
-            ran.push(format!(
-                "@cpu[{}] = sum(this->ran)",
-                if needs.by_group { "this->its_group" } else { "this->thread" }
-            ));
+            ran.push(format!("@cpu[{}] = sum(this->ran)", owner(needs)));
+        }
+        if self.exec_renumbers() {
+            ran.push("self->known_as = this->next == $ENDED ? 0 : self->known_as ? self->known_as : this->thread".into());
         }
         if needs.timeline {
             ran.push(self.record(
@@ -198,14 +250,22 @@ impl Script<'_> {
             "int64_t switches_on[int64_t]",
             "int64_t left_at[int64_t]",
             "int64_t left_tid[int64_t]",
+            "int64_t left_pid[int64_t]",
+            "int64_t left_born[int64_t]",
+            "int64_t left_group[int64_t]",
             "string left_name[int64_t]",
+            "string left_process[int64_t]",
         ]);
         let statements = [
             "switches_on[cpu] = switches_on[cpu] + 1".into(),
             format!("this->slot = {}", slot(0)),
             "left_at[this->slot] = timestamp".into(),
             "left_tid[this->slot] = $PID ? tid : 0".into(),
+            "left_pid[this->slot] = $PID".into(),
+            "left_born[this->slot] = born_at[pid]".into(),
+            "left_group[this->slot] = this->rank".into(),
             "left_name[this->slot] = $THREAD_NAME".into(),
+            "left_process[this->slot] = $PROCESS_NAME".into(),
         ];
         self.clause("$OFF_CPU", "", &statements);
     }
@@ -269,9 +329,14 @@ impl Script<'_> {
             } else {
                 format!("left_at[{}] > this->now - this->ns", slot(age - 1))
             };
-            let [time, tid, name] =
-                ["left_at", "left_tid", "left_name"].map(|array| format!("{array}[{}]", slot(age)));
-            let tell = self.record("switch", &["cpu", &time, &tid], &[&name]);
+            let [time, tid, pid, born, group, name, process] =
+                ["at", "tid", "pid", "born", "group", "name", "process"]
+                    .map(|part| format!("left_{part}[{}]", slot(age)));
+            let tell = self.record(
+                "switch",
+                &["cpu", &time, &tid, &pid, &born, &group],
+                &[&name, &process],
+            );
             self.clause("$ON_CPU", &format!("this->tells && {time} && {is_within}"), &[tell]);
         }
         let numbers = [
@@ -282,6 +347,7 @@ impl Script<'_> {
             "this->its_group",
             "$ARRIVING_PID",
             "this->thread",
+            "born_at[$ARRIVING_PID]",
         ];
         self.clause(
             "$ON_CPU",

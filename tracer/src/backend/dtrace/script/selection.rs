@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Script;
+use super::identity::has_exited;
 use crate::model::glob::Glob;
 use crate::model::plan::Plan;
 
@@ -125,14 +126,14 @@ impl Script<'_> {
     }
 
     fn is_listed(&self, thread: &str) -> String {
-        let tests: Vec<_> = self
-            .plan
-            .targets
-            .tids
-            .iter()
-            .map(|tid| format!("({thread} & 0xffffffff) == {tid}"))
-            .collect();
-        if tests.is_empty() { "1".into() } else { format!("({})", tests.join(" || ")) }
+        let tids = &self.plan.targets.tids;
+        let tests: Vec<_> =
+            tids.iter().map(|tid| format!("({thread} & 0xffffffff) == {tid}")).collect();
+        if tests.is_empty() {
+            "1".into()
+        } else {
+            format!("(({}) && !is_unlisted[{thread}])", tests.join(" || "))
+        }
     }
 
     /// The clauses that come before all others, and set `this->group` for them.
@@ -148,7 +149,11 @@ impl Script<'_> {
             .join(", ");
         let targets = &self.plan.targets;
         if let Some(launched) = targets.launched {
-            self.clause("$EXEC", &format!("pid == {launched}"), &["group_of[pid] = 1"]);
+            self.clause(
+                "$EXEC",
+                &format!("pid == {launched} && !born_at[pid]"),
+                &["group_of[pid] = 1"],
+            );
         }
         let mut statements = vec![
             format!("this->known = {}", if targets.all { "1" } else { "group_of[pid]" }),
@@ -165,14 +170,18 @@ impl Script<'_> {
             );
             // This finds those that were born while dtrace started.
             let elders = group.pids.iter().filter(|_| self.follows_children());
-            tests.extend(elders.map(|pid| format!("(group_of[{pid}] && progenyof({pid}))")));
+            tests
+                .extend(elders.map(|pid| {
+                    format!("(group_of[{pid}] && !born_at[{pid}] && progenyof({pid}))")
+                }));
             statements.push(format!("this->rank = {} ? {number} : this->rank", tests.join(" || ")));
         }
         statements.push(format!("this->rank = {} ? this->rank : 0", self.is_another("$PID")));
-        statements.push(format!("this->group = {} ? this->rank : 0", self.is_listed("tid")));
+        statements.push(format!("this->group = {} ? this->rank : 0", self.is_listed("$THREAD")));
         self.clause(&probes, "", &statements);
         let adopt = ["group_of[pid] = this->rank".into(), self.record("member", &["pid"], &[])];
-        self.clause(&probes, "this->rank && this->rank != this->known", &adopt);
+        let is_new = format!("this->rank && this->rank != this->known && !{}", has_exited("pid"));
+        self.clause(&probes, &is_new, &adopt);
         Ok(())
     }
 
@@ -183,6 +192,15 @@ impl Script<'_> {
     /// These come after all others, so that a process is traced to its last event.
     pub(super) fn follow_processes(&mut self) {
         self.asking.extend(["$FORK", "$EXEC"].map(|probe| self.expand(probe)));
+        if !self.plan.targets.tids.is_empty() {
+            // A later thread may be given the same id.
+            self.declarations.insert("int64_t is_unlisted[int64_t]");
+            self.clause(
+                "$THREAD_END",
+                "this->group > 0 && $THREAD_HAS_ENDED",
+                &["is_unlisted[$THREAD] = 1"],
+            );
+        }
         if !self.plan.targets.all {
             // A pid that was a target's may have been given to a stranger.
             let inherited = if self.follows_children() { "this->rank" } else { "0" };

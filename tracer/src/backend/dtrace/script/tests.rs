@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::collect::{KINDS, Options};
+use crate::collect::{self, KINDS, Options};
 use crate::model::glob::Glob;
 
 fn script(dialect: &'static Dialect, plan: &Plan) -> Result<String> {
@@ -11,22 +11,138 @@ fn script(dialect: &'static Dialect, plan: &Plan) -> Result<String> {
     )
 }
 
+/// What a system has. None of it is taken from `dialect.rs`.
+struct System {
+    name: &'static str,
+    /// Each probe that its kernel defines for the providers `proc`, `sched` and `io`, of those that
+    /// could be of use.
+    probes: &'static str,
+    /// Of its table of system calls.
+    calls: &'static str,
+    /// Of its kernel's structures and of its translators.
+    members: &'static str,
+    af_inet6: u32,
+    fcntl_commands: [(i64, &'static str); 3],
+}
+
+#[rustfmt::skip]
+const SYSTEMS: [System; 3] = [
+    // xnu 11417: the uses of DTRACE_PROC and DTRACE_SCHED, syscalls.master, bsd/sys and darwin.d.
+    System {
+        name: "macos",
+        probes: "proc:::create proc:::exec proc:::exec-success proc:::exit proc:::exited proc:::lwp-create \
+                 proc:::lwp-start proc:::lwp-exit sched:::on-cpu sched:::off-cpu sched:::wakeup sched:::sleep io:::start",
+        calls: "read read_nocancel readv readv_nocancel write write_nocancel writev writev_nocancel recvfrom \
+                recvfrom_nocancel recvmsg recvmsg_nocancel recvmsg_x sendto sendto_nocancel sendmsg sendmsg_nocancel \
+                sendmsg_x sendfile fcntl fcntl_nocancel aio_read aio_write lio_listio",
+        members: "pth_name syscall_code p_fd fd_afterlast fd_ofiles fp_glob fg_ops fg_data fo_type so_proto pr_domain \
+                  dom_family pr_pid pr_lwpid pr_thstate",
+        af_inet6: 30,
+        fcntl_commands: [(9, "SETLKW"), (51, "FULLFSYNC"), (67, "DUPFD_CLOEXEC")],
+    },
+    // The uses of SDT_PROBE_DEFINE in sys/kern, and sys/sys. Its probes give the kernel's own structures.
+    System {
+        name: "freebsd",
+        probes: "proc:::create proc:::exec proc:::exec-success proc:::exit proc:::lwp-exit sched:::on-cpu \
+                 sched:::off-cpu sched:::wakeup sched:::sleep io:::start",
+        calls: "read readv write writev recvfrom recvmsg sendto sendmsg sendfile fcntl aio_read aio_write lio_listio",
+        members: "td_name td_tid td_flags td_inhibitors td_proc td_sa code p_pid p_fd fd_files fdt_nfiles fdt_ofiles \
+                  fde_file f_type f_data so_proto pr_domain dom_family",
+        af_inet6: 28,
+        fcntl_commands: [(11, "GETLK"), (13, "SETLKW"), (17, "DUPFD_CLOEXEC")],
+    },
+    // sdt_subr.c, sysent.c, uts/common/sys, procfs.d and io.d.
+    System {
+        name: "illumos",
+        probes: "proc:::create proc:::exec proc:::exec-success proc:::exit proc:::lwp-create proc:::lwp-start \
+                 proc:::lwp-exit sched:::on-cpu sched:::off-cpu sched:::wakeup sched:::sleep io:::start",
+        calls: "read readv write writev recv recvfrom recvmsg send sendto sendmsg sendfilev fcntl",
+        members: "t_name f_vnode v_type v_data so_family fi_fs pr_pid pr_lwpid pr_state pr_syscall",
+        af_inet6: 26,
+        fcntl_commands: [(7, "SETLKW"), (14, "GETLK"), (37, "DUPFD_CLOEXEC")],
+    },
+];
+
+fn plan_of(collector: &str) -> Plan {
+    let mut plan = Plan::default();
+    let options = Options { latency: true, threads: true, ..Options::DEFAULT };
+    (collect::find(collector).unwrap().new)(&options).require(&mut plan.needs);
+    plan
+}
+
+/// The names after `->` and `.`, but for those of variables.
+fn members_in(text: &str) -> BTreeSet<&str> {
+    let is_in_name = |character: char| character.is_ascii_alphanumeric() || character == '_';
+    let arrows = text.match_indices("->").chain(text.match_indices('.'));
+    let names =
+        arrows.filter(|(at, _)| !text[..*at].ends_with("this") && !text[..*at].ends_with("self"));
+    let names =
+        names.filter_map(|(at, arrow)| text[at + arrow.len()..].split(|it| !is_in_name(it)).next());
+    names.filter(|name| !name.is_empty()).collect()
+}
+
 #[test]
-fn every_dialect_has_the_facts_for_all_that_it_does_not_refuse() {
-    for (dialect, kind) in
-        Dialect::ALL.into_iter().flat_map(|it| KINDS.iter().map(move |kind| (it, kind)))
-    {
-        let mut plan = Plan::default();
-        (kind.new)(&Options { latency: true, threads: true, ..Options::DEFAULT })
-            .require(&mut plan.needs);
-        match script(dialect, &plan) {
-            Ok(text) => assert!(
-                !text.replace("$pid", "").contains('$') && !text.contains("CALL"),
-                "{}: {text}",
-                kind.name
-            ),
-            Err(error) => assert!(error.to_string().ends_with(dialect.lack(kind.name).unwrap())),
+fn a_script_names_only_what_its_system_has() {
+    for system in SYSTEMS {
+        let dialect = Dialect::named(system.name).unwrap();
+        let has = |list: &str, name: &str| list.split_whitespace().any(|known| known == name);
+        for kind in KINDS.iter().filter(|kind| !["futex", "gil"].contains(&kind.name)) {
+            let text = script(dialect, &plan_of(kind.name)).unwrap();
+            let lines =
+                text.lines().filter(|line| !line.starts_with(['\t', '/']) && line.contains("::"));
+            for probe in lines.map(|line| line.trim_end_matches(',')) {
+                let exists = match probe.split(':').collect::<Vec<_>>()[..] {
+                    ["syscall", "", call, "entry" | "return"] => {
+                        call.is_empty() || has(system.calls, call)
+                    }
+                    ["python*", "", "", "function-entry" | "function-return"] => true,
+                    _ => has(system.probes, probe),
+                };
+                assert!(exists, "{} has no {probe}", system.name);
+            }
+            for member in members_in(&text) {
+                assert!(has(system.members, member), "{} has no {member}", system.name);
+            }
+            assert!(!text.replace("$pid", "").contains('$'), "{text}");
         }
+    }
+}
+
+#[test]
+fn the_numbers_are_those_of_each_systems_headers() {
+    for system in SYSTEMS {
+        let dialect = Dialect::named(system.name).unwrap();
+        let text = script(dialect, &plan_of("timeline")).unwrap();
+        assert!(text.contains(&format!("family == {})", system.af_inet6)), "{text}");
+        let runs = dialect.fcntl_commands.iter();
+        let commands: Vec<_> =
+            runs.flat_map(|(first, names)| (*first..).zip(names.split(' '))).collect();
+        for command in system.fcntl_commands {
+            assert!(commands.contains(&command), "{}: {command:?}", system.name);
+        }
+    }
+}
+
+#[test]
+fn only_linuxs_own_call_and_the_gil_are_refused() {
+    for dialect in Dialect::ALL {
+        let names = KINDS.iter().map(|kind| kind.name);
+        let refused: BTreeSet<_> =
+            names.filter(|name| script(dialect, &plan_of(name)).is_err()).collect();
+        let expected = if dialect.name == "linux" { &["gil"][..] } else { &["futex", "gil"] };
+        assert_eq!(Vec::from_iter(refused), expected, "{}", dialect.name);
+    }
+}
+
+/// `dtrace_buffer_alloc` gives each CPU two buffers of each size.
+#[test]
+fn the_buffers_of_a_cpu_come_to_16_mib() {
+    for system in SYSTEMS {
+        let text = script(Dialect::named(system.name).unwrap(), &plan_of("timeline")).unwrap();
+        let mib = |option: &str| -> u32 {
+            text.split_once(option).unwrap().1.split_once("m\n").unwrap().0.parse().unwrap()
+        };
+        assert_eq!(2 * (mib("option bufsize=") + mib("option aggsize=")), 16);
     }
 }
 

@@ -14,15 +14,32 @@ use self::groups::Groups;
 use self::rows::Rows;
 use self::stacks::Stacks;
 use self::totals::Totals;
-use self::waits::Stories;
+use self::waits::{Stories, Story};
 use super::Dialect;
 use super::records::Record;
 use crate::model::group::{GroupCounts, SlowWait};
 use crate::model::input::{Input, Snapshot};
 use crate::model::plan::{Plan, WakeupNeeds};
+use crate::model::profile::ProfileKind;
 use crate::model::python::FunctionStats;
 use crate::model::quality::Quality;
 use crate::model::worst::Worst;
+
+/// How much may wait for an output that is slow or stuck. Beyond the first, rows and long waits are
+/// dropped and counted. Beyond the second, a later snapshot stands for those that are due.
+const MAX_WAITING_ROWS: usize = 1 << 20;
+const MAX_WAITING_SNAPSHOTS: usize = 32;
+/// A chronology takes the memory of about so many rows.
+const ROWS_PER_WAIT: usize = 32;
+
+fn rows_in(input: &Input) -> usize {
+    match input {
+        Input::Events(rows) => rows.len(),
+        Input::Flow(rows) => rows.len(),
+        Input::SlowWait(_) => ROWS_PER_WAIT,
+        _ => 0,
+    }
+}
 
 /// What a dtrace that has ended leaves to the next one of its session.
 #[derive(Default)]
@@ -65,6 +82,8 @@ pub struct Translator<'a> {
     has_ended: bool,
     part_began_ns: u64,
     asked: usize,
+    /// Whether too many rows were waiting for the outputs at the last tick.
+    is_backed_up: bool,
     rows: Rows,
     stacks: Stacks,
     stories: Stories,
@@ -75,13 +94,11 @@ pub struct Translator<'a> {
 
 impl<'a> Translator<'a> {
     pub fn new(plan: &'a Plan, dialect: &'static Dialect, mut earlier: Earlier) -> Self {
-        let offcpu = plan
-            .needs
-            .profiles
-            .contains(&crate::model::profile::ProfileKind::OffCpu)
-            .then_some("offcpu");
+        let profiles = [(ProfileKind::OffCpu, "offcpu"), (ProfileKind::Syscall, "syscall-stacks")];
+        let profiles = profiles.into_iter().filter(|(kind, _)| plan.needs.profiles.contains(kind));
         let stacks = plan.needs.profiles.first().map(|_| "stacks");
-        for collector in plan.needs.collectors().chain(offcpu).chain(stacks) {
+        for collector in plan.needs.collectors().chain(profiles.map(|(_, name)| name)).chain(stacks)
+        {
             dialect.caveats(collector).for_each(|caveat| {
                 earlier.quality.note(format!("{collector}: with DTrace, {caveat}"))
             });
@@ -96,6 +113,7 @@ impl<'a> Translator<'a> {
             has_ended: false,
             part_began_ns: 0,
             asked: 0,
+            is_backed_up: false,
             rows: Rows::new(&plan.needs),
             stacks: Stacks::new(&plan.needs),
             stories: Stories::default(),
@@ -132,14 +150,20 @@ impl<'a> Translator<'a> {
         let (clock, [time, second]) = (self.clock.unwrap_or_default(), record.numbers());
         match &*record.kind {
             "began" => (self.clock, self.now) = (Some(Clock { began: time, unix: second }), time),
+            "ran" | "read" | "write" | "flow" if self.is_backed_up => {
+                self.lose("dtrace_drops", 1, "")
+            }
             "ran" | "read" | "write" | "flow" => self.rows.add(record),
             "stack" => self.stacks.add(&record),
             "switch" => self.stories.add_switch(&record),
             "wait" => {
-                let (group, chronology) = self.stories.tell(&record, clock);
+                let Story { chronology, group, owner_groups } = self.stories.tell(&record, clock);
                 match groups::origin(self.plan, group) {
+                    Some(_) if self.is_backed_up => self.lose("dtrace_drops", 1, ""),
                     Some(origin) => {
-                        let slow = SlowWait { origin, chronology, owner_origins: Vec::new() };
+                        let origin_of = |group| groups::origin(self.plan, group);
+                        let owner_origins = owner_groups.into_iter().map(origin_of).collect();
+                        let slow = SlowWait { origin, chronology, owner_origins };
                         outbox.push_back(Input::SlowWait(slow.into()))
                     }
                     None => self.worst.offer(chronology),
@@ -161,9 +185,13 @@ impl<'a> Translator<'a> {
     fn tick(&mut self, clock: Clock, outbox: &mut VecDeque<Input>) {
         self.rows.pass_on(Some(self.now), clock, outbox);
         let part_ns = clock.elapsed(self.now).saturating_sub(self.part_began_ns);
-        let is_cut = self.plan.repeat
+        self.is_backed_up = outbox.iter().map(rows_in).sum::<usize>() > MAX_WAITING_ROWS;
+        let snapshots = outbox.iter().filter(|input| matches!(input, Input::Snapshot(_))).count();
+        let has_room = snapshots < MAX_WAITING_SNAPSHOTS;
+        let is_cut = has_room
+            && self.plan.repeat
             && self.plan.duration.is_some_and(|it| u128::from(part_ns) >= it.as_nanos());
-        let unasked = usize::from(is_cut || self.plan.snapshot_interval.is_some());
+        let unasked = usize::from(is_cut || (has_room && self.plan.snapshot_interval.is_some()));
         for _ in 0..std::mem::take(&mut self.asked).max(unasked) {
             outbox.push_back(Input::Snapshot(self.snapshot().into()));
         }

@@ -6,7 +6,8 @@ use crate::collect::{self, Options};
 use crate::model::event::Op;
 
 /// What Oracle's dtrace 2.0.1 printed for `-c timeline,summary,syscall,wakeup,offcpu --latency` of
-/// `workload datagrams 3`, followed by a sleep of half a second.
+/// `workload datagrams 3`, followed by a sleep of half a second. The `names` records have been
+/// given the tid and the time of birth, which the script of that capture did not print.
 const PRINTED: &[u8] = include_bytes!("captured.txt");
 
 fn translate(bytes: &[u8]) -> Vec<Input> {
@@ -73,4 +74,27 @@ proptest! {
         prop_assert!(part.is_sorted_by_key(|it| it.wall_ns));
         prop_assert!(part.iter().filter(|it| it.op.name() == "SCHED").all(|row| whole.contains(row)));
     }
+}
+
+#[test]
+fn rows_that_a_stuck_output_has_no_room_for_are_counted_as_lost() {
+    let mut plan = Plan::default();
+    plan.needs.timeline = true;
+    let mut translator = Translator::new(&plan, Dialect::ALL[0], Earlier::default());
+    let mut outbox = VecDeque::new();
+    let record = |kind: &str, numbers: &[i64]| Record {
+        kind: kind.into(),
+        numbers: numbers.into(),
+        texts: Vec::new(),
+    };
+    let (ticks, rows_per_tick) = (12, 100_000);
+    for time in (1..=ticks).map(|tick| tick * 10_000_000_000) {
+        for _ in 0..rows_per_tick {
+            translator.take(record("read", &[time, 7, 7, 1]), &mut outbox);
+        }
+        translator.take(record("tick", &[time + 5_000_000_000]), &mut outbox);
+    }
+    let reads = outbox.iter().map(rows_in).sum::<usize>() as u64 - 1;
+    let lost = translator.snapshot().quality.lost["dtrace_drops"];
+    assert_eq!((reads + lost, lost), (ticks as u64 * rows_per_tick, rows_per_tick));
 }

@@ -158,23 +158,21 @@ impl<'a> Totals<'a> {
     /// With the states in progress counted up to `now`.
     pub fn threads(&self, now: i64) -> Vec<ThreadAccount> {
         let mut names: Vec<_> = self.records("names").collect();
-        names.sort_by_key(|record| record.numbers::<3>()[2]);
+        names.sort_by_key(|record| record.numbers::<5>()[4]);
         let account = |record: &Record| {
-            let ([thread, pid], [process, comm]) =
-                (record.numbers(), [0, 1].map(|index| Comm::new(record.text(index))));
-            let (serial, pid, tid, times) =
-                (amount(thread), pid as u32, thread as u32, Times::default());
+            let [serial, thread, pid, born] = record.numbers();
+            let [process, comm] = [0, 1].map(|index| Comm::new(record.text(index)));
             (
-                thread,
+                serial,
                 ThreadAccount {
-                    instance: 0,
-                    serial,
+                    instance: amount(born),
+                    serial: amount(serial),
                     lacks_kernel_time: true,
-                    pid,
-                    tid,
+                    pid: pid as u32,
+                    tid: thread as u32,
                     process,
                     comm,
-                    times,
+                    times: Times::default(),
                     blocked: Vec::new(),
                     behind: Vec::new(),
                 },
@@ -184,7 +182,7 @@ impl<'a> Totals<'a> {
 
         let mut last = BTreeMap::new();
         for [thread, state, call, time] in self.of("last") {
-            // A thread may run for a moment after its probe of exit.
+            // Its end can have the time of the move before it.
             let known = last.entry(thread).or_insert((false, 0, 0, 0));
             *known = (state == state::ENDED, time, state, call).max(*known);
         }

@@ -58,3 +58,19 @@ fn other_encodings_and_line_ends_read_as_the_clean_file() {
         assert_eq!([check(windows), check(wide)], [expected.clone(), expected]);
     }
 }
+
+#[test]
+fn values_read_as_prometheus_and_people_write_them() {
+    for (config, words) in [
+        ("listen = ':9977'", ":9977 (every interface)"),
+        ("listen = 'LocalHost:9977'", "127.0.0.1:9977"),
+        ("[incidents]\nmax_age = '2w'\ninterval = '1h30m'\nmax_size = '1 gigabyte'", "good"),
+        ("[incidents]\nmax_age = '1y'\nmax_size = 1_000_000", "good"),
+        ("collect = ['Wakeup']\nwakeup_threshold = 'Off'", "good"),
+        ("```toml\nlisten\u{a0}=\u{a0}'[::1]:1'\n```\n", "[::1]:1"),
+    ] {
+        let (status, message) = check(config);
+        assert!(status == 0 && message.contains(words), "{config}: {message}");
+    }
+    assert!(check("[incidents]\nmax_age = '1M'").1.contains("minutes or months"));
+}

@@ -16,9 +16,12 @@ pub const TEST_PACKAGES: &[&str] =
 /// Those that the guests do without: the readers of tracer's formats, mostly.
 const READER_PACKAGES: &[&str] = &[
     "babeltrace2",
+    "bzip2",
     "chromium",
     "golang-go",
+    "iproute2",
     "libpython3-dev",
+    "linux-perf",
     "make",
     "redis-server",
     "python3-numpy",
@@ -27,6 +30,7 @@ const READER_PACKAGES: &[&str] = &[
 ];
 
 const PROMETHEUS_VARIABLE: &str = "TRACER_PROMETHEUS";
+const PY_SPY_VARIABLE: &str = "TRACER_PY_SPY";
 const PERFETTO_VARIABLE: &str = "TRACER_PERFETTO_PYTHON";
 
 /// The tests that run tracer's binary.
@@ -47,10 +51,11 @@ fn unit_tests() -> Command {
 /// Gives the variables that tell the tests where their tools are.
 fn build_tests(interpreters: &[PathBuf]) -> Result<Vec<(&'static str, OsString)>> {
     packages::install(&[TEST_PACKAGES, READER_PACKAGES].concat())?;
-    let perfetto = pythons::with_packages(&["perfetto", "protobuf"])?.join("python");
+    let programs = pythons::with_packages(&["perfetto", "protobuf", "py-spy"])?;
     let mut tools = vec![
         (pythons::VARIABLE, std::env::join_paths(interpreters)?),
-        (PERFETTO_VARIABLE, perfetto.into()),
+        (PERFETTO_VARIABLE, programs.join("python").into()),
+        (PY_SPY_VARIABLE, programs.join("py-spy").into()),
     ];
     if packages::has_apt() {
         tools.push((PROMETHEUS_VARIABLE, packages::programs_of("prometheus")?.into()));

@@ -132,3 +132,25 @@ fn two_capabilities_serve_the_defaults_and_the_rest_name_what_they_lack() {
         daemon.reload(&config("collect = 'python'"), "keeping the old").contains("CAP_SYS_ADMIN")
     );
 }
+
+#[test]
+fn host_only_a_port_alone_is_every_interface_and_the_log_says_so() {
+    needs_root!();
+    let folder = Folder::new();
+    let selects_nothing = group("none", &format!("comm = '{}'", unique_name('l')));
+    let config = format!("listen = ':9977'\nstate_dir = 'state'\n{selects_nothing}");
+    std::fs::write(folder.join("tracer.toml"), config).unwrap();
+    // In a network namespace of its own, whose sockets for IPv6 take no IPv4 unasked.
+    let script = format!(
+        "ip link set lo up && echo 1 >/proc/sys/net/ipv6/bindv6only && exec $TRACER daemon --config {}",
+        folder.join("tracer.toml")
+    );
+    let mut daemon = Process::start(&mut shell("/usr/bin/unshare --net", &script));
+    daemon.says("listening on every interface");
+    daemon.says("serving");
+    for host in ["127.0.0.2", "[::1]"] {
+        let words =
+            format!("-t {} --net curl -sfg --noproxy * http://{host}:9977/healthz", daemon.pid());
+        finish(&mut command("nsenter", &words)).success();
+    }
+}

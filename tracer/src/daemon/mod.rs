@@ -82,11 +82,17 @@ async fn serve(path: Option<PathBuf>) -> Result<()> {
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let config = Config::load(path.as_deref())?;
     backend::require_essentials(config.backend)?;
-    let listener = TcpListener::bind(config.listen).await.map_err(|error| {
+    let listener = config.listen.bind().and_then(TcpListener::from_std).map_err(|error| {
         anyhow!("cannot listen on {}: {}; set another `listen`", config.listen, describe(&error))
     })?;
     let (address, state) = (listener.local_addr()?, Arc::new(State::new(&config)?));
     tokio::spawn(http::serve(listener, state.clone()));
+    if address.ip().is_unspecified() {
+        log::info(format_args!(
+            "listening on every interface: whoever can reach port {} can read the metrics",
+            address.port()
+        ));
+    }
 
     let (starting, first) = (state.clone(), config.clone());
     let saving = spawn_blocking(move || starting.start(&first)).await??;

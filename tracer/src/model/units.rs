@@ -1,60 +1,87 @@
-//! Durations as people write and read them.
+//! Durations and sizes as people write and read them.
 
 use std::time::Duration;
 
-const UNITS: [(&str, f64); 7] = [
-    ("ns", 1e-9),
-    ("us", 1e-6),
-    ("ms", 1e-3),
-    ("s", 1.0),
-    ("m", 60.0),
-    ("h", 3600.0),
-    ("d", 86400.0),
+const DAY: f64 = 86400.0;
+/// The spellings of each unit, and its seconds. A year has 365 days, as in Prometheus.
+const UNITS: [(&[&str], f64); 9] = [
+    (&["ns", "nsec", "nanosecond"], 1e-9),
+    (&["us", "µs", "μs", "usec", "microsecond"], 1e-6),
+    (&["ms", "msec", "millisecond"], 1e-3),
+    (&["s", "sec", "second"], 1.0),
+    (&["m", "min", "minute"], 60.0),
+    (&["h", "hr", "hour"], 3600.0),
+    (&["d", "day"], DAY),
+    (&["w", "wk", "week"], 7.0 * DAY),
+    (&["y", "yr", "year"], 365.0 * DAY),
 ];
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 86400);
+const EXPECTED_TIME: &str = "expected a time such as 10s, 500ms, 2m, 1h30m or 2w";
 
-/// Reads `10s`, `500ms`, `1.5m` or `1h30m`; a bare number is seconds.
+/// Reads `10s`, `500ms`, `1.5m`, `1h30m` or `2 weeks`; a bare number is seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let expected = || "expected a time such as 10s, 500ms or 2m".to_owned();
     let is_numeric = |character: char| character.is_ascii_digit() || character == '.';
     let whole = text.trim();
     let mut rest = whole;
     let mut seconds = 0.0;
     loop {
-        let (number, tail) = rest.split_at(rest.find(|it| !is_numeric(it)).unwrap_or(rest.len()));
+        let unit_start = rest.find(|character| !is_numeric(character)).unwrap_or(rest.len());
+        let (number, tail) = rest.split_at(unit_start);
         let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
-        let unit = match unit.trim() {
-            "" if number == whole => "s",
-            "µs" => "us",
-            "sec" => "s",
-            "min" => "m",
-            unit => unit,
-        };
-        let (_, scale) = UNITS.iter().find(|(name, _)| *name == unit).ok_or_else(expected)?;
-        seconds += number.parse::<f64>().map_err(|_| expected())? * scale;
+        let scale = if number == whole { 1.0 } else { seconds_in(unit.trim())? };
+        seconds += number.parse::<f64>().map_err(|_| EXPECTED_TIME)? * scale;
         rest = tail;
         if rest.is_empty() {
             break;
         }
     }
-    let duration = Duration::try_from_secs_f64(seconds).ok().filter(|it| *it <= LONGEST);
+    let duration = Duration::try_from_secs_f64(seconds).ok().filter(|time| *time <= LONGEST);
     duration.ok_or_else(|| "that is longer than 100 years".into())
 }
 
+fn seconds_in(unit: &str) -> Result<f64, &'static str> {
+    if unit == "M" {
+        return Err("M could be minutes or months; write m for minutes, or days as in 30d");
+    }
+    let unit = unit.to_lowercase();
+    let singular = unit.strip_suffix('s').filter(|word| word.len() > 1 && !word.ends_with('s'));
+    if matches!(singular.unwrap_or(&unit), "mo" | "month") {
+        return Err("months differ in length; write days, as in 30d");
+    }
+    let is_named = |name: &&str| *name == unit || Some(*name) == singular;
+    let found = UNITS.iter().find(|(names, _)| names.iter().any(is_named));
+    found.map(|(_, seconds)| *seconds).ok_or(EXPECTED_TIME)
+}
+
+/// Reads a time as [`parse_duration`] does, and refuses zero.
 pub fn parse_positive_duration(text: &str) -> Result<Duration, String> {
     let duration = parse_duration(text)?;
     if duration.is_zero() { Err("the time must be more than zero".into()) } else { Ok(duration) }
 }
 
-/// Reads `256MB`, `1.5 GiB` or `4096`.
+/// The spellings of each power of a size, without its `B` or `byte`: the decimal ones, and the binary.
+const PREFIXES: [([&str; 2], [&str; 2]); 5] = [
+    (["", ""], ["", ""]),
+    (["k", "kilo"], ["ki", "kibi"]),
+    (["m", "mega"], ["mi", "mebi"]),
+    (["g", "giga"], ["gi", "gibi"]),
+    (["t", "tera"], ["ti", "tebi"]),
+];
+
+/// Reads `256MB`, `1.5 GiB`, `512Mi`, `2 gigabytes` or `4096`.
 pub fn parse_size(text: &str) -> Result<u64, String> {
     let expected = || "expected a size such as 256MB or 1GiB".to_owned();
-    let number = text.trim().trim_end_matches(|it: char| it.is_ascii_alphabetic());
-    let unit = text.trim()[number.len()..].to_ascii_uppercase();
-    let unit = unit.strip_suffix('B').unwrap_or(&unit);
-    let (unit, base) = unit.strip_suffix('I').map_or((unit, 1000f64), |unit| (unit, 1024.0));
-    let power = ["", "K", "M", "G", "T"].iter().position(|it| *it == unit).ok_or_else(expected)?;
-    let bytes = number.trim().parse::<f64>().map_err(|_| expected())? * base.powi(power as i32);
+    let text = text.trim().to_ascii_lowercase();
+    let number = text.trim_end_matches(|character: char| character.is_ascii_alphabetic());
+    let unit = &text[number.len()..];
+    let prefix = ["bytes", "byte", "b"].iter().find_map(|word| unit.strip_suffix(word));
+    let prefix = prefix.unwrap_or(unit);
+    let scale = (0..).zip(PREFIXES).find_map(|(power, (decimal, binary))| {
+        let base: f64 = if binary.contains(&prefix) { 1024.0 } else { 1000.0 };
+        (binary.contains(&prefix) || decimal.contains(&prefix)).then(|| base.powi(power))
+    });
+    let number = number.trim().replace('_', "").parse::<f64>().map_err(|_| expected())?;
+    let bytes = number * scale.ok_or_else(expected)?;
     if (0.0..1e18).contains(&bytes) { Ok(bytes as u64) } else { Err(expected()) }
 }
 
@@ -85,6 +112,12 @@ mod tests {
             ("0.5", 500),
             ("1m30s", 90_000),
             ("3 s", 3000),
+            ("2w", 14 * 86_400_000),
+            ("1y", 365 * 86_400_000),
+            ("1w1d1h1m1s1ms", 8 * 86_400_000 + 3_661_001),
+            ("1 Hour 30 mins", 5_400_000),
+            ("30 days", 30 * 86_400_000),
+            ("7D", 7 * 86_400_000),
         ] {
             assert_eq!(parse_duration(text), Ok(Duration::from_millis(millis)), "{text}");
         }
@@ -97,6 +130,9 @@ mod tests {
         {
             assert!(parse_duration(text).is_err(), "{text}");
         }
+        for text in ["1M", "2 months"] {
+            assert!(parse_duration(text).unwrap_err().contains("30d"), "{text}");
+        }
     }
 
     #[test]
@@ -107,6 +143,8 @@ mod tests {
             sizes,
             [Some(256_000_000), Some(1536), Some(4096), Some(2_000_000_000), None, None, None]
         );
+        let sizes = ["512Mi", "2 Gigabytes", "10_000 bytes"].map(parse_size);
+        assert_eq!(sizes, [Ok(512 << 20), Ok(2_000_000_000), Ok(10_000)]);
     }
 
     #[test]

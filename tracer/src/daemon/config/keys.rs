@@ -1,14 +1,13 @@
 //! The keys of the configuration, and what each may be.
 
 use std::collections::HashMap;
-use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use toml::de::DeTable;
 
 use super::table::{Problem, Result, Table, Value, suggestion};
-use super::{Collecting, Config, Group};
+use super::{Collecting, Config, Group, Listen};
 use crate::collect::{self, KINDS};
 use crate::model::glob::Glob;
 use crate::model::group::{OTHER, Selection};
@@ -43,7 +42,7 @@ pub fn read(text: &str, folder: &Path) -> Result<Config> {
         clap::ValueEnum::from_str(text, true).map_err(|_| "expected \"ebpf\" or \"dtrace\"")
     };
     set(&mut config.backend, top.parse("backend", backend)?);
-    set(&mut config.listen, top.parse("listen", address)?);
+    set(&mut config.listen, top.parse("listen", Listen::parse)?);
     set::<PathBuf>(&mut config.state_dir, top.parse("state_dir", path)?);
     config.token_file = top.parse("token_file", path)?;
     config.of_units = collecting(top, &config.of_units)?;
@@ -134,7 +133,6 @@ fn syntax(text: &str, error: &toml::de::Error) -> Problem {
     let cure = match line.split_once('=') {
         _ if line.trim() == "[group]" => "; each group begins with [[group]]",
         _ if line.contains('\u{a0}') => "; the line has a no-break space, so retype its spaces",
-        _ if line.starts_with("```") => "; remove the lines of backticks",
         _ if error.message().contains("duplicate") => "; keep one of them",
         Some(_) if line.contains(['“', '”', '‘', '’']) => "; use straight quotes",
         Some((_, value)) if !value.contains(['"', '\'']) => {
@@ -146,13 +144,6 @@ fn syntax(text: &str, error: &toml::de::Error) -> Problem {
 }
 
 type Parsed<T> = std::result::Result<T, String>;
-
-fn address(text: &str) -> Parsed<SocketAddr> {
-    let port = text.strip_prefix("localhost:").and_then(|port| port.parse().ok());
-    let address = port.map(|port| (Ipv4Addr::LOCALHOST, port).into()).or(text.parse().ok());
-    address
-        .ok_or_else(|| "expected an address and a port, as in 127.0.0.1:9977 or [::]:9977".into())
-}
 
 fn count(text: &str) -> Parsed<usize> {
     let count = text.parse().ok().filter(|it| (1..=1_000_000).contains(it));
@@ -172,7 +163,7 @@ fn pid(text: &str) -> Parsed<u32> {
 }
 
 fn threshold(text: &str) -> Parsed<Option<Duration>> {
-    match text {
+    match &*text.to_ascii_lowercase() {
         "off" | "false" => Ok(None),
         // Elsewhere a bare number is seconds, which nobody would mean here.
         _ if text.parse::<f64>().is_ok() => {
@@ -196,6 +187,7 @@ fn group_name(text: &str) -> Parsed<String> {
 }
 
 fn collector(text: &str) -> Parsed<&'static str> {
+    let text = &*text.trim().to_ascii_lowercase();
     if let Some(kind) = collect::find(text).filter(|kind| COLLECTORS.contains(&kind.name)) {
         return Ok(kind.name);
     }

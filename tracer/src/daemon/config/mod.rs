@@ -1,17 +1,18 @@
 //! The daemon's configuration.
 
 mod keys;
+mod listen;
 mod table;
 
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
-use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
+pub use self::listen::Listen;
 use super::units;
 use crate::backend;
 use crate::collect::ledger::Limits;
@@ -29,7 +30,7 @@ const MAX_BYTES: u64 = 4 << 20;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     pub backend: Backend,
-    pub listen: SocketAddr,
+    pub listen: Listen,
     pub state_dir: PathBuf,
     pub token_file: Option<PathBuf>,
     /// With none, each service and container is one.
@@ -60,7 +61,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             backend: Backend::default(),
-            listen: (Ipv4Addr::LOCALHOST, 9977).into(),
+            listen: Listen::loopback(9977),
             state_dir: "/var/lib/tracer".into(),
             token_file: None,
             groups: Vec::new(),
@@ -115,6 +116,7 @@ impl Config {
         let usual = Some(Path::new(DEFAULT_PATH)).filter(|it| it.try_exists().unwrap_or(true));
         let Some(path) = path.or(usual) else { return Ok(Self::default()) };
         let text = read_text(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let text = without_markup(&text);
         let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
         let config = keys::read(&text, &folder).map_err(|problem| {
             let line = line_at(&text, problem.place.start);
@@ -183,6 +185,16 @@ pub fn read_text(path: &Path) -> Result<String> {
         )
     })?;
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// Takes off what comes along with text that is copied from a web page: the code fence, and
+/// no-break spaces outside quotes. Each line keeps its number.
+fn without_markup(text: &str) -> String {
+    let clean = |line: &str| {
+        let (key, quoted) = line.split_at(line.find(['"', '\'']).unwrap_or(line.len()));
+        if key.starts_with("```") { String::new() } else { key.replace('\u{a0}', " ") + quoted }
+    };
+    text.split('\n').map(clean).collect::<Vec<_>>().join("\n")
 }
 
 fn line_at(text: &str, offset: usize) -> usize {

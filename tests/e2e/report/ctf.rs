@@ -23,7 +23,7 @@ Reading the trace between 08:00:00.120000000 and 08:00:00.127000000
                      - sys_read: 20
                      - sched_switch: 1
 ";
-    assert!(plain.ends_with(story), "{plain}");
+    assert!(plain.contains(&format!("{story}\nwall_nsec,")), "{plain}");
     for (name, words) in
         [("a", "2 12"), ("b", "1.8 12 big-endian rotated"), ("c", "2 12 big-endian rotated")]
     {

@@ -78,7 +78,12 @@ impl Choice {
     /// Opens the outputs. `hold` keeps standard output back until the end.
     pub fn session(&self, reporting: &Reporting, options: &Options, hold: bool) -> Result<Session> {
         let (shapes, profiles) = (self.shapes(), self.profiles());
-        let style = Style { wide: options.wide, profile: profiles.first().copied() };
+        // Nobody watches the rows of another tool's trace as they come, so the answer goes first.
+        let style = Style {
+            wide: options.wide,
+            rows_last: options.is_imported,
+            profile: profiles.first().copied(),
+        };
         let output = |request: Request| {
             let destination = request.open(hold)?;
             if request.format != Format::Recording {

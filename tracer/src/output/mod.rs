@@ -9,6 +9,7 @@ pub mod incidents;
 mod json;
 pub mod metrics;
 mod perfetto;
+mod postponed;
 mod profile;
 mod streams;
 mod text;
@@ -18,6 +19,7 @@ use std::io::{self, BufWriter, Write};
 pub use self::dated::DatedFolder;
 pub use self::format::Format;
 pub use self::html::STYLE_SHEET;
+use self::postponed::Postponed;
 use self::streams::{Streaming, Streams};
 use crate::model::input::{Input, Start};
 use crate::model::lifetimes::Lifetimes;
@@ -31,6 +33,8 @@ const BUFFER_BYTES: usize = 256 << 10;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Style {
     pub wide: bool,
+    /// Whether text has the reports that sum up before the rows that stream.
+    pub rows_last: bool,
     /// For a format that holds one profile, which of several.
     pub profile: Option<&'static str>,
 }
@@ -40,6 +44,7 @@ pub struct Output {
     format: Format,
     style: Style,
     streams: Streams,
+    postponed: Option<Postponed>,
     recorder: Option<recording::Writer>,
     writer: BufWriter<Destination>,
 }
@@ -56,9 +61,13 @@ impl Output {
         let streamed = [Shape::Timeline, Shape::Flow].into_iter();
         let streamed =
             streamed.filter(|shape| shapes.contains(shape) && format.holds(*shape, shapes));
-        let streams = Streams::new(streaming, streamed.collect());
+        let streamed: Vec<_> = streamed.collect();
+        let has_both = !streamed.is_empty() && streamed.len() < shapes.len();
+        let postponed =
+            (style.rows_last && format == Format::Text && has_both).then(Postponed::new);
+        let streams = Streams::new(streaming, streamed);
         let writer = BufWriter::with_capacity(BUFFER_BYTES, destination);
-        Self { format, style, streams, recorder: None, writer }
+        Self { format, style, streams, postponed, recorder: None, writer }
     }
 
     pub fn recording(destination: Destination, recorder: recording::Writer) -> Self {
@@ -73,7 +82,7 @@ impl Output {
     }
 
     pub fn streams_to_terminal(&self) -> bool {
-        !self.streams.is_empty() && self.destination().is_terminal()
+        !self.streams.is_empty() && self.postponed.is_none() && self.destination().is_terminal()
     }
 
     pub fn destination(&self) -> &Destination {
@@ -85,15 +94,19 @@ impl Output {
             recorder.begin(self.writer.get_mut(), start)?;
             return self.writer.get_mut().place();
         }
-        self.streams.begin(&mut self.writer)?;
+        match &mut self.postponed {
+            Some(rows) => self.streams.begin(rows)?,
+            None => self.streams.begin(&mut self.writer)?,
+        }
         self.writer.flush()
     }
 
     /// Writes what this output takes of `input` as it comes.
     pub fn stream(&mut self, input: &Input) -> io::Result<()> {
-        match &mut self.recorder {
-            Some(recorder) => recorder.write(&mut self.writer, input)?,
-            None => self.streams.write(&mut self.writer, input)?,
+        match (&mut self.recorder, &mut self.postponed) {
+            (Some(recorder), _) => recorder.write(&mut self.writer, input)?,
+            (None, Some(rows)) => self.streams.write(rows, input)?,
+            (None, None) => self.streams.write(&mut self.writer, input)?,
         }
         self.writer.flush()
     }
@@ -101,8 +114,22 @@ impl Output {
     /// Writes the rest, and puts the result in place.
     pub fn finish(mut self, document: &Document) -> io::Result<()> {
         let (out, streamed) = (&mut self.writer, !self.streams.is_empty());
-        self.streams.end(out)?;
-        render(out, self.format, self.style, document, streamed, self.streams.take_lifetimes())?;
+        if let Some(mut rows) = self.postponed {
+            self.streams.end(&mut rows)?;
+            text::write(out, document, false)?;
+            writeln!(out)?;
+            rows.copy_to(out)?;
+        } else {
+            self.streams.end(out)?;
+            render(
+                out,
+                self.format,
+                self.style,
+                document,
+                streamed,
+                self.streams.take_lifetimes(),
+            )?;
+        }
         self.writer.into_inner().map_err(io::IntoInnerError::into_error)?.commit()
     }
 }

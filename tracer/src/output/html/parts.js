@@ -95,7 +95,9 @@ function prepare(canvas, height) {
  * @param {number} x @param {number} y @param {number} width */
 function label(pen, text, x, y, width) {
   const full = pen.measureText(text).width;
-  pen.fillText(full <= width ? text : `${text.slice(0, Math.max(0, (text.length * width) / full - 2))}…`, x, y);
+  const characters = [...text];
+  const fitting = Math.max(0, (characters.length * width) / full - 2);
+  pen.fillText(full <= width ? text : `${characters.slice(0, fitting).join("")}…`, x, y);
 }
 
 /** @param {[string, string][]} entries names and colours @returns {HTMLElement} */

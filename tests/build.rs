@@ -13,6 +13,7 @@ $cc -fomit-frame-pointer -shared -fPIC -o other.so "$SOURCES/plugin.c" -DWORK=ot
 $cc -g0 -fno-omit-frame-pointer -fno-asynchronous-unwind-tables -o without-tables "$SOURCES/stacks.c" -ldl
 $cc -g0 -fomit-frame-pointer -fno-asynchronous-unwind-tables -o without-either "$SOURCES/stacks.c" -ldl
 
+$cc -o faults "$SOURCES/faults.c"
 $cc -o markers "$SOURCES/markers.c"
 $cc -fno-pie -no-pie -o launcher "$SOURCES/launcher.c"
 for build in "O0 -O0" "O2 -O2" "fixed -Os -fno-pie -no-pie" "static -static"; do

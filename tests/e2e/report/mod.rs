@@ -1,9 +1,13 @@
 //! `tracer report`. Only making a recording takes root.
 
 mod ctf;
+mod limits;
+mod perf;
 mod recordings;
 mod released;
+mod stacks;
 mod texts;
+mod timelines;
 
 use crate::harness::*;
 
@@ -12,6 +16,20 @@ const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../fuzz/samples");
 
 fn report(words: &str) -> Finished {
     finish(tracer(&format!("report {words}")).env("TZ", "UTC"))
+}
+
+fn sample(name: &str) -> String {
+    std::fs::read_to_string(format!("{SAMPLES}/{name}")).unwrap()
+}
+
+fn report_on(bytes: impl AsRef<[u8]>, words: &str) -> Finished {
+    let folder = Folder::new();
+    std::fs::write(folder.join("input"), bytes).unwrap();
+    report(&format!("{} {words}", folder.join("input")))
+}
+
+fn folded(bytes: impl AsRef<[u8]>) -> String {
+    report_on(bytes, "-f folded --strict").success().stdout
 }
 
 fn json(words: &str) -> Report {

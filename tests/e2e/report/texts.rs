@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{SAMPLES, json, report};
+use super::{SAMPLES, json, report, report_on, sample};
 use crate::harness::*;
 
 const TEXTS: [&str; 6] = [
@@ -13,16 +13,6 @@ const TEXTS: [&str; 6] = [
     "perf/script.txt",
     "timeline/run.csv",
 ];
-
-fn sample(name: &str) -> String {
-    fs::read_to_string(format!("{SAMPLES}/{name}")).unwrap()
-}
-
-fn report_on(bytes: impl AsRef<[u8]>, words: &str) -> Finished {
-    let folder = Folder::new();
-    fs::write(folder.join("input"), bytes).unwrap();
-    report(&format!("{} {words}", folder.join("input")))
-}
 
 #[test]
 fn host_only_rr_tables_add_up_over_inputs() {
@@ -137,13 +127,14 @@ fn host_only_the_usual_variants_read_as_the_clean_file() {
             format!("\u{feff}{text}").into(),
             format!("Trace of the night\n==========\n\n{text}").into(),
             format!("ops@web1:~$ head -n 100\n{text}ops@web1:~$ \n").into(),
+            format!("```text\n{text}```\n").into(),
             utf16(u16::to_le_bytes),
             utf16(u16::to_be_bytes),
         ];
         for (index, variant) in variants.iter().enumerate() {
             assert_eq!(report_on(variant, "").success().stdout, clean, "{name}, variant {index}");
         }
-        for packer in ["gzip", "zstd"] {
+        for packer in ["gzip", "zstd", "xz", "bzip2", "bzip2 -1"] {
             let script = format!(
                 "F={SAMPLES}/{name}; (head -n 3 $F | {packer}; tail -n +4 $F | {packer}) | $TRACER report -"
             );
@@ -153,6 +144,8 @@ fn host_only_the_usual_variants_read_as_the_clean_file() {
                 &format!("{packer} <{SAMPLES}/{name} | head -c 60 | $TRACER report -"),
             ))
             .exits(1, &["cut short"]);
+            let unfinished = format!("{packer} <{SAMPLES}/{name} | head -c -3 | $TRACER report -");
+            finish(&mut shell("", &unfinished)).exits(1, &["cut short"]);
         }
     }
 }

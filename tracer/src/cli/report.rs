@@ -22,7 +22,7 @@ use crate::session::{Progress, Session};
 ///
 /// An input is a recording, a folder with CTF traces (LTTng, perf), an rr trace or its dump,
 /// DTrace's stacks, folded stacks, the text of `perf script`, or a timeline in CSV. Its content says
-/// which, and it can be compressed with gzip or zstd. Several of one kind add up.
+/// which, and it can be compressed with gzip, zstd, xz or bzip2. Several of one kind add up.
 #[derive(clap::Args, Default)]
 #[command(after_help = EXAMPLES)]
 pub struct Report {
@@ -142,7 +142,10 @@ impl Report {
             let progress = Progress::of_reading(inputs.meter(), Progress::can_draw());
             Session::unattended(collectors, progress, |needs| inputs.read(self.query(needs)))
         };
-        session.finish(&collect::change::between(read(before)?, read(after)?, options.top), || {})
+        let mut before = read(before)?;
+        let mut after = read(after)?;
+        collect::change::share_units(&mut before, &mut after).map_err(anyhow::Error::msg)?;
+        session.finish(&collect::change::between(before, after, options.top), || {})
     }
 
     fn choose(&self, contents: &Contents) -> Result<(Choice, Options)> {

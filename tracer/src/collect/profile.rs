@@ -8,6 +8,8 @@ use crate::model::plan::Needs;
 use crate::model::profile::{Frame, Profile, ProfileKind, Stack};
 use crate::model::quality::Quality;
 use crate::model::report::Body;
+use crate::model::stack_limits::MAX_DEPTH;
+use crate::model::weight::Weight;
 
 const BUFFERED_WRITES: &str = "io-stacks: buffered writes that the kernel flushes later, from its \
                                own threads, are not charged to the writer";
@@ -18,6 +20,7 @@ struct Stacks {
     frames: Vec<Frame>,
     stacks: Vec<Stack>,
     values: BTreeMap<u32, u64>,
+    weight: Weight,
 }
 
 pub fn collector(kind: ProfileKind, options: &Options) -> Box<dyn Collector> {
@@ -27,6 +30,7 @@ pub fn collector(kind: ProfileKind, options: &Options) -> Box<dyn Collector> {
         frames: Vec::new(),
         stacks: Vec::new(),
         values: BTreeMap::new(),
+        weight: Weight::Plain,
     })
 }
 
@@ -42,6 +46,7 @@ impl Collector for Stacks {
         let Input::Snapshot(snapshot) = input else { return };
         self.frames.extend_from_slice(&snapshot.stacks.new_frames);
         self.stacks.extend_from_slice(&snapshot.stacks.new_stacks);
+        self.weight.clone_from(&snapshot.stacks.weight);
         for &(_, stack, value) in snapshot.stacks.values.iter().filter(|it| it.0 == self.kind) {
             *self.values.entry(stack).or_default() += value;
         }
@@ -56,15 +61,25 @@ impl Collector for Stacks {
         let values = values.filter_map(|(stack, value)| {
             Some((stacks.get(stack as usize)?.clone(), in_unit(value)))
         });
+        let counts_samples = !matches!(self.weight, Weight::Periods { .. });
         let profile = Profile {
             kind: self.kind,
-            frequency: self.options.frequency.filter(|_| self.kind == ProfileKind::Cpu),
+            frequency: self
+                .options
+                .frequency
+                .filter(|_| self.kind == ProfileKind::Cpu && counts_samples),
+            weight: self.weight.clone(),
             frames: std::mem::take(&mut self.frames),
             stacks: values.filter(|(_, value)| *value > 0).collect(),
             top: self.options.top,
         };
         notes.extend(marked(&profile, Frame::INCOMPLETE, "could not be followed to their root"));
-        notes.extend(marked(&profile, Frame::TRUNCATED, "are deeper than --frames"));
+        let too_deep = match profile.stacks.iter().any(|(stack, _)| stack.frames.len() > MAX_DEPTH)
+        {
+            true => format!("are deeper than the limit of {MAX_DEPTH} frames"),
+            false => "are deeper than --frames".into(),
+        };
+        notes.extend(marked(&profile, Frame::TRUNCATED, &too_deep));
         if self.kind == ProfileKind::Io {
             notes.push(BUFFERED_WRITES.into());
         }
@@ -76,6 +91,6 @@ fn marked(profile: &Profile, marker: &str, what: &str) -> Option<String> {
     let number = profile.frames.iter().position(|frame| *frame == Frame::marker(marker))? as u32;
     let stacks = profile.stacks.iter().filter(|(stack, _)| stack.frames.first() == Some(&number));
     let (value, total) = (stacks.map(|(_, value)| value).sum::<u64>(), profile.total());
-    let (unit, share) = (profile.kind.unit(), 100.0 * value as f64 / total as f64);
+    let (unit, share) = (profile.unit(), 100.0 * value as f64 / total as f64);
     (value > 0).then(|| format!("{value} of {total} {unit} ({share:.1}%) have stacks that {what}, and are marked {marker}"))
 }

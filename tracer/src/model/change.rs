@@ -36,6 +36,7 @@ impl Change {
 
 pub struct StackChanges {
     pub kind: ProfileKind,
+    pub unit: &'static str,
     pub labels: Vec<Label>,
     /// See [`super::profile::Profile::qualnames`].
     pub qualnames: BTreeMap<String, Arc<str>>,

@@ -1,5 +1,6 @@
 //! Rust and C++ names as their authors wrote them, without hashes or parameters.
 
+use std::borrow::Cow;
 use std::fmt::{self, Write};
 
 use cpp_demangle::{DemangleOptions, Symbol};
@@ -18,17 +19,77 @@ impl Write for Bounded {
     }
 }
 
+/// Gives the name of a symbol as printable text, which is the symbol itself unless that is mangled.
 pub fn demangle(symbol: &[u8]) -> String {
     let mut name = Bounded(String::new());
     let options = DemangleOptions::new().no_params().no_return_type();
     let written =
         match str::from_utf8(symbol).ok().and_then(|it| rustc_demangle::try_demangle(it).ok()) {
             Some(rust) => write!(name, "{rust:#}").is_ok(),
-            None if symbol.starts_with(b"_Z") => Symbol::new(symbol)
+            // On macOS, every symbol has one more underscore.
+            None if symbol.starts_with(b"_Z") || symbol.starts_with(b"__Z") => Symbol::new(symbol)
                 .is_ok_and(|cpp| cpp.structured_demangle(&mut name, &options).is_ok()),
             None => false,
         };
     printable(if written { name.0.as_bytes() } else { symbol }).into_owned()
+}
+
+/// Demangles the symbol in another tool's text for a frame, and keeps what stands around it, as in
+/// ``app`_ZN3job4stepEv+0x1f``, `_ZN3job4stepEv_[k]` or `_ZN3job4stepEv (libjob.so)`.
+pub fn demangle_label(label: &str) -> Cow<'_, str> {
+    let start = label.find(['`', '!']).map_or(0, |separator| separator + 1);
+    let (module, rest) = label.split_at(start);
+    let is_of_symbol = |character: char| character.is_alphanumeric() || "_.$".contains(character);
+    let mut length = rest.find(|character| !is_of_symbol(character)).unwrap_or(rest.len());
+    if rest[..length].ends_with('_') && rest[length..].starts_with('[') {
+        length -= 1;
+    }
+    let (symbol, suffix) = rest.split_at(length);
+    if ["_Z", "_R", "__Z", "__R"].iter().any(|prefix| symbol.starts_with(prefix)) {
+        return [module, &demangle(symbol.as_bytes()), suffix].concat().into();
+    }
+    // DTrace's frames keep the hashes that FlameGraph's `stackcollapse.pl` leaves on them.
+    if module.is_empty() {
+        finish_rust(label).map_or(label.into(), Cow::Owned)
+    } else {
+        label.into()
+    }
+}
+
+/// A demangler for C++ leaves the hash on a name of Rust's older scheme, and escapes such as `$LT$`.
+fn finish_rust(label: &str) -> Option<String> {
+    let (path, rest) = label.rsplit_once("::h")?;
+    let (hash, suffix) = rest.split_at_checked(16)?;
+    if !hash.bytes().all(|digit| digit.is_ascii_hexdigit())
+        || suffix.starts_with(char::is_alphanumeric)
+    {
+        return None;
+    }
+    let parts: String = path.split("::").map(|part| format!("{}{part}", part.len())).collect();
+    let symbol = format!("_ZN{parts}17h{hash}E");
+    let name = demangle(symbol.as_bytes());
+    Some([if name == symbol { path } else { &name }, suffix].concat())
+}
+
+#[test]
+fn a_label_keeps_what_stands_around_its_symbol() {
+    for (label, expected) in [
+        ("_ZN3job6solver4step17hfedcba9876543210E", "job::solver::step"),
+        ("_ZN3job4step17hfedcba9876543210E.llvm.123456", "job::step"),
+        ("_RNvCs1234_3app4work_[k]", "app::work_[k]"),
+        ("_RNvCs1234_3app4work.llvm.99", "app::work"),
+        ("app`_ZN3job4stepEv+0x1f", "app`job::step+0x1f"),
+        ("__ZN3job4stepEv_[i]", "job::step_[i]"),
+        ("_ZN3job4stepEv.llvm.123456", "job::step"),
+        ("_ZN3job4stepEv.cold", "job::step"),
+        ("_ZNSt6vectorIiSaIiEE5clearEv@plt", "std::vector<int, std::allocator<int> >::clear@plt"),
+        ("_ZN3job4stepEv (libjob.so)", "job::step (libjob.so)"),
+        ("job::run::_$u7b$$u7b$closure$u7d$$u7d$::h0123456789abcdef", "job::run::{{closure}}"),
+        ("_Reset_[k]", "_Reset_[k]"),
+        ("job::handle_all_requests", "job::handle_all_requests"),
+    ] {
+        assert_eq!(demangle_label(label), expected);
+    }
 }
 
 #[test]

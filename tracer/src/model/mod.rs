@@ -18,9 +18,11 @@ pub mod profile;
 pub mod python;
 pub mod quality;
 pub mod report;
+pub mod stack_limits;
 pub mod summary;
 pub mod units;
 pub mod wakeup;
+pub mod weight;
 pub mod worst;
 
 /// Property tests draw the same cases on every run.

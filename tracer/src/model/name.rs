@@ -5,36 +5,31 @@ use std::fmt::{self, Write};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// The name of a process or thread. Kernels keep about 16 bytes of it.
+/// Linux keeps this much of a task's name, which is less than any other system does.
+const LINUX_COMM_BYTES: usize = 15;
+
+/// The name of a process or thread, with room for what any supported kernel keeps of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Comm([u8; 16]);
+pub struct Comm([u8; Self::MAX_BYTES]);
 
 impl Comm {
-    /// Takes the bytes before the first NUL, as many as fit.
+    pub const MAX_BYTES: usize = 32;
+
+    /// Takes the bytes before the first NUL, as many as fit. Kernels cut a long name wherever its
+    /// room ends, so a part of a character at the end of one is left out.
     pub fn new(bytes: &[u8]) -> Self {
-        let mut name = Self::default();
-        for (place, &byte) in name.0.iter_mut().zip(bytes).take_while(|(_, byte)| **byte != 0) {
-            *place = byte;
+        let bytes = &bytes[..bytes.len().min(Self::MAX_BYTES)];
+        let mut bytes = before_nul(bytes);
+        if bytes.len() >= LINUX_COMM_BYTES {
+            bytes = whole_characters(bytes);
         }
+        let mut name = Self::default();
+        name.0[..bytes.len()].copy_from_slice(bytes);
         name
     }
 
-    /// Undoes [`printable`].
-    pub fn from_printable(mut text: &[u8]) -> Self {
-        let mut bytes = Vec::new();
-        while let Some((&first, rest)) = text.split_first() {
-            let digits = text.strip_prefix(b"\\x").and_then(|it| str::from_utf8(it.get(..2)?).ok());
-            let escaped = digits
-                .and_then(|it| u8::from_str_radix(it, 16).ok())
-                .filter(|it| !(b' '..=b'~').contains(it));
-            bytes.push(escaped.unwrap_or(first));
-            text = if escaped.is_some() { &text[4..] } else { rest };
-        }
-        Self::new(&bytes)
-    }
-
     pub fn bytes(&self) -> &[u8] {
-        &self.0[..self.0.iter().position(|&byte| byte == 0).unwrap_or(self.0.len())]
+        before_nul(&self.0)
     }
 
     pub fn text(&self) -> Cow<'_, str> {
@@ -62,6 +57,33 @@ impl fmt::Display for Comm {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.pad(&self.text())
     }
+}
+
+fn before_nul(bytes: &[u8]) -> &[u8] {
+    &bytes[..bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len())]
+}
+
+/// Takes a name that may have been cut, and leaves out the part of a character at its end. A name
+/// that is not UTF-8 before that stays whole.
+pub fn whole_characters(name: &[u8]) -> &[u8] {
+    if name.last().is_none_or(u8::is_ascii) {
+        return name;
+    }
+    match str::from_utf8(name) {
+        Err(error) if error.error_len().is_none() => &name[..error.valid_up_to()],
+        _ => name,
+    }
+}
+
+/// Cuts a name to at most `max_bytes`, between two characters.
+pub fn cut(name: &[u8], max_bytes: usize) -> &[u8] {
+    if name.len() > max_bytes { whole_characters(&name[..max_bytes]) } else { name }
+}
+
+/// Gives the text in a buffer of fixed size, which ends at a NUL and may have been cut to fit.
+pub fn from_buffer(buffer: &[u8]) -> Cow<'_, str> {
+    let name = before_nul(buffer);
+    printable(if name.len() + 1 >= buffer.len() { whole_characters(name) } else { name })
 }
 
 /// Whether a character could move a terminal's cursor, break a line, or reorder the text around it.
@@ -96,6 +118,23 @@ pub fn printable(bytes: &[u8]) -> Cow<'_, str> {
     text.into()
 }
 
+/// Gives the bytes of which [`printable`] made this text.
+pub fn from_printable(mut text: &[u8]) -> Cow<'_, [u8]> {
+    if !text.contains(&b'\\') {
+        return text.into();
+    }
+    let mut bytes = Vec::new();
+    while let Some((&first, rest)) = text.split_first() {
+        let digits = text.strip_prefix(b"\\x").and_then(|rest| str::from_utf8(rest.get(..2)?).ok());
+        let escaped = digits
+            .and_then(|digits| u8::from_str_radix(digits, 16).ok())
+            .filter(|byte| !(b' '..=b'~').contains(byte));
+        bytes.push(escaped.unwrap_or(first));
+        text = if escaped.is_some() { &text[4..] } else { rest };
+    }
+    bytes.into()
+}
+
 /// For a command that is suggested to the user.
 pub fn shell_word(bytes: &[u8]) -> String {
     let word = printable(bytes);
@@ -112,6 +151,18 @@ mod tests {
         assert_eq!(printable("naïve 名".as_bytes()), "naïve 名");
         assert_eq!(printable(b"a\x1b[2J\n\xff"), r"a\x1b[2J\x0a\xff");
         assert_eq!(printable("\u{202e}x".as_bytes()), r"\xe2\x80\xaex");
+    }
+
+    #[test]
+    fn a_name_is_cut_between_characters() {
+        let name = "обработчик-запросов-сервера".as_bytes();
+        assert_eq!(Comm::new(&name[..15]).text(), "обработ");
+        assert_eq!(Comm::new(name).text(), "обработчик-запро");
+        assert_eq!(cut("a名".as_bytes(), 3), b"a");
+        assert_eq!(from_buffer(b"a\xe5\x90\0"), "a");
+        // These were not cut: they are in another encoding.
+        assert_eq!(Comm::new(b"caf\xe9").text(), r"caf\xe9");
+        assert_eq!(from_buffer(b"caf\xe9\0\0"), r"caf\xe9");
     }
 
     #[test]

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::name::Comm;
 use super::python::Function;
+use super::weight::Weight;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -21,7 +22,7 @@ pub enum ProfileKind {
 }
 
 impl ProfileKind {
-    pub fn unit(self) -> &'static str {
+    fn unit(self) -> &'static str {
         match self {
             Self::Cpu => "samples",
             Self::OffCpu | Self::Culprits => "microseconds",
@@ -79,6 +80,7 @@ pub struct Source {
 
 impl Frame {
     pub const TRUNCATED: &str = "[truncated]";
+    pub const EMPTY: &str = "[empty]";
     pub const INCOMPLETE: &str = "[incomplete]";
 
     pub fn named(kind: FrameKind, module: &str, function: &str, offset: u64) -> Self {
@@ -155,6 +157,7 @@ pub struct StackCounts {
     pub new_stacks: Vec<Stack>,
     /// The profile, the number of the stack, and a count or nanoseconds.
     pub values: Vec<(ProfileKind, u32, u64)>,
+    pub weight: Weight,
 }
 
 #[derive(Clone)]
@@ -163,8 +166,9 @@ pub struct Profile {
     /// Samples in a second, for a sampled profile.
     pub frequency: Option<u32>,
     pub frames: Vec<Frame>,
-    /// Values are in the kind's unit, and not zero.
+    /// Values are in [its unit](Self::unit), and not zero.
     pub stacks: Vec<(Stack, u64)>,
+    pub weight: Weight,
     /// How many rows to show, where a format has rows.
     pub top: Option<usize>,
 }
@@ -184,6 +188,11 @@ pub struct Label {
 }
 
 impl Profile {
+    /// Gives what its values count, in the plural.
+    pub fn unit(&self) -> &'static str {
+        self.weight.unit().unwrap_or(self.kind.unit())
+    }
+
     pub fn total(&self) -> u64 {
         self.stacks.iter().map(|(_, value)| value).sum()
     }
@@ -274,6 +283,11 @@ impl<T: Clone + Eq + std::hash::Hash> Numbering<T> {
             self.new.push(value.clone());
             next
         })
+    }
+
+    /// Gives how many distinct values have come.
+    pub fn count(&self) -> usize {
+        self.numbers.len()
     }
 
     /// The values that were numbered since the last call.

@@ -58,6 +58,7 @@ impl Wakeups {
         Profile {
             kind: ProfileKind::Culprits,
             frequency: None,
+            weight: Default::default(),
             frames: frames.take_new(),
             stacks: stacks.filter(|(_, value)| *value > 0).collect(),
             top: None,

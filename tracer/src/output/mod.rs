@@ -9,7 +9,6 @@ pub mod incidents;
 mod json;
 pub mod metrics;
 mod perfetto;
-mod postponed;
 mod profile;
 mod streams;
 mod text;
@@ -19,13 +18,13 @@ use std::io::{self, BufWriter, Write};
 pub use self::dated::DatedFolder;
 pub use self::format::Format;
 pub use self::html::STYLE_SHEET;
-use self::postponed::Postponed;
 use self::streams::{Streaming, Streams};
 use crate::model::input::{Input, Start};
 use crate::model::lifetimes::Lifetimes;
 use crate::model::report::{Document, Shape};
 use crate::recording;
 use crate::system::destination::Destination;
+use crate::system::spool::Spool;
 
 const BUFFER_BYTES: usize = 256 << 10;
 
@@ -44,7 +43,8 @@ pub struct Output {
     format: Format,
     style: Style,
     streams: Streams,
-    postponed: Option<Postponed>,
+    /// Rows that are to come last wait here.
+    postponed: Option<Spool>,
     recorder: Option<recording::Writer>,
     writer: BufWriter<Destination>,
 }
@@ -64,7 +64,7 @@ impl Output {
         let streamed: Vec<_> = streamed.collect();
         let has_both = !streamed.is_empty() && streamed.len() < shapes.len();
         let postponed =
-            (style.rows_last && format == Format::Text && has_both).then(Postponed::new);
+            (style.rows_last && format == Format::Text && has_both).then(Spool::default);
         let streams = Streams::new(streaming, streamed);
         let writer = BufWriter::with_capacity(BUFFER_BYTES, destination);
         Self { format, style, streams, postponed, recorder: None, writer }
@@ -118,7 +118,7 @@ impl Output {
             self.streams.end(&mut rows)?;
             text::write(out, document, false)?;
             writeln!(out)?;
-            rows.copy_to(out)?;
+            rows.drain_into(out)?;
         } else {
             self.streams.end(out)?;
             render(

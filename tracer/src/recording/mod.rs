@@ -23,6 +23,7 @@ use crate::model::options::Options;
 use crate::model::profile::{Frame, Stack};
 use crate::model::python::Function;
 use crate::model::wakeup::Chronology;
+use crate::model::weight::Weight;
 
 const VERSION: u32 = 1;
 /// How the first line begins.
@@ -71,4 +72,7 @@ struct Slice {
     /// All of them, if they have changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     notes: Option<Vec<String>>,
+    /// Of the values of its stacks.
+    #[serde(default, skip_serializing_if = "Weight::is_plain")]
+    weight: Weight,
 }

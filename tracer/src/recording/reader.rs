@@ -13,14 +13,24 @@ use crate::model::event::{Event, Op};
 use crate::model::input::Snapshot;
 use crate::model::plan::WakeupNeeds;
 use crate::model::python::{FlowEvent, Function};
+use crate::model::stack_limits::{CUT_NAMES_NOTE, MAX_DEPTH, StacksSize, cut_names};
 use crate::model::units::brief;
 use crate::model::worst::Worst;
+
+/// Definitions are kept to the end, and a compressed file can hold any number of them.
+const MAX_DEFINED_BYTES: u64 = 2 << 30;
 
 pub struct Reader {
     pub header: Header,
     lines: Lines,
     /// Counted from the start.
     window: Range<u64>,
+    /// The number of frames that the caller keeps of a stack.
+    depth: usize,
+    size: StacksSize,
+    has_cut_names: bool,
+    /// Of the lines that have defined functions and counters.
+    defining_bytes: u64,
     functions: Vec<Function>,
     sums: Vec<(Counter, Values)>,
     threads: BTreeMap<u64, ThreadName>,
@@ -58,6 +68,10 @@ impl Reader {
             header,
             lines,
             window: 0..u64::MAX,
+            depth: MAX_DEPTH,
+            size: StacksSize::default(),
+            has_cut_names: false,
+            defining_bytes: 0,
             functions: Vec::new(),
             sums: Vec::new(),
             threads: BTreeMap::new(),
@@ -67,9 +81,12 @@ impl Reader {
         })
     }
 
-    /// Chooses the slices and the waits. Rows are the caller's to choose.
-    pub fn choose(&mut self, window: Range<u64>, waits: WakeupNeeds) {
-        (self.window, self.worst) = (window, Worst::new(waits));
+    /// Chooses the slices and the waits. Rows are the caller's to choose. A stack that is deeper than
+    /// `depth` keeps one frame more than that, so that the caller can tell and mark it.
+    pub fn choose(&mut self, window: Range<u64>, waits: WakeupNeeds, depth: usize) {
+        self.window = window;
+        self.worst = Worst::new(waits);
+        self.depth = depth;
     }
 
     /// Whether what has been read has its counts by time, as all but a brief session's has.
@@ -81,7 +98,13 @@ impl Reader {
         loop {
             match self.take_record() {
                 Ok(Some(piece)) => return Ok(piece),
-                Ok(None) => {}
+                Ok(None) => {
+                    self.size.check()?;
+                    ensure!(
+                        self.defined_bytes() <= MAX_DEFINED_BYTES,
+                        "its stacks, functions, counters and threads take more than 2 GiB"
+                    );
+                }
                 Err(error) => {
                     let offset = self.lines.offset;
                     bail!(
@@ -90,6 +113,14 @@ impl Reader {
                 }
             }
         }
+    }
+
+    fn defined_bytes(&self) -> u64 {
+        let records = size_of_val(&self.snapshot.stacks.new_stacks[..])
+            + size_of_val(&self.functions[..])
+            + size_of_val(&self.sums[..])
+            + self.threads.len() * size_of::<ThreadName>();
+        self.defining_bytes + records as u64
     }
 
     fn take_record(&mut self) -> Result<Option<Piece>> {
@@ -103,11 +134,23 @@ impl Reader {
             if time_ns < MAX_VALUE { Ok(time_ns) } else { Err(anyhow!("a time is out of range")) }
         };
         let stacks = &mut self.snapshot.stacks;
-        match serde_json::from_str(&line)? {
-            Record::Frame(frame) => stacks.new_frames.push(frame),
-            Record::Stack(stack) => {
+        let record = serde_json::from_str(&line)?;
+        if matches!(record, Record::Function(_) | Record::Counter(_)) {
+            self.defining_bytes += line.len() as u64;
+        }
+        match record {
+            Record::Frame(mut frame) => {
+                self.has_cut_names |= cut_names(&mut frame);
+                self.size.add_frame(&frame);
+                stacks.new_frames.push(frame);
+            }
+            Record::Stack(mut stack) => {
+                if let Some(excess @ 1..) = stack.frames.len().checked_sub(self.depth + 1) {
+                    stack.frames = stack.frames[excess..].into();
+                }
                 let is_known = |frame: &u32| (*frame as usize) < stacks.new_frames.len();
                 ensure!(stack.frames.iter().all(is_known), "a stack has an unknown frame");
+                self.size.add_stack(&stack.frames);
                 stacks.new_stacks.push(stack);
             }
             Record::Function(function) => self.functions.push(function),
@@ -157,6 +200,7 @@ impl Reader {
         if let Some(notes) = slice.notes.filter(|_| span.start < self.window.end) {
             self.snapshot.quality.notes = notes;
         }
+        self.snapshot.stacks.weight = slice.weight;
         if !overlap_by_half(&span, &self.window) {
             return Ok(());
         }
@@ -182,6 +226,9 @@ impl Reader {
         let mut snapshot = std::mem::take(&mut self.snapshot);
         counters::restore(self.sums.drain(..), &self.threads, &mut snapshot)?;
         snapshot.wakeups.worst = self.worst.take(&mut snapshot.quality);
+        if self.has_cut_names {
+            snapshot.quality.note(CUT_NAMES_NOTE);
+        }
         if let Some(covered) = self.covered.take().filter(|_| self.window != (0..u64::MAX)) {
             let [from, to] = [covered.start, covered.end].map(brief);
             snapshot

@@ -114,6 +114,7 @@ impl Writer {
             waits: wakeups.worst.clone(),
             longest_wait_ns,
             notes,
+            weight: stacks.weight.clone(),
         };
         self.add(out, &Record::Slice(slice))?;
         self.end_member(out)

@@ -14,7 +14,7 @@ use super::config::ARCHITECTURE;
 use super::maps::{self, Plain};
 use super::probes::Probes;
 use crate::model::calls::Call;
-use crate::model::name::{Comm, printable};
+use crate::model::name::{Comm, from_buffer};
 use crate::model::plan::Needs;
 use crate::model::summary::{Blocked, Object, Task, ThreadAccount, Times};
 
@@ -143,7 +143,7 @@ pub fn blocked(key: &WaitKey, total: WaitTotal) -> Blocked {
 }
 
 fn object_of(WaitKey { object, bytes, .. }: &WaitKey) -> Object {
-    let name = || printable(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned();
+    let name = || from_buffer(bytes).into_owned();
     let port = u16::from_be_bytes([bytes[object::PORT_AT], bytes[object::PORT_AT + 1]]);
     match *object {
         object::FILE => Object::File(name()),

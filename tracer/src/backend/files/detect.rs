@@ -6,7 +6,8 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use super::decode::{Bytes, HEAD_BYTES, Peeked};
+use super::compression::Compression;
+use super::decode::{Bytes, MAX_LINE_BYTES, Peeked};
 use super::text::{self, Text};
 use super::{Meter, Opened, ctf, replay, rr, stacks, timeline};
 use crate::model::name::printable;
@@ -14,12 +15,10 @@ use crate::recording;
 
 const MAX_COMPRESSIONS: usize = 4;
 const KINDS: &str = "tracer reads its own recordings, folders with CTF or rr traces, rr's dumps, DTrace's stacks, \
-                     folded stacks, the text of `perf script` with comm, tid and time, and timelines in CSV";
+                     folded stacks, the text of `perf script`, and timelines in CSV";
 
 /// By their first bytes.
 const REFUSED: &[(&[u8], &str)] = &[
-    (b"\xfd7zXZ", "it is compressed with xz; unpack it with `tar xf`, or pipe it through `xzcat`"),
-    (b"BZh9", "it is compressed with bzip2; unpack it with `tar xf`, or pipe it through `bzcat`"),
     (b"PK\x03\x04", "it is a zip archive or a spreadsheet; unpack it, or save it as CSV"),
     (
         b"PERFILE2",
@@ -37,12 +36,11 @@ const REFUSED: &[(&[u8], &str)] = &[
 struct TextFormat(fn(&[u8]) -> bool, fn(Text) -> Result<Opened>);
 
 /// The first line that one of these accepts decides.
-const TEXT_FORMATS: [TextFormat; 5] = [
+const TEXT_FORMATS: [TextFormat; 4] = [
     TextFormat(rr::old::begins_with, |text| Ok(rr::old::open(text))),
     TextFormat(rr::is_raw_dump_of_today, |_| bail!(rr::RAW_DUMP_OF_TODAY)),
     TextFormat(rr::dump::begins_with, |text| Ok(rr::dump::open(text))),
     TextFormat(timeline::begins_with, timeline::open),
-    TextFormat(stacks::perf::begins_with, |text| Ok(stacks::perf::open(text))),
 ];
 
 pub fn name_of(path: &Path) -> String {
@@ -86,13 +84,18 @@ pub fn open_file(path: &Path, meter: &Meter) -> Result<Bytes> {
 pub fn open_stream(bytes: Bytes) -> Result<Opened> {
     let mut input = Peeked::new(bytes)?;
     for _ in 0..MAX_COMPRESSIONS {
-        if (input.is_gzip() || input.is_zstd()) && !is_recording(&input) {
-            input = input.decompress()?;
+        match Compression::of(&input.head).filter(|_| !is_recording(&input)) {
+            Some(compression) => input = Peeked::new(compression.decompress(input.into_bytes()))?,
+            None => break,
         }
     }
     if is_recording(&input) {
         return replay::open(input.into_bytes());
     }
+    ensure!(
+        Compression::of(&input.head).is_none(),
+        "it is compressed more than {MAX_COMPRESSIONS} times over; decompress it first"
+    );
     if let Some((_, reason)) = REFUSED.iter().find(|(start, _)| input.head.starts_with(start)) {
         bail!(*reason);
     }
@@ -113,21 +116,31 @@ fn is_recording(input: &Peeked) -> bool {
 fn open_text(input: Peeked) -> Result<Opened> {
     let head = input.head.clone();
     let mut lines: Vec<_> = head.split_inclusive(|byte| *byte == b'\n').collect();
+    if let Some(index) = lines.iter().position(|line| line.len() > MAX_LINE_BYTES) {
+        ensure!(head.contains(&0), "line {}: it is longer than 16 MiB", index + 1);
+    }
     // The last may be only a part.
-    lines.truncate(lines.len() - usize::from(head.len() == HEAD_BYTES && lines.len() > 1));
+    lines.truncate(lines.len() - usize::from(!input.is_whole && lines.len() > 1));
     let after = |skipped: usize| {
         Text::after(&head[..lines[..skipped].iter().map(|it| it.len()).sum()], input.into_bytes())
     };
 
     let format_of = |line: &[u8]| {
-        TEXT_FORMATS.iter().find(|it| !text::is_remark(line) && it.0(line.trim_ascii_end()))
+        let is_data = !text::is_remark(line) || timeline::is_whole_heading(line);
+        TEXT_FORMATS.iter().find(|format| is_data && format.0(line.trim_ascii_end()))
     };
     if let Some((index, format)) =
         lines.iter().enumerate().find_map(|(index, line)| Some((index, format_of(line)?)))
     {
         return format.1(after(index)?);
     }
-    if let Some(index) = stacks::dtrace::first_line(&lines) {
+    if let Some(index) = stacks::perf::first_line(&lines) {
+        return Ok(stacks::perf::open(&lines[index..], after(index)?));
+    }
+    // A folded stack with no frames looks like the value below one of DTrace's.
+    if !stacks::folded::is_all(&lines)
+        && let Some(index) = stacks::dtrace::first_line(&lines)
+    {
         return Ok(stacks::dtrace::open(after(index)?));
     }
     if let Some(index) = stacks::folded::first_line(&lines) {

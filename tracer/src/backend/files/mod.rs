@@ -1,5 +1,6 @@
 //! The backend that reads recordings and other tools' traces. It takes no privileges.
 
+mod compression;
 mod contents;
 mod ctf;
 mod decode;
@@ -23,6 +24,7 @@ pub use self::meter::Meter;
 use self::reading::{Reading, Stopped};
 use super::Feed;
 use crate::model::plan::Needs;
+use crate::model::stack_limits::MAX_DEPTH;
 
 /// Of more files, each is closed once its kind is known.
 const MAX_OPEN_FILES: usize = 16;
@@ -34,13 +36,18 @@ pub struct Query {
     pub window: Range<u64>,
     /// If there are any, only these threads.
     pub tids: BTreeSet<u32>,
-    /// The depth at which stacks are cut.
+    /// The depth at which stacks are cut, if it is less than the limit.
     pub frames: Option<u32>,
     /// A trace's last marker is explained in place of its worst wait.
     pub prefers_marker: bool,
 }
 
 impl Query {
+    /// Gives the number of frames that a stack keeps.
+    fn depth(&self) -> usize {
+        self.frames.map_or(MAX_DEPTH, |frames| MAX_DEPTH.min(frames as usize))
+    }
+
     pub fn whole(needs: Needs) -> Self {
         Self {
             needs,

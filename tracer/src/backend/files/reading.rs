@@ -13,7 +13,9 @@ use crate::model::input::{Input, Snapshot, Start};
 use crate::model::profile::{Frame, Numbering, ProfileKind, Stack};
 use crate::model::python::FlowEvent;
 use crate::model::quality::Quality;
+use crate::model::stack_limits::{CUT_NAMES_NOTE, StacksSize, cut_names};
 use crate::model::units::brief;
+use crate::model::weight::Weight;
 
 const ROWS_PER_BATCH: usize = 4096;
 /// No time or total is greater, so their sums cannot overflow.
@@ -41,6 +43,7 @@ pub struct Reading<'a> {
     frames: Numbering<Frame>,
     stacks: Numbering<Stack>,
     values: HashMap<(ProfileKind, u32), u64>,
+    size: StacksSize,
     total: u64,
     sum: Snapshot,
 }
@@ -58,6 +61,7 @@ impl<'a> Reading<'a> {
             frames: Numbering::default(),
             stacks: Numbering::default(),
             values: HashMap::default(),
+            size: StacksSize::default(),
             total: 0,
             sum: Snapshot::default(),
         }
@@ -116,22 +120,62 @@ impl<'a> Reading<'a> {
         Ok(())
     }
 
-    pub fn frame(&mut self, frame: Frame) -> u32 {
-        self.frames.number(frame)
+    /// Gives the number of a frame.
+    pub fn frame(&mut self, mut frame: Frame) -> u32 {
+        if cut_names(&mut frame) {
+            self.quality().note(CUT_NAMES_NOTE);
+        }
+        let known = self.frames.count();
+        let number = self.frames.number(frame.clone());
+        if self.frames.count() > known {
+            self.size.add_frame(&frame);
+        }
+        number
     }
 
+    /// Gives the number of a stack, which loses its root if it is too deep.
     pub fn stack(&mut self, mut stack: Stack) -> u32 {
-        let excess =
-            self.query.frames.map_or(0, |depth| stack.frames.len().saturating_sub(depth as usize));
+        let excess = stack.frames.len().saturating_sub(self.query.depth());
         if excess > 0 {
             let marker = self.frame(Frame::marker(Frame::TRUNCATED));
             stack.frames =
                 [marker].into_iter().chain(stack.frames[excess..].iter().copied()).collect();
         }
-        self.stacks.number(stack)
+        let known = self.stacks.count();
+        let frames = stack.frames.clone();
+        let number = self.stacks.number(stack);
+        if self.stacks.count() > known {
+            self.size.add_stack(&frames);
+        }
+        number
     }
 
+    /// Fails if the frames and stacks so far are more than tracer takes.
+    pub fn check_size(&self) -> Result<()> {
+        self.size.check()
+    }
+
+    /// Prepares for values of this weight, and gives the factor that brings them to the unit of
+    /// those that have been counted.
+    pub fn weigh_as(&mut self, weight: &Weight) -> Result<u64> {
+        let shared = &mut self.sum.stacks.weight;
+        if self.values.is_empty() {
+            shared.clone_from(weight);
+            return Ok(1);
+        }
+        let (new, [old_factor, factor]) = shared.shared_with(weight).map_err(anyhow::Error::msg)?;
+        *shared = new;
+        if old_factor > 1 {
+            let counted: u64 = self.values.values().sum();
+            self.count_towards_total(counted.saturating_mul(old_factor - 1))?;
+            self.values.values_mut().for_each(|value| *value *= old_factor);
+        }
+        Ok(factor)
+    }
+
+    /// Adds to the value of the stack that has this number.
     pub fn count_stack(&mut self, profile: ProfileKind, stack: u32, value: u64) -> Result<()> {
+        self.check_size()?;
         self.count_towards_total(value)?;
         *self.values.entry((profile, stack)).or_default() += value;
         Ok(())
@@ -157,8 +201,9 @@ impl<'a> Reading<'a> {
             })
         };
         let numbers: Vec<_> = stacks.new_stacks.into_iter().map(renumber).collect();
+        let factor = if stacks.values.is_empty() { 1 } else { self.weigh_as(&stacks.weight)? };
         for (profile, stack, value) in stacks.values {
-            self.count_stack(profile, numbers[stack as usize], value)?;
+            self.count_stack(profile, numbers[stack as usize], value.saturating_mul(factor))?;
         }
         for mut thread in threads {
             self.count_towards_total(thread.times.lifetime_ns)?;

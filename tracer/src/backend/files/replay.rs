@@ -33,7 +33,7 @@ fn read(mut reader: Reader, reading: &mut Reading) -> Result<()> {
             recorded.explain
         ));
     }
-    reader.choose(reading.query.window.clone(), wanted);
+    reader.choose(reading.query.window.clone(), wanted, reading.query.depth());
     loop {
         match reader.next()? {
             Piece::Events(rows) => {

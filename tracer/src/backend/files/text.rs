@@ -4,14 +4,15 @@ use std::io::{self, Read};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::decode::{Bytes, explain};
-use crate::model::name::printable;
+use super::decode::{Bytes, MAX_LINE_BYTES};
+use crate::model::name::{cut, printable};
 
 const BUFFER_BYTES: usize = 128 << 10;
-const MAX_LINE_BYTES: usize = 16 << 20;
 
 pub struct Text {
     pub bytes: Bytes,
+    /// The lines above the data, such as a title.
+    pub above: Vec<u8>,
     /// How many lines and bytes have been read, of the text as it is once decoded.
     pub lines: u64,
     pub offset: u64,
@@ -21,11 +22,20 @@ impl Text {
     /// Skips the lines that are `above` the data.
     pub fn after(above: &[u8], mut bytes: Bytes) -> io::Result<Self> {
         let offset = io::copy(&mut (&mut bytes).take(above.len() as u64), &mut io::sink())?;
-        Ok(Self { bytes, lines: memchr::memchr_iter(b'\n', above).count() as u64, offset })
+        let lines = memchr::memchr_iter(b'\n', above).count() as u64;
+        Ok(Self { bytes, above: above.into(), lines, offset })
     }
 
     /// Visits those that are not blank, without the space at their ends. An error gets its place.
     pub fn for_each_line(&mut self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        self.for_each_line_or_blank(|line| if line.is_empty() { Ok(()) } else { visit(line) })
+    }
+
+    /// Visits every line, without the space at its end. An error gets its place.
+    pub fn for_each_line_or_blank(
+        &mut self,
+        mut visit: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
         let (mut buffer, mut filled) = (vec![0; BUFFER_BYTES], 0);
         loop {
             if filled == buffer.len() {
@@ -34,18 +44,13 @@ impl Text {
             }
             let count = match self.bytes.read(&mut buffer[filled..]) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                result => {
-                    result.map_err(|error| anyhow!("{}: {}", self.place(), explain(&error)))?
-                }
+                result => result.map_err(|error| anyhow!("{}: {error}", self.place()))?,
             };
             let ends = memchr::memchr_iter(b'\n', &buffer[filled..filled + count])
                 .map(|end| filled + end + 1);
             let mut start = 0;
             for end in ends.chain((count == 0 && filled > 0).then_some(filled)) {
-                let line = buffer[start..end].trim_ascii_end();
-                if !line.is_empty() {
-                    visit(line).with_context(|| self.place())?;
-                }
+                visit(buffer[start..end].trim_ascii_end()).with_context(|| self.place())?;
                 (self.lines, self.offset) = (self.lines + 1, self.offset + (end - start) as u64);
                 start = end;
             }
@@ -105,7 +110,7 @@ pub fn seconds(text: &[u8]) -> Option<u64> {
     ns.filter(|ns| *ns < super::reading::MAX_VALUE)
 }
 
-/// A comment, or a shell's prompt that was copied with the data.
+/// A comment, or a shell's prompt or a code fence that was copied with the data.
 pub fn is_remark(line: &[u8]) -> bool {
     let mut words = words(line);
     let is_prompt = |word: &[u8]| matches!(word, [b'$' | b'#' | b'%' | b'>']);
@@ -113,7 +118,7 @@ pub fn is_remark(line: &[u8]) -> bool {
         matches!(word, [.., b'$' | b'#' | b'%']) && word.contains(&b'@') && !word.contains(&b';')
     };
     match (words.next().unwrap_or_default(), words.next().unwrap_or_default()) {
-        (b"PS", [.., b'>']) | ([b'#', ..], _) => true,
+        (b"PS", [.., b'>']) | ([b'#', ..], _) | ([b'`', b'`', b'`', ..], b"") => true,
         (first, second) => {
             is_prompt(first)
                 || is_long_prompt(first)
@@ -124,7 +129,7 @@ pub fn is_remark(line: &[u8]) -> bool {
 
 /// The beginning of a line, for a message.
 pub fn excerpt(line: &[u8]) -> String {
-    let shown = &line.trim_ascii()[..line.trim_ascii().len().min(60)];
+    let shown = cut(line.trim_ascii(), 60);
     format!(
         "`{}{}`",
         printable(shown),

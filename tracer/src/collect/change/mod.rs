@@ -15,6 +15,24 @@ use crate::model::units::brief;
 /// A measure's name, its rows, and whether they add up.
 type Column = (&'static str, Vec<(String, u64)>, bool);
 
+/// Brings the profiles of two documents to one unit, or says why they have none in common.
+pub fn share_units(before: &mut Document, after: &mut Document) -> Result<(), String> {
+    for (before, after) in before.reports.iter_mut().zip(&mut after.reports) {
+        let (Body::Profile(before), Body::Profile(after)) = (&mut before.body, &mut after.body)
+        else {
+            continue;
+        };
+        let (weight, factors) = before.weight.shared_with(&after.weight)?;
+        for (profile, factor) in [before, after].into_iter().zip(factors) {
+            let total = profile.total().checked_mul(factor).filter(|total| *total < 1 << 62);
+            total.ok_or("the periods add up to more than 2^62, which cannot be true")?;
+            profile.stacks.iter_mut().for_each(|(_, value)| *value *= factor);
+            profile.weight = weight.clone();
+        }
+    }
+    Ok(())
+}
+
 /// Both have the same collectors, and all of their rows.
 pub fn between(mut before: Document, after: Document, top: Option<usize>) -> Document {
     let report = |(before, after): (&mut Report, &Report)| {
@@ -153,7 +171,7 @@ fn columns(body: &Body, label_of: impl Fn(&Function) -> String) -> Vec<Column> {
             let folded = profile.folded();
             let rows =
                 folded.functions(profile.kind).into_iter().map(|(name, own, _)| (name.into(), own));
-            vec![(profile.kind.unit(), rows.collect(), true)]
+            vec![(profile.unit(), rows.collect(), true)]
         }
         Body::Streamed | Body::Changes(_) => Vec::new(),
     }
@@ -176,7 +194,13 @@ fn stacks(sides: [&Profile; 2]) -> StackChanges {
         }
     }
     let qualnames = sides.into_iter().flat_map(Profile::qualnames).collect();
-    StackChanges { kind: sides[1].kind, labels, qualnames, rows: rows.into_iter().collect() }
+    StackChanges {
+        kind: sides[1].kind,
+        unit: sides[1].unit(),
+        labels,
+        qualnames,
+        rows: rows.into_iter().collect(),
+    }
 }
 
 #[test]

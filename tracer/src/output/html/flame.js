@@ -5,7 +5,7 @@
 const FLAME_ROW = 18;
 // Stacks that have no more than this share of the width between them are thin towers. They get a
 // few rows beyond the rest, and zooming in shows more.
-const TOWERS_SHARE = 0.01;
+const TOWERS_SHARE = 0.02;
 const TOWER_ROWS = 8;
 // A browser draws nothing on a canvas that is too tall.
 const MAX_ROWS = 800;

@@ -136,7 +136,7 @@ fn of_changes(changes: &Changes, report: &Report) -> Value {
                 labels.iter().map(|&it| &stacks.labels[it as usize].text).collect();
             json!({"frames": frames, "before": before, "after": after})
         };
-        report["unit"] = stacks.kind.unit().into();
+        report["unit"] = stacks.unit.into();
         report["qualnames"] = json!(stacks.qualnames);
         report["stacks"] = stacks.rows.iter().map(row).collect();
     }
@@ -145,12 +145,7 @@ fn of_changes(changes: &Changes, report: &Report) -> Value {
 
 /// Row by row: as one value, a large profile would take several times the memory.
 fn write_profile(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
-    write!(
-        out,
-        "{{\"unit\":\"{}\",\"total\":{},\"stacks\":[",
-        profile.kind.unit(),
-        profile.total()
-    )?;
+    write!(out, "{{\"unit\":\"{}\",\"total\":{},\"stacks\":[", profile.unit(), profile.total())?;
     let folded = profile.folded();
     for (index, (row, value)) in
         folded.rows.iter().take(profile.top.unwrap_or(usize::MAX)).enumerate()

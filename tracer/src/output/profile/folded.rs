@@ -3,41 +3,56 @@
 use std::io::{self, Write};
 
 use crate::model::change::StackChanges;
-use crate::model::profile::{Folded, Label, Profile};
+use crate::model::profile::{Label, Profile};
 
+/// Writes a line for each stack.
 pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     let mut folded = profile.folded();
     folded.rows.truncate(profile.top.unwrap_or(usize::MAX));
-    lines(&folded).iter().try_for_each(|line| writeln!(out, "{line}"))
+    write_rows(out, &folded.labels, &folded.rows, u64::to_string)
 }
 
+/// Writes a line for each stack with its two values, as FlameGraph's `difffolded.pl` does.
 pub fn write_changes(out: &mut dyn Write, changes: &StackChanges) -> io::Result<()> {
-    lines_of_changes(changes).iter().try_for_each(|line| writeln!(out, "{line}"))
+    write_rows(out, &changes.labels, &changes.rows, both_values)
 }
 
-pub fn lines(folded: &Folded) -> Vec<String> {
-    sorted_lines(&folded.labels, &folded.rows, u64::to_string)
-}
-
-/// Each has two values, as FlameGraph's `difffolded.pl` writes them.
-pub fn lines_of_changes(changes: &StackChanges) -> Vec<String> {
-    sorted_lines(&changes.labels, &changes.rows, |[before, after]| format!("{before} {after}"))
+/// Gives the end of a line that has the values before and after.
+pub fn both_values([before, after]: &[u64; 2]) -> String {
+    format!("{before} {after}")
 }
 
 /// In the order of their stacks' text, as other tools write them.
-fn sorted_lines<T>(
+fn write_rows<T>(
+    out: &mut dyn Write,
     labels: &[Label],
     rows: &[(Vec<u32>, T)],
     show: fn(&T) -> String,
-) -> Vec<String> {
+) -> io::Result<()> {
     let labels: Vec<_> = labels.iter().map(|label| escape(&label.text)).collect();
-    let line = |(row, value): &(Vec<u32>, T)| {
-        let frames: Vec<_> = row.iter().map(|&label| &*labels[label as usize]).collect();
-        (frames.join(";"), show(value))
+    // The text of all rows at once could take many times the memory of their numbers.
+    let text_from = |stack: &[u32], depth: usize| {
+        let separator = (depth + 1 < stack.len()).then_some(b';');
+        labels[stack[depth] as usize].bytes().chain(separator)
     };
-    let mut lines: Vec<_> = rows.iter().map(line).collect();
-    lines.sort();
-    lines.into_iter().map(|(stack, value)| stack + " " + &value).collect()
+    let mut rows: Vec<_> = rows.iter().collect();
+    rows.sort_by(|(left, _), (right, _)| {
+        let differs = |depth: &usize| {
+            left[*depth] != right[*depth]
+                && labels[left[*depth] as usize] != labels[right[*depth] as usize]
+        };
+        match (0..left.len().min(right.len())).find(differs) {
+            Some(depth) => text_from(left, depth).cmp(text_from(right, depth)),
+            None => left.len().cmp(&right.len()),
+        }
+    });
+    rows.into_iter()
+        .try_for_each(|(stack, value)| writeln!(out, "{} {}", join(&labels, stack), show(value)))
+}
+
+/// Gives the text of a stack, from labels that have been escaped.
+pub fn join(labels: &[String], stack: &[u32]) -> String {
+    stack.iter().map(|&label| &*labels[label as usize]).collect::<Vec<_>>().join(";")
 }
 
 /// The format has no quoting, so a name must not read as two frames, a comment or a value.

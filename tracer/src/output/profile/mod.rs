@@ -1,6 +1,7 @@
 //! The formats that hold one profile.
 
 pub mod folded;
+mod outline;
 pub mod pprof;
 pub mod stacks;
 pub mod svg;

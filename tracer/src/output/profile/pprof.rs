@@ -104,9 +104,12 @@ pub fn write(out: &mut dyn Write, stacks: &Stacks, document: &Document) -> io::R
     let mut string = |text: &str| strings.number(text.to_owned());
     string("");
     let mut value_type = |kind, unit| ValueType { kind: string(kind), unit: string(unit) };
-    let mut sample_type = vec![match stacks.kind {
-        ProfileKind::OffCpu => value_type("blocked", "microseconds"),
-        kind => value_type(kind.unit(), "count"),
+    let mut sample_type = vec![match (stacks.kind, stacks.unit()) {
+        (ProfileKind::OffCpu, time @ ("microseconds" | "nanoseconds")) => {
+            value_type("blocked", time)
+        }
+        (_, "nanoseconds") => value_type("cpu", "nanoseconds"),
+        (_, unit) => value_type(unit, "count"),
     }];
     let period = stacks.frequency.map(|frequency| 1_000_000_000 / u64::from(frequency));
     sample_type.extend(period.map(|_| value_type("cpu", "nanoseconds")));

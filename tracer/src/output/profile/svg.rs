@@ -1,5 +1,6 @@
 //! A flame graph that zooms and searches, drawn by inferno.
 
+use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::io::{self, Write};
 
@@ -7,18 +8,23 @@ use inferno::flamegraph::color::{Color, PaletteMap};
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
 
 use super::folded;
+use super::outline::{MIN_SHARE, Outline};
 use crate::model::change::StackChanges;
 use crate::model::profile::{FrameKind, Label, Profile, ProfileKind};
 use crate::model::report::Document;
 use crate::model::units::brief;
 
+/// Stands on top of a tower that was cut.
+const DEEPER: &str = "[deeper frames]";
+
+/// Draws a profile.
 pub fn write(out: &mut dyn Write, profile: &Profile, document: &Document) -> io::Result<()> {
     let stacks = profile.folded();
     let mut colours = PaletteMap::default();
     for label in &stacks.labels {
         colours.insert(folded::escape(&label.text), colour(label));
     }
-    let mut subtitle = format!("{} {}", profile.total(), profile.kind.unit());
+    let mut subtitle = format!("{} {}", profile.total(), profile.unit());
     if document.duration_ns > 0 {
         subtitle += &format!(" in {}", brief(document.duration_ns));
     }
@@ -26,7 +32,11 @@ pub fn write(out: &mut dyn Write, profile: &Profile, document: &Document) -> io:
     let legend =
         [(FrameKind::Python, "; Python is green"), (FrameKind::Kernel, "; the kernel is blue")];
     subtitle.extend(legend.into_iter().filter(|(kind, _)| has(*kind)).map(|(_, words)| words));
-    draw(out, folded::lines(&stacks), profile.kind, subtitle, colours, document)
+    colours.insert(DEEPER, colour(&Label { text: DEEPER.into(), kind: None }));
+    let rows = stacks.rows.iter().map(|(stack, value)| (&stack[..], [0, *value]));
+    let lines =
+        lines(&stacks.labels, rows.collect(), |[_, value]| value.to_string(), &mut subtitle);
+    draw(out, lines, (profile.kind, profile.unit()), subtitle, colours, document)
 }
 
 /// Widths are those after. A stack that is gone has none, so the subtitle gives their sum.
@@ -35,19 +45,48 @@ pub fn write_changes(
     changes: &StackChanges,
     document: &Document,
 ) -> io::Result<()> {
-    let ([before, after], unit) = (changes.totals(), changes.kind.unit());
+    let ([before, after], unit) = (changes.totals(), changes.unit);
     let gone: u64 = changes.rows.iter().filter(|(_, it)| it[1] == 0).map(|(_, it)| it[0]).sum();
-    let subtitle = format!(
+    let mut subtitle = format!(
         "{before} {unit} before and {after} after; red has grown, blue has shrunk, and {gone} were in stacks that are gone"
     );
-    let lines = if after == 0 { Vec::new() } else { folded::lines_of_changes(changes) };
-    draw(out, lines, changes.kind, subtitle, PaletteMap::default(), document)
+    let rows =
+        changes.rows.iter().filter(|_| after > 0).map(|(stack, values)| (&stack[..], *values));
+    let lines = lines(&changes.labels, rows.collect(), folded::both_values, &mut subtitle);
+    draw(out, lines, (changes.kind, unit), subtitle, PaletteMap::default(), document)
+}
+
+/// Folds what is drawn of the stacks, whose second values are their widths. If that is not all that
+/// is wide enough to draw, the subtitle says so.
+fn lines(
+    labels: &[Label],
+    mut rows: Vec<(&[u32], [u64; 2])>,
+    show: fn(&[u64; 2]) -> String,
+    subtitle: &mut String,
+) -> Vec<String> {
+    let labels: Vec<_> = labels.iter().map(|label| folded::escape(&label.text)).collect();
+    rows.sort_unstable();
+    let widths: Vec<_> = rows.iter().map(|(stack, [_, width])| (*stack, *width)).collect();
+    let Outline { depths, height } = Outline::of(&widths, &labels);
+    let mut drawn = BTreeMap::<_, [u64; 2]>::new();
+    for ((stack, [before, after]), depth) in rows.into_iter().zip(depths) {
+        let sums = drawn.entry((&stack[..depth.min(height)], depth > height)).or_default();
+        *sums = [sums[0] + before, sums[1] + after];
+    }
+    if drawn.keys().any(|(_, is_cut)| *is_cut) {
+        *subtitle += &format!("; towers are cut at {height} frames");
+    }
+    let line = |((stack, is_cut), values)| {
+        let top = if is_cut { format!(";{DEEPER}") } else { String::new() };
+        format!("{}{top} {}", folded::join(&labels, stack), show(&values))
+    };
+    drawn.into_iter().map(line).collect()
 }
 
 fn draw(
     out: &mut dyn Write,
     mut lines: Vec<String>,
-    kind: ProfileKind,
+    (kind, unit): (ProfileKind, &str),
     mut subtitle: String,
     mut colours: PaletteMap,
     document: &Document,
@@ -55,7 +94,7 @@ fn draw(
     let mut options = Options::default();
     if lines.is_empty() {
         // inferno refuses to draw nothing.
-        lines.push(format!("[no {}] 1", kind.unit()));
+        lines.push(format!("[no {unit}] 1"));
         options.factor = 0.0;
     }
     if !document.quality.is_complete() {
@@ -66,7 +105,8 @@ fn draw(
     }
     options.title = kind.title().into();
     options.subtitle = Some(subtitle);
-    options.count_name = kind.unit().into();
+    options.count_name = unit.into();
+    options.min_width = 100.0 * MIN_SHARE;
     options.palette_map = Some(&mut colours);
     options.deterministic = true;
     options.text_truncate_direction = TextTruncateDirection::Right;

@@ -11,7 +11,7 @@ use crate::backend::dtrace::script::state;
 use crate::model::calls::{Call, CallStats, CallTable, Operation};
 use crate::model::glob::NameFilter;
 use crate::model::histogram::Histogram;
-use crate::model::name::{Comm, printable};
+use crate::model::name::{Comm, printable, whole_characters};
 use crate::model::plan::{Needs, Plan};
 use crate::model::python::{Function, FunctionStats};
 use crate::model::summary::{Blocked, Object, ThreadAccount, Times};
@@ -39,7 +39,7 @@ impl PythonFilter {
 }
 
 pub fn function(record: &Record, line: i64) -> Function {
-    let [file, name] = [0, 1].map(|index| printable(record.text(index)).into());
+    let [file, name] = [0, 1].map(|index| printable(whole_characters(record.text(index))).into());
     Function { file, name, line: line as u32, qualname: None }
 }
 

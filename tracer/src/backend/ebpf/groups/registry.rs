@@ -10,7 +10,7 @@ use zerocopy::FromZeros;
 use crate::backend::ebpf::maps::{self, Plain};
 use crate::backend::ebpf::probes::Probes;
 use crate::model::group::Origin;
-use crate::model::name::printable;
+use crate::model::name::from_buffer;
 
 type Map = HashMap<MapData, u64, Plain<Group>>;
 
@@ -52,6 +52,6 @@ impl Registry {
 }
 
 pub fn origin(id: u64, group: &Group) -> Origin {
-    let name = printable(group.name.split(|&byte| byte == 0).next().unwrap_or_default());
+    let name = from_buffer(&group.name);
     if id & UNIT == 0 { Origin::Rule(name.into()) } else { Origin::Unit(name.into()) }
 }

@@ -10,7 +10,7 @@ use super::dump;
 use crate::backend::files::reading::Reading;
 use crate::backend::files::text::Text;
 use crate::backend::files::{Meter, Opened, detect};
-use crate::model::name::printable;
+use crate::model::name::{printable, whole_characters};
 
 /// `None` if the folder is not rr's.
 pub fn open(folder: &Path, meter: &Meter) -> Result<Option<Opened>> {
@@ -60,7 +60,7 @@ fn read_dump(folder: &Path, meter: &Meter, reading: &mut Reading) -> Result<()> 
         status.success() || (read.is_err() && message.is_empty()),
         "`rr dump` failed ({status}): {}",
         printable(
-            &message
+            &whole_characters(&message)
                 .trim_ascii()
                 .iter()
                 .map(|&it| if it == b'\n' { b' ' } else { it })

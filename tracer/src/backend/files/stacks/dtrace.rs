@@ -57,9 +57,11 @@ pub fn first_line(lines: &[&[u8]]) -> Option<usize> {
     let Some(end) =
         (1..lines.len()).find(is_end).or_else(|| (1..lines.len()).find(is_end_after_gap))
     else {
-        return lines
-            .iter()
-            .position(|line| text::contains(line, "FUNCTION:NAME") && is_probe(line));
+        let is_heading = |line: &&[u8]| text::contains(line, "FUNCTION:NAME") && is_probe(line);
+        // The first stack may be deeper than these lines go.
+        let frames = lines.iter().rev().take_while(|line| indent(line) == VALUE_COLUMNS).count();
+        let first_frame = (frames > 1000).then(|| lines.len() - frames);
+        return lines.iter().position(is_heading).or(first_frame);
     };
     let first = lines[..end].iter().rposition(|line| !is_part(line)).map_or(0, |last| last + 1);
     lines[first..end].iter().any(|line| is_indented(line)).then_some(first)

@@ -11,8 +11,11 @@ use foldhash::HashMap;
 
 use super::Contents;
 use super::reading::Reading;
+use crate::model::demangle::demangle_label;
 use crate::model::name::{Comm, printable};
 use crate::model::profile::{Frame, FrameKind, ProfileKind, Source, Stack};
+use crate::model::stack_limits::{MAX_DEPTH, MAX_NAME_BYTES};
+use crate::model::weight::Weight;
 
 fn contents(what: &'static str) -> Contents {
     Contents::new(what, &["cpu"], &["offcpu", "syscall-stacks", "io-stacks"])
@@ -23,6 +26,7 @@ fn contents(what: &'static str) -> Contents {
 struct Frames(HashMap<Box<[u8]>, Box<[u32]>>);
 
 impl Frames {
+    /// `stack` has the leaf first. It stops growing once it is known to be too deep.
     fn append(
         &mut self,
         stack: &mut Vec<u32>,
@@ -30,41 +34,71 @@ impl Frames {
         reading: &mut Reading,
         parse: fn(&[u8]) -> Vec<Frame>,
     ) {
+        let Some(room @ 1..) = (reading.query.depth() + 1).checked_sub(stack.len()) else { return };
         if let Some(known) = self.0.get(text) {
-            return stack.extend(known);
+            return stack.extend(known.iter().take(room));
         }
-        let frames: Box<[u32]> =
-            parse(text).into_iter().map(|frame| reading.frame(frame)).collect();
-        stack.extend(&frames);
-        self.0.insert(text.into(), frames);
+        let frames = parse(text).into_iter().take(MAX_DEPTH + 1);
+        let frames: Box<[u32]> = frames.map(|frame| reading.frame(frame)).collect();
+        stack.extend(frames.iter().take(room));
+        if text.len() <= MAX_NAME_BYTES {
+            self.0.insert(text.into(), frames);
+        }
     }
 }
 
 /// The frame whose label this is.
 fn labelled(text: &[u8]) -> Frame {
     let text = printable(text);
-    let python = || {
-        let (name, place) = text.strip_suffix(')')?.split_once(" (")?;
-        let (file, line) = place.rsplit_once(':').filter(|(file, _)| file.ends_with(".py"))?;
-        let source = Some(Source { file: file.into(), line: line.parse().ok()? });
-        Some(Frame { source, ..Frame::named(FrameKind::Python, "", name, 0) })
-            .filter(|it| it.label() == text)
-    };
+    if let Some(frame) = python_frame(&text) {
+        return frame;
+    }
     match text.strip_suffix("_[k]") {
-        Some(name) => Frame::named(FrameKind::Kernel, "", name, 0),
-        None => python().unwrap_or_else(|| Frame::named(FrameKind::Imported, "", &text, 0)),
+        Some(name) => Frame::named(FrameKind::Kernel, "", &demangle_label(name), 0),
+        None => Frame::named(FrameKind::Imported, "", &demangle_label(&text), 0),
     }
 }
 
-/// `frames` has the root first.
-fn count(
+/// Reads `name (file:line)`, or the `name (file)` of `py-spy --nolineno`.
+fn python_frame(label: &str) -> Option<Frame> {
+    let is_python = |file: &str| file.ends_with(".py") || file.starts_with('<');
+    let (name, place) = label.strip_suffix(')')?.split_once(" (")?;
+    let with_line = || {
+        let (file, line) = place.rsplit_once(':').filter(|(file, _)| is_python(file))?;
+        let source = Some(Source { file: file.into(), line: line.parse().ok()? });
+        Some(Frame { source, ..Frame::named(FrameKind::Python, "", name, 0) })
+            .filter(|frame| frame.label() == label)
+    };
+    with_line().or_else(|| is_python(place).then(|| Frame::named(FrameKind::Python, "", label, 0)))
+}
+
+/// Gives the number of a stack whose `frames` have the root first. One that has nothing to show is
+/// marked, because no format can hold it as it is.
+fn number(
     reading: &mut Reading,
     [process, thread]: [Option<Comm>; 2],
+    mut frames: Arc<[u32]>,
+) -> u32 {
+    if frames.is_empty() && process.or(thread).is_none() {
+        frames = [reading.frame(Frame::marker(Frame::EMPTY))].into();
+    }
+    reading.stack(Stack { process, thread, frames })
+}
+
+/// Counts a stack of a file that has no periods. `frames` has the root first.
+fn count(
+    reading: &mut Reading,
+    tasks: [Option<Comm>; 2],
     frames: Arc<[u32]>,
     value: u64,
 ) -> Result<()> {
-    let (query, stack) = (reading.query, reading.stack(Stack { process, thread, frames }));
-    query.needs.profiles.iter().try_for_each(|&profile| {
+    let stack = number(reading, tasks, frames);
+    let factor = reading.weigh_as(&Weight::Plain)?;
+    count_in_each_profile(reading, stack, value.saturating_mul(factor))
+}
+
+fn count_in_each_profile(reading: &mut Reading, stack: u32, value: u64) -> Result<()> {
+    reading.query.needs.profiles.iter().try_for_each(|&profile| {
         // The values of `offcpu` are taken for microseconds, as it writes them.
         let scale = if profile == ProfileKind::OffCpu { 1000 } else { 1 };
         reading.count_stack(profile, stack, value.saturating_mul(scale))

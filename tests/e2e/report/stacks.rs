@@ -1,0 +1,86 @@
+//! Folded stacks from other profilers, and the shape of flame graphs.
+
+use std::fs;
+
+use super::{folded, json, report, report_on};
+use crate::harness::*;
+
+#[test]
+fn a_stack_with_no_frames_counts() {
+    let lines = ["main (job.py:9);load (job.py:3) 12\n", " 5\n", "main (job.py:9) 3\n"];
+    let expected = "[empty] 5\nmain (job.py:9) 3\nmain (job.py:9);load (job.py:3) 12\n";
+    for order in [[0, 1, 2], [1, 0, 2], [0, 2, 1]] {
+        assert_eq!(folded(order.map(|index| lines[index]).concat()), expected);
+    }
+    assert_eq!(folded(" 5\n 2\n"), "[empty] 7\n");
+}
+
+#[test]
+fn a_command_line_from_py_spy_is_one_frame() {
+    let stacks =
+        "process 7:\"python -c a=1; b=2\n# 5\nf()\";f (<string>:1) 4\nprocess 8:\"sh\" 2\n";
+    assert_eq!(
+        folded(stacks),
+        "process 7:\"python -c a=1: b=2 # 5 f()\";f (<string>:1) 4\nprocess 8:\"sh\" 2\n"
+    );
+    report_on("process 7:\"python -c a=1\n", "").exits(1, &["ends within a stack"]);
+}
+
+#[test]
+fn mangled_names_read_as_in_a_live_session() {
+    let step = "_ZN3job6solver4step17hfedcba9876543210E";
+    assert_eq!(
+        folded(format!("job;{step} 7\njob;{step}.llvm.42 1\njob;_RNvCs1234_3drv4poll_[k] 2\n")),
+        "job;drv::poll_[k] 2\njob;job::solver::step 8\n"
+    );
+    assert_eq!(
+        folded(format!("\n              job`{step}+0x1f\n                3\n")),
+        "job`job::solver::step 3\n"
+    );
+    assert_eq!(
+        folded("job 7 1.000001: cycles:\n\t  4011f0 _ZN3job4stepEv+0x1f (/job)\n"),
+        "job;job::step 1\n"
+    );
+}
+
+#[test]
+fn host_only_all_that_py_spy_writes_is_counted() {
+    needs_root!();
+    let Ok(py_spy) = std::env::var("TRACER_PY_SPY") else { return skip("it needs py-spy") };
+    const PROGRAM: &str = "import subprocess, sys, time; code = \"\"\"
+import time
+def spin():
+    end = time.process_time() + 0.2
+    while time.process_time() < end: pass
+spin()\"\"\"
+child = subprocess.Popen([sys.executable, '-c', code]); exec(code); child.wait()";
+    let folder = Folder::new();
+    let raw = folder.join("raw");
+    for options in ["--idle --nolineno", "--idle --threads --subprocesses", "--native"] {
+        let mut record = command(&py_spy, &format!("record -f raw -o {raw} {options} --"));
+        let said = finish(record.args(["/usr/bin/python3", "-c", PROGRAM])).stdout;
+        let samples = said.split_once("Samples: ").expect(&said).1.split(' ').next().unwrap();
+        let profile = json(&raw).complete().profile("cpu");
+        assert_eq!(profile.total().to_string(), samples, "{options}: {profile}");
+        let spins = |frame: &String| frame.starts_with("spin (<string>");
+        assert!(profile.0.iter().any(|(frames, _)| frames.iter().any(spins)), "{profile}");
+    }
+}
+
+#[test]
+fn host_only_a_thin_tower_does_not_set_the_height_of_a_flame_graph() {
+    let folder = Folder::new();
+    let [input, picture, page] = ["stacks", "out.svg", "out.html"].map(|name| folder.join(name));
+    let heights = |tower: u32| {
+        fs::write(&input, format!("main;work 995\nmain{} {tower}\n", ";deep".repeat(200))).unwrap();
+        report(&format!("{input} -o {picture} -o {page}")).success();
+        let svg = fs::read_to_string(&picture).unwrap();
+        let height = svg.split_once(" height=\"").unwrap().1.split('"').next().unwrap();
+        let canvas = Page::open(&page).evaluate("document.querySelector('canvas').clientHeight");
+        (height.parse::<u64>().unwrap(), canvas.as_u64().unwrap(), svg.contains("towers are cut"))
+    };
+    let (svg, canvas, is_cut) = heights(5);
+    assert!(svg < 700 && canvas < 300 && is_cut, "{svg} and {canvas}");
+    let (svg, canvas, is_cut) = heights(500);
+    assert!(svg > 3200 && canvas > 3200 && !is_cut, "{svg} and {canvas}");
+}

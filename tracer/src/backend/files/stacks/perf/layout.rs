@@ -1,0 +1,129 @@
+//! Recognising the text of `perf script`, and which fields it has.
+
+use super::frame::{FrameText, is_source_line};
+use super::heading::{Heading, is_trailer};
+use crate::backend::files::text;
+use crate::model::name::Comm;
+
+/// What the first lines of a file show of all its samples.
+pub struct Layout {
+    pub has_times: bool,
+    pub has_tids: bool,
+    /// With `-F ip,sym`, only blank lines stand between call graphs.
+    pub has_headings: bool,
+}
+
+pub enum Line<'a> {
+    Heading(Heading<'a>),
+    Frame(FrameText<'a>),
+    /// One of perf's records that is no sample, from the word after `PERF_RECORD_`.
+    Record(&'a [u8]),
+    /// It says nothing that a profile needs.
+    Aside,
+    Unknown,
+}
+
+/// Reads a line that shows by itself that it is the heading of a sample.
+fn timed_heading(line: &[u8]) -> Option<Heading<'_>> {
+    Heading::with_time(line.trim_ascii_end()).filter(|heading| {
+        let is_plausible = heading.has_exact_time
+            || (heading.has_tid && !line.contains(&b';') && !text::is_remark(line));
+        is_plausible && heading.comm.len() <= 2 * Comm::MAX_BYTES
+    })
+}
+
+fn is_call_graph_frame(line: &[u8]) -> bool {
+    let line = line.trim_ascii_end();
+    let has_padded_address = line.len() == 17 || line.get(17) == Some(&b' ');
+    line.starts_with(b"\t")
+        && FrameText::of(line).is_some_and(|frame| {
+            let has_long_address = text::words(line).next().is_some_and(|word| word.len() >= 4);
+            has_padded_address || (has_long_address && frame.has_symbol_or_file)
+        })
+}
+
+fn has_named_frame(heading: &Heading) -> bool {
+    heading.frame.as_ref().is_some_and(|frame| frame.has_symbol_or_file)
+}
+
+/// Finds the first sample.
+pub fn first_line(lines: &[&[u8]]) -> Option<usize> {
+    let first_frame = lines.iter().position(|line| is_call_graph_frame(line));
+    // Other tools write times too, but not with perf's ids or frames.
+    let is_timed_sample = |line: &&[u8]| {
+        timed_heading(line).is_some_and(|heading| {
+            heading.has_tid || first_frame.is_some() || has_named_frame(&heading)
+        })
+    };
+    if let Some(first) = lines.iter().position(is_timed_sample) {
+        return Some(first);
+    }
+    if let Some(frame) = first_frame {
+        // Samples with no frames may come before it. Each ends in a space, as a title does not.
+        let is_sample = |line: &[u8]| {
+            line.trim_ascii().is_empty() || line.ends_with(b" \n") || line.ends_with(b" \r\n")
+        };
+        let above = &lines[..frame.saturating_sub(1)];
+        let title = above.iter().rposition(|line| !is_sample(line) || text::is_remark(line));
+        return Some(title.map_or(0, |title| title + 1));
+    }
+    let is_flat_sample = |line: &[u8]| {
+        Heading::without_time(line.trim_ascii_end())
+            .is_some_and(|heading| has_named_frame(&heading))
+    };
+    let first = lines.iter().position(|line| is_flat_sample(line))?;
+    let data = lines[first..].iter().filter(|line| !line.trim_ascii().is_empty());
+    let samples = data.clone().filter(|line| is_flat_sample(line)).count();
+    // Each may have a line of source below it.
+    (3 * samples >= data.count()).then_some(first)
+}
+
+impl Layout {
+    /// Studies the lines from the first sample on.
+    pub fn of(lines: &[&[u8]]) -> Self {
+        let has_times = lines.iter().any(|line| timed_heading(line).is_some());
+        let layout = Self { has_times, has_tids: true, has_headings: true };
+        let heading = |line: &&[u8]| match layout.classify(line.trim_ascii_end()) {
+            Line::Heading(heading) if !text::is_remark(line) => Some(heading.has_tid),
+            _ => None,
+        };
+        let tids: Vec<_> = lines.iter().filter_map(heading).collect();
+        // If some samples have no tid, the number after the others' comms is a part of those.
+        Self { has_tids: !tids.contains(&false), has_headings: !tids.is_empty(), ..layout }
+    }
+
+    /// Says what a line is. It has no space at its end.
+    pub fn classify<'a>(&self, line: &'a [u8]) -> Line<'a> {
+        if line.is_empty() {
+            return Line::Aside;
+        }
+        if line.starts_with(b"\t") {
+            return FrameText::of(line).map_or(Line::Unknown, Line::Frame);
+        }
+        if let Some((_, record)) = text::split_once(line, "PERF_RECORD_") {
+            return Line::Record(record);
+        }
+        if is_trailer(line) {
+            return Line::Aside;
+        }
+        let heading = match self.has_times {
+            true => Heading::with_time(line),
+            false => Heading::without_time(line)
+                .filter(|heading| heading.frame.is_some() || !is_source_line(line)),
+        };
+        if let Some(mut heading) = heading {
+            if !self.has_tids {
+                heading.comm = heading.comm_if_no_tid;
+            }
+            return Line::Heading(heading);
+        }
+        let is_lone_word = line.starts_with(b"  ") && text::words(line).count() == 1;
+        if text::is_remark(line) || is_source_line(line) || is_lone_word {
+            return Line::Aside;
+        }
+        // A terminal turns the tab before a frame into spaces.
+        FrameText::of(line)
+            .filter(|frame| frame.has_symbol_or_file)
+            .map_or(Line::Unknown, Line::Frame)
+    }
+}

@@ -1,0 +1,113 @@
+//! Adding up the samples of one event, each by its period as `perf report` does.
+
+use std::borrow::Cow;
+
+use anyhow::Result;
+use foldhash::HashMap;
+
+use crate::backend::files::reading::Reading;
+use crate::backend::files::stacks::count_in_each_profile;
+use crate::model::name::{cut, printable};
+use crate::model::profile::ProfileKind;
+use crate::model::weight::{Weight, unit_of_event};
+
+const MAX_EVENT_BYTES: usize = 256;
+
+#[derive(Default)]
+pub struct Tally {
+    /// Samples of different events do not add up, so only this one's count.
+    event: Option<Vec<u8>>,
+    is_preferred: bool,
+    /// The samples and the sum of their periods, by the number of their stack.
+    stacks: HashMap<u32, (u64, u64)>,
+    samples: u64,
+    other_samples: u64,
+    /// The shortest period and the longest. A sample without one has 1.
+    periods: Option<(u64, u64)>,
+    has_periods: bool,
+}
+
+/// A processor with two kinds of core has one event under two names.
+fn on_any_core(event: &[u8]) -> Cow<'_, [u8]> {
+    event
+        .strip_prefix(b"cpu_atom/")
+        .map_or(event.into(), |rest| [b"cpu_core/", rest].concat().into())
+}
+
+/// Whether an event measures what the profile that was asked for is of.
+fn is_preferred(event: &[u8], reading: &Reading) -> bool {
+    let event = printable(event);
+    let profiles = &reading.query.needs.profiles;
+    match event.starts_with("offcpu-time") {
+        true => profiles.contains(&ProfileKind::OffCpu),
+        false => {
+            profiles.contains(&ProfileKind::Cpu)
+                && matches!(unit_of_event(&event), "cycles" | "nanoseconds")
+        }
+    }
+}
+
+impl Tally {
+    /// Whether a sample of this event counts. Those of the first event do, until one that measures
+    /// time takes its place.
+    pub fn accepts(&mut self, event: &[u8], reading: &Reading) -> bool {
+        let event = on_any_core(cut(event, MAX_EVENT_BYTES));
+        if self.event.as_deref() == Some(&event) {
+            return true;
+        }
+        let is_better = !self.is_preferred && is_preferred(&event, reading);
+        if self.event.is_some() && !is_better {
+            self.other_samples += 1;
+            return false;
+        }
+        *self = Self {
+            event: Some(event.into()),
+            is_preferred: is_better,
+            other_samples: self.other_samples + self.samples,
+            ..Self::default()
+        };
+        true
+    }
+
+    /// Adds a sample of the event that was last accepted.
+    pub fn add(&mut self, stack: u32, period: Option<u64>) {
+        self.has_periods |= period.is_some();
+        let period = period.unwrap_or(1);
+        let (shortest, longest) = self.periods.unwrap_or((period, period));
+        self.periods = Some((shortest.min(period), longest.max(period)));
+        let (samples, sum) = self.stacks.entry(stack).or_default();
+        *samples += 1;
+        *sum = sum.saturating_add(period);
+        self.samples += 1;
+    }
+
+    /// Passes on the values: numbers of samples if all weigh the same, and else sums of periods.
+    pub fn finish(self, reading: &mut Reading) -> Result<()> {
+        let Some((shortest, longest)) = self.periods else { return Ok(()) };
+        let event = self.event.unwrap_or_default();
+        let event = if event.is_empty() { "an unnamed event".into() } else { printable(&event) };
+        if self.other_samples > 0 {
+            reading.quality().note(format!(
+                "only the samples of {event} are counted, and not {} of other events; \
+                 `perf script --per-event-dump` writes a file for each",
+                self.other_samples
+            ));
+        }
+        let is_weighted = shortest != longest;
+        let weight = if is_weighted {
+            reading.quality().note(format!(
+                "the samples of {event} have different periods, so each weighs as much as its period"
+            ));
+            Weight::Periods { event: event.into() }
+        } else if self.has_periods && longest > 0 {
+            Weight::Samples { event: event.into(), period: longest }
+        } else {
+            Weight::Plain
+        };
+        let factor = reading.weigh_as(&weight)?;
+        self.stacks.into_iter().try_for_each(|(stack, (samples, periods))| {
+            let value = if is_weighted { periods } else { samples };
+            count_in_each_profile(reading, stack, value.saturating_mul(factor))
+        })
+    }
+}

@@ -29,7 +29,7 @@ fn record(snapshots: impl Iterator<Item = Snapshot>) -> (Vec<u8>, Vec<usize>) {
 
 fn sum(bytes: &[u8], window: Range<u64>) -> anyhow::Result<Snapshot> {
     let mut reader = Reader::open(Cursor::new(bytes.to_vec()))?;
-    reader.choose(window, Options::DEFAULT.wakeup);
+    reader.choose(window, Options::DEFAULT.wakeup, 100);
     let Piece::Sum(snapshot) = reader.next()? else { panic!("there are no rows") };
     Ok(*snapshot)
 }

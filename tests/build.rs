@@ -14,6 +14,10 @@ $cc -g0 -fno-omit-frame-pointer -fno-asynchronous-unwind-tables -o without-table
 $cc -g0 -fomit-frame-pointer -fno-asynchronous-unwind-tables -o without-either "$SOURCES/stacks.c" -ldl
 
 $cc -o faults "$SOURCES/faults.c"
+$cc -o moved "$SOURCES/moved.c"
+$cc -shared -fPIC -o moved.so "$SOURCES/moved.c"
+$cc -fno-omit-frame-pointer -o jit "$SOURCES/jit.c"
+
 $cc -o markers "$SOURCES/markers.c"
 $cc -fno-pie -no-pie -o launcher "$SOURCES/launcher.c"
 for build in "O0 -O0" "O2 -O2" "fixed -Os -fno-pie -no-pie" "static -static"; do

@@ -14,14 +14,11 @@ fn a_three_to_one_split_shows_as_that() {
             .map(|it| profile.through(&["main", "split", it, "spin"]));
         let share = 100.0 * long as f64 / (long + short) as f64;
         assert!((72.0..=78.0).contains(&share), "{build}: {share}%");
-        // An emulator's timer is too coarse to keep the rate.
-        if !in_guest() {
-            assert_within(
-                5.0,
-                profile.total(),
-                printed.trim().parse::<u64>().unwrap() * 997 / 1_000_000_000,
-            );
-        }
+        let expected = printed.trim().parse::<u64>().unwrap() * 997 / 1_000_000_000;
+        let percent = 100 * profile.total() / expected;
+        // An emulator on a busy machine skips most ticks, but it never adds one.
+        let least = if in_guest() { 10 } else { 95 };
+        assert!((least..105).contains(&percent), "{build}: {percent}% of {expected} samples");
     }
 }
 

@@ -98,18 +98,16 @@ fn a_program_may_be_overwritten_before_the_report() {
 }
 
 #[test]
-fn a_jit_names_its_code_in_a_perf_map() {
+fn moved_code_keeps_its_names_and_its_callers() {
     needs_root!();
-    let mut target = Process::at_gate(&mut command(native("with-frame-pointers"), "jit"));
-    let tracer = attach(&format!("{} -c syscall-stacks", target.pid()));
-    target.run_to_next_gate();
-    let profile = tracer.interrupt().profile("syscall-stacks");
-    fs::remove_file(format!("/tmp/perf-{}.map", target.pid())).unwrap();
-    assert_eq!(
-        profile.through(&["main", "jit", "JS:*compiled app.js:7", "getppid"]),
-        1,
-        "{profile}"
-    );
+    let [program, plain, library] = ["moved", "plain", "moved.so"].map(native);
+    let both = format!("{program} && {plain} load {library}");
+    let script = format!("{both} && export KEEP_ENDS=1 && {both}");
+    let profile = run("-c syscall-stacks", "sh", &["-c", &script]).0.profile("syscall-stacks");
+    for process in ["moved", "plain"] {
+        let frames = [process, "_start", "main", "plugin_main", "crunch", "getppid"];
+        assert_eq!(profile.through(&frames), 20, "{profile}");
+    }
 }
 
 #[test]

@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -118,6 +117,15 @@ FRAME void load_and_call(const char *path) {
     dlclose(library);
 }
 
+/* Each line of the input has whatever is at `path` by then loaded and called. */
+FRAME void reload(const char *path) {
+    for (char byte; read(0, &byte, 1) == 1;) {
+        load_and_call(path);
+        puts("ready");
+        fflush(stdout);
+    }
+}
+
 /* Runs a script in a Python library. */
 FRAME void embed(int count, char **arguments) {
     int (*python_main)(int, char **);
@@ -132,29 +140,6 @@ FRAME void embed(int count, char **arguments) {
 const unsigned long Py_Version = 0x036300f0;
 void _PyEval_EvalFrameDefault(void) {}
 #endif
-
-FRAME void jit(void) {
-#ifdef __x86_64__
-    /* push rbp; mov rbp, rsp; call rdi; pop rbp; ret */
-    static const unsigned char bytes[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
-#else
-    /* stp x29, x30, [sp, -16]!; mov x29, sp; blr x0; ldp x29, x30, [sp], 16; ret */
-    static const unsigned bytes[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0};
-#endif
-    char path[64];
-    char *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANON, -1, 0);
-    void (*compiled)(pid_t (*)(void));
-    memcpy(code, bytes, sizeof bytes);
-    __builtin___clear_cache(code, code + sizeof bytes);
-    snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
-    FILE *map = fopen(path, "w");
-    if (map == NULL) abort();
-    fprintf(map, "%lx %zx JS:*compiled app.js:7\n", (unsigned long)code, sizeof bytes);
-    fclose(map);
-    *(void **)&compiled = code;
-    compiled(getppid);
-    gate();
-}
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -210,7 +195,7 @@ int main(int count, char **arguments) {
     else if (strcmp(mode, "thread") == 0) in_thread();
     else if (strcmp(mode, "signal") == 0) interrupted(number);
     else if (strcmp(mode, "recurse") == 0) recurse(number);
-    else if (strcmp(mode, "jit") == 0) jit();
+    else if (strcmp(mode, "reload") == 0) reload(arguments[2]);
     else if (strcmp(mode, "embed") == 0) embed(count - 2, arguments + 2);
     else if (strcmp(mode, "contend") == 0) contend();
     else if (strcmp(mode, "disk") == 0) disk(arguments[2]);

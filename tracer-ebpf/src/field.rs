@@ -35,6 +35,7 @@ fields! {
     TaskFiles = "task_struct.files",
     TaskCgroups = "task_struct.cgroups",
     TaskStartTime = "task_struct.start_time",
+    TaskStartBootTime = "task_struct.start_boottime",
     TaskExecs = "task_struct.self_exec_id",
     TaskVoluntarySwitches = "task_struct.nvcsw",
     TaskSeccompMode = "task_struct.seccomp.mode" | "",
@@ -59,6 +60,8 @@ fields! {
     MemoryExecutable = "mm_struct.exe_file",
     MemoryAreas = "mm_struct.mm_mt.ma_root",
     MemoryExecutablePages = "mm_struct.exec_vm",
+    MemoryCodeStart = "mm_struct.start_code",
+    MemoryCodeEnd = "mm_struct.end_code",
     MemoryVdso = "mm_struct.context.vdso",
     // Counters that move whenever a mapping goes away.
     MemoryGeneration = "mm_struct.mm_lock_seq" | "mm_struct.context.tlb_gen" | "",
@@ -91,6 +94,11 @@ fields! {
     InodeModifiedSeconds = "inode.i_mtime_sec" | "inode.__i_mtime.tv_sec" | "inode.i_mtime.tv_sec",
     InodeModifiedNanoseconds =
         "inode.i_mtime_nsec" | "inode.__i_mtime.tv_nsec" | "inode.i_mtime.tv_nsec",
+    InodeChangedSeconds = "inode.i_ctime_sec" | "inode.__i_ctime.tv_sec" | "inode.i_ctime.tv_sec",
+    InodeChangedNanoseconds =
+        "inode.i_ctime_nsec" | "inode.__i_ctime.tv_nsec" | "inode.i_ctime.tv_nsec",
+    InodeFileSystem = "inode.i_sb",
+    FileSystemDevice = "super_block.s_dev",
     SocketInode = "socket_alloc.vfs_inode",
     SocketSock = "socket.sk",
     SockFamily = "sock_common.skc_family",

@@ -12,6 +12,9 @@ pub const PATH_BYTES: usize = 1024;
 /// How many sets of [`MappingRecord`]s both sides remember, each in the slot of its remainder.
 pub const MAPPING_SETS: usize = 1024;
 
+/// In place of a descriptor: the process has been looked at, and has no perf map.
+pub const NO_PERF_MAP: u64 = u64::MAX;
+
 pub type StackId = [u64; 2];
 
 /// Why a stack is taken. Each reason has its own scratch space, as they can interrupt each other.
@@ -35,6 +38,17 @@ pub mod end {
     pub const BROKEN: u32 = 2;
     /// In a file whose table is not loaded yet. User space goes on from a [`CopyRecord`].
     pub const COPIED: u32 = 3;
+}
+
+/// What the place of [`MovedCode`] is measured from.
+pub mod anchor {
+    /// The start of the program's first executable segment.
+    pub const PROGRAM_CODE: u32 = 0;
+    /// The others are the mapping that follows it directly. This one is code that was not moved.
+    pub const REST_OF_CODE: u32 = 1;
+    pub const NEXT_SEGMENT: u32 = 2;
+    /// What is left of the mapping with which the dynamic linker reserved the library's addresses.
+    pub const PADDING: u32 = 3;
 }
 
 /// A frame in one word.
@@ -64,6 +78,9 @@ impl Frame {
     const PYTHON_TAG: u64 = 2;
     pub const FILE_INDEXES: u32 = 1 << 22;
     pub const VDSO_INDEX: u32 = 0;
+    /// The first frame of a mapping whose [`MovedCode`] user space has yet to judge. Its index has
+    /// no table, so a stack that comes to it is copied.
+    pub const UNDECIDED: u64 = Self::in_file(Self::FILE_INDEXES - 1, 0);
 
     #[inline(always)]
     pub const fn in_file(index: u32, offset: u64) -> u64 {
@@ -116,20 +133,63 @@ crate::shared! {
         pub process: [u64; 2],
         /// Zeros unless profiles are split by thread.
         pub thread: [u64; 2],
-        /// Zero unless a frame means something in this process only.
+        /// Zeros, as is the pid, unless the stack is copied or has an anonymous frame.
+        pub jit: JitState,
         pub pid: u32,
         pub profile: u32,
         pub end: u32,
         pub depth: u32,
     }
 
-    /// What tells one file's content from another's. An overlay hides the device, so it is left out.
+    /// What the anonymous frames of a stack mean: they are of one process, at one time.
+    pub struct JitState {
+        /// The program that the process ran. Unlike a pid, this is never used again.
+        pub image: u64,
+        /// When the process began, in nanoseconds since the boot.
+        pub started: u64,
+        /// Zeros while user space has not opened the file.
+        pub perf_map: FileVersion,
+    }
+
+    /// A perf map that tracer holds open.
+    pub struct WatchedFile {
+        /// tracer's descriptor, or [`NO_PERF_MAP`].
+        pub descriptor: u64,
+        /// The address of its inode, which the kernel programs fill in.
+        pub inode: u64,
+    }
+
+    /// How far a file had been written.
+    #[derive(Debug, Default, PartialEq, Eq)]
+    pub struct FileVersion {
+        pub size: u64,
+        /// Its `ctime`, in Unix nanoseconds.
+        pub changed: u64,
+    }
+
+    /// What tells one file's content from another's.
     #[derive(Debug, PartialEq, Eq)]
     pub struct FileKey {
         pub inode: u64,
         pub size: u64,
         pub modified_seconds: i64,
-        pub modified_nanoseconds: u64,
+        pub modified_nanoseconds: u32,
+        /// An overlay shows user space another device, so only the kernel fills this in.
+        pub device: u32,
+        /// Its `ctime`, in Unix nanoseconds. Unlike the time above, no program can set it back.
+        pub changed: u64,
+    }
+
+    /// Executable memory that no file backs, where the code of a file may have been: programs
+    /// move theirs to get it on huge pages. This is the same in every process that does so.
+    pub struct MovedCode {
+        pub file: u32,
+        /// One of [`anchor`].
+        pub anchor: u32,
+        /// The file offset of the next mapping, if that is the anchor.
+        pub anchor_offset: u64,
+        /// The address of the anchor less that of the memory. It may wrap.
+        pub distance: u64,
     }
 
     /// A file is seen for the first time.
@@ -160,6 +220,8 @@ crate::shared! {
         /// The same for all mappings of a process at one time.
         pub set: u64,
         pub mapping: Mapping,
+        /// Has a meaning only if the first frame is [`Frame::UNDECIDED`].
+        pub moved: MovedCode,
     }
 
     /// A page of a thread's stack, for the [`CopyRecord`] that follows.
@@ -175,7 +237,6 @@ crate::shared! {
         pub tag: u64,
         pub id: StackId,
         pub mapping_set: u64,
-        pub pid: u64,
         pub registers: Registers,
     }
 }

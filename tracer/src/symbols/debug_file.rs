@@ -1,11 +1,13 @@
-//! Where a stripped file's symbols went: a separate file, or a compressed section of its own.
+//! Where a file's debug information went. The places are gdb's, under each of the roots, and a
+//! file that is found must prove that it belongs.
 
 use std::ffi::OsStr;
-use std::fs::File;
 use std::io::{self, Read};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use gimli::{EndianSlice, LittleEndian, Reader};
 use object::Object;
 
 use super::elf::{self, Content, Elf};
@@ -16,39 +18,85 @@ const DEBUG_FOLDER: &str = "/usr/lib/debug";
 const MAX_CHECKSUM_BYTES: u64 = 1 << 30;
 const MAX_MINI_DEBUG_BYTES: u64 = 256 << 20;
 
-/// Looks by build id and by debug link, as gdb does, under each root. A file must prove that it
-/// belongs to `elf`.
-pub fn separate(elf: &Elf<'_>, path: &Path, roots: &[Root]) -> Option<Content> {
-    let build_id = elf.build_id().ok().flatten();
+pub struct DebugFile {
+    pub content: Content,
+    /// With symbolic links resolved, as the paths that it holds count from there.
+    pub path: PathBuf,
+}
+
+/// Those of the `paths` that exist, under each root.
+pub fn open_each(
+    paths: impl IntoIterator<Item = PathBuf>,
+    roots: &[Root],
+) -> impl Iterator<Item = DebugFile> {
+    let open = |root: &Root, path: &Path| {
+        let file = root.open(path)?;
+        let path = std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()?;
+        Some(DebugFile { content: Content::of_file(file)?, path })
+    };
+    paths.into_iter().flat_map(move |path| roots.iter().filter_map(move |root| open(root, &path)))
+}
+
+/// The debug file of `elf`, which is at `path`: by its build id, or else by its debug link.
+pub fn separate(elf: &Elf<'_>, path: &Path, roots: &[Root]) -> Option<DebugFile> {
+    let id = build_id(elf);
     let link = elf.gnu_debuglink().ok().flatten().filter(|(name, _)| !name.contains(&b'/'));
-    let mut candidates = Vec::new();
-    if let Some([first, rest @ ..]) = build_id {
-        let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
-        candidates.push(format!("{DEBUG_FOLDER}/.build-id/{first:02x}/{rest}.debug").into());
-    }
+    let mut candidates = Vec::from_iter(id.as_deref().and_then(path_of_build_id));
     if let (Some((name, _)), Some(folder)) = (link, path.parent()) {
-        let mirrored = Path::new(DEBUG_FOLDER).join(folder.strip_prefix("/").unwrap_or(folder));
-        let folders = [folder.into(), folder.join(".debug"), mirrored];
+        // A package may know as /lib what the kernel knows as /usr/lib.
+        let relative = ["/", "/usr"].into_iter().filter_map(|top| folder.strip_prefix(top).ok());
+        let mirrored = relative.map(|folder| Path::new(DEBUG_FOLDER).join(folder));
+        let folders = [folder.into(), folder.join(".debug")].into_iter().chain(mirrored);
         candidates.extend(folders.map(|folder| folder.join(OsStr::from_bytes(name))));
     }
-    let belongs = |file: &Content| match (build_id, link) {
-        (Some(id), _) => file.with_elf(|other| Some(other.build_id().ok()?? == id)) == Some(true),
-        (None, Some((_, expected))) => {
-            file.with_elf(|_| Some(())).is_some()
-                && checksum(file).is_ok_and(|found| found == expected)
+    candidates.retain(|candidate| candidate != path);
+    open_each(candidates, roots).find(|DebugFile { content, .. }| {
+        match (&id, content.with_elf(|other| Some(build_id(other)))) {
+            (_, None) => false,
+            (Some(id), Some(Some(other_id))) => *id == other_id,
+            _ => link.is_some_and(|(_, expected)| {
+                content.size() <= MAX_CHECKSUM_BYTES
+                    && checksum(content).is_ok_and(|found| found == expected)
+            }),
         }
-        (None, None) => false,
-    };
-    let candidates = candidates.iter().filter(|candidate| *candidate != path);
-    let files = candidates.flat_map(|path| roots.iter().filter_map(move |root| root.open(path)));
-    let is_quick = |file: &File| {
-        build_id.is_some() || file.metadata().is_ok_and(|it| it.len() <= MAX_CHECKSUM_BYTES)
-    };
-    files.filter(is_quick).map(|file| Content::File(file.into())).find(belongs)
+    })
+}
+
+/// The file to which dwz has moved what `elf`, which is at `path`, shares with others.
+pub fn supplementary(elf: &Elf<'_>, path: &Path, roots: &[Root]) -> Option<DebugFile> {
+    let gnu_link = elf.gnu_debugaltlink().ok().flatten();
+    let (name, id) =
+        gnu_link.map(|(name, id)| (name.into(), id.into())).or_else(|| debug_sup(elf))?;
+    let named = path.parent()?.join(OsStr::from_bytes(&name));
+    let id_of = |other: &Elf<'_>| build_id(other).or_else(|| Some(debug_sup(other)?.1));
+    open_each([named].into_iter().chain(path_of_build_id(&id)), roots)
+        .find(|file| file.content.with_elf(id_of).is_some_and(|other_id| other_id == id))
+}
+
+/// DWARF 5's form of the link: a path, and a checksum that both files have.
+fn debug_sup(elf: &Elf<'_>) -> Option<(Vec<u8>, Vec<u8>)> {
+    const VERSION_AND_FLAG_BYTES: usize = 3;
+    let (_, bytes) = elf::section(elf, ".debug_sup")?;
+    let mut rest = EndianSlice::new(bytes.get(VERSION_AND_FLAG_BYTES..)?, LittleEndian);
+    let name = rest.read_null_terminated_slice().ok()?;
+    let length = rest.read_uleb128().ok()?;
+    Some((name.to_vec(), rest.split(length as usize).ok()?.to_vec()))
+}
+
+fn build_id(elf: &Elf<'_>) -> Option<Vec<u8>> {
+    Some(elf.build_id().ok()??.into())
+}
+
+fn path_of_build_id(id: &[u8]) -> Option<PathBuf> {
+    let (first, rest) = id.split_first()?;
+    let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
+    Some(format!("{DEBUG_FOLDER}/.build-id/{first:02x}/{rest}.debug").into())
 }
 
 fn checksum(file: &Content) -> io::Result<u32> {
-    let (mut sum, mut buffer, mut position) = (crc32fast::Hasher::new(), vec![0; 1 << 16], 0);
+    let mut sum = crc32fast::Hasher::new();
+    let mut buffer = vec![0; 1 << 16];
+    let mut position = 0;
     while let bytes @ 1.. = file.read_at(&mut buffer, position)? {
         sum.update(&buffer[..bytes]);
         position += bytes as u64;
@@ -59,7 +107,24 @@ fn checksum(file: &Content) -> io::Result<u32> {
 /// MiniDebugInfo, as Fedora ships it.
 pub fn embedded(elf: &Elf<'_>) -> Option<Content> {
     let (_, compressed) = elf::section(elf, ".gnu_debugdata")?;
-    let (xz, mut file) = (lzma_rust2::XzReader::new(&*compressed, false), Vec::new());
-    xz.take(MAX_MINI_DEBUG_BYTES).read_to_end(&mut file).ok()?;
-    Some(Content::Bytes(file.into()))
+    Some(Content::Bytes(unpack_xz(&compressed, MAX_MINI_DEBUG_BYTES)?.into()))
+}
+
+/// `None` if it is damaged, or unpacks to more than `max_bytes`.
+fn unpack_xz(compressed: &[u8], max_bytes: u64) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    lzma_rust2::XzReader::new(compressed, false)
+        .take(max_bytes + 1)
+        .read_to_end(&mut bytes)
+        .ok()?;
+    (bytes.len() as u64 <= max_bytes).then_some(bytes)
+}
+
+#[test]
+fn mini_debug_info_is_unpacked_only_up_to_its_limit() {
+    let script = "head -c 1000000 /dev/zero | xz -0";
+    let packed = std::process::Command::new("sh").args(["-c", script]).output().unwrap().stdout;
+    assert_eq!(unpack_xz(&packed, 1_000_000), Some(vec![0; 1_000_000]));
+    assert_eq!(unpack_xz(&packed, 999_999), None);
+    assert_eq!(unpack_xz(&packed[..packed.len() / 2], 1_000_000), None);
 }

@@ -3,18 +3,25 @@
 use std::ops::Range;
 
 use gimli::{
-    AArch64, BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice, LittleEndian,
-    Register, RegisterRule, UnwindContext, UnwindSection, UnwindTableRow, X86_64,
+    AArch64, BaseAddresses, CfaRule, DebugFrame, EhFrame, EndianSlice, LittleEndian, Register,
+    RegisterRule, UnwindContext, UnwindSection, UnwindTableRow, X86_64,
 };
-use object::{Architecture, Object, ObjectSymbol};
+use object::{Architecture, Object, ObjectSection, ObjectSymbol, SymbolKind};
 use tracer_ebpf::unwind::{Row, Rule, SEARCH_STEPS, cfa};
 
-use super::elf::{self, Elf, Segments};
+use super::elf::{self, Content, Elf};
+use super::segments::Segments;
+use super::{plt, sectionless};
 
 /// The dynamic linker's entry point has no information, and ends within this.
 const ENTRY_BYTES: u64 = 128;
+/// A symbol within that code, which is no function of its own.
+const WITHIN_ENTRY: &str = "_dl_start_user";
 /// The C library's `clone` ends its information before its system call, this far from its end.
 const UNDESCRIBED_TAIL: u32 = 32;
+
+/// Each function can add a row for the gap after it, and the kernel searches twice this many.
+const MAX_ROWS: usize = 1 << (SEARCH_STEPS - 1);
 
 const AT_ENTRY: Rule =
     Rule { cfa: cfa::SP, cfa_offset: 8, return_offset: -8, fp_offset: 0, bx_offset: 0 };
@@ -48,24 +55,41 @@ impl UnwindTable {
         Self { rows: vec![Row { start: 0, rule: only(cfa::UNKNOWN) }], functions: Vec::new() }
     }
 
-    pub fn read(elf: &Elf<'_>, segments: &Segments) -> Self {
+    /// Reads the table of `elf`. Stripping may have moved a part of it to `debug_file`.
+    pub fn read(elf: &Elf<'_>, debug_file: Option<&Content>, segments: &Segments) -> Self {
+        Self::read_up_to(MAX_ROWS, elf, debug_file, segments)
+    }
+
+    /// The functions that do not fit in `max_rows` are left to frame pointers.
+    pub(super) fn read_up_to(
+        max_rows: usize,
+        elf: &Elf<'_>,
+        debug_file: Option<&Content>,
+        segments: &Segments,
+    ) -> Self {
         let arm = elf.architecture() == Architecture::Aarch64;
-        let mut builder = Builder { segments, arm, rows: Vec::new(), functions: Vec::new() };
-        if let Some((address, bytes)) = elf::section(elf, ".eh_frame") {
+        let mut builder =
+            Builder { segments, arm, max_rows, rows: Vec::new(), functions: Vec::new(), sorted: 0 };
+        let unlisted = || sectionless::eh_frame(elf).map(|(start, bytes)| (start, bytes.into()));
+        if let Some((address, bytes)) = elf::section(elf, ".eh_frame").or_else(unlisted) {
             let bases = BaseAddresses::default().set_eh_frame(address);
-            builder.add_section(EhFrame::new(&bytes, LittleEndian), &bases, |it| {
-                it.set_vendor(gimli::Vendor::AArch64)
+            builder.add_section(&bytes, EhFrame::new(&bytes, LittleEndian), &bases, |section| {
+                section.set_vendor(gimli::Vendor::AArch64)
             });
         }
-        // Go, and C built without unwind tables, have only this.
-        if let Some((_, bytes)) = elf::section(elf, ".debug_frame") {
-            let section = DebugFrame::new(&bytes, LittleEndian);
-            builder.add_section(section, &BaseAddresses::default(), |it| {
-                it.set_vendor(gimli::Vendor::AArch64)
-            });
+        let debug_frame = |elf: &Elf<'_>| Some(elf::section(elf, ".debug_frame")?.1.into_owned());
+        if let Some(bytes) = debug_frame(elf).or_else(|| debug_file?.with_elf(debug_frame)) {
+            builder.add_debug_frame(&bytes);
         }
-        builder.functions.sort_by_key(|(range, _)| range.start);
-        builder.describe(elf.entry(), ENTRY_BYTES, only(cfa::ROOT));
+        // lld and mold do not describe their stubs. These push nothing once they are bound.
+        for section in plt::sections(elf) {
+            builder.describe(section.address(), section.size(), AT_ENTRY);
+        }
+        let starts = function_starts(elf, segments);
+        let entry = segments.offset(elf.entry()).unwrap_or(0);
+        let next_start = starts.iter().find(|start| **start > entry);
+        let entry_bytes = next_start.map_or(ENTRY_BYTES, |next| ENTRY_BYTES.min(next - entry));
+        builder.describe(elf.entry(), entry_bytes, only(cfa::ROOT));
         if arm
             && let Some(trampoline) =
                 elf.dynamic_symbols().find(|it| it.name() == Ok(ARM64_TRAMPOLINE))
@@ -73,12 +97,19 @@ impl UnwindTable {
             let start = trampoline.address().saturating_sub(ARM64_INSTRUCTION_BYTES);
             builder.describe(start, 4 * ARM64_INSTRUCTION_BYTES, ARM64_SIGNAL);
         }
-        builder.finish()
+        builder.finish(&starts)
     }
 
     pub fn rule(&self, offset: u64) -> &Rule {
         let after = self.rows.partition_point(|row| u64::from(row.start) <= offset);
         &self.rows[after - 1].rule
+    }
+
+    /// The first offset after `offset` at which a function ends or begins.
+    pub fn next_boundary(&self, offset: u64) -> Option<u64> {
+        let ended = self.functions.partition_point(|function| u64::from(function.end) <= offset);
+        let Range { start, end } = *self.functions.get(ended)?;
+        Some(if offset < start.into() { start } else { end }.into())
     }
 
     pub fn function(&self, offset: u64) -> Option<&Range<u32>> {
@@ -90,14 +121,18 @@ impl UnwindTable {
 struct Builder<'a> {
     segments: &'a Segments,
     arm: bool,
+    max_rows: usize,
     rows: Vec<Row>,
     /// Each with the positions of its rows.
     functions: Vec<(Range<u32>, Range<usize>)>,
+    /// How many functions are in order. Later ones that overlap them are left out.
+    sorted: usize,
 }
 
 impl Builder<'_> {
     fn add_section<'d, S: UnwindSection<Reader<'d>>>(
         &mut self,
+        bytes: &[u8],
         mut section: S,
         bases: &BaseAddresses,
         allow_arm_extensions: impl Fn(&mut S),
@@ -106,18 +141,24 @@ impl Builder<'_> {
             allow_arm_extensions(&mut section);
         }
         let mut context = UnwindContext::new();
-        let mut entries = section.entries(bases);
-        while let Ok(Some(entry)) = entries.next() {
-            let CieOrFde::Fde(partial) = entry else { continue };
-            let Ok(function) = partial.parse(S::cie_from_offset) else { continue };
-            let Some(range) = self.offsets(function.initial_address(), function.len()) else {
+        let mut has_ended = false;
+        for entry in entries(bytes) {
+            let Some(offset) = entry else {
+                // BOLT ends the entries of the code that it has written, and appends the old ones.
+                if !std::mem::replace(&mut has_ended, true) {
+                    self.sort();
+                }
                 continue;
             };
+            let Ok(function) = section.fde_from_offset(bases, offset.into(), S::cie_from_offset)
+            else {
+                continue;
+            };
+            let range = self.offsets(function.initial_address(), function.len());
+            let Some(range) = range.filter(|range| !self.overlaps_sorted(range)) else { continue };
             let Ok(mut table) = function.rows(&section, bases, &mut context) else { continue };
             let first = self.rows.len();
-            let is_full =
-                |this: &Self| this.rows.len().max(this.functions.len()) >= 1 << (SEARCH_STEPS - 1);
-            while !is_full(self) {
+            while !self.is_full() {
                 let (address, rule) = match table.next_row() {
                     Ok(Some(row)) if function.is_signal_trampoline() && !self.arm => {
                         (row.start_address(), X86_64_SIGNAL)
@@ -137,11 +178,36 @@ impl Builder<'_> {
                     self.rows.push(Row { start: range.start + within as u32, rule });
                 }
             }
-            if is_full(self) {
-                return self.rows.truncate(first);
+            if self.is_full() {
+                self.rows.truncate(first);
+                break;
             }
             self.functions.push((range, first..self.rows.len()));
         }
+        self.sort();
+    }
+
+    fn sort(&mut self) {
+        self.functions.sort_by_key(|(range, _)| range.start);
+        self.sorted = self.functions.len();
+    }
+
+    fn overlaps_sorted(&self, range: &Range<u32>) -> bool {
+        let sorted = &self.functions[..self.sorted];
+        let before_end = sorted.partition_point(|(other, _)| other.start < range.end);
+        sorted[..before_end].last().is_some_and(|(other, _)| other.end > range.start)
+    }
+
+    fn is_full(&self) -> bool {
+        self.rows.len().max(self.functions.len()) >= self.max_rows
+    }
+
+    /// Go, and C built without unwind tables, have only this.
+    fn add_debug_frame(&mut self, bytes: &[u8]) {
+        let section = DebugFrame::new(bytes, LittleEndian);
+        self.add_section(bytes, section, &BaseAddresses::default(), |section| {
+            section.set_vendor(gimli::Vendor::AArch64)
+        });
     }
 
     fn offsets(&self, address: u64, bytes: u64) -> Option<Range<u32>> {
@@ -189,7 +255,8 @@ impl Builder<'_> {
         })
     }
 
-    fn finish(self) -> UnwindTable {
+    /// `starts` are those of [`function_starts`].
+    fn finish(self, starts: &[u64]) -> UnwindTable {
         let mut table = UnwindTable::unknown();
         let mut push = |row: Row| {
             table.rows.pop_if(|last| last.start >= row.start);
@@ -203,7 +270,11 @@ impl Builder<'_> {
             let end_before = functions.last().map_or(0, |before| before.end);
             let rows = &self.rows[positions];
             let Some(last) = rows.last().filter(|_| range.start >= end_before) else { continue };
-            if last_rule != AT_ENTRY || range.start - end_before > UNDESCRIBED_TAIL {
+            let next_start = starts.get(starts.partition_point(|start| *start < end_before.into()));
+            let is_tail = last_rule == AT_ENTRY
+                && range.start - end_before <= UNDESCRIBED_TAIL
+                && next_start.is_none_or(|start| *start >= range.start.into());
+            if !is_tail {
                 push(Row { start: end_before, rule: only(cfa::UNKNOWN) });
             }
             rows.iter().copied().for_each(&mut push);
@@ -224,6 +295,31 @@ impl Builder<'_> {
             self.functions.insert(next, (range, self.rows.len() - 1..self.rows.len()));
         }
     }
+}
+
+/// The offset of each entry of a section, and `None` for each mark that ends a run of them.
+fn entries(section: &[u8]) -> impl Iterator<Item = Option<usize>> {
+    let mut rest = Reader::new(section, LittleEndian);
+    std::iter::from_fn(move || {
+        let offset = section.len() - rest.len();
+        let (length, _) = gimli::Reader::read_initial_length(&mut rest).ok()?;
+        gimli::Reader::skip(&mut rest, length).ok()?;
+        Some((length > 0).then_some(offset))
+    })
+}
+
+/// The offsets at which symbols say that functions may begin, in order.
+fn function_starts(elf: &Elf<'_>, segments: &Segments) -> Vec<u64> {
+    let symbols = elf.symbols().chain(elf.dynamic_symbols());
+    let functions = symbols.filter(|symbol| match symbol.kind() {
+        SymbolKind::Text if symbol.size() > 0 => true,
+        SymbolKind::Text | SymbolKind::Unknown => symbol.name() != Ok(WITHIN_ENTRY),
+        _ => false,
+    });
+    let mut starts: Vec<_> =
+        functions.filter_map(|symbol| segments.offset(symbol.address())).collect();
+    starts.sort_unstable();
+    starts
 }
 
 /// The few DWARF expressions that compilers, linkers and OpenSSL use for the CFA on x86-64.

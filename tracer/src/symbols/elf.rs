@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::cell::Cell;
-use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -14,6 +13,8 @@ use object::{
     CompressionFormat, Endianness, Object, ObjectSection, ReadCache, ReadCacheOps, ReadRef,
 };
 
+use super::held_file::HeldFile;
+
 /// A larger section is left unread.
 const MAX_SECTION_BYTES: u64 = 1 << 30;
 /// Of all parts together. A sparse file can claim any size at no cost to its owner.
@@ -21,7 +22,7 @@ const MAX_HELD_BYTES: u64 = 2 << 30;
 
 #[derive(Clone)]
 pub enum Content {
-    File(Arc<File>),
+    File(Arc<HeldFile>),
     Bytes(Arc<[u8]>),
 }
 
@@ -55,16 +56,34 @@ impl<'a> ReadRef<'a> for &'a Parts {
 }
 
 impl Content {
-    /// `None` if this is not a 64-bit ELF file.
+    /// `None` if the file cannot be read.
+    pub fn of_file(file: std::fs::File) -> Option<Self> {
+        Some(Self::File(HeldFile::new(file).ok()?.into()))
+    }
+
+    /// In bytes.
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::File(held) => held.size(),
+            Self::Bytes(bytes) => bytes.len() as u64,
+        }
+    }
+
+    /// `None` if this is not a 64-bit ELF file, or has been written to since it was opened.
     pub fn with_elf<T>(&self, read: impl FnOnce(&Elf<'_>) -> Option<T>) -> Option<T> {
         let held_bytes = Rc::new(Cell::new(0));
         let cursor = Cursor { content: self.clone(), position: 0, held_bytes: held_bytes.clone() };
-        read(&Elf::parse(&Parts { cache: ReadCache::new(cursor), held_bytes }).ok()?)
+        let parts = Parts { cache: ReadCache::new(cursor), held_bytes };
+        let result = read(&Elf::parse(&parts).ok()?)?;
+        match self {
+            Self::File(held) => held.is_unchanged().then_some(result),
+            Self::Bytes(_) => Some(result),
+        }
     }
 
     pub fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<usize> {
         match self {
-            Self::File(file) => file.read_at(buffer, position),
+            Self::File(held) => held.file.read_at(buffer, position),
             Self::Bytes(bytes) => {
                 Read::read(&mut bytes.get(position as usize..).unwrap_or_default(), buffer)
             }
@@ -74,10 +93,7 @@ impl Content {
 
 impl ReadCacheOps for Cursor {
     fn len(&mut self) -> Result<u64, ()> {
-        match &self.content {
-            Content::File(file) => file.metadata().map(|it| it.len()).map_err(drop),
-            Content::Bytes(bytes) => Ok(bytes.len() as u64),
-        }
+        Ok(self.content.size())
     }
 
     fn seek(&mut self, position: u64) -> Result<u64, ()> {
@@ -104,50 +120,53 @@ impl ReadCacheOps for Cursor {
 /// The address and the bytes of a section, uncompressed.
 pub fn section<'a>(elf: &Elf<'a>, name: &str) -> Option<(u64, Cow<'a, [u8]>)> {
     let section = elf.section_by_name(name)?;
+    Some((section.address(), uncompressed(&section)?))
+}
+
+/// The bytes of all sections of this name, one after the other. Only a file that has not been
+/// linked has more than one.
+pub fn joined_sections(elf: &Elf<'_>, name: &str) -> Option<Vec<u8>> {
+    let mut joined = Vec::new();
+    for section in elf.sections().filter(|section| section.name() == Ok(name)) {
+        joined.extend_from_slice(&uncompressed(&section)?);
+        if joined.len() as u64 > MAX_SECTION_BYTES {
+            return None;
+        }
+    }
+    Some(joined)
+}
+
+fn uncompressed<'a>(section: &impl ObjectSection<'a>) -> Option<Cow<'a, [u8]>> {
     let range = section.compressed_file_range().ok()?;
     if range.compressed_size.max(range.uncompressed_size) > MAX_SECTION_BYTES {
         return None;
     }
     let packed = section.compressed_data().ok()?;
     if packed.format != CompressionFormat::Zstandard {
-        return Some((section.address(), packed.decompress().ok()?));
+        return packed.decompress().ok();
     }
-    // `object` would compare the size with the declared one only at the end.
-    let (mut frames, mut bytes) = (packed.data, Vec::new());
-    while let room @ 1.. = packed.uncompressed_size - bytes.len() as u64 {
+    Some(unpack_zstd(packed.data, packed.uncompressed_size)?.into())
+}
+
+/// Stops at the declared size, with which `object` would compare only at the end.
+fn unpack_zstd(mut frames: &[u8], declared_size: u64) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    while let room @ 1.. = declared_size - bytes.len() as u64 {
         let frame = ruzstd::decoding::StreamingDecoder::new(&mut frames).ok()?;
         frame.take(room).read_to_end(&mut bytes).ok()?;
     }
-    Some((section.address(), bytes.into()))
+    Some(bytes)
 }
 
-/// Converts between offsets in the file and the addresses that its tables use.
-#[derive(Default)]
-pub struct Segments(Vec<Segment>);
+#[test]
+fn a_zstd_section_yields_no_more_than_it_declares() {
+    // A frame with a window of 128 KiB, whose blocks each repeat one byte to fill that: 128 GiB.
+    let mut bomb = b"\x28\xb5\x2f\xfd\x00\x38".to_vec();
+    bomb.extend(b"\x02\x00\x10x".repeat(1 << 20));
+    assert_eq!(unpack_zstd(&bomb, 1000), Some(vec![b'x'; 1000]));
 
-struct Segment {
-    offset: u64,
-    address: u64,
-    bytes: u64,
-}
-
-impl Segments {
-    pub fn of(elf: &Elf<'_>) -> Self {
-        use object::ObjectSegment;
-        let segment = |segment: object::read::elf::ElfSegment64<'_, '_, _, _>| {
-            let (offset, bytes) = segment.file_range();
-            Segment { offset, address: segment.address(), bytes }
-        };
-        Self(elf.segments().take(256).map(segment).collect())
-    }
-
-    pub fn address(&self, offset: u64) -> Option<u64> {
-        let segment = self.0.iter().find(|it| offset.wrapping_sub(it.offset) < it.bytes)?;
-        segment.address.checked_add(offset.checked_sub(segment.offset)?)
-    }
-
-    pub fn offset(&self, address: u64) -> Option<u64> {
-        let segment = self.0.iter().find(|it| address.wrapping_sub(it.address) < it.bytes)?;
-        segment.offset.checked_add(address.checked_sub(segment.address)?)
-    }
+    let frame =
+        ruzstd::encoding::compress_to_vec(&b"abc"[..], ruzstd::encoding::CompressionLevel::Fastest);
+    assert_eq!(unpack_zstd(&frame.repeat(2), 6).unwrap(), b"abcabc");
+    assert_eq!(unpack_zstd(&frame, 4), None, "it has less than it declares");
 }

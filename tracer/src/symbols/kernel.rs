@@ -16,13 +16,29 @@ pub struct KernelSymbols {
     table: SymbolTable,
     /// The kernel shows addresses only to those that it trusts with them.
     pub hidden: bool,
+    modules: String,
 }
 
 fn list() -> String {
     std::fs::read_to_string("/proc/kallsyms").unwrap_or_default()
 }
 
+/// The name and the address of each module that is loaded.
+fn modules() -> String {
+    let list = std::fs::read_to_string("/proc/modules").unwrap_or_default();
+    let lines = list.lines().map(|line| line.split(' '));
+    lines
+        .flat_map(|mut words| [words.next(), words.find(|word| word.starts_with("0x"))])
+        .flatten()
+        .collect()
+}
+
 impl KernelSymbols {
+    /// Whether a module has been loaded or unloaded since the names were read.
+    pub fn is_outdated(&self) -> bool {
+        self.modules != modules()
+    }
+
     pub fn read() -> Self {
         Self::parse(&list(), FUNCTIONS)
     }
@@ -64,7 +80,7 @@ impl KernelSymbols {
             }
         }
         table.sort();
-        Self { table, hidden: symbols.is_empty() }
+        Self { table, hidden: symbols.is_empty(), modules: modules() }
     }
 
     pub fn frame(&self, address: u64) -> Frame {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::held_file::change_time;
 use super::{Module, Root, open_regular};
 
 pub struct Mapped {
@@ -13,7 +14,7 @@ pub struct Mapped {
     pub addresses: Range<u64>,
     /// That of the first byte in its file.
     pub offset: u64,
-    /// Its device and inode.
+    /// Its device, its inode and when that last changed, as a file can be rewritten in place.
     pub identity: String,
     pub path: PathBuf,
 }
@@ -21,6 +22,10 @@ pub struct Mapped {
 /// A path from `/proc`, without the kernel's remark.
 pub fn undeleted(path: &[u8]) -> &Path {
     OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).as_ref()
+}
+
+fn link_to_file(process: &str, Range { start, end }: &Range<u64>) -> PathBuf {
+    format!("{process}/map_files/{start:x}-{end:x}").into()
 }
 
 impl Mapped {
@@ -42,11 +47,14 @@ impl Mapped {
                 (addresses.split_once('-').filter(|_| access.contains('x'))?, |it| {
                     u64::from_str_radix(it, 16).ok()
                 });
+            let addresses = hex(start)?..hex(end)?;
+            let metadata = std::fs::metadata(link_to_file(&process, &addresses));
+            let changed = metadata.map_or(0, |metadata| change_time(&metadata));
             Some(Self {
                 process: process.clone(),
-                addresses: hex(start)?..hex(end)?,
+                addresses,
                 offset: hex(offset)?,
-                identity: format!("{device} {inode}"),
+                identity: format!("{device} {inode} {changed}"),
                 path: undeleted(path).into(),
             })
         };
@@ -56,8 +64,8 @@ impl Mapped {
 
     /// Through the mapping, so that it is the file that runs even if its path has another now.
     pub fn open(&self) -> Module {
-        let Self { process, addresses: Range { start, end }, .. } = self;
-        let file = open_regular(format!("{process}/map_files/{start:x}-{end:x}").as_ref());
+        let Self { process, addresses, .. } = self;
+        let file = open_regular(&link_to_file(process, addresses));
         let roots = Root::at(&format!("{process}/root")).into_iter().chain(Root::own());
         Module::new(self.path.clone(), file, roots.collect())
     }

@@ -1,17 +1,17 @@
 //! A file of code that a target has mapped. It is held open, so deleting it changes nothing.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use tracer_ebpf::stack::FileKey;
 use tracer_ebpf::unwind::cfa;
 
+use super::debug_file::{self, DebugFile};
 use super::eh_frame::UnwindTable;
-use super::elf::{Content, Elf, Segments};
+use super::elf::{Content, Elf};
 use super::root::Root;
+use super::segments::Segments;
 use crate::model::name::printable;
 
 pub struct Module {
@@ -20,7 +20,8 @@ pub struct Module {
     pub(super) path: PathBuf,
     /// Where its debug files may be.
     pub(super) roots: Vec<Root>,
-    content: Option<(Content, Option<FileKey>)>,
+    pub(super) content: Option<Content>,
+    debug_file: OnceLock<Option<DebugFile>>,
     code: OnceLock<Code>,
 }
 
@@ -29,25 +30,13 @@ pub struct Code {
     pub segments: Segments,
 }
 
-pub fn file_key(metadata: &Metadata) -> FileKey {
-    FileKey {
-        inode: metadata.ino(),
-        size: metadata.size(),
-        modified_seconds: metadata.mtime(),
-        modified_nanoseconds: metadata.mtime_nsec() as u64,
-    }
-}
-
 impl Module {
     /// Without the file, frames still get its name and their offsets.
     pub fn new(path: PathBuf, file: Option<File>, roots: Vec<Root>) -> Self {
         let name =
             printable(path.file_name().unwrap_or(path.as_os_str()).as_encoded_bytes()).into();
-        let content = file.map(|file| {
-            let key = file.metadata().ok().map(|it| file_key(&it));
-            (Content::File(file.into()), key)
-        });
-        Self { name, path, roots, content, code: OnceLock::new() }
+        let content = file.and_then(Content::of_file);
+        Self { name, path, roots, content, debug_file: OnceLock::new(), code: OnceLock::new() }
     }
 
     /// The kernel gives every 64-bit process the same one, so ours stands for the target's.
@@ -60,7 +49,7 @@ impl Module {
             let (mut memory, mut bytes) = (File::open("/proc/self/mem").ok()?, Vec::new());
             memory.seek(SeekFrom::Start(start)).ok()?;
             memory.take(end - start).read_to_end(&mut bytes).ok()?;
-            Some((Content::Bytes(bytes.into()), None))
+            Some(Content::Bytes(bytes.into()))
         };
         Self {
             content: read(),
@@ -70,27 +59,34 @@ impl Module {
 
     /// `None` if the file cannot be read, or has been written to since it was opened.
     pub fn with_elf<T>(&self, read: impl FnOnce(&Elf<'_>) -> Option<T>) -> Option<T> {
-        let (content, key) = self.content.as_ref()?;
-        let result = content.with_elf(read)?;
-        match content {
-            Content::File(file) => {
-                (Some(file_key(&file.metadata().ok()?)) == *key).then_some(result)
-            }
-            Content::Bytes(_) => Some(result),
-        }
+        self.content.as_ref()?.with_elf(read)
     }
 
+    /// The open file, unless it was gone.
     pub fn file(&self) -> Option<&File> {
         match &self.content {
-            Some((Content::File(file), _)) => Some(file),
+            Some(Content::File(held)) => Some(&held.file),
             _ => None,
         }
     }
 
+    /// Whether the file is open, and nothing has been written to it since.
+    pub fn is_unchanged(&self) -> bool {
+        matches!(&self.content, Some(Content::File(held)) if held.is_unchanged())
+    }
+
+    /// The separate file to which its debug information was moved.
+    pub(super) fn debug_file(&self) -> Option<&DebugFile> {
+        let find = || self.with_elf(|elf| debug_file::separate(elf, &self.path, &self.roots));
+        self.debug_file.get_or_init(find).as_ref()
+    }
+
+    /// Its unwind table and its segments, which are read on the first call.
     pub fn code(&self) -> &Code {
         let read = |elf: &Elf<'_>| {
             let segments = Segments::of(elf);
-            Some(Code { table: UnwindTable::read(elf, &segments), segments })
+            let debug_file = self.debug_file().map(|file| &file.content);
+            Some(Code { table: UnwindTable::read(elf, debug_file, &segments), segments })
         };
         self.code.get_or_init(|| {
             self.with_elf(read).unwrap_or_else(|| {
@@ -105,7 +101,7 @@ impl Module {
 
     fn is_32_bit(&self) -> bool {
         let mut start = [0; 5];
-        self.content.as_ref().is_some_and(|(it, _)| it.read_at(&mut start, 0).is_ok())
+        self.content.as_ref().is_some_and(|content| content.read_at(&mut start, 0).is_ok())
             && start == *b"\x7fELF\x01"
     }
 }
@@ -118,7 +114,7 @@ mod tests {
     use crate::symbols::Namer;
 
     fn vdso_bytes() -> Vec<u8> {
-        let Some((Content::Bytes(bytes), _)) = Module::vdso().content else { panic!("no vDSO") };
+        let Some(Content::Bytes(bytes)) = Module::vdso().content else { panic!("no vDSO") };
         bytes.to_vec()
     }
 
@@ -132,10 +128,27 @@ mod tests {
         let symbols =
             headers.find(|it| word(*it) >> 32 == u64::from(object::elf::SHT_DYNSYM)).unwrap();
         file.write_all_at(&bytes, 0).and_then(|()| file.set_len(2 * VAST)).unwrap();
-        let content = Content::File(file.try_clone().unwrap().into());
-        assert_eq!(content.with_elf(|_| Some(())), Some(()));
+        let is_read =
+            || Content::of_file(file.try_clone().unwrap()).unwrap().with_elf(|_| Some(()));
+        assert_eq!(is_read(), Some(()));
         file.write_all_at(&VAST.to_ne_bytes(), symbols as u64 + 32).unwrap();
-        assert_eq!(content.with_elf(|_| Some(())), None);
+        assert_eq!(is_read(), None);
+    }
+
+    #[test]
+    fn a_table_stops_at_its_limit_and_has_only_whole_functions() {
+        const MAX_ROWS: usize = 1000;
+        let path = std::env::current_exe().unwrap();
+        let module = Module::new(path.clone(), File::open(path).ok(), Vec::new());
+        let Code { table: whole, segments } = module.code();
+        let read = |elf: &Elf<'_>| Some(UnwindTable::read_up_to(MAX_ROWS, elf, None, segments));
+        let cut = module.with_elf(read).unwrap();
+        assert!(whole.rows.len() > 10 * MAX_ROWS);
+        assert!((MAX_ROWS / 2..=2 * MAX_ROWS).contains(&cut.rows.len()), "{}", cut.rows.len());
+        for offset in cut.functions.iter().cloned().flatten().map(u64::from) {
+            assert_eq!(cut.rule(offset), whole.rule(offset), "at {offset:#x}");
+        }
+        assert_eq!(cut.rows.last().unwrap().rule.cfa, cfa::UNKNOWN);
     }
 
     proptest! {
@@ -148,7 +161,7 @@ mod tests {
         ) {
             let mut bytes = vdso_bytes();
             damage.iter().for_each(|(place, byte)| *place.get_mut(&mut bytes) = *byte);
-            let module = Module { content: Some((Content::Bytes(bytes.into()), None)), ..Module::vdso() };
+            let module = Module { content: Some(Content::Bytes(bytes.into())), ..Module::vdso() };
             let rows = &module.code().table.rows;
             prop_assert_eq!(rows[0].start, 0);
             prop_assert!(rows.is_sorted_by(|a, b| a.start < b.start));

@@ -3,44 +3,35 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use object::{Object, ObjectSymbol, SymbolKind};
-
 use tracer_ebpf::unwind::cfa;
 
-use super::debug_file;
-use super::dwarf::Dwarf;
-use super::elf::{Content, Elf};
+use super::dwarf::{Dwarf, Function};
+use super::elf_symbols::{self, underscores};
 use super::module::Module;
 use super::table::SymbolTable;
 use crate::model::demangle::demangle;
 use crate::model::profile::{Frame, FrameKind};
 
+/// The DWARF of a file up to this size is read with its symbols, and that of others on first use.
+const SMALL_FILE_BYTES: u64 = 1 << 20;
+
 pub struct Namer {
     module: Arc<Module>,
     /// `None` if the file could not be read.
     symbols: Option<SymbolTable>,
-    debug_file: Option<Content>,
     dwarf: OnceCell<Option<Dwarf>>,
 }
 
 impl Namer {
     /// Reads the symbols at once: by the time that they are needed the file may be overwritten.
     pub fn new(module: Arc<Module>) -> Self {
-        let read = |elf: &Elf<'_>| {
-            let mut symbols = SymbolTable::default();
-            add_symbols(&mut symbols, elf, &module);
-            let separate = debug_file::separate(elf, &module.path, &module.roots);
-            if let Some(other) = separate.clone().or_else(|| debug_file::embedded(elf)) {
-                other.with_elf(|other| {
-                    add_symbols(&mut symbols, other, &module);
-                    Some(())
-                });
-            }
-            symbols.sort();
-            Some((symbols, separate))
-        };
-        let (symbols, debug_file) = module.with_elf(read).unzip();
-        Self { module, symbols, debug_file: debug_file.flatten(), dwarf: OnceCell::new() }
+        let namer = Self { symbols: elf_symbols::read(&module), module, dwarf: OnceCell::new() };
+        let separate = namer.module.debug_file().map(|file| &file.content);
+        let content = separate.or(namer.module.content.as_ref());
+        if content.is_some_and(|content| content.size() <= SMALL_FILE_BYTES) {
+            namer.dwarf();
+        }
+        namer
     }
 
     /// The module's name, if its file could not be read.
@@ -50,58 +41,52 @@ impl Namer {
 
     /// The innermost inlined function first; never empty.
     pub fn frames(&self, offset: u64) -> Vec<Frame> {
-        let (name, code) = (&self.module.name, self.module.code());
+        let module = &self.module.name;
+        let code = self.module.code();
         if code.table.rule(offset).cfa == cfa::SIGNAL {
-            return vec![Frame::named(FrameKind::Native, name, "[signal]", 0)];
+            return vec![Frame::named(FrameKind::Native, module, "[signal]", 0)];
         }
         let address = code.segments.address(offset).unwrap_or(offset);
-        let dwarf = self.dwarf.get_or_init(|| match &self.debug_file {
-            Some(file) => file.with_elf(Dwarf::read),
-            None => self.module.with_elf(Dwarf::read),
-        });
-        let mut inlined = dwarf.as_ref().map(|it| it.functions(address)).unwrap_or_default();
-        let (debug_name, source) = inlined.pop().unwrap_or_default();
+        let mut inlined = self.dwarf().map(|dwarf| dwarf.functions(address)).unwrap_or_default();
+        let Function { name: debug_name, source } = inlined.pop().unwrap_or_default();
 
         // Without a name, the function's start stands for it, so that it is one box in a graph.
-        let within = code.table.function(offset).map_or(0, |it| offset - u64::from(it.start));
-        let symbol = self.symbols.as_ref().and_then(|symbols| symbols.find(address));
-        let outer = match symbol
-            .map(|(symbol, within)| (demangle(symbol), within))
-            .or(debug_name.zip(Some(within)))
-        {
-            Some((function, within)) => Frame::named(FrameKind::Native, name, &function, within),
-            None => Frame::unnamed(FrameKind::Native, name, address.wrapping_sub(within)),
+        let described = code.table.function(offset);
+        let within = described.map_or(0, |function| offset - u64::from(function.start));
+        let debug_name = debug_name.as_deref();
+        let outer = match self.symbol(address, debug_name).or(debug_name.zip(Some(within))) {
+            Some((name, within)) => {
+                Frame::named(FrameKind::Native, module, &readable(name), within)
+            }
+            None => Frame::unnamed(FrameKind::Native, module, address.wrapping_sub(within)),
         };
-        let inlined = inlined.into_iter().filter_map(|(function, source)| {
-            Some(Frame { source, ..Frame::named(FrameKind::Native, name, &function?, 0) })
+        let inlined = inlined.into_iter().filter_map(|Function { name, source }| {
+            Some(Frame { source, ..Frame::named(FrameKind::Native, module, &demangle(&name?), 0) })
         });
         inlined.chain([Frame { source, ..outer }]).collect()
     }
+
+    fn dwarf(&self) -> Option<&Dwarf> {
+        self.dwarf.get_or_init(|| Dwarf::read(&self.module)).as_ref()
+    }
+
+    /// The name of the symbol around `address`, and how far into it that is. Of its aliases, gdb
+    /// takes the one that the source defines. So does this, unless that is a library's inner name.
+    fn symbol<'a>(&'a self, address: u64, debug_name: Option<&'a [u8]>) -> Option<(&'a [u8], u64)> {
+        let symbols = self.symbols.as_ref()?;
+        let (best, within) = symbols.find(address)?;
+        let is_alias = |name: &&[u8]| {
+            let mut rests = symbols.aliases(address).filter_map(|alias| alias.strip_prefix(*name));
+            rests.any(|rest| matches!(rest, [] | [b'.', ..]))
+        };
+        let defined = debug_name.filter(|name| underscores(name) <= underscores(best).min(1));
+        Some((defined.filter(is_alias).unwrap_or(best), within))
+    }
 }
 
-fn add_symbols(table: &mut SymbolTable, elf: &Elf<'_>, module: &Module) {
-    let code = module.code();
-    for symbol in elf.symbols().chain(elf.dynamic_symbols()) {
-        let is_code = matches!(symbol.kind(), SymbolKind::Text | SymbolKind::Unknown);
-        let (Ok(name), true) = (symbol.name_bytes(), is_code && !symbol.is_undefined()) else {
-            continue;
-        };
-        // Assembly often gives no size. It is taken from the unwind table, or the symbol is dropped.
-        let described = || {
-            let offset = code.segments.offset(symbol.address())?;
-            code.table
-                .function(offset)
-                .filter(|it| u64::from(it.start) == offset)
-                .map(|it| it.len() as u64)
-        };
-        let size = if symbol.size() > 0 { symbol.size() } else { described().unwrap_or(0) };
-        let name = name.split(|&byte| byte == b'@').next().unwrap_or(name);
-        // Of `read`, `__read` and `__GI___libc_read`, people know the first. `$x` is no name.
-        let underscores = name.iter().take_while(|&&byte| byte == b'_').count().min(3) as u32;
-        let rank =
-            underscores << 24 | u32::from(symbol.is_local()) << 20 | name.len().min(0xffff) as u32;
-        if !name.starts_with(b"$") {
-            table.add(symbol.address()..symbol.address().saturating_add(size), name, rank);
-        }
+fn readable(symbol: &[u8]) -> String {
+    match symbol.strip_suffix(b"@plt") {
+        Some(function) => demangle(function) + "@plt",
+        None => demangle(symbol),
     }
 }

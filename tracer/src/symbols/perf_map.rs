@@ -1,111 +1,198 @@
-//! `/tmp/perf-PID.map`, in which a JIT names the code that it makes: `START SIZE name`, in hex.
+//! The history of a perf map, in which a JIT names the code that it makes: `START SIZE name`, in hex.
+//!
+//! A JIT reuses memory, so an address has the name of the last line that was written before the
+//! sample. Lines have no times, but a sample says how large the file was and when it had last
+//! changed. Where that leaves more than one name, all are given.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read};
-use std::os::unix::fs::MetadataExt;
+use std::ops::Range;
 
-use super::root::Root;
+use tracer_ebpf::stack::FileVersion;
+
+use super::perf_map_file::Reading;
 use crate::model::demangle::demangle;
-use crate::model::profile::{Frame, FrameKind};
 
-const MAX_LINE_BYTES: u64 = 64 << 10;
-const MAX_FILE_BYTES: u64 = 1 << 30;
+const MAX_LINE_BYTES: usize = 64 << 10;
+/// The times of files lag by up to a tick of the kernel's clock.
+const TICK_NS: u64 = 10_000_000;
+
+/// A place in all that the file has ever held.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Position {
+    /// Counts the times that the file has begun anew.
+    edition: u32,
+    offset: u64,
+}
+
+const END_OF_TIME: Position = Position { edition: u32::MAX, offset: 0 };
+
+/// How a reading found the file. The times are Unix nanoseconds.
+struct State {
+    end: Position,
+    changed: u64,
+    read_at: u64,
+}
+
+/// When a stack was taken, and in which process. The times are Unix nanoseconds.
+pub struct Sample {
+    /// Zeros if the file was not open yet.
+    pub version: FileVersion,
+    pub session_began: u64,
+    pub process_began: u64,
+    /// When its pid, and with it the path of the file, went to another process.
+    pub pid_reused: Option<u64>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum JitName {
+    /// With how far into the function the address is.
+    Known(String, u64),
+    /// Two of the names that the address may have had.
+    Ambiguous([String; 2]),
+    /// The file is an earlier process's, and nothing since has named the address.
+    Stale,
+    Unknown,
+}
 
 #[derive(Default)]
 pub struct PerfMap {
-    place: Option<Place>,
-    reader: Option<BufReader<std::io::Take<File>>>,
+    states: Vec<State>,
+    /// The kernel could not be given the file, so no sample has a version.
+    pub is_unwatched: bool,
+    /// The lines for each start and end, in order. Those of a size up to 2^n are at position n,
+    /// which bounds how far before an address they can start.
+    lines: Vec<BTreeMap<(u64, u64), Vec<Line>>>,
     /// A line whose end has not been written yet.
     partial: Vec<u8>,
-    /// By start: the end and the name.
-    functions: BTreeMap<u64, (u64, Vec<u8>)>,
 }
 
-struct Place {
-    root: Root,
-    /// The pid that the process knows itself by.
-    own_pid: u32,
-    uid: u32,
+struct Line {
+    position: Position,
+    name: Box<[u8]>,
 }
 
 impl PerfMap {
-    /// Call this early: once the process is gone, its container can no longer be found.
-    pub fn of_process(pid: u32) -> Self {
-        let find = || {
-            let status = fs::read(format!("/proc/{pid}/status")).ok()?;
-            let status = String::from_utf8_lossy(&status);
-            let last_of = |key| -> Option<u32> {
-                status
-                    .lines()
-                    .find_map(|line| line.strip_prefix(key))?
-                    .rsplit('\t')
-                    .next()?
-                    .parse()
-                    .ok()
-            };
-            Some(Place {
-                root: Root::of_process(pid)?,
-                own_pid: last_of("NSpid:")?,
-                uid: last_of("Uid:")?,
-            })
-        };
-        let place = find().or_else(|| Some(Place { root: Root::own()?, own_pid: pid, uid: 0 }));
-        let mut map = Self { place, ..Self::default() };
-        map.open();
-        map
-    }
-
-    /// Only a file of the process's own user is read, or a link could make root quote any file.
-    fn open(&mut self) {
-        if let (None, Some(Place { root, own_pid, uid })) = (&self.reader, &self.place) {
-            let file = root.open(format!("/tmp/perf-{own_pid}.map").as_ref());
-            let file = file.filter(|file| file.metadata().is_ok_and(|it| it.uid() == *uid));
-            self.reader = file.map(|file| BufReader::new(file.take(MAX_FILE_BYTES)));
+    /// Adds what was read at this Unix time.
+    pub fn add(&mut self, reading: &Reading, read_at: u64) {
+        let mut end = self.states.last().map(|state| state.end).unwrap_or_default();
+        if reading.is_from_start {
+            end = Position { edition: end.edition + 1, offset: 0 };
+            self.partial.clear();
         }
-    }
-
-    /// Reads the lines that were added since the last call.
-    pub fn refresh(&mut self) {
-        self.open();
-        let Some(mut reader) = self.reader.take() else { return };
-        while (&mut reader)
-            .take(MAX_LINE_BYTES)
-            .read_until(b'\n', &mut self.partial)
-            .is_ok_and(|it| it > 0)
-        {
-            let line = std::mem::take(&mut self.partial);
-            self.add(&line);
-            if !line.ends_with(b"\n") && (line.len() as u64) < MAX_LINE_BYTES {
-                self.partial = line;
+        let mut position = Position { offset: end.offset - self.partial.len() as u64, ..end };
+        let text = [&std::mem::take(&mut self.partial)[..], &reading.text].concat();
+        for line in text.split_inclusive(|&byte| byte == b'\n') {
+            self.add_line(line, position);
+            position.offset += line.len() as u64;
+            if !line.ends_with(b"\n") && line.len() < MAX_LINE_BYTES {
+                self.partial = line.into();
             }
         }
-        self.reader = Some(reader);
+        self.states.push(State { end: position, changed: reading.changed, read_at });
     }
 
-    fn add(&mut self, line: &[u8]) -> Option<()> {
+    fn add_line(&mut self, line: &[u8], position: Position) -> Option<()> {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
-        let (start, rest) = take_hex(line)?;
+        let (start, rest) = take_hex(line.get(..MAX_LINE_BYTES).unwrap_or(line))?;
         let (size, name) = take_hex(rest)?;
         let end = start.checked_add(size).filter(|end| *end > start)?;
-        // A JIT reuses memory; the later line wins.
-        while let Some((&old, _)) =
-            self.functions.range(..end).next_back().filter(|(_, it)| it.0 > start)
-        {
-            self.functions.remove(&old);
-        }
-        self.functions.insert(start, (end, name.trim_ascii().into()));
+        let class = size.checked_next_power_of_two()?.ilog2() as usize;
+        self.lines.resize_with(self.lines.len().max(class + 1), BTreeMap::new);
+        let lines = self.lines[class].entry((start, end)).or_insert_with(|| Vec::with_capacity(1));
+        // It was added before, when only its start had been written.
+        lines.pop_if(|last| last.position == position);
+        lines.push(Line { position, name: name.trim_ascii().into() });
         Some(())
     }
 
-    pub fn frame(&self, address: u64) -> Frame {
-        match self.functions.range(..=address).next_back().filter(|(_, (end, _))| address < *end) {
-            Some((start, (_, name))) => {
-                Frame::named(FrameKind::Native, "[jit]", &demangle(name), address - start)
+    /// The name that `address` had when the sample was taken.
+    pub fn name(&self, address: u64, sample: &Sample) -> JitName {
+        let own = self.written_by_process(sample);
+        let Some(Range { start: earliest, end: latest }) = self.time_of(sample) else {
+            return JitName::Unknown;
+        };
+        let between = |from: Position, to: Position| {
+            self.lines_around(address, from.max(own.start)..to.min(own.end))
+        };
+        let before = between(Position { offset: 0, ..earliest }, earliest);
+        let last = before.filter_map(|(start, lines)| Some((start, lines.last()?)));
+        let held = last.max_by_key(|(_, line)| line.position);
+        let each = |from, to| {
+            between(from, to).flat_map(|(start, lines)| lines.iter().map(move |line| (start, line)))
+        };
+        // Some JITs list their code only after it has run.
+        let name = agreed(address, held.into_iter().chain(each(earliest, latest)))
+            .or_else(|| agreed(address, each(latest, END_OF_TIME)));
+        let is_stale = self.states.last().is_some_and(|last| last.end == own.start);
+        name.unwrap_or(if is_stale { JitName::Stale } else { JitName::Unknown })
+    }
+
+    /// Leaves out what the pid's earlier owner left, and what its next one may have written.
+    fn written_by_process(&self, sample: &Sample) -> Range<Position> {
+        let end_of = |count: usize| self.states[..count].last().map(|state| state.end);
+        let stale = self
+            .states
+            .partition_point(|state| state.changed.saturating_add(TICK_NS) < sample.process_began);
+        let reused = sample.pid_reused.unwrap_or(u64::MAX);
+        let own = self.states.partition_point(|state| {
+            state.read_at < reused || state.changed.saturating_add(TICK_NS) < reused
+        });
+        end_of(stale).unwrap_or_default()..end_of(own).unwrap_or_default()
+    }
+
+    /// The least and the most that can have been written when the sample was taken.
+    fn time_of(&self, sample: &Sample) -> Option<Range<Position>> {
+        let first = self.states.first()?;
+        if sample.version == FileVersion::default() {
+            let is_older = first.changed.saturating_add(TICK_NS) < sample.session_began;
+            let earliest = if is_older { first.end } else { Position::default() };
+            return Some(earliest..if self.is_unwatched { END_OF_TIME } else { first.end });
+        }
+        let FileVersion { size, changed } = sample.version;
+        let within = |state: &State| Position { offset: size, ..state.end };
+        let (older, rest) =
+            self.states.split_at(self.states.partition_point(|state| state.changed < changed));
+        let same = &rest[..rest.partition_point(|state| state.changed == changed)];
+        match (older.last(), rest.first(), same.last()) {
+            (_, Some(first), Some(last)) => Some(within(first)..within(last)),
+            (Some(older), Some(newer), _) if older.end.edition == newer.end.edition => {
+                Some(within(older)..within(older))
             }
-            None => Frame::unnamed(FrameKind::Native, "", address),
+            // The file began anew at about that time.
+            (older, Some(newer), _) => {
+                Some(older.map(|state| state.end).unwrap_or_default()..newer.end)
+            }
+            // It was deleted, or has grown past what is read.
+            (older, None, _) => older
+                .filter(|state| size <= state.end.offset)
+                .map(|state| within(state)..within(state)),
         }
     }
+
+    /// For each start of a function that covers `address`, its lines at these `positions`.
+    fn lines_around(
+        &self,
+        address: u64,
+        positions: Range<Position>,
+    ) -> impl Iterator<Item = (u64, &[Line])> {
+        let near = (0..).zip(&self.lines).flat_map(move |(class, lines): (u32, _)| {
+            lines.range((address.saturating_sub(1 << class), 0)..=(address, u64::MAX))
+        });
+        near.filter(move |((_, end), _)| address < *end).map(move |((start, _), lines)| {
+            let count_before = |position| lines.partition_point(|line| line.position < position);
+            let wanted = count_before(positions.start)..count_before(positions.end);
+            (*start, lines.get(wanted).unwrap_or_default())
+        })
+    }
+}
+
+/// `None` if there are no lines.
+fn agreed<'a>(address: u64, mut lines: impl Iterator<Item = (u64, &'a Line)>) -> Option<JitName> {
+    let (start, first) = lines.next()?;
+    Some(match lines.find(|(_, other)| other.name != first.name) {
+        Some((_, other)) => JitName::Ambiguous([first, other].map(|line| demangle(&line.name))),
+        None => JitName::Known(demangle(&first.name), address - start),
+    })
 }
 
 fn take_hex(text: &[u8]) -> Option<(u64, &[u8])> {
@@ -114,18 +201,83 @@ fn take_hex(text: &[u8]) -> Option<(u64, &[u8])> {
     Some((u64::from_str_radix(str::from_utf8(word).ok()?.trim_start_matches("0x"), 16).ok()?, rest))
 }
 
-#[test]
-fn reads_the_usual_variants_and_lets_later_lines_win() {
-    let mut map = PerfMap::default();
-    for line in [
-        "\u{feff}1000 20 first\r\n",
-        "\n",
-        "junk\n",
-        "0x2000\t0x40  old\n",
-        "2010 10 LazyCompile:*f a.js:1",
-    ] {
-        map.add(line.as_bytes());
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: u64 = 1_000_000_000;
+
+    /// Each reading is its text, whether that starts the file, and the second of the change.
+    fn history(readings: &[(&str, bool, u64)]) -> PerfMap {
+        let mut map = PerfMap::default();
+        for &(text, is_from_start, second) in readings {
+            let changed = second * SECOND;
+            map.add(&Reading { text: text.into(), is_from_start, changed }, changed + 1);
+        }
+        map
     }
-    let labels = [0x101f, 0x1020, 0x2000, 0x2011].map(|address| map.frame(address).label());
-    assert_eq!(labels, ["first", "[anonymous]", "[anonymous]", "LazyCompile:*f a.js:1"]);
+
+    fn sample(size: u64, second: u64) -> Sample {
+        let version = FileVersion { size, changed: second * SECOND };
+        Sample { version, session_began: 0, process_began: 0, pid_reused: None }
+    }
+
+    fn known(name: &str, within: u64) -> JitName {
+        JitName::Known(name.into(), within)
+    }
+
+    fn either(first: &str, second: &str) -> JitName {
+        JitName::Ambiguous([first.into(), second.into()])
+    }
+
+    #[test]
+    fn reads_the_usual_variants_and_lines_that_come_in_pieces() {
+        let map = history(&[
+            ("\u{feff}1000 20 first\r\n\njunk\n0x2000\t0x40  sec", true, 1),
+            ("ond\n3010 10 LazyCompile:*f a.js:1", false, 2),
+        ]);
+        assert_eq!(
+            [0x101f, 0x1020, 0x2000, 0x3011].map(|address| map.name(address, &sample(0, 0))),
+            [
+                known("first", 31),
+                JitName::Unknown,
+                known("second", 0),
+                known("LazyCompile:*f a.js:1", 1)
+            ]
+        );
+    }
+
+    #[test]
+    fn a_sample_has_the_name_of_the_last_line_before_it() {
+        let map = history(&[
+            ("10 8 a\n", true, 1),
+            ("10 8 b\n14 4 c\n", false, 3),
+            ("10 8 d\n", true, 5),
+        ]);
+        let name = |size, second| map.name(0x14, &sample(size, second));
+        assert_eq!(name(7, 1), known("a", 4));
+        assert_eq!(name(14, 2), known("b", 4));
+        assert_eq!(name(21, 3), known("c", 0));
+        assert_eq!(name(7, 4), either("c", "d"), "that state of the file was never read");
+        assert_eq!(name(7, 5), known("d", 4));
+        assert_eq!(name(7, 6), known("d", 4), "the file was deleted");
+        assert_eq!(name(70, 6), JitName::Unknown, "the rest was not read");
+    }
+
+    #[test]
+    fn a_sample_from_before_the_file_was_open_may_have_any_of_its_names() {
+        let map = history(&[("10 8 a\n10 8 b\n", true, 1), ("10 8 c\n", false, 5)]);
+        assert_eq!(map.name(0x10, &sample(0, 0)), either("a", "b"));
+        let attached_later = Sample { session_began: 2 * SECOND, ..sample(0, 0) };
+        assert_eq!(map.name(0x10, &attached_later), known("b", 0));
+    }
+
+    #[test]
+    fn the_lines_of_other_owners_of_the_pid_name_nothing() {
+        let map = history(&[("10 8 a\n", true, 5)]);
+        let later_owner = Sample { process_began: 6 * SECOND, ..sample(7, 5) };
+        assert_eq!(map.name(0x10, &later_owner), JitName::Stale);
+        let earlier_owner = Sample { pid_reused: Some(4 * SECOND), ..sample(0, 0) };
+        assert_eq!(map.name(0x10, &earlier_owner), JitName::Unknown);
+    }
 }

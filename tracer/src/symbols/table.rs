@@ -1,5 +1,6 @@
 //! Names by address range.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 #[derive(Default)]
@@ -11,49 +12,104 @@ pub struct SymbolTable {
 struct Symbol {
     addresses: Range<u64>,
     name: Range<u32>,
-    /// Of several at one address, the lowest is used.
+    /// Of several with the same addresses, the lowest is the best.
     rank: u32,
+    /// The nearest symbol before it that ends after it, or else a position past the end.
+    enclosing: u32,
 }
 
 impl SymbolTable {
     /// Longer names are cut. Mangled C++ can reach thousands of bytes.
     const MAX_NAME_BYTES: usize = 16 << 10;
     const MAX_BYTES: usize = 1 << 30;
-    /// How many symbols nested in a larger one are stepped over to find it.
-    const MAX_NESTED: usize = 8;
 
+    /// Adds a symbol, unless it has no addresses or no name.
     pub fn add(&mut self, addresses: Range<u64>, name: &[u8], rank: u32) {
         if !addresses.is_empty() && !name.is_empty() && self.names.len() < Self::MAX_BYTES {
             let start = self.names.len() as u32;
             self.names.extend(name.iter().take(Self::MAX_NAME_BYTES));
-            self.symbols.push(Symbol { addresses, name: start..self.names.len() as u32, rank });
+            let name = start..self.names.len() as u32;
+            self.symbols.push(Symbol { addresses, name, rank, enclosing: u32::MAX });
         }
     }
 
-    /// Must follow the last `add`.
+    /// Must come between an `add` and a search.
     pub fn sort(&mut self) {
-        self.symbols.sort_by_key(|symbol| (symbol.addresses.start, symbol.rank));
-        self.symbols.dedup_by_key(|symbol| symbol.addresses.start);
+        self.symbols.sort_by_key(|symbol| (symbol.order(), symbol.rank));
+        let mut open = Vec::<(u32, u64)>::new();
+        for (position, symbol) in (0..).zip(&mut self.symbols) {
+            while open.pop_if(|(_, end)| *end <= symbol.addresses.end).is_some() {}
+            symbol.enclosing = open.last().map_or(u32::MAX, |(position, _)| *position);
+            open.push((position, symbol.addresses.end));
+        }
     }
 
-    /// The name of the symbol that covers `address`, and how far into it that is.
+    /// The best name of the innermost symbol that covers `address`, and how far into it that is.
     pub fn find(&self, address: u64) -> Option<(&[u8], u64)> {
-        let after = self.symbols.partition_point(|symbol| symbol.addresses.start <= address);
-        let mut before = self.symbols[..after].iter().rev().take(Self::MAX_NESTED);
-        let Symbol { addresses, name, .. } =
-            before.find(|symbol| address < symbol.addresses.end)?;
-        Some((&self.names[name.start as usize..name.end as usize], address - addresses.start))
+        let symbol = self.innermost(address).first()?;
+        Some((self.name(symbol), address - symbol.addresses.start))
+    }
+
+    /// All names of that symbol, the best first.
+    pub fn aliases(&self, address: u64) -> impl Iterator<Item = &[u8]> {
+        self.innermost(address).iter().map(|symbol| self.name(symbol))
+    }
+
+    /// Where the first symbol after `address` begins.
+    pub fn next_start(&self, address: u64) -> Option<u64> {
+        Some(self.symbols.get(self.count_up_to(address))?.addresses.start)
+    }
+
+    fn count_up_to(&self, address: u64) -> usize {
+        self.symbols.partition_point(|symbol| symbol.addresses.start <= address)
+    }
+
+    fn innermost(&self, address: u64) -> &[Symbol] {
+        let mut last = self.count_up_to(address).wrapping_sub(1);
+        while let Some(symbol) = self.symbols.get(last) {
+            if address < symbol.addresses.end {
+                let first = self.symbols.partition_point(|other| other.order() < symbol.order());
+                return &self.symbols[first..=last];
+            }
+            last = symbol.enclosing as usize;
+        }
+        &[]
+    }
+
+    fn name(&self, symbol: &Symbol) -> &[u8] {
+        &self.names[symbol.name.start as usize..symbol.name.end as usize]
     }
 }
 
-#[test]
-fn a_gap_is_not_named_after_its_neighbour() {
-    let mut table = SymbolTable::default();
-    table.add(0x200..0x210, b"__alias", 1);
-    table.add(0x200..0x210, b"second", 0);
-    table.add(0x100..0x180, b"first", 0);
-    table.sort();
-    assert_eq!(table.find(0x17f), Some((&b"first"[..], 0x7f)));
-    assert_eq!(table.find(0x200), Some((&b"second"[..], 0)));
-    assert_eq!([0xff, 0x180, 0x210].map(|address| table.find(address)), [None; 3]);
+impl Symbol {
+    /// A symbol comes before those that are nested in it.
+    fn order(&self) -> (u64, Reverse<u64>) {
+        (self.addresses.start, Reverse(self.addresses.end))
+    }
+}
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::model::seeded())]
+
+    #[test]
+    fn an_address_has_the_best_name_of_the_innermost_symbol_around_it(
+        symbols in proptest::collection::vec((0..40u64, 1..30u64, 0..3u32), 0..40),
+    ) {
+        let mut table = SymbolTable::default();
+        for (name, &(start, size, rank)) in (0..).zip(&symbols) {
+            table.add(start..start + size, &[name], rank);
+        }
+        table.sort();
+        for address in 0..70 {
+            let around = (0..).zip(&symbols).filter(|(_, (start, size, _))| {
+                (*start..start + size).contains(&address)
+            });
+            let best = around.min_by_key(|(_, (start, size, rank))| (Reverse(start), size, rank));
+            proptest::prop_assert_eq!(
+                table.find(address).map(|(name, within)| (name[0], within)),
+                best.map(|(name, (start, ..))| (name, address - start))
+            );
+        }
+    }
 }

@@ -66,6 +66,14 @@ extern "C" fn scan_stacks(iteration: &TaskIteration) -> i32 {
     0
 }
 
+/// An iterator runs in the thread that reads it, which is tracer's.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+extern "C" fn find_tracer_files(_: &TaskIteration) -> i32 {
+    crate::stacks::find_tracer_files();
+    0
+}
+
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter/task")]
 extern "C" fn settle(iteration: &TaskIteration) -> i32 {

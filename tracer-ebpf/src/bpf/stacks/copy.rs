@@ -4,17 +4,15 @@
 use tracer_ebpf::HASH_MULTIPLIER;
 use tracer_ebpf::field::Field;
 use tracer_ebpf::stack::{
-    CopyRecord, Frame, MAPPING_SETS, MAX_FRAMES, MappingRecord, PAGE_BYTES, PageRecord, StackId,
-    tag,
+    CopyRecord, Frame, MAPPING_SETS, MappingRecord, PAGE_BYTES, PageRecord, tag,
 };
-use tracer_ebpf::thread::Thread;
 
 use super::mappings;
 use super::ring;
 use super::scratch::Scratch;
 use crate::memory::Memory;
 use crate::python::{self, Place};
-use crate::sys::{Atomic, iterate, opaque, zeroed};
+use crate::sys::{Atomic, iterate, zeroed};
 
 /// Both bound the time with interrupts off.
 const MAX_PAGES: u64 = 64;
@@ -37,34 +35,34 @@ pub fn has_room() -> bool {
 }
 
 #[inline(always)]
-pub fn send(scratch: &mut Scratch, thread: &Thread, memory: impl Memory) -> bool {
+pub fn send(scratch: &mut Scratch, memory: impl Memory) -> bool {
     if !has_room() {
         return false;
     }
     let id = [0, COPIES.add(1)];
     scratch.stack.record.id = id;
-    // A library that replaces one of its size is new to us, so it is the file that stopped us.
-    let last = opaque(scratch.stack.record.depth.wrapping_sub(1) as usize) % MAX_FRAMES;
-    let mapping_set = send_mappings(scratch, thread.image ^ scratch.stack.frames[last] >> 40);
+    let mapping_set = send_mappings(scratch);
     send_pages(scratch, memory);
-    send_registers(scratch, mapping_set, thread.pid)
+    send_registers(scratch, mapping_set)
 }
 
 #[inline(never)]
-fn send_registers(scratch: &Scratch, mapping_set: u64, pid: u32) -> bool {
-    let (id, registers): (StackId, _) = (scratch.stack.record.id, scratch.registers);
-    ring::send(&CopyRecord { tag: tag::COPY, id, mapping_set, pid: pid.into(), registers })
+fn send_registers(scratch: &Scratch, mapping_set: u64) -> bool {
+    let id = scratch.stack.record.id;
+    ring::send(&CopyRecord { tag: tag::COPY, id, mapping_set, registers: scratch.registers })
 }
 
+/// Sends the task's executable mappings unless user space has them, and gives their set's number.
 #[inline(never)]
-pub fn send_mappings(scratch: &mut Scratch, image: u64) -> u64 {
+pub fn send_mappings(scratch: &mut Scratch) -> u64 {
+    // The stamp moves when a mapping goes, and the size of the code when one comes.
     let executable_pages: u64 = scratch.task.memory().read(Field::MemoryExecutablePages);
-    let set = (image ^ executable_pages << 24).wrapping_mul(HASH_MULTIPLIER) >> 8;
+    let set = (scratch.stamp ^ executable_pages << 32).wrapping_mul(HASH_MULTIPLIER) >> 8;
     let sent = &SENT_SETS[set as usize % MAPPING_SETS];
     if sent.load() != set {
         iterate(MAX_AREAS_AND_GAPS, 0u64, |address, _| {
             if mappings::look_up(scratch, *address) {
-                ring::send(&MappingRecord { tag: tag::MAPPING, set, mapping: scratch.mapping });
+                send_mapping(scratch, set);
                 // Unwinding has stopped short, perhaps before it came to the evaluator.
                 if let Frame::File { index, offset } = Frame::decode(scratch.mapping.first_frame)
                     && python::is_interpreter(index)
@@ -81,6 +79,13 @@ pub fn send_mappings(scratch: &mut Scratch, image: u64) -> u64 {
         sent.swap(set);
     }
     set
+}
+
+/// Not inlined, so that its record takes no room on the stack of the deepest chain of calls.
+#[inline(never)]
+fn send_mapping(scratch: &Scratch, set: u64) {
+    let Scratch { mapping, moved, .. } = *scratch;
+    ring::send(&MappingRecord { tag: tag::MAPPING, set, mapping, moved });
 }
 
 #[inline(never)]

@@ -12,6 +12,8 @@ use crate::sys::{self, Atomic, NO_EXIST, iterate, opaque, zeroed};
 
 pub const UNKNOWN: u32 = u32::MAX;
 const MAX_PATH_STEPS: u32 = 128;
+/// Since Linux 6.13, a flag among the nanoseconds.
+const CTIME_QUERIED: u32 = 1 << 31;
 /// `MNT_NS_INTERNAL`, which marks the private mounts of an overlay's layers.
 const INTERNAL_NAMESPACE: Address = Address(-22i64 as u64);
 
@@ -22,6 +24,15 @@ static FILES: HashMap<FileKey, u32, 1> = HashMap::new();
 #[unsafe(link_section = ".bss.files")]
 static LAST_INDEX: Atomic = zeroed();
 
+/// The inode's `ctime`, in Unix nanoseconds.
+#[inline(always)]
+pub fn change_time(inode: Address) -> u64 {
+    let seconds: u64 = inode.read(Field::InodeChangedSeconds);
+    let nanoseconds = inode.read::<u32>(Field::InodeChangedNanoseconds) & !CTIME_QUERIED;
+    seconds.wrapping_mul(1_000_000_000).wrapping_add(nanoseconds.into())
+}
+
+/// The number of a file, which is mapped at the bounds in `scratch.file`.
 #[inline(always)]
 pub fn index(scratch: &mut Scratch, file: Address) -> u32 {
     let inode = file.follow(Field::FileInode);
@@ -29,7 +40,9 @@ pub fn index(scratch: &mut Scratch, file: Address) -> u32 {
     key.inode = inode.read(Field::InodeNumber);
     key.size = inode.read(Field::InodeSize);
     key.modified_seconds = inode.read(Field::InodeModifiedSeconds);
-    key.modified_nanoseconds = inode.read::<u32>(Field::InodeModifiedNanoseconds).into();
+    key.modified_nanoseconds = inode.read(Field::InodeModifiedNanoseconds);
+    key.device = inode.follow(Field::InodeFileSystem).read(Field::FileSystemDevice);
+    key.changed = change_time(inode);
     match sys::shared(FILES.get_ptr(&*key)) {
         Some(index) => *index,
         None => announce(scratch, file),
@@ -38,13 +51,19 @@ pub fn index(scratch: &mut Scratch, file: Address) -> u32 {
 
 #[inline(never)]
 fn announce(scratch: &mut Scratch, file: Address) -> u32 {
+    // The files that user space has numbered ahead of us have no device.
+    let device = core::mem::take(&mut scratch.file.key.device);
+    let preloaded = sys::shared(FILES.get_ptr(&scratch.file.key));
+    scratch.file.key.device = device;
+    if let Some(index) = preloaded {
+        return *index;
+    }
     let index = LAST_INDEX.add(1) as u32 + 1;
     if index >= sys::setting(&sys::CONFIG.file_limit) {
         return UNKNOWN;
     }
     let record = &mut scratch.file;
     (record.tag, record.index) = (tag::FILE, index);
-    (record.start, record.end) = (scratch.mapping.start, scratch.mapping.end);
     record.pid = scratch.task.visible_pid();
     record.parent_pid = scratch.task.parent().visible_pid();
     write_path(scratch, file);

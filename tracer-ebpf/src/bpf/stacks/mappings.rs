@@ -6,13 +6,16 @@ use tracer_ebpf::HASH_MULTIPLIER;
 use tracer_ebpf::field::Field;
 use tracer_ebpf::stack::{Frame, Mapping};
 
-use super::files;
 use super::scratch::{CACHED_MAPPINGS, Scratch};
+use super::{files, moved};
 use crate::kernel::{Address, Task, TypedTask, has};
-use crate::sys::{now, opaque};
+use crate::sys::{CONFIG, now, opaque, setting};
 
-const VM_EXEC: u64 = 0x4;
+pub const VM_EXEC: u64 = 0x4;
 const VM_MAYSHARE: u64 = 0x80;
+const VM_HUGETLB: u64 = 0x40_0000;
+/// The file of such an area is only memory that the process has filled, which no table describes.
+pub const MEMORY_WITH_A_FILE: u64 = VM_MAYSHARE | VM_HUGETLB;
 
 /// A number that the threads of one program share, until it calls `exec`.
 #[inline(always)]
@@ -24,6 +27,7 @@ pub fn identify_image(task: Task) -> u64 {
         .wrapping_mul(HASH_MULTIPLIER)
 }
 
+/// A number that changes whenever a mapping of the task goes away.
 #[inline(always)]
 pub fn stamp(task: TypedTask, image: u64) -> u64 {
     if has(Field::MemoryGeneration) {
@@ -47,6 +51,9 @@ pub fn locate(scratch: &mut Scratch) -> Option<u64> {
     }
     if !look_up(scratch, pc) {
         return None;
+    }
+    if scratch.mapping.first_frame == Frame::UNDECIDED {
+        return Some(Frame::UNDECIDED);
     }
     let cached = &mut scratch.mappings[opaque(slot) % CACHED_MAPPINGS];
     (cached.stamp, cached.mapping) = (scratch.stamp, scratch.mapping);
@@ -73,21 +80,37 @@ pub fn look_up(scratch: &mut Scratch, address: u64) -> bool {
     if flags & VM_EXEC == 0 {
         return false;
     }
-    let (file, start) = (area.follow(Field::AreaFile), scratch.mapping.start);
+    let start = scratch.mapping.start;
     scratch.mapping.first_frame = start;
-    if file.0 == 0 {
-        // A 32-bit process has another vDSO.
-        if start == scratch.task.memory().read(Field::MemoryVdso) && start > u32::MAX.into() {
-            scratch.mapping.first_frame = Frame::in_file(Frame::VDSO_INDEX, 0);
-        }
-    } else if flags & VM_MAYSHARE == 0 {
-        // A shared file is a JIT's view of its own code, which no table describes.
-        let index = files::index(scratch, file);
-        if index != files::UNKNOWN {
-            let pages: u64 = scratch.search.area.read(Field::AreaPageOffset);
-            let page_shift = crate::sys::setting(&crate::sys::CONFIG.page_shift);
-            scratch.mapping.first_frame = Frame::in_file(index, pages << (page_shift % 64));
-        }
+    let mut file = area.follow(Field::AreaFile);
+    // A 32-bit process has another vDSO.
+    if file.0 == 0
+        && start == scratch.task.memory().read(Field::MemoryVdso)
+        && start > u32::MAX.into()
+    {
+        scratch.mapping.first_frame = Frame::in_file(Frame::VDSO_INDEX, 0);
+        return true;
+    }
+    let is_anonymous = file.0 == 0 || flags & MEMORY_WITH_A_FILE != 0;
+    if is_anonymous {
+        file = moved::origin(scratch, flags);
+    } else {
+        scratch.file.start = start;
+        scratch.file.end = scratch.mapping.end;
+    }
+    let index = if file.0 == 0 { files::UNKNOWN } else { files::index(scratch, file) };
+    if index != files::UNKNOWN {
+        scratch.mapping.first_frame = if is_anonymous {
+            moved::first_frame(scratch, index)
+        } else {
+            Frame::in_file(index, file_offset(area))
+        };
     }
     true
+}
+
+/// The offset in its file of an area's first byte.
+#[inline(always)]
+pub fn file_offset(area: Address) -> u64 {
+    area.read::<u64>(Field::AreaPageOffset) << (setting(&CONFIG.page_shift) % 64)
 }

@@ -2,8 +2,10 @@
 
 mod copy;
 mod files;
+mod jit;
 mod maple;
 mod mappings;
+mod moved;
 pub mod ring;
 mod scratch;
 pub mod script;
@@ -20,6 +22,7 @@ use tracer_ebpf::status::Loss;
 use tracer_ebpf::thread::Thread;
 
 pub use self::copy::has_room;
+pub use self::jit::find_tracer_files;
 pub use self::mappings::identify_image;
 use self::scratch::{Description, Scratch};
 use crate::kernel::TypedTask;
@@ -98,7 +101,8 @@ pub fn announce_new_code(space: u32, task: TypedTask) {
     };
     let Some(scratch) = Scratch::get(space) else { return };
     scratch.task = task.untyped();
-    let mapping_set = copy::send_mappings(scratch, thread.image);
+    scratch.stamp = mappings::stamp(task, thread.image);
+    let mapping_set = copy::send_mappings(scratch);
     let record = ProcessRecord { tag: tag::PROCESS, mapping_set, pid: thread.pid.into() };
     if ring::send_start(&record, size_of_val(&record), true) {
         thread.executable_pages = pages;
@@ -129,8 +133,11 @@ fn count(scratch: &mut Scratch, value: u64) -> bool {
         return true;
     }
     // The description goes first, so that user space has one for every count that it reads.
+    let is_unwatched = jit::describe(scratch);
+    let record = &scratch.stack.record;
+    let is_urgent = is_unwatched || record.end == end::COPIED;
     let bytes = size_of::<StackRecord>() + sys::opaque(record.depth as usize) % MAX_FRAMES * 8;
-    if !ring::send_start(&scratch.stack, bytes, record.end == end::COPIED) {
+    if !ring::send_start(&scratch.stack, bytes, is_urgent) {
         status::lose(Loss::StackRingFull, 1);
         return false;
     }
@@ -172,7 +179,8 @@ fn hash(scratch: &mut Scratch) {
     mix(&mut id, record.process[1]);
     mix(&mut id, record.thread[0]);
     mix(&mut id, record.thread[1]);
-    mix(&mut id, u64::from(record.pid) << 32 | u64::from(record.profile << 16 | record.end));
+    mix(&mut id, record.jit.perf_map.size << 16 | u64::from(record.profile << 8 | record.end));
+    mix(&mut id, record.jit.image ^ record.jit.perf_map.changed);
     record.id = id;
     iterate(record.depth.div_ceil(FRAMES_PER_ROUND), (), |(), round| {
         let Description { record, frames } = &mut scratch.stack;

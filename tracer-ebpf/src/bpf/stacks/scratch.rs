@@ -2,7 +2,7 @@
 
 use aya_ebpf::btf_maps::PerCpuArray;
 use aya_ebpf::macros::btf_map;
-use tracer_ebpf::stack::{FileRecord, MAX_FRAMES, Mapping, StackRecord, profile};
+use tracer_ebpf::stack::{FileRecord, MAX_FRAMES, Mapping, MovedCode, StackRecord, profile};
 use tracer_ebpf::unwind::{Registers, Rule};
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -35,6 +35,7 @@ pub struct Scratch {
     pub window: Window,
     /// The last that was looked up.
     pub mapping: Mapping,
+    pub moved: MovedCode,
     pub search: Search,
     pub file: FileRecord,
     pub mappings: [CachedMapping; CACHED_MAPPINGS],

@@ -9,9 +9,8 @@ use tracer_ebpf::stack::{Frame, MAX_FRAMES, end};
 use tracer_ebpf::thread::Thread;
 use tracer_ebpf::unwind::{Row, SEARCH_STEPS, Step};
 
-use super::copy;
-use super::mappings;
 use super::scratch::{CACHED_RULE_PAIRS, CachedRule, Scratch};
+use super::{copy, jit, mappings};
 use crate::kernel::TypedTask;
 use crate::members;
 use crate::memory::Memory;
@@ -55,7 +54,11 @@ pub fn unwind_thread(
     (scratch.python, scratch.frames_left) = (zeroed(), setting(&CONFIG.max_frames).into());
     scratch.window.close();
     iterate(MAX_NATIVE_FRAMES, (), |(), _| add_frame(scratch, thread.pid, memory));
-    if scratch.stack.record.end == end::COPIED && !copy::send(scratch, thread, memory) {
+    // User space may come to a JIT's code in the rest of a copy.
+    if scratch.stack.record.pid != 0 || scratch.stack.record.end == end::COPIED {
+        jit::date(scratch, thread);
+    }
+    if scratch.stack.record.end == end::COPIED && !copy::send(scratch, memory) {
         scratch.stack.record.end = end::BROKEN;
     }
     if scratch.python.bias != 0 || scratch.stack.record.end != end::ROOT {

@@ -117,6 +117,7 @@ impl Probes {
             ("regroup", rules.is_some()),
             ("settle_groups", plan.needs.by_group),
             ("scan_stacks", attaches && plan.needs.takes_stacks()),
+            ("find_tracer_files", plan.needs.takes_stacks()),
             ("settle", config.off_cpu != 0),
             ("finish_python", config.python_exact != 0),
             ("open_accounts", attaches && plan.needs.summary),

@@ -1,11 +1,13 @@
 //! Opening the files that targets have mapped.
 
 use std::ffi::OsStr;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
 use aya::maps::HashMap;
@@ -30,12 +32,18 @@ pub fn open(record: &FileRecord) -> Module {
     let roots: Vec<_> = theirs.into_iter().chain(Root::own()).collect();
 
     let is_the_file = |file: &File| {
-        file.metadata().map(|it| file_key(&it)).is_ok_and(|key| {
+        file.metadata().is_ok_and(|metadata| {
+            let found = file_key(&metadata);
+            let mut wanted = FileKey { device: 0, ..record.key };
             // An overlay may show another inode number than its layer has. The name must then
             // agree, as the files of a package share their time, and the mapping may be another's.
-            key == record.key
-                || (FileKey { inode: record.key.inode, ..key } == record.key
-                    && has_name_of(file, &path))
+            if found.inode != wanted.inode && has_name_of(file, &path) {
+                wanted.inode = found.inode;
+            }
+            if is_deleted_since(&metadata, wanted.changed) {
+                wanted.changed = found.changed;
+            }
+            found == wanted
         })
     };
     let FileRecord { pid, start, end, .. } = record;
@@ -43,6 +51,13 @@ pub fn open(record: &FileRecord) -> Module {
     let by_link = links.iter().filter_map(|link| open_regular(link.as_ref()));
     let file = by_link.chain(roots.iter().filter_map(|root| root.open(&path))).find(is_the_file);
     Module::new(path, file, roots)
+}
+
+/// Deleting a file moves its `ctime`, and programs do so right after they load a library. One
+/// that was made after that `time` only has the same inode number.
+fn is_deleted_since(metadata: &Metadata, time: u64) -> bool {
+    let time = UNIX_EPOCH + Duration::from_nanos(time);
+    metadata.nlink() == 0 && !metadata.created().is_ok_and(|created| created > time)
 }
 
 fn has_name_of(file: &File, path: &Path) -> bool {

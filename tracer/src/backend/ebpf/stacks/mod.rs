@@ -8,8 +8,10 @@
 //! ```
 
 mod files;
+mod jit;
 mod modules;
 mod naming;
+mod perf_maps;
 mod reader;
 mod resolver;
 mod sampler;
@@ -24,7 +26,9 @@ use aya::maps::{HashMap, IterableMap, MapData};
 use aya_obj::generated::BPF_F_NO_PREALLOC;
 use tracer_ebpf::stack::StackId;
 
+use self::jit::JitNames;
 use self::modules::Modules;
+use self::perf_maps::PerfMaps;
 use self::reader::Reader;
 use self::resolver::{Batch, Resolver};
 use self::sampler::Sampler;
@@ -42,17 +46,21 @@ use crate::model::profile::ProfileKind;
 pub const RING_BYTES: u32 = 16 << 20;
 /// The kernel numbers this many files. Those that are loaded ahead of it get the numbers above.
 pub const FILE_LIMIT: u32 = 16_384;
+/// Stacks through further ones keep coming as copies.
+const MOVED_CODE_PLACES: u32 = 1024;
 const STACKS_PER_SNAPSHOT: u32 = 1 << 19;
 /// A scan that finds the ring full is repeated once that is drained.
 const MAX_SCANS: usize = 1000;
 
-pub fn map_sizes(needs: &Needs) -> [(&'static str, u32); 5] {
+pub fn map_sizes(needs: &Needs) -> [(&'static str, u32); 7] {
     let files = FILE_LIMIT + files::MAX_PRELOADED;
     let spaces = tracer_ebpf::stack::profile::COUNT as u32;
     [
         ("STACK_RING", RING_BYTES),
         ("FILES", files),
         ("UNWIND_TABLES", files),
+        ("MOVED_CODE", MOVED_CODE_PLACES),
+        ("PERF_MAPS", perf_maps::MAX_WATCHED),
         ("STACK_SCRATCH", spaces),
         ("SCRIPT_THREADS", spaces),
     ]
@@ -86,7 +94,7 @@ impl Stacks {
         let (to_resolver, work) = mpsc::channel();
         let ring = Ring::new(probes.take_ring("STACK_RING")?)?;
         let (waiter, draining) = Waiter::new(std::slice::from_ref(&ring))?;
-        let mut reader = Reader::new(ring, to_unwinder);
+        let mut reader = Reader::new(ring, PerfMaps::new(probes)?, to_unwinder);
         for (index, module) in files::preload(probes, plan)? {
             reader.send(Job::Module { index, module });
             reader.send(Job::Expect { index, pid: plan.targets.launched });
@@ -103,12 +111,13 @@ impl Stacks {
             to_resolver,
         );
         let functions = Functions::new(&plan.needs, clock);
+        let jit = JitNames::new();
         let python = python::Counters::new(probes, &plan.needs)?;
         let (frames, sink, shared_reader) = (plan.needs.frames, sink.clone(), reader.clone());
         let threads = [
             thread::spawn(move || reader::drain_until_closed(&shared_reader, &waiter)),
             thread::spawn(move || unwinder.run(jobs)),
-            thread::spawn(move || Resolver::new(frames, functions).run(work, &sink)),
+            thread::spawn(move || Resolver::new(frames, functions, jit).run(work, &sink)),
         ];
         let wants = |kind| plan.needs.profiles.contains(&kind);
         let sampler =
@@ -165,6 +174,9 @@ impl Stacks {
 
     fn send_after_ring(&self, job: Job) {
         if let Ok(mut reader) = self.reader.lock() {
+            if matches!(job, Job::Publish(_)) {
+                reader.perf_maps.sweep();
+            }
             reader.drain_fully();
             reader.send(job);
         }

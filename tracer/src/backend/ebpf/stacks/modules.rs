@@ -1,6 +1,7 @@
 //! The files that the kernel has numbered, and what it is told of each when it is first needed.
 
 use std::collections::{BTreeSet, HashMap};
+use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, OnceLock};
@@ -11,6 +12,7 @@ use aya::maps::{Array, IterableMap, MapData};
 use aya_obj::generated::{BPF_F_INNER_MAP, BPF_F_MMAPABLE};
 use rustix::mm::ProtFlags;
 use tracer_ebpf::python as shared;
+use tracer_ebpf::stack::{Frame, MovedCode};
 use tracer_ebpf::unwind::Row;
 use zerocopy::IntoBytes;
 
@@ -27,6 +29,10 @@ const MAX_TABLE_BYTES: usize = 1 << 30;
 
 pub struct Modules {
     files: HashMap<u32, CodeFile>,
+    /// The first index of each file's present content, by device and inode. Neither is reused
+    /// while the file is held open.
+    originals: HashMap<(u64, u64), u32>,
+    moved_code: aya::maps::HashMap<MapData, Plain<MovedCode>, u64>,
     tables: Arc<MapOfMaps>,
     table_bytes: usize,
     installing: Vec<JoinHandle<()>>,
@@ -40,6 +46,8 @@ pub struct Modules {
 
 pub struct CodeFile {
     pub module: Arc<Module>,
+    /// The first index that this content had. Linking or deleting a file gives it another.
+    pub original: u32,
     python: OnceLock<Option<Result<Arc<Interpreter>, String>>>,
     is_loaded: bool,
 }
@@ -57,6 +65,8 @@ impl Modules {
     pub fn new(probes: &mut Probes, needs: &Needs, resolver: Sender<Work>) -> Result<Self> {
         Ok(Self {
             files: HashMap::new(),
+            originals: HashMap::new(),
+            moved_code: probes.take_map("MOVED_CODE")?,
             tables: Arc::new(probes.take_map("UNWIND_TABLES")?),
             table_bytes: 0,
             installing: Vec::new(),
@@ -69,7 +79,26 @@ impl Modules {
     }
 
     pub fn add(&mut self, index: u32, module: Arc<Module>) {
-        self.files.insert(index, CodeFile { module, python: OnceLock::new(), is_loaded: false });
+        let mut original = index;
+        if let Some(metadata) = module.file().and_then(|file| file.metadata().ok()) {
+            let first = self.originals.entry((metadata.dev(), metadata.ino())).or_insert(index);
+            if !self.files.get(first).is_some_and(|file| file.module.is_unchanged()) {
+                *first = index;
+            }
+            original = *first;
+        }
+        let file = CodeFile { module, original, python: OnceLock::new(), is_loaded: false };
+        self.files.insert(index, file);
+    }
+
+    /// Decides whether these `bytes` of anonymous memory hold a file's code, and tells the kernel.
+    /// If they do, it gives their first frame.
+    pub fn place_moved_code(&mut self, moved: MovedCode, bytes: u64) -> Option<u64> {
+        let segments = self.get(moved.file).map(|file| &file.module.code().segments);
+        let offset = segments.and_then(|segments| segments.offset_of_moved(&moved, bytes));
+        let frame = offset.map(|offset| Frame::in_file(moved.file, 0).wrapping_add(offset));
+        let _ = self.moved_code.insert(Plain(moved), frame.unwrap_or(0), 0);
+        frame
     }
 
     pub fn get(&self, index: u32) -> Option<&CodeFile> {

@@ -8,12 +8,13 @@ use foldhash::HashMap;
 use tracer_ebpf::stack::{Frame as RawFrame, StackRecord, end, profile};
 use zerocopy::IntoBytes;
 
+use super::jit::JitNames;
 use crate::backend::ebpf::python::{Functions, REMEMBERED_PROCESSES, Role, interleave};
 use crate::model::input::Snapshot;
 use crate::model::name::Comm;
 use crate::model::profile::{Frame, FrameKind, Numbering, Stack};
 use crate::python::Interpreter;
-use crate::symbols::{KernelSymbols, Namer, PerfMap};
+use crate::symbols::{KernelSymbols, Namer};
 
 /// The functions through which a tracepoint calls a program, which are no part of the target's work.
 const PROBE_FUNCTIONS: [&str; 3] = ["bpf_trace_run", "__bpf_trace_", "__traceiter_"];
@@ -33,7 +34,7 @@ pub struct Naming {
     max_frames: usize,
     kernel: LazyCell<KernelSymbols>,
     pub files: HashMap<u32, (Namer, Option<Arc<Interpreter>>)>,
-    pub perf_maps: HashMap<u32, PerfMap>,
+    pub jit: JitNames,
     pub functions: Functions,
     numbers: Numbers,
 }
@@ -53,12 +54,12 @@ fn exists(pid: u32) -> bool {
 }
 
 impl Naming {
-    pub fn new(max_frames: u32, functions: Functions) -> Self {
+    pub fn new(max_frames: u32, functions: Functions, jit: JitNames) -> Self {
         Self {
             max_frames: max_frames as usize,
             kernel: LazyCell::new(KernelSymbols::read),
             files: HashMap::default(),
-            perf_maps: HashMap::default(),
+            jit,
             functions,
             numbers: Numbers::default(),
         }
@@ -66,7 +67,10 @@ impl Naming {
 
     pub fn begin_anew(&mut self) {
         self.numbers = Numbers::default();
-        self.perf_maps.retain(|pid, _| exists(*pid));
+        // A module that is loaded can have the addresses of one that was unloaded.
+        if LazyCell::get(&self.kernel).is_some_and(KernelSymbols::is_outdated) {
+            self.kernel = LazyCell::new(KernelSymbols::read);
+        }
     }
 
     /// Only after a snapshot, as the records of a process can come after its end.
@@ -89,7 +93,8 @@ impl Naming {
         let mut frames = Vec::with_capacity(words.len() + 1);
         for &word in words.iter().take(self.max_frames) {
             if let RawFrame::Anonymous { address } = RawFrame::decode(word) {
-                let frame = self.perf_maps.entry(header.pid).or_default().frame(address);
+                let (frame, note) = self.jit.frame(header, address);
+                self.numbers.notes.extend(note.map(String::from));
                 frames.push(self.numbers.frames.number(frame));
             } else {
                 frames.extend(&self.expand(word).0);

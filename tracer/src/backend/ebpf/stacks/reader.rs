@@ -6,15 +6,15 @@ use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 
 use tracer_ebpf::python::{FunctionRecord, ProcessRecord};
-use tracer_ebpf::stack::{CopyRecord, FileRecord, StackRecord, tag};
+use tracer_ebpf::stack::{FileRecord, StackRecord, tag};
 use zerocopy::FromBytes;
 
 use super::files;
+use super::perf_maps::PerfMaps;
 use super::resolver::Work;
 use super::unwinder::Job;
 use crate::backend::ebpf::python::REMEMBERED_PROCESSES;
 use crate::backend::ebpf::ring::{Ring, Waiter};
-use crate::symbols::PerfMap;
 
 /// While this much waits for the unwinder, records stay in the ring, and the kernel copies less.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
@@ -23,8 +23,8 @@ pub struct Reader {
     ring: Ring,
     jobs: Sender<Job>,
     queued_bytes: Arc<AtomicUsize>,
-    /// The processes whose perf maps, and whose working folders, have been looked for.
-    with_jit: HashSet<u32>,
+    pub perf_maps: PerfMaps,
+    /// The processes whose working folders have been looked for.
     with_folder: HashSet<u32>,
 }
 
@@ -65,31 +65,23 @@ pub fn drain_until_closed(reader: &Mutex<Reader>, waiter: &Waiter) {
         if let Ok(mut reader) = reader.lock()
             && reader.queued_bytes.load(Relaxed) < MAX_QUEUED_BYTES
         {
+            reader.perf_maps.sweep_if_due();
             reader.drain();
         }
     }
 }
 
 impl Reader {
-    pub fn new(ring: Ring, jobs: Sender<Job>) -> Self {
-        Self {
-            ring,
-            jobs,
-            queued_bytes: Arc::default(),
-            with_jit: HashSet::new(),
-            with_folder: HashSet::new(),
-        }
+    pub fn new(ring: Ring, perf_maps: PerfMaps, jobs: Sender<Job>) -> Self {
+        Self { ring, jobs, queued_bytes: Arc::default(), perf_maps, with_folder: HashSet::new() }
     }
 
     pub fn send(&mut self, job: Job) {
         // After a cut, a pid may be another process's.
-        if let Job::Publish(batch) = &job {
-            if batch.then.is_some() {
-                self.with_jit.clear();
-            }
-            if batch.then.is_some() || self.with_folder.len() > REMEMBERED_PROCESSES {
-                self.with_folder.clear();
-            }
+        if let Job::Publish(batch) = &job
+            && (batch.then.is_some() || self.with_folder.len() > REMEMBERED_PROCESSES)
+        {
+            self.with_folder.clear();
         }
         let _ = self.jobs.send(job);
     }
@@ -104,15 +96,10 @@ impl Reader {
     fn drain(&mut self) -> bool {
         let mut bytes = Vec::new();
         let complete = self.ring.drain(|record| {
-            let pid = match tag_of(record) {
-                Some(tag::STACK) => read::<StackRecord>(record).map(|stack| stack.pid),
-                Some(tag::COPY) => read::<CopyRecord>(record).map(|copy| copy.pid as u32),
-                _ => None,
-            };
-            if let Some(pid) = pid.filter(|pid| *pid != 0 && self.with_jit.insert(*pid)) {
-                let _ = self
-                    .jobs
-                    .send(Job::Forward(Work::PerfMap { pid, map: PerfMap::of_process(pid) }));
+            if tag_of(record) == Some(tag::STACK)
+                && let Some(stack) = read::<StackRecord>(record)
+            {
+                self.perf_maps.notice(&stack);
             }
             let describer = match tag_of(record) {
                 Some(tag::PROCESS) => read::<ProcessRecord>(record).map(|it| it.pid as u32),
@@ -132,6 +119,9 @@ impl Reader {
                 let _ = self.jobs.send(Job::Module { index: file.index, module });
             }
         });
+        for (image, update) in self.perf_maps.read() {
+            self.send(Job::Forward(Work::PerfMap { image, update }));
+        }
         if !bytes.is_empty() {
             self.queued_bytes.fetch_add(bytes.len(), Relaxed);
             self.send(Job::Records(Records { bytes, queued_bytes: self.queued_bytes.clone() }));

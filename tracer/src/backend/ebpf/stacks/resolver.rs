@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use tracer_ebpf::python::FunctionRecord;
 use tracer_ebpf::stack::{StackId, profile, tag};
 
+use super::jit::{JitNames, Update};
 use super::naming::{Naming, RawStack};
 use super::reader::{Records, read, tag_of};
 use crate::backend::Sink;
@@ -16,7 +17,7 @@ use crate::model::input::{Input, Snapshot};
 use crate::model::profile::ProfileKind;
 use crate::model::python::FlowEvent;
 use crate::python::Interpreter;
-use crate::symbols::{Module, Namer, PerfMap};
+use crate::symbols::{Module, Namer};
 
 const FLOW_EVENTS_PER_BATCH: usize = 4096;
 
@@ -36,8 +37,8 @@ pub enum Work {
         python: Option<Arc<Interpreter>>,
     },
     PerfMap {
-        pid: u32,
-        map: PerfMap,
+        image: u64,
+        update: Update,
     },
     WorkingFolder {
         pid: u32,
@@ -66,8 +67,8 @@ pub struct Resolver {
 }
 
 impl Resolver {
-    pub fn new(max_frames: u32, functions: Functions) -> Self {
-        Self { naming: Naming::new(max_frames, functions), known: HashMap::default() }
+    pub fn new(max_frames: u32, functions: Functions, jit: JitNames) -> Self {
+        Self { naming: Naming::new(max_frames, functions, jit), known: HashMap::default() }
     }
 
     pub fn run(mut self, work: Receiver<Work>, sink: &Sink) {
@@ -77,12 +78,13 @@ impl Resolver {
                 Work::Module { index, module, python } => {
                     drop(self.naming.files.insert(index, (Namer::new(module), python)))
                 }
-                Work::PerfMap { pid, map } => drop(self.naming.perf_maps.insert(pid, map)),
+                Work::PerfMap { image, update } => self.naming.jit.update(image, update),
                 Work::WorkingFolder { pid, folder } => {
                     drop(self.naming.functions.working_folders.insert(pid, folder))
                 }
                 Work::Records { stacks, records } => {
                     for raw in stacks {
+                        self.naming.jit.notice(&raw.header);
                         self.known
                             .entry(raw.header.id)
                             .or_insert(Known { raw, number: None, in_use: true })
@@ -129,11 +131,11 @@ impl Resolver {
             known.number = None;
             std::mem::take(&mut known.in_use)
         });
+        self.naming.jit.forget_all_but(self.known.values().map(|known| &known.raw.header));
         self.naming.begin_anew();
     }
 
     fn fill(&mut self, snapshot: &mut Snapshot, counts: &[(StackId, u64)]) {
-        self.naming.perf_maps.values_mut().for_each(PerfMap::refresh);
         for &(id, value) in counts {
             let Some(Known { raw, number, in_use }) = self.known.get_mut(&id) else {
                 snapshot.quality.lose("stack_ring_full", 1);

@@ -109,7 +109,8 @@ impl Unwinder {
             && let Some(attacher) = &mut self.attacher
             && let Some(python) = file.python()
         {
-            attacher.found(pid, index, &file.module, python.map(|python| &**python));
+            // Probes are on the inode, so a second index must not bring a second set.
+            attacher.found(pid, file.original, &file.module, python.map(|python| &**python));
         }
     }
 
@@ -117,7 +118,11 @@ impl Unwinder {
     fn take(&mut self, record: &[u8]) -> Option<RawStack> {
         match tag_of(record)? {
             tag::MAPPING => {
-                let MappingRecord { set, mapping, .. } = read(record)?;
+                let MappingRecord { set, mut mapping, moved, .. } = read(record)?;
+                if mapping.first_frame == Frame::UNDECIDED {
+                    let frame = self.modules.place_moved_code(moved, mapping.end - mapping.start);
+                    mapping.first_frame = frame.unwrap_or(mapping.start);
+                }
                 let (current, mappings) = &mut self.mapping_sets[set as usize % MAPPING_SETS];
                 if std::mem::replace(current, set) != set {
                     mappings.clear();
@@ -168,17 +173,17 @@ impl Unwinder {
 
     /// Goes on from the last frame, and says how the stack ends.
     fn finish(&mut self, stack: &mut RawStack, copy: &Copy) -> Option<u32> {
-        let CopyRecord { mut registers, mapping_set, pid, .. } = copy.state?;
+        let CopyRecord { mut registers, mapping_set, .. } = copy.state?;
+        if let Some(last @ &mut Frame::UNDECIDED) = stack.native.last_mut() {
+            *last = self.locate(mapping_set, &registers)?;
+        }
         let mut frame = *stack.native.last()?;
         loop {
             let rule = match Frame::decode(frame) {
                 Frame::File { index, offset } => {
                     *self.modules.load(index)?.module.code().table.rule(offset)
                 }
-                _ => {
-                    stack.header.pid = pid as u32;
-                    Rule::default()
-                }
+                _ => Rule::default(),
             };
             match registers.step(&rule, |address| copy.word(address)) {
                 Step::Root => return Some(end::ROOT),
@@ -194,7 +199,7 @@ impl Unwinder {
         let (current, mappings) = &self.mapping_sets[set as usize % MAPPING_SETS];
         let (_, mapping) = mappings.range(..=registers.pc).next_back()?;
         let found = *current == set && registers.pc < mapping.end;
-        found.then(|| mapping.first_frame + (registers.pc - mapping.start))
+        found.then(|| mapping.first_frame.wrapping_add(registers.pc - mapping.start))
     }
 }
 

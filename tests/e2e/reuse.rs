@@ -1,0 +1,147 @@
+//! An address, an inode or a pid means one thing and later another. Each sample has the name that
+//! held when it was taken.
+
+use std::fs;
+
+use rustix::process::Signal;
+
+use crate::harness::*;
+
+/// Waits until tracer has opened a file whose path ends so.
+fn await_open(tracer: &Process, path: &str) {
+    eventually("tracer to open the file", || {
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", tracer.pid())).unwrap().flatten();
+        let mut paths = descriptors.filter_map(|entry| fs::read_link(entry.path()).ok());
+        paths.any(|open| open.ends_with(path))
+    });
+}
+
+/// Time for tracer to read a file, and for the clock that dates files to move on.
+fn pause() {
+    std::thread::sleep(std::time::Duration::from_millis(if in_guest() { 5000 } else { 700 }));
+}
+
+/// Traces `jit.c`, and calls `at_wait` for each of its waits after the first.
+fn trace_jit(steps: &str, mut at_wait: impl FnMut(&Process, &str)) -> Report {
+    let mut target = Process::at_gate(&mut command(native("jit"), steps));
+    let map = format!("/tmp/perf-{}.map", target.pid());
+    let tracer = attach(&format!("{} -c syscall-stacks", target.pid()));
+    for _ in 1..steps.matches("wait").count() {
+        target.run_to_next_gate();
+        at_wait(&tracer, &map);
+    }
+    target.finish().success();
+    let report = tracer.report();
+    fs::remove_file(map).unwrap();
+    report
+}
+
+fn calls_from<const N: usize>(report: &Report, names: [&str; N]) -> [u64; N] {
+    let profile = report.profile("syscall-stacks");
+    println!("{profile}");
+    names.map(|name| profile.through(&["main", name, "getppid"]))
+}
+
+#[test]
+fn recompiled_code_has_each_name_for_exactly_its_calls() {
+    needs_root!();
+    let report = trace_jit("wait =one 1 wait 10 +two 200 +one 3000 +three 40000", |tracer, map| {
+        await_open(tracer, map);
+        pause();
+    });
+    assert_eq!(calls_from(&report, ["one", "two", "three"]), [3011, 200, 40000]);
+    assert_eq!(report.notes(), "");
+}
+
+#[test]
+fn a_perf_map_may_be_rewritten_or_replaced() {
+    needs_root!();
+    let report = trace_jit("wait =one 1 wait =two 20 wait @six 300 wait 4000", |_, _| pause());
+    let [one, two, six, either] =
+        calls_from(&report, ["one", "two", "six", "[ambiguous] two or six"]);
+    // Until tracer has opened the new file, it can tell only that the old one is gone.
+    assert_eq!([one, two, six + either], [1, 20, 4300]);
+    assert!(six >= 4000);
+}
+
+#[test]
+fn code_that_was_recompiled_unseen_is_marked() {
+    needs_root!();
+    let report = trace_jit("wait wait =one 1 +two 20 wait", {
+        let mut signals = [Signal::STOP, Signal::CONT].into_iter();
+        move |tracer, _| {
+            tracer.signal(signals.next().unwrap());
+            pause();
+        }
+    });
+    assert_eq!(calls_from(&report, ["[ambiguous] one or two"]), [21]);
+    assert!(report.notes().contains("several names"));
+}
+
+#[test]
+fn code_may_be_named_before_the_attach_or_after_it_has_run() {
+    needs_root!();
+    assert_eq!(calls_from(&trace_jit("=old +JS:*new wait 5", |_, _| ()), ["JS:*new"]), [5]);
+    assert_eq!(calls_from(&trace_jit("wait 5 wait =late", |_, _| pause()), ["late"]), [5]);
+}
+
+#[test]
+fn processes_with_one_pid_do_not_share_a_perf_map() {
+    needs_root!();
+    // The maps go to a /tmp of their own, so all else must be elsewhere.
+    let folder = tempfile::tempdir_in("/var/tmp").unwrap();
+    let folder = folder.path().display();
+    let pause = if in_guest() { 5 } else { 1 };
+    let as_pid_500 = format!("sleep {pause}; echo 499 >/proc/sys/kernel/ns_last_pid; ./jit");
+    let script = format!(
+        "cd {folder} && cp {} . && exec 3<$TRACER && mount -t tmpfs none /tmp &&
+         /proc/self/fd/3 run -c syscall-stacks -o report.json -- \
+         sh -c '{as_pid_500} =one 1; {as_pid_500} =two 20; {as_pid_500} 300; exit'",
+        native("jit"),
+    );
+    finish(&mut shell("/usr/bin/unshare --mount --pid --fork --mount-proc", &script)).success();
+    let report = Report::read(&format!("{folder}/report.json"));
+    assert_eq!(calls_from(&report, ["one", "two", "[anonymous]"]), [1, 20, 300]);
+    assert!(report.notes().contains("older than their process"));
+}
+
+#[test]
+fn a_library_may_be_replaced_by_one_of_the_same_size_and_time() {
+    needs_root!();
+    let folder = Folder::new();
+    let path = folder.join("plugin.so");
+    let mut target = Process::at_gate(&mut command(native("plain"), &format!("reload {path}")));
+    let tracer = attach(&format!("{} -c syscall-stacks", target.pid()));
+    target.send("\n");
+    let sizes = ["first.so", "other.so"].map(|name| fs::metadata(native(name)).unwrap().len());
+    assert_eq!(sizes[0], sizes[1]);
+    for (library, how) in [("first.so", ""), ("other.so", ""), ("first.so", "--remove-destination")]
+    {
+        let script = format!("cp {how} {} {path} && touch -d @1 {path}", native(library));
+        finish(&mut shell("", &script)).success();
+        target.run_to_next_gate();
+        pause();
+    }
+    target.finish().success();
+    assert_eq!(calls_from(&tracer.report(), ["first_work", "other_work"]), [20, 10]);
+}
+
+#[test]
+fn libraries_that_take_turns_at_one_address_keep_their_names_in_copied_stacks() {
+    needs_root!();
+    // No table is loaded while tracer is stopped, so every stack is copied at the C library.
+    let [first, other] = ["first.so", "other.so"].map(native);
+    let folder = Folder::new();
+    let script = format!(
+        "cp $(grep -om1 '/.*/libc.so.*' /proc/$$/maps) {1}; echo ready; read _; unset GATED
+         LD_LIBRARY_PATH={1} {0} load {first} {other}",
+        native("plain"),
+        folder.path()
+    );
+    let target = Process::at_gate(&mut shell("", &script));
+    let tracer = attach(&format!("{} -c syscall-stacks", target.pid()));
+    tracer.signal(Signal::STOP);
+    target.finish().success();
+    tracer.signal(Signal::CONT);
+    assert_eq!(calls_from(&tracer.report(), ["first_work", "other_work"]), [10, 10]);
+}

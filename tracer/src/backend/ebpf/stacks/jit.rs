@@ -1,0 +1,113 @@
+//! Naming the frames of JITs, by the history of each process's perf map.
+
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashSet};
+use rustix::time::{ClockId, clock_gettime};
+use tracer_ebpf::stack::StackRecord;
+
+use crate::model::profile::{Frame, FrameKind};
+use crate::symbols::{JitName, PerfMap, Reading, Sample};
+
+const MODULE: &str = "[jit]";
+const AMBIGUOUS: &str = "some JIT frames are marked [ambiguous]: their perf map gives the address \
+                         several names, and does not show which held at the time";
+const STALE: &str = "some JIT frames have no names: their perf map is older than their process, \
+                     so it was taken for that of an earlier process with the same pid";
+
+/// What has happened to the perf map of a process.
+pub enum Update {
+    /// The time is in Unix nanoseconds.
+    Read { reading: Reading, time: u64 },
+    /// The kernel has no room to watch it.
+    Unwatched,
+    /// The process has ended.
+    Ended,
+}
+
+pub struct JitNames {
+    /// By image.
+    maps: HashMap<u64, PerfMap>,
+    ended: HashSet<u64>,
+    /// Each pid, with the start of each process that has had it.
+    owners: BTreeSet<(u32, u64)>,
+    /// Both are Unix nanoseconds.
+    booted: u64,
+    session_began: u64,
+}
+
+fn nanoseconds(clock: ClockId) -> u64 {
+    let time = clock_gettime(clock);
+    (time.tv_sec * 1_000_000_000 + time.tv_nsec) as u64
+}
+
+/// The time by the clock that dates files.
+pub fn unix_now() -> u64 {
+    nanoseconds(ClockId::Realtime)
+}
+
+impl JitNames {
+    /// Call it before any stack is taken.
+    pub fn new() -> Self {
+        let session_began = unix_now();
+        Self {
+            maps: HashMap::default(),
+            ended: HashSet::default(),
+            owners: BTreeSet::new(),
+            booted: session_began.saturating_sub(nanoseconds(ClockId::Boottime)),
+            session_began,
+        }
+    }
+
+    /// Adds to the history of an image's map.
+    pub fn update(&mut self, image: u64, update: Update) {
+        match update {
+            Update::Read { reading, time } => {
+                self.maps.entry(image).or_default().add(&reading, time)
+            }
+            Update::Unwatched => self.maps.entry(image).or_default().is_unwatched = true,
+            Update::Ended => self.ended.extend(self.maps.contains_key(&image).then_some(image)),
+        }
+    }
+
+    /// Learns from a stack which process has its pid.
+    pub fn notice(&mut self, stack: &StackRecord) {
+        if stack.pid != 0 {
+            self.owners.insert((stack.pid, stack.jit.started));
+        }
+    }
+
+    /// Forgets the processes that have ended, but for those of the `stacks` that are still kept.
+    pub fn forget_all_but<'a>(&mut self, stacks: impl Iterator<Item = &'a StackRecord>) {
+        let mut unused = self.ended.clone();
+        self.owners.clear();
+        for stack in stacks {
+            unused.remove(&stack.jit.image);
+            self.notice(stack);
+        }
+        self.maps.retain(|image, _| !unused.contains(image));
+        self.ended.retain(|image| !unused.contains(image));
+    }
+
+    /// The frame for an anonymous address in `stack`, and a note if its name is in doubt.
+    pub fn frame(&self, stack: &StackRecord, address: u64) -> (Frame, Option<&'static str>) {
+        let StackRecord { pid, jit, .. } = *stack;
+        let next_owner = self.owners.range((pid, jit.started + 1)..=(pid, u64::MAX)).next();
+        let sample = Sample {
+            version: jit.perf_map,
+            session_began: self.session_began,
+            process_began: self.booted + jit.started,
+            pid_reused: next_owner.map(|(_, started)| self.booted + started),
+        };
+        let named = |name: &str, within| Frame::named(FrameKind::Native, MODULE, name, within);
+        let unnamed = || Frame::unnamed(FrameKind::Native, "", address);
+        match self.maps.get(&jit.image).map(|map| map.name(address, &sample)) {
+            Some(JitName::Known(name, within)) => (named(&name, within), None),
+            Some(JitName::Ambiguous([one, other])) => {
+                (named(&format!("[ambiguous] {one} or {other}"), 0), Some(AMBIGUOUS))
+            }
+            Some(JitName::Stale) => (unnamed(), Some(STALE)),
+            Some(JitName::Unknown) | None => (unnamed(), None),
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! The names that a module's symbol tables give to its code.
+
+use std::ops::Range;
+
+use object::elf::{SHF_EXECINSTR, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, STT_OBJECT, Sym64};
+use object::read::elf::{SectionHeader, Sym};
+use object::{Endianness, Object};
+
+use super::module::{Code, Module};
+use super::table::SymbolTable;
+use super::{Elf, debug_file, plt, sectionless};
+
+/// What compilers and BOLT append, after a dot, to name a part or a specialised copy of a function.
+const SUFFIXES: [&str; 14] = [
+    "__part",
+    "__uniq",
+    "argelim",
+    "argprom",
+    "cold",
+    "constprop",
+    "eh",
+    "isra",
+    "llvm",
+    "localalias",
+    "lto_priv",
+    "org",
+    "part",
+    "warm",
+];
+
+/// From the file, and from its debug file or its MiniDebugInfo. `None` if it cannot be read.
+pub fn read(module: &Module) -> Option<SymbolTable> {
+    module.with_elf(|elf| {
+        // In Go, `main.cold` is a function of the package `main`.
+        let is_go = [".gopclntab", ".note.go.buildid"].map(|name| elf.section_by_name(name));
+        let has_suffixes = is_go.iter().all(Option::is_none);
+        let mut builder = Builder { has_suffixes, ..Builder::default() };
+        builder.add_file(elf);
+        let separate = module.debug_file().map(|file| file.content.clone());
+        if let Some(other) = separate.or_else(|| debug_file::embedded(elf)) {
+            other.with_elf(|other| {
+                builder.add_file(other);
+                Some(())
+            });
+        }
+        for (addresses, name) in plt::stubs(elf) {
+            // mold gives stubs symbols of its own, which these are to win over.
+            builder.table.add(addresses, &name, 0);
+        }
+        Some(builder.finish(module.code()))
+    })
+}
+
+/// How many underscores a name begins with. Of `read` and `__libc_read`, people know the first.
+pub fn underscores(name: &[u8]) -> u32 {
+    name.iter().take(3).take_while(|&&byte| byte == b'_').count() as u32
+}
+
+#[derive(Default)]
+struct Builder {
+    has_suffixes: bool,
+    table: SymbolTable,
+    labels: Vec<Label>,
+}
+
+/// A symbol without a size, as assembly often has.
+struct Label {
+    /// As far as the end of its section.
+    addresses: Range<u64>,
+    name: Vec<u8>,
+    rank: u32,
+}
+
+impl Builder {
+    fn add_file(&mut self, elf: &Elf<'_>) {
+        let endian = elf.endian();
+        if elf.elf_section_table().is_empty()
+            && let Some((symbols, names)) = sectionless::symbols(elf)
+        {
+            for symbol in symbols.iter().filter(|symbol| !symbol.is_undefined(endian)) {
+                if let (STT_FUNC, Ok(name)) = (symbol.st_type(), symbol.name(endian, names)) {
+                    self.add(endian, symbol, name, u64::MAX);
+                }
+            }
+        }
+        for table in [elf.elf_symbol_table(), elf.elf_dynamic_symbol_table()] {
+            for (index, symbol) in table.enumerate() {
+                let section = table.symbol_section(endian, symbol, index).ok().flatten();
+                // Assembly may give code any type, or none, so it is the section that tells.
+                if matches!(symbol.st_type(), STT_FUNC | STT_GNU_IFUNC | STT_NOTYPE | STT_OBJECT)
+                    && let Some(Ok(section)) = section.map(|at| elf.elf_section_table().section(at))
+                    && section.sh_flags(endian) & u64::from(SHF_EXECINSTR) != 0
+                    && let Ok(name) = table.symbol_name(endian, symbol)
+                {
+                    let end = section.sh_addr(endian).saturating_add(section.sh_size(endian));
+                    self.add(endian, symbol, name, end);
+                }
+            }
+        }
+    }
+
+    fn add(&mut self, endian: Endianness, symbol: &Sym64<Endianness>, name: &[u8], limit: u64) {
+        // arm64's `$x` marks code, and mold's `puts$plt` a stub, which has its name already.
+        if name.starts_with(b"$") || name.ends_with(b"$plt") || name.ends_with(b"$pltgot") {
+            return;
+        }
+        let unversioned = name.split(|&byte| byte == b'@').next().unwrap_or(name);
+        let name = if self.has_suffixes { without_suffixes(unversioned) } else { unversioned };
+        // The code at an indirect function's symbol is not that function, but chooses it.
+        let rank = u32::from(symbol.st_type() == STT_GNU_IFUNC) << 28
+            | underscores(name) << 24
+            | u32::from(symbol.is_local()) << 20
+            | name.len().min(0xffff) as u32;
+        let start = symbol.st_value(endian);
+        match symbol.st_size(endian) {
+            0 => self.labels.push(Label { addresses: start..limit, name: name.into(), rank }),
+            size => self.table.add(start..start.saturating_add(size), name, rank),
+        }
+    }
+
+    /// As in gdb, a label names the code up to the next symbol, unless it is inside one that has
+    /// a size. It also ends where the unwind table shows that a function ends or begins.
+    fn finish(self, code: &Code) -> SymbolTable {
+        let Self { mut table, mut labels, .. } = self;
+        table.sort();
+        labels.retain(|label| table.find(label.addresses.start).is_none());
+        for Label { addresses, .. } in &mut labels {
+            let boundary = code.segments.offset(addresses.start).and_then(|offset| {
+                addresses.start.checked_add(code.table.next_boundary(offset)? - offset)
+            });
+            let ends = [boundary, table.next_start(addresses.start)];
+            addresses.end = ends.into_iter().flatten().fold(addresses.end, u64::min);
+        }
+        for Label { addresses, name, rank } in labels {
+            table.add(addresses, &name, rank);
+        }
+        table.sort();
+        table
+    }
+}
+
+/// The function of which `symbol` is a part or a copy.
+fn without_suffixes(symbol: &[u8]) -> &[u8] {
+    let mut function = symbol;
+    let mut rest = symbol;
+    while let Some(dot @ 1..) = memchr::memrchr(b'.', rest) {
+        let word = &rest[dot + 1..];
+        rest = &rest[..dot];
+        if SUFFIXES.iter().any(|suffix| suffix.as_bytes() == word) {
+            function = rest;
+        } else if !word.iter().all(u8::is_ascii_digit) {
+            break;
+        }
+    }
+    function
+}
+
+#[test]
+fn suffixes_are_taken_only_from_the_end() {
+    for (symbol, function) in [
+        ("solve.cold", "solve"),
+        ("solve.constprop.0.isra.0.cold.12", "solve"),
+        ("_ZL5solvev.__uniq.1234.llvm.5678", "_ZL5solvev"),
+        ("nested.0", "nested.0"),
+        (".cold", ".cold"),
+        ("_ZN16$LT$a..part..B$GT$3runE", "_ZN16$LT$a..part..B$GT$3runE"),
+    ] {
+        assert_eq!(without_suffixes(symbol.as_bytes()), function.as_bytes(), "{symbol}");
+    }
+}

@@ -1,0 +1,53 @@
+//! A file whose section headers were stripped: what the loader needs can still be found.
+
+use gimli::{BaseAddresses, EhFrameHdr, LittleEndian, Pointer};
+use object::elf::{
+    DT_GNU_HASH, DT_HASH, DT_STRTAB, DT_SYMTAB, FileHeader64, PT_GNU_EH_FRAME, Sym64,
+};
+use object::read::elf::{Dyn, GnuHashTable, HashTable, ProgramHeader};
+use object::{Endianness, Object, ObjectSegment, StringTable};
+
+use super::{Elf, code};
+
+type Header = FileHeader64<Endianness>;
+
+/// The address of `.eh_frame`, and its bytes with all that follows them in their segment.
+pub fn eh_frame<'a>(elf: &Elf<'a>) -> Option<(u64, &'a [u8])> {
+    let endian = elf.endian();
+    let mut headers = elf.elf_program_headers().iter();
+    let header = headers.find(|header| header.p_type(endian) == PT_GNU_EH_FRAME)?;
+    let bases = BaseAddresses::default().set_eh_frame_hdr(header.p_vaddr(endian));
+    let index = EhFrameHdr::new(header.data(endian, elf.data()).ok()?, LittleEndian);
+    let Pointer::Direct(address) = index.parse(&bases, 8).ok()?.eh_frame_ptr() else { return None };
+    Some((address, rest_of_segment(elf, address)?))
+}
+
+/// The dynamic symbols, and the table of their names.
+pub fn symbols<'a>(elf: &Elf<'a>) -> Option<(&'a [Sym64<Endianness>], StringTable<'a>)> {
+    let endian = elf.endian();
+    let mut headers = elf.elf_program_headers().iter();
+    let entries = headers.find_map(|header| header.dynamic(endian, elf.data()).ok()?)?;
+    let table = |tag| {
+        let entry = entries.iter().find(|entry| entry.tag(endian) == tag)?;
+        rest_of_segment(elf, entry.d_val(endian))
+    };
+    // Only the hash tables say how many symbols there are.
+    let count = match table(DT_HASH) {
+        Some(hashes) => HashTable::<Header>::parse(endian, hashes).ok()?.symbol_table_length(),
+        None => {
+            let hashes = GnuHashTable::<Header>::parse(endian, table(DT_GNU_HASH)?).ok()?;
+            hashes.symbol_table_length(endian)?
+        }
+    };
+    let (symbols, _) = object::pod::slice_from_bytes(table(DT_SYMTAB)?, count as usize).ok()?;
+    let names = table(DT_STRTAB)?;
+    Some((symbols, StringTable::new(names, 0, names.len() as u64)))
+}
+
+fn rest_of_segment<'a>(elf: &Elf<'a>, address: u64) -> Option<&'a [u8]> {
+    elf.segments().find_map(|segment| {
+        let (_, bytes) = segment.file_range();
+        let within = address.checked_sub(segment.address()).filter(|within| *within < bytes)?;
+        code::read(elf, segment.address(), bytes)?.get(within as usize..)
+    })
+}

@@ -17,8 +17,14 @@ use super::{Elf, Module, open_regular};
 const MAX_SCRIPT_DEPTH: usize = 5;
 const MAX_LIBRARIES: usize = 1024;
 const SHEBANG_BYTES: u64 = 256;
-const SYSTEM_FOLDERS: [&str; 5] =
-    ["/usr/local/lib", "/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/lib64", "/usr/lib"];
+const SYSTEM_FOLDERS: [&str; 6] = [
+    "/usr/local/lib",
+    "/lib/x86_64-linux-gnu",
+    "/usr/lib/x86_64-linux-gnu",
+    "/usr/lib64",
+    "/lib64",
+    "/usr/lib",
+];
 
 /// The program, or the interpreter of a script; and the Python library that it links, if any.
 pub fn code_files(command: &OsStr) -> Vec<PathBuf> {

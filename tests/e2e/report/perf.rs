@@ -67,8 +67,11 @@ fn a_sample_is_read_whatever_fields_it_has() {
         ("job  4100       1000 page-faults:     7f0000001000 heap (/job)", "job;"),
     ] {
         let text = format!("{heading}\n{frames}").repeat(2);
-        assert_eq!(folded(text), format!("{root}main;solve 2\n"), "{heading}");
+        for text in [text.replace('\t', "        "), text] {
+            assert_eq!(folded(&text), format!("{root}main;solve 2\n"), "{text}");
+        }
     }
+    assert_eq!(folded("             job  4100 \n".repeat(2)), "job 2\n");
 }
 
 /// The sum of the periods of each function of the program, as `perf report` has them.

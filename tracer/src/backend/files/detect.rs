@@ -19,6 +19,7 @@ const KINDS: &str = "tracer reads its own recordings, folders with CTF or rr tra
 
 /// By their first bytes.
 const REFUSED: &[(&[u8], &str)] = &[
+    (b"\x04\x22\x4d\x18", "it is compressed with lz4; pipe it through `lz4cat`"),
     (b"PK\x03\x04", "it is a zip archive or a spreadsheet; unpack it, or save it as CSV"),
     (
         b"PERFILE2",

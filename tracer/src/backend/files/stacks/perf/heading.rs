@@ -11,8 +11,8 @@ use crate::backend::files::text;
 const ID_WIDTH: usize = 5;
 const PERIOD_WIDTH: usize = 10;
 const TIME_WIDTH: usize = 12;
-const ADDRESS_WIDTH: usize = 16;
-const COMM_WIDTH: usize = 16;
+pub const ADDRESS_WIDTH: usize = 16;
+pub const COMM_WIDTH: usize = 16;
 
 /// What follows a sample's frame with `-F +insn`, `+insnlen` or `+iregs`.
 const AFTER_FRAME: [&str; 3] = [" ilen: ", " insn: ", " ABI:"];

@@ -1,7 +1,7 @@
 //! Recognising the text of `perf script`, and which fields it has.
 
 use super::frame::{FrameText, is_source_line};
-use super::heading::{Heading, is_trailer};
+use super::heading::{ADDRESS_WIDTH, COMM_WIDTH, Heading, is_trailer};
 use crate::backend::files::text;
 use crate::model::name::Comm;
 
@@ -34,12 +34,27 @@ fn timed_heading(line: &[u8]) -> Option<Heading<'_>> {
 
 fn is_call_graph_frame(line: &[u8]) -> bool {
     let line = line.trim_ascii_end();
-    let has_padded_address = line.len() == 17 || line.get(17) == Some(&b' ');
-    line.starts_with(b"\t")
-        && FrameText::of(line).is_some_and(|frame| {
-            let has_long_address = text::words(line).next().is_some_and(|word| word.len() >= 4);
-            has_padded_address || (has_long_address && frame.has_symbol_or_file)
-        })
+    let Some(frame) = FrameText::of(line) else { return false };
+    let digits = text::words(line).next().map_or(0, <[u8]>::len);
+    let address_end = line.len() - line.trim_ascii_start().len() + digits;
+    match line[0] {
+        b'\t' => address_end == 1 + ADDRESS_WIDTH || (digits >= 4 && frame.has_symbol_or_file),
+        // A terminal or an editor has turned the tab into spaces.
+        b' ' => {
+            [4, 8].map(|tab| tab + ADDRESS_WIDTH).contains(&address_end) && frame.has_symbol_or_file
+        }
+        _ => false,
+    }
+}
+
+/// Without the field `ip`, a sample is a padded comm and a tid, which would pass for a folded stack.
+fn has_only_tasks(lines: &[&[u8]]) -> bool {
+    let is_task = |line: &&[u8]| {
+        let comm_end = line.get(COMM_WIDTH - 1..=COMM_WIDTH);
+        comm_end.is_some_and(|end| end[0] != b' ' && end[1] == b' ')
+            && Heading::without_time(line.trim_ascii_end()).is_some_and(|heading| heading.has_tid)
+    };
+    lines.iter().all(is_task) && lines.iter().any(|line| line.starts_with(b"   "))
 }
 
 fn has_named_frame(heading: &Heading) -> bool {
@@ -66,6 +81,9 @@ pub fn first_line(lines: &[&[u8]]) -> Option<usize> {
         let above = &lines[..frame.saturating_sub(1)];
         let title = above.iter().rposition(|line| !is_sample(line) || text::is_remark(line));
         return Some(title.map_or(0, |title| title + 1));
+    }
+    if has_only_tasks(lines) {
+        return Some(0);
     }
     let is_flat_sample = |line: &[u8]| {
         Heading::without_time(line.trim_ascii_end())
@@ -97,7 +115,7 @@ impl Layout {
         if line.is_empty() {
             return Line::Aside;
         }
-        if line.starts_with(b"\t") {
+        if line.starts_with(b"\t") || (!self.has_times && is_call_graph_frame(line)) {
             return FrameText::of(line).map_or(Line::Unknown, Line::Frame);
         }
         if let Some((_, record)) = text::split_once(line, "PERF_RECORD_") {
@@ -121,7 +139,7 @@ impl Layout {
         if text::is_remark(line) || is_source_line(line) || is_lone_word {
             return Line::Aside;
         }
-        // A terminal turns the tab before a frame into spaces.
+        // Beside times, a frame is known with any indent.
         FrameText::of(line)
             .filter(|frame| frame.has_symbol_or_file)
             .map_or(Line::Unknown, Line::Frame)

@@ -32,6 +32,42 @@ fn python_and_native_frames_are_in_their_true_order() {
     });
 }
 
+/// Checks that the frames of two generators are in place, with none of the evaluator's between them.
+fn check_generators(python: &str) {
+    let script = "import os\n\
+        def inner():\n for _ in range(50): yield os.getppid()\n\
+        def outer():\n for number in inner(): yield number\n\
+        sorted(outer())";
+    let report = run("-c syscall-stacks,python", python, &["-c", script]).0;
+    let profile = report.profile("syscall-stacks");
+    let order = ["<module> (<string>:1)", "outer (<string>:4)", "inner (<string>:2)", "getppid"];
+    assert_eq!(profile.through(&order), 50, "{profile}");
+    let is_plumbing = |frame: &String| frame.contains("PyEval_") || frame.starts_with("gen_send_ex");
+    for (frames, _) in profile.0.iter().filter(|(frames, _)| frames.contains(&order[2].into())) {
+        assert!(!frames.iter().any(is_plumbing), "{frames:?}");
+    }
+    assert_eq!(report.row("python", "inner")["count"], 51);
+}
+
+#[test]
+fn no_part_of_the_evaluator_shows_between_generators() {
+    needs_root!();
+    for_each_python(check_generators);
+}
+
+#[test]
+fn host_only_an_evaluator_that_bolt_has_split_into_many_parts_is_still_one() {
+    needs_root!();
+    let folder = Folder::new();
+    let build = "echo 'int Py_BytesMain(int, char **); int main(int n, char **v) { return Py_BytesMain(n, v); }' >main.c &&
+        gcc -pie -o whole main.c /usr/lib/python3.11/config-*/libpython3.11-pic.a -Wl,-q,-E -lm -lz -lexpat &&
+        llvm-bolt-22 whole -o python -strict -funcs='_PyEval_EvalFrameDefault.*' -split-functions -split-strategy=randomN >&2 &&
+        nm python | grep -c _PyEval_EvalFrameDefault";
+    let parts = finish(shell("", build).current_dir(folder.path())).success().stdout;
+    assert!(parts.trim().parse::<u32>().unwrap() > 4, "{parts}");
+    check_generators(&folder.join("python"));
+}
+
 #[test]
 fn a_python_thread_that_was_blocked_before_the_attach_shows_where() {
     needs_root!();

@@ -18,6 +18,7 @@ const READER_PACKAGES: &[&str] = &[
     "babeltrace2",
     "bolt-16",
     "bzip2",
+    "bolt-22",
     "chromium",
     "clang-16",
     "dwz",

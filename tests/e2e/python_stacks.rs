@@ -42,7 +42,8 @@ fn check_generators(python: &str) {
     let profile = report.profile("syscall-stacks");
     let order = ["<module> (<string>:1)", "outer (<string>:4)", "inner (<string>:2)", "getppid"];
     assert_eq!(profile.through(&order), 50, "{profile}");
-    let is_plumbing = |frame: &String| frame.contains("PyEval_") || frame.starts_with("gen_send_ex");
+    let is_plumbing =
+        |frame: &String| frame.contains("PyEval_") || frame.starts_with("gen_send_ex");
     for (frames, _) in profile.0.iter().filter(|(frames, _)| frames.contains(&order[2].into())) {
         assert!(!frames.iter().any(is_plumbing), "{frames:?}");
     }

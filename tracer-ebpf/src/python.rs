@@ -4,6 +4,8 @@
 pub const ABSENT: u16 = u16::MAX;
 /// BOLT splits the evaluator into three parts. More than this many share ranges.
 pub const EVALUATOR_RANGES: usize = 4;
+/// No frame is smaller, and this much of it has its code, its caller and its owner.
+pub const FRAME_BYTES: usize = 80;
 pub const TEXT_BYTES: usize = 232;
 pub const MAX_NAME_BYTES: usize = 4096;
 pub const MAX_LINE_TABLE_BYTES: usize = 64 << 10;

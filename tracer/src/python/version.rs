@@ -4,7 +4,7 @@
 use std::fmt;
 
 use tracer_ebpf::lines::{Search, format};
-use tracer_ebpf::python::{ABSENT, Layout};
+use tracer_ebpf::python::{ABSENT, FRAME_BYTES, Layout};
 
 use super::symbol;
 use crate::symbols::Elf;
@@ -250,5 +250,9 @@ fn described(offsets: &[u8], at: &Groups) -> Option<(u64, Layout)> {
         // Without the lock, a string's first flag has a byte to itself. 3.13 left it as it was.
         width_shift: if is_free_threaded && at.lock != V3_13.lock { 8 } else { 2 },
     };
-    (word(at.string)? == header + 16).then_some((wide(5), layout))
+    let Layout { frame_previous, frame_code, frame_owner, .. } = layout;
+    let fits = [frame_previous, frame_code, frame_owner]
+        .iter()
+        .all(|member| usize::from(*member) < FRAME_BYTES);
+    (fits && word(at.string)? == header + 16).then_some((wide(5), layout))
 }

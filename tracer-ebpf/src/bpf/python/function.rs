@@ -12,7 +12,7 @@ use tracer_ebpf::python::{
 };
 use tracer_ebpf::stack::tag;
 
-use zerocopy::FromBytes;
+use zerocopy::{FromBytes, IntoBytes};
 
 use super::Python;
 use crate::memory::Memory;
@@ -112,11 +112,20 @@ fn hash_name<M: Memory>(python: &Python<M>, hash: u64, string: u64) -> u64 {
     })
 }
 
+/// The path that was hashed last. While a thread's stack is walked, none of its paths can be freed,
+/// and a function's caller is often in the same file.
+#[derive(Default, FromBytes, IntoBytes)]
+#[repr(C)]
+pub struct LastPath {
+    string: u64,
+    hash: u64,
+}
+
 /// The id of the function; 0 if it cannot be read, or there is no room to describe it.
 #[inline(always)]
-pub fn identify<M: Memory>(python: &Python<M>, code: u64, pid: u32) -> u64 {
+pub fn identify<M: Memory>(python: &Python<M>, code: u64, pid: u32, path: &mut LastPath) -> u64 {
     // The steps are called one by one, not one from another: a chain of calls has little stack.
-    let function = hash_code(python, code);
+    let function = hash_code(python, code, path);
     if function == 0 || totals(function).is_some() {
         return function;
     }
@@ -129,7 +138,7 @@ pub fn identify<M: Memory>(python: &Python<M>, code: u64, pid: u32) -> u64 {
 }
 
 #[inline(never)]
-fn hash_code<M: Memory>(python: &Python<M>, code: u64) -> u64 {
+fn hash_code<M: Memory>(python: &Python<M>, code: u64, path: &mut LastPath) -> u64 {
     let layout = python.layout();
     let first_line: u32 = python.read(code, layout.code_first_line);
     let mut hash =
@@ -143,10 +152,14 @@ fn hash_code<M: Memory>(python: &Python<M>, code: u64) -> u64 {
     }
     // In every version the name follows the file, and the qualified name follows that.
     let [file, name, qualname]: [u64; 3] = python.read(code, layout.code_file);
-    hash = hash_name(python, hash, name);
-    if hash != 0 {
-        hash = hash_name(python, hash, file);
+    if path.string != file {
+        *path =
+            LastPath { string: file, hash: hash_name(python, setting(&CONFIG.hash_seed[1]), file) };
     }
+    if path.hash == 0 {
+        return 0;
+    }
+    hash = hash_name(python, mix(hash, path.hash), name);
     if hash != 0 && layout.code_qualname != ABSENT && qualname != name {
         hash = hash_name(python, hash, qualname);
     }

@@ -5,6 +5,7 @@ mod function;
 pub mod gil;
 pub mod script;
 mod shadow;
+mod walk;
 
 use aya_ebpf::btf_maps::{HashMap, LruHashMap};
 use aya_ebpf::macros::btf_map;
@@ -13,7 +14,8 @@ use tracer_ebpf::python::{ABSENT, Interpreter, Layout};
 use tracer_ebpf::thread::Thread;
 use zerocopy::{FromBytes, IntoBytes};
 
-pub use self::function::identify;
+use self::function::{LastPath, identify};
+pub use self::walk::Walk;
 use crate::kernel::Task;
 use crate::memory::Memory;
 use crate::sys::{self, iterate};
@@ -22,6 +24,8 @@ const MAX_THREAD_STATES: u32 = 16_384;
 /// Owners of a frame, in 3.11 and later. From this one on, the frame only marks a call from C.
 const OWNED_BY_THREAD: u8 = 0;
 const OWNED_BY_C: u8 = 3;
+/// From 3.14 on, the low bits of a frame's pointer to its code are flags.
+const CODE_FLAGS: u64 = 3;
 /// `CO_GENERATOR`, `CO_COROUTINE` and `CO_ASYNC_GENERATOR`.
 const RESUMABLE: u32 = 0x20 | 0x80 | 0x200;
 
@@ -143,14 +147,13 @@ impl<M: Memory> Python<M> {
     }
 
     #[inline(always)]
-    pub fn previous(&self, frame: u64) -> u64 {
+    fn previous(&self, frame: u64) -> u64 {
         self.read(frame, self.layout().frame_previous)
     }
 
-    /// From 3.14 on, the low bits of the pointer are flags.
     #[inline(always)]
-    pub fn code(&self, frame: u64) -> u64 {
-        self.read::<u64>(frame, self.layout().frame_code) & !3
+    fn code(&self, frame: u64) -> u64 {
+        self.read::<u64>(frame, self.layout().frame_code) & !CODE_FLAGS
     }
 
     #[inline(always)]
@@ -176,18 +179,8 @@ impl<M: Memory> Python<M> {
 
     /// Whether this is no function's frame, but the mark of a call from C.
     #[inline(always)]
-    pub fn is_marker(&self, frame: u64) -> bool {
+    fn is_marker(&self, frame: u64) -> bool {
         self.owner(frame) >= OWNED_BY_C
-    }
-
-    /// Whether the evaluator was called for this frame, and not for one of its callers. From 3.12
-    /// on a marker follows such a frame instead.
-    #[inline(always)]
-    pub fn is_entry(&self, frame: u64) -> bool {
-        match self.layout().frame_is_entry {
-            ABSENT => self.layout().frame_owner == ABSENT,
-            member => self.read::<u8>(frame, member) != 0,
-        }
     }
 
     #[inline(always)]

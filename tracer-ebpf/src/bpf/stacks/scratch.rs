@@ -9,7 +9,7 @@ use zerocopy::{FromBytes, IntoBytes};
 use super::maple::Search;
 use super::window::Window;
 use crate::kernel::Task;
-use crate::python::Place;
+use crate::python::{Place, Walk};
 use crate::sys::entry;
 
 pub const CACHED_MAPPINGS: usize = 128;
@@ -28,6 +28,7 @@ pub struct Scratch {
     pub stamp: u64,
     /// Where the stack passes through a Python interpreter; a bias of 0 if it does not.
     pub python: Place,
+    pub walk: Walk,
     /// How many more native frames are wanted.
     pub frames_left: u64,
     /// For scripts: the return address of the innermost function.

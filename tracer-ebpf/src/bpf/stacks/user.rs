@@ -14,7 +14,7 @@ use super::{copy, jit, mappings};
 use crate::kernel::TypedTask;
 use crate::members;
 use crate::memory::Memory;
-use crate::python::{Place, Python, identify, is_evaluator};
+use crate::python::{Place, Python, is_evaluator};
 use crate::sys::{self, CONFIG, enabled, iterate, setting, zeroed};
 
 /// Leaves room for the kernel's frames and Python's.
@@ -77,22 +77,24 @@ fn add_python_frames(scratch: &mut Scratch, thread: &mut Thread, memory: impl Me
     };
     let innermost = python.current_frame(scratch.task, thread);
     scratch.frames_left = u64::from(setting(&CONFIG.max_frames)) + 1;
+    scratch.walk.begin();
     iterate(MAX_FRAMES as u32, innermost, |frame, _| {
         if *frame == 0 {
             return false;
         }
-        if python.is_marker(*frame) {
+        scratch.walk.move_to(&python, *frame);
+        if scratch.walk.is_marker(&python) {
             let last =
                 sys::opaque(scratch.stack.record.depth.wrapping_sub(1) as usize) % MAX_FRAMES;
             if let Frame::Python { function, .. } = Frame::decode(scratch.stack.frames[last]) {
                 scratch.stack.frames[last] = Frame::in_python(function, true);
             }
         } else {
-            let function = identify(&python, python.code(*frame), thread.pid);
-            let word = Frame::in_python(function, python.is_entry(*frame));
+            let function = scratch.walk.function(&python, thread.pid);
+            let word = Frame::in_python(function, scratch.walk.is_entry(&python));
             push(scratch, word);
         }
-        *frame = python.previous(*frame);
+        *frame = scratch.walk.caller(&python);
         scratch.frames_left != 0
     });
 }

@@ -1,0 +1,67 @@
+//! Walking a thread's frames for a stack. Each read of the target's memory costs more than all the
+//! arithmetic for a frame, so a frame is taken in one.
+
+use tracer_ebpf::python::{ABSENT, FRAME_BYTES};
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::{CODE_FLAGS, LastPath, OWNED_BY_C, Python, identify};
+use crate::memory::Memory;
+use crate::sys::opaque;
+
+/// The room that a walk needs, which is too much for the stack.
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+pub struct Walk {
+    /// The start of the current frame.
+    words: [u64; FRAME_BYTES / 8],
+    path: LastPath,
+}
+
+impl Walk {
+    #[inline(always)]
+    pub fn begin(&mut self) {
+        self.path = LastPath::default();
+    }
+
+    /// Makes `frame` the current one. If it cannot be read, it has no code and no caller.
+    #[inline(always)]
+    pub fn move_to<M: Memory>(&mut self, python: &Python<M>, frame: u64) {
+        python.memory.read_into(&mut self.words, frame);
+    }
+
+    #[inline(always)]
+    fn word(&self, member: u16) -> u64 {
+        self.words.get(opaque(usize::from(member / 8))).copied().unwrap_or(0)
+    }
+
+    /// 0 for a member that is [`ABSENT`].
+    #[inline(always)]
+    fn byte(&self, member: u16) -> u8 {
+        (self.word(member) >> (member % 8 * 8)) as u8
+    }
+
+    #[inline(always)]
+    pub fn caller<M: Memory>(&self, python: &Python<M>) -> u64 {
+        self.word(python.layout().frame_previous)
+    }
+
+    /// Whether this is no function's frame, but the mark of a call from C.
+    #[inline(always)]
+    pub fn is_marker<M: Memory>(&self, python: &Python<M>) -> bool {
+        self.byte(python.layout().frame_owner) >= OWNED_BY_C
+    }
+
+    /// Whether the evaluator was called for this frame, and not for one of its callers. From 3.12
+    /// on a marker follows such a frame instead.
+    #[inline(always)]
+    pub fn is_entry<M: Memory>(&self, python: &Python<M>) -> bool {
+        python.layout().frame_owner == ABSENT || self.byte(python.layout().frame_is_entry) != 0
+    }
+
+    /// The id of the frame's function; see [`identify`].
+    #[inline(always)]
+    pub fn function<M: Memory>(&mut self, python: &Python<M>, pid: u32) -> u64 {
+        let code = self.word(python.layout().frame_code) & !CODE_FLAGS;
+        identify(python, code, pid, &mut self.path)
+    }
+}

@@ -21,6 +21,8 @@ use crate::stacks::ring;
 use crate::sys::{self, Atomic, CONFIG, NO_EXIST, NO_PREALLOC, enabled, iterate, setting, zeroed};
 
 const CHUNK_WORDS: usize = 6;
+/// From a string's length to its text, if that is ASCII. From 3.12 on it is one word less.
+const HEAD_WORDS: usize = 4;
 const CHUNK_BYTES: u32 = 8 * CHUNK_WORDS as u32;
 const COMPACT: u32 = 1 << 3;
 const ASCII: u32 = 1 << 4;
@@ -61,16 +63,23 @@ impl<M: Memory> Python<M> {
     /// `None` for anything but a plain string, which all names in code objects are.
     #[inline(always)]
     pub(super) fn name(&self, code: u64, member: u16) -> Option<Text> {
-        self.string(self.read(code, member))
+        let object = self.read(code, member);
+        let [length, _hash, state] = self.read(object, self.layout().header);
+        self.string(object, length, state)
     }
 
+    /// `length` and `state` are those of the object.
     #[inline(always)]
-    fn string(&self, object: u64) -> Option<Text> {
+    fn string(&self, object: u64, length: u64, state: u64) -> Option<Text> {
         let layout = self.layout();
         if layout.ascii_data == ABSENT {
-            return Some(self.bytes(object, MAX_NAME_BYTES));
+            let address = object.wrapping_add(layout.bytes_data.into());
+            return Some(Text {
+                address,
+                bytes: length.min(MAX_NAME_BYTES as u64) as u32,
+                width: 0,
+            });
         }
-        let [length, _hash, state]: [u64; 3] = self.read(object, layout.header);
         let state = state as u32 >> (layout.width_shift % 32);
         let data = if state & ASCII != 0 { layout.ascii_data } else { layout.wide_data };
         let (address, width) = (object.wrapping_add(data.into()), state as u8 & 7);
@@ -95,13 +104,43 @@ fn mix(hash: u64, word: u64) -> u64 {
     product ^ product >> 32
 }
 
+/// The bytes of word `index` of a text that has `bytes` in all. It has no branch, because those
+/// would multiply the verifier's paths.
+#[inline(always)]
+fn mask_of_word(index: usize, bytes: u32) -> u64 {
+    let bits = sys::opaque((8 * bytes as usize).wrapping_sub(64 * index)) as i64;
+    let is_whole = sys::opaque(63i64.wrapping_sub(bits) as usize) as i64 >> 63;
+    (((1i64 << (bits & 63)).wrapping_sub(1) | is_whole) & !(bits >> 63)) as u64
+}
+
 /// 0 if it cannot be read.
 #[inline(always)]
 fn hash_name<M: Memory>(python: &Python<M>, hash: u64, string: u64) -> u64 {
-    let Some(Text { address, bytes, .. }) = python.string(string) else { return 0 };
+    // Reads are what a stack costs, so the first chunk comes with the string's head if it can. It
+    // cannot where the string ends just before a page that is not there.
     let memory = python.memory;
-    iterate(bytes.div_ceil(CHUNK_BYTES), mix(hash, bytes.into()), move |hash, chunk| {
-        let (mut words, done) = ([0u64; CHUNK_WORDS], chunk.wrapping_mul(CHUNK_BYTES));
+    let head = string.wrapping_add(python.layout().header.into());
+    let mut words = [0u64; HEAD_WORDS + CHUNK_WORDS];
+    let has_chunk = memory.read_into(&mut words, head);
+    if !has_chunk {
+        memory.read_start(&mut words, 24, head);
+    }
+    let Some(Text { address, bytes, .. }) = python.string(string, words[0], words[2]) else {
+        return 0;
+    };
+    let mut hash = mix(hash, bytes.into());
+    let mut hashed = 0;
+    let head_bytes = address.wrapping_sub(head);
+    if has_chunk && bytes > 0 && (head_bytes == 24 || head_bytes == 32) {
+        for index in 0..CHUNK_WORDS {
+            let word = if head_bytes == 24 { words[3 + index] } else { words[4 + index] };
+            hash = mix(hash, word & mask_of_word(index, bytes));
+        }
+        hashed = 1;
+    }
+    iterate(bytes.div_ceil(CHUNK_BYTES).wrapping_sub(hashed), hash, move |hash, chunk| {
+        let mut words = [0u64; CHUNK_WORDS];
+        let done = chunk.wrapping_add(hashed).wrapping_mul(CHUNK_BYTES);
         let read = memory.read_start(
             &mut words,
             bytes.wrapping_sub(done),

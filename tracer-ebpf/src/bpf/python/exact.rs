@@ -12,7 +12,7 @@ use tracer_ebpf::stack::tag;
 use tracer_ebpf::status::Loss;
 use tracer_ebpf::thread::Thread;
 
-use super::function::{LastPath, identify, totals};
+use super::function::{identify, totals};
 use super::shadow::{self, Call, Shadow};
 use super::{Place, Python};
 use crate::kernel::{Address, Task};
@@ -209,7 +209,7 @@ impl Hit {
         if is_unseen {
             self.shadow.push(previous, python.previous(previous), 0, 0);
         }
-        let function = identify(python, code, self.thread.pid, &mut LastPath::default());
+        let function = identify(python, code, self.thread.pid);
         self.shadow.push(frame, previous, code, function);
         if let Some(totals) = totals(function) {
             totals.calls.add(1);

@@ -5,7 +5,6 @@
 
 use aya_ebpf::btf_maps::HashMap;
 use aya_ebpf::macros::btf_map;
-use tracer_ebpf::HASH_MULTIPLIER;
 use tracer_ebpf::python::{
     ABSENT, FunctionRecord, FunctionTotals, ID_BITS, MAX_LINE_TABLE_BYTES, MAX_NAME_BYTES,
     TEXT_BYTES, TextRecord, part,
@@ -15,15 +14,12 @@ use tracer_ebpf::stack::tag;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::Python;
+use super::hash::{hash_name, mix};
 use crate::memory::Memory;
 use crate::stacks::ring;
 
 use crate::sys::{self, Atomic, CONFIG, NO_EXIST, NO_PREALLOC, enabled, iterate, setting, zeroed};
 
-const CHUNK_WORDS: usize = 6;
-/// From a string's length to its text, if that is ASCII. From 3.12 on it is one word less.
-const HEAD_WORDS: usize = 4;
-const CHUNK_BYTES: u32 = 8 * CHUNK_WORDS as u32;
 const COMPACT: u32 = 1 << 3;
 const ASCII: u32 = 1 << 4;
 
@@ -70,7 +66,7 @@ impl<M: Memory> Python<M> {
 
     /// `length` and `state` are those of the object.
     #[inline(always)]
-    fn string(&self, object: u64, length: u64, state: u64) -> Option<Text> {
+    pub(super) fn string(&self, object: u64, length: u64, state: u64) -> Option<Text> {
         let layout = self.layout();
         if layout.ascii_data == ABSENT {
             let address = object.wrapping_add(layout.bytes_data.into());
@@ -98,59 +94,6 @@ impl<M: Memory> Python<M> {
     }
 }
 
-#[inline(always)]
-fn mix(hash: u64, word: u64) -> u64 {
-    let product = (hash ^ word).wrapping_mul(HASH_MULTIPLIER);
-    product ^ product >> 32
-}
-
-/// The bytes of word `index` of a text that has `bytes` in all. It has no branch, because those
-/// would multiply the verifier's paths.
-#[inline(always)]
-fn mask_of_word(index: usize, bytes: u32) -> u64 {
-    let bits = sys::opaque((8 * bytes as usize).wrapping_sub(64 * index)) as i64;
-    let is_whole = sys::opaque(63i64.wrapping_sub(bits) as usize) as i64 >> 63;
-    (((1i64 << (bits & 63)).wrapping_sub(1) | is_whole) & !(bits >> 63)) as u64
-}
-
-/// 0 if it cannot be read.
-#[inline(always)]
-fn hash_name<M: Memory>(python: &Python<M>, hash: u64, string: u64) -> u64 {
-    // Reads are what a stack costs, so the first chunk comes with the string's head if it can. It
-    // cannot where the string ends just before a page that is not there.
-    let memory = python.memory;
-    let head = string.wrapping_add(python.layout().header.into());
-    let mut words = [0u64; HEAD_WORDS + CHUNK_WORDS];
-    let has_chunk = memory.read_into(&mut words, head);
-    if !has_chunk {
-        memory.read_start(&mut words, 24, head);
-    }
-    let Some(Text { address, bytes, .. }) = python.string(string, words[0], words[2]) else {
-        return 0;
-    };
-    let mut hash = mix(hash, bytes.into());
-    let mut hashed = 0;
-    let head_bytes = address.wrapping_sub(head);
-    if has_chunk && bytes > 0 && (head_bytes == 24 || head_bytes == 32) {
-        for index in 0..CHUNK_WORDS {
-            let word = if head_bytes == 24 { words[3 + index] } else { words[4 + index] };
-            hash = mix(hash, word & mask_of_word(index, bytes));
-        }
-        hashed = 1;
-    }
-    iterate(bytes.div_ceil(CHUNK_BYTES).wrapping_sub(hashed), hash, move |hash, chunk| {
-        let mut words = [0u64; CHUNK_WORDS];
-        let done = chunk.wrapping_add(hashed).wrapping_mul(CHUNK_BYTES);
-        let read = memory.read_start(
-            &mut words,
-            bytes.wrapping_sub(done),
-            address.wrapping_add(done.into()),
-        );
-        *hash = if read { words.into_iter().fold(*hash, mix) } else { 0 };
-        read
-    })
-}
-
 /// The path that was hashed last. While a thread's stack is walked, none of its paths can be freed,
 /// and a function's caller is often in the same file.
 #[derive(Default, FromBytes, IntoBytes)]
@@ -161,8 +104,19 @@ pub struct LastPath {
 }
 
 /// The id of the function; 0 if it cannot be read, or there is no room to describe it.
+#[inline(never)]
+pub fn identify<M: Memory>(python: &Python<M>, code: u64, pid: u32) -> u64 {
+    identify_in_walk(python, code, pid, &mut LastPath::default())
+}
+
+/// The same for one of many frames.
 #[inline(always)]
-pub fn identify<M: Memory>(python: &Python<M>, code: u64, pid: u32, path: &mut LastPath) -> u64 {
+pub fn identify_in_walk<M: Memory>(
+    python: &Python<M>,
+    code: u64,
+    pid: u32,
+    path: &mut LastPath,
+) -> u64 {
     // The steps are called one by one, not one from another: a chain of calls has little stack.
     let function = hash_code(python, code, path);
     if function == 0 || totals(function).is_some() {
@@ -176,7 +130,7 @@ pub fn identify<M: Memory>(python: &Python<M>, code: u64, pid: u32, path: &mut L
     if is_described { function } else { 0 }
 }
 
-#[inline(never)]
+#[inline(always)]
 fn hash_code<M: Memory>(python: &Python<M>, code: u64, path: &mut LastPath) -> u64 {
     let layout = python.layout();
     let first_line: u32 = python.read(code, layout.code_first_line);

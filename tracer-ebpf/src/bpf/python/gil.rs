@@ -9,7 +9,8 @@ use tracer_ebpf::stack::profile;
 use tracer_ebpf::status::Loss;
 use tracer_ebpf::thread::Thread;
 
-use super::{LastPath, Place, Python, identify};
+use super::function::identify;
+use super::{Place, Python};
 use crate::kernel::{Task, TypedTask};
 use crate::memory::Current;
 use crate::stacks::count_user_stack;
@@ -56,11 +57,7 @@ fn note_holder(task: TypedTask, thread: &mut Thread, futex: u64) {
     if python.is_marker(frame) {
         frame = python.previous(frame);
     }
-    let function = if frame == 0 {
-        0
-    } else {
-        identify(&python, python.code(frame), thread.pid, &mut LastPath::default())
-    };
+    let function = if frame == 0 { 0 } else { identify(&python, python.code(frame), thread.pid) };
     let holder_instance = if holder_tid == 0 { 0 } else { holding.instance() };
     let instances = u64::from(task.untyped().instance()) << 32 | u64::from(holder_instance);
     thread.gil_wait = GilKey { waiter_tid: thread.tid, holder_tid, instances, function };

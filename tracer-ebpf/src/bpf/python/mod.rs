@@ -3,6 +3,7 @@
 pub mod exact;
 mod function;
 pub mod gil;
+mod hash;
 pub mod script;
 mod shadow;
 mod walk;
@@ -14,7 +15,6 @@ use tracer_ebpf::python::{ABSENT, Interpreter, Layout};
 use tracer_ebpf::thread::Thread;
 use zerocopy::{FromBytes, IntoBytes};
 
-use self::function::{LastPath, identify};
 pub use self::walk::Walk;
 use crate::kernel::Task;
 use crate::memory::Memory;

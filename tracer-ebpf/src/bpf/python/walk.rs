@@ -4,7 +4,8 @@
 use tracer_ebpf::python::{ABSENT, FRAME_BYTES};
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::{CODE_FLAGS, LastPath, OWNED_BY_C, Python, identify};
+use super::function::{LastPath, identify_in_walk};
+use super::{CODE_FLAGS, OWNED_BY_C, Python};
 use crate::memory::Memory;
 use crate::sys::opaque;
 
@@ -58,10 +59,10 @@ impl Walk {
         python.layout().frame_owner == ABSENT || self.byte(python.layout().frame_is_entry) != 0
     }
 
-    /// The id of the frame's function; see [`identify`].
+    /// The id of the frame's function; see [`identify_in_walk`].
     #[inline(always)]
     pub fn function<M: Memory>(&mut self, python: &Python<M>, pid: u32) -> u64 {
         let code = self.word(python.layout().frame_code) & !CODE_FLAGS;
-        identify(python, code, pid, &mut self.path)
+        identify_in_walk(python, code, pid, &mut self.path)
     }
 }

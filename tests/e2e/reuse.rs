@@ -145,3 +145,21 @@ fn libraries_that_take_turns_at_one_address_keep_their_names_in_copied_stacks() 
     tracer.signal(Signal::CONT);
     assert_eq!(calls_from(&tracer.report(), ["first_work", "other_work"]), [10, 10]);
 }
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn host_only_an_interpreter_that_is_linked_again_is_not_probed_twice() {
+    needs_root!();
+    let folder = Folder::new();
+    let python = folder.copy_program(PYTHON, "python3");
+    // Loading a library has the process's files looked at again.
+    let script = "import os, sys, time
+def counted(): pass
+print('ready', flush=True); sys.stdin.readline()
+os.link(sys.executable, sys.executable + '.link')
+import _json
+time.sleep(1)
+for _ in range(100): counted()";
+    let report = trace_command("-c python", command(python, "-c").arg(script)).0.complete();
+    assert_eq!(report.row("python", "counted")["count"], 100);
+}

@@ -94,3 +94,18 @@ fn host_only_the_page_shows_qualified_names() {
     );
     assert!(matched.as_str().unwrap().starts_with("Matched 30,000"), "{matched}");
 }
+
+/// Before 3.9 the path is as it was typed, and the shell had the same pid in another folder.
+#[test]
+fn a_script_is_found_in_the_folder_in_which_python_started() {
+    needs_root!();
+    for_each_python(|python| {
+        let folder = Folder::new();
+        let source = "import os, time\ntime.sleep(0.5); os.getppid(); time.sleep(0.2)";
+        fs::write(folder.join("app.py"), source).unwrap();
+        let script = format!("sleep 0.2; cd {}; exec {python} app.py", folder.path());
+        let profile = run("-c syscall-stacks", "sh", &["-c", &script]).0.profile("syscall-stacks");
+        let module = format!("<module> ({}:1)", folder.join("app.py"));
+        assert_eq!(profile.through(&[&module, "getppid"]), 1, "{profile}");
+    });
+}

@@ -141,6 +141,8 @@ crate::shared! {
         pub first_line: u32,
         pub file: u32,
         pub pid: u64,
+        /// See [`crate::thread::Thread::image`].
+        pub image: u64,
     }
 
     pub struct FlowRecord {
@@ -159,5 +161,6 @@ crate::shared! {
         pub tag: u64,
         pub mapping_set: u64,
         pub pid: u64,
+        pub image: u64,
     }
 }

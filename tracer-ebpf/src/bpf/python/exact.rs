@@ -95,7 +95,12 @@ pub fn thread_ends(task: Task, thread: &Thread) {
     let others_go_on = signal.read::<u32>(Field::SignalLiveThreads) != 0
         && signal.read::<u32>(Field::SignalFlags) & SIGNAL_GROUP_EXIT == 0;
     if others_go_on && (thread.tid == thread.pid || task.leader().is_dead()) {
-        let record = ProcessRecord { tag: tag::UNBOUND, mapping_set: 0, pid: thread.pid.into() };
+        let record = ProcessRecord {
+            tag: tag::UNBOUND,
+            mapping_set: 0,
+            pid: thread.pid.into(),
+            image: thread.image,
+        };
         if !ring::send_start(&record, size_of_val(&record), true) {
             status::lose(Loss::StackRingFull, 1);
         }
@@ -209,7 +214,7 @@ impl Hit {
         if is_unseen {
             self.shadow.push(previous, python.previous(previous), 0, 0);
         }
-        let function = identify(python, code, self.thread.pid);
+        let function = identify(python, code, self.thread);
         self.shadow.push(frame, previous, code, function);
         if let Some(totals) = totals(function) {
             totals.calls.add(1);

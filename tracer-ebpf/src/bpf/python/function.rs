@@ -10,6 +10,7 @@ use tracer_ebpf::python::{
     TEXT_BYTES, TextRecord, part,
 };
 use tracer_ebpf::stack::tag;
+use tracer_ebpf::thread::Thread;
 
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -105,8 +106,8 @@ pub struct LastPath {
 
 /// The id of the function; 0 if it cannot be read, or there is no room to describe it.
 #[inline(never)]
-pub fn identify<M: Memory>(python: &Python<M>, code: u64, pid: u32) -> u64 {
-    identify_in_walk(python, code, pid, &mut LastPath::default())
+pub fn identify<M: Memory>(python: &Python<M>, code: u64, thread: &Thread) -> u64 {
+    identify_in_walk(python, code, thread, &mut LastPath::default())
 }
 
 /// The same for one of many frames.
@@ -114,7 +115,7 @@ pub fn identify<M: Memory>(python: &Python<M>, code: u64, pid: u32) -> u64 {
 pub fn identify_in_walk<M: Memory>(
     python: &Python<M>,
     code: u64,
-    pid: u32,
+    thread: &Thread,
     path: &mut LastPath,
 ) -> u64 {
     // The steps are called one by one, not one from another: a chain of calls has little stack.
@@ -126,7 +127,7 @@ pub fn identify_in_walk<M: Memory>(
         && send_text(python, function, code, part::FILE)
         && send_text(python, function, code, part::QUALNAME)
         && (!enabled(&CONFIG.python_flow) || send_text(python, function, code, part::LINE_TABLE))
-        && announce(python, function, code, pid);
+        && announce(python, function, code, thread);
     if is_described { function } else { 0 }
 }
 
@@ -160,7 +161,7 @@ fn hash_code<M: Memory>(python: &Python<M>, code: u64, path: &mut LastPath) -> u
 }
 
 #[inline(never)]
-fn announce<M: Memory>(python: &Python<M>, function: u64, code: u64, pid: u32) -> bool {
+fn announce<M: Memory>(python: &Python<M>, function: u64, code: u64, thread: &Thread) -> bool {
     let (first_line, file) =
         (python.read(code, python.layout().code_first_line), python.place.file as u32);
     if python.is_code(code)
@@ -169,7 +170,8 @@ fn announce<M: Memory>(python: &Python<M>, function: u64, code: u64, pid: u32) -
             function,
             first_line,
             file,
-            pid: pid.into(),
+            pid: thread.pid.into(),
+            image: thread.image,
         })
     {
         let _ = FUNCTIONS.insert(function, zeroed::<FunctionTotals>(), NO_EXIST);

@@ -57,7 +57,7 @@ fn note_holder(task: TypedTask, thread: &mut Thread, futex: u64) {
     if python.is_marker(frame) {
         frame = python.previous(frame);
     }
-    let function = if frame == 0 { 0 } else { identify(&python, python.code(frame), thread.pid) };
+    let function = if frame == 0 { 0 } else { identify(&python, python.code(frame), thread) };
     let holder_instance = if holder_tid == 0 { 0 } else { holding.instance() };
     let instances = u64::from(task.untyped().instance()) << 32 | u64::from(holder_instance);
     thread.gil_wait = GilKey { waiter_tid: thread.tid, holder_tid, instances, function };

@@ -2,6 +2,7 @@
 //! arithmetic for a frame, so a frame is taken in one.
 
 use tracer_ebpf::python::{ABSENT, FRAME_BYTES};
+use tracer_ebpf::thread::Thread;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::function::{LastPath, identify_in_walk};
@@ -61,8 +62,8 @@ impl Walk {
 
     /// The id of the frame's function; see [`identify_in_walk`].
     #[inline(always)]
-    pub fn function<M: Memory>(&mut self, python: &Python<M>, pid: u32) -> u64 {
+    pub fn function<M: Memory>(&mut self, python: &Python<M>, thread: &Thread) -> u64 {
         let code = self.word(python.layout().frame_code) & !CODE_FLAGS;
-        identify_in_walk(python, code, pid, &mut self.path)
+        identify_in_walk(python, code, thread, &mut self.path)
     }
 }

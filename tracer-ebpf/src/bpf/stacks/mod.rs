@@ -103,7 +103,12 @@ pub fn announce_new_code(space: u32, task: TypedTask) {
     scratch.task = task.untyped();
     scratch.stamp = mappings::stamp(task, thread.image);
     let mapping_set = copy::send_mappings(scratch);
-    let record = ProcessRecord { tag: tag::PROCESS, mapping_set, pid: thread.pid.into() };
+    let record = ProcessRecord {
+        tag: tag::PROCESS,
+        mapping_set,
+        pid: thread.pid.into(),
+        image: thread.image,
+    };
     if ring::send_start(&record, size_of_val(&record), true) {
         thread.executable_pages = pages;
     }

@@ -90,7 +90,7 @@ fn add_python_frames(scratch: &mut Scratch, thread: &mut Thread, memory: impl Me
                 scratch.stack.frames[last] = Frame::in_python(function, true);
             }
         } else {
-            let function = scratch.walk.function(&python, thread.pid);
+            let function = scratch.walk.function(&python, thread);
             let word = Frame::in_python(function, scratch.walk.is_entry(&python));
             push(scratch, word);
         }

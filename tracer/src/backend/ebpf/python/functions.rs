@@ -21,8 +21,8 @@ pub struct Functions {
     /// The parts of the functions whose last record is still to come.
     partial: HashMap<u64, [Text; part::COUNT]>,
     known: HashMap<u64, Known>,
-    /// Before 3.9, a script's own path is as it was typed.
-    pub working_folders: HashMap<u32, PathBuf>,
+    /// Before 3.9, a script's own path is as it was typed. These are by image, each with its pid.
+    pub working_folders: HashMap<u64, (u32, PathBuf)>,
 }
 
 #[derive(Default)]
@@ -89,8 +89,8 @@ impl Functions {
         let mut texts = self.partial.remove(&record.function).unwrap_or_default();
         let [name, file, qualname] =
             [part::NAME, part::FILE, part::QUALNAME].map(|part| texts[usize::from(part)].encoded());
-        let file = match self.working_folders.get(&(record.pid as u32)) {
-            Some(folder)
+        let file = match self.working_folders.get(&record.image) {
+            Some((_, folder))
                 if version < Version(3, 9) && !file.starts_with(b"<") && !file.is_empty() =>
             {
                 let path = folder

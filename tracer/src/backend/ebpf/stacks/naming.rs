@@ -77,7 +77,7 @@ impl Naming {
     pub fn forget_folders_of_the_dead(&mut self) {
         let folders = &mut self.functions.working_folders;
         if folders.len() > REMEMBERED_PROCESSES {
-            folders.retain(|pid, _| exists(*pid));
+            folders.retain(|_, (pid, _)| exists(*pid));
         }
     }
 

@@ -24,8 +24,8 @@ pub struct Reader {
     jobs: Sender<Job>,
     queued_bytes: Arc<AtomicUsize>,
     pub perf_maps: PerfMaps,
-    /// The processes whose working folders have been looked for.
-    with_folder: HashSet<u32>,
+    /// The images whose working folders have been looked for.
+    with_folder: HashSet<u64>,
 }
 
 /// Records in a row, each after its length. They count as queued until they are dropped.
@@ -77,10 +77,7 @@ impl Reader {
     }
 
     pub fn send(&mut self, job: Job) {
-        // After a cut, a pid may be another process's.
-        if let Job::Publish(batch) = &job
-            && (batch.then.is_some() || self.with_folder.len() > REMEMBERED_PROCESSES)
-        {
+        if matches!(job, Job::Publish(_)) && self.with_folder.len() > REMEMBERED_PROCESSES {
             self.with_folder.clear();
         }
         let _ = self.jobs.send(job);
@@ -101,15 +98,19 @@ impl Reader {
             {
                 self.perf_maps.notice(&stack);
             }
-            let describer = match tag_of(record) {
-                Some(tag::PROCESS) => read::<ProcessRecord>(record).map(|it| it.pid as u32),
-                Some(tag::FUNCTION) => read::<FunctionRecord>(record).map(|it| it.pid as u32),
-                _ => None,
-            };
-            if let Some(pid) = describer.filter(|pid| self.with_folder.insert(*pid))
+            let describer =
+                match tag_of(record) {
+                    Some(tag::PROCESS) => read::<ProcessRecord>(record)
+                        .map(|record| (record.pid as u32, record.image)),
+                    Some(tag::FUNCTION) => read::<FunctionRecord>(record)
+                        .map(|record| (record.pid as u32, record.image)),
+                    _ => None,
+                };
+            if let Some((pid, image)) =
+                describer.filter(|(_, image)| self.with_folder.insert(*image))
                 && let Ok(folder) = std::fs::read_link(format!("/proc/{pid}/cwd"))
             {
-                let _ = self.jobs.send(Job::Forward(Work::WorkingFolder { pid, folder }));
+                let _ = self.jobs.send(Job::Forward(Work::WorkingFolder { image, pid, folder }));
             }
             if tag_of(record) != Some(tag::FILE) {
                 bytes.extend(record.len().to_ne_bytes());

@@ -41,6 +41,7 @@ pub enum Work {
         update: Update,
     },
     WorkingFolder {
+        image: u64,
         pid: u32,
         folder: PathBuf,
     },
@@ -79,8 +80,8 @@ impl Resolver {
                     drop(self.naming.files.insert(index, (Namer::new(module), python)))
                 }
                 Work::PerfMap { image, update } => self.naming.jit.update(image, update),
-                Work::WorkingFolder { pid, folder } => {
-                    drop(self.naming.functions.working_folders.insert(pid, folder))
+                Work::WorkingFolder { image, pid, folder } => {
+                    drop(self.naming.functions.working_folders.insert(image, (pid, folder)))
                 }
                 Work::Records { stacks, records } => {
                     for raw in stacks {

@@ -65,12 +65,17 @@ fn host_only_dtrace_does_not_adopt_an_exiting_process_again() {
 #[test]
 fn host_only_dtrace_ends_the_id_that_a_thread_had_before_its_exec() {
     needs_root!(alone);
-    let (report, _) =
-        run(&format!("{DTRACE} -c summary"), "sh -c", &["$WORKLOAD exec-in-thread 5; sleep 1"]);
-    let threads = report.list("summary", "threads").iter();
-    let lifetimes: Vec<_> = threads
-        .filter(|thread| thread["comm"] == "workload")
-        .map(|thread| thread["lifetime_ns"].as_u64().unwrap())
-        .collect();
-    assert!(!lifetimes.is_empty() && lifetimes.iter().all(|ns| *ns < 900_000_000), "{lifetimes:?}");
+    for dialect in dialects().filter(|name| ["illumos", "linux"].contains(name)) {
+        let options = format!("{DTRACE} --dialect {dialect} -c summary");
+        let (report, _) = run(&options, "sh -c", &["$WORKLOAD exec-in-thread 5; sleep 1"]);
+        let threads = report.list("summary", "threads").iter();
+        let lifetimes: Vec<_> = threads
+            .filter(|thread| thread["comm"] == "workload")
+            .map(|thread| thread["lifetime_ns"].as_u64().unwrap())
+            .collect();
+        assert!(
+            !lifetimes.is_empty() && lifetimes.iter().all(|ns| *ns < 900_000_000),
+            "{dialect}: {lifetimes:?}"
+        );
+    }
 }

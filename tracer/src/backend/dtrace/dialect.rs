@@ -129,8 +129,8 @@ const COMMON: &[Fact] = &[
     ("THREAD_HAS_ENDED", "1", ""),
     // Only where a thread can still be scheduled after `THREAD_END`.
     ("THREAD_START", "proc:::lwp-start", "sdt_subr.c"),
-    // Whether `exec` gives the thread that calls it the id of the process's first.
-    ("EXEC_RENUMBERS", "0", ""),
+    // At `EXEC`, the id that the thread had before, where it is given that of the process's first.
+    ("FORMER_THREAD", "", ""),
     ("PROCESS_END", "proc:::exit", "sdt_subr.c"),
     ("PROCESS_HAS_ENDED", "1", ""),
 
@@ -241,7 +241,7 @@ const ILLUMOS: Dialect = Dialect {
     facts: &[
         // Each process numbers its threads from 1.
         ("THREAD", "((int64_t)pid << 32 | tid)", "uts/common/sys/thread.h"),
-        ("EXEC_RENUMBERS", "1", "uts/common/os/exec.c"),
+        ("FORMER_THREAD", "self->known_as", "uts/common/os/exec.c"),
         ("THREAD_NAME", "(curthread->t_name ? stringof(curthread->t_name) : execname)", "uts/common/sys/thread.h"),
         ("IS_RUNNABLE", "curlwpsinfo->pr_state != SSLEEP && curlwpsinfo->pr_state != SSTOP && curlwpsinfo->pr_state != SZOMB", "lib/libdtrace/common/procfs.d.in"),
         ("WOKEN", "((int64_t)args[1]->pr_pid << 32 | args[0]->pr_lwpid)", "uts/common/dtrace/sdt_subr.c"),
@@ -284,7 +284,7 @@ const LINUX: Dialect = Dialect {
         ("FORK", "rawtp:::sched_process_fork", "include/trace/events/sched.h"),
         ("CHILD_PID", "((struct task_struct *)arg1)->tgid", "include/trace/events/sched.h"),
         ("EXEC", "rawtp:::sched_process_exec", "include/trace/events/sched.h"),
-        ("EXEC_RENUMBERS", "1", "de_thread in fs/exec.c"),
+        ("FORMER_THREAD", "(int)arg1", "include/trace/events/sched.h"),
         ("THREAD_START", "", ""),
         ("THREAD_END", "$OFF_CPU", ""),
         ("THREAD_HAS_ENDED", "(curthread->__state & 0x80) != 0", "TASK_DEAD in include/linux/sched.h"),

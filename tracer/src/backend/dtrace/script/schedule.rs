@@ -128,17 +128,18 @@ impl Script<'_> {
         self.clause(probes, "this->next", &["this->now = timestamp", elapsed, serial]);
     }
 
-    fn exec_renumbers(&self) -> bool {
-        self.expand("$EXEC_RENUMBERS") == "1"
+    /// Whether a thread must remember its own id, because the probe of `exec` does not give it.
+    fn remembers_id(&self) -> bool {
+        self.expand("$FORMER_THREAD") == "self->known_as"
     }
 
     /// No probe tells of the end of the id that a thread had before its `exec`.
     fn end_renumbered_thread(&mut self, needs: &Needs) {
-        if !self.exec_renumbers() {
+        if self.expand("$FORMER_THREAD").is_empty() {
             return;
         }
         let has_ended = "this->was && this->thread != $THREAD ? $ENDED : 0";
-        self.begin_move("$EXEC", "self->known_as", "0", has_ended);
+        self.begin_move("$EXEC", "$FORMER_THREAD", "0", has_ended);
         if needs.timeline {
             let last = self.record(
                 "ran",
@@ -148,7 +149,9 @@ impl Script<'_> {
             self.clause("$EXEC", "this->next", &[last]);
         }
         self.end_move("$EXEC", needs);
-        self.clause("$EXEC", "self->known_as", &["self->known_as = 0"]);
+        if self.remembers_id() {
+            self.clause("$EXEC", "self->known_as", &["self->known_as = 0"]);
+        }
     }
 
     fn end_move(&mut self, probes: &str, needs: &Needs) {
@@ -229,7 +232,7 @@ impl Script<'_> {
         if needs.summary {
             ran.push(format!("@cpu[{}] = sum(this->ran)", owner(needs)));
         }
-        if self.exec_renumbers() {
+        if self.remembers_id() {
             ran.push("self->known_as = this->next == $ENDED ? 0 : self->known_as ? self->known_as : this->thread".into());
         }
         if needs.timeline {

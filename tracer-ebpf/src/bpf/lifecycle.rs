@@ -1,108 +1,14 @@
-//! Tasks come under trace, and leave it: at creation, `exec`, a rename, a change of cgroup, exit.
+//! Decides which tasks to trace: in a scan, and at creation, `exec`, a rename or a change of cgroup.
 
 use tracer_ebpf::call::{CallKey, table};
 use tracer_ebpf::field::Field;
-use tracer_ebpf::status::Loss;
-use tracer_ebpf::thread::Thread;
 
-use crate::groups::{counters, moves};
-use crate::kernel::{Address, Task, TypedTask, has};
-use crate::select::{self, PIDS, TIDS, selectors};
-use crate::sys::{CONFIG, EEXIST, enabled, entry, setting};
-use crate::{calls, members, schedule, stacks, status, timeline};
-
-/// Whether the hook that retires the task may already have run.
-#[inline(always)]
-fn is_gone(task: Task) -> bool {
-    if enabled(&CONFIG.watches_switches) { task.is_dead() } else { task.is_exiting() }
-}
-
-/// Starts tracing a thread of the process called `name`. False if it was traced or may not be.
-#[inline(never)]
-pub fn adopt(task: Task, name: Address, named: bool) -> bool {
-    let Some(selectors) = selectors() else { return false };
-    let (pid, tid) = (task.visible_pid(), task.visible_tid());
-    if tid == 0 || pid == setting(&CONFIG.tracer_pid) {
-        return false;
-    }
-    let listed = entry(TIDS.get_ptr_mut(tid));
-    // An id that the user gave stands for one thread, and not for those that get it later.
-    if selectors.only_listed_threads != 0 && listed.as_ref().is_none_or(|found| **found != 0) {
-        return false;
-    }
-    if is_gone(task) {
-        // A dead leader's tid can still pass to one of its threads.
-        members::insert(task.tid());
-        return false;
-    }
-    if let Some(found) = listed {
-        *found = 1;
-    }
-    let mut is_new = false;
-    match members::create_state(task) {
-        Ok(thread) => {
-            (thread.pid, thread.tid, thread.named) = (pid, tid, named.into());
-            thread.reports_io = select::reports_io(selectors, task, name).into();
-            note_image(task, thread);
-            begin(task, thread, name);
-            status::thread_started(thread);
-            note_filter(task);
-            is_new = true;
-        }
-        Err(EEXIST) => {}
-        Err(_) => status::lose(Loss::ThreadTableFull, 1),
-    }
-    members::insert(task.tid());
-    // It may have ended on another CPU just before its bit was set.
-    if is_gone(task) {
-        retire(task);
-    }
-    is_new
-}
-
-#[inline(never)]
-fn begin(task: Task, thread: &mut Thread, name: Address) {
-    thread.cpu_at_start = task.cpu_time();
-    thread.cpu_at_switch = thread.cpu_at_start;
-    if enabled(&CONFIG.follows_states) {
-        schedule::open(task, &mut thread.schedule);
-    }
-    timeline::started(task, thread, name);
-}
-
-#[inline(always)]
-fn end(task: Task, thread: &mut Thread) {
-    timeline::ended(task, thread);
-    if enabled(&CONFIG.summary) {
-        schedule::account::publish(task, thread);
-    }
-    if enabled(&CONFIG.by_group) {
-        counters::settle(task, &mut thread.schedule);
-    }
-}
-
-/// Seccomp refuses a call before the kernel's tracepoint, so the report has to warn of filters.
-#[inline(always)]
-fn note_filter(task: Task) {
-    if has(Field::TaskSeccompMode) && task.0.read::<u32>(Field::TaskSeccompMode) != 0 {
-        status::thread_filtered();
-    }
-}
-
-#[inline(always)]
-fn note_image(task: Task, thread: &mut Thread) {
-    (thread.memory, thread.image) = (task.memory().0, stacks::identify_image(task));
-    (thread.executable_pages, thread.python_state) = (0, 0);
-}
-
-#[inline(never)]
-pub fn retire(task: Task) {
-    members::remove_state(task, |thread| {
-        end(task, thread);
-        note_filter(task);
-        status::thread_ended(thread);
-    });
-}
+use crate::groups::moves;
+use crate::kernel::{Address, Task, TypedTask};
+use crate::select::{self, PIDS, selectors};
+use crate::sys::{CONFIG, enabled, entry, setting};
+use crate::threads::{adopt, begin, end, is_gone, note_image};
+use crate::{calls, members, status};
 
 #[inline(always)]
 pub fn seed(task: Task) {

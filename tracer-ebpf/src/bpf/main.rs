@@ -23,6 +23,7 @@ mod sockets;
 mod stacks;
 mod status;
 mod sys;
+mod threads;
 mod timeline;
 
 #[unsafe(no_mangle)]

@@ -9,12 +9,10 @@ use aya_ebpf::macros::btf_map;
 use tracer_ebpf::status::Loss;
 use tracer_ebpf::thread::Thread;
 
-use crate::kernel::Task;
+use crate::kernel::{TID_LIMIT, Task};
 use crate::status;
 use crate::sys::{Atomic, NO_EXIST, entry, zeroed};
 
-/// The kernel's `PID_MAX_LIMIT`.
-pub const TID_LIMIT: u32 = 1 << 22;
 const WORDS: usize = TID_LIMIT as usize / 64;
 
 #[unsafe(no_mangle)]

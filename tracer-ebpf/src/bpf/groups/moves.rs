@@ -6,7 +6,7 @@ use tracer_ebpf::group::{Membership, table};
 use super::{counters, rules};
 use crate::kernel::{Address, Task};
 use crate::sys::zeroed;
-use crate::{lifecycle, members, schedule, status};
+use crate::{members, schedule, status, threads};
 
 #[inline(always)]
 pub fn seed(task: Task) {
@@ -60,7 +60,7 @@ fn join(task: Task, new: &Membership) -> bool {
         return false;
     }
     if new.tables != 0 {
-        lifecycle::adopt(task, task.process_name(), false);
+        threads::adopt(task, task.process_name(), false);
     }
     let Some(thread) = members::state(task) else { return false };
     let old = &thread.schedule.membership;
@@ -82,7 +82,7 @@ fn join(task: Task, new: &Membership) -> bool {
 #[inline(always)]
 pub fn exits(task: Task) {
     if !members::contains(task.tid()) {
-        lifecycle::retire(task);
+        threads::retire(task);
     }
     if task.0.follow(Field::TaskSignal).read::<u32>(Field::SignalLiveThreads) == 0 {
         rules::forget(task);

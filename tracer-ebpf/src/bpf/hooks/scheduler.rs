@@ -10,7 +10,7 @@ use tracer_ebpf::thread::Thread;
 use crate::kernel::TypedTask;
 use crate::schedule::{self, recorder};
 use crate::sys::{self, CONFIG, enabled};
-use crate::{lifecycle, members, offcpu, python, status, timeline};
+use crate::{members, offcpu, python, status, threads, timeline};
 
 #[btf_tracepoint(function = "sched_switch")]
 fn sched_switch(context: BtfTracePointContext) -> i32 {
@@ -45,7 +45,7 @@ fn sched_switch(context: BtfTracePointContext) -> i32 {
             python::exact::thread_ends(previous.untyped(), thread);
         }
         python::exact::finish(previous.untyped());
-        lifecycle::retire(previous.untyped());
+        threads::retire(previous.untyped());
         return 0;
     }
     if enabled(&CONFIG.timeline) {

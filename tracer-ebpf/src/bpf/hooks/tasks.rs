@@ -7,13 +7,13 @@ use tracer_ebpf::stack::profile;
 use crate::groups::{self, moves};
 use crate::kernel::{Address, Task, TypedTask};
 use crate::sys::{CONFIG, enabled};
-use crate::{lifecycle, members, python, select, stacks};
+use crate::{lifecycle, members, python, select, stacks, threads};
 
 #[btf_tracepoint(function = "sched_process_exit")]
 fn sched_process_exit(context: BtfTracePointContext) -> i32 {
     let task = TypedTask::new(context.arg(0));
     if !enabled(&CONFIG.watches_switches) && members::contains(task.tid()) {
-        lifecycle::retire(task.untyped());
+        threads::retire(task.untyped());
     }
     if enabled(&CONFIG.follows_rules) {
         moves::exits(task.untyped());

@@ -10,6 +10,8 @@ pub use self::task::Task;
 pub use self::typed_task::{Name, TypedTask};
 use crate::sys::{CONFIG, read_kernel, setting};
 
+/// The kernel's `PID_MAX_LIMIT`.
+pub const TID_LIMIT: u32 = 1 << 22;
 const TASK_DEAD: u32 = 0x80;
 const PF_EXITING: u32 = 0x4;
 const PF_IO_WORKER: u32 = 0x10;

@@ -112,7 +112,7 @@ impl Task {
     pub fn find_thread(self, is_wanted: impl Fn(Task) -> bool) -> Option<Self> {
         let head = self.0.follow(Field::TaskSignal).member(Field::SignalThreads);
         let task_of = |node: Address| Task::at(node.0 - offset(Field::TaskThreadNode));
-        let node = iterate(crate::members::TID_LIMIT, head, move |node, _| {
+        let node = iterate(super::TID_LIMIT, head, move |node, _| {
             *node = node.get();
             *node != head && node.0 != 0 && !is_wanted(task_of(*node))
         });

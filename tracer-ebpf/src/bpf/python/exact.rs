@@ -12,8 +12,9 @@ use tracer_ebpf::stack::tag;
 use tracer_ebpf::status::Loss;
 use tracer_ebpf::thread::Thread;
 
+use super::call::Call;
 use super::function::{identify, totals};
-use super::shadow::{self, Call, Shadow};
+use super::shadow::{self, Shadow};
 use super::{Place, Python};
 use crate::kernel::{Address, Task};
 use crate::memory::Faulting;

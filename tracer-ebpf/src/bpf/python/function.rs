@@ -6,8 +6,8 @@
 use aya_ebpf::btf_maps::HashMap;
 use aya_ebpf::macros::btf_map;
 use tracer_ebpf::python::{
-    ABSENT, FunctionRecord, FunctionTotals, ID_BITS, MAX_LINE_TABLE_BYTES, MAX_NAME_BYTES,
-    TEXT_BYTES, TextRecord, part,
+    ABSENT, FunctionRecord, FunctionTotals, ID_BITS, MAX_LINE_TABLE_BYTES, TEXT_BYTES, TextRecord,
+    part,
 };
 use tracer_ebpf::stack::tag;
 use tracer_ebpf::thread::Thread;
@@ -16,13 +16,11 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::Python;
 use super::hash::{hash_name, mix};
+use super::text::Text;
 use crate::memory::Memory;
 use crate::stacks::ring;
 
 use crate::sys::{self, Atomic, CONFIG, NO_EXIST, NO_PREALLOC, enabled, iterate, setting, zeroed};
-
-const COMPACT: u32 = 1 << 3;
-const ASCII: u32 = 1 << 4;
 
 /// [`FunctionTotals`], as all CPUs add to it.
 #[derive(FromBytes)]
@@ -42,48 +40,7 @@ pub fn totals(function: u64) -> Option<&'static Totals> {
     sys::shared(FUNCTIONS.get_ptr(function).map(|totals| totals.cast()))
 }
 
-#[derive(Clone, Copy)]
-pub struct Text {
-    pub address: u64,
-    pub bytes: u32,
-    pub width: u8,
-}
-
 impl<M: Memory> Python<M> {
-    #[inline(always)]
-    pub(super) fn bytes(&self, object: u64, limit: usize) -> Text {
-        let length: u64 = self.read(object, self.layout().header);
-        let address = object.wrapping_add(self.layout().bytes_data.into());
-        Text { address, bytes: length.min(limit as u64) as u32, width: 0 }
-    }
-
-    /// `None` for anything but a plain string, which all names in code objects are.
-    #[inline(always)]
-    pub(super) fn name(&self, code: u64, member: u16) -> Option<Text> {
-        let object = self.read(code, member);
-        let [length, _hash, state] = self.read(object, self.layout().header);
-        self.string(object, length, state)
-    }
-
-    /// `length` and `state` are those of the object.
-    #[inline(always)]
-    pub(super) fn string(&self, object: u64, length: u64, state: u64) -> Option<Text> {
-        let layout = self.layout();
-        if layout.ascii_data == ABSENT {
-            let address = object.wrapping_add(layout.bytes_data.into());
-            return Some(Text {
-                address,
-                bytes: length.min(MAX_NAME_BYTES as u64) as u32,
-                width: 0,
-            });
-        }
-        let state = state as u32 >> (layout.width_shift % 32);
-        let data = if state & ASCII != 0 { layout.ascii_data } else { layout.wide_data };
-        let (address, width) = (object.wrapping_add(data.into()), state as u8 & 7);
-        let bytes = length.wrapping_mul(width.into()).min(MAX_NAME_BYTES as u64) as u32;
-        (state & COMPACT != 0).then_some(Text { address, bytes, width })
-    }
-
     /// The check that the layout is right, made once for each function.
     #[inline(always)]
     fn is_code(&self, code: u64) -> bool {

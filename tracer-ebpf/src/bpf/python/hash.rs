@@ -3,7 +3,7 @@
 use tracer_ebpf::HASH_MULTIPLIER;
 
 use super::Python;
-use super::function::Text;
+use super::text::Text;
 use crate::memory::Memory;
 use crate::sys::iterate;
 

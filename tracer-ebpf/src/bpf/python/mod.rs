@@ -1,11 +1,13 @@
 //! Reading CPython's own structures: thread states, frames and code objects.
 
+mod call;
 pub mod exact;
 mod function;
 pub mod gil;
 mod hash;
 pub mod script;
 mod shadow;
+mod text;
 mod walk;
 
 use aya_ebpf::btf_maps::{HashMap, LruHashMap};

@@ -9,8 +9,8 @@ use tracer_ebpf::python::{MAX_LINE_TABLE_BYTES, SCRIPT_TEXT_BYTES};
 use tracer_ebpf::status::Loss;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::function::Text;
-use super::shadow::Call;
+use super::call::Call;
+use super::text::Text;
 use super::{Place, Python};
 use crate::kernel::Task;
 use crate::memory::{Faulting, Memory};

@@ -6,6 +6,7 @@ use tracer_ebpf::status::Loss;
 use tracer_ebpf::thread::Thread;
 use zerocopy::{FromBytes, IntoBytes};
 
+use super::call::Call;
 use super::function::totals;
 use crate::kernel::Task;
 use crate::schedule::running_ns;
@@ -35,21 +36,6 @@ pub struct Shadow {
     resumed: u64,
     /// How many calls in progress have ids with each remainder; mostly none, which spares a search.
     active: [u16; ACTIVE_SLOTS],
-}
-
-#[derive(FromBytes, IntoBytes)]
-#[repr(C)]
-pub struct Call {
-    pub frame: u64,
-    pub previous: u64,
-    pub code: u64,
-    /// 0 for a frame that was not seen to start, which is only here to be seen to end.
-    pub function: u64,
-    began: u64,
-    exclusive_ns: u64,
-    /// An exception is passing through it. Unless that is caught, no probe will say that it ended.
-    pub raising: u32,
-    is_recursive: u32,
 }
 
 impl Shadow {

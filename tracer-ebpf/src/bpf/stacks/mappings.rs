@@ -6,16 +6,11 @@ use tracer_ebpf::HASH_MULTIPLIER;
 use tracer_ebpf::field::Field;
 use tracer_ebpf::stack::{Frame, Mapping};
 
+use super::area::{MEMORY_WITH_A_FILE, VM_EXEC, file_offset};
 use super::scratch::{CACHED_MAPPINGS, Scratch};
 use super::{files, moved};
 use crate::kernel::{Address, Task, TypedTask, has};
-use crate::sys::{CONFIG, now, opaque, setting};
-
-pub const VM_EXEC: u64 = 0x4;
-const VM_MAYSHARE: u64 = 0x80;
-const VM_HUGETLB: u64 = 0x40_0000;
-/// The file of such an area is only memory that the process has filled, which no table describes.
-pub const MEMORY_WITH_A_FILE: u64 = VM_MAYSHARE | VM_HUGETLB;
+use crate::sys::{now, opaque};
 
 /// A number that the threads of one program share, until it calls `exec`.
 #[inline(always)]
@@ -107,10 +102,4 @@ pub fn look_up(scratch: &mut Scratch, address: u64) -> bool {
         };
     }
     true
-}
-
-/// The offset in its file of an area's first byte.
-#[inline(always)]
-pub fn file_offset(area: Address) -> u64 {
-    area.read::<u64>(Field::AreaPageOffset) << (setting(&CONFIG.page_shift) % 64)
 }

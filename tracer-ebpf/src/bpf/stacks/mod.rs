@@ -1,5 +1,6 @@
 //! Taking a stack and counting it. Nothing here knows which hook it runs in.
 
+mod area;
 mod copy;
 mod files;
 mod jit;

@@ -8,13 +8,10 @@ use aya_ebpf::macros::btf_map;
 use tracer_ebpf::field::Field;
 use tracer_ebpf::stack::{Frame, MovedCode, anchor};
 
-use super::mappings::{MEMORY_WITH_A_FILE, VM_EXEC, file_offset};
+use super::area::{MEMORY_WITH_A_FILE, VM_EXEC, VM_READ, VM_WRITE, file_offset};
 use super::scratch::Scratch;
 use crate::kernel::Address;
 use crate::sys;
-
-const VM_READ: u64 = 0x1;
-const VM_WRITE: u64 = 0x2;
 
 /// The frame of the first byte, or 0 if the code is not the file's.
 #[btf_map]

@@ -12,9 +12,8 @@ use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use anyhow::{Context, Result, anyhow};
 
 pub use self::ebpf::code_files;
-use crate::model::group::Rules;
 use crate::model::input::Input;
-use crate::model::plan::{Backend, Plan};
+use crate::model::plan::{Backend, Plan, Rules};
 
 /// Bounds the memory between a backend and slow outputs. Past it, the kernel counts the loss.
 const QUEUED_INPUTS: usize = 32;

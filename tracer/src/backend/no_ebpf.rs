@@ -7,8 +7,7 @@ use std::sync::mpsc::Receiver;
 use anyhow::Result;
 
 use super::{Request, Sink};
-use crate::model::group::Rules;
-use crate::model::plan::{Backend, Plan};
+use crate::model::plan::{Backend, Plan, Rules};
 
 pub(super) fn trace(_: &Plan, _: &Sink, _: &Receiver<Request>) -> Result<()> {
     super::require_essentials(Backend::Ebpf)

@@ -13,8 +13,8 @@ use super::source::Source;
 use super::units::Names;
 use crate::collect::ledger::Ledger;
 use crate::model::glob::Glob;
-use crate::model::group::{Count, GroupCounts, OTHER, Origin, Rule, Rules, Selection, SlowWait};
-use crate::model::plan::Needs;
+use crate::model::group::{Count, GroupCounts, OTHER, Origin, SlowWait};
+use crate::model::plan::{Needs, Rule, Rules, Selection};
 use crate::model::quality::Quality;
 
 pub const INCIDENT_NOT_SAVED: &str = "incident_not_saved";

@@ -9,8 +9,8 @@ use anyhow::{Result, ensure};
 use super::config::{Collecting, Config};
 use super::source::Source;
 use crate::backend;
-use crate::model::group::{Count, Metric, Rules};
-use crate::model::plan::Backend;
+use crate::model::group::{Count, Metric};
+use crate::model::plan::{Backend, Rules};
 use crate::model::python::{Function, FunctionStats};
 
 const MAX_LABEL_CHARACTERS: usize = 200;

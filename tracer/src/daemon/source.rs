@@ -7,9 +7,9 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use crate::backend::{self, Control, Feed};
-use crate::model::group::{Rules, SlowWait};
+use crate::model::group::SlowWait;
 use crate::model::input::{Input, Snapshot};
-use crate::model::plan::Plan;
+use crate::model::plan::{Plan, Rules};
 use crate::model::quality::Quality;
 use crate::session::Session;
 

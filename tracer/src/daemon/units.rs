@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use crate::model::glob::Glob;
-use crate::model::group::Selection;
 use crate::model::name::printable;
+use crate::model::plan::Selection;
 
 const ID_DIGITS: usize = 64;
 const SHORT_ID_DIGITS: usize = 12;

@@ -1,45 +1,16 @@
 //! Groups of tasks, and what is counted of each.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::calls::CallTable;
-use super::glob::Glob;
-use super::plan::Needs;
 use super::wakeup::Chronology;
 
 /// The group, and the value of a label, that has the sum of those beyond a limit.
 pub const OTHER: &str = "other";
 /// What makes an incident. There is one trigger so far.
 pub const WAKEUP_TRIGGER: &str = "wakeup";
-
-/// A task belongs to the first rule that selects it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Rules {
-    pub in_order: Vec<Rule>,
-    /// A group's incidents are this far apart, unless the later wait is twice as long.
-    pub incident_interval: Duration,
-    /// Pids in the rules whose processes have exited. They may be strangers' now.
-    pub exited: BTreeSet<u32>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Rule {
-    pub selection: Selection,
-    /// With `None`, its tasks are only kept from the later rules.
-    pub needs: Option<Needs>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Selection {
-    /// With `None`, each cgroup that matches is a group.
-    pub name: Option<String>,
-    pub pids: BTreeSet<u32>,
-    pub comms: Vec<Glob>,
-    pub cgroups: Vec<Glob>,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Origin {

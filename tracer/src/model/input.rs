@@ -8,7 +8,6 @@ use super::group::{GroupCounts, SlowWait};
 use super::profile::StackCounts;
 use super::python::{FlowEvent, FunctionStats, GilWait};
 use super::quality::Quality;
-use super::report::Shape;
 use super::summary::ThreadAccount;
 use super::wakeup::Wakeups;
 
@@ -31,17 +30,6 @@ pub enum Input {
     Ended {
         duration_ns: u64,
     },
-}
-
-impl Input {
-    /// The report whose rows it holds, if they are written as they come.
-    pub fn streamed_shape(&self) -> Option<Shape> {
-        match self {
-            Self::Events(_) => Some(Shape::Timeline),
-            Self::Flow(_) => Some(Shape::Flow),
-            _ => None,
-        }
-    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use super::calls::CallTable;
 use super::glob::Glob;
-use super::group::Rules;
 use super::profile::ProfileKind;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -70,6 +69,34 @@ impl Targets {
         let by_pattern = !self.comms.is_empty() || !self.cgroups.is_empty();
         (self.all || by_pattern || self.rules.is_some()) && self.tids.is_empty()
     }
+}
+
+/// The rules that sort tasks into groups. A task belongs to the first rule that selects it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Rules {
+    pub in_order: Vec<Rule>,
+    /// A group's incidents are this far apart, unless the later wait is twice as long.
+    pub incident_interval: Duration,
+    /// Pids in the rules whose processes have exited. They may be strangers' now.
+    pub exited: BTreeSet<u32>,
+}
+
+/// Which tasks form a group, and what is collected for them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rule {
+    pub selection: Selection,
+    /// With `None`, its tasks are only kept from the later rules.
+    pub needs: Option<Needs>,
+}
+
+/// The tasks that a rule selects.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Selection {
+    /// With `None`, each cgroup that matches is a group.
+    pub name: Option<String>,
+    pub pids: BTreeSet<u32>,
+    pub comms: Vec<Glob>,
+    pub cgroups: Vec<Glob>,
 }
 
 /// The data that the collectors want.

@@ -2,7 +2,7 @@
 
 use super::calls::{CallStats, CallTable, Returns};
 use super::change::Changes;
-use super::input::Start;
+use super::input::{Input, Start};
 use super::profile::Profile;
 use super::python::{FunctionStats, GilWait, Rows};
 use super::quality::Quality;
@@ -44,6 +44,17 @@ pub enum Shape {
     Profile,
     Summary,
     Wakeups,
+}
+
+impl Shape {
+    /// Gives the shape of the report whose rows an input holds, if they are written as they come.
+    pub fn of_streamed(input: &Input) -> Option<Self> {
+        match input {
+            Input::Events(_) => Some(Self::Timeline),
+            Input::Flow(_) => Some(Self::Flow),
+            _ => None,
+        }
+    }
 }
 
 pub struct Table {

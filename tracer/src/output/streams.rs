@@ -44,7 +44,7 @@ impl Streams {
 
     pub fn write(&mut self, out: &mut dyn Write, input: &Input) -> io::Result<()> {
         match (
-            self.shapes.iter().position(|shape| Some(*shape) == input.streamed_shape()),
+            self.shapes.iter().position(|shape| Some(*shape) == Shape::of_streamed(input)),
             &mut self.second,
         ) {
             (Some(0), _) => self.format.rows(out, input),

@@ -7,8 +7,8 @@ use tracer_ebpf::lines::{Search, format};
 use tracer_ebpf::python::{ABSENT, FRAME_BYTES, Layout};
 
 use super::symbol;
-use crate::symbols::Elf;
-use crate::symbols::code::{self, Code};
+use crate::symbols::code::Code;
+use crate::symbols::{Elf, read_at};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(pub u8, pub u8);
@@ -173,7 +173,7 @@ impl Version {
         search.line(first_line)
     }
     pub fn of(elf: &Elf<'_>) -> Result<Self, String> {
-        let stated = symbol(elf, "Py_Version").and_then(|address| code::read(elf, address, 4));
+        let stated = symbol(elf, "Py_Version").and_then(|address| read_at(elf, address, 4));
         let version = match stated {
             Some(&[level, _, minor, major]) if level >> 4 < RELEASE_CANDIDATE => {
                 return Err(format!("this is a pre-release of Python {major}.{minor}"));

@@ -4,10 +4,9 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
-use object::{Object, ObjectSegment};
 use tracer_ebpf::unwind::cfa;
 
-use super::{Elf, Module};
+use super::{Elf, Module, segments};
 
 /// Larger than any evaluator.
 const MAX_FUNCTION_BYTES: u64 = 4 << 20;
@@ -27,7 +26,7 @@ impl<'a> Code<'a> {
     }
 
     pub fn bytes(&self, address: u64, length: u64) -> Option<&'a [u8]> {
-        read(self.elf, address, length)
+        segments::read_at(self.elf, address, length)
     }
 
     /// The addresses of the function around `address`, from the unwind table.
@@ -136,13 +135,4 @@ impl<'a> Code<'a> {
         let exits = all.iter().filter(|_| is_code).filter(leaves).map(Instruction::ip);
         (exits.collect(), is_code && !may_leave)
     }
-}
-
-pub fn read<'a>(elf: &Elf<'a>, address: u64, length: u64) -> Option<&'a [u8]> {
-    use object::ReadRef;
-    let segment =
-        elf.segments().find(|it| address.wrapping_sub(it.address()) < it.file_range().1)?;
-    elf.data()
-        .read_bytes_at(segment.file_range().0.checked_add(address - segment.address())?, length)
-        .ok()
 }

@@ -13,11 +13,9 @@ use object::Object;
 use super::debug_file;
 use super::elf::{self, Elf};
 use super::module::Module;
-use super::scopes::Scopes;
+use super::scopes::{Bytes, Scopes};
 use crate::model::name::printable;
 use crate::model::profile::Source;
-
-pub type Bytes = EndianArcSlice<LittleEndian>;
 
 pub struct Dwarf {
     module: Arc<Module>,

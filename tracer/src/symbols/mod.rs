@@ -33,3 +33,4 @@ pub use self::namer::Namer;
 pub use self::perf_map::{JitName, PerfMap, Sample};
 pub use self::perf_map_file::{PerfMapFile, Reading};
 pub use self::root::{Root, open_regular};
+pub use self::segments::read_at;

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 
 use gimli::{AttributeValue, DebugInfoOffset, Reader, ReaderOffsetId, UnitOffset, UnitRef};
 
-use super::dwarf::Bytes;
+/// The contents of a DWARF section, as gimli reads them.
+pub type Bytes = gimli::EndianArcSlice<gimli::LittleEndian>;
 
 /// Of references from an inlined call to its declaration, which a damaged file can make a circle.
 const MAX_REFERENCES: u32 = 8;

@@ -7,7 +7,7 @@ use object::elf::{
 use object::read::elf::{Dyn, GnuHashTable, HashTable, ProgramHeader};
 use object::{Endianness, Object, ObjectSegment, StringTable};
 
-use super::{Elf, code};
+use super::{Elf, segments};
 
 type Header = FileHeader64<Endianness>;
 
@@ -48,6 +48,6 @@ fn rest_of_segment<'a>(elf: &Elf<'a>, address: u64) -> Option<&'a [u8]> {
     elf.segments().find_map(|segment| {
         let (_, bytes) = segment.file_range();
         let within = address.checked_sub(segment.address()).filter(|within| *within < bytes)?;
-        code::read(elf, segment.address(), bytes)?.get(within as usize..)
+        segments::read_at(elf, segment.address(), bytes)?.get(within as usize..)
     })
 }

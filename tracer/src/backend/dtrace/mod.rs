@@ -24,9 +24,8 @@ use self::records::Record;
 use self::script::Setting;
 use self::translate::{Earlier, Translator};
 use super::{Check, Request, Sink};
-use crate::model::group::Rules;
 use crate::model::input::{Input, Start};
-use crate::model::plan::Plan;
+use crate::model::plan::{Plan, Rules};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// For dtrace to start, and to go without a word once it has been asked to end.

@@ -1,7 +1,7 @@
 //! Telling the kind of an input from its content.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -9,8 +9,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use super::compression::Compression;
 use super::decode::{Bytes, MAX_LINE_BYTES, Peeked};
 use super::text::{self, Text};
-use super::{Meter, Opened, ctf, replay, rr, stacks, timeline};
-use crate::model::name::printable;
+use super::{Meter, Opened, replay, rr, stacks, timeline};
 use crate::recording;
 
 const MAX_COMPRESSIONS: usize = 4;
@@ -43,32 +42,6 @@ const TEXT_FORMATS: [TextFormat; 4] = [
     TextFormat(rr::dump::begins_with, |text| Ok(rr::dump::open(text))),
     TextFormat(timeline::begins_with, timeline::open),
 ];
-
-pub fn name_of(path: &Path) -> String {
-    if path == "-" {
-        "standard input".into()
-    } else {
-        printable(path.as_os_str().as_encoded_bytes()).into()
-    }
-}
-
-pub fn open(path: &Path, meter: &Meter) -> Result<Vec<Opened>> {
-    if path == "-" {
-        ensure!(
-            !io::stdin().is_terminal(),
-            "it is a terminal; pipe the trace in, or name its file"
-        );
-        return Ok(vec![open_stream(Box::new(meter.follow(io::stdin())))?]);
-    }
-    if path.is_dir() {
-        return rr::folder::open(path, meter)?
-            .map_or_else(|| ctf::open(path, meter), |it| Ok(vec![it]));
-    }
-    if path.is_file() && path.file_name() == Some(ctf::METADATA.as_ref()) {
-        return ctf::open(&std::path::absolute(path)?.with_file_name(""), meter);
-    }
-    Ok(vec![open_stream(open_file(path, meter)?)?])
-}
 
 pub fn open_file(path: &Path, meter: &Meter) -> Result<Bytes> {
     let file = File::open(path).map_err(|error| match error.kind() {

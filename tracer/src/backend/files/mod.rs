@@ -6,6 +6,7 @@ mod ctf;
 mod decode;
 mod detect;
 mod meter;
+mod paths;
 mod reading;
 mod replay;
 mod rr;
@@ -23,6 +24,7 @@ pub use self::contents::Contents;
 pub use self::meter::Meter;
 use self::reading::{Reading, Stopped};
 use super::Feed;
+use crate::model::name::printable;
 use crate::model::plan::Needs;
 use crate::model::stack_limits::MAX_DEPTH;
 
@@ -77,10 +79,10 @@ impl Opened {
 }
 
 fn open_again_later(path: &Path, meter: &Meter) -> Result<Vec<Opened>> {
-    let first = detect::open(path, &Meter::default())?.into_iter().next();
+    let first = paths::open(path, &Meter::default())?.into_iter().next();
     let (path, meter) = (path.to_owned(), meter.clone());
     let read = move |reading: &mut Reading| {
-        detect::open(&path, &meter)?.into_iter().try_for_each(|it| (it.reader)(reading))
+        paths::open(&path, &meter)?.into_iter().try_for_each(|it| (it.reader)(reading))
     };
     Ok(first.map(|it| Opened::new(it.contents, read)).into_iter().collect())
 }
@@ -97,10 +99,10 @@ impl Inputs {
     pub fn open(paths: &[PathBuf]) -> Result<Self> {
         let (meter, mut readers, mut shared) = (Meter::default(), Vec::new(), None::<Contents>);
         for path in paths {
-            let name = detect::name_of(path);
+            let name = display_name(path);
             let opened = match paths.len() > MAX_OPEN_FILES && path.is_file() {
                 true => open_again_later(path, &meter),
-                false => detect::open(path, &meter),
+                false => paths::open(path, &meter),
             };
             for Opened { contents, reader } in opened.with_context(|| name.clone())? {
                 shared = Some(match shared {
@@ -137,5 +139,14 @@ impl Inputs {
                 }
             }
         })
+    }
+}
+
+/// Gives the name by which messages call an input.
+fn display_name(path: &Path) -> String {
+    if path == "-" {
+        "standard input".into()
+    } else {
+        printable(path.as_os_str().as_encoded_bytes()).into()
     }
 }

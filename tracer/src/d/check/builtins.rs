@@ -1,7 +1,7 @@
 //! The variables and functions that the prelude cannot write in D.
 
 use super::Checker;
-use super::names::Declared;
+use super::names::{Declared, argument_number};
 use super::types::Type;
 use super::values::{Form, Value};
 use crate::d::diagnostic::{Result, Span};
@@ -11,21 +11,12 @@ use crate::d::ir::{
 use crate::d::providers::{Hook, Part};
 use crate::d::syntax::tree::{Expression, Kind, Scope};
 
-const VARIABLES: &str = "timestamp cpu errno id epid args probeprov probemod probefunc probename";
 const DESTRUCTIVE: &str = "system raise stop panic chill breakpoint copyout copyoutstr freopen";
 /// The kernel's default for `perf_event_max_stack`.
 const MAX_KERNEL_FRAMES: u32 = 127;
 /// Those through which a tracepoint calls a program, which are not shown.
 const PROBE_FRAMES: u32 = 5;
 const CALL_NAME_BYTES: u32 = 32;
-
-pub fn is_variable(name: &str) -> bool {
-    VARIABLES.split(' ').any(|it| it == name) || argument_number(name).is_some()
-}
-
-fn argument_number(name: &str) -> Option<i64> {
-    name.strip_prefix("arg").filter(|digit| digit.len() == 1)?.parse().ok()
-}
 
 impl Checker<'_> {
     /// `None` if the probe has no such argument.

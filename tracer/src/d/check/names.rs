@@ -8,6 +8,19 @@ use crate::d::diagnostic::{Result, Span};
 use crate::d::ir::{Access, Datum, Int, Origin, Reading, Run, Scalar, Storage, Variable};
 use crate::d::syntax::tree::{Base, Declaration, Expression, Scope};
 
+/// The variables that the compiler provides itself, beside `arg0` to `arg9`.
+const BUILT_IN_VARIABLES: &str =
+    "timestamp cpu errno id epid args probeprov probemod probefunc probename";
+
+fn is_built_in_variable(name: &str) -> bool {
+    BUILT_IN_VARIABLES.split(' ').any(|known| known == name) || argument_number(name).is_some()
+}
+
+/// Gives the digit of a name from `arg0` to `arg9`.
+pub fn argument_number(name: &str) -> Option<i64> {
+    name.strip_prefix("arg").filter(|digit| digit.len() == 1)?.parse().ok()
+}
+
 #[derive(Clone)]
 pub struct Declared {
     of: Type,
@@ -33,7 +46,7 @@ impl Checker<'_> {
     fn is_read_only(&self, name: &str) -> bool {
         self.constants.contains_key(name)
             || self.inlines.contains_key(name)
-            || super::builtins::is_variable(name)
+            || is_built_in_variable(name)
             || name.contains('`')
     }
 

@@ -1,40 +1,16 @@
 //! The `print` action, which needs the names that checking otherwise drops from types.
 
 use super::Checker;
-use super::types::{Definition, Member, Type};
+use super::types::{Definition, Member, Type, derived_spelling};
 use super::values::Form;
 use crate::backend::ebpf::btf::{self, Btf, Shape};
 use crate::d::diagnostic::{Result, Span};
 use crate::d::ir::{Action, Datum, Field, Look, Origin, Run};
 use crate::d::outline::{Content, Outline, Part};
-use crate::d::syntax::tree::{Base, Expression};
+use crate::d::syntax::tree::Expression;
 
 /// More than a `task_struct` has.
 const MAX_PRINTED_BYTES: u32 = 14 << 10;
-
-/// That of a member of type `of`, whose declaration has so many derivations from `base`.
-pub fn spelling(base: &Base, of: &Type, derivations: usize) -> String {
-    let tagged = |word: &str, tag: &Option<String>| match tag {
-        Some(tag) => format!("{word} {tag}"),
-        None => word.into(),
-    };
-    match (of.element().filter(|_| derivations > 0), base) {
-        (Some(inner), _) => derived(spelling(base, inner, derivations - 1), of),
-        (None, Base::Words(words)) => words.join(" "),
-        (None, Base::Named(name)) => name.clone(),
-        (None, Base::Record { is_union, tag, .. }) => {
-            tagged(if *is_union { "union" } else { "struct" }, tag)
-        }
-        (None, Base::Enumeration { tag, .. }) => tagged("enum", tag),
-    }
-}
-
-fn derived(inner: String, of: &Type) -> String {
-    match of {
-        Type::Array(_, count) => btf::array_of(&inner, *count),
-        _ => btf::pointer_to(&inner),
-    }
-}
 
 fn of_kernel(btf: &Btf<'static>, of: btf::Type<'static>) -> Outline {
     let (bytes, content) = match btf.shape(of) {
@@ -138,7 +114,9 @@ impl Checker<'_> {
                 let word = ["char", "short", "int", "long"][scalar.bytes.ilog2() as usize];
                 format!("{}{word}", if scalar.is_signed { "" } else { "unsigned " })
             }
-            Type::Pointer(inner) | Type::Array(inner, _) => derived(self.name_of(inner), of),
+            Type::Pointer(inner) | Type::Array(inner, _) => {
+                derived_spelling(self.name_of(inner), of)
+            }
             Type::Record(index) => {
                 let record = &self.types.records[*index];
                 format!("{} {}", if record.is_union { "union" } else { "struct" }, record.tag)

@@ -119,6 +119,31 @@ impl Type {
     }
 }
 
+/// Spells the type `of` as its declaration has it: `base`, with `derivations` pointers or arrays.
+fn spelling(base: &Base, of: &Type, derivations: usize) -> String {
+    let tagged = |word: &str, tag: &Option<String>| match tag {
+        Some(tag) => format!("{word} {tag}"),
+        None => word.into(),
+    };
+    match (of.element().filter(|_| derivations > 0), base) {
+        (Some(inner), _) => derived_spelling(spelling(base, inner, derivations - 1), of),
+        (None, Base::Words(words)) => words.join(" "),
+        (None, Base::Named(name)) => name.clone(),
+        (None, Base::Record { is_union, tag, .. }) => {
+            tagged(if *is_union { "union" } else { "struct" }, tag)
+        }
+        (None, Base::Enumeration { tag, .. }) => tagged("enum", tag),
+    }
+}
+
+/// Spells an array or a pointer type, given the spelling of its element.
+pub fn derived_spelling(inner: String, of: &Type) -> String {
+    match of {
+        Type::Array(_, count) => btf::array_of(&inner, *count),
+        _ => btf::pointer_to(&inner),
+    }
+}
+
 impl Checker<'_> {
     pub(super) fn size_of(&self, span: Span, of: &Type) -> Result<u32> {
         Ok(match of {
@@ -315,7 +340,7 @@ impl Checker<'_> {
                     members.iter().all(|it| Some(&it.0) != name.as_ref()),
                     "there is a member of this name already",
                 )?;
-                let spelling = super::outlines::spelling(written, &of, derivations.len());
+                let spelling = spelling(written, &of, derivations.len());
                 members
                     .extend(name.clone().map(|it| (it, Member { of, bit_offset, bits }, spelling)));
             }

@@ -10,8 +10,8 @@ use aya::util::KernelVersion;
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Register};
 use object::{Object, ObjectSection};
 
+use super::functions::{Function, functions};
 use super::ifunc::{Resolvers, is_write};
-use super::processes::{Function, functions};
 use super::{Description, Part};
 use crate::symbols::code::Code;
 use crate::symbols::{Elf, Module};

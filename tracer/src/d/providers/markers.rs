@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use super::functions::{Function, functions};
 use super::operands::{self, Context};
-use super::processes::{Function, functions};
 use super::variables::Variables;
 use super::{Catalog, Description, Found, Hook, Part, Place, Probe, Site};
 use crate::symbols::{Elf, Module, usdt};

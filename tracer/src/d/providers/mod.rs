@@ -1,6 +1,7 @@
 //! The probes: which hook of the kernel each is on, and its arguments, written in D.
 
 mod calls;
+mod functions;
 mod ifunc;
 mod instructions;
 mod kernel;

@@ -2,16 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsString;
-use std::ops::Range;
 use std::sync::Arc;
-
-use object::elf::{STT_FUNC, STT_GNU_IFUNC};
-use object::{Architecture, Object, ObjectSymbol};
 
 use super::instructions::{self, Probed};
 use super::{Catalog, Description, Found, Hook, MAX_PROBES, Part, Place, Probe, Site};
-use crate::model::name::printable;
-use crate::symbols::{Elf, Mapped, Module, Root, launch, open_regular};
+use crate::symbols::{Mapped, Module, Root, launch, open_regular};
 
 /// A uprobe's cookie has the number of an entry probe and that of a return probe, each plus 1, and
 /// then the offset in the function. `prelude/providers.d` takes it apart.
@@ -30,39 +25,6 @@ impl Subjects {
     pub fn pids(&self) -> Vec<u32> {
         self.launched.iter().map(|it| it.0).chain(self.running.iter().copied()).collect()
     }
-}
-
-pub struct Function {
-    pub name: String,
-    pub addresses: Range<u64>,
-    /// It only chooses, at load time, which of several versions will run.
-    pub is_resolver: bool,
-}
-
-/// Of the names of one function, the best known comes first.
-pub fn functions(elf: &Elf<'_>) -> Vec<Function> {
-    let function = |symbol: object::read::elf::ElfSymbol64<'_, '_, _, _>| {
-        let (kind, name) = (
-            symbol.elf_symbol().st_type(),
-            symbol.name_bytes().ok()?.split(|byte| *byte == b'@').next()?,
-        );
-        let addresses = symbol.address()..symbol.address().checked_add(symbol.size())?;
-        let is_function = [STT_FUNC, STT_GNU_IFUNC].contains(&kind)
-            && !symbol.is_undefined()
-            && !addresses.is_empty();
-        is_function.then(|| Function {
-            name: printable(name).into(),
-            addresses,
-            is_resolver: kind == STT_GNU_IFUNC,
-        })
-    };
-    let symbols = elf
-        .symbols()
-        .chain(elf.dynamic_symbols())
-        .filter(|_| elf.architecture() == Architecture::X86_64);
-    let mut all: Vec<_> = symbols.filter_map(function).collect();
-    all.sort_by_key(|it| (it.name.starts_with('_'), it.name.len()));
-    all
 }
 
 /// On illumos, FreeBSD and macOS.

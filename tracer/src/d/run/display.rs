@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 
 use super::cells::{Cell, Width};
-use super::printf;
 use super::tables::{Table, Totals};
 use crate::d::Options;
 use crate::d::ir::{Function, Look, Scalar, Scale};
@@ -61,7 +60,7 @@ pub fn key(out: &mut Vec<u8>, cell: &Cell, options: &Options) {
         Cell::Float(bits) => put(out, &format!(" {:16}", f64::from_bits(*bits))),
         Cell::Text(text) => padded(out, text, 50),
         Cell::Symbol(name) => put(out, &format!("  {name:<50}")),
-        Cell::Stack(frames) => printf::stack(out, frames, options.stack_indent),
+        Cell::Stack(frames) => stack(out, frames, options.stack_indent),
         Cell::Bytes(bytes) => {
             put(
                 out,
@@ -80,6 +79,12 @@ pub fn key(out: &mut Vec<u8>, cell: &Cell, options: &Options) {
             }
         }
     }
+}
+
+/// Prints a stack on lines of its own, one indented frame to a line.
+pub fn stack(out: &mut Vec<u8>, frames: &[String], indent: usize) {
+    out.push(b'\n');
+    frames.iter().for_each(|frame| out.extend(format!("{:indent$}{frame}\n", "").bytes()));
 }
 
 /// False if the table has no buckets.

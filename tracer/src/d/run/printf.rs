@@ -60,7 +60,9 @@ fn convert(
     let is_left = conversion.has(b'-') || width < 0;
     let width = (width.unsigned_abs() as usize).min(crate::d::format::MAX_WIDTH);
     let text = match (conversion.letter, cell) {
-        (_, Cell::Stack(frames)) => return stack(out, frames, if is_left { width } else { 0 }),
+        (_, Cell::Stack(frames)) => {
+            return display::stack(out, frames, if is_left { width } else { 0 });
+        }
         (b'S', Cell::Text(text)) => escape(text),
         (_, Cell::Float(bits)) => {
             return out.extend(float(
@@ -99,11 +101,6 @@ fn convert(
     };
     let padding = vec![b' '; width.saturating_sub(text.len())];
     out.extend(if is_left { [text, padding] } else { [padding, text] }.concat());
-}
-
-pub fn stack(out: &mut Vec<u8>, frames: &[String], indent: usize) {
-    out.push(b'\n');
-    frames.iter().for_each(|frame| out.extend(format!("{:indent$}{frame}\n", "").bytes()));
 }
 
 fn float(conversion: &Conversion, width: i32, precision: Option<usize>, value: f64) -> Vec<u8> {

@@ -10,8 +10,9 @@ use super::table::{Problem, Result, Table, Value, suggestion};
 use super::{Collecting, Config, Group, Listen};
 use crate::collect::{self, KINDS};
 use crate::model::glob::Glob;
-use crate::model::group::{OTHER, Selection};
+use crate::model::group::OTHER;
 use crate::model::name::printable;
+use crate::model::plan::Selection;
 use crate::model::units::{parse_duration, parse_positive_duration, parse_size};
 
 const TOP: &[&str] = &[

@@ -19,9 +19,8 @@ use crate::collect::ledger::Limits;
 use crate::collect::{self, Options};
 use crate::incidents::Retention;
 use crate::model::glob::Glob;
-use crate::model::group::{Rule, Rules, Selection};
 use crate::model::name::printable;
-use crate::model::plan::{Backend, Needs, Plan, Targets, WakeupNeeds};
+use crate::model::plan::{Backend, Needs, Plan, Rule, Rules, Selection, Targets, WakeupNeeds};
 use crate::system::console::describe;
 
 const DEFAULT_PATH: &str = "/etc/tracer/tracer.toml";

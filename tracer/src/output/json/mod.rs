@@ -33,10 +33,10 @@ impl Events {
     ) -> io::Result<()> {
         let mut text = Vec::with_capacity(events.len() * 128);
         for event in events {
-            if self.begun.contains(&input.streamed_shape()) {
+            if self.begun.contains(&Shape::of_streamed(input)) {
                 text.push(b',');
             } else {
-                self.begun.push(input.streamed_shape());
+                self.begun.push(Shape::of_streamed(input));
             }
             text.push(b'\n');
             write(&mut text, event)?;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::amount;
 use super::totals::Totals;
 use crate::backend::dtrace::script::state;
-use crate::model::group::{Count, GroupCounts, Labels, Metric, Origin, Rule};
-use crate::model::plan::Plan;
+use crate::model::group::{Count, GroupCounts, Labels, Metric, Origin};
+use crate::model::plan::{Plan, Rule};
 
 #[derive(Default)]
 pub struct Groups(BTreeMap<(i64, Metric, Labels), u64>);

@@ -15,9 +15,9 @@ use super::clock::Clock;
 use super::probes::Probes;
 use super::wakeup::{Explanation, WaitReader};
 use crate::backend::Sink;
-use crate::model::group::{GroupCounts, Rules, SlowWait};
+use crate::model::group::{GroupCounts, SlowWait};
 use crate::model::input::Input;
-use crate::model::plan::{Needs, Plan};
+use crate::model::plan::{Needs, Plan, Rules};
 
 /// `threads` is how many can be traced at once.
 pub fn map_sizes(plan: &Plan, threads: u32) -> [(&'static str, u32); 6] {

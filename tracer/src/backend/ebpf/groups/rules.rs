@@ -16,8 +16,7 @@ use crate::backend::ebpf::probes::Probes;
 use crate::backend::ebpf::targets::{self, SelectorMaps};
 use crate::model::calls::CallTable;
 use crate::model::glob::Glob;
-use crate::model::group::{Rule, Rules, Selection};
-use crate::model::plan::Needs;
+use crate::model::plan::{Needs, Rule, Rules, Selection};
 
 pub const MAX_RULES: u32 = 4096;
 pub const MAX_PIDS: u32 = 16_384;

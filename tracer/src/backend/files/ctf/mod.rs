@@ -27,7 +27,7 @@ use self::kernel::Vocabulary;
 use self::layout::Layout;
 use self::stream::{Part, Stream};
 use super::reading::Reading;
-use super::{Contents, Meter, Opened, detect};
+use super::{Contents, Meter, Opened, display_name};
 use crate::backend::reduce::{Reducer, What};
 
 pub const METADATA: &str = "metadata";
@@ -48,7 +48,7 @@ pub fn open(root: &Path, meter: &Meter) -> Result<Vec<Opened>> {
         !folders.is_empty(),
         "no folder in it has a CTF trace's `{METADATA}`, and it is no trace of rr; name the files to read"
     );
-    let relative = |path: &Path| detect::name_of(path.strip_prefix(root).unwrap_or(path));
+    let relative = |path: &Path| display_name(path.strip_prefix(root).unwrap_or(path));
     let mut traces = BTreeMap::<String, Trace>::new();
     for (folder, files) in folders {
         let path = folder.join(METADATA);
@@ -82,8 +82,7 @@ fn find(
         return Ok(());
     }
     let entries = folder.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let mut entries =
-        entries.with_context(|| format!("cannot read {}", detect::name_of(folder)))?;
+    let mut entries = entries.with_context(|| format!("cannot read {}", display_name(folder)))?;
     entries.retain(|entry| {
         !entry.file_name().as_encoded_bytes().starts_with(b".") && entry.file_name() != METADATA
     });

@@ -65,7 +65,7 @@ fn main() -> anyhow::Result<()> {
         Task::Stress => testing::stress(),
         Task::Lint => lint::run(),
         Task::OtherSystems => lint::other_systems(),
-        Task::Prepare => testing::prepare(),
+        Task::Prepare => packages::install(guest::PACKAGES).and_then(|()| testing::prepare()),
         Task::Ebpf { check } => ebpf::build(check),
         Task::Vm(options) => guest::run(&options),
         Task::Package => package::release(),

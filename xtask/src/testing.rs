@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::shell::{Run, cargo, command, is_root};
-use crate::{guest, packages, pythons};
+use crate::{packages, pythons};
 
 /// The real programs that the end-to-end tests trace, or compare with.
 pub const TEST_PACKAGES: &[&str] =
@@ -74,7 +74,6 @@ fn build_tests(interpreters: &[PathBuf]) -> Result<Vec<(&'static str, OsString)>
 }
 
 pub fn prepare() -> Result<()> {
-    packages::install(guest::PACKAGES)?;
     build_tests(&pythons::few()?).map(drop)
 }
 

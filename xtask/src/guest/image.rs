@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
 use super::machine::Machine;
+use super::tree::Tree;
 use crate::packages::Archive;
 use crate::shell::{Run, command, files_under, root, scratch};
 
@@ -21,46 +22,6 @@ const SYSTEM_PROGRAMS: &[&str] = &[
 
 /// What has those, for a guest that cannot run this machine's.
 const SYSTEM_PACKAGES: &[&str] = &["busybox-static", "curl", "python3", "strace", "util-linux"];
-
-pub struct Tree(PathBuf);
-
-impl Tree {
-    pub fn write(&self, path: &str, contents: impl AsRef<[u8]>) -> Result<()> {
-        let path = self.0.join(path);
-        fs::create_dir_all(path.parent().context("no folder")?)?;
-        Ok(fs::write(path, contents)?)
-    }
-    /// Copies a file to the same path in the guest, where the tests expect it.
-    pub fn add_file(&self, path: &Path) -> Result<()> {
-        let copy = self.0.join(path.strip_prefix("/")?);
-        fs::create_dir_all(copy.parent().context("no folder")?)?;
-        fs::copy(path, copy).with_context(|| format!("cannot copy {}", path.display()))?;
-        Ok(())
-    }
-
-    pub fn add_program(&self, path: &Path) -> Result<()> {
-        self.add_file(path)?;
-        let libraries = command("ldd").arg(path).output()?.stdout;
-        String::from_utf8_lossy(&libraries)
-            .split_whitespace()
-            .filter(|word| word.starts_with('/'))
-            .try_for_each(|library| self.add_file(Path::new(library)))
-    }
-
-    fn add_python_library(&self) -> Result<()> {
-        let script = "import sysconfig; print(sysconfig.get_path('stdlib'))";
-        let folder = command("/usr/bin/python3").args(["-c", script]).read()?;
-        for file in files_under(Path::new(folder.trim()))? {
-            let name = file.to_string_lossy();
-            if name.ends_with(".so") {
-                self.add_program(&file)?;
-            } else if name.ends_with(".py") && !name.contains("/test/") {
-                self.add_file(&file)?;
-            }
-        }
-        Ok(())
-    }
-}
 
 pub fn build(machine: Machine, test_programs: &[PathBuf], filters: &[String]) -> Result<PathBuf> {
     let tree = Tree(scratch("guest/root"));

@@ -3,6 +3,7 @@
 mod image;
 mod machine;
 mod systemd;
+mod tree;
 
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::image::Tree;
+use super::tree::Tree;
 use crate::shell::{Run, command, scratch};
 use crate::{package, packages};
 

@@ -3,25 +3,26 @@
 mod pages;
 mod profile;
 mod reply;
+mod request;
 mod routes;
 mod scrape;
 
 use std::collections::VecDeque;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use axum::Router;
 use hyper::server::conn::http1;
-use hyper::service::service_fn;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
-use self::routes::Routes;
 use super::log;
 use super::state::State;
 
@@ -32,12 +33,13 @@ const REPLY_TIME: Duration = Duration::from_secs(30);
 
 struct Connection {
     task: JoinHandle<()>,
-    /// It waits for the daemon, and not the daemon for it.
+    /// The client is waiting for its response, so it is not the one that is slow.
     is_being_served: Arc<AtomicBool>,
 }
 
+/// Accepts and serves connections until the daemon ends. `axum::serve` would set none of the limits.
 pub async fn serve(listener: TcpListener, state: Arc<State>) {
-    let routes = Arc::new(Routes::new(state));
+    let router = routes::router(state);
     let mut open = VecDeque::<Connection>::new();
     loop {
         let stream = match listener.accept().await {
@@ -51,26 +53,28 @@ pub async fn serve(listener: TcpListener, state: Arc<State>) {
         open.retain(|connection| !connection.task.is_finished());
         // Turning the newcomer away would let a few stuck clients shut out all others.
         if open.len() >= MAX_CONNECTIONS {
-            let slowest = open.iter().position(|it| !it.is_being_served.load(Relaxed));
+            let slowest =
+                open.iter().position(|connection| !connection.is_being_served.load(Relaxed));
             let Some(slowest) = slowest.and_then(|index| open.remove(index)) else { continue };
             slowest.task.abort();
         }
         let is_being_served = Arc::<AtomicBool>::default();
-        let task = tokio::spawn(converse(stream, routes.clone(), is_being_served.clone()));
+        let task = tokio::spawn(serve_connection(stream, router.clone(), is_being_served.clone()));
         open.push_back(Connection { task, is_being_served });
         // Lets it read its request before a later one can take it for stuck.
         tokio::task::yield_now().await;
     }
 }
 
-async fn converse(stream: TcpStream, routes: Arc<Routes>, is_being_served: Arc<AtomicBool>) {
+async fn serve_connection(stream: TcpStream, router: Router, is_being_served: Arc<AtomicBool>) {
     let answered = Notify::new();
-    let service = service_fn(|request: hyper::Request<_>| async {
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(|request| async {
         is_being_served.store(true, Relaxed);
-        let response = routes.answer(request.into_parts().0).await;
+        let response = router.call(request).await;
         is_being_served.store(false, Relaxed);
         answered.notify_one();
-        Ok::<_, Infallible>(response)
+        response
     });
     let mut settings = http1::Builder::new();
     settings.keep_alive(false).half_close(true).max_buf_size(MAX_REQUEST_BYTES);

@@ -1,11 +1,15 @@
 //! The pages for people.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
-use hyper::StatusCode;
+use axum::extract;
+use axum::http::StatusCode;
+use axum::response::Response;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::reply::{self, Refusal, Reply, Response};
-use super::routes::Query;
+use super::reply::{self, HttpError, Reply};
+use super::request::PageRequest;
 use crate::backend::files;
 use crate::collect::{self, Options};
 use crate::daemon::state::State;
@@ -18,136 +22,132 @@ use crate::session::{Progress, Session};
 pub const OFF: &str = "The pages reveal stacks and names, so they are off until `token_file` is set \
                        in the configuration.";
 const MAX_LISTED: usize = 1000;
-
-/// Text that is safe within an element or a quoted attribute.
-struct Markup(String);
-
-fn text(text: impl ToString) -> Markup {
-    Markup(text.to_string().replace('&', "&amp;").replace('<', "&lt;").replace('"', "&quot;"))
-}
+/// The label, the collector and the format of each link to a group's profile.
+const PROFILES: [(&str, &str, &str); 3] =
+    [("on CPU", "cpu", "svg"), ("blocked", "offcpu", "svg"), ("pprof", "cpu", "pprof")];
 
 fn link(label: &str, path: &str, query: &[(&str, &str)]) -> Markup {
     let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
-    let target = text(format!("{path}{}{query}", if query.is_empty() { "" } else { "?" }));
-    Markup(format!("<a href=\"{}\">{}</a> ", target.0, text(label).0))
+    html! { a href={ (path) @if !query.is_empty() { "?" (query) } } { (label) } " " }
 }
 
-fn join(parts: impl IntoIterator<Item = Markup>) -> Markup {
-    Markup(parts.into_iter().map(|part| part.0).collect())
-}
-
-fn element(name: &str, content: Markup) -> Markup {
-    Markup(format!("<{name}>{}</{name}>\n", content.0))
-}
-
-fn table<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [Markup; N]>) -> Markup {
-    let row = |tag, cells: [Markup; N]| element("tr", join(cells.map(|cell| element(tag, cell))));
-    element(
-        "table",
-        join([row("th", headings.map(text))].into_iter().chain(rows.map(|it| row("td", it)))),
-    )
-}
-
-fn page(title: &str, parts: impl IntoIterator<Item = Markup>) -> Response {
-    let places = [("Groups", "/groups"), ("Incidents", "/incidents"), ("Metrics", "/metrics")];
-    let navigation = element("nav", join(places.map(|(label, path)| link(label, path, &[]))));
-    let main = element("main", join([element("h1", text(title))].into_iter().chain(parts)));
-    let page = format!(
-        "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
-         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-         <title>tracer: {}</title>\n<style>\n{STYLE_SHEET}\
-         a {{ color: var(--accent); }} th, td {{ text-align: left; cursor: auto; }}</style>\n{}{}",
-        text(title).0,
-        navigation.0,
-        main.0
-    );
-    reply::content(reply::HTML, page)
-}
-
-pub fn index(has_token: bool) -> Response {
-    let on = "Groups and incidents ask for a password: give the token, with any user name.";
-    page(
-        concat!("Daemon ", env!("CARGO_PKG_VERSION")),
-        [element("p", text(if has_token { on } else { OFF }))],
-    )
-}
-
-pub fn groups(state: &State) -> Reply {
-    let row = |(name, group): (&String, &GroupTotals)| {
-        let cell =
-            |metric, show: fn(u64) -> String| text(group.sum(metric).map_or("-".into(), show));
-        let profile = |label, collect, format| {
-            link(label, "/profile", &[("group", name), ("collect", collect), ("format", format)])
-        };
-        let profiles = [
-            profile("on CPU", "cpu", "svg"),
-            profile("blocked", "offcpu", "svg"),
-            profile("pprof", "cpu", "pprof"),
-        ];
-        let incidents = group.sum(Metric::Incidents).unwrap_or(0).to_string();
-        [
-            text(name),
-            text(group.threads),
-            cell(Metric::Cpu, brief),
-            cell(Metric::Runnable, brief),
-            cell(Metric::Throttled, brief),
-            cell(Metric::Calls(CallTable::Syscall), |count| count.to_string()),
-            link(&incidents, "/incidents", &[("group", name)]),
-            join(profiles.into_iter().filter(|_| name != OTHER && group.threads > 0)),
-        ]
+fn page(title: &str, content: Markup) -> Response {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            meta charset="utf-8";
+            meta name="viewport" content="width=device-width, initial-scale=1";
+            title { "tracer: " (title) }
+            style {
+                (PreEscaped(STYLE_SHEET))
+                "a { color: var(--accent); } th, td { text-align: left; cursor: auto; }"
+            }
+            nav {
+                (link("Groups", "/groups", &[]))
+                (link("Incidents", "/incidents", &[]))
+                (link("Metrics", "/metrics", &[]))
+            }
+            main { h1 { (title) } (content) }
+        }
     };
-    let headings = [
-        "Group",
-        "Threads",
-        "On CPU",
-        "Waiting for one",
-        "Throttled",
-        "System calls",
-        "Incidents",
-        "Profile for 10 s",
-    ];
-    let table = state.refreshed(|collection| {
+    // A `>` needs no escape in text or in a quoted attribute, and these pages are served without.
+    reply::content(reply::HTML, page.into_string().replace("&gt;", ">"))
+}
+
+/// Serves the front page, which says whether the other pages are on.
+pub async fn index(state: extract::State<Arc<State>>) -> Response {
+    let on = "Groups and incidents ask for a password: give the token, with any user name.";
+    let status = if state.token().is_some() { on } else { OFF };
+    page(concat!("Daemon ", env!("CARGO_PKG_VERSION")), html! { p { (status) } })
+}
+
+/// Renders the totals of each group, with the busiest group first.
+pub fn groups(state: &State, _: &PageRequest) -> Reply {
+    let content = state.refreshed(|collection| {
         let mut groups: Vec<_> = collection.ledger.totals().groups.iter().collect();
         groups.sort_by_key(|(_, group)| Reverse(group.sum(Metric::Cpu)));
-        Ok(table(headings, groups.into_iter().map(row)))
+        Ok(html! {
+            p { "Totals since the daemon first saw each group." }
+            table {
+                tr {
+                    th { "Group" } th { "Threads" } th { "On CPU" } th { "Waiting for one" }
+                    th { "Throttled" } th { "System calls" } th { "Incidents" }
+                    th { "Profile for 10 s" }
+                }
+                @for (name, group) in groups { (group_row(name, group)) }
+            }
+        })
     })?;
-    Ok(page("Groups", [element("p", text("Totals since the daemon first saw each group.")), table]))
+    Ok(page("Groups", content))
 }
 
-pub fn incidents(state: &State, query: &Query) -> Reply {
-    let (group, format) = (query.get("group"), query.format(Format::Html)?);
-    let all: Vec<_> = state.incidents.list(group)?.flatten().take(MAX_LISTED).collect();
+fn group_row(name: &str, group: &GroupTotals) -> Markup {
+    let total = |metric, show: fn(u64) -> String| group.sum(metric).map_or("-".into(), show);
+    let incidents = group.sum(Metric::Incidents).unwrap_or(0).to_string();
+    let profiles = PROFILES.iter().filter(|_| name != OTHER && group.threads > 0);
+    html! {
+        tr {
+            td { (name) }
+            td { (group.threads) }
+            td { (total(Metric::Cpu, brief)) }
+            td { (total(Metric::Runnable, brief)) }
+            td { (total(Metric::Throttled, brief)) }
+            td { (total(Metric::Calls(CallTable::Syscall), |count| count.to_string())) }
+            td { (link(&incidents, "/incidents", &[("group", name)])) }
+            td {
+                @for (label, collect, format) in profiles {
+                    @let query = [("group", name), ("collect", collect), ("format", format)];
+                    (link(label, "/profile", &query))
+                }
+            }
+        }
+    }
+}
+
+/// Lists the newest incidents, of all groups or of one.
+pub fn incidents(state: &State, request: &PageRequest) -> Reply {
+    let group = request.parameter("group");
+    let format = request.format(Format::Html)?;
+    let incidents: Vec<_> = state.incidents.list(group)?.flatten().take(MAX_LISTED).collect();
     if output::incidents::FORMATS.contains(&format) {
         let mut bytes = Vec::new();
-        output::incidents::write(&mut bytes, format, &all)?;
+        output::incidents::write(&mut bytes, format, &incidents)?;
         return Ok(reply::content(format.media_type(), bytes));
     }
-    let rows = all.iter().map(|(id, incident)| {
-        let path = format!("/incidents/{id}");
-        [
-            link(&output::incidents::local_time(incident.time_ns), &path, &[]),
-            link(&incident.group, "/incidents", &[("group", &incident.group)]),
-            text(incident.sentence()),
-            join(
-                ["text", "json", "perfetto"]
-                    .map(|format| link(format, &path, &[("format", format)])),
-            ),
-        ]
-    });
-    let remark = match all.len() {
+    let remark = match incidents.len() {
         0 => "None has been saved.",
         MAX_LISTED => "These are the newest; `tracer incidents` lists all.",
         _ => "The newest first.",
     };
-    let title = group.map_or("Incidents".into(), |group| format!("Incidents in {group}"));
-    Ok(page(&title, [element("p", text(remark)), table(["Time", "Group", "What", "As"], rows)]))
+    let content = html! {
+        p { (remark) }
+        table {
+            tr { th { "Time" } th { "Group" } th { "What" } th { "As" } }
+            @for (id, incident) in &incidents {
+                @let path = format!("/incidents/{id}");
+                tr {
+                    td { (link(&output::incidents::local_time(incident.time_ns), &path, &[])) }
+                    td { (link(&incident.group, "/incidents", &[("group", &incident.group)])) }
+                    td { (incident.sentence()) }
+                    td {
+                        @for format in ["text", "json", "perfetto"] {
+                            (link(format, &path, &[("format", format)]))
+                        }
+                    }
+                }
+            }
+        }
+    };
+    Ok(page(&group.map_or("Incidents".into(), |group| format!("Incidents in {group}")), content))
 }
 
-pub fn incident(state: &State, id: &str, query: &Query) -> Reply {
-    let format = query.format(Format::Html)?;
-    let path = state.incidents.find(id, query.get("group"));
-    let inputs =
-        files::Inputs::open(&[path.map_err(|error| Refusal::new(StatusCode::NOT_FOUND, error))?])?;
+/// Renders the report of one incident from its recording.
+pub fn incident(state: &State, request: &PageRequest) -> Reply {
+    let format = request.format(Format::Html)?;
+    let id = request.path.strip_prefix("/incidents/").unwrap_or_default();
+    let path = state.incidents.find(id, request.parameter("group"));
+    let path = path.map_err(|error| HttpError::new(StatusCode::NOT_FOUND, error))?;
+    let inputs = files::Inputs::open(&[path])?;
     let collectors = collect::find("wakeup").map(|kind| kind.start(&Options::DEFAULT));
     let document =
         Session::unattended(collectors.into_iter().collect(), Progress::silent(), |needs| {

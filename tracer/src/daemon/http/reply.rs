@@ -1,14 +1,12 @@
-//! Responses, and the refusals that become them.
+//! Responses, and the errors that become responses.
 
 use std::fmt::Display;
 
-use http_body_util::Full;
-use hyper::StatusCode;
-use hyper::body::Bytes;
-use hyper::header::{self, HeaderName, HeaderValue};
+use axum::body::Body;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
 
-pub type Response = hyper::Response<Full<Bytes>>;
-pub type Reply = Result<Response, Refusal>;
+pub type Reply = Result<Response, HttpError>;
 
 pub const TEXT: &str = "text/plain; charset=utf-8";
 pub const HTML: &str = "text/html; charset=utf-8";
@@ -17,43 +15,42 @@ pub const HTML: &str = "text/html; charset=utf-8";
 const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; \
                       form-action 'self'; frame-ancestors 'none'";
 
-pub fn content(kind: &'static str, body: impl Into<Bytes>) -> Response {
-    let response = Response::new(Full::new(body.into()));
+/// Builds a response with the security and caching headers that every response has.
+pub fn content(media_type: &'static str, body: impl Into<Body>) -> Response {
     let headers = [
-        (header::CONTENT_TYPE, kind),
+        (header::CONTENT_TYPE, media_type),
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-store"),
     ];
-    headers.into_iter().fold(response, |response, (name, value)| with(response, name, value))
+    (headers, body.into()).into_response()
 }
 
-pub fn with(mut response: Response, name: HeaderName, value: &'static str) -> Response {
-    response.headers_mut().insert(name, HeaderValue::from_static(value));
-    response
-}
+/// An error status, with a line of text that explains it.
+pub struct HttpError(StatusCode, String);
 
-pub struct Refusal(StatusCode, String);
-
-impl Refusal {
+impl HttpError {
+    /// Makes an error whose text is `reason`, followed by its causes if it has any.
     pub fn new(status: StatusCode, reason: impl Display) -> Self {
         Self(status, format!("{reason:#}\n"))
     }
+}
 
-    pub fn into_response(self) -> Response {
-        let mut response = content(TEXT, self.1);
-        *response.status_mut() = self.0;
-        match self.0 {
+impl IntoResponse for HttpError {
+    fn into_response(self) -> Response {
+        let Self(status, text) = self;
+        let required_header = match status {
             StatusCode::UNAUTHORIZED => {
-                with(response, header::WWW_AUTHENTICATE, "Basic realm=\"tracer\"")
+                Some([(header::WWW_AUTHENTICATE, "Basic realm=\"tracer\"")])
             }
-            StatusCode::METHOD_NOT_ALLOWED => with(response, header::ALLOW, "GET, HEAD"),
-            _ => response,
-        }
+            StatusCode::METHOD_NOT_ALLOWED => Some([(header::ALLOW, "GET, HEAD")]),
+            _ => None,
+        };
+        (status, required_header, content(TEXT, text)).into_response()
     }
 }
 
-impl<E: Into<anyhow::Error>> From<E> for Refusal {
+impl<E: Into<anyhow::Error>> From<E> for HttpError {
     fn from(error: E) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, error.into())
     }

@@ -6,11 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use anyhow::Result;
+use axum::body::Bytes;
+use axum::http::HeaderMap;
+use axum::http::header::{ACCEPT_ENCODING, CONTENT_ENCODING};
+use axum::response::IntoResponse;
+use axum::{Extension, extract};
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use hyper::body::Bytes;
-use hyper::header::{ACCEPT_ENCODING, CONTENT_ENCODING};
-use hyper::http::request::Parts;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
@@ -18,28 +20,29 @@ use super::reply::{self, Reply};
 use crate::daemon::state::State;
 use crate::output::metrics;
 
-/// The last scrape, plain and compressed. One that began after a request came serves that too, so
-/// a crowd of scrapers costs no more than two.
-#[derive(Default)]
-pub struct Scrapes([Mutex<Option<(Instant, Bytes)>>; 2]);
+/// The last scrape, plain and compressed, with the time at which it began. It also serves the
+/// requests that arrived before that time, so a crowd of scrapers costs no more than two.
+pub type Cache = Arc<[Mutex<Option<(Instant, Bytes)>>; 2]>;
 
-impl Scrapes {
-    pub async fn answer(&self, request: &Parts, state: Arc<State>) -> Reply {
-        let (came, gzip) = (Instant::now(), takes_gzip(request));
-        let mut last = self.0[usize::from(gzip)].lock().await;
-        let body = match last.take().filter(|(began, _)| *began >= came) {
-            Some(shared) => last.insert(shared),
-            None => {
-                last.insert((Instant::now(), spawn_blocking(move || render(&state, gzip)).await??))
-            }
-        };
-        let response = reply::content(metrics::CONTENT_TYPE, body.1.clone());
-        Ok(if gzip { reply::with(response, CONTENT_ENCODING, "gzip") } else { response })
-    }
+/// Serves the metrics as they are now, compressed if the client accepts gzip.
+pub async fn metrics(
+    state: extract::State<Arc<State>>,
+    cache: Extension<Cache>,
+    headers: HeaderMap,
+) -> Reply {
+    let arrived = Instant::now();
+    let gzip = accepts_gzip(&headers);
+    let mut last = cache[usize::from(gzip)].lock().await;
+    let (_, body) = match last.take().filter(|(began, _)| *began >= arrived) {
+        Some(shared) => last.insert(shared),
+        None => last.insert((Instant::now(), spawn_blocking(move || render(&state, gzip)).await??)),
+    };
+    let encoding = gzip.then_some([(CONTENT_ENCODING, "gzip")]);
+    Ok((encoding, reply::content(metrics::CONTENT_TYPE, body.clone())).into_response())
 }
 
-fn takes_gzip(request: &Parts) -> bool {
-    let lists = request.headers.get_all(ACCEPT_ENCODING).iter().flat_map(|it| it.to_str());
+fn accepts_gzip(headers: &HeaderMap) -> bool {
+    let lists = headers.get_all(ACCEPT_ENCODING).iter().flat_map(|value| value.to_str());
     lists.flat_map(|list| list.split(',')).any(|coding| {
         let (name, weight) = coding.split_once(';').unwrap_or((coding, "q=1"));
         name.trim() == "gzip" && weight.trim().trim_start_matches("q=").parse() != Ok(0.0)
@@ -49,7 +52,9 @@ fn takes_gzip(request: &Parts) -> bool {
 fn render(state: &State, gzip: bool) -> Result<Bytes> {
     let mut text = Vec::new();
     let is_current = state.config_is_current.load(Relaxed);
-    state.refreshed(|it| Ok(metrics::write(&mut text, it.ledger.totals(), is_current)?))?;
+    state.refreshed(|collection| {
+        Ok(metrics::write(&mut text, collection.ledger.totals(), is_current)?)
+    })?;
     if gzip {
         let mut compressed = GzEncoder::new(Vec::new(), Compression::fast());
         compressed.write_all(&text)?;

@@ -1,0 +1,43 @@
+//! The path and the query parameters of a request for a page.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+
+use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use clap::ValueEnum;
+
+use super::reply::HttpError;
+use crate::output::Format;
+
+pub struct PageRequest {
+    /// The path as it was sent, with any percent-encoding left in it.
+    pub path: String,
+    parameters: HashMap<String, String>,
+}
+
+impl<S: Sync> FromRequestParts<S> for PageRequest {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Infallible> {
+        let query = form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
+        Ok(Self { path: request.uri.path().into(), parameters: query.into_owned().collect() })
+    }
+}
+
+impl PageRequest {
+    /// Returns the last value that the query gives to a parameter.
+    pub fn parameter(&self, name: &str) -> Option<&str> {
+        self.parameters.get(name).map(String::as_str)
+    }
+
+    /// Returns the output format that the `format` parameter names, or else `default`.
+    pub fn format(&self, default: Format) -> Result<Format, HttpError> {
+        let Some(name) = self.parameter("format") else { return Ok(default) };
+        let format =
+            Format::from_str(name, true).ok().filter(|format| *format != Format::Recording);
+        let message = "unknown format; try svg, pprof, html or json";
+        format.ok_or_else(|| HttpError::new(StatusCode::BAD_REQUEST, message))
+    }
+}

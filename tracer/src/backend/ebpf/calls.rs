@@ -7,19 +7,37 @@ use aya::maps::{MapData, PerCpuArray, PerCpuHashMap};
 use tracer_ebpf::call::{CallKey, CallKind, CallTotals, DENSE_NUMBERS, table, transfer};
 use tracer_ebpf::config::Config;
 use tracer_ebpf::schedule::subject;
+use tracer_ebpf::status::Status;
 
-use super::config::ARCHITECTURE;
+use super::architecture::ARCHITECTURE;
+use super::clock::Clock;
 use super::maps::Plain;
 use super::probes::Probes;
+use super::reader::{Detail, Opened, Reader};
+use super::setup::{Hook, Setup};
 use crate::model::calls::{Call, CallStats, CallTable, Operation, Returns, base_name};
-use crate::model::plan::Needs;
+use crate::model::input::Snapshot;
+use crate::model::plan::{Needs, Plan};
 
-/// Room for calls with unusual numbers, and with `--latency` for the buckets of all calls.
-pub fn sparse_capacity(needs: &Needs) -> u32 {
-    if needs.latency { 1 << 16 } else { 1 << 12 }
+const SECCOMP_NOTE: &str =
+    "a traced thread has a seccomp filter; any calls that it refuses are not counted";
+
+/// Adds what the call tables need.
+pub fn set_up(plan: &Plan, setup: &mut Setup) {
+    let Needs { call_tables, latency, .. } = &plan.needs;
+    describe_calls(&mut setup.config);
+    setup.config.count_syscalls = call_tables.contains(&CallTable::Syscall).into();
+    setup.config.count_operations =
+        call_tables.iter().any(|table| *table != CallTable::Syscall).into();
+    setup.config.time_calls = (*latency).into();
+    // It has the calls with unusual numbers, and with `--latency` the buckets of all calls.
+    setup.map_sizes.insert("SPARSE_CALLS", if *latency { 1 << 16 } else { 1 << 12 });
+    setup.hooks.extend((!call_tables.is_empty()).then_some(Hook::SysEnter));
+    setup.hooks.extend(latency.then_some(Hook::SysExit));
 }
 
-pub fn describe(config: &mut Config) {
+/// Other features need to know what a call is, too.
+fn describe_calls(config: &mut Config) {
     for (kinds, abi) in config.call_kinds.iter_mut().zip(ARCHITECTURE.abis) {
         for (kind, number) in kinds.iter_mut().zip(0..) {
             let name = abi.syscall_name(number).unwrap_or_default();
@@ -73,25 +91,36 @@ fn kind_of(name: &str) -> CallKind {
     CallKind { table: table as u8, socket_operation, transfer, subject }
 }
 
-pub struct CallCounters {
+struct CallCounters {
     tables: BTreeSet<CallTable>,
     dense: PerCpuArray<MapData, [u64; DENSE_NUMBERS]>,
     sparse: PerCpuHashMap<MapData, Plain<CallKey>, Plain<CallTotals>>,
 }
 
-impl CallCounters {
-    pub fn new(probes: &mut Probes, needs: &Needs) -> Result<Self> {
-        Ok(Self {
-            tables: needs.call_tables.clone(),
-            dense: probes.take_map("DENSE_CALLS")?,
-            sparse: probes.take_map("SPARSE_CALLS")?,
-        })
+/// Opens the reader of the call tables.
+pub fn open(probes: &mut Probes, plan: &Plan, _: Clock) -> Opened {
+    if plan.needs.call_tables.is_empty() {
+        return Ok(None);
     }
+    Ok(Some(Box::new(CallCounters {
+        tables: plan.needs.call_tables.clone(),
+        dense: probes.take_map("DENSE_CALLS")?,
+        sparse: probes.take_map("SPARSE_CALLS")?,
+    })))
+}
 
-    pub fn read(&self) -> Result<Vec<CallStats>> {
-        if self.tables.is_empty() {
-            return Ok(Vec::new());
+impl Reader for CallCounters {
+    fn fill(&mut self, snapshot: &mut Snapshot, status: &Status, _: Detail) -> Result<()> {
+        if status.filtered != 0 && self.tables.contains(&CallTable::Syscall) {
+            snapshot.quality.note(SECCOMP_NOTE);
         }
+        snapshot.calls = self.read()?;
+        Ok(())
+    }
+}
+
+impl CallCounters {
+    fn read(&self) -> Result<Vec<CallStats>> {
         let mut rows = BTreeMap::<(u16, i32), (u64, Returns)>::new();
         // Returns are read first, so that a snapshot never has more of them than of entries.
         for entry in self.sparse.iter() {

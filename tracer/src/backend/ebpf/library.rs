@@ -13,7 +13,7 @@ use aya_obj::generated::bpf_insn;
 use super::clock::Clock;
 use super::probes::{OBJECT, Probes};
 use super::stacks::Stacks;
-use super::{host, targets};
+use super::{features, host, targets};
 use crate::backend::{QUEUED_INPUTS, Sink};
 use crate::model::input::{Input, Snapshot};
 use crate::model::plan::Plan;
@@ -42,7 +42,7 @@ impl Loaded {
     pub fn new(plan: Plan) -> Result<Self> {
         targets::check(&plan.targets)?;
         let selection = targets::Selection::new(&plan.targets)?;
-        let mut probes = Probes::load(&plan, &selection).map_err(host::explain)?;
+        let mut probes = features::load(&plan, &selection).map_err(host::explain)?;
         let routines = routines(&probes)?;
         selection.install(&mut probes)?;
         Ok(Self { plan, probes, routines })
@@ -52,7 +52,7 @@ impl Loaded {
     pub fn start(self, python_program: Option<OwnedFd>) -> Result<Library> {
         let Self { plan, mut probes, .. } = self;
         let (sink, snapshots): (Sink, _) = mpsc::sync_channel(QUEUED_INPUTS);
-        probes.python_program = python_program;
+        probes.script_program = python_program;
         let mut stacks = Stacks::new(&mut probes, &plan, Clock::new(), &sink)?;
         probes.attach_planned()?;
         if plan.targets.may_run_already() {

@@ -1,10 +1,12 @@
 //! The Linux backend: loads the kernel programs, and reads their maps and rings.
 
+mod architecture;
 pub mod btf;
 mod calls;
 mod cgroups;
 pub mod clock;
 mod config;
+mod features;
 mod globs;
 mod groups;
 pub mod host;
@@ -13,8 +15,10 @@ pub mod maps;
 mod merge;
 pub mod probes;
 mod python;
+mod reader;
 mod recorder;
 pub mod ring;
+mod setup;
 mod stacks;
 mod summary;
 pub mod sys;
@@ -30,20 +34,16 @@ use std::time::Duration;
 use anyhow::Result;
 use tracer_ebpf::status::Status;
 
-use self::calls::CallCounters;
 use self::clock::Clock;
 use self::groups::Groups;
 pub use self::groups::check_rules;
 use self::probes::Probes;
+use self::reader::{Detail, Reader};
 use self::stacks::Stacks;
-use self::summary::Accounts;
 use self::timeline::Timeline;
-use self::wakeup::Explainer;
 use super::{Request, Sink};
-use crate::model::calls::CallTable;
 use crate::model::input::{Census, Input, Snapshot, Start};
 use crate::model::plan::Plan;
-use crate::model::quality::Quality;
 pub use crate::symbols::launch::code_files;
 
 /// How soon the end of the targets is noticed.
@@ -53,12 +53,6 @@ const WAITING_SLICES: usize = 20;
 
 /// Snapshots take no more than this part of a CPU, as a divisor; large ones come less often.
 const SNAPSHOT_SHARE: u64 = 10;
-
-/// The accounts of ended threads are taken out of the kernel in batches of this size.
-const THREADS_PER_COLLECTION: u64 = 4096;
-const RUNNING_CALLS_NOTE: &str = "Python calls that began before the attach, such as a main loop, have no row; -c cpu shows their time";
-const SECCOMP_NOTE: &str =
-    "a traced thread has a seccomp filter; any calls that it refuses are not counted";
 
 pub(super) fn trace(plan: &Plan, sink: &Sink, requests: &Receiver<Request>) -> Result<()> {
     targets::check(&plan.targets)?;
@@ -95,10 +89,9 @@ struct Tracing<'a> {
     clock: Clock,
     /// When the session began, or was last cut.
     part_began: u64,
-    calls: CallCounters,
+    readers: Vec<Box<dyn Reader>>,
+    /// If there are any, snapshots go to the sink by way of their threads.
     stacks: Option<Stacks>,
-    accounts: Option<Accounts>,
-    explainer: Option<Explainer>,
     groups: Option<Groups>,
     /// A snapshot for which the sink had no room.
     unsent: Option<Input>,
@@ -110,16 +103,14 @@ impl<'a> Tracing<'a> {
         host::raise_open_files_limit();
         let clock = Clock::new();
         let selection = targets::Selection::new(&plan.targets)?;
-        let mut probes = Probes::load(plan, &selection)?;
-        let calls = CallCounters::new(&mut probes, &plan.needs)?;
+        let mut probes = features::load(plan, &selection)?;
         let timeline = plan.needs.timeline.then(|| Timeline::new(&mut probes)).transpose()?;
         let mut stacks = plan
             .needs
             .takes_stacks()
             .then(|| Stacks::new(&mut probes, plan, clock, sink))
             .transpose()?;
-        let accounts = plan.needs.summary.then(|| Accounts::new(&mut probes)).transpose()?;
-        let explainer = Explainer::new(&mut probes, &plan.needs, clock)?;
+        let mut readers = features::open_readers(&mut probes, plan, clock)?;
         // The hooks go first, so that no task is born between the scan and them.
         let (attaches, mut groups) = (plan.targets.may_run_already(), None);
         if let Some(rules) = &plan.targets.rules {
@@ -135,24 +126,10 @@ impl<'a> Tracing<'a> {
         }
         stacks.iter_mut().try_for_each(|stacks| stacks.prepare(&mut probes, &plan.targets))?;
         let part_began = clock.now();
-        if attaches && accounts.is_some() {
-            probes.run_over_tasks("open_accounts")?;
-        }
+        readers.iter_mut().try_for_each(|reader| reader.begin(&mut probes))?;
         stacks.iter_mut().try_for_each(|stacks| stacks.begin(&mut probes, attaches))?;
         Ok((
-            Self {
-                plan,
-                sink,
-                probes,
-                clock,
-                part_began,
-                calls,
-                stacks,
-                accounts,
-                explainer,
-                groups,
-                unsent: None,
-            },
+            Self { plan, sink, probes, clock, part_began, readers, stacks, groups, unsent: None },
             timeline,
         ))
     }
@@ -166,9 +143,10 @@ impl<'a> Tracing<'a> {
         let mut next_snapshot = period.map(|period| began + period);
         let mut deadline =
             plan.duration.map(|duration| self.part_began + duration.as_nanos() as u64);
-        let (mut reported, mut collected) = (None, 0);
+        let mut reported = None;
         loop {
-            let now = census(&self.probes.status()?);
+            let status = self.probes.status()?;
+            let now = census(&status);
             if reported != Some(now) && self.sink.try_send(Ok(Input::Census(now))).is_ok() {
                 reported = Some(now);
             }
@@ -191,11 +169,8 @@ impl<'a> Tracing<'a> {
                 next_snapshot =
                     period.map(|period| began + (earliest - began + 1).next_multiple_of(period));
             }
-            self.stacks.iter_mut().try_for_each(|stacks| stacks.tend(&mut self.probes))?;
-            if now.ever - now.alive > collected + THREADS_PER_COLLECTION {
-                collected = now.ever - now.alive;
-                self.accounts.iter_mut().try_for_each(Accounts::collect)?;
-            }
+            self.stacks.iter_mut().try_for_each(|stacks| stacks.poll(&mut self.probes))?;
+            self.readers.iter_mut().try_for_each(|reader| reader.poll(&status))?;
             // Groups have no end to notice.
             let interval = if plan.needs.by_group { Duration::MAX } else { POLL_INTERVAL };
             let until = |time: u64| Duration::from_nanos(time.saturating_sub(self.clock.now()));
@@ -204,7 +179,7 @@ impl<'a> Tracing<'a> {
             ) {
                 Ok(Request::Stop) | Err(RecvTimeoutError::Disconnected) => return Ok(()),
                 Ok(Request::Snapshot) => {
-                    let snapshot = self.snapshot()?;
+                    let snapshot = self.snapshot(Detail::Brief)?;
                     self.send(snapshot)?
                 }
                 Ok(Request::Regroup(rules, done)) => {
@@ -220,21 +195,21 @@ impl<'a> Tracing<'a> {
     /// Counts the waits in progress, and gives the duration of the part.
     fn end_part(&mut self) -> Result<u64> {
         let now = self.clock.now();
-        self.settle(true)?;
+        self.flush(Detail::Whole)?;
         Ok(now - std::mem::replace(&mut self.part_began, now))
     }
 
-    fn settle(&mut self, with_accounts: bool) -> Result<()> {
-        self.stacks.iter().try_for_each(|stacks| stacks.settle(&mut self.probes))?;
-        if with_accounts && self.accounts.is_some() {
-            self.probes.run_over_tasks("publish_accounts")?;
+    fn flush(&mut self, detail: Detail) -> Result<()> {
+        self.stacks.iter().try_for_each(|stacks| stacks.flush(&mut self.probes))?;
+        if detail == Detail::Whole {
+            self.readers.iter_mut().try_for_each(|reader| reader.flush(&mut self.probes))?;
         }
         Ok(())
     }
 
     fn cut(&mut self) -> Result<()> {
         let cut = Input::Cut { duration_ns: self.end_part()? };
-        let snapshot = self.snapshot()?;
+        let snapshot = self.snapshot(Detail::Brief)?;
         self.stacks.as_mut().map_or(Ok(()), |stacks| stacks.publish(snapshot, Some(cut)))
     }
 
@@ -244,9 +219,9 @@ impl<'a> Tracing<'a> {
         let may_wait = if is_slice { WAITING_SLICES } else { 0 };
         if self.unsent.is_none() && self.stacks.as_ref().map_or(0, Stacks::backlog) <= may_wait {
             let elapsed_ns = self.clock.now() - self.part_began;
-            self.settle(is_slice)?;
-            let snapshot =
-                if is_slice { self.whole_snapshot(elapsed_ns)? } else { self.snapshot()? };
+            let detail = if is_slice { Detail::Whole } else { Detail::Brief };
+            self.flush(detail)?;
+            let snapshot = Snapshot { elapsed_ns, ..self.snapshot(detail)? };
             match &mut self.stacks {
                 Some(stacks) => stacks.publish(snapshot, None)?,
                 None => self.unsent = Some(Input::Snapshot(snapshot.into())),
@@ -261,18 +236,16 @@ impl<'a> Tracing<'a> {
     }
 
     fn detach(&mut self) -> Result<()> {
-        if self.explainer.is_some() {
-            self.probes.run_over_tasks("report_unfinished_waits")?;
-        }
+        self.readers.iter_mut().try_for_each(|reader| reader.stop(&mut self.probes))?;
         self.stacks.iter_mut().try_for_each(|stacks| stacks.stop(&mut self.probes))?;
         self.probes.detach();
-        self.explainer.iter_mut().for_each(Explainer::finish);
+        self.readers.iter_mut().for_each(|reader| reader.drain());
         Ok(())
     }
 
     fn send_last_snapshot(&mut self, duration_ns: u64) -> Result<()> {
         let _ = self.unsent.take().map(|input| self.sink.send(Ok(input)));
-        let snapshot = self.whole_snapshot(duration_ns)?;
+        let snapshot = Snapshot { elapsed_ns: duration_ns, ..self.snapshot(Detail::Whole)? };
         self.send(snapshot)?;
         self.stacks.take().map_or(Ok(()), Stacks::finish)
     }
@@ -285,31 +258,23 @@ impl<'a> Tracing<'a> {
         Ok(())
     }
 
-    /// With the parts that are large, and that only a recording takes before the end.
-    fn whole_snapshot(&mut self, elapsed_ns: u64) -> Result<Snapshot> {
-        let threads = self.accounts.as_mut().map(Accounts::read).transpose()?.unwrap_or_default();
-        let mut snapshot = Snapshot { elapsed_ns, threads, ..self.snapshot()? };
-        self.explainer.iter_mut().try_for_each(|explainer| explainer.fill(&mut snapshot))?;
-        Ok(snapshot)
-    }
-
-    fn snapshot(&mut self) -> Result<Snapshot> {
-        let mut quality = Quality::default();
-        let status = self.probes.account(&mut quality)?;
-        if status.filtered != 0 && self.plan.needs.call_tables.contains(&CallTable::Syscall) {
-            quality.notes.push(SECCOMP_NOTE.into());
-        }
-        quality.notes.extend(python::cost_note(&status));
-        if self.plan.needs.python_calls && self.plan.targets.may_run_already() {
-            quality.notes.push(RUNNING_CALLS_NOTE.into());
-        }
+    fn snapshot(&mut self, detail: Detail) -> Result<Snapshot> {
+        let mut snapshot = Snapshot::default();
+        let status = self.probes.account(&mut snapshot.quality)?;
+        self.readers
+            .iter_mut()
+            .try_for_each(|reader| reader.fill(&mut snapshot, &status, detail))?;
         if status.unseen_switches > 0 {
-            let count = status.unseen_switches;
-            quality.notes.push(format!("the kernel did not report {count} of the whole session's switches; the threads' CPU clocks stood in for them"));
+            snapshot.quality.note(format!(
+                "the kernel did not report {} of the whole session's switches; \
+                 the threads' CPU clocks stood in for them",
+                status.unseen_switches
+            ));
         }
-        let groups = self.groups.as_mut().map(|groups| groups.read(&mut self.probes));
-        let groups = groups.transpose()?.unwrap_or_default();
-        Ok(Snapshot { calls: self.calls.read()?, groups, quality, ..Snapshot::default() })
+        if let Some(groups) = &mut self.groups {
+            snapshot.groups = groups.read(&mut self.probes)?;
+        }
+        Ok(snapshot)
     }
 }
 

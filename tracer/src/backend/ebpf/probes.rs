@@ -1,4 +1,4 @@
-//! The loaded object: its maps, and the programs that the plan needs.
+//! The loaded object: its maps and its programs.
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::{fs, io, thread};
@@ -8,136 +8,69 @@ use aya::maps::{Array, IterableMap, Map, MapData, MapError};
 use aya::programs::tp_btf::BtfTracePointLink;
 use aya::programs::{BtfTracePoint, Iter, PerfEvent, Program, ProgramError, UProbe};
 use aya::{Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel};
-use tracer_ebpf::config::Config;
 use tracer_ebpf::status::{Loss, Status};
 use zerocopy::IntoBytes;
 
 use super::btf::KERNEL_BTF;
+use super::config;
 use super::maps::Plain;
-use super::targets::Selection;
-use super::{calls, config, groups, python, stacks, summary, timeline, wakeup};
-use crate::model::plan::Plan;
-use crate::model::profile::ProfileKind;
+use super::setup::{Hook, Program as Planned, Setup};
 use crate::model::quality::Quality;
 
 pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../bpf/probes.o");
 
 const STATUS: &str = ".bss.status";
-const USUAL_SPARE_THREADS: u32 = 32_768;
 
 pub struct Probes {
     object: Ebpf,
     /// In the order of attaching.
-    hooks: Vec<&'static str>,
-    links: Vec<(&'static str, BtfTracePointLink)>,
+    planned_hooks: Vec<Hook>,
+    links: Vec<(Hook, BtfTracePointLink)>,
     status: Array<MapData, Plain<Status>>,
-    /// What the probes in interpreters run.
-    pub python_program: Option<OwnedFd>,
-}
-
-/// The whole machine pays for a hook, so only these are attached. Those that end something come
-/// before those that begin it.
-fn hooks(plan: &Plan, config: &Config) -> Vec<&'static str> {
-    let (needs, targets) = (&plan.needs, &plan.targets);
-    let (explains, has_rules) = (needs.wakeup.is_some(), targets.rules.is_some());
-    let times_waits = needs.summary || explains || needs.by_group;
-    let wanted = [
-        ("sched_waking", needs.summary),
-        ("sched_wakeup", config.off_cpu != 0 || times_waits),
-        ("sched_wakeup_new", times_waits),
-        ("sched_migrate_task", explains),
-        ("irq_handler_entry", explains),
-        ("softirq_entry", explains),
-        ("sched_switch", config.watches_switches != 0),
-        ("sched_process_exit", config.watches_switches == 0 || has_rules),
-        ("cgroup_rmdir", needs.by_group),
-        ("sys_exit", needs.timeline || needs.latency || needs.gil),
-        (
-            "sys_enter",
-            needs.timeline
-                || !needs.call_tables.is_empty()
-                || config.syscall_stacks != 0
-                || needs.traces_python_calls()
-                || needs.gil
-                || explains,
-        ),
-        ("block_bio_queue", needs.profiles.contains(&ProfileKind::Io)),
-        ("task_newtask", true),
-        ("sched_process_exec", true),
-        ("task_rename", !targets.comms.is_empty() || !targets.io_comms.is_empty() || has_rules),
-        ("cgroup_attach_task", !targets.cgroups.is_empty() || has_rules),
-    ];
-    wanted.into_iter().filter_map(|(hook, wanted)| wanted.then_some(hook)).collect()
+    /// What a D script has its uprobes in interpreters run, in place of the object's program.
+    pub script_program: Option<OwnedFd>,
 }
 
 impl Probes {
-    pub fn load(plan: &Plan, selection: &Selection) -> Result<Self> {
+    /// Creates the maps, and has the kernel verify the programs. Nothing is attached yet.
+    pub fn load(mut setup: Setup) -> Result<Self> {
         // The loader parses the kernel's BTF for CO-RE, which these programs do not use.
         let mut loader = EbpfLoader::new();
         loader.btf(None).verifier_log_level(VerifierLogLevel::DEBUG);
 
         let raw_btf = fs::read(KERNEL_BTF).context("cannot read the kernel's BTF")?;
-        let config = config::build(plan, &raw_btf)?;
+        config::describe_machine(&mut setup.config, &raw_btf)?;
         let btf = Btf::parse(&raw_btf, Endianness::default())?;
         drop(raw_btf);
 
-        let threads =
-            plan.spare_threads.unwrap_or(USUAL_SPARE_THREADS) + existing_threads().unwrap_or(0);
-        let sizes = [
-            ("THREADS", threads),
-            ("SPARSE_CALLS", calls::sparse_capacity(&plan.needs)),
-            ("TIMELINE", timeline::ring_count()),
-        ];
-        for (map, entries) in sizes
-            .into_iter()
-            .chain(selection.map_sizes())
-            .chain(groups::map_sizes(plan, threads))
-            .chain(stacks::map_sizes(&plan.needs))
-            .chain(python::map_sizes(&plan.needs))
-            .chain(summary::map_sizes(&plan.needs))
-            .chain(wakeup::map_sizes(&plan.needs))
-        {
+        for (map, entries) in setup.map_sizes {
             loader.map_max_entries(map, entries.max(1));
         }
-        loader.override_global("CONFIG", config.as_bytes(), true);
+        loader.override_global("CONFIG", setup.config.as_bytes(), true);
         let mut object = loader.load(OBJECT).context("cannot create the eBPF maps")?;
 
-        let hooks = hooks(plan, &config);
-        let rules = plan.targets.rules.as_ref();
-        let optional =
-            rules.filter(|_| plan.needs.by_group).into_iter().flat_map(groups::optional_hooks);
-        for hook in hooks.iter().copied().chain(optional.map(|(hook, _)| hook)) {
-            program::<BtfTracePoint>(&mut object, hook)?
-                .load(hook, &btf)
-                .map_err(rejected(hook))?;
+        for name in setup.hooks.union(&setup.standby_hooks).map(|hook| hook.name()) {
+            program::<BtfTracePoint>(&mut object, name)?
+                .load(name, &btf)
+                .map_err(rejected(name))?;
         }
-        let attaches = plan.targets.may_run_already();
-        let iterators = [
-            ("seed", attaches && rules.is_none()),
-            ("regroup", rules.is_some()),
-            ("settle_groups", plan.needs.by_group),
-            ("scan_stacks", attaches && plan.needs.takes_stacks()),
-            ("find_tracer_files", plan.needs.takes_stacks()),
-            ("settle", config.off_cpu != 0),
-            ("finish_python", config.python_exact != 0),
-            ("open_accounts", attaches && plan.needs.summary),
-            ("publish_accounts", plan.needs.summary),
-            ("report_unfinished_waits", plan.needs.wakeup.is_some()),
-        ];
-        for (name, _) in iterators.into_iter().filter(|(_, wanted)| *wanted) {
-            program::<Iter>(&mut object, name)?.load("task", &btf).map_err(rejected(name))?;
+        for planned in setup.programs {
+            let (name, loaded) = match planned {
+                Planned::Scan(name) => {
+                    (name, program::<Iter>(&mut object, name)?.load("task", &btf))
+                }
+                Planned::Timer(name) => (name, program::<PerfEvent>(&mut object, name)?.load()),
+                Planned::Uprobe(name) => (name, program::<UProbe>(&mut object, name)?.load()),
+            };
+            loaded.map_err(rejected(name))?;
         }
-        if plan.needs.profiles.contains(&ProfileKind::Cpu) {
-            program::<PerfEvent>(&mut object, "sample")?.load().map_err(rejected("sample"))?;
-        }
-        let mut python_program = None;
-        if config.python_exact != 0 && !plan.needs.scripted {
-            let program = program::<UProbe>(&mut object, "python_probe")?;
-            program.load().map_err(rejected("python_probe"))?;
-            python_program = Some(program.fd()?.as_fd().try_clone_to_owned()?);
-        }
-        let status = object.take_map(STATUS).context("no status map")?.try_into()?;
-        Ok(Self { object, hooks, links: Vec::new(), status, python_program })
+        Ok(Self {
+            status: object.take_map(STATUS).context("no status map")?.try_into()?,
+            object,
+            planned_hooks: setup.hooks.into_iter().collect(),
+            links: Vec::new(),
+            script_program: None,
+        })
     }
 
     /// Of a map that has not been taken.
@@ -179,17 +112,20 @@ impl Probes {
         program(&mut self.object, name)
     }
 
+    /// Attaches the hooks of the setup, but not those on standby.
     pub fn attach_planned(&mut self) -> Result<()> {
-        self.attach(self.hooks.clone())
+        self.attach(self.planned_hooks.clone())
     }
 
-    pub fn attach(&mut self, hooks: impl IntoIterator<Item = &'static str>) -> Result<()> {
+    /// Attaches those of the hooks that are not attached yet.
+    pub fn attach(&mut self, hooks: impl IntoIterator<Item = Hook>) -> Result<()> {
         for hook in hooks {
             if self.links.iter().any(|(attached, _)| *attached == hook) {
                 continue;
             }
-            let program = program::<BtfTracePoint>(&mut self.object, hook)?;
-            let link = program.attach().with_context(|| format!("cannot attach to {hook}"))?;
+            let name = hook.name();
+            let program = program::<BtfTracePoint>(&mut self.object, name)?;
+            let link = program.attach().with_context(|| format!("cannot attach to {name}"))?;
             self.links.push((hook, program.take_link(link)?));
         }
         Ok(())
@@ -272,8 +208,4 @@ fn rejected(name: &str) -> impl Fn(ProgramError) -> Error {
         }
         other => Error::new(other).context(format!("cannot load the program {name}")),
     }
-}
-
-fn existing_threads() -> Option<u32> {
-    fs::read_to_string("/proc/loadavg").ok()?.split([' ', '/']).nth(4)?.parse().ok()
 }

@@ -12,9 +12,10 @@ use tracer_ebpf::call::DENSE_NUMBERS;
 use tracer_ebpf::schedule::{Recorder, Runner, SliceEnd, counted};
 use zerocopy::transmute;
 
-use super::config::ARCHITECTURE;
+use super::architecture::ARCHITECTURE;
 use super::maps::{Mapping, Plain};
 use super::probes::Probes;
+use super::setup::{Hook, Setup};
 use super::summary::task;
 use crate::model::calls::Call;
 use crate::model::plan::Needs;
@@ -25,13 +26,25 @@ const END_WORDS: usize = size_of::<SliceEnd>() / 8;
 /// The most that the kernel may have written past the head that it shows.
 const UNFINISHED_WORDS: u64 = 2 * DENSE_NUMBERS as u64 + 8 + END_WORDS as u64;
 
-pub fn cpus() -> u32 {
+/// The hooks at which the recorder counts events and follows migrations, beside the scheduler's own.
+pub const HOOKS: [Hook; 4] =
+    [Hook::SysEnter, Hook::SchedMigrateTask, Hook::IrqHandlerEntry, Hook::SoftirqEntry];
+
+/// Adds the maps of the recorder, and the ring by which the waits to explain come.
+pub fn set_up(needs: &Needs, setup: &mut Setup) {
+    let words = log_words(needs);
+    setup.config.log_mask = words - 1;
+    let sizes = [("RECORDERS", cpus()), ("RECORDER_LOG", cpus() * words), ("WORST_WAITS", 1 << 18)];
+    setup.map_sizes.extend(sizes);
+}
+
+fn cpus() -> u32 {
     aya::util::nr_cpus().unwrap_or(1) as u32
 }
 
 /// For each CPU: 4 MiB, or less where all would take more than 64. A daemon holds them for good,
 /// and makes do with a quarter.
-pub fn log_words(needs: &Needs) -> u32 {
+fn log_words(needs: &Needs) -> u32 {
     let all = if needs.by_group { 2 << 20 } else { 8 << 20 };
     (all / cpus().next_power_of_two()).clamp(1 << 15, all / 16)
 }

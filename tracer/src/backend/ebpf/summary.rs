@@ -8,39 +8,90 @@ use aya::maps::{HashMap, IterableMap, MapData};
 use tracer_ebpf::schedule::{
     AccountRecord, INVISIBLE, TaskName, WaitKey, WaitTotal, handover, object,
 };
+use tracer_ebpf::status::Status;
 use zerocopy::IntoBytes;
 
-use super::config::ARCHITECTURE;
+use super::architecture::ARCHITECTURE;
+use super::clock::Clock;
 use super::maps::{self, Plain};
 use super::probes::Probes;
+use super::reader::{Detail, Opened, Reader};
+use super::setup::{Hook, Program, Setup};
 use crate::model::calls::Call;
+use crate::model::input::Snapshot;
 use crate::model::name::{Comm, from_buffer};
-use crate::model::plan::Needs;
+use crate::model::plan::Plan;
 use crate::model::summary::{Blocked, Object, Task, ThreadAccount, Times};
 
-pub fn map_sizes(needs: &Needs) -> [(&'static str, u32); 2] {
-    [("ACCOUNTS", 1 << 17), ("WAITS", 1 << 19)]
-        .map(|(map, size)| (map, if needs.summary { size } else { 1 }))
+/// The accounts of ended threads are taken out of the kernel in batches of this size.
+const THREADS_PER_COLLECTION: u64 = 4096;
+
+/// Adds what the summary needs.
+pub fn set_up(plan: &Plan, setup: &mut Setup) {
+    if plan.needs.summary {
+        setup.config.summary = 1;
+        setup.map_sizes.extend([("ACCOUNTS", 1 << 17), ("WAITS", 1 << 19)]);
+        setup.time_waits();
+        setup.hooks.insert(Hook::SchedWaking);
+        setup.programs.insert(Program::Scan("publish_accounts"));
+        setup
+            .programs
+            .extend(plan.targets.may_run_already().then_some(Program::Scan("open_accounts")));
+    }
 }
 
-pub struct Accounts {
+struct Accounts {
     published: HashMap<MapData, u64, Plain<AccountRecord>>,
     waits: HashMap<MapData, Plain<WaitKey>, Plain<WaitTotal>>,
     /// By serial number, which is the order in which the threads came.
     records: BTreeMap<u64, AccountRecord>,
+    targets_may_run: bool,
+    /// How many threads had ended at the last collection.
+    collected: u64,
+}
+
+/// Opens the reader of the threads' accounts.
+pub fn open(probes: &mut Probes, plan: &Plan, _: Clock) -> Opened {
+    if !plan.needs.summary {
+        return Ok(None);
+    }
+    Ok(Some(Box::new(Accounts {
+        published: probes.take_map("ACCOUNTS")?,
+        waits: probes.take_map("WAITS")?,
+        records: BTreeMap::new(),
+        targets_may_run: plan.targets.may_run_already(),
+        collected: 0,
+    })))
+}
+
+impl Reader for Accounts {
+    fn begin(&mut self, probes: &mut Probes) -> Result<()> {
+        if self.targets_may_run { probes.run_over_tasks("open_accounts") } else { Ok(()) }
+    }
+
+    fn poll(&mut self, status: &Status) -> Result<()> {
+        if status.ended > self.collected + THREADS_PER_COLLECTION {
+            self.collected = status.ended;
+            self.collect()?;
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self, probes: &mut Probes) -> Result<()> {
+        probes.run_over_tasks("publish_accounts")
+    }
+
+    fn fill(&mut self, snapshot: &mut Snapshot, _: &Status, detail: Detail) -> Result<()> {
+        if detail == Detail::Whole {
+            snapshot.threads = self.read()?;
+        }
+        Ok(())
+    }
 }
 
 impl Accounts {
-    pub fn new(probes: &mut Probes) -> Result<Self> {
-        Ok(Self {
-            published: probes.take_map("ACCOUNTS")?,
-            waits: probes.take_map("WAITS")?,
-            records: BTreeMap::new(),
-        })
-    }
-
     /// Makes room for more threads to end.
-    pub fn collect(&mut self) -> Result<()> {
+    fn collect(&mut self) -> Result<()> {
         let mut published = Vec::new();
         maps::read_all(self.published.map(), |serial: &u64, record: &[AccountRecord]| {
             published.push((*serial, record[0]))
@@ -57,7 +108,7 @@ impl Accounts {
         Ok(())
     }
 
-    pub fn read(&mut self) -> Result<Vec<ThreadAccount>> {
+    fn read(&mut self) -> Result<Vec<ThreadAccount>> {
         self.collect()?;
         let mut threads: BTreeMap<_, _> =
             self.records.iter().map(|(serial, it)| (*serial, thread(it))).collect();

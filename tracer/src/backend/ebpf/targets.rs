@@ -13,6 +13,7 @@ use super::globs::{self, Globs};
 use super::host;
 use super::maps::Plain;
 use super::probes::Probes;
+use super::setup::{Hook, Program, Setup};
 use crate::model::plan::Targets;
 
 /// A scan finds the children of the tasks that earlier ones found. Pids mostly rise from parent
@@ -64,14 +65,28 @@ impl<'a> Selection<'a> {
         Ok(Self { targets, selectors, globs })
     }
 
-    pub fn map_sizes(&self) -> [(&'static str, u32); 3] {
-        let Targets { pids, tids, .. } = self.targets;
-        let states = match self.targets.rules {
-            Some(_) => 2 * globs::MAX_STATES,
-            None => self.globs.states().count(),
-        };
-        [("GLOBS", states), ("PIDS", pids.len()), ("TIDS", tids.len())]
-            .map(|(map, entries)| (map, entries as u32))
+    /// Adds what it takes to find the targets and to follow them. It comes after the features,
+    /// because they decide at which hook a thread ends.
+    pub fn set_up(&self, setup: &mut Setup) {
+        let Targets { pids, tids, comms, io_comms, cgroups, rules, .. } = self.targets;
+        let has_rules = rules.is_some();
+        let states = if has_rules { 2 * globs::MAX_STATES } else { self.globs.states().count() };
+        let sizes = [("GLOBS", states), ("PIDS", pids.len()), ("TIDS", tids.len())];
+        setup.map_sizes.extend(sizes.map(|(map, entries)| (map, entries as u32)));
+
+        setup.hooks.extend([Hook::TaskNewtask, Hook::SchedProcessExec]);
+        if setup.config.watches_switches == 0 || has_rules {
+            setup.hooks.insert(Hook::SchedProcessExit);
+        }
+        if !comms.is_empty() || !io_comms.is_empty() || has_rules {
+            setup.hooks.insert(Hook::TaskRename);
+        }
+        if !cgroups.is_empty() || has_rules {
+            setup.hooks.insert(Hook::CgroupAttachTask);
+        }
+        if self.targets.may_run_already() && !has_rules {
+            setup.programs.insert(Program::Scan("seed"));
+        }
     }
 
     pub fn install(&self, probes: &mut Probes) -> Result<()> {

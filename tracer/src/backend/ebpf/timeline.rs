@@ -11,19 +11,33 @@ use super::maps::{MapOfMaps, create_ring};
 use super::merge::Merge;
 use super::probes::{Probes, concurrently};
 use super::ring::{Open, Ring, Waiter};
+use super::setup::{Hook, Setup};
 use crate::backend::Sink;
 use crate::model::event::{Event, Op};
 use crate::model::input::Input;
 use crate::model::name::Comm;
+use crate::model::plan::Plan;
 
 const MAX_RINGS: usize = 16;
 const EVENTS_PER_BATCH: usize = 4096;
 
-pub fn ring_count() -> u32 {
+/// Adds what the timeline needs.
+pub fn set_up(plan: &Plan, setup: &mut Setup) {
+    if plan.needs.timeline {
+        setup.config.timeline = 1;
+        setup.config.ring_mask = ring_count() - 1;
+        setup.config.wake_level = u64::from(ring_bytes() / 4);
+        setup.map_sizes.insert("TIMELINE", ring_count());
+        setup.hooks.extend([Hook::SysEnter, Hook::SysExit]);
+        setup.watch_switches();
+    }
+}
+
+fn ring_count() -> u32 {
     aya::util::nr_cpus().unwrap_or(1).next_power_of_two().min(MAX_RINGS) as u32
 }
 
-pub fn ring_bytes() -> u32 {
+fn ring_bytes() -> u32 {
     if ring_count() <= 4 { 4 << 20 } else { 2 << 20 }
 }
 

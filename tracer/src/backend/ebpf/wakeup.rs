@@ -8,26 +8,34 @@ use anyhow::Result;
 use aya::maps::{MapData, PerCpuArray, PerCpuValues};
 use tracer_ebpf::histogram::BUCKETS;
 use tracer_ebpf::schedule::{CpuWait, Longest, MAX_MIGRATIONS, WaitTotal, state};
+use tracer_ebpf::status::Status;
 use zerocopy::{FromBytes, FromZeros};
 
 use super::cgroups::CgroupPaths;
 use super::clock::Clock;
 use super::maps::Plain;
 use super::probes::Probes;
+use super::reader::{Detail, Opened, Reader};
 use super::recorder::{self, Logs};
 use super::ring::{Open, Ring, Waiter};
+use super::setup::{Program, Setup};
 use super::summary::task;
 use crate::model::input::Snapshot;
-use crate::model::plan::Needs;
+use crate::model::plan::{Needs, Plan};
 use crate::model::quality::Quality;
 use crate::model::wakeup::{Cause, Chronology, Owner, Step, Switch};
 use crate::model::worst::Worst;
 
-pub fn map_sizes(needs: &Needs) -> [(&'static str, u32); 3] {
-    let cpus = recorder::cpus();
-    let (words, records) = (recorder::log_words(needs), needs.wakeup.is_some() || needs.by_group);
-    [("RECORDERS", cpus), ("RECORDER_LOG", cpus * words), ("WORST_WAITS", 1 << 18)]
-        .map(|(map, size)| (map, if records { size } else { 1 }))
+/// Adds what the distribution of waits and their chronologies need.
+pub fn set_up(plan: &Plan, setup: &mut Setup) {
+    let Some(wanted) = plan.needs.wakeup else { return };
+    setup.config.wakeup = 1;
+    setup.config.explained_waits = wanted.explain.max(1);
+    setup.config.wait_threshold_ns = wanted.threshold_ns.unwrap_or(u64::MAX);
+    setup.time_waits();
+    recorder::set_up(&plan.needs, setup);
+    setup.hooks.extend(recorder::HOOKS);
+    setup.programs.insert(Program::Scan("report_unfinished_waits"));
 }
 
 /// A chronology whose groups have no names yet.
@@ -75,7 +83,7 @@ impl Drop for WaitReader {
     }
 }
 
-pub struct Explainer {
+struct Explainer {
     latencies: PerCpuArray<MapData, Plain<[WaitTotal; BUCKETS]>>,
     longest: PerCpuArray<MapData, Plain<Longest>>,
     worst: Arc<Mutex<Worst>>,
@@ -84,44 +92,48 @@ pub struct Explainer {
     reader: Option<WaitReader>,
 }
 
-impl Explainer {
-    pub fn new(probes: &mut Probes, needs: &Needs, clock: Clock) -> Result<Option<Self>> {
-        let Some(wanted) = needs.wakeup else { return Ok(None) };
-        let worst = Arc::new(Mutex::new(Worst::new(wanted)));
-        let shared = worst.clone();
-        let mut cgroups = CgroupPaths::default();
-        let reader = WaitReader::spawn(
-            probes,
-            needs,
-            move || clock,
-            move |wait, explain| {
-                let mut worst = shared.lock().unwrap_or_else(PoisonError::into_inner);
-                worst.consider(wait.length_ns(), || {
-                    let Explanation { mut chronology, group_ids } = explain();
-                    for (owner, id) in chronology.owners.iter_mut().zip(group_ids) {
-                        owner.group = cgroups.path_of(id);
-                    }
-                    chronology
-                })
-            },
-        )?;
-        let (latencies, longest) = (probes.take_map("LATENCIES")?, probes.take_map("LONGEST")?);
-        Ok(Some(Self {
-            latencies,
-            longest,
-            worst,
-            dropped: Quality::default(),
-            reader: Some(reader),
-        }))
+/// Opens the reader of the waits for a CPU, and starts the thread that explains the worst.
+pub fn open(probes: &mut Probes, plan: &Plan, clock: Clock) -> Opened {
+    let needs = &plan.needs;
+    let Some(wanted) = needs.wakeup else { return Ok(None) };
+    let worst = Arc::new(Mutex::new(Worst::new(wanted)));
+    let shared = worst.clone();
+    let mut cgroups = CgroupPaths::default();
+    let reader = WaitReader::spawn(
+        probes,
+        needs,
+        move || clock,
+        move |wait, explain| {
+            let mut worst = shared.lock().unwrap_or_else(PoisonError::into_inner);
+            worst.consider(wait.length_ns(), || {
+                let Explanation { mut chronology, group_ids } = explain();
+                for (owner, id) in chronology.owners.iter_mut().zip(group_ids) {
+                    owner.group = cgroups.path_of(id);
+                }
+                chronology
+            })
+        },
+    )?;
+    let (latencies, longest) = (probes.take_map("LATENCIES")?, probes.take_map("LONGEST")?);
+    let dropped = Quality::default();
+    Ok(Some(Box::new(Explainer { latencies, longest, worst, dropped, reader: Some(reader) })))
+}
+
+impl Reader for Explainer {
+    fn stop(&mut self, probes: &mut Probes) -> Result<()> {
+        probes.run_over_tasks("report_unfinished_waits")
     }
 
-    /// Explains the waits that are left, once the probes are off.
-    pub fn finish(&mut self) {
+    /// Explains the waits that are left.
+    fn drain(&mut self) {
         self.reader = None;
     }
 
     /// The waits after this one compete anew, so that each snapshot has its own worst.
-    pub fn fill(&mut self, snapshot: &mut Snapshot) -> Result<()> {
+    fn fill(&mut self, snapshot: &mut Snapshot, _: &Status, detail: Detail) -> Result<()> {
+        if detail == Detail::Brief {
+            return Ok(());
+        }
         for Plain(buckets) in self.latencies.get(&0, 0)?.iter() {
             (0..).zip(buckets).for_each(|(bucket, total)| {
                 snapshot.wakeups.latencies.add(bucket, total.count, total.ns)

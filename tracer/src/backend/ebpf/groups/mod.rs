@@ -4,6 +4,8 @@ mod counters;
 mod registry;
 mod rules;
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use aya::maps::{Array, MapData};
 
@@ -13,39 +15,57 @@ use self::rules::Installed;
 pub use self::rules::check as check_rules;
 use super::clock::Clock;
 use super::probes::Probes;
+use super::recorder;
+use super::setup::{Hook, Program, Setup};
 use super::wakeup::{Explanation, WaitReader};
 use crate::backend::Sink;
 use crate::model::group::{GroupCounts, SlowWait};
 use crate::model::input::Input;
 use crate::model::plan::{Needs, Plan, Rules};
 
-/// `threads` is how many can be traced at once.
-pub fn map_sizes(plan: &Plan, threads: u32) -> [(&'static str, u32); 6] {
-    let has_rules = plan.targets.rules.is_some();
-    [
+/// The hooks that counting by group may take, beside the scheduler's.
+const OPTIONAL_HOOKS: [Hook; 2] = [Hook::SysExit, Hook::SysEnter];
+
+/// Adds what selecting by rules needs, and what counting by group does.
+pub fn set_up(plan: &Plan, setup: &mut Setup) {
+    if plan.targets.rules.is_none() {
+        return;
+    }
+    setup.config.follows_rules = 1;
+    setup.map_sizes.extend([
         // During a reload, the old rules are there too.
-        ("RULES", 2 * rules::MAX_RULES, has_rules),
-        ("RULE_PIDS", rules::MAX_PIDS, has_rules),
-        ("MATCHED", threads, has_rules),
-        ("GROUPS", 1 << 14, has_rules),
-        ("GROUP_COUNTERS", 1 << 17, plan.needs.by_group),
-        ("SPARE_COUNTERS", 1 << 14, plan.needs.by_group),
-    ]
-    .map(|(map, size, wanted)| (map, if wanted { size } else { 1 }))
+        ("RULES", 2 * rules::MAX_RULES),
+        ("RULE_PIDS", rules::MAX_PIDS),
+        ("MATCHED", setup.max_threads),
+        ("GROUPS", 1 << 14),
+    ]);
+    setup.programs.insert(Program::Scan("regroup"));
+    if plan.needs.by_group {
+        setup.config.by_group = 1;
+        setup.map_sizes.extend([("GROUP_COUNTERS", 1 << 17), ("SPARE_COUNTERS", 1 << 14)]);
+        setup.time_waits();
+        recorder::set_up(&plan.needs, setup);
+        setup.hooks.insert(Hook::CgroupRmdir);
+        setup.standby_hooks.extend(OPTIONAL_HOOKS.into_iter().chain(recorder::HOOKS));
+        setup.programs.insert(Program::Scan("settle_groups"));
+    }
 }
 
-/// The hooks that counting by group takes beside the scheduler's, each with whether any rule
-/// needs it.
-pub fn optional_hooks(rules: &Rules) -> [(&'static str, bool); 5] {
-    let any = |wants: fn(&Needs) -> bool| rules.in_order.iter().flat_map(|it| &it.needs).any(wants);
-    let records = any(wants_chronologies);
-    [
-        ("sys_exit", any(|it| it.summary)),
-        ("sys_enter", records || any(|it| it.summary || !it.call_tables.is_empty())),
-        ("sched_migrate_task", records),
-        ("irq_handler_entry", records),
-        ("softirq_entry", records),
-    ]
+/// Those of the hooks on standby that these rules need.
+fn needed_hooks(rules: &Rules) -> BTreeSet<Hook> {
+    let mut hooks = BTreeSet::new();
+    for needs in rules.in_order.iter().flat_map(|rule| &rule.needs) {
+        if needs.summary {
+            hooks.extend(OPTIONAL_HOOKS);
+        }
+        if !needs.call_tables.is_empty() {
+            hooks.insert(Hook::SysEnter);
+        }
+        if wants_chronologies(needs) {
+            hooks.extend(recorder::HOOKS);
+        }
+    }
+    hooks
 }
 
 fn wants_chronologies(needs: &Needs) -> bool {
@@ -86,8 +106,7 @@ impl Groups {
     /// Hooks are only ever added: without them for a while, the recorder would tell false stories.
     pub fn follow(&mut self, rules: &Rules, probes: &mut Probes) -> Result<()> {
         if let Some(counting) = &mut self.counting {
-            let wanted = optional_hooks(rules).into_iter().filter(|(_, wanted)| *wanted);
-            probes.attach(wanted.map(|(hook, _)| hook))?;
+            probes.attach(needed_hooks(rules))?;
             if rules.in_order.iter().flat_map(|rule| &rule.needs).any(wants_chronologies) {
                 counting.is_recording.set(0, 1, 0)?;
             }

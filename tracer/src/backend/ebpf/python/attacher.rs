@@ -6,8 +6,9 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::thread;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use aya::maps::{Array, MapData};
+use aya::programs::UProbe;
 use tracer_ebpf::python::Probe;
 
 use super::calibrate::{self, Costs};
@@ -19,6 +20,8 @@ use crate::python::{Interpreter, Sites};
 use crate::symbols::Module;
 use crate::system::process::Process;
 
+/// What the probes in interpreters run, unless a D script brings its own.
+pub const PROGRAM: &str = "python_probe";
 const SAMPLE_INSTEAD: &str = "sample it instead, with -c cpu";
 
 pub struct Attacher {
@@ -83,7 +86,10 @@ fn explain(error: &io::Error) -> String {
 
 impl Attacher {
     pub fn new(probes: &mut Probes, whole_files: bool) -> Result<Self> {
-        let program = probes.python_program.take().context("no program for Python's probes")?;
+        let program = match probes.script_program.take() {
+            Some(program) => program,
+            None => probes.program::<UProbe>(PROGRAM)?.fd()?.as_fd().try_clone_to_owned()?,
+        };
         let costs = calibrate::measure(program.as_fd())
             .map_err(|it| anyhow!("{}, or {SAMPLE_INSTEAD}", explain(&it)))?;
         Ok(Self {

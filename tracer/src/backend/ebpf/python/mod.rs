@@ -13,31 +13,78 @@ use tracer_ebpf::status::Status;
 pub use self::attacher::Attacher;
 pub use self::functions::Functions;
 pub use self::interleave::{Role, interleave};
+use super::clock::Clock;
 use super::maps::Plain;
 use super::probes::Probes;
-use crate::model::plan::Needs;
+use super::reader::{Detail, Opened, Reader};
+use super::setup::{Hook, Program, Setup};
+use crate::model::input::Snapshot;
+use crate::model::plan::{Needs, Plan};
 use crate::model::units::brief;
 
 /// Beyond this many, what is known of those that have ended is dropped.
 pub const REMEMBERED_PROCESSES: usize = 4096;
 const MAX_INTERPRETERS: u32 = 256;
 const MAX_PROBES: u32 = 32 * MAX_INTERPRETERS;
+const RUNNING_CALLS_NOTE: &str = "Python calls that began before the attach, such as a main loop, \
+                                  have no row; -c cpu shows their time";
 
-pub fn map_sizes(needs: &Needs) -> [(&'static str, u32); 10] {
-    let exact = needs.traces_python_calls();
-    [
-        ("INTERPRETERS", MAX_INTERPRETERS, needs.takes_stacks()),
-        ("PYTHON_PLACES", 4096, needs.takes_stacks()),
-        ("FUNCTIONS", 1 << 18, needs.takes_stacks()),
-        ("GIL_WAITS", 1 << 18, needs.gil),
-        ("PYTHON_PROBES", MAX_PROBES, exact),
-        ("SHADOWS", 1 << 15, exact),
-        ("SHADOW_CALLS", 1 << 19, exact),
-        ("SCRIPT_QUEUES", 1 << 15, exact && needs.scripted),
-        ("SCRIPT_NAMES", 1 << 17, exact && needs.scripted),
-        ("SCRIPT_LINES", 1 << 17, exact && needs.scripted),
-    ]
-    .map(|(map, size, wanted)| (map, if wanted { size } else { 1 }))
+/// Adds what Python's frames, calls and interpreter lock need.
+pub fn set_up(plan: &Plan, setup: &mut Setup) {
+    let needs = &plan.needs;
+    if needs.takes_stacks() {
+        let sizes =
+            [("INTERPRETERS", MAX_INTERPRETERS), ("PYTHON_PLACES", 4096), ("FUNCTIONS", 1 << 18)];
+        setup.map_sizes.extend(sizes);
+    }
+    if needs.gil {
+        setup.config.gil = 1;
+        setup.map_sizes.insert("GIL_WAITS", 1 << 18);
+        setup.hooks.extend([Hook::SysEnter, Hook::SysExit]);
+    }
+    if !needs.traces_python_calls() {
+        return;
+    }
+    setup.config.python_exact = 1;
+    setup.config.python_flow = needs.python_flow.into();
+    setup.map_sizes.extend([
+        ("PYTHON_PROBES", MAX_PROBES),
+        ("SHADOWS", 1 << 15),
+        ("SHADOW_CALLS", 1 << 19),
+    ]);
+    setup.follow_states();
+    // It is at a system call that a process is seen to have loaded an interpreter.
+    setup.hooks.insert(Hook::SysEnter);
+    setup.programs.insert(Program::Scan("finish_python"));
+    if needs.scripted {
+        let sizes =
+            [("SCRIPT_QUEUES", 1 << 15), ("SCRIPT_NAMES", 1 << 17), ("SCRIPT_LINES", 1 << 17)];
+        setup.map_sizes.extend(sizes);
+    } else {
+        setup.programs.insert(Program::Uprobe(attacher::PROGRAM));
+    }
+}
+
+/// Says what exact tracing has cost and missed. The counts themselves come with the stacks, whose
+/// threads know the functions' names.
+struct Notes {
+    misses_running_calls: bool,
+}
+
+/// Opens the reader that adds the notes on exact tracing.
+pub fn open(_: &mut Probes, plan: &Plan, _: Clock) -> Opened {
+    let misses_running_calls = plan.needs.python_calls && plan.targets.may_run_already();
+    Ok(plan.needs.traces_python_calls().then(|| Box::new(Notes { misses_running_calls }) as _))
+}
+
+impl Reader for Notes {
+    fn fill(&mut self, snapshot: &mut Snapshot, status: &Status, _: Detail) -> Result<()> {
+        snapshot.quality.notes.extend(cost_note(status));
+        if self.misses_running_calls {
+            snapshot.quality.note(RUNNING_CALLS_NOTE);
+        }
+        Ok(())
+    }
 }
 
 /// The kernel's counts, by function id.
@@ -89,7 +136,7 @@ impl Counters {
     }
 }
 
-pub fn cost_note(status: &Status) -> Option<String> {
+fn cost_note(status: &Status) -> Option<String> {
     let Status { python_probes, python_cost_ns, .. } = *status;
     (python_probes > 0).then(|| {
         let (all, each) = (brief(python_cost_ns), brief(python_cost_ns / python_probes));

@@ -13,6 +13,7 @@ mod modules;
 mod naming;
 mod perf_maps;
 mod reader;
+mod records;
 mod resolver;
 mod sampler;
 mod unwinder;
@@ -38,24 +39,38 @@ use super::maps::MapOfMaps;
 use super::probes::Probes;
 use super::python::{self, Attacher, Functions};
 use super::ring::{Open, Ring, Waiter};
+use super::setup::{Hook, Program, Setup};
 use crate::backend::Sink;
 use crate::model::input::{Input, Snapshot};
-use crate::model::plan::{Needs, Plan, Targets};
+use crate::model::plan::{Plan, Targets};
 use crate::model::profile::ProfileKind;
 
-pub const RING_BYTES: u32 = 16 << 20;
+const RING_BYTES: u32 = 16 << 20;
 /// The kernel numbers this many files. Those that are loaded ahead of it get the numbers above.
-pub const FILE_LIMIT: u32 = 16_384;
+const FILE_LIMIT: u32 = 16_384;
 /// Stacks through further ones keep coming as copies.
 const MOVED_CODE_PLACES: u32 = 1024;
 const STACKS_PER_SNAPSHOT: u32 = 1 << 19;
 /// A scan that finds the ring full is repeated once that is drained.
 const MAX_SCANS: usize = 1000;
 
-pub fn map_sizes(needs: &Needs) -> [(&'static str, u32); 7] {
+/// Adds what taking stacks needs, and the hooks of the profiles.
+pub fn set_up(plan: &Plan, setup: &mut Setup) {
+    let needs = &plan.needs;
+    if !needs.takes_stacks() {
+        // Each entry is large, and there is one for each CPU.
+        setup.map_sizes.extend([("STACK_SCRATCH", 1), ("SCRIPT_THREADS", 1)]);
+        return;
+    }
+    setup.config.takes_stacks = 1;
+    setup.config.scripted = needs.scripted.into();
+    setup.config.split_threads = needs.split_threads.into();
+    setup.config.max_frames = needs.frames;
+    setup.config.stack_ring_bytes = RING_BYTES;
+    setup.config.file_limit = FILE_LIMIT;
     let files = FILE_LIMIT + files::MAX_PRELOADED;
     let spaces = tracer_ebpf::stack::profile::COUNT as u32;
-    [
+    setup.map_sizes.extend([
         ("STACK_RING", RING_BYTES),
         ("FILES", files),
         ("UNWIND_TABLES", files),
@@ -63,8 +78,27 @@ pub fn map_sizes(needs: &Needs) -> [(&'static str, u32); 7] {
         ("PERF_MAPS", perf_maps::MAX_WATCHED),
         ("STACK_SCRATCH", spaces),
         ("SCRIPT_THREADS", spaces),
-    ]
-    .map(|(map, size)| (map, if needs.takes_stacks() { size } else { 1 }))
+    ]);
+    setup.programs.insert(Program::Scan("find_tracer_files"));
+    setup.programs.extend(plan.targets.may_run_already().then_some(Program::Scan("scan_stacks")));
+
+    let wants = |kind| needs.profiles.contains(&kind);
+    if wants(ProfileKind::Cpu) {
+        setup.programs.insert(Program::Timer("sample"));
+    }
+    if wants(ProfileKind::OffCpu) {
+        setup.config.off_cpu = 1;
+        setup.watch_switches();
+        setup.hooks.insert(Hook::SchedWakeup);
+        setup.programs.insert(Program::Scan("settle"));
+    }
+    if wants(ProfileKind::Syscall) {
+        setup.config.syscall_stacks = 1;
+        setup.hooks.insert(Hook::SysEnter);
+    }
+    if wants(ProfileKind::Io) {
+        setup.hooks.insert(Hook::BlockBioQueue);
+    }
 }
 
 type Counts = HashMap<MapData, StackId, u64>;
@@ -158,9 +192,9 @@ impl Stacks {
     /// Drops what was counted while preparing, and starts sampling.
     pub fn begin(&mut self, probes: &mut Probes, targets_exist: bool) -> Result<()> {
         self.python.begin()?;
-        self.tend(probes)?;
+        self.poll(probes)?;
         if targets_exist {
-            self.settle(probes)?;
+            self.flush(probes)?;
             self.swap()?;
         }
         Ok(())
@@ -183,12 +217,12 @@ impl Stacks {
     }
 
     /// To be called often: CPUs come and go.
-    pub fn tend(&mut self, probes: &mut Probes) -> Result<()> {
+    pub fn poll(&mut self, probes: &mut Probes) -> Result<()> {
         self.sampler.as_mut().map_or(Ok(()), |sampler| sampler.cover_online_cpus(probes))
     }
 
     /// Counts the waits in progress up to now.
-    pub fn settle(&self, probes: &mut Probes) -> Result<()> {
+    pub fn flush(&self, probes: &mut Probes) -> Result<()> {
         if self.off_cpu { probes.run_over_tasks("settle") } else { Ok(()) }
     }
 

@@ -7,10 +7,10 @@ use std::sync::{Arc, Mutex};
 
 use tracer_ebpf::python::{FunctionRecord, ProcessRecord};
 use tracer_ebpf::stack::{FileRecord, StackRecord, tag};
-use zerocopy::FromBytes;
 
 use super::files;
 use super::perf_maps::PerfMaps;
+use super::records::{self, Records, read, tag_of};
 use super::resolver::Work;
 use super::unwinder::Job;
 use crate::backend::ebpf::python::REMEMBERED_PROCESSES;
@@ -26,38 +26,6 @@ pub struct Reader {
     pub perf_maps: PerfMaps,
     /// The images whose working folders have been looked for.
     with_folder: HashSet<u64>,
-}
-
-/// Records in a row, each after its length. They count as queued until they are dropped.
-pub struct Records {
-    bytes: Vec<u8>,
-    queued_bytes: Arc<AtomicUsize>,
-}
-
-impl Records {
-    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
-        let mut rest = &self.bytes[..];
-        std::iter::from_fn(move || {
-            let (length, after) = usize::read_from_prefix(rest).ok()?;
-            let record;
-            (record, rest) = after.split_at_checked(length)?;
-            Some(record)
-        })
-    }
-}
-
-impl Drop for Records {
-    fn drop(&mut self) {
-        self.queued_bytes.fetch_sub(self.bytes.len(), Relaxed);
-    }
-}
-
-pub fn tag_of(record: &[u8]) -> Option<u64> {
-    read(record)
-}
-
-pub fn read<T: FromBytes>(record: &[u8]) -> Option<T> {
-    T::read_from_prefix(record).ok().map(|(value, _)| value)
 }
 
 pub fn drain_until_closed(reader: &Mutex<Reader>, waiter: &Waiter) {
@@ -98,23 +66,14 @@ impl Reader {
             {
                 self.perf_maps.notice(&stack);
             }
-            let describer =
-                match tag_of(record) {
-                    Some(tag::PROCESS) => read::<ProcessRecord>(record)
-                        .map(|record| (record.pid as u32, record.image)),
-                    Some(tag::FUNCTION) => read::<FunctionRecord>(record)
-                        .map(|record| (record.pid as u32, record.image)),
-                    _ => None,
-                };
-            if let Some((pid, image)) =
-                describer.filter(|(_, image)| self.with_folder.insert(*image))
+            if let Some((pid, image)) = process_of(record)
+                && self.with_folder.insert(image)
                 && let Ok(folder) = std::fs::read_link(format!("/proc/{pid}/cwd"))
             {
                 let _ = self.jobs.send(Job::Forward(Work::WorkingFolder { image, pid, folder }));
             }
             if tag_of(record) != Some(tag::FILE) {
-                bytes.extend(record.len().to_ne_bytes());
-                bytes.extend(record);
+                records::append(&mut bytes, record);
             } else if let Some(file) = read::<FileRecord>(record) {
                 let module = files::open(&file).into();
                 let _ = self.jobs.send(Job::Module { index: file.index, module });
@@ -124,9 +83,18 @@ impl Reader {
             self.send(Job::Forward(Work::PerfMap { image, update }));
         }
         if !bytes.is_empty() {
-            self.queued_bytes.fetch_add(bytes.len(), Relaxed);
-            self.send(Job::Records(Records { bytes, queued_bytes: self.queued_bytes.clone() }));
+            self.send(Job::Records(Records::new(bytes, self.queued_bytes.clone())));
         }
         complete
     }
+}
+
+/// The pid and the image of the process whose new code, or new Python function, the record tells of.
+fn process_of(record: &[u8]) -> Option<(u32, u64)> {
+    let (pid, image) = match tag_of(record)? {
+        tag::PROCESS => read(record).map(|ProcessRecord { pid, image, .. }| (pid, image))?,
+        tag::FUNCTION => read(record).map(|FunctionRecord { pid, image, .. }| (pid, image))?,
+        _ => return None,
+    };
+    Some((pid as u32, image))
 }

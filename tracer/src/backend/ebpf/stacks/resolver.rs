@@ -10,7 +10,7 @@ use tracer_ebpf::stack::{StackId, profile, tag};
 
 use super::jit::{JitNames, Update};
 use super::naming::{Naming, RawStack};
-use super::reader::{Records, read, tag_of};
+use super::records::{Records, read, tag_of};
 use crate::backend::Sink;
 use crate::backend::ebpf::python::{self, Functions};
 use crate::model::input::{Input, Snapshot};

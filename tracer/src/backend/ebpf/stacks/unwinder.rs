@@ -15,7 +15,7 @@ use zerocopy::FromBytes;
 
 use super::modules::Modules;
 use super::naming::RawStack;
-use super::reader::{Records, read, tag_of};
+use super::records::{Records, read, tag_of};
 use super::resolver::{Batch, Work};
 use crate::backend::ebpf::python::Attacher;
 use crate::symbols::Module;

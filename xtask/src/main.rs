@@ -5,6 +5,7 @@ mod bench;
 mod ebpf;
 mod fuzz;
 mod guest;
+mod imports;
 mod installs;
 mod lint;
 mod package;
@@ -33,6 +34,8 @@ enum Task {
     Stress,
     /// Run the formatter and the linters on all code.
     Lint,
+    /// Check that no files import each other in a circle, and that the layers keep their order.
+    Imports,
     /// Type-check for macOS, FreeBSD and illumos.
     OtherSystems,
     /// Install what `test` and `vm` need, and build the tests.
@@ -64,6 +67,7 @@ fn main() -> anyhow::Result<()> {
         Task::Dtrace => testing::test_dtrace(),
         Task::Stress => testing::stress(),
         Task::Lint => lint::run(),
+        Task::Imports => imports::check(),
         Task::OtherSystems => lint::other_systems(),
         Task::Prepare => packages::install(guest::PACKAGES).and_then(|()| testing::prepare()),
         Task::Ebpf { check } => ebpf::build(check),

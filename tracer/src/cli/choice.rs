@@ -137,10 +137,10 @@ impl Choice {
                 "no output can hold {name}; add one, such as -o report.txt"
             )));
         }
-        let needs = |given: bool, option: &str, shape, cure: &str| match given
+        let needs = |given: bool, option: &str, shape, hint: &str| match given
             && !shapes.contains(&shape)
         {
-            true => Err(Usage(format!("{option} has no effect on {names}; add -c {cure}"))),
+            true => Err(Usage(format!("{option} has no effect on {names}; add -c {hint}"))),
             false => Ok(()),
         };
         needs(reporting.latency, "--latency", Shape::Table, "syscall")?;

@@ -102,10 +102,10 @@ fn as_typed(command: &[OsString]) -> String {
 }
 
 fn unstartable(program: &OsString, error: &io::Error) -> u8 {
-    let (status, cure) = match error.kind() {
+    let (status, hint) = match error.kind() {
         io::ErrorKind::NotFound => (NOT_FOUND, "check its name and PATH, which sudo replaces"),
         _ => (NOT_EXECUTABLE, "check that it is a program, and its permissions"),
     };
-    complain(&anyhow!("cannot run {}: {}; {cure}", program.display(), console::describe(error)));
+    complain(&anyhow!("cannot run {}: {}; {hint}", program.display(), console::describe(error)));
     status
 }

@@ -53,7 +53,7 @@ impl Operation {
     }
 }
 
-/// Without the suffix of a 32-bit ABI's wider twin.
+/// Without the suffix of a 32-bit ABI's wider variant.
 pub fn base_name(syscall: &str) -> &str {
     syscall.strip_suffix("_time64").or_else(|| syscall.strip_suffix("64")).unwrap_or(syscall)
 }

@@ -152,9 +152,11 @@ impl Crate {
         let mut imports = source.imports.get(name).into_iter().flatten();
         let imported = imports.find_map(|path| self.resolve(module, path, is_prefix, pending));
         let target = imported.or(child).or_else(|| {
-            source.globs.iter().find_map(|glob| match self.resolve(module, glob, true, pending)? {
-                Target::Module(other) => self.look_up(other, name, is_prefix, pending),
-                Target::Item { .. } => None,
+            source.globs.iter().find_map(|glob| {
+                match self.resolve(module, glob, true, pending)? {
+                    Target::Module(other) => self.look_up(other, name, is_prefix, pending),
+                    Target::Item { .. } => None,
+                }
             })
         });
         pending.remove(&(module, name.as_str()));

@@ -43,7 +43,7 @@ impl Contents {
         self.all().any(|it| it == collector)
     }
 
-    /// The reason and the cure, if it cannot give this.
+    /// The reason and the hint, if it cannot give this.
     pub fn check(&self, collector: &str) -> Result<(), String> {
         if self.gives(collector) {
             return Ok(());

@@ -1,9 +1,9 @@
 //! From a stream of the scheduler's events to a snapshot, for the sources that have only events.
 //!
-//! A trace begins in the middle of things and may have holes, so a state counts only from an event
-//! that shows it, and a wait only if both of its ends were seen with no hole between them.
+//! A trace begins in the middle of things and may have gaps, so a state counts only from an event
+//! that shows it, and a wait only if both of its ends were seen with no gap between them.
 
-mod happening;
+mod event;
 mod log;
 mod thread;
 
@@ -12,7 +12,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-pub use self::happening::{Happening, Leaving, Name, Names, What};
+pub use self::event::{EventKind, Leaving, Name, Names, SchedEvent};
 use self::log::{Cpus, Wait};
 use self::thread::{State, Thread};
 use crate::model::calls::{CallStats, Returns};
@@ -36,7 +36,7 @@ pub struct Reducer<'a> {
     tids: &'a BTreeSet<u32>,
     now_ns: u64,
     /// Events may be missing up to this time.
-    hole_until_ns: Option<u64>,
+    gap_until_ns: Option<u64>,
     missing_switches: u64,
     cpus: Cpus,
     threads: HashMap<u32, Thread>,
@@ -60,7 +60,7 @@ impl<'a> Reducer<'a> {
             window,
             tids,
             now_ns: 0,
-            hole_until_ns: None,
+            gap_until_ns: None,
             missing_switches: 0,
             cpus: Cpus::new(needs.wakeup.is_some()),
             threads: HashMap::default(),
@@ -75,10 +75,10 @@ impl<'a> Reducer<'a> {
         }
     }
 
-    pub fn take(&mut self, happening: &Happening, names: &Names) {
-        let &Happening { time_ns, cpu, name, by, ref what } = happening;
-        if let What::Hole { until_ns, events, packets } = *what {
-            self.hole_until_ns = self.hole_until_ns.max(Some(until_ns));
+    pub fn take(&mut self, event: &SchedEvent, names: &Names) {
+        let &SchedEvent { time_ns, cpu, name, by, ref kind } = event;
+        if let EventKind::Gap { until_ns, events, packets } = *kind {
+            self.gap_until_ns = self.gap_until_ns.max(Some(until_ns));
             if until_ns >= self.window.start {
                 self.snapshot.quality.lose("discarded_events", events);
                 self.snapshot.quality.lose("discarded_packets", packets);
@@ -86,8 +86,8 @@ impl<'a> Reducer<'a> {
             return;
         }
         self.now_ns = self.now_ns.max(time_ns);
-        let seen = match what {
-            What::Switch { from, .. } => from.id,
+        let seen = match kind {
+            EventKind::Switch { from, .. } => from.id,
             // perf has -1 for a thread that is nearly gone.
             _ => by.map(|(tid, _)| tid).filter(|tid| *tid != u32::MAX),
         };
@@ -100,37 +100,37 @@ impl<'a> Reducer<'a> {
             self.counts.resize(name as usize + 1, Default::default());
         }
         self.counts[name as usize].0 += u64::from(self.counts_for(tid));
-        if !matches!(what, What::Return { .. }) {
+        if !matches!(kind, EventKind::Return { .. }) {
             self.cpus.count(cpu, name);
         }
-        match *what {
-            What::Switch { from, leaving, to } => {
+        match *kind {
+            EventKind::Switch { from, leaving, to } => {
                 if let Some((tid, pid)) = by.filter(|(tid, _)| Some(*tid) == from.id) {
                     self.threads.entry(tid).and_modify(|thread| thread.pid = Some(pid));
                 }
                 self.switch(cpu, from, leaving, to, names)
             }
-            What::Wakeup { task, cpu } => self.wake(task, cpu),
-            What::Migration { tid, cpu } => {
+            EventKind::Wakeup { task, cpu } => self.wake(task, cpu),
+            EventKind::Migration { tid, cpu } => {
                 if let Some(wait) =
                     self.threads.get_mut(&tid).and_then(|thread| thread.wait.as_mut())
                 {
                     self.cpus.migrate(wait, cpu, self.now_ns);
                 }
             }
-            What::Process { task, pid, is_kernel } => {
+            EventKind::Process { task, pid, is_kernel } => {
                 if let Some(thread) = self.thread(task) {
                     thread.pid = Some(pid);
                     thread.is_kernel = is_kernel;
                 }
             }
-            What::Exit { tid } => {
+            EventKind::Exit { tid } => {
                 self.threads.entry(tid).and_modify(|thread| thread.is_exiting = true);
             }
-            What::Enter => self.cross_into_kernel(tid, Some(name), None),
-            What::Return { result } => self.cross_into_kernel(tid, None, Some(result)),
-            What::Marker { task, delay_ns } => self.mark(task, delay_ns, cpu, names),
-            What::Hole { .. } | What::Other => {}
+            EventKind::Enter => self.cross_into_kernel(tid, Some(name), None),
+            EventKind::Return { result } => self.cross_into_kernel(tid, None, Some(result)),
+            EventKind::Marker { task, delay_ns } => self.mark(task, delay_ns, cpu, names),
+            EventKind::Gap { .. } | EventKind::Other => {}
         }
     }
 
@@ -234,7 +234,7 @@ impl<'a> Reducer<'a> {
                 overlap(now_ns - ns..now_ns, &self.window);
         }
         let is_marked = std::mem::take(&mut thread.is_marked);
-        let wait = thread.wait.take().filter(|wait| Some(wait.began_ns) > self.hole_until_ns);
+        let wait = thread.wait.take().filter(|wait| Some(wait.began_ns) > self.gap_until_ns);
         let Some(mut wait) = wait.filter(|_| counts) else { return };
         self.cpus.end_wait(&mut wait, cpu, now_ns);
         let wakeups = &mut self.snapshot.wakeups;
@@ -287,7 +287,7 @@ impl<'a> Reducer<'a> {
         let window = self.window.clone();
         let left = self.thread_by_id(tid).change_call(call, now_ns, &window);
         let left = left.filter(|(_, began_ns)| {
-            counts && *began_ns >= self.window.start && Some(*began_ns) > self.hole_until_ns
+            counts && *began_ns >= self.window.start && Some(*began_ns) > self.gap_until_ns
         });
         if let Some(((name, began_ns), result)) = left.zip(result) {
             let returns = &mut self.counts[name as usize].1;

@@ -103,9 +103,9 @@ pub fn rank(threads: &[ThreadAccount]) -> Vec<Finding<'_>> {
             .chain(blocked)
             .filter(|it| it.1 > 0)
         {
-            // A thread that never stirred while others worked holds nothing up, whatever it is in.
+            // A thread that never ran while others worked holds nothing up, whatever it is in.
             let is_idle = cause >= Cause::Sleep
-                || (example.is_some() && context.has_busy_thread && !stirred(thread));
+                || (example.is_some() && context.has_busy_thread && !has_run(thread));
             // Nor does a pool's scramble for the CPU, as its threads wake to exit.
             let is_idle =
                 is_idle || (cause == Cause::Runnable && ns < times.lifetime_ns / BRIEF_QUEUEING);
@@ -151,7 +151,7 @@ pub fn rank(threads: &[ThreadAccount]) -> Vec<Finding<'_>> {
         let is_derived = it.is_idle
             && (matches!(it.cause, Cause::Child | Cause::Runnable)
                 || waker.is_some_and(|waker| context.traced.contains(&waker)));
-        let is_live = !it.is_idle || it.threads.iter().any(|&index| stirred(&threads[index]));
+        let is_live = !it.is_idle || it.threads.iter().any(|&index| has_run(&threads[index]));
         (it.is_idle != mostly_idle, is_derived, !is_live, Reverse(of_cause), Reverse(it.ns))
     });
     // What is too brief to matter must not come first for being of the right kind.
@@ -163,7 +163,7 @@ pub fn rank(threads: &[ThreadAccount]) -> Vec<Finding<'_>> {
     findings
 }
 
-fn stirred(thread: &ThreadAccount) -> bool {
+fn has_run(thread: &ThreadAccount) -> bool {
     thread.times.on_cpu_ns > 0
 }
 

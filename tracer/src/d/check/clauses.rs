@@ -46,7 +46,7 @@ impl Checker<'_> {
         for (site, probes) in enabled {
             self.site = site;
             matched +=
-                probes.iter().filter(|it| !self.site().probes[**it as usize].is_twin).count();
+                probes.iter().filter(|it| !self.site().probes[**it as usize].is_alias).count();
             self.note_python_targets(&pids, &conditions);
             let lasting = self.conditions_that_outlast_sleep(&conditions);
             // Each can declare what the other reads.

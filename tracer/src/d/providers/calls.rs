@@ -34,7 +34,7 @@ pub fn probes() -> Vec<Probe> {
         let name = abi.syscall_name(number);
         Probe {
             function: name.unwrap_or_default().into(),
-            is_twin: abi == Abi::I386 || name.is_none(),
+            is_alias: abi == Abi::I386 || name.is_none(),
             ..Probe::default()
         }
     };

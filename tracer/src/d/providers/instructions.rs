@@ -28,7 +28,7 @@ const CHANGED_ARGUMENT: Shortfall =
 pub struct Probed {
     pub name: String,
     /// It is a version after the first.
-    pub is_twin: bool,
+    pub is_alias: bool,
     /// Where it is entered, and where it is left: each an offset in the file and one in the function.
     pub places: [Vec<(u64, u64)>; 2],
 }
@@ -146,7 +146,7 @@ impl Search<'_> {
                 entry.and_then(place).map(|(offset, _)| (offset, 0)).into_iter().collect(),
                 exits.into_iter().filter_map(place).collect(),
             ];
-            probed.push(Probed { name: name.into(), is_twin: !probed.is_empty(), places });
+            probed.push(Probed { name: name.into(), is_alias: !probed.is_empty(), places });
         }
         probed
     }

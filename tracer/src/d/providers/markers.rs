@@ -86,7 +86,7 @@ impl Catalog {
                         let probe = Probe {
                             module: file.name.clone(),
                             function,
-                            is_twin: false,
+                            is_alias: false,
                             places: Vec::from_iter(place),
                         };
                         let site = self.marker_site(pid, &marker, arguments);

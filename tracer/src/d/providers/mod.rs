@@ -78,7 +78,7 @@ pub struct Probe {
     pub module: String,
     pub function: String,
     /// It only stands in for another, as a 32-bit call does.
-    pub is_twin: bool,
+    pub is_alias: bool,
     pub places: Vec<Place>,
 }
 
@@ -282,7 +282,7 @@ impl Site {
 }
 
 fn numbers(site: &Site, is_wanted: impl Fn(&str) -> bool) -> BTreeSet<u32> {
-    let exists = |probe: &Probe| !probe.is_twin || !probe.function.is_empty();
+    let exists = |probe: &Probe| !probe.is_alias || !probe.function.is_empty();
     (0..)
         .zip(&site.probes)
         .filter(|(_, probe)| exists(probe) && is_wanted(&probe.function))

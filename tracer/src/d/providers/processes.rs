@@ -117,7 +117,7 @@ impl Catalog {
                 .enumerate()
                 .filter(|(side, _)| description.matches(Part::Name, ["entry", "return"][*side]))
             {
-                let probe = |Probed { name, is_twin, places }: &Probed| {
+                let probe = |Probed { name, is_alias, places }: &Probed| {
                     let place = |&(offset, within): &(u64, u64)| Place {
                         file: file.clone(),
                         offset,
@@ -127,7 +127,7 @@ impl Catalog {
                     Probe {
                         module: file.name.clone(),
                         function: name.clone(),
-                        is_twin: *is_twin,
+                        is_alias: *is_alias,
                         places: places[side].iter().map(place).collect(),
                     }
                 };

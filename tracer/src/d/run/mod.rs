@@ -50,7 +50,7 @@ pub fn list(program: &Program) -> String {
     let lines = probes.into_iter().filter_map(|(index, number)| {
         let site = &program.sites[index].site;
         let probe = &site.probes[number as usize];
-        (!probe.is_twin).then(|| {
+        (!probe.is_alias).then(|| {
             line(
                 &(site.first_id + number),
                 [&site.provider, &probe.module, &probe.function, &site.name],

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 
 use super::class::{Metadata, Scope};
 use super::program::{Slot, Values};
-use crate::backend::reduce::{Happening, Leaving, Name, Names, What};
+use crate::backend::reduce::{EventKind, Leaving, Name, Names, SchedEvent};
 use crate::model::calls::{Abi, Call, CallTable};
 use crate::model::plan::Needs;
 use crate::model::summary::Task;
@@ -286,51 +286,51 @@ fn of_scheduler(event: &str, field: impl Fn(&str) -> Option<Slot>) -> Option<Mea
 }
 
 impl Interpretation {
-    pub fn happening(
+    pub fn event(
         &self,
         time_ns: u64,
         values: &Values,
         vocabulary: &mut Vocabulary,
-    ) -> Result<Happening> {
+    ) -> Result<SchedEvent> {
         let id = |slot| values.number(slot) as u32;
         let task = |[tid, comm]: TaskSlots| Task::new(id(tid), values.texts[comm as usize]);
         let cpu = self.cpu.map_or(0, |slot| values.number(slot));
         ensure!(cpu < MAX_CPUS, "there is no CPU {cpu}; the file is damaged");
         let mut name = self.name;
-        let what = match self.meaning {
-            Meaning::Switch { from, state, to } => What::Switch {
+        let kind = match self.meaning {
+            Meaning::Switch { from, state, to } => EventKind::Switch {
                 from: task(from),
                 leaving: leaving(values.number(state)),
                 to: task(to),
             },
             Meaning::Wakeup { task: slots, cpu } => {
-                What::Wakeup { task: task(slots), cpu: id(cpu) }
+                EventKind::Wakeup { task: task(slots), cpu: id(cpu) }
             }
-            Meaning::Migration { tid, cpu } => What::Migration { tid: id(tid), cpu: id(cpu) },
+            Meaning::Migration { tid, cpu } => EventKind::Migration { tid: id(tid), cpu: id(cpu) },
             Meaning::Process { task: slots, pid, kernel } => {
                 let is_kernel = kernel.is_some_and(|(slot, value)| values.number(slot) == value);
-                What::Process { task: task(slots), pid: id(pid), is_kernel }
+                EventKind::Process { task: task(slots), pid: id(pid), is_kernel }
             }
-            Meaning::Exit { tid } => What::Exit { tid: id(tid) },
-            Meaning::Enter => What::Enter,
+            Meaning::Exit { tid } => EventKind::Exit { tid: id(tid) },
+            Meaning::Enter => EventKind::Enter,
             Meaning::EnterByNumber { number, is_compat } => {
                 name = vocabulary.numbered_call(name, id(number).cast_signed().into(), is_compat);
-                What::Enter
+                EventKind::Enter
             }
-            Meaning::Return { result } => {
-                What::Return { result: result.map_or(0, |slot| values.number(slot).cast_signed()) }
-            }
+            Meaning::Return { result } => EventKind::Return {
+                result: result.map_or(0, |slot| values.number(slot).cast_signed()),
+            },
             Meaning::Marker { task: slots, delay } => {
-                What::Marker { task: task(slots), delay_ns: values.number(delay) }
+                EventKind::Marker { task: task(slots), delay_ns: values.number(delay) }
             }
-            Meaning::Other => What::Other,
+            Meaning::Other => EventKind::Other,
         };
-        Ok(Happening {
+        Ok(SchedEvent {
             time_ns,
             cpu: cpu as u32,
             name,
             by: self.by.map(|(tid, pid)| (id(tid), id(pid))),
-            what,
+            kind,
         })
     }
 }

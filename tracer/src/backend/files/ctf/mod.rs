@@ -28,7 +28,7 @@ use self::layout::Layout;
 use self::stream::{Part, Stream};
 use super::reading::Reading;
 use super::{Contents, Meter, Opened, display_name};
-use crate::backend::reduce::{Reducer, What};
+use crate::backend::reduce::{EventKind, Reducer};
 
 pub const METADATA: &str = "metadata";
 const MAX_FOLDER_DEPTH: usize = 32;
@@ -132,36 +132,35 @@ impl Trace {
             .enumerate()
             .filter_map(|(index, it)| Some(Reverse((it.as_ref()?.time_ns, index))));
         let mut order: BinaryHeap<_> = times.collect();
-        let (mut holes, mut started) = (Vec::new(), None);
+        let (mut gaps, mut started) = (Vec::new(), None);
 
         let mut last_ns = 0;
         while let Some(mut first) = order.peek_mut() {
             let Reverse((_, index)) = *first;
-            let happening =
-                std::mem::replace(&mut next[index], streams[index].next(&mut vocabulary)?)
-                    .context("no event")?;
+            let event = std::mem::replace(&mut next[index], streams[index].next(&mut vocabulary)?)
+                .context("no event")?;
             match &next[index] {
                 Some(next) => *first = Reverse((next.time_ns, index)),
                 None => drop(PeekMut::pop(first)),
             }
-            // The trace begins with its first event, and holes before that wait for it.
-            if started.is_none() && matches!(happening.what, What::Hole { .. }) {
-                holes.push(happening);
+            // The trace begins with its first event, and gaps before that wait for it.
+            if started.is_none() && matches!(event.kind, EventKind::Gap { .. }) {
+                gaps.push(event);
                 continue;
             }
             let (_, end_ns, reducer) = started.get_or_insert_with(|| {
-                let window = reading.begin("ctf", happening.time_ns);
+                let window = reading.begin("ctf", event.time_ns);
                 let mut reducer = Reducer::new(&query.needs, window.clone(), &query.tids);
-                holes.iter().for_each(|hole| reducer.take(hole, &vocabulary.names));
-                (happening.time_ns, window.end, reducer)
+                gaps.iter().for_each(|gap| reducer.take(gap, &vocabulary.names));
+                (event.time_ns, window.end, reducer)
             });
-            if !matches!(happening.what, What::Hole { .. }) {
-                last_ns = happening.time_ns.max(last_ns);
+            if !matches!(event.kind, EventKind::Gap { .. }) {
+                last_ns = event.time_ns.max(last_ns);
             }
             if last_ns >= *end_ns {
                 break;
             }
-            reducer.take(&happening, &vocabulary.names);
+            reducer.take(&event, &vocabulary.names);
             reducer.rows.drain(..).try_for_each(|row| reading.add_row(row))?;
         }
 

@@ -12,7 +12,7 @@ use super::layout::{Layout, StreamLayout};
 use super::program::{ROLE_SLOTS, Slot, Values};
 use super::window::Window;
 use crate::backend::files::Meter;
-use crate::backend::reduce::{Happening, What};
+use crate::backend::reduce::{EventKind, SchedEvent};
 use crate::model::name::Comm;
 
 const MAGIC: u64 = 0xc1fc_1fc1;
@@ -135,7 +135,7 @@ impl Packets {
         }))
     }
 
-    fn event(&mut self, packet: &Packet, vocabulary: &mut Vocabulary) -> Result<Happening> {
+    fn event(&mut self, packet: &Packet, vocabulary: &mut Vocabulary) -> Result<SchedEvent> {
         let (layout, start) = (&*packet.layout, self.window.place);
         self.window.run(&layout.event_header, &mut self.values)?;
         let id = self.role(Role::EventClass);
@@ -152,7 +152,7 @@ impl Packets {
             .clock
             .nanoseconds(self.values.clock)
             .context("this time is not possible; the file is damaged")?;
-        interpretation.happening(time_ns, &self.values, vocabulary)
+        interpretation.event(time_ns, &self.values, vocabulary)
     }
 }
 
@@ -176,7 +176,7 @@ impl Stream {
         streams.into_values().map(stream).collect()
     }
 
-    pub fn next(&mut self, vocabulary: &mut Vocabulary) -> Result<Option<Happening>> {
+    pub fn next(&mut self, vocabulary: &mut Vocabulary) -> Result<Option<SchedEvent>> {
         loop {
             if let (Some(packets), Some(packet)) = (&mut self.packets, &self.packet)
                 && packets.window.place < packets.window.limit
@@ -211,17 +211,17 @@ impl Stream {
                 packets.window.place = packets.window.limit;
                 continue;
             }
-            let hole = hole(self.packet.as_ref(), &packet).with_context(|| packets.place())?;
+            let gap = gap(self.packet.as_ref(), &packet).with_context(|| packets.place())?;
             self.packet = Some(packet);
-            if hole.is_some() {
-                return Ok(hole);
+            if gap.is_some() {
+                return Ok(gap);
             }
         }
     }
 }
 
 /// What is missing between the end of one packet and that of the next.
-fn hole(last: Option<&Packet>, packet: &Packet) -> Result<Option<Happening>> {
+fn gap(last: Option<&Packet>, packet: &Packet) -> Result<Option<SchedEvent>> {
     // A stream whose first packets were overwritten begins later than others may.
     let begins_late = last.is_none() && packet.sequence > Some(0);
     let before = last.map_or(if begins_late { packet.discarded } else { 0 }, |last| last.discarded);
@@ -235,12 +235,12 @@ fn hole(last: Option<&Packet>, packet: &Packet) -> Result<Option<Happening>> {
     );
     let time_ns = last.map_or(0, |last| last.ended_ns.unwrap_or(last.began_ns));
     let until_ns = packet.ended_ns.filter(|_| events > 0).unwrap_or(packet.began_ns);
-    let what = What::Hole { until_ns, events, packets };
-    Ok((begins_late || events > 0 || packets > 0).then_some(Happening {
+    let kind = EventKind::Gap { until_ns, events, packets };
+    Ok((begins_late || events > 0 || packets > 0).then_some(SchedEvent {
         time_ns,
         cpu: 0,
         name: 0,
         by: None,
-        what,
+        kind,
     }))
 }

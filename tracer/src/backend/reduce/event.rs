@@ -4,7 +4,8 @@ use crate::model::calls::{Call, CallTable};
 use crate::model::profile::Numbering;
 use crate::model::summary::Task;
 
-pub struct Happening {
+/// One event of a kernel trace.
+pub struct SchedEvent {
     /// Unix time.
     pub time_ns: u64,
     pub cpu: u32,
@@ -12,10 +13,10 @@ pub struct Happening {
     pub name: u32,
     /// The tid and the pid of the thread that was running, if the event says.
     pub by: Option<(u32, u32)>,
-    pub what: What,
+    pub kind: EventKind,
 }
 
-pub enum What {
+pub enum EventKind {
     Switch {
         from: Task,
         leaving: Leaving,
@@ -50,8 +51,8 @@ pub enum What {
         task: Task,
         delay_ns: u64,
     },
-    /// No event, but the word that some may be missing from now on.
-    Hole {
+    /// Not an event itself: events may be missing from now until `until_ns`.
+    Gap {
         until_ns: u64,
         events: u64,
         packets: u64,

@@ -5,6 +5,8 @@
 
 mod event;
 mod log;
+#[cfg(test)]
+mod tests;
 mod thread;
 
 use std::collections::BTreeSet;

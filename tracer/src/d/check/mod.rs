@@ -14,6 +14,8 @@ mod members;
 mod names;
 mod operators;
 mod outlines;
+#[cfg(test)]
+mod tests;
 mod types;
 mod values;
 

@@ -1,8 +1,8 @@
 //! Collectors: each says what it needs from a backend, folds that, and gives a report. No I/O.
 
+pub mod accumulator;
 mod calls;
 pub mod change;
-pub mod ledger;
 mod profile;
 mod python;
 mod summary;

@@ -1,4 +1,4 @@
-//! The backends and the ledger that they feed, as the configuration says.
+//! The backends and the accumulator that they feed, as the configuration says.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
@@ -11,7 +11,7 @@ use super::pids::GivenPids;
 use super::python::PythonGroup;
 use super::source::Source;
 use super::units::Names;
-use crate::collect::ledger::Ledger;
+use crate::collect::accumulator::Accumulator;
 use crate::model::glob::Glob;
 use crate::model::group::{Count, GroupCounts, OTHER, Origin, SlowWait};
 use crate::model::plan::{Needs, Rule, Rules, Selection};
@@ -32,7 +32,7 @@ const LOSSES: [&str; 7] = [
 const PYTHON_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Collection {
-    pub ledger: Ledger,
+    pub accumulator: Accumulator,
     pub config: Config,
     /// Of the groups in the configuration, by name.
     needs: HashMap<String, Needs>,
@@ -55,7 +55,7 @@ impl Collection {
         pids.watch(config);
         let plan = config.plan_of_counts(&pids.exited());
         let mut collection = Self {
-            ledger: Ledger::new(config.limits),
+            accumulator: Accumulator::new(config.limits),
             config: config.clone(),
             needs: HashMap::new(),
             needs_of_units: Needs::default(),
@@ -66,7 +66,7 @@ impl Collection {
             pids,
             last_round: Instant::now(),
         };
-        LOSSES.iter().for_each(|reason| collection.ledger.lose(reason, 0));
+        LOSSES.iter().for_each(|reason| collection.accumulator.lose(reason, 0));
         collection.python = collection.start_python(config)?;
         collection.adopt(config);
         Ok(collection)
@@ -122,7 +122,7 @@ impl Collection {
         self.needs =
             config.groups.iter().map(|it| (it.name.clone(), it.collecting.needs())).collect();
         self.needs_of_units = config.of_units.needs();
-        self.ledger.limits = config.limits;
+        self.accumulator.limits = config.limits;
         self.pids.keep_only(config);
         self.config = config.clone();
     }
@@ -131,17 +131,17 @@ impl Collection {
         self.last_round.elapsed()
     }
 
-    /// Brings the ledger up to now.
+    /// Brings the accumulator up to now.
     pub fn refresh(&mut self) -> Result<()> {
         self.source.ask();
         self.python.values_mut().for_each(|python| python.source.ask());
         let snapshot = self.source.receive(Duration::MAX)?.context("no snapshot")?;
         let now = Instant::now();
-        self.ledger.begin_round(now);
+        self.accumulator.begin_round(now);
         self.names.begin_round(std::mem::replace(&mut self.last_round, now));
         self.account(&snapshot.quality);
         for (name, needs) in &self.needs {
-            self.ledger.add(name, needs, 0, Vec::new(), now);
+            self.accumulator.add(name, needs, 0, Vec::new(), now);
         }
         for group in std::mem::take(&mut self.unnamed).into_iter().chain(snapshot.groups) {
             match self.name_of(&group.origin, true) {
@@ -178,27 +178,27 @@ impl Collection {
         log::error(format_args!(
             "group {group}: {error:#}; its Python calls are not counted until a reload"
         ));
-        self.ledger.lose("python_not_traced", 1);
+        self.accumulator.lose("python_not_traced", 1);
     }
 
     fn account(&mut self, news: &Quality) {
-        news.lost.iter().for_each(|(reason, events)| self.ledger.lose(reason, *events));
+        news.lost.iter().for_each(|(reason, events)| self.accumulator.lose(reason, *events));
     }
 
     /// If `can_wait`, this is `None` for a container whose name may still come.
     pub fn name_of(&mut self, origin: &Origin, can_wait: bool) -> Option<String> {
         match origin {
             Origin::Rule(name) => Some(name.clone()),
-            Origin::Unit(folder) => {
-                Some(self.ledger.admit(&self.names.of(folder, Instant::now(), can_wait)?).into())
-            }
+            Origin::Unit(folder) => Some(
+                self.accumulator.admit(&self.names.of(folder, Instant::now(), can_wait)?).into(),
+            ),
             Origin::Unknown => Some(OTHER.into()),
         }
     }
 
     pub fn add(&mut self, name: &str, threads: u64, counts: Vec<Count>) {
         let needs = self.needs.get(name).unwrap_or(&self.needs_of_units);
-        self.ledger.add(name, needs, threads, counts, Instant::now());
+        self.accumulator.add(name, needs, threads, counts, Instant::now());
     }
 
     /// For a session that traces one group; `None` if there is no such group now.

@@ -79,7 +79,7 @@ impl State {
     pub fn refreshed<T>(&self, read: impl FnOnce(&Collection) -> Result<T>) -> Result<T> {
         self.with_collection(|collection| {
             collection.refresh()?;
-            collection.ledger.lose(INCIDENT_NOT_SAVED, self.unsaved.swap(0, Relaxed));
+            collection.accumulator.lose(INCIDENT_NOT_SAVED, self.unsaved.swap(0, Relaxed));
             read(collection)
         })
     }

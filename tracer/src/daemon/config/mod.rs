@@ -15,7 +15,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 pub use self::listen::Listen;
 use super::units;
 use crate::backend;
-use crate::collect::ledger::Limits;
+use crate::collect::accumulator::Limits;
 use crate::collect::{self, Options};
 use crate::incidents::Retention;
 use crate::model::glob::Glob;

@@ -64,7 +64,7 @@ pub async fn index(state: extract::State<Arc<State>>) -> Response {
 /// Renders the totals of each group, with the busiest group first.
 pub fn groups(state: &State, _: &PageRequest) -> Reply {
     let content = state.refreshed(|collection| {
-        let mut groups: Vec<_> = collection.ledger.totals().groups.iter().collect();
+        let mut groups: Vec<_> = collection.accumulator.totals().groups.iter().collect();
         groups.sort_by_key(|(_, group)| Reverse(group.sum(Metric::Cpu)));
         Ok(html! {
             p { "Totals since the daemon first saw each group." }

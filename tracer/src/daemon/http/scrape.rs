@@ -53,7 +53,7 @@ fn render(state: &State, gzip: bool) -> Result<Bytes> {
     let mut text = Vec::new();
     let is_current = state.config_is_current.load(Relaxed);
     state.refreshed(|collection| {
-        Ok(metrics::write(&mut text, collection.ledger.totals(), is_current)?)
+        Ok(metrics::write(&mut text, collection.accumulator.totals(), is_current)?)
     })?;
     if gzip {
         let mut compressed = GzEncoder::new(Vec::new(), Compression::fast());

@@ -31,13 +31,13 @@ impl Limits {
     };
 }
 
-pub struct Ledger {
+pub struct Accumulator {
     pub limits: Limits,
     totals: Totals,
     last_seen: HashMap<String, Instant>,
 }
 
-impl Ledger {
+impl Accumulator {
     pub fn new(limits: Limits) -> Self {
         Self { limits, totals: Totals::default(), last_seen: HashMap::new() }
     }
@@ -135,20 +135,20 @@ mod tests {
     const CALLS: Metric = Metric::Calls(CallTable::Syscall);
     const LIMITS: Limits = Limits { groups: 3, label_values: 2, ..Limits::DEFAULT };
 
-    fn call(ledger: &mut Ledger, group: &str, name: &str, amount: u64, now: Instant) {
+    fn call(accumulator: &mut Accumulator, group: &str, name: &str, amount: u64, now: Instant) {
         let counts = vec![Count::new(CALLS, [name], amount)];
-        ledger.add(ledger.admit(group), &Needs::default(), 0, counts, now);
+        accumulator.add(accumulator.admit(group), &Needs::default(), 0, counts, now);
     }
 
     #[test]
     fn a_group_that_is_gone_makes_room_for_another() {
-        let (mut ledger, start) = (Ledger::new(LIMITS), Instant::now());
-        ["a", "b"].iter().for_each(|group| call(&mut ledger, group, "read", 1, start));
-        ledger.add("idle", &Needs::default(), 1, Vec::new(), start);
-        assert_eq!(ledger.admit("d"), OTHER);
-        ledger.begin_round(start + LIMITS.expire_after);
-        assert_eq!(ledger.totals().groups.keys().collect::<Vec<_>>(), ["idle"]);
-        assert_eq!(ledger.admit("d"), "d");
+        let (mut accumulator, start) = (Accumulator::new(LIMITS), Instant::now());
+        ["a", "b"].iter().for_each(|group| call(&mut accumulator, group, "read", 1, start));
+        accumulator.add("idle", &Needs::default(), 1, Vec::new(), start);
+        assert_eq!(accumulator.admit("d"), OTHER);
+        accumulator.begin_round(start + LIMITS.expire_after);
+        assert_eq!(accumulator.totals().groups.keys().collect::<Vec<_>>(), ["idle"]);
+        assert_eq!(accumulator.admit("d"), "d");
     }
 
     proptest! {
@@ -158,10 +158,10 @@ mod tests {
         fn series_are_bounded_add_up_and_never_go_down(
             calls in prop::collection::vec(("[a-e]|other", "[p-t]|other", 0..100u64), 0..80),
         ) {
-            let (mut ledger, mut before) = (Ledger::new(LIMITS), BTreeMap::new());
+            let (mut accumulator, mut before) = (Accumulator::new(LIMITS), BTreeMap::new());
             for (group, name, amount) in &calls {
-                call(&mut ledger, group, name, *amount, Instant::now());
-                let groups = ledger.totals().groups.iter();
+                call(&mut accumulator, group, name, *amount, Instant::now());
+                let groups = accumulator.totals().groups.iter();
                 let now: BTreeMap<_, _> = groups
                     .flat_map(|(group, it)| it.series[&CALLS].iter().map(move |it| (group, it)))
                     .map(|(group, (labels, total))| ((group.clone(), labels.clone()), *total))

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::shell::{Run, cargo, command, files_under, root, scratch};
-use crate::{ebpf, fuzz, packages, script, testing};
+use crate::{ebpf, fuzz, imports, packages, script, testing};
 
 const OTHER_SYSTEMS: [&str; 3] =
     ["aarch64-apple-darwin", "x86_64-unknown-freebsd", "x86_64-unknown-illumos"];
 
 pub fn run() -> Result<()> {
     packages::install(&[testing::TEST_PACKAGES, &["cppcheck", "flake8", "shellcheck"]].concat())?;
+    imports::check()?;
     cargo().args(["fmt", "--all", "--check"]).run()?;
     cargo().args(["fmt", "--check", "--manifest-path", fuzz::MANIFEST]).run()?;
     cargo()

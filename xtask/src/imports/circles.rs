@@ -8,15 +8,17 @@ use super::modules::{Crate, Reference};
 /// For each file, the files that it depends on, each with one of the paths that cause this.
 type Graph<'a> = BTreeMap<&'a Path, BTreeMap<&'a Path, &'a [String]>>;
 
-/// Describes enough circles to show every file that is in one.
+/// Describes the circles, the shortest first. One wrong import can close hundreds, so a circle is
+/// left out if it shares a file with one that is shown.
 pub fn find(modules: &Crate) -> Vec<String> {
     let graph = graph_of(modules);
+    let mut circles: Vec<_> =
+        graph.keys().filter_map(|file| shortest_circle(&graph, file)).collect();
+    circles.sort_by_key(Vec::len);
     let mut shown = BTreeSet::new();
     let mut descriptions = Vec::new();
-    for &file in graph.keys() {
-        if !shown.contains(file)
-            && let Some(circle) = shortest_circle(&graph, file)
-        {
+    for circle in circles {
+        if !circle.iter().any(|file| shown.contains(file)) {
             descriptions.push(describe(&graph, &circle));
             shown.extend(circle);
         }

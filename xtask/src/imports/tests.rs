@@ -75,6 +75,25 @@ fn a_circle_is_shown_once_as_a_path_of_files() {
 }
 
 #[test]
+fn of_circles_that_share_a_file_only_the_shortest_is_shown() {
+    let circles = circles_in(&[
+        ("lib.rs", "mod a; mod b; mod c; mod d; mod e;"),
+        ("a.rs", "use crate::b::B;"),
+        ("b.rs", "use crate::c::C;"),
+        ("c.rs", "use crate::{a::A, b::B};"),
+        ("d.rs", "use crate::e::E;"),
+        ("e.rs", "use crate::d::D;"),
+    ]);
+    assert_eq!(
+        circles,
+        [
+            "circle: b.rs\n  -> c.rs (crate::c::C)\n  -> b.rs (crate::b::B)",
+            "circle: d.rs\n  -> e.rs (crate::e::E)\n  -> d.rs (crate::d::D)",
+        ]
+    );
+}
+
+#[test]
 fn a_child_may_use_what_its_parent_defines_but_a_re_export_hides_nothing() {
     let count_circles = |import: &str| {
         let root = "mod a; mod b; pub use self::a::a; pub struct Parent(b::B);\

@@ -82,3 +82,23 @@ fn host_only_a_pid_in_the_daemons_configuration_does_not_pass_to_a_stranger() {
         "tracer_threads{group=\"web\"} 1\ntracer_threads{group=\"web\"} 0\n"
     );
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn host_only_threads_that_had_one_id_have_their_own_waits_for_the_gil() {
+    needs_root!();
+    let folder = Folder::new();
+    let source = "import threading, time\n\
+        def hog(thread):\n while thread.is_alive(): pass\n\
+        def polite():\n for _ in range(20): time.sleep(0.001)\n\
+        for _ in range(3):\n \
+         time.sleep(0.1)\n \
+         with open('/proc/sys/kernel/ns_last_pid', 'w') as file: file.write('499')\n \
+         thread = threading.Thread(target=polite); thread.start(); hog(thread)";
+    fs::write(folder.join("app.py"), source).unwrap();
+    let script = format!("$TRACER run -c gil -f json -- {PYTHON} app.py");
+    let report = Report::parse(&with_own_pids(&folder, &script));
+    let rows = report.list("gil", "rows");
+    let behind_hog = rows.iter().filter(|row| row["holder_function"] == "hog");
+    assert_eq!(behind_hog.filter(|row| row["waiter_tid"] == 500).count(), 3, "{rows:?}");
+}

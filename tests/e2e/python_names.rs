@@ -74,7 +74,8 @@ fn methods_of_one_name_are_told_apart_in_reports_and_in_a_diff() {
         let first = rows.clone().next().unwrap()["name"].as_str().unwrap();
         assert!(first.starts_with(reader.unwrap_or("run (")), "{first}");
         let stacks: Vec<_> = changes.list("syscall-stacks", "stacks").iter().map(counts).collect();
-        assert!(stacks.contains(&[300, 30]) && stacks.contains(&[100, 150]), "{stacks:?}");
+        let are_matched = stacks.contains(&[300, 30]) && stacks.contains(&[100, 150]);
+        assert_eq!(are_matched, is_qualified, "{stacks:?}");
     });
 }
 

@@ -128,8 +128,8 @@ fn host_only_the_tests_do_not_inherit_ignored_signals() {
 fn a_process_that_a_test_drops_takes_its_descendants_along() {
     let mut parent = Process::start(&mut shell("", "sleep 1000 & echo child $!; wait"));
     let stat = format!("/proc/{}/stat", parent.prints("child").trim_start_matches("child "));
+    let sleeps = || fs::read_to_string(&stat).is_ok_and(|stat| stat.contains("(sleep) S"));
+    eventually("the child to sleep", sleeps);
     drop(parent);
-    eventually("the child to die", || {
-        fs::read_to_string(&stat).map_or(true, |stat| !stat.contains("(sleep) S"))
-    });
+    eventually("the child to die", || !sleeps());
 }

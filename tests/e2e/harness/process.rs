@@ -1,4 +1,5 @@
-//! A child process with its streams. Neither it nor its descendants outlive their test.
+//! A child process with its streams. It never outlives its test, and if it has to be killed, its
+//! descendants are too.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -53,7 +54,7 @@ impl Lines {
 }
 
 /// A shell ignores SIGINT in its background jobs, `nohup` ignores SIGHUP, and children inherit that.
-fn forget_inherited_state() -> std::io::Result<()> {
+fn prepare_child() -> std::io::Result<()> {
     // SAFETY: these calls are async-signal-safe, and the set is initialised before it is read.
     unsafe {
         let mut none = std::mem::zeroed();
@@ -63,6 +64,8 @@ fn forget_inherited_state() -> std::io::Result<()> {
             libc::signal(signal, libc::SIG_DFL);
         }
         libc::umask(0o022);
+        // In a process group of its own, it would survive a Ctrl-C that ends the tests.
+        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
     }
     Ok(())
 }
@@ -70,7 +73,7 @@ fn forget_inherited_state() -> std::io::Result<()> {
 impl Process {
     pub fn start(command: &mut Command) -> Self {
         // SAFETY: the function may run between `fork` and `exec`; see its own note.
-        unsafe { command.process_group(0).pre_exec(forget_inherited_state) };
+        unsafe { command.process_group(0).pre_exec(prepare_child) };
         let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = piped.spawn().unwrap_or_else(|error| panic!("{piped:?}: {error}"));
         let (stdout, stderr) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());

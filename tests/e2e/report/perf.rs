@@ -141,3 +141,14 @@ fn host_only_real_text_gives_the_shares_of_perf_report() {
         }
     }
 }
+
+#[test]
+fn other_text_with_a_wide_column_of_numbers_is_not_taken_for_perfs() {
+    let keyed = format!("\n  bash {:>54}  read\n{:14}libc.so.1`read+0x10\n{:>17}\n", 1234, "", 5);
+    assert_eq!(report_on(keyed, "-f folded").success().stdout, "bash 1234 read;libc.so.1`read 5\n");
+    let counts = format!("\n  bash {:>62} {:>16}\n", 1234, 5);
+    let disks = format!("Filesystem {:>25} Used Free\ntmpfs {:>30} 0 816000\n", "Size", 816000);
+    for table in [counts, disks] {
+        assert!(!report_on(table, "-f folded").stdout.contains(';'));
+    }
+}

@@ -84,3 +84,13 @@ fn host_only_a_thin_tower_does_not_set_the_height_of_a_flame_graph() {
     let (svg, canvas, is_cut) = heights(500);
     assert!(svg > 3200 && canvas > 3200 && !is_cut, "{svg} and {canvas}");
 }
+
+#[test]
+fn a_diff_leaves_the_lines_of_another_tools_python_frames_alone() {
+    let folder = Folder::new();
+    let [before, after] = ["before", "after"].map(|name| folder.join(name));
+    std::fs::write(&before, "work (app.py:10) 100\nwork (app.py:12) 5\n").unwrap();
+    std::fs::write(&after, "work (app.py:12) 5\nwork (app.py:15) 100\n").unwrap();
+    let changes = super::report(&format!("--diff {before} {after} -f folded")).success().stdout;
+    assert!(changes.contains("work (app.py:12) 5 5\n"), "{changes}");
+}

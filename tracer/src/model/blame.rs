@@ -1,8 +1,8 @@
 //! Who had the CPU during a wait.
 //!
 //! Eight threads that take turns each run for less than one bystander does, and so do eight
-//! processes of one job. So time is added up by process, by program and by group, and the blame
-//! goes to the largest program of the largest group.
+//! processes of one job. So time is added up by process, by program and by group. The blame goes to
+//! the largest program, unless the programs of another group add up to more.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -242,14 +242,21 @@ mod tests {
         #[test]
         fn the_shares_add_up_to_the_wait(
             runs in prop::collection::vec((0..12u32, 0..1000u64), 0..40),
+            wild_times in prop::collection::vec(any::<u64>(), 0..3),
         ) {
             let run = |&(tid, ns): &(u32, u64)| {
                 let pid = tid / 2;
                 (["a", "b"][pid as usize % 2], pid, tid, [None, Some("g")][pid as usize / 3], ns)
             };
-            let wait = wait_behind(&runs.iter().map(run).collect::<Vec<_>>());
+            let mut wait = wait_behind(&runs.iter().map(run).collect::<Vec<_>>());
+            for (step, wild) in wait.steps.iter_mut().rev().step_by(2).zip(wild_times) {
+                if let Step::Queued { time_ns, .. } = step {
+                    *time_ns = wild;
+                }
+            }
             let shares = Shares::of(&wait);
-            prop_assert_eq!(shares.programs.iter().map(Program::ns).sum::<u64>(), wait.delay_ns);
+            let known_ns: u64 = shares.programs.iter().map(Program::ns).sum();
+            prop_assert_eq!(known_ns + shares.unknown_ns, wait.delay_ns);
             prop_assert!(shares.programs.is_sorted_by_key(|program| Reverse(program.ns())));
         }
     }

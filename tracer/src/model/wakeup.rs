@@ -148,18 +148,22 @@ impl Chronology {
 
     /// The wait's time by the thread that had the CPU meanwhile; `None` where that is not known.
     pub fn time_by_thread(&self) -> BTreeMap<Option<Task>, u64> {
-        let (mut shares, mut since, mut running) = (BTreeMap::new(), self.woken_ns, None);
+        let end = self.woken_ns.saturating_add(self.delay_ns);
+        let mut shares = BTreeMap::new();
+        let mut since = self.woken_ns;
+        let mut running = None;
         for step in &self.steps {
             let (time_ns, ran, runs) = match step {
                 Step::Queued { time_ns, running: runs, .. } => (*time_ns, running, *runs),
                 // The recorder may have lost what came before its oldest slice.
                 Step::Switch(switch) => (switch.time_ns, running.and(Some(switch.from)), switch.to),
             };
-            *shares.entry(ran).or_default() += time_ns.saturating_sub(since);
+            // A file can say anything, and the shares must still add up to the wait.
+            let time_ns = time_ns.clamp(since, end);
+            *shares.entry(ran).or_default() += time_ns - since;
             (since, running) = (time_ns, runs);
         }
-        let end = self.woken_ns.saturating_add(self.delay_ns);
-        *shares.entry(running).or_default() += end.saturating_sub(since);
+        *shares.entry(running).or_default() += end - since;
         shares.retain(|_, ns| *ns > 0);
         shares
     }

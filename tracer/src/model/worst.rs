@@ -57,3 +57,25 @@ impl Worst {
         std::mem::take(&mut self.kept)
     }
 }
+
+#[test]
+fn an_unfinished_wait_gives_way_only_to_its_own_end() {
+    let wait = |woken_ns, delay_ns, is_unfinished| Chronology {
+        task: super::summary::Task::new(7, Default::default()),
+        pid: 7,
+        cpu: 0,
+        cause: super::wakeup::Cause::Woken,
+        woken_ns,
+        delay_ns,
+        is_unfinished,
+        marked_after_ns: 0,
+        steps: Vec::new(),
+        owners: Vec::new(),
+    };
+    let mut worst = Worst::new(WakeupNeeds { explain: 9, threshold_ns: None });
+    for offered in [wait(0, 50, true), wait(100, 20, true), wait(100, 21, false)] {
+        worst.offer(offered);
+    }
+    let kept = worst.take(&mut Default::default());
+    assert_eq!(kept.iter().map(|wait| wait.delay_ns).collect::<Vec<_>>(), [50, 21]);
+}

@@ -117,6 +117,9 @@ fn open_text(input: Peeked) -> Result<Opened> {
     {
         return Ok(stacks::dtrace::open(after(index)?));
     }
+    if let Some(index) = stacks::perf::first_flat_line(&lines) {
+        return Ok(stacks::perf::open(&lines[index..], after(index)?));
+    }
     if let Some(index) = stacks::folded::first_line(&lines) {
         return Ok(stacks::folded::open(after(index)?));
     }

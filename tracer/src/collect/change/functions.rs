@@ -9,7 +9,7 @@ type Sides<'a> = [Vec<&'a Function>; 2];
 
 #[derive(Default)]
 pub struct Pairing {
-    /// For the earlier input's functions, those of the later that they are.
+    /// For the earlier input's functions, those of the later that they are beyond doubt.
     partners: HashMap<Function, Function>,
     /// For each side, the names of its functions' rows.
     labels: [HashMap<Function, String>; 2],
@@ -52,15 +52,20 @@ impl Pairing {
             };
             let partner = place.map_or(function, |place| after[place]);
             self.labels[0].insert(function.clone(), label(partner));
-            self.partners.insert(function.clone(), partner.clone());
+            // Lambdas share their qualified names, and a profile need not have sampled all of them.
+            let has_own_name = !function.name.starts_with('<') || &*function.name == "<module>";
+            if !needs_line && has_own_name && function.qualname.is_some() {
+                self.partners.insert(function.clone(), partner.clone());
+            }
         }
         self.labels[1]
             .extend(after.into_iter().map(|function| (function.clone(), label(function))));
     }
 
-    /// The later input's function that this earlier one is, or else itself.
-    pub fn partner(&self, before: &Function) -> &Function {
-        &self.partners[before]
+    /// The later input's function that this earlier one is beyond doubt. That takes a qualified
+    /// name: in another tool's profile, a frame's line may be any line of its function.
+    pub fn partner(&self, before: &Function) -> Option<&Function> {
+        self.partners.get(before)
     }
 
     /// The name of the row for a function of the earlier input.

@@ -106,8 +106,10 @@ fn functions_in(body: &Body) -> Vec<Function> {
 fn move_frames(before: &mut Body, pairing: &Pairing) {
     let Body::Profile(profile) = before else { return };
     for frame in &mut profile.frames {
-        if let Some(function) = frame.python_function() {
-            *frame = Frame::of_python(pairing.partner(&function));
+        if let Some(partner) =
+            frame.python_function().and_then(|function| pairing.partner(&function))
+        {
+            *frame = Frame::of_python(partner);
         }
     }
 }

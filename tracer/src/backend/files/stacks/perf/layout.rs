@@ -61,7 +61,7 @@ fn has_named_frame(heading: &Heading) -> bool {
     heading.frame.as_ref().is_some_and(|frame| frame.has_symbol_or_file)
 }
 
-/// Finds the first sample.
+/// Finds the first sample, if the text has times, call graphs or the padding of comms.
 pub fn first_line(lines: &[&[u8]]) -> Option<usize> {
     let first_frame = lines.iter().position(|line| is_call_graph_frame(line));
     // Other tools write times too, but not with perf's ids or frames.
@@ -82,18 +82,25 @@ pub fn first_line(lines: &[&[u8]]) -> Option<usize> {
         let title = above.iter().rposition(|line| !is_sample(line) || text::is_remark(line));
         return Some(title.map_or(0, |title| title + 1));
     }
-    if has_only_tasks(lines) {
-        return Some(0);
-    }
-    let is_flat_sample = |line: &[u8]| {
-        Heading::without_time(line.trim_ascii_end())
-            .is_some_and(|heading| has_named_frame(&heading))
+    has_only_tasks(lines).then_some(0)
+}
+
+/// Finds the first sample of text that has only addresses and symbols to be known by. Many tables
+/// have a wide column of numbers, so every line must fit, and a number is no symbol.
+pub fn first_flat_line(lines: &[&[u8]]) -> Option<usize> {
+    let is_sample = |line: &[u8]| {
+        let frame = Heading::without_time(line).and_then(|heading| heading.frame);
+        frame.is_some_and(|frame| frame.has_symbol_or_file && !frame.name[0].is_ascii_digit())
     };
-    let first = lines.iter().position(|line| is_flat_sample(line))?;
-    let data = lines[first..].iter().filter(|line| !line.trim_ascii().is_empty());
-    let samples = data.clone().filter(|line| is_flat_sample(line)).count();
-    // Each may have a line of source below it.
-    (3 * samples >= data.count()).then_some(first)
+    let fits = |line: &[u8]| {
+        line.is_empty()
+            || is_sample(line)
+            || is_source_line(line)
+            || is_trailer(line)
+            || text::is_remark(line)
+    };
+    let first = lines.iter().position(|line| is_sample(line.trim_ascii_end()))?;
+    lines[first..].iter().all(|line| fits(line.trim_ascii_end())).then_some(first)
 }
 
 impl Layout {

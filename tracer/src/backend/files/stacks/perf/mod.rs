@@ -11,8 +11,8 @@ use anyhow::{Result, bail};
 
 use self::frame::FrameText;
 use self::heading::Heading;
-pub use self::layout::first_line;
 use self::layout::{Layout, Line};
+pub use self::layout::{first_flat_line, first_line};
 use self::tally::Tally;
 use super::Frames;
 use crate::backend::files::reading::Reading;

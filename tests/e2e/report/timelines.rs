@@ -71,3 +71,38 @@ fn a_name_that_the_kernel_cut_ends_in_a_whole_character() {
     let rows = finish(&mut tracer(&format!("run -c timeline -- {program}"))).success().stdout;
     assert!(rows.ends_with(",обработ\n"), "{rows}");
 }
+
+#[test]
+fn a_later_heading_holds_for_the_rows_below_it() {
+    let wide = HEADING.replace("execname", "execname,tid");
+    let swapped = "\u{feff}op,wall_nsec,nbytes,pid,cpu_nsec,execname\n,ns,bytes,,ns,\n";
+    let joined = format!("{HEADING}{wide}5,START,,,7,sh,8\n{swapped}SCHED,9,,7,3,sh\n");
+    assert_eq!(
+        report_on(joined, "-f csv --wide --strict").success().stdout,
+        format!("{wide}5,START,,,7,sh,8\n9,SCHED,,3,7,sh,7\n")
+    );
+    report_on(format!("{HEADING}5,START,,,7,sh\nwall_nsec,op,pid\n"), "")
+        .exits(1, &["line 3", "no column nbytes"]);
+}
+
+#[test]
+fn surplus_cells_are_a_name_unless_a_number_may_be_split() {
+    let wide = HEADING.replace("execname", "execname,tid");
+    for (heading, row, number) in [
+        (HEADING, "500000,SCHED,,400,000,812,ssh", "`400,000`"),
+        (HEADING, "500000,SCHED,,1,400,500,812,ssh", "`1,400`"),
+        (HEADING, "500000,SCHED,,400000,0,812,ssh", "`400000,0`"),
+        (HEADING, "500000,START,,,1,812,ssh", "`1,812`"),
+        (HEADING, "500000,READ,1,448,,,", "`1,448`"),
+        (&wide, "500000,START,,,812,ssh,1,812", "`1,812`"),
+    ] {
+        report_on(format!("{heading}{row}\n"), "").exits(1, &["line 2", number]);
+    }
+    for name in ["a,b", "7,up"] {
+        let clean = format!("{HEADING}5,SCHED,,4000,812,\"{name}\"\n");
+        assert_eq!(as_csv(&clean.replace('"', "")), clean);
+    }
+    let short = format!("{HEADING}5,SCHED,,400,812,\"a,b\"\n");
+    assert_eq!(as_csv(&short.replace('"', "")), short);
+    report_on(format!("{HEADING}5,START,,,7,sh,1570\n"), "-f csv").exits(0, &["parts of names"]);
+}

@@ -28,6 +28,13 @@ pub fn unguarded(cell: &[u8]) -> &[u8] {
     cell.strip_prefix(b"'").filter(is_formula).unwrap_or(cell)
 }
 
+/// Gives the number that two cells would be, had a comma before thousands or decimals split it.
+pub fn joined_number(first: &[u8], second: &[u8]) -> Option<String> {
+    text::number(first, 10)?;
+    let is_likely = text::number(second, 10)? == 0 || (first.len() <= 3 && second.len() == 3);
+    is_likely.then(|| format!("{},{}", first.escape_ascii(), second.escape_ascii()))
+}
+
 /// How a row writes its numbers, all of which are whole.
 pub struct Numbers {
     /// What `400,000` means depends on whether the comma is one of these.

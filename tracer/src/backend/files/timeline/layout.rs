@@ -16,6 +16,7 @@ const COLUMNS: [&str; 7] = ["wall_nsec", "op", "nbytes", "cpu_nsec", "pid", "exe
 /// Indexes of [`COLUMNS`].
 const WALL: usize = 0;
 const OP: usize = 1;
+const BYTES: usize = 2;
 const CPU: usize = 3;
 const NAME: usize = 5;
 /// All but the last must be there.
@@ -43,6 +44,10 @@ fn op_named(cell: &[u8], amount: u64) -> Option<Op> {
     Op::named(cell, amount).or_else(|| Op::named(&cell.to_ascii_uppercase(), amount))
 }
 
+fn is_number(cell: &[u8]) -> bool {
+    text::number(cells::content(cell), 10).is_some()
+}
+
 #[derive(Default)]
 pub struct Layout {
     /// Of each of [`COLUMNS`].
@@ -55,7 +60,29 @@ impl Layout {
     /// Reads the line that names the columns.
     pub fn of(heading: &[u8]) -> Result<Self> {
         let (layout, cells) = Self::guess(heading).context("it names no columns")?;
-        if let Some(missing) = layout.places[..REQUIRED].iter().position(Option::is_none) {
+        layout.checked(&cells)
+    }
+
+    /// Reads a row if it names the columns. Files that were joined each have such a row.
+    pub fn of_heading_row(&self, row: &ByteRecord) -> Result<Option<Self>> {
+        if self.has_op(row) {
+            return Ok(None);
+        }
+        match Self::of_cells(row, self.delimiter).filter(|layout| layout.known_columns() >= 2) {
+            Some(layout) if text::is_remark(&row[0]) => Ok(layout.checked(row).ok()),
+            layout => layout.map(|layout| layout.checked(row)).transpose(),
+        }
+    }
+
+    fn of_cells(cells: &ByteRecord, delimiter: u8) -> Option<Self> {
+        let places = COLUMNS.map(|column| cells.iter().position(|cell| names(cell, column)));
+        places[WALL].or(places[CPU])?;
+        Some(Self { places, width: cells.len(), delimiter })
+    }
+
+    /// Fails unless the `cells` of the heading name each column once.
+    fn checked(self, cells: &ByteRecord) -> Result<Self> {
+        if let Some(missing) = self.places[..REQUIRED].iter().position(Option::is_none) {
             let required = COLUMNS[..REQUIRED].join(",");
             bail!("it has no column {}; a timeline has {required}", COLUMNS[missing]);
         }
@@ -63,7 +90,7 @@ impl Layout {
             let count = cells.iter().filter(|cell| names(cell, column)).count();
             ensure!(count <= 1, "{count} columns are named {column}; keep one of them");
         }
-        Ok(layout)
+        Ok(self)
     }
 
     /// Splits a line at the delimiter that gives the most known columns.
@@ -74,9 +101,7 @@ impl Layout {
         let split = |delimiter| {
             let layout = Self { delimiter, ..Self::default() };
             let cells = layout.rows(line).into_byte_records().next()?.ok()?;
-            let places = COLUMNS.map(|column| cells.iter().position(|cell| names(cell, column)));
-            places[WALL].or(places[CPU])?;
-            Some((Self { places, width: cells.len(), ..layout }, cells))
+            Some((Self::of_cells(&cells, delimiter)?, cells))
         };
         DELIMITERS.into_iter().filter_map(split).max_by_key(|(layout, _)| layout.known_columns())
     }
@@ -105,12 +130,12 @@ impl Layout {
         !self.has_op(row) && !row.as_slice().iter().any(|byte| matches!(byte, b'0'..=b'9' | b'#'))
     }
 
-    /// Whether a row without an op is blank, a remark, or the heading again.
+    /// Whether a row without an op is blank or a remark.
     fn is_aside(&self, row: &ByteRecord) -> bool {
         let filled = row.iter().filter(|cell| !cells::content(cell).is_empty()).count();
         // A spreadsheet's errors, such as #REF!, also begin as a comment does.
         let is_remark = || text::is_remark(&row[0]) && (filled == 1 || row[0].contains(&b' '));
-        filled == 0 || names(self.cell(row, WALL), COLUMNS[WALL]) || is_remark()
+        filled == 0 || is_remark()
     }
 
     /// Whether a quote that is not closed has taken in the end of its line, or the rows after it.
@@ -122,6 +147,38 @@ impl Layout {
                 let mut later_lines = cell.split(|byte| *byte == b'\n').skip(1);
                 cell.ends_with(b"\n") || later_lines.any(|line| delimiters(line) >= REQUIRED - 2)
             })
+    }
+
+    /// Checks a row that has more cells than the heading. A comma in a name makes one, but so does
+    /// a comma in a number, and that moves the numbers after it into the wrong columns.
+    fn check_surplus(&self, row: &ByteRecord, op: Op, quality: &mut Quality) -> Result<()> {
+        let split_at = |column: usize| {
+            let place = self.places[column].filter(|_| self.delimiter == b',')?;
+            cells::joined_number(cells::content(row.get(place)?), row.get(place + 1)?)
+        };
+        let surplus = || row.iter().skip(self.width);
+        let has_surplus = surplus().any(|cell| !cells::content(cell).is_empty());
+        let is_name_last = self.places[NAME] == Some(self.width - 1);
+        let has_moved_number = has_surplus
+            && (is_number(self.cell(row, NAME)) || (!is_name_last && surplus().any(is_number)));
+        let split = if has_moved_number {
+            (0..COLUMNS.len()).filter(|column| *column != NAME).find_map(split_at)
+        } else {
+            // A transfer's last cells are empty, so only the cell after its size shows a split.
+            split_at(BYTES).filter(|number| op.bytes().is_some() && !number.ends_with(",0"))
+        };
+        if let Some(number) = split {
+            bail!(
+                "it has more cells than the heading, and `{number}` could be one number; \
+                 save the numbers without separators, and quote a name that has a comma"
+            );
+        }
+        if has_surplus && !is_name_last {
+            quality.note("cells beyond the last column of the heading were left out");
+        } else if has_moved_number || surplus().any(is_number) {
+            quality.note("numbers in surplus cells were taken for parts of names with commas");
+        }
+        Ok(())
     }
 
     /// Gives the event in a row, or `None` if the row is no data.
@@ -141,6 +198,9 @@ impl Layout {
             );
             return Ok(None);
         };
+        if row.len() > self.width {
+            self.check_surplus(row, kind, quality)?;
+        }
         let numbers = Numbers::written_like(wall);
         let wall_ns = numbers.whole(wall, "wall_nsec")?;
         let op = match kind {

@@ -35,17 +35,18 @@ pub fn open(mut text: Text) -> Result<Opened> {
     text.bytes = Box::new(Cursor::new(heading).chain(bytes));
     let contents =
         Contents { has_times: true, ..Contents::new("a timeline", &["timeline", "summary"], &[]) };
-    Ok(Opened::new(contents, move |reading| read(text, &layout, reading)))
+    Ok(Opened::new(contents, move |reading| read(text, layout, reading)))
 }
 
-fn read(text: Text, layout: &Layout, reading: &mut Reading) -> Result<()> {
+fn read(text: Text, mut layout: Layout, reading: &mut Reading) -> Result<()> {
     let place = |start: &Position| {
         format!("line {}, at byte {}", text.lines + start.line(), text.offset + start.byte())
     };
     let mut rows = layout.rows(text.bytes.take(0));
     let mut row = ByteRecord::new();
     let mut sorter = Sorter::default();
-    for index in 0u64.. {
+    let mut follows_heading = false;
+    loop {
         let start = rows.position().clone();
         rows.get_mut().set_limit(MAX_LINE_BYTES as u64);
         let has_row = rows.read_byte_record(&mut row).with_context(|| place(&start))?;
@@ -57,12 +58,19 @@ fn read(text: Text, layout: &Layout, reading: &mut Reading) -> Result<()> {
         if !has_row {
             break;
         }
-        if index == 1 && layout.is_below_heading(&row) {
-            continue;
-        }
-        let mut take = || match layout.event(&row, reading.quality())? {
-            Some(event) => sorter.add(event, reading),
-            None => Ok(()),
+        let mut take = || {
+            if let Some(heading) = layout.of_heading_row(&row)? {
+                layout = heading;
+                follows_heading = true;
+                return Ok(());
+            }
+            if std::mem::take(&mut follows_heading) && layout.is_below_heading(&row) {
+                return Ok(());
+            }
+            match layout.event(&row, reading.quality())? {
+                Some(event) => sorter.add(event, reading),
+                None => Ok(()),
+            }
         };
         take().with_context(|| place(row.position().unwrap_or(&start)))?;
     }

@@ -56,6 +56,44 @@ fn of_several_events_the_one_that_measures_time_counts() {
 }
 
 #[test]
+fn another_event_is_named_and_is_not_mixed_with_cpu_time() {
+    let folder = Folder::new();
+    let write = |name: &str, text: String| {
+        fs::write(folder.join(name), text).unwrap();
+        folder.join(name)
+    };
+    let faults = write("faults", samples("page-faults", [100, 100]));
+    let user_faults = write("user", samples("page-faults:u", [100, 100]));
+    let switches = write("switches", "job 7 1.000001: sched:sched_switch: prev_pid=7\n".into());
+    let clock = write("clock", samples("cpu-clock", [100, 100]));
+    let plain = write("plain", "job;solve 1\n".into());
+    let recorded = folder.join("switches.tracer");
+    report(&format!("{switches} -o {recorded}")).success();
+
+    for (input, event) in [(&faults, "page-faults"), (&recorded, "sched:sched_switch")] {
+        report(&format!("{input} -f folded")).exits(0, &[event, "not of CPU time"]);
+        for other in [&clock, &plain] {
+            report(&format!("{input} {other}")).exits(1, &[event, "one at a time"]);
+            report(&format!("--diff {other} {input}")).exits(1, &[event, "one at a time"]);
+        }
+    }
+    report(&format!("{faults} {switches}")).exits(1, &["page-faults", "sched:sched_switch"]);
+    report(&format!("{faults} {user_faults}")).success();
+    report(&format!("{switches} {recorded}")).success();
+}
+
+#[test]
+fn an_event_adds_up_over_levels_of_privilege_that_do_not_overlap() {
+    let text = |events: [&str; 2]| events.map(|event| samples(event, [5, 5])).concat();
+    for events in [["cpu-clock:u", "cpu-clock:k"], ["cpu_core/cycles/kP", "cpu_atom/cycles/uP"]] {
+        assert_eq!(folded(text(events)), "job;solve 2\njob;warm_up 2\n");
+    }
+    for events in [["cycles:u", "cycles"], ["cycles:u", "cycles:uk"]] {
+        report_on(text(events), "-f folded").exits(0, &["not 2 of other events"]);
+    }
+}
+
+#[test]
 fn a_sample_is_read_whatever_fields_it_has() {
     let frames = "\t    55d0c0a01200 solve\n\t    55d0c0a01000 main\n\n";
     for (heading, root) in [
@@ -105,11 +143,21 @@ fn host_only_real_text_gives_the_shares_of_perf_report() {
         "-F tid,time,period,ip,sym,symoff",
     ];
     let without = ["-F comm,tid,ip,sym", "-F tid,ip,sym", "-F ip,sym"];
+    let of_memory = [
+        "-F +addr,+data_src,+weight,+phys_addr,+data_page_size,+code_page_size",
+        "-F addr,ip,sym",
+        "-F comm,tid,weight,ip,sym,code_page_size",
+        "-F weight,ins_lat,ip,sym,phys_addr",
+        "-F data_src,ip,sym,dso",
+    ];
+    let memory = "-e page-faults -c 100 -d -W --phys-data --data-page-size --code-page-size";
     for (recording, scripts) in [
         ("-e page-faults -F 2000 -g", &with_periods[..]),
         ("-e page-faults -F 2000", &with_periods),
         ("-e page-faults -c 100 -g", &without),
         ("-e page-faults -c 100", &without),
+        (memory, &of_memory),
+        (&format!("{memory} -g"), &of_memory),
         ("-e cpu-clock,page-faults -F 499 --call-graph dwarf,1024", &[""]),
     ] {
         let mut record =

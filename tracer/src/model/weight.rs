@@ -10,6 +10,8 @@ pub enum Weight {
     /// The values are in the profile's own unit.
     #[default]
     Plain,
+    /// They count samples of an `event` of perf's that is not CPU time, and whose period is unknown.
+    Counts { event: Arc<str> },
     /// They count samples, each of which stands for `period` of perf's `event`.
     Samples { event: Arc<str>, period: u64 },
     /// They are sums of periods, because those differ from sample to sample.
@@ -27,6 +29,34 @@ pub fn unit_of_event(event: &str) -> &'static str {
     unit.unwrap_or("events")
 }
 
+/// Stands for the event in a text that does not name it.
+pub const UNNAMED_EVENT: &str = "an unnamed event";
+
+/// Splits an event such as `cycles:uP` or `cpu_core/cycles/k` into its name and its modifiers.
+pub fn split_modifiers(event: &str) -> (&str, &str) {
+    let is_modifier = |letter| "ukhIGHpPSDWebR".contains(letter);
+    let split = event.rsplit_once([':', '/']);
+    split.filter(|(_, modifiers)| modifiers.chars().all(is_modifier)).unwrap_or((event, ""))
+}
+
+/// Whether the samples of an event show where CPU time goes.
+pub fn is_cpu_time(event: &str) -> bool {
+    matches!(unit_of_event(event), "cycles" | "nanoseconds") && !event.starts_with("offcpu-time")
+}
+
+/// Whether an event is known to be something other than CPU time.
+pub fn is_other_than_cpu_time(event: &str) -> bool {
+    event != UNNAMED_EVENT && !is_cpu_time(event)
+}
+
+fn measure_the_same(event: &str, other: &str) -> bool {
+    let unit = unit_of_event(event);
+    split_modifiers(event).0 == split_modifiers(other).0
+        || (unit != "events"
+            && unit == unit_of_event(other)
+            && is_cpu_time(event) == is_cpu_time(other))
+}
+
 impl Weight {
     /// Whether the values are in the profile's own unit.
     pub fn is_plain(&self) -> bool {
@@ -36,7 +66,7 @@ impl Weight {
     /// Gives the unit of the values, unless it is the profile's own.
     pub fn unit(&self) -> Option<&'static str> {
         match self {
-            Self::Plain | Self::Samples { period: 1, .. } => None,
+            Self::Plain | Self::Counts { .. } | Self::Samples { period: 1, .. } => None,
             Self::Samples { .. } => Some("samples"),
             Self::Periods { event } => Some(unit_of_event(event)),
         }
@@ -45,9 +75,19 @@ impl Weight {
     /// Gives the event, and how much of it a value of 1 stands for.
     fn measure(&self) -> Option<(&Arc<str>, u64)> {
         match self {
-            Self::Plain => None,
+            Self::Plain | Self::Counts { .. } => None,
             Self::Samples { event, period } => Some((event, *period)),
             Self::Periods { event } => Some((event, 1)),
+        }
+    }
+
+    /// Gives the event, if it is known to be something other than CPU time.
+    fn other_event(&self) -> Option<&Arc<str>> {
+        match self {
+            Self::Plain => None,
+            Self::Counts { event } | Self::Samples { event, .. } | Self::Periods { event } => {
+                Some(event).filter(|event| is_other_than_cpu_time(event))
+            }
         }
     }
 
@@ -57,10 +97,24 @@ impl Weight {
         if self == other {
             return Ok((self.clone(), [1, 1]));
         }
+        let shared_event = match (self.other_event(), other.other_event()) {
+            (None, None) => None,
+            (Some(own), Some(others)) if measure_the_same(own, others) => Some(own),
+            (Some(own), Some(others)) => {
+                return Err(format!(
+                    "one input has samples of {own}, and another of {others}; \
+                     report on them one at a time"
+                ));
+            }
+            (Some(event), None) | (None, Some(event)) => {
+                return Err(format!(
+                    "one input has samples of {event}, and another has CPU time or does not say \
+                     what it has; report on them one at a time"
+                ));
+            }
+        };
         if let (Some((event, own)), Some((other_event, others))) = (self.measure(), other.measure())
-            && (event == other_event
-                || (unit_of_event(event) != "events"
-                    && unit_of_event(event) == unit_of_event(other_event)))
+            && measure_the_same(event, other_event)
         {
             return Ok((Self::Periods { event: event.clone() }, [own, others]));
         }
@@ -69,7 +123,10 @@ impl Weight {
                 "one input weighs its samples by their periods of {event}, and another does not; \
                  to count each sample once, make the text with `perf script -F -period`"
             )),
-            _ => Ok((Self::Plain, [1, 1])),
+            _ => {
+                let counts = shared_event.map(|event| Self::Counts { event: event.clone() });
+                Ok((counts.unwrap_or_default(), [1, 1]))
+            }
         }
     }
 }

@@ -14,8 +14,8 @@ const TIME_WIDTH: usize = 12;
 pub const ADDRESS_WIDTH: usize = 16;
 pub const COMM_WIDTH: usize = 16;
 
-/// What follows a sample's frame with `-F +insn`, `+insnlen` or `+iregs`.
-const AFTER_FRAME: [&str; 3] = [" ilen: ", " insn: ", " ABI:"];
+/// What follows a sample's frame with `-F +insn`, `+insnlen`, `+iregs` or `+ipc`.
+const AFTER_FRAME: [&str; 4] = [" ilen: ", " insn: ", " ABI:", "\t IPC: "];
 
 /// A word, and how much room it takes with the spaces before it.
 #[derive(Clone, Copy)]
@@ -46,6 +46,21 @@ impl Field<'_> {
     fn is_cpu(&self) -> bool {
         matches!(self.word, [b'[', digits @ .., b']'] if digits.len() >= 3
             && (text::number(digits, 10).is_some() || digits == b"-01"))
+    }
+
+    fn is_misc(&self) -> bool {
+        self.word.iter().all(|letter| b"KUHGgMESp".contains(letter))
+    }
+
+    fn is_page_size(&self) -> bool {
+        let is_size = matches!(self.word, [digits @ .., b'B' | b'K' | b'M' | b'G' | b'T']
+            if text::number(digits, 10).is_some());
+        (is_size || self.word == b"N/A") && self.end - self.start == self.word.len() + 1
+    }
+
+    /// Whether it is a number that is as wide as an address, but has no space before its padding.
+    fn fills_address_width(&self) -> bool {
+        self.end - self.start == ADDRESS_WIDTH && text::number(self.word, 16).is_some()
     }
 
     /// Reads `TID` or `PID/TID`. The inner `None` is perf's -1.
@@ -128,9 +143,13 @@ impl<'a> Heading<'a> {
 
     /// Reads a line of a file that has no times.
     pub fn without_time(line: &'a [u8]) -> Option<Self> {
-        // A period can seem as wide, but the address of a frame has one more space before it.
+        if begins_with_memory_field(line) {
+            return Some(Self { frame: padded_frame(line), ..Self::default() });
+        }
+        // After the padding that follows `PID/TID`, a period can seem as wide as an address.
         let address = fields(line).find(|field| {
-            let could_be_period = field.start > 0 && field.decimal().is_some();
+            let could_be_period = field.decimal().is_some()
+                && last_field(&line[..field.start]).is_some_and(|id| id.word.contains(&b'/'));
             field.is_address(ADDRESS_WIDTH + usize::from(could_be_period))
         });
         let mut end = address.map_or(line.len(), |address| address.start);
@@ -169,8 +188,7 @@ impl<'a> Heading<'a> {
         {
             text = &text[..date.start];
         }
-        let is_misc = |field: &Field| field.word.iter().all(|letter| b"KUHGgMESp".contains(letter));
-        if let Some(misc) = last_field(text).filter(is_misc)
+        if let Some(misc) = last_field(text).filter(Field::is_misc)
             && last_field(&text[..misc.start])
                 .is_some_and(|before| before.is_cpu() || before.tid().is_some())
         {
@@ -193,6 +211,34 @@ impl<'a> Heading<'a> {
             self.tid = tid;
         }
     }
+}
+
+/// Whether a line begins with `addr`, `data_src` or `weight`. They are as wide as a padded comm,
+/// and one such as `dd` is a number too, so what follows decides.
+fn begins_with_memory_field(line: &[u8]) -> bool {
+    let mut fields = fields(line);
+    let Some(first) = fields.next().filter(Field::fills_address_width) else { return false };
+    fields.next().is_some_and(|next| {
+        let follows_comm = next.word[0].is_ascii_digit()
+            || next.tid().is_some()
+            || next.is_cpu()
+            || next.is_misc()
+            || next.is_event();
+        match next.is_address(ADDRESS_WIDTH - 1) {
+            true => first.decimal().is_some() && next.width() <= ADDRESS_WIDTH,
+            false => !follows_comm,
+        }
+    })
+}
+
+/// Takes `phys_addr`, `data_page_size` and `code_page_size` off the end of a line. Above a call graph,
+/// `weight` and `ins_lat` stand there.
+pub fn without_memory_fields(mut line: &[u8]) -> &[u8] {
+    let is_of_memory = |field: &Field| field.is_page_size() || field.fills_address_width();
+    while let Some(field) = last_field(line).filter(is_of_memory) {
+        line = &line[..field.start];
+    }
+    line
 }
 
 /// Finds the frame by the padding of its address. With `-F +addr`, that of the data comes first.

@@ -1,7 +1,7 @@
 //! Recognising the text of `perf script`, and which fields it has.
 
 use super::frame::{FrameText, is_source_line};
-use super::heading::{ADDRESS_WIDTH, COMM_WIDTH, Heading, is_trailer};
+use super::heading::{ADDRESS_WIDTH, COMM_WIDTH, Heading, is_trailer, without_memory_fields};
 use crate::backend::files::text;
 use crate::model::name::Comm;
 
@@ -18,6 +18,8 @@ pub enum Line<'a> {
     Frame(FrameText<'a>),
     /// One of perf's records that is no sample, from the word after `PERF_RECORD_`.
     Record(&'a [u8]),
+    /// It is blank, or has only the fields that perf puts below a call graph.
+    Gap,
     /// It says nothing that a profile needs.
     Aside,
     Unknown,
@@ -99,8 +101,9 @@ pub fn first_flat_line(lines: &[&[u8]]) -> Option<usize> {
             || is_trailer(line)
             || text::is_remark(line)
     };
-    let first = lines.iter().position(|line| is_sample(line.trim_ascii_end()))?;
-    lines[first..].iter().all(|line| fits(line.trim_ascii_end())).then_some(first)
+    let lines = lines.iter().map(|line| without_memory_fields(line.trim_ascii_end()));
+    let first = lines.clone().position(is_sample)?;
+    lines.skip(first).all(fits).then_some(first)
 }
 
 impl Layout {
@@ -119,14 +122,15 @@ impl Layout {
 
     /// Says what a line is. It has no space at its end.
     pub fn classify<'a>(&self, line: &'a [u8]) -> Line<'a> {
-        if line.is_empty() {
-            return Line::Aside;
-        }
         if line.starts_with(b"\t") || (!self.has_times && is_call_graph_frame(line)) {
             return FrameText::of(line).map_or(Line::Unknown, Line::Frame);
         }
         if let Some((_, record)) = text::split_once(line, "PERF_RECORD_") {
             return Line::Record(record);
+        }
+        let line = without_memory_fields(line);
+        if line.is_empty() {
+            return Line::Gap;
         }
         if is_trailer(line) {
             return Line::Aside;

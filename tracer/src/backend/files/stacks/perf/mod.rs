@@ -102,8 +102,8 @@ impl Samples {
                     .and_then(|(_, rest)| text::number(text::words(rest).next()?, 10));
                 reading.quality().lose("discarded_events", lost.unwrap_or(0).min(u32::MAX.into()));
             }
-            Line::Aside if line.is_empty() && !layout.has_headings => self.end(reading)?,
-            Line::Aside => {}
+            Line::Gap if !layout.has_headings => self.end(reading)?,
+            Line::Gap | Line::Aside => {}
             Line::Unknown => bail!(
                 "{} is neither a sample nor a frame; the file is cut short or damaged",
                 text::excerpt(line)

@@ -9,14 +9,17 @@ use crate::backend::files::reading::Reading;
 use crate::backend::files::stacks::count_in_each_profile;
 use crate::model::name::{cut, printable};
 use crate::model::profile::ProfileKind;
-use crate::model::weight::{Weight, unit_of_event};
+use crate::model::weight::{
+    UNNAMED_EVENT, Weight, is_cpu_time, is_other_than_cpu_time, split_modifiers,
+};
 
 const MAX_EVENT_BYTES: usize = 256;
 
 #[derive(Default)]
 pub struct Tally {
-    /// Samples of different events do not add up, so only this one's count.
-    event: Option<Vec<u8>>,
+    /// Samples of different events do not add up, so only those of one count. It has several names
+    /// if it was sampled apart in user space and in the kernel.
+    names: Vec<Vec<u8>>,
     is_preferred: bool,
     /// The samples and the sum of their periods, by the number of their stack.
     stacks: HashMap<u32, (u64, u64)>,
@@ -40,11 +43,21 @@ fn is_preferred(event: &[u8], reading: &Reading) -> bool {
     let profiles = &reading.query.needs.profiles;
     match event.starts_with("offcpu-time") {
         true => profiles.contains(&ProfileKind::OffCpu),
-        false => {
-            profiles.contains(&ProfileKind::Cpu)
-                && matches!(unit_of_event(&event), "cycles" | "nanoseconds")
-        }
+        false => profiles.contains(&ProfileKind::Cpu) && is_cpu_time(&event),
     }
+}
+
+/// Whether two names are of one event at different levels of privilege, as `cycles:u` and
+/// `cycles:k` are. If the levels overlapped, adding them would count some time twice.
+fn complement_each_other(first: &[u8], second: &[u8]) -> bool {
+    const LEVELS: [char; 3] = ['u', 'k', 'h'];
+    let names = [first, second].map(printable);
+    let [(event, modifiers), (other_event, other_modifiers)] =
+        names.each_ref().map(|name| split_modifiers(name));
+    event == other_event
+        && modifiers.contains(LEVELS)
+        && other_modifiers.contains(LEVELS)
+        && !LEVELS.iter().any(|&level| modifiers.contains(level) && other_modifiers.contains(level))
 }
 
 impl Tally {
@@ -52,16 +65,21 @@ impl Tally {
     /// time takes its place.
     pub fn accepts(&mut self, event: &[u8], reading: &Reading) -> bool {
         let event = on_any_core(cut(event, MAX_EVENT_BYTES));
-        if self.event.as_deref() == Some(&event) {
+        if self.names.iter().any(|name| **name == *event) {
+            return true;
+        }
+        let has_event = !self.names.is_empty();
+        if has_event && self.names.iter().all(|name| complement_each_other(name, &event)) {
+            self.names.push(event.into());
             return true;
         }
         let is_better = !self.is_preferred && is_preferred(&event, reading);
-        if self.event.is_some() && !is_better {
+        if has_event && !is_better {
             self.other_samples += 1;
             return false;
         }
         *self = Self {
-            event: Some(event.into()),
+            names: vec![event.into()],
             is_preferred: is_better,
             other_samples: self.other_samples + self.samples,
             ..Self::default()
@@ -84,11 +102,17 @@ impl Tally {
     /// Passes on the values: numbers of samples if all weigh the same, and else sums of periods.
     pub fn finish(self, reading: &mut Reading) -> Result<()> {
         let Some((shortest, longest)) = self.periods else { return Ok(()) };
-        let event = self.event.unwrap_or_default();
-        let event = if event.is_empty() { "an unnamed event".into() } else { printable(&event) };
+        let names = self.names.iter().map(|name| printable(name));
+        let names: Vec<_> =
+            names.map(|name| if name.is_empty() { UNNAMED_EVENT.into() } else { name }).collect();
+        let event = &*names[0];
+        let names = names.join(" and ");
+        if !self.is_preferred && is_other_than_cpu_time(event) {
+            reading.quality().note(format!("these are samples of {names}, and not of CPU time"));
+        }
         if self.other_samples > 0 {
             reading.quality().note(format!(
-                "only the samples of {event} are counted, and not {} of other events; \
+                "only the samples of {names} are counted, and not {} of other events; \
                  `perf script --per-event-dump` writes a file for each",
                 self.other_samples
             ));
@@ -96,11 +120,13 @@ impl Tally {
         let is_weighted = shortest != longest;
         let weight = if is_weighted {
             reading.quality().note(format!(
-                "the samples of {event} have different periods, so each weighs as much as its period"
+                "the samples of {names} have different periods, so each weighs as much as its period"
             ));
             Weight::Periods { event: event.into() }
         } else if self.has_periods && longest > 0 {
             Weight::Samples { event: event.into(), period: longest }
+        } else if is_other_than_cpu_time(event) {
+            Weight::Counts { event: event.into() }
         } else {
             Weight::Plain
         };

@@ -25,10 +25,12 @@ fn every_reader_cuts_a_stack_at_the_limit_and_says_so() {
         recording("f", &[DEPTH]),
         format!("{} 1\n", vec!["f"; DEPTH].join(";")),
         format!("\n{}                1\n", "              f\n".repeat(DEPTH)),
+        format!("\n{}   1\n", "   0xf\n".repeat(DEPTH)),
         format!(" 4100\n{}", "\t            1150 f\n".repeat(DEPTH)),
     ] {
         let finished = report_on(&input, "-f folded").exits(0, &["limit of 10000 frames"]);
-        assert!(finished.stdout == format!("[truncated]{} 1\n", ";f".repeat(10_000)));
+        let stack = finished.stdout.replace("0xf", "f");
+        assert!(stack == format!("[truncated]{} 1\n", ";f".repeat(10_000)));
     }
     let picture = report_on(recording("f", &[DEPTH]), "-f svg").success().stdout;
     assert!(picture.len() < 5 << 20);

@@ -94,3 +94,73 @@ fn a_diff_leaves_the_lines_of_another_tools_python_frames_alone() {
     let changes = super::report(&format!("--diff {before} {after} -f folded")).success().stdout;
     assert!(changes.contains("work (app.py:12) 5 5\n"), "{changes}");
 }
+
+#[test]
+fn a_damaged_stack_is_no_title() {
+    for damaged in ["main;a 1,200", "main;a;b 1200x", "main;a 1.2e1", "main;a", "main 1,200"] {
+        for (above, line) in [("", "line 1,"), ("Title\n\n", "line 3,")] {
+            let text = format!("{above}{damaged}\nmain;b 3,400\nmain;c 5\n");
+            report_on(text, "").exits(1, &[line, damaged]);
+        }
+    }
+    report_on("main;a 1,200\n".repeat(20) + "main;c 5\n", "").exits(1, &["line 1,"]);
+    assert_eq!(folded("main 5\n\nmain;a 1\nmain;b 2\n"), "main 5\nmain;a 1\nmain;b 2\n");
+    assert_eq!(folded("Samples: 1,200; all threads\nmain;c 5\n"), "main;c 5\n");
+}
+
+#[test]
+fn a_title_or_a_total_that_could_be_a_stack_gets_a_note() {
+    let stacks = "main;a 10\nmain;b 5\n";
+    let read = |text: String, note| report_on(text, "-f folded").exits(0, &[note]).stdout;
+    let titled = format!("Profile of run 2\n{stacks}");
+    assert_eq!(read(titled.clone(), "could be a title, `Profile of run`"), titled);
+    assert_eq!(read(format!("{stacks}\nTotal 15\n"), "sum of the others"), stacks);
+    assert_eq!(read(format!("{titled}total: 15\n"), "sum of the others"), titled);
+    let other = read(format!("{stacks}Total 14\n"), "could be a total");
+    assert_eq!(other, format!("Total 14\n{stacks}"));
+
+    let known = "Main 1\nMain;total 1\ntotal 2\n";
+    let finished = report_on(known, "-f folded").success();
+    assert_eq!((finished.stdout.as_str(), finished.stderr.as_str()), (known, ""));
+}
+
+#[test]
+fn joined_files_may_each_have_a_byte_order_mark() {
+    assert_eq!(folded("\u{feff}main;a 1\n".repeat(2)), "main;a 2\n");
+}
+
+/// A row as DTrace prints it.
+fn dtrace_row(key: &str, value: u64) -> String {
+    format!("  {key:50} {value:16}\n")
+}
+
+#[test]
+fn dtraces_aggregations_of_symbols_are_stacks_of_one_frame() {
+    let rows = dtrace_row("app`parse", 3) + &dtrace_row("libc.so.1`read", 40);
+    for above in ["", "CPU     ID                    FUNCTION:NAME\n  0      2    :END \n"] {
+        let finished = report_on(format!("{above}\n{rows}"), "-f folded").success();
+        assert_eq!(finished.stdout, "app`parse 3\nlibc.so.1`read 40\n");
+        assert_eq!(finished.stderr, "");
+    }
+}
+
+#[test]
+fn a_key_of_dtraces_can_follow_its_stack() {
+    let stack = format!("\n{0:14}unix`copy+0x1\n{0:14}unix`read+0x2\n", "");
+    let by_name = [
+        format!("\n{}", dtrace_row("cron", 1)),
+        stack.clone() + &dtrace_row("bash", 2),
+        stack.clone() + &dtrace_row("sshd", 3),
+        format!("\n{}", dtrace_row("bash", 9)),
+    ];
+    assert_eq!(
+        folded(by_name.concat()),
+        "bash;[empty] 9\nbash;unix`read;unix`copy 2\ncron;[empty] 1\nsshd;unix`read;unix`copy 3\n"
+    );
+    let by_pid = format!("  {:50}{stack} {:8} {:16}\n", "bash", 812, 5);
+    assert_eq!(folded(by_pid.repeat(2)), "bash_812;unix`read;unix`copy 10\n");
+    let above_gap = format!("\n  bash  812\n{stack}{:17}\n", 5);
+    assert_eq!(folded(above_gap), "bash_812;unix`read;unix`copy 5\n");
+    let between = format!("{stack}  bash  812{stack}{:17}\n", 5);
+    assert_eq!(folded(between), "unix`read;unix`copy;bash _812;unix`read;unix`copy 5\n");
+}

@@ -8,6 +8,7 @@ use super::decode::{Bytes, MAX_LINE_BYTES};
 use crate::model::name::{cut, printable};
 
 const BUFFER_BYTES: usize = 128 << 10;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub struct Text {
     pub bytes: Bytes,
@@ -36,6 +37,8 @@ impl Text {
         &mut self,
         mut visit: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
+        // Where files were joined, each may have begun with a byte order mark.
+        let mut visit = |line: &[u8]| visit(line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line));
         let (mut buffer, mut filled) = (vec![0; BUFFER_BYTES], 0);
         loop {
             if filled == buffer.len() {

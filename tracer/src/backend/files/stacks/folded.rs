@@ -1,6 +1,7 @@
 //! Folded stacks: `root;…;leaf VALUE`.
 
 use anyhow::{Context, Result, ensure};
+use foldhash::HashSet;
 
 use super::Frames;
 use crate::backend::files::Opened;
@@ -29,7 +30,7 @@ pub fn is_all(lines: &[&[u8]]) -> bool {
 pub fn first_line(lines: &[&[u8]]) -> Option<usize> {
     let first = lines.iter().position(|line| is_stack(line) || after_process(line).is_some())?;
     if after_process(lines[first]).is_some() {
-        return Some(first);
+        return Some(end_of_title(lines, first));
     }
     let count = |lines: &[&[u8]], test: &dyn Fn(&[u8]) -> bool| {
         lines.iter().filter(|line| test(line)).count()
@@ -45,9 +46,29 @@ pub fn first_line(lines: &[&[u8]]) -> Option<usize> {
     } else {
         first
     };
-    (count(above, &is_text) <= MAX_TITLE_LINES
+    let first = end_of_title(lines, first);
+    (count(&above[..first.min(above.len())], &is_text) <= MAX_TITLE_LINES
         && 2 * count(data, &is_stack) >= count(data, &is_text))
     .then_some(first)
+}
+
+/// Finds the first line above the stack at `first_stack` that is meant as a stack too, and else
+/// gives that place. The reader begins there, so it refuses the line if that is damaged.
+fn end_of_title(lines: &[&[u8]], first_stack: usize) -> usize {
+    let (above, data) = lines.split_at(first_stack);
+    let roots: HashSet<_> =
+        data.iter().filter_map(|line| Some(text::split_once(line, ";")?.0)).collect();
+    let is_meant_as_stack = |line: &[u8]| {
+        // In a sentence, a space follows a semicolon. A terminal's colours have semicolons too.
+        let has_frames = !line.contains(&0x1b)
+            && line.windows(2).any(|pair| pair[0] == b';' && !pair[1].is_ascii_whitespace());
+        let is_root = line.iter().rposition(u8::is_ascii_whitespace).is_some_and(|space| {
+            roots.contains(&line[..space]) && matches!(line[space + 1], b'0'..=b'9' | b'-')
+        });
+        has_frames || is_root
+    };
+    let found = above.iter().position(|line| is_text(line) && is_meant_as_stack(line.trim_ascii()));
+    found.unwrap_or(first_stack)
 }
 
 pub fn open(text: Text) -> Opened {
@@ -67,7 +88,7 @@ fn split(line: &[u8]) -> Option<(&[u8], u64, bool)> {
     let (whole, fraction) = text::split_once(&value[1..], ".").unwrap_or((&value[1..], b"0"));
     let is_rounded_up = fraction.iter().all(u8::is_ascii_digit).then(|| fraction >= &b"5"[..])?;
     Some((
-        stack.trim_ascii_start(),
+        stack.trim_ascii(),
         text::number(whole, 10)?.checked_add(is_rounded_up.into())?,
         fraction.iter().any(|it| *it != b'0'),
     ))
@@ -96,6 +117,25 @@ fn split_processes(mut labels: &[u8]) -> Option<(Vec<&[u8]>, &[u8])> {
     Some((processes, labels))
 }
 
+/// Whether a stack reads like words for people: it has one frame, which is not named as code is.
+fn could_be_title(labels: &[u8]) -> bool {
+    let has_words = labels.contains(&b' ') && !labels.ends_with(b")") && !labels.ends_with(b"]");
+    let is_word = matches!(labels, [b'A'..=b'Z', ..] | [.., b':']);
+    !labels.contains(&b';') && (has_words || is_word)
+}
+
+fn could_be_total(labels: &[u8]) -> bool {
+    let first_word = text::words(labels).next().unwrap_or_default();
+    let first_word = first_word.strip_suffix(b":").unwrap_or(first_word);
+    first_word.eq_ignore_ascii_case(b"total") && !labels.contains(&b';')
+}
+
+/// A line that may be no stack. It waits until more of the file is known.
+struct Doubtful {
+    label: Vec<u8>,
+    value: u64,
+}
+
 #[derive(Default)]
 struct Stacks {
     frames: Frames,
@@ -104,11 +144,17 @@ struct Stacks {
     /// The lines so far of a stack that has line breaks in a command line.
     unfinished: Vec<u8>,
     all_have_two_values: Option<bool>,
+    /// Of the values that have been counted.
+    sum: u64,
+    /// The first line, if it could be a title.
+    title: Option<Doubtful>,
+    /// The latest line, if it could be a total.
+    total: Option<Doubtful>,
 }
 
 fn read(mut text: Text, reading: &mut Reading) -> Result<()> {
     reading.begin("stacks", 0);
-    if text.lines > 0 {
+    if !text.above.trim_ascii().is_empty() {
         reading
             .quality()
             .note(format!("the stacks were taken to begin at line {}", text.lines + 1));
@@ -118,6 +164,7 @@ fn read(mut text: Text, reading: &mut Reading) -> Result<()> {
     if !stacks.unfinished.is_empty() {
         return Err(text.cut_short("a stack"));
     }
+    stacks.finish(reading)?;
     ensure!(
         stacks.all_have_two_values != Some(true),
         "each line has two values, so it is a comparison already; give its two profiles to --diff"
@@ -128,6 +175,7 @@ fn read(mut text: Text, reading: &mut Reading) -> Result<()> {
 impl Stacks {
     fn take(&mut self, line: &[u8], reading: &mut Reading) -> Result<()> {
         if !self.unfinished.is_empty() || after_process(line).is_some() {
+            self.count_total(reading)?;
             return self.take_with_processes(line, reading);
         }
         if is_remark(line) {
@@ -145,7 +193,49 @@ impl Stacks {
         if has_fraction {
             reading.quality().note("values with fractions were rounded");
         }
-        self.count(&[], labels, value, reading)
+        self.count_total(reading)?;
+        let is_first = self.all_have_two_values.is_none() && self.title.is_none();
+        if is_first && (could_be_title(labels) || could_be_total(labels)) {
+            self.title = Some(Doubtful { label: labels.into(), value });
+        } else if could_be_total(labels) {
+            self.total = Some(Doubtful { label: labels.into(), value });
+        } else {
+            self.count(&[], labels, value, reading)?;
+        }
+        Ok(())
+    }
+
+    /// Counts the line that could have been a total, if there is one.
+    fn count_total(&mut self, reading: &mut Reading) -> Result<()> {
+        self.total.take().map_or(Ok(()), |total| self.count_doubtful(&total, "a total", reading))
+    }
+
+    /// A frame that another stack has too leaves no doubt.
+    fn count_doubtful(&mut self, line: &Doubtful, what: &str, reading: &mut Reading) -> Result<()> {
+        if !self.frames.has(&line.label) {
+            reading.quality().note(format!(
+                "a line that could be {what} was counted as a stack of one frame; \
+                 if it is none, remove it"
+            ));
+        }
+        self.count(&[], &line.label, line.value, reading)
+    }
+
+    /// Decides on the lines that have waited.
+    fn finish(&mut self, reading: &mut Reading) -> Result<()> {
+        let title_value = self.title.as_ref().map_or(0, |title| title.value);
+        let sums = [self.sum, self.sum.saturating_add(title_value)];
+        let is_sum =
+            |total: &mut Doubtful| sums.contains(&total.value) && !self.frames.has(&total.label);
+        if let Some(total) = self.total.take_if(is_sum) {
+            reading.quality().note(format!(
+                "the last line, {}, was left out, because it is the sum of the others",
+                text::excerpt(&total.label)
+            ));
+        }
+        self.count_total(reading)?;
+        let Some(title) = self.title.take() else { return Ok(()) };
+        self.count_doubtful(&title, &format!("a title, {},", text::excerpt(&title.label)), reading)
     }
 
     fn take_with_processes(&mut self, line: &[u8], reading: &mut Reading) -> Result<()> {
@@ -176,6 +266,7 @@ impl Stacks {
     ) -> Result<()> {
         self.all_have_two_values =
             Some(self.all_have_two_values != Some(false) && split(labels).is_some());
+        self.sum = self.sum.saturating_add(value);
         let frames = labels.rsplit(|byte| *byte == b';').filter(|_| !labels.is_empty());
         for label in frames.chain(processes.iter().rev().copied()) {
             self.frames

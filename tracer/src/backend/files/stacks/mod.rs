@@ -26,6 +26,11 @@ fn contents(what: &'static str) -> Contents {
 struct Frames(HashMap<Box<[u8]>, Box<[u32]>>);
 
 impl Frames {
+    /// Whether a stack so far has had this text.
+    fn has(&self, text: &[u8]) -> bool {
+        self.0.contains_key(text)
+    }
+
     /// `stack` has the leaf first. It stops growing once it is known to be too deep.
     fn append(
         &mut self,

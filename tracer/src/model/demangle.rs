@@ -21,17 +21,45 @@ impl Write for Bounded {
 
 /// Gives the name of a symbol as printable text, which is the symbol itself unless that is mangled.
 pub fn demangle(symbol: &[u8]) -> String {
+    let name =
+        str::from_utf8(symbol).ok().and_then(|text| rust_name(text).or_else(|| cpp_name(text)));
+    printable(name.as_ref().map_or(symbol, |name| name.as_bytes())).into_owned()
+}
+
+fn rust_name(symbol: &str) -> Option<String> {
     let mut name = Bounded(String::new());
+    write!(name, "{:#}", rustc_demangle::try_demangle(symbol).ok()?).ok()?;
+    Some(name.0)
+}
+
+fn cpp_name(symbol: &str) -> Option<String> {
+    // On macOS, every symbol has one more underscore.
+    let encoding = symbol.strip_prefix("_Z").or_else(|| symbol.strip_prefix("__Z"))?;
+    let (prefix, encoding) = split_thunk(encoding).unwrap_or(("", encoding));
+    let mut name = Bounded(prefix.into());
     let options = DemangleOptions::new().no_params().no_return_type();
-    let written =
-        match str::from_utf8(symbol).ok().and_then(|it| rustc_demangle::try_demangle(it).ok()) {
-            Some(rust) => write!(name, "{rust:#}").is_ok(),
-            // On macOS, every symbol has one more underscore.
-            None if symbol.starts_with(b"_Z") || symbol.starts_with(b"__Z") => Symbol::new(symbol)
-                .is_ok_and(|cpp| cpp.structured_demangle(&mut name, &options).is_ok()),
-            None => false,
-        };
-    printable(if written { name.0.as_bytes() } else { symbol }).into_owned()
+    let function = format!("_Z{encoding}");
+    Symbol::new(&function).ok()?.structured_demangle(&mut name, &options).ok()?;
+    // What qualifies `this` belongs with the parameters.
+    let qualifiers = [" &&", " &", " volatile", " const"];
+    let name = qualifiers.iter().fold(&*name.0, |name, end| name.strip_suffix(end).unwrap_or(name));
+    Some(name.into())
+}
+
+/// Gives the words that gdb and perf have for a thunk, and the encoding of the function that it
+/// calls. The offsets between the two are those of the Itanium C++ ABI, section 5.1.4.2.
+fn split_thunk(encoding: &str) -> Option<(&'static str, &str)> {
+    fn skip_offset(text: &str) -> Option<&str> {
+        let numbers = if text.starts_with('v') { 2 } else { 1 };
+        text.splitn(numbers + 1, '_').nth(numbers)
+    }
+    let offsets = encoding.strip_prefix('T')?;
+    match offsets.as_bytes().first()? {
+        b'h' => Some(("non-virtual thunk to ", skip_offset(offsets)?)),
+        b'v' => Some(("virtual thunk to ", skip_offset(offsets)?)),
+        b'c' => Some(("covariant return thunk to ", skip_offset(skip_offset(&offsets[1..])?)?)),
+        _ => None,
+    }
 }
 
 /// Demangles the symbol in another tool's text for a frame, and keeps what stands around it, as in
@@ -99,4 +127,19 @@ fn demangles_rust_and_cpp_and_leaves_c() {
     assert_eq!(demangle(b"_ZN6engine4Pump3runEi"), "engine::Pump::run");
     assert_eq!(demangle(b"_Zoo\x1b"), r"_Zoo\x1b");
     assert_eq!(demangle(b"f"), "f");
+}
+
+#[test]
+fn thunks_and_qualified_methods_are_named_as_perf_names_them() {
+    for (symbol, expected) in [
+        ("_ZThn16_N1C1fEv", "non-virtual thunk to C::f"),
+        ("_ZTv0_n24_N1DD1Ev", "virtual thunk to D::~D"),
+        ("_ZTch0_h16_N1C5cloneEv", "covariant return thunk to C::clone"),
+        ("_ZNKR1A1fEv", "A::f"),
+        ("_ZNO1A1gEv", "A::g"),
+        ("_ZNK1AanERKS_", "A::operator&"),
+        ("_ZThn16_", "_ZThn16_"),
+    ] {
+        assert_eq!(demangle(symbol.as_bytes()), expected);
+    }
 }

@@ -125,3 +125,8 @@ fn host_only_a_targets_name_cannot_steer_the_terminal_and_the_script_can() {
         "{shown}"
     );
 }
+
+#[test]
+fn an_output_that_is_full_is_named() {
+    finish(&mut dtrace("-l -o /dev/full")).exits(1, &["/dev/full", "free some space"]);
+}

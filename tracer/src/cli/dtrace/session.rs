@@ -16,7 +16,7 @@ use crate::d::{self, Object, Source, Subjects};
 use crate::model::plan::Backend;
 use crate::session::command::Waiting;
 use crate::system::console::describe;
-use crate::system::destination::Destination;
+use crate::system::destination::{Destination, unwritable};
 use crate::system::process::Process;
 
 pub fn run(words: Vec<OsString>) -> u8 {
@@ -66,7 +66,7 @@ fn trace(arguments: &Arguments) -> Result<u8> {
         complain("$target is 0; name a process with -p or -c");
     }
     if arguments.lists {
-        return Ok(output(arguments.output.as_deref())?
+        return Ok(Output::open(arguments.output.as_deref())?
             .write_all(run::list(&program).as_bytes())
             .map(|()| 0)?);
     }
@@ -74,7 +74,7 @@ fn trace(arguments: &Arguments) -> Result<u8> {
     if arguments.only_compiles {
         return Ok(0);
     }
-    let (program, mut out) = (&object.program, output(arguments.output.as_deref())?);
+    let (program, mut out) = (&object.program, Output::open(arguments.output.as_deref())?);
     ensure!(
         program.own_enablings > 0 || program.options.allows_no_match,
         "the script enables no probes"
@@ -115,9 +115,31 @@ fn trace(arguments: &Arguments) -> Result<u8> {
     })
 }
 
-/// As dtrace's does, a file keeps what it had.
-fn output(path: Option<&Path>) -> Result<Destination> {
-    let Some(path) = path else { return Ok(Destination::stdout(false)?) };
-    Destination::appending(path)
-        .map_err(|error| crate::system::destination::unwritable(&path.to_string_lossy(), &error))
+/// Where a script's output goes. A failure to write there names the place.
+struct Output {
+    name: String,
+    destination: Destination,
+}
+
+impl Output {
+    /// As dtrace's does, a file keeps what it had.
+    fn open(path: Option<&Path>) -> Result<Self> {
+        let name = path.map_or("standard output".into(), |path| path.display().to_string());
+        let destination = path.map_or_else(|| Destination::stdout(false), Destination::appending);
+        Ok(Self { destination: destination.map_err(|error| unwritable(&name, &error))?, name })
+    }
+
+    fn explain(&self, error: io::Error) -> io::Error {
+        io::Error::new(error.kind(), unwritable(&self.name, &error))
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.destination.write(bytes).map_err(|error| self.explain(error))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.destination.flush().map_err(|error| self.explain(error))
+    }
 }

@@ -125,6 +125,13 @@ fn verdict(finding: &Finding<'_>, threads: &[ThreadAccount]) -> String {
         }
         Cause::Runnable => {
             let in_the_way = finding.others.largest().map(|(task, _)| task.identity());
+            // Only the process that ran last is known. Those before it may have run for longer.
+            let doing = match finding.others.largest() {
+                Some((task, _)) if !task.is_idle() => {
+                    format!("waiting for a CPU, mostly right behind {}", name(&finding.others))
+                }
+                _ => doing,
+            };
             match threads.iter().any(|thread| Some(thread.owner().identity()) == in_the_way) {
                 true => format!("has more busy threads than CPUs, and is {doing}"),
                 false => format!("is starved, {doing}"),

@@ -159,9 +159,9 @@ impl Collection {
             match python.source.receive(deadline.saturating_duration_since(Instant::now())) {
                 Ok(Some(snapshot)) => {
                     self.account(&snapshot.quality);
-                    // The others tell of what is as it should be, and change at every call.
-                    let notes = snapshot.quality.notes.iter().filter(|it| it.starts_with("cannot"));
-                    notes.for_each(|note| log::warning(format_args!("group {name}: {note}")));
+                    for failure in &snapshot.quality.failures {
+                        log::warning(format_args!("group {name}: {failure}"));
+                    }
                     self.add(&name, 0, python.counts(snapshot.python));
                 }
                 Ok(None) => {}

@@ -52,7 +52,7 @@ impl Source {
         }
     }
 
-    /// The snapshot that was asked for, with the losses and the notes that are new in it.
+    /// Returns the snapshot that was asked for, with only the losses and failures that are new.
     pub fn receive(&mut self, patience: Duration) -> Result<Option<Snapshot>> {
         let mut snapshot = match self.snapshots.recv_timeout(patience) {
             Ok(snapshot) => snapshot?,
@@ -60,8 +60,7 @@ impl Source {
             Err(RecvTimeoutError::Disconnected) => bail!("the backend ended unexpectedly"),
         };
         self.is_awaited = false;
-        let mut news = snapshot.quality.since(&self.quality);
-        news.notes.retain(|note| !self.quality.notes.contains(note));
+        let news = snapshot.quality.since(&self.quality);
         self.quality = std::mem::replace(&mut snapshot.quality, news);
         Ok(Some(snapshot))
     }

@@ -10,6 +10,9 @@ pub struct Quality {
     pub lost: BTreeMap<String, u64>,
     /// What a reader should know, though nothing is missing.
     pub notes: Vec<String>,
+    /// The notes that report a failure, which the daemon logs. No output or recording marks them.
+    #[serde(skip)]
+    pub failures: Vec<String>,
 }
 
 impl Quality {
@@ -19,7 +22,7 @@ impl Quality {
         }
     }
 
-    /// Unless it is there already.
+    /// Adds a note, unless it is there already.
     pub fn note(&mut self, note: impl Into<String>) {
         let note = note.into();
         if !self.notes.contains(&note) {
@@ -27,9 +30,17 @@ impl Quality {
         }
     }
 
-    /// What was lost after `earlier`, of the same session.
+    /// Adds a note that says what could not be traced, and marks it as a failure.
+    pub fn note_failure(&mut self, note: &str) {
+        self.note(note);
+        self.failures.push(note.into());
+    }
+
+    /// Returns the losses and failures that came after `earlier` in the same session, and all notes.
     pub fn since(&self, earlier: &Self) -> Self {
         let mut quality = Self { notes: self.notes.clone(), ..Self::default() };
+        let new_failures = self.failures.iter().filter(|note| !earlier.failures.contains(note));
+        quality.failures.extend(new_failures.cloned());
         for (reason, events) in &self.lost {
             quality.lose(reason, events.saturating_sub(*earlier.lost.get(reason).unwrap_or(&0)));
         }
@@ -122,4 +133,16 @@ fn every_loss_of_the_kernel_programs_is_explained() {
     for reason in tracer_ebpf::status::Loss::REASONS {
         assert_ne!(explain(reason), explain(""), "{reason}");
     }
+}
+
+#[test]
+fn a_failure_stays_a_note_but_is_new_only_once() {
+    let mut earlier = Quality::default();
+    earlier.note_failure("first");
+    let mut later = earlier.clone();
+    later.note("cannot be told from a failure by its words");
+    later.note_failure("second");
+    let news = later.since(&earlier);
+    assert_eq!(news.failures, ["second"]);
+    assert_eq!(news.notes, ["first", "cannot be told from a failure by its words", "second"]);
 }

@@ -174,7 +174,8 @@ fn activity(finding: &Finding<'_>) -> String {
         _ if is_off_cpu(finding) => "off CPU, blocked or waiting for one".into(),
         (cause, Some(blocked)) => {
             let object = blocked.object.to_string();
-            let is_pooled = cause == Cause::Idle && object.starts_with("address");
+            let is_pooled = cause == Cause::Idle
+                && matches!(blocked.object, Object::Futex { is_mutex: false, .. });
             let object = if object.is_empty() || is_pooled {
                 String::new()
             } else {

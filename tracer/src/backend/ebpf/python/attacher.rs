@@ -40,6 +40,7 @@ pub struct Attacher {
     late: u64,
     missed: u64,
     notes: BTreeSet<String>,
+    failures: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -105,6 +106,7 @@ impl Attacher {
             late: 0,
             missed: 0,
             notes: BTreeSet::new(),
+            failures: BTreeSet::new(),
         })
     }
 
@@ -160,7 +162,7 @@ impl Attacher {
                 );
                 self.missed += 1;
                 self.refusal.get_or_insert(message.clone());
-                self.notes.insert(message);
+                self.failures.insert(message);
             }
         }
         new.process = new.process.filter(|_| key.0.is_some());
@@ -213,6 +215,7 @@ impl Attacher {
         quality.lose("python_attached_late", self.late);
         quality.lose("python_not_traced", self.missed);
         quality.notes.extend(self.notes.iter().cloned());
+        self.failures.iter().for_each(|failure| quality.note_failure(failure));
         if self.probed.is_empty() {
             quality.notes.push("no target ran a Python interpreter".into());
         } else if self.whole_files {

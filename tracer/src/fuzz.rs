@@ -3,6 +3,7 @@
 use std::fs;
 
 use anyhow::Result;
+use bstr::ByteSlice;
 
 use crate::backend::files::{Inputs, Query};
 use crate::collect::{self, Options};
@@ -15,8 +16,7 @@ const NEXT_FILE: &[u8] = b"\n--next file--\n";
 /// Reads all that the input holds, and writes it in the formats that do sums of their own.
 pub fn report(bytes: &[u8]) -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let ends: Vec<_> =
-        memchr::memmem::find_iter(bytes, NEXT_FILE).take(4).chain([bytes.len()]).collect();
+    let ends: Vec<_> = bytes.find_iter(NEXT_FILE).take(4).chain([bytes.len()]).collect();
     let names = if ends.len() == 1 { &["input"][..] } else { &["metadata", "0", "1", "2", "3"] };
     let mut start = 0;
     for (name, &end) in names.iter().zip(&ends) {

@@ -1,5 +1,7 @@
 //! A mistake in a script, and where it is.
 
+use bstr::ByteSlice;
+
 use crate::model::name::printable;
 
 #[derive(Clone)]
@@ -38,7 +40,7 @@ impl Source {
                 .ok()
                 .filter(|_| words.next().is_some_and(|it| it.starts_with('"')))
         };
-        let lines = self.text[..offset.min(self.text.len())].rsplit(|byte| *byte == b'\n').skip(1);
+        let lines = self.text[..offset.min(self.text.len())].rsplit_str("\n").skip(1);
         let mut passed = 0;
         for line in lines {
             if let Some(next) = marked(line) {

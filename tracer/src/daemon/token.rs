@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use base64::Engine;
+use bstr::ByteSlice;
 use subtle::ConstantTimeEq;
 
 use super::config::{self, Config};
@@ -45,7 +46,7 @@ impl Token {
             "basic" => {
                 let pair =
                     base64::prelude::BASE64_STANDARD.decode(given.trim()).unwrap_or_default();
-                pair.splitn(2, |byte| *byte == b':').nth(1).unwrap_or_default().to_vec()
+                pair.split_once_str(":").unwrap_or_default().1.to_vec()
             }
             _ => return false,
         };

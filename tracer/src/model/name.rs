@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 
+use bstr::ByteSlice;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Linux keeps this much of a task's name, which is less than any other system does.
@@ -59,8 +60,9 @@ impl fmt::Display for Comm {
     }
 }
 
-fn before_nul(bytes: &[u8]) -> &[u8] {
-    &bytes[..bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len())]
+/// Returns the bytes of a C string: those before the first NUL, or all if there is none.
+pub fn before_nul(bytes: &[u8]) -> &[u8] {
+    &bytes[..bytes.find_byte(0).unwrap_or(bytes.len())]
 }
 
 /// Takes a name that may have been cut, and leaves out the part of a character at its end. A name

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::iter::once;
 
+use bstr::ByteSlice;
 use prometheus::proto::{self, MetricFamily, MetricType};
 use prometheus::{Encoder, TextEncoder};
 use tracer_ebpf::group::WAIT_BOUNDS_US;
@@ -52,7 +53,7 @@ pub fn write(out: &mut dyn Write, totals: &Totals, config_is_current: bool) -> i
                 TextEncoder.encode(&family, &mut text).map_err(io::Error::other)?;
                 // Each part begins with the family's two lines, which may come only once.
                 out.write_all(&text[heading_bytes..])?;
-                heading_bytes = memchr::memchr_iter(b'\n', &text).nth(1).map_or(0, |end| end + 1);
+                heading_bytes = text.lines_with_terminator().take(2).map(<[u8]>::len).sum();
             }
         };
     let groups = || totals.groups.iter().map(|(name, group)| (("group", name.as_str()), group));

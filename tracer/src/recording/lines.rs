@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read};
 
 use anyhow::{Result, bail, ensure};
+use bstr::ByteSlice;
 use flate2::bufread::GzDecoder;
 
 use crate::model::name::printable;
@@ -49,7 +50,7 @@ impl Lines {
             }
         }
         let rest = &self.member[self.taken..];
-        let line = &rest[..memchr::memchr(b'\n', rest).unwrap_or(rest.len())];
+        let line = &rest[..rest.find_byte(b'\n').unwrap_or(rest.len())];
         self.taken += line.len();
         Ok(Some(harmless(line.trim_ascii_end())))
     }

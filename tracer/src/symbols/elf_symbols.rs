@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use bstr::ByteSlice;
 use object::elf::{SHF_EXECINSTR, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, STT_OBJECT, Sym64};
 use object::read::elf::{SectionHeader, Sym};
 use object::{Endianness, Object};
@@ -143,7 +144,7 @@ impl Builder {
 fn without_suffixes(symbol: &[u8]) -> &[u8] {
     let mut function = symbol;
     let mut rest = symbol;
-    while let Some(dot @ 1..) = memchr::memrchr(b'.', rest) {
+    while let Some(dot @ 1..) = rest.rfind_byte(b'.') {
         let word = &rest[dot + 1..];
         rest = &rest[..dot];
         if SUFFIXES.iter().any(|suffix| suffix.as_bytes() == word) {

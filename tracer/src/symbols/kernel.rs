@@ -2,6 +2,8 @@
 
 use std::sync::OnceLock;
 
+use bstr::ByteSlice;
+
 use super::table::SymbolTable;
 use crate::model::name::printable;
 use crate::model::profile::{Frame, FrameKind};
@@ -54,9 +56,7 @@ impl KernelSymbols {
         let is_named = |line: &&str| line.split([' ', '\t']).nth(2) == Some(name);
         let line_at = |at| list[list[..at].rfind('\n').map_or(0, |end| end + 1)..].lines().next();
         let start = format!(" {name}");
-        let line = memchr::memmem::find_iter(list.as_bytes(), &start)
-            .filter_map(line_at)
-            .find(is_named)?;
+        let line = list.as_bytes().find_iter(&start).filter_map(line_at).find(is_named)?;
         u64::from_str_radix(line.split(' ').next()?, 16).ok().filter(|it| *it != 0)
     }
 
@@ -90,7 +90,7 @@ impl KernelSymbols {
 
     pub fn find(&self, address: u64) -> Option<Frame> {
         let (entry, offset) = self.table.find(address)?;
-        let mut parts = entry.split(|&byte| byte == b'\t').map(printable);
+        let mut parts = entry.split_str("\t").map(printable);
         let (function, module) = (parts.next().unwrap_or_default(), parts.next());
         let module = module.as_deref().map_or(CORE, |it| it.trim_matches(['[', ']']));
         Some(Frame::named(FrameKind::Kernel, module, &function, offset))

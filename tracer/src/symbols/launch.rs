@@ -8,6 +8,7 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
 use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH};
 use object::read::elf::Dyn;
 
@@ -60,8 +61,8 @@ fn on_path(name: &OsStr) -> Option<PathBuf> {
 fn interpreter_of(script: &Path) -> Option<PathBuf> {
     let mut start = Vec::new();
     open_regular(script)?.take(SHEBANG_BYTES).read_to_end(&mut start).ok()?;
-    let line = start.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?;
-    let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    let line = start.strip_prefix(b"#!")?.lines().next()?;
+    let mut words = line.fields_with(|letter| letter.is_ascii_whitespace());
     let program = Path::new(OsStr::from_bytes(words.next()?));
     if program.ends_with("env") {
         return on_path(OsStr::from_bytes(

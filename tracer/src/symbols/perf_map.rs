@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use bstr::ByteSlice;
 use tracer_ebpf::stack::FileVersion;
 
 use super::perf_map_file::Reading;
@@ -81,7 +82,7 @@ impl PerfMap {
         }
         let mut position = Position { offset: end.offset - self.partial.len() as u64, ..end };
         let text = [&std::mem::take(&mut self.partial)[..], &reading.text].concat();
-        for line in text.split_inclusive(|&byte| byte == b'\n') {
+        for line in text.lines_with_terminator() {
             self.add_line(line, position);
             position.offset += line.len() as u64;
             if !line.ends_with(b"\n") && line.len() < MAX_LINE_BYTES {

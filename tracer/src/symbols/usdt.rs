@@ -1,5 +1,6 @@
 //! The static probes that `sys/sdt.h` leaves in a file's notes.
 
+use bstr::ByteSlice;
 use object::read::elf::SectionHeader;
 use object::{Object, ObjectSection};
 
@@ -31,7 +32,7 @@ pub fn probes(elf: &Elf<'_>) -> Vec<Probe> {
             // Prelinking moves a file without rewriting its notes.
             let shift = base.map_or(0, |base| base.wrapping_sub(word(1)));
             let moved = |index| if word(index) == 0 { 0 } else { word(index).wrapping_add(shift) };
-            let mut texts = texts.split(|byte| *byte == 0).map(|it| printable(it).into_owned());
+            let mut texts = texts.split_str("\0").map(|text| printable(text).into_owned());
             let (provider, name, arguments) =
                 (texts.next()?, texts.next()?.replace("__", "-"), texts.next()?);
             found.push(Probe { provider, name, address: moved(0), semaphore: moved(2), arguments });

@@ -5,7 +5,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use memchr::memmem;
+use bstr::{ByteSlice, Finder};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record {
@@ -32,7 +32,7 @@ pub fn new_marker() -> String {
 
 pub struct Parser {
     marker: Vec<u8>,
-    end: memmem::Finder<'static>,
+    end: Finder<'static>,
     pending: Vec<u8>,
 }
 
@@ -40,7 +40,7 @@ impl Parser {
     pub fn new(marker: &str) -> Self {
         Self {
             marker: marker.into(),
-            end: memmem::Finder::new(&format!("{marker}.")).into_owned(),
+            end: Finder::new(&format!("{marker}.")).into_owned(),
             pending: Vec::new(),
         }
     }
@@ -48,11 +48,12 @@ impl Parser {
     /// The records that these bytes complete; `None` for one that is garbled.
     pub fn feed(&mut self, bytes: &[u8]) -> Vec<Option<Record>> {
         let (length, mut records, mut start) = (self.end.needle().len(), Vec::new(), 0);
-        let searched = self.pending.len().saturating_sub(length - 1);
+        let mut searched = self.pending.len().saturating_sub(length - 1);
         self.pending.extend(bytes);
-        for end in self.end.find_iter(&self.pending[searched..]).map(|end| searched + end) {
+        while let Some(end) = self.end.find(&self.pending[searched..]).map(|end| searched + end) {
             self.parse(&self.pending[start..end], &mut records);
             start = end + length;
+            searched = start;
         }
         self.pending.drain(..start);
         records
@@ -60,7 +61,7 @@ impl Parser {
 
     /// An action that fails can leave a record without its end, and then the next one follows it.
     fn parse(&self, bytes: &[u8], records: &mut Vec<Option<Record>>) {
-        let starts: Vec<_> = memmem::find_iter(bytes, &self.marker).chain([bytes.len()]).collect();
+        let starts: Vec<_> = bytes.find_iter(&self.marker).chain([bytes.len()]).collect();
         let (mut record, mut has_begun) = (None::<Record>, false);
         for piece in starts.windows(2).map(|pair| &bytes[pair[0] + self.marker.len()..pair[1]]) {
             if let Some(text) = piece.strip_prefix(b"'") {
@@ -116,7 +117,7 @@ mod tests {
             let bytes: Vec<_> = records.iter().flat_map(print).collect();
             let (bytes, mut parser) = (&bytes[..cut.index(bytes.len() + 1)], Parser::new(MARKER));
             let read: Vec<_> = bytes.chunks(size).flat_map(|piece| parser.feed(piece)).collect();
-            let whole = memmem::find_iter(bytes, "~0123.").count();
+            let whole = bytes.find_iter("~0123.").count();
             prop_assert_eq!(read, records[..whole].iter().cloned().map(Some).collect::<Vec<_>>());
         }
     }

@@ -2,6 +2,7 @@
 
 use std::io::{self, Cursor, Read};
 
+use bstr::ByteSlice;
 use encoding_rs::{UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
@@ -41,7 +42,7 @@ impl Peeked {
     /// Reads on to the end of the head's last line, unless that is too long.
     fn with_last_line(mut self) -> io::Result<Self> {
         while !self.is_whole && self.head.len() <= HEAD_BYTES + MAX_LINE_BYTES {
-            if memchr::memchr2(b'\n', b'\r', self.read_more()?).is_some() {
+            if self.read_more()?.find_byteset("\n\r").is_some() {
                 break;
             }
         }
@@ -63,7 +64,7 @@ impl Peeked {
         let mut decoder = DecodeReaderBytesBuilder::new();
         decoder.encoding(unmarked).utf8_passthru(true).strip_bom(true);
         let text = Self::new(Box::new(decoder.build(self.into_bytes())))?.with_last_line()?;
-        let count = |byte| memchr::memchr_iter(byte, &text.head).count();
+        let count = |byte| text.head.find_iter(&[byte]).count();
         if count(b'\n') <= 1 && count(b'\r') > count(b'\n') {
             return Self::new(Box::new(CarriageReturns(text.into_bytes())))?.with_last_line();
         }

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
+use bstr::ByteSlice;
 
 use super::compression::Compression;
 use super::decode::{Bytes, MAX_LINE_BYTES, Peeked};
@@ -89,7 +90,7 @@ fn is_recording(input: &Peeked) -> bool {
 
 fn open_text(input: Peeked) -> Result<Opened> {
     let head = input.head.clone();
-    let mut lines: Vec<_> = head.split_inclusive(|byte| *byte == b'\n').collect();
+    let mut lines: Vec<_> = head.lines_with_terminator().collect();
     if let Some(index) = lines.iter().position(|line| line.len() > MAX_LINE_BYTES) {
         ensure!(head.contains(&0), "line {}: it is longer than 16 MiB", index + 1);
     }

@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use bstr::ByteSlice;
 
 use super::decode::{Bytes, MAX_LINE_BYTES};
 use crate::model::name::{cut, printable};
@@ -23,7 +24,7 @@ impl Text {
     /// Skips the lines that are `above` the data.
     pub fn after(above: &[u8], mut bytes: Bytes) -> io::Result<Self> {
         let offset = io::copy(&mut (&mut bytes).take(above.len() as u64), &mut io::sink())?;
-        let lines = memchr::memchr_iter(b'\n', above).count() as u64;
+        let lines = above.find_iter("\n").count() as u64;
         Ok(Self { bytes, above: above.into(), lines, offset })
     }
 
@@ -49,19 +50,21 @@ impl Text {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 result => result.map_err(|error| anyhow!("{}: {error}", self.place()))?,
             };
-            let ends = memchr::memchr_iter(b'\n', &buffer[filled..filled + count])
-                .map(|end| filled + end + 1);
-            let mut start = 0;
-            for end in ends.chain((count == 0 && filled > 0).then_some(filled)) {
-                visit(buffer[start..end].trim_ascii_end()).with_context(|| self.place())?;
-                (self.lines, self.offset) = (self.lines + 1, self.offset + (end - start) as u64);
-                start = end;
+            let whole_lines = match buffer[filled..filled + count].rfind_byte(b'\n') {
+                Some(last) => filled + last + 1,
+                None if count == 0 => filled,
+                None => 0,
+            };
+            for line in buffer[..whole_lines].lines_with_terminator() {
+                visit(line.trim_ascii_end()).with_context(|| self.place())?;
+                self.lines += 1;
+                self.offset += line.len() as u64;
             }
             if count == 0 {
                 return Ok(());
             }
-            buffer.copy_within(start..filled + count, 0);
-            filled = filled + count - start;
+            buffer.copy_within(whole_lines..filled + count, 0);
+            filled = filled + count - whole_lines;
         }
     }
 
@@ -82,19 +85,17 @@ pub fn words(line: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> + Clone {
     line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
 }
 
-pub fn contains(line: &[u8], text: &str) -> bool {
-    memchr::memmem::find(line, text.as_bytes()).is_some()
-}
-
-pub fn split_once<'a>(line: &'a [u8], at: &str) -> Option<(&'a [u8], &'a [u8])> {
-    let mut places = memchr::memchr_iter(at.as_bytes()[0], line);
-    let place = places.find(|place| line[*place..].starts_with(at.as_bytes()))?;
-    Some((&line[..place], &line[place + at.len()..]))
-}
-
-pub fn rsplit_once<'a>(line: &'a [u8], at: &str) -> Option<(&'a [u8], &'a [u8])> {
-    memchr::memmem::rfind(line, at.as_bytes())
-        .map(|place| (&line[..place], &line[place + at.len()..]))
+/// Splits a line at the first `separator`. This runs for each line of a large file, where bstr's
+/// `split_once_str` takes several times as long, because it builds a searcher at each call.
+pub fn split_once<'a>(line: &'a [u8], separator: &str) -> Option<(&'a [u8], &'a [u8])> {
+    let mut start = 0;
+    loop {
+        start += line[start..].find_byte(separator.as_bytes()[0])?;
+        if let Some(after) = line[start..].strip_prefix(separator.as_bytes()) {
+            return Some((&line[..start], after));
+        }
+        start += 1;
+    }
 }
 
 pub fn number(digits: &[u8], radix: u32) -> Option<u64> {

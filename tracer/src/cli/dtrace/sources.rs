@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use bstr::ByteSlice;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::arguments::{Arguments, Script};
@@ -56,7 +57,7 @@ fn read_file(path: &Path) -> io::Result<Vec<u8>> {
 fn preprocess(text: &[u8], path: &Path, flags: &[String]) -> Result<Vec<u8>> {
     let mut file = tempfile::tempfile()?;
     let skipped =
-        if text.starts_with(b"#!") { memchr::memchr(b'\n', text).unwrap_or(text.len()) } else { 0 };
+        if text.starts_with(b"#!") { text.find_byte(b'\n').unwrap_or(text.len()) } else { 0 };
     file.write_all(&text[skipped..]).and_then(|()| file.rewind())?;
     let mut cpp = Command::new("cpp");
     cpp.args(PREPROCESSOR_FLAGS)

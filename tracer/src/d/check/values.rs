@@ -5,6 +5,7 @@ use super::types::{MAX_BYTES, Type};
 use crate::d::diagnostic::{Result, Span};
 use crate::d::ir::{Access, Datum, Field, Int, Look, Operator, Origin, Reading, Run, Scalar};
 use crate::d::syntax::tree::Expression;
+use crate::model::name::before_nul;
 
 #[derive(Clone, Debug)]
 pub struct Value {
@@ -175,7 +176,7 @@ impl Checker<'_> {
 
     /// What a string can hold of these bytes.
     pub(super) fn cut<'t>(&self, text: &'t [u8]) -> &'t [u8] {
-        let length = text.iter().take_while(|byte| **byte != 0).count();
+        let length = before_nul(text).len();
         &text[..length.min(self.program.options.string_bytes as usize - 1)]
     }
 

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use super::processes::{Image, Processes};
 use crate::backend::ebpf::library::Library;
 use crate::d::ir::{Field, Look, Scalar, SymbolPart};
+use crate::model::name::before_nul;
 use crate::model::profile::{Frame, FrameKind};
 use crate::symbols::KernelSymbols;
 
@@ -107,7 +108,7 @@ impl Names {
             Look::Float(4) => Cell::Float(f64::from(f32::from_bits(first as u32)).to_bits()),
             Look::Float(8) => Cell::Float(first),
             Look::Float(_) => Cell::Bytes(bytes.into()),
-            Look::Text => Cell::Text(bytes.iter().copied().take_while(|byte| *byte != 0).collect()),
+            Look::Text => Cell::Text(before_nul(bytes).into()),
             Look::Bytes(length) => {
                 Cell::Bytes(bytes.iter().copied().take(length as usize).collect())
             }

@@ -2,7 +2,7 @@
 
 use super::cells::Cell;
 use crate::d::outline::{Content, Outline, Part};
-use crate::model::name::printable;
+use crate::model::name::{before_nul, printable};
 
 const MARGIN: usize = 44;
 
@@ -103,8 +103,7 @@ impl Printer<'_> {
             Content::Float if outline.bytes == 4 => f32::from_bits(unsigned as u32).to_string(),
             Content::Float if outline.bytes == 8 => f64::from_bits(unsigned as u64).to_string(),
             Content::Text => {
-                let text = self.bytes_of(outline, place).split(|byte| *byte == 0).next();
-                format!("\"{}\"", printable(text.unwrap_or_default()))
+                format!("\"{}\"", printable(before_nul(self.bytes_of(outline, place))))
             }
             _ => format!("{unsigned:#x}"),
         }
@@ -126,7 +125,7 @@ impl Printer<'_> {
     fn elements(&mut self, depth: usize, array: &Outline, element: &Outline, start: usize) {
         let bytes = self.bytes_of(array, (start, 0));
         let used = match &*element.name {
-            "char" => bytes.iter().take_while(|byte| **byte != 0).count(),
+            "char" => before_nul(bytes).len(),
             _ => bytes.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1),
         };
         for offset in (0..used).step_by(element.bytes.max(1) as usize) {

@@ -15,6 +15,7 @@ use crate::backend::ebpf::sys::{bpf, bpf_open, checked, open_event};
 use crate::backend::ebpf::uprobe;
 use crate::d::emit::link::Linked;
 use crate::d::providers::Hook;
+use crate::model::name::before_nul;
 
 const LOG_BYTES: usize = 64 << 20;
 const LOG_LINES: usize = 8;
@@ -81,8 +82,7 @@ pub fn load(hook: Hook, Linked { instructions, functions }: &Linked) -> io::Resu
     attempt(&mut []).or_else(|error| {
         let mut log = vec![0; LOG_BYTES];
         attempt(&mut log).map_err(|_| {
-            let log =
-                String::from_utf8_lossy(log.split(|byte| *byte == 0).next().unwrap_or_default());
+            let log = String::from_utf8_lossy(before_nul(&log));
             let last: Vec<_> = log.lines().rev().take(LOG_LINES).collect();
             io::Error::new(
                 error.kind(),

@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 
+use bstr::ByteSlice;
+
 use super::tree::Literal;
 use crate::d::diagnostic::{Result, Span};
 
@@ -93,10 +95,9 @@ impl<'a> Lexer<'a> {
         loop {
             self.place.start += match self.rest() {
                 [b'/', b'*', inner @ ..] => {
-                    4 + memchr::memmem::find(inner, b"*/")
-                        .ok_or(self.place.mistake("this comment has no end"))?
+                    4 + inner.find("*/").ok_or(self.place.mistake("this comment has no end"))?
                 }
-                line @ [b'/', b'/', ..] => memchr::memchr(b'\n', line).unwrap_or(line.len()),
+                line @ [b'/', b'/', ..] => line.find_byte(b'\n').unwrap_or(line.len()),
                 [b'\\', b'\n', ..] | [9..=13 | b' ', ..] => 1,
                 _ => return Ok(self.place),
             };

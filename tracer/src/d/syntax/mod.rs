@@ -7,6 +7,8 @@ pub mod tree;
 
 use std::collections::HashSet;
 
+use bstr::ByteSlice;
+
 pub use self::lexer::Macros;
 use self::lexer::{Lexer, Token};
 use self::tree::{Clause, Expression, Item, Statement};
@@ -27,16 +29,16 @@ pub struct Parser<'a> {
 /// Acts on the lines that begin with `#`, and gives the text with spaces in their place.
 pub fn take_pragmas(text: &[u8], source: usize, options: &mut Options) -> Result<Vec<u8>> {
     let (mut kept, mut is_in_comment) = (Vec::new(), false);
-    for line in text.split_inclusive(|byte| *byte == b'\n') {
+    for line in text.lines_with_terminator() {
         let span = Span { source: Some(source), start: kept.len() };
         let directive = line
             .trim_ascii_start()
             .strip_prefix(b"#")
             .filter(|_| !is_in_comment)
             .map(String::from_utf8_lossy);
-        let remark = memchr::memmem::find(line, b"//").unwrap_or(line.len());
-        let opens = memchr::memmem::rfind(&line[..remark], b"/*");
-        let closes = memchr::memmem::rfind(line, b"*/");
+        let remark = line.find("//").unwrap_or(line.len());
+        let opens = line[..remark].rfind("/*");
+        let closes = line.rfind("*/");
         is_in_comment = if opens.or(closes).is_some() {
             opens > closes && !line.contains(&b'"')
         } else {

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use bstr::ByteSlice;
 
 pub use self::listen::Listen;
 use super::units;
@@ -178,10 +179,7 @@ pub fn read_text(path: &Path) -> Result<String> {
     );
     let text = String::from_utf8(bytes).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-        anyhow!(
-            "line {} is not UTF-8; save the file as that",
-            valid.split(|it| *it == b'\n').count()
-        )
+        anyhow!("line {} is not UTF-8; save the file as that", valid.split_str("\n").count())
     })?;
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }

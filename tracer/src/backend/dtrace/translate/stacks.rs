@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use bstr::ByteSlice;
 use foldhash::HashMap;
 
 use super::amount;
@@ -43,7 +44,7 @@ impl Stacks {
         let [profile, value] = record.numbers();
         let Some(&kind) = ProfileKind::TRACED.get(profile as usize) else { return };
         let lines = |index, kind| {
-            let lines = record.text(index).split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
+            let lines = record.text(index).split_str("\n").map(<[u8]>::trim_ascii);
             lines.filter(|line| !line.is_empty()).map(move |line| (kind, line.to_vec()))
         };
         let mut frames: Vec<_> = lines(3, FrameKind::Kernel)

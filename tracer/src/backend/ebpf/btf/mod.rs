@@ -8,6 +8,8 @@ mod spelling;
 
 use std::collections::HashMap;
 
+use crate::model::name::before_nul;
+
 pub use self::shapes::{Kind, Shape, kernel};
 pub use self::spelling::{array_of, pointer_to};
 
@@ -173,7 +175,6 @@ impl<'a> Btf<'a> {
     }
 
     fn string(&self, offset: u32) -> &'a [u8] {
-        let rest = self.strings.get(offset as usize..).unwrap_or_default();
-        rest.split(|&byte| byte == 0).next().unwrap_or_default()
+        before_nul(self.strings.get(offset as usize..).unwrap_or_default())
     }
 }

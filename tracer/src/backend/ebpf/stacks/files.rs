@@ -11,6 +11,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
 use aya::maps::HashMap;
+use bstr::ByteSlice;
 use tracer_ebpf::stack::{FileKey, FileRecord, Frame};
 
 use super::FILE_LIMIT;
@@ -25,7 +26,7 @@ pub const MAX_PRELOADED: u32 = 8;
 /// root, its parent's or ours.
 pub fn open(record: &FileRecord) -> Module {
     let reversed = record.path.get(..record.path_bytes as usize).unwrap_or_default();
-    let parts = reversed.rsplit(|&byte| byte == 0).map(OsStr::from_bytes);
+    let parts = reversed.rsplit_str("\0").map(OsStr::from_bytes);
     let path: PathBuf =
         [OsStr::new("/")].into_iter().chain(parts.filter(|it| !it.is_empty())).collect();
     let theirs = Root::of_process(record.pid).or_else(|| Root::of_process(record.parent_pid));

@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use bstr::ByteSlice;
+
 use super::class::Role;
 use crate::model::name::Comm;
 
@@ -130,7 +132,7 @@ impl Cursor<'_> {
                         .ok_or(Fault::Short)?;
                     let unit = usize::from(unit);
                     let length = match unit {
-                        1 => memchr::memchr(0, rest),
+                        1 => rest.find_byte(0),
                         _ => rest
                             .chunks_exact(unit)
                             .position(|it| it.iter().all(|byte| *byte == 0))

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
+use bstr::ByteSlice;
 
 use super::Tables;
 use crate::backend::files::reading::Reading;
@@ -19,7 +20,7 @@ const REGISTERS: [(&str, Abi, &str, [&str; 2]); 3] = [
 ];
 
 pub fn begins_with(line: &[u8]) -> bool {
-    text::contains(line, "global_time:") && text::contains(line, "event:`")
+    line.contains_str("global_time:") && line.contains_str("event:`")
 }
 
 pub fn contents() -> Contents {

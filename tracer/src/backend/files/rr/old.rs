@@ -1,6 +1,7 @@
 //! rr until 2014: `rr dump -r`, and the `trace_0` of a trace's folder. A line is an event on i386.
 
 use anyhow::{Context, Result, ensure};
+use bstr::ByteSlice;
 
 use super::Tables;
 use crate::backend::files::reading::Reading;
@@ -40,7 +41,7 @@ pub fn begins_with(line: &[u8]) -> bool {
 }
 
 fn is_heading(line: &[u8]) -> bool {
-    line.trim_ascii_start().starts_with(b"global_time") && text::contains(line, "entry/exit")
+    line.trim_ascii_start().starts_with(b"global_time") && line.contains_str("entry/exit")
 }
 
 pub fn open(text: Text) -> Opened {

@@ -3,6 +3,7 @@
 //! Frames are named as FlameGraph's `stackcollapse.pl` names them.
 
 use anyhow::{Result, ensure};
+use bstr::ByteSlice;
 use foldhash::HashMap;
 
 use super::Frames;
@@ -41,7 +42,7 @@ fn is_probe(line: &[u8]) -> bool {
 
 /// A row of an aggregation that has no stack, or else the keys above one.
 fn ends_in_a_column_of_numbers(line: &[u8]) -> bool {
-    text::rsplit_once(line, "  ").is_some_and(|(key, number)| {
+    line.rsplit_once_str("  ").is_some_and(|(key, number)| {
         !key.trim_ascii().is_empty() && text::number(number, 10).is_some()
     })
 }
@@ -111,7 +112,7 @@ pub fn first_line(lines: &[&[u8]]) -> Option<usize> {
     };
     let end = (1..lines.len()).find(is_end).or_else(|| (1..lines.len()).find(is_end_after_gap));
     let Some(end) = end.or_else(|| is_unfinished().then_some(lines.len())) else {
-        let is_heading = |line: &&[u8]| text::contains(line, "FUNCTION:NAME") && is_probe(line);
+        let is_heading = |line: &&[u8]| line.contains_str("FUNCTION:NAME") && is_probe(line);
         return lines.iter().position(is_heading).or_else(|| first_row(lines));
     };
     let first = lines[..end].iter().rposition(|line| !is_part(line)).map_or(0, |last| last + 1);
@@ -125,7 +126,7 @@ pub fn open(text: Text) -> Opened {
 /// The leaf first: `outer->inner` is an inlined call.
 fn parse(line: &[u8]) -> Vec<Frame> {
     let offset =
-        text::rsplit_once(line, "+0x").filter(|(_, offset)| text::number(offset, 16).is_some());
+        line.rsplit_once_str("+0x").filter(|(_, offset)| text::number(offset, 16).is_some());
     let mut name = offset.map_or(line, |(name, _)| name);
     if let Some((scope, _)) = text::split_once(name, "::")
         && let Some(arguments) =
@@ -136,7 +137,7 @@ fn parse(line: &[u8]) -> Vec<Frame> {
     }
     let mut frames = Vec::new();
     while let Some((outer, inner)) =
-        text::rsplit_once(name, "->").filter(|(_, inner)| !inner.is_empty())
+        name.rsplit_once_str("->").filter(|(_, inner)| !inner.is_empty())
     {
         frames.push(super::labelled(&[inner, b"_[i]"].concat()));
         name = outer;
@@ -260,7 +261,7 @@ impl Stacks {
                 text::excerpt(line)
             );
             // What dtrace says on its standard error may have been saved too.
-            let drops = line.strip_prefix(b"dtrace: ").filter(|it| text::contains(it, " drop"));
+            let drops = line.strip_prefix(b"dtrace: ").filter(|it| it.contains_str(" drop"));
             let count = drops.and_then(|it| text::number(text::words(it).next()?, 10));
             reading.quality().lose("discarded_events", count.unwrap_or(0).min(u32::MAX.into()));
             return Ok(());

@@ -1,6 +1,7 @@
 //! Folded stacks: `root;…;leaf VALUE`.
 
 use anyhow::{Context, Result, ensure};
+use bstr::ByteSlice;
 use foldhash::HashSet;
 
 use super::Frames;
@@ -77,7 +78,7 @@ pub fn open(text: Text) -> Opened {
 
 /// A thread can have any name.
 fn is_remark(line: &[u8]) -> bool {
-    let is_stack = || line.contains(&b';') && !text::contains(line, "; ") && split(line).is_some();
+    let is_stack = || line.contains(&b';') && !line.contains_str("; ") && split(line).is_some();
     text::is_remark(line) && !is_stack()
 }
 

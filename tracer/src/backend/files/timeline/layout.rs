@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::io::Read;
 
 use anyhow::{Context, Result, bail, ensure};
+use bstr::ByteSlice;
 use csv::{ByteRecord, ReaderBuilder};
 
 use super::cells::{self, Numbers};
@@ -95,7 +96,7 @@ impl Layout {
 
     /// Splits a line at the delimiter that gives the most known columns.
     fn guess(line: &[u8]) -> Option<(Self, ByteRecord)> {
-        if line.len() > MAX_HEADING_BYTES || !text::contains(&line.to_ascii_lowercase(), "nsec") {
+        if line.len() > MAX_HEADING_BYTES || !line.to_ascii_lowercase().contains_str("nsec") {
             return None;
         }
         let split = |delimiter| {
@@ -144,7 +145,7 @@ impl Layout {
             && row.iter().any(|cell| {
                 let delimiters =
                     |line: &[u8]| line.iter().filter(|byte| **byte == self.delimiter).count();
-                let mut later_lines = cell.split(|byte| *byte == b'\n').skip(1);
+                let mut later_lines = cell.split_str("\n").skip(1);
                 cell.ends_with(b"\n") || later_lines.any(|line| delimiters(line) >= REQUIRED - 2)
             })
     }

@@ -1,6 +1,7 @@
 //! The tokens of TSDL, which are those of C.
 
 use anyhow::{Context, Result, bail};
+use bstr::ByteSlice;
 
 use crate::backend::files::text;
 use crate::model::name::printable;
@@ -35,7 +36,7 @@ impl<'a> Lexer<'a> {
     pub fn place(&self) -> String {
         format!(
             "line {}, at byte {}",
-            1 + memchr::memchr_iter(b'\n', &self.text[..self.start]).count(),
+            1 + self.text[..self.start].find_iter("\n").count(),
             self.start
         )
     }
@@ -84,10 +85,10 @@ impl<'a> Lexer<'a> {
             self.start = self.text.len() - rest.len();
             rest = match rest {
                 [b'/', b'*', comment @ ..] => {
-                    text::split_once(comment, "*/").context("this comment has no end")?.1
+                    comment.split_once_str("*/").context("this comment has no end")?.1
                 }
                 [b'/', b'/', comment @ ..] => {
-                    text::split_once(comment, "\n").map_or(&[][..], |(_, after)| after)
+                    comment.split_once_str("\n").map_or(&[][..], |(_, after)| after)
                 }
                 [0 | 9..=13 | b' ', after @ ..] => after,
                 _ => return Ok(rest),

@@ -1,5 +1,7 @@
 //! A frame as `perf script` prints it: `ADDRESS [SYMBOL[+0xOFFSET]] [(FILE)]`.
 
+use bstr::ByteSlice;
+
 use crate::backend::files::text;
 use crate::model::demangle::demangle_label;
 use crate::model::name::printable;
@@ -33,9 +35,11 @@ impl<'a> FrameText<'a> {
 /// Whether a line is the `file:line` or `file[address]` that `-F +srcline` puts below a frame.
 pub fn is_source_line(line: &[u8]) -> bool {
     let place = line.strip_suffix(b" (inlined)").unwrap_or(line);
-    let has_line = text::rsplit_once(place, ":")
+    let has_line = place
+        .rsplit_once_str(":")
         .is_some_and(|(_, number)| number == b"?" || text::number(number, 10).is_some());
-    let has_address = text::rsplit_once(place, "[")
+    let has_address = place
+        .rsplit_once_str("[")
         .is_some_and(|(file, address)| !file.ends_with(b" ") && address.ends_with(b"]"));
     line.starts_with(b"  ") && (has_line || has_address)
 }

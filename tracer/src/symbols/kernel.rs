@@ -7,6 +7,7 @@ use bstr::ByteSlice;
 use super::table::SymbolTable;
 use crate::model::name::printable;
 use crate::model::profile::{Frame, FrameKind};
+use crate::system::proc;
 
 const CORE: &str = "vmlinux";
 /// The letters with which the list marks them.
@@ -18,27 +19,17 @@ pub struct KernelSymbols {
     table: SymbolTable,
     /// The kernel shows addresses only to those that it trusts with them.
     pub hidden: bool,
-    modules: String,
+    modules: Vec<u8>,
 }
 
 fn list() -> String {
     std::fs::read_to_string("/proc/kallsyms").unwrap_or_default()
 }
 
-/// The name and the address of each module that is loaded.
-fn modules() -> String {
-    let list = std::fs::read_to_string("/proc/modules").unwrap_or_default();
-    let lines = list.lines().map(|line| line.split(' '));
-    lines
-        .flat_map(|mut words| [words.next(), words.find(|word| word.starts_with("0x"))])
-        .flatten()
-        .collect()
-}
-
 impl KernelSymbols {
     /// Whether a module has been loaded or unloaded since the names were read.
     pub fn is_outdated(&self) -> bool {
-        self.modules != modules()
+        self.modules != proc::kernel_modules()
     }
 
     pub fn read() -> Self {
@@ -80,7 +71,7 @@ impl KernelSymbols {
             }
         }
         table.sort();
-        Self { table, hidden: symbols.is_empty(), modules: modules() }
+        Self { table, hidden: symbols.is_empty(), modules: proc::kernel_modules() }
     }
 
     pub fn frame(&self, address: u64) -> Frame {

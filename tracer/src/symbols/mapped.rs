@@ -5,8 +5,11 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use procfs::process::{MMPermissions, MemoryMap};
+
 use super::held_file::change_time;
 use super::{Module, Root, open_regular};
+use crate::system::proc;
 
 pub struct Mapped {
     /// Its folder in `/proc`.
@@ -39,27 +42,23 @@ impl Mapped {
     }
 
     fn listed_in(process: String) -> Vec<Self> {
-        let parse = |line: &[u8]| {
-            let (numbers, path) = line.split_at(line.iter().position(|byte| *byte == b'/')?);
-            let words: Vec<_> = str::from_utf8(numbers).ok()?.split_whitespace().collect();
-            let [addresses, access, offset, device, inode] = words[..] else { return None };
-            let ((start, end), hex) =
-                (addresses.split_once('-').filter(|_| access.contains('x'))?, |it| {
-                    u64::from_str_radix(it, 16).ok()
-                });
-            let addresses = hex(start)?..hex(end)?;
+        let mappings = proc::mappings(&process).into_iter();
+        let files_of_code = mappings.filter(|(map, name)| {
+            map.perms.contains(MMPermissions::EXECUTE) && name.starts_with(b"/")
+        });
+        let describe = |(map, name): (MemoryMap, Vec<u8>)| {
+            let addresses = map.address.0..map.address.1;
             let metadata = std::fs::metadata(link_to_file(&process, &addresses));
             let changed = metadata.map_or(0, |metadata| change_time(&metadata));
-            Some(Self {
+            Self {
                 process: process.clone(),
                 addresses,
-                offset: hex(offset)?,
-                identity: format!("{device} {inode} {changed}"),
-                path: undeleted(path).into(),
-            })
+                offset: map.offset,
+                identity: format!("{:?} {} {changed}", map.dev, map.inode),
+                path: undeleted(&name).into(),
+            }
         };
-        let maps = std::fs::read(format!("{process}/maps")).unwrap_or_default();
-        maps.split(|byte| *byte == b'\n').filter_map(parse).collect()
+        files_of_code.map(describe).collect()
     }
 
     /// Through the mapping, so that it is the file that runs even if its path has another now.

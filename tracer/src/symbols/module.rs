@@ -13,6 +13,7 @@ use super::elf::{Content, Elf};
 use super::root::Root;
 use super::segments::Segments;
 use crate::model::name::printable;
+use crate::system::proc;
 
 pub struct Module {
     /// The base name, printable.
@@ -42,10 +43,8 @@ impl Module {
     /// The kernel gives every 64-bit process the same one, so ours stands for the target's.
     pub fn vdso() -> Self {
         let read = || {
-            let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
-            let line = maps.lines().find(|line| line.ends_with("[vdso]"))?;
-            let mut bounds = line.split(['-', ' ']).map(|it| u64::from_str_radix(it, 16).ok());
-            let (start, end) = (bounds.next()??, bounds.next()??);
+            let mappings = proc::mappings("/proc/self");
+            let (start, end) = mappings.iter().find(|(_, name)| name == b"[vdso]")?.0.address;
             let (mut memory, mut bytes) = (File::open("/proc/self/mem").ok()?, Vec::new());
             memory.seek(SeekFrom::Start(start)).ok()?;
             memory.take(end - start).read_to_end(&mut bytes).ok()?;

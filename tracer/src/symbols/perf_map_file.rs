@@ -1,11 +1,12 @@
 //! Following `/tmp/perf-PID.map` while a JIT appends to it, rewrites it or replaces it.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{File, Metadata};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
 use super::held_file::change_time;
 use super::root::Root;
+use crate::system::proc;
 
 /// Of all that is read for one process.
 const MAX_BYTES: u64 = 1 << 30;
@@ -41,16 +42,8 @@ pub struct Reading {
 impl PerfMapFile {
     /// Call this early: once the process is gone, its container can no longer be found.
     pub fn of_process(pid: u32) -> Option<Self> {
-        let find = || {
-            let status = fs::read(format!("/proc/{pid}/status")).ok()?;
-            let status = String::from_utf8_lossy(&status);
-            let last_of = |key| -> Option<u32> {
-                let values = status.lines().find_map(|line| line.strip_prefix(key))?;
-                values.rsplit('\t').next()?.parse().ok()
-            };
-            Some((Root::of_process(pid)?, last_of("NSpid:")?, last_of("Uid:")?))
-        };
-        let (root, own_pid, uid) = find().or_else(|| Some((Root::own()?, pid, 0)))?;
+        let of_process = Root::of_process(pid).zip(proc::inner_pid_and_uid(pid));
+        let (root, (own_pid, uid)) = of_process.or_else(|| Some((Root::own()?, (pid, 0))))?;
         Some(Self { root, own_pid, uid, file: None, progress: None, bytes_left: MAX_BYTES })
     }
 

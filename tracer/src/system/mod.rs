@@ -3,6 +3,8 @@
 
 pub mod console;
 pub mod destination;
+#[cfg(target_os = "linux")]
+pub mod proc;
 pub mod process;
 pub mod replace;
 pub mod spool;

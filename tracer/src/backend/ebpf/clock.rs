@@ -2,6 +2,8 @@
 
 use rustix::time::{ClockId, clock_gettime};
 
+use crate::system::proc;
+
 #[derive(Clone, Copy)]
 pub struct Clock {
     /// A time namespace shifts the monotonic clock of this process, but not that of BPF.
@@ -12,7 +14,8 @@ pub struct Clock {
 
 impl Clock {
     pub fn new() -> Self {
-        let mut clock = Self { namespace_shift: namespace_shift().unwrap_or(0), unix_shift: 0 };
+        let mut clock =
+            Self { namespace_shift: proc::monotonic_offset_ns().unwrap_or(0), unix_shift: 0 };
         clock.unix_shift = read(ClockId::Realtime).wrapping_sub(clock.now());
         clock
     }
@@ -33,11 +36,4 @@ pub fn thread_cpu_ns() -> u64 {
 fn read(clock: ClockId) -> u64 {
     let time = clock_gettime(clock);
     (time.tv_sec * 1_000_000_000 + time.tv_nsec) as u64
-}
-
-fn namespace_shift() -> Option<i64> {
-    let offsets = std::fs::read_to_string("/proc/self/timens_offsets").ok()?;
-    let line = offsets.lines().find_map(|line| line.strip_prefix("monotonic"))?;
-    let mut numbers = line.split_whitespace().map(|number| number.parse::<i64>().ok());
-    Some(numbers.next()?? * 1_000_000_000 + numbers.next()??)
 }

@@ -7,11 +7,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, anyhow};
 use aya::util::KernelVersion;
+use procfs::{Current, LoadAverage};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::CapabilitySet;
 
 use super::btf::{self, KERNEL_BTF};
 use crate::backend::Check;
+use crate::system::proc;
 
 pub const NEWER_KERNEL: &str = "tracer needs Linux 6.1 or later";
 
@@ -51,16 +53,12 @@ pub fn raise_open_files_limit() {
 
 /// How many threads the machine has now.
 pub fn existing_threads() -> Option<u32> {
-    fs::read_to_string("/proc/loadavg").ok()?.split([' ', '/']).nth(4)?.parse().ok()
+    LoadAverage::current().ok().map(|load| load.max)
 }
 
 /// Where the cgroup2 hierarchy is mounted.
 pub fn cgroup_root() -> Option<PathBuf> {
-    let mounts = fs::read_to_string("/proc/self/mounts").ok()?;
-    mounts.lines().find_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
-        [_, path, "cgroup2", ..] => Some(path.into()),
-        _ => None,
-    })
+    proc::mount_point("cgroup2")
 }
 
 pub const NO_CGROUP2: &str = "mount it with `mount -t cgroup2 none /sys/fs/cgroup`";
@@ -102,8 +100,7 @@ fn is_recent() -> Result<(), (&'static str, &'static str)> {
 }
 
 fn privileges() -> Finding {
-    let identity_map = fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
-    if identity_map.split_whitespace().nth(2).is_some_and(|count| count != "4294967295") {
+    if proc::is_in_user_namespace() {
         Err((
             "tracer is in a user namespace, from which the kernel allows no tracing",
             "run it as the host's root, or in a privileged container that is not rootless",

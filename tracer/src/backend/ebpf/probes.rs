@@ -1,6 +1,6 @@
 //! The loaded object: its maps and its programs.
 
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::{fs, io, thread};
 
 use anyhow::{Context, Error, Result, anyhow};
@@ -16,6 +16,7 @@ use super::config;
 use super::maps::Plain;
 use super::setup::{Hook, Program as Planned, Setup};
 use crate::model::quality::Quality;
+use crate::system::proc;
 
 pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../bpf/probes.o");
 
@@ -157,18 +158,12 @@ impl Probes {
             quality.lose(reason, events);
         }
         let programs = self.object.programs().filter_map(|(_, program)| program.fd().ok());
-        quality.lose("probe_skipped", programs.map(|it| skipped_runs(it.as_fd())).sum());
+        quality.lose(
+            "probe_skipped",
+            programs.map(|program| proc::skipped_runs(program.as_fd())).sum(),
+        );
         Ok(status)
     }
-}
-
-/// The kernel skips a program that is already running on the same CPU.
-pub fn skipped_runs(program: BorrowedFd<'_>) -> u64 {
-    let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", program.as_raw_fd()))
-        .unwrap_or_default();
-    info.lines()
-        .find_map(|line| line.strip_prefix("recursion_misses:")?.trim().parse().ok())
-        .unwrap_or(0)
 }
 
 /// For operations that each wait for an RCU grace period: side by side they share one.

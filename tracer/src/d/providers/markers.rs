@@ -36,8 +36,8 @@ fn describe(elf: &Elf<'_>, file: &Module, notes: Vec<usdt::Probe>) -> Vec<Marker
 }
 
 fn all_processes() -> Vec<u32> {
-    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|it| it.file_name().to_str()?.parse().ok()).collect()
+    let processes = procfs::process::all_processes().into_iter().flatten().flatten();
+    processes.map(|process| process.pid as u32).collect()
 }
 
 impl Catalog {

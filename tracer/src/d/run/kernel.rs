@@ -13,7 +13,7 @@ use super::memory::Memory;
 use super::sys;
 use super::tables::Key;
 use crate::backend::ebpf::library::{Library, Loaded, Routines};
-use crate::backend::ebpf::probes::{concurrently, skipped_runs};
+use crate::backend::ebpf::probes::concurrently;
 use crate::backend::ebpf::{code_files, uprobe};
 use crate::d::Subjects;
 use crate::d::emit::Object;
@@ -22,6 +22,7 @@ use crate::d::emit::link::Reference;
 use crate::d::ir::{Program, Routine};
 use crate::d::providers::{Hook, Place};
 use crate::model::plan::{Needs, Plan, Targets};
+use crate::system::proc;
 
 /// Links are closed side by side, by so many threads at most.
 const MAX_CLOSERS: usize = 64;
@@ -118,7 +119,7 @@ impl<'a> Kernel<'a> {
     }
 
     pub fn skipped_firings(&self) -> u64 {
-        self.programs.iter().map(|(_, program)| skipped_runs(program.as_fd())).sum()
+        self.programs.iter().map(|(_, program)| proc::skipped_runs(program.as_fd())).sum()
     }
 
     fn fire(&self, wanted: Hook) -> Result<()> {

@@ -7,13 +7,11 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::time::SystemTime;
 
+use procfs::FromRead;
+use procfs::process::Stat;
+
 use crate::model::profile::Frame;
 use crate::symbols::{Mapped, Namer};
-
-/// The fields of `/proc/PID/stat`, counted from 1, that `__image` in `prelude/tasks.d` is made of.
-const END_CODE: usize = 27;
-const START_STACK: usize = 28;
-const START_BRK: usize = 47;
 
 /// One run of a program in a process: from a `fork` or an `exec` to the next `exec` or the exit.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -24,14 +22,10 @@ pub struct Image {
 }
 
 impl Image {
-    /// What the process with this pid runs now.
+    /// What the process with this pid runs now. The digest is `__image` of `prelude/tasks.d`.
     fn current(pid: u32) -> Option<Self> {
-        let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-        // The second field is the name, which can have any bytes.
-        let after_name = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
-        let field =
-            |number: usize| after_name.split_whitespace().nth(number - 3)?.parse::<u64>().ok();
-        let layout = field(START_STACK)? ^ field(END_CODE)? << 32 ^ field(START_BRK)? << 16;
+        let stat = Stat::from_file(format!("/proc/{pid}/stat")).ok()?;
+        let layout = stat.startstack ^ stat.endcode << 32 ^ stat.start_brk? << 16;
         Some(Self { pid, layout })
     }
 }

@@ -18,6 +18,7 @@ use crate::backend::ebpf::uprobe::{self, Place, Uprobe};
 use crate::model::quality::Quality;
 use crate::python::{Interpreter, Sites};
 use crate::symbols::Module;
+use crate::system::proc;
 use crate::system::process::Process;
 
 /// What the probes in interpreters run, unless a D script brings its own.
@@ -65,17 +66,16 @@ impl Probed {
 
 /// A loop that is compiled already may never pass a probe to tell of it.
 fn asks_for_jit(pid: u32) -> bool {
-    let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-    let mut values =
-        environment.split(|&byte| byte == 0).filter_map(|it| it.strip_prefix(b"PYTHON_JIT="));
-    values.any(|value| !matches!(value, [] | [b'0', ..]))
+    let value = proc::environment_variable(pid, "PYTHON_JIT").unwrap_or_default();
+    !matches!(value[..], [] | [b'0', ..])
 }
 
 /// Probes are bound to one thread, and work in all for as long as it lives.
 fn live_thread(pid: u32) -> u32 {
-    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    let mut alive = threads.filter(|thread| thread.path().join("exe").read_link().is_ok());
-    alive.find_map(|thread| thread.file_name().to_str()?.parse().ok()).unwrap_or(pid)
+    let tasks = procfs::process::Process::new(pid as i32).and_then(|process| process.tasks());
+    let mut tids = tasks.into_iter().flatten().flatten().map(|task| task.tid as u32);
+    tids.find(|tid| std::fs::read_link(format!("/proc/{pid}/task/{tid}/exe")).is_ok())
+        .unwrap_or(pid)
 }
 
 fn explain(error: &io::Error) -> String {

@@ -1,11 +1,14 @@
-//! Where a file's debug information went. The places are gdb's, under each of the roots, and a
-//! file that is found must prove that it belongs.
+//! Where a file's debug information went. The places are gdb's, and a file that is found must prove
+//! that it belongs.
+//!
+//! The target chooses these paths, so they count from its root. Of tracer's own files they can
+//! reach only those in the debug folder.
 
 use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use gimli::{EndianSlice, LittleEndian, Reader};
 use object::Object;
@@ -24,21 +27,41 @@ pub struct DebugFile {
     pub path: PathBuf,
 }
 
-/// Those of the `paths` that exist, under each root.
+/// Those of the `paths` that exist under the target's `root`, or in tracer's own debug folder.
 pub fn open_each(
     paths: impl IntoIterator<Item = PathBuf>,
-    roots: &[Root],
+    root: Option<&Root>,
 ) -> impl Iterator<Item = DebugFile> {
-    let open = |root: &Root, path: &Path| {
-        let file = root.open(path)?;
+    let open = |(root, path): (Root, PathBuf)| {
+        let file = root.open(&path)?;
         let path = std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()?;
         Some(DebugFile { content: Content::of_file(file)?, path })
     };
-    paths.into_iter().flat_map(move |path| roots.iter().filter_map(move |root| open(root, &path)))
+    // The kernel gives the paths of a `chroot` as they are from outside, and a file from inside.
+    let jail = root.and_then(Root::location).filter(|location| location != Path::new("/"));
+    let places = paths.into_iter().flat_map(move |path| {
+        let in_jail = jail.as_ref().and_then(|jail| Some(path.strip_prefix(jail).ok()?.into()));
+        let own = in_debug_folder(&path).and_then(|path| Some((Root::own()?, path)));
+        [root.cloned().zip(in_jail), root.cloned().zip(Some(path)), own]
+    });
+    places.flatten().filter_map(open)
+}
+
+/// The path without any `..`, if it then is in the debug folder.
+fn in_debug_folder(path: &Path) -> Option<PathBuf> {
+    let mut direct = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            direct.pop();
+        } else {
+            direct.push(part);
+        }
+    }
+    direct.starts_with(DEBUG_FOLDER).then_some(direct)
 }
 
 /// The debug file of `elf`, which is at `path`: by its build id, or else by its debug link.
-pub fn separate(elf: &Elf<'_>, path: &Path, roots: &[Root]) -> Option<DebugFile> {
+pub fn separate(elf: &Elf<'_>, path: &Path, root: Option<&Root>) -> Option<DebugFile> {
     let id = build_id(elf);
     let link = elf.gnu_debuglink().ok().flatten().filter(|(name, _)| !name.contains(&b'/'));
     let mut candidates = Vec::from_iter(id.as_deref().and_then(path_of_build_id));
@@ -50,7 +73,7 @@ pub fn separate(elf: &Elf<'_>, path: &Path, roots: &[Root]) -> Option<DebugFile>
         candidates.extend(folders.map(|folder| folder.join(OsStr::from_bytes(name))));
     }
     candidates.retain(|candidate| candidate != path);
-    open_each(candidates, roots).find(|DebugFile { content, .. }| {
+    open_each(candidates, root).find(|DebugFile { content, .. }| {
         match (&id, content.with_elf(|other| Some(build_id(other)))) {
             (_, None) => false,
             (Some(id), Some(Some(other_id))) => *id == other_id,
@@ -63,13 +86,13 @@ pub fn separate(elf: &Elf<'_>, path: &Path, roots: &[Root]) -> Option<DebugFile>
 }
 
 /// The file to which dwz has moved what `elf`, which is at `path`, shares with others.
-pub fn supplementary(elf: &Elf<'_>, path: &Path, roots: &[Root]) -> Option<DebugFile> {
+pub fn supplementary(elf: &Elf<'_>, path: &Path, root: Option<&Root>) -> Option<DebugFile> {
     let gnu_link = elf.gnu_debugaltlink().ok().flatten();
     let (name, id) =
         gnu_link.map(|(name, id)| (name.into(), id.into())).or_else(|| debug_sup(elf))?;
     let named = path.parent()?.join(OsStr::from_bytes(&name));
     let id_of = |other: &Elf<'_>| build_id(other).or_else(|| Some(debug_sup(other)?.1));
-    open_each([named].into_iter().chain(path_of_build_id(&id)), roots)
+    open_each([named].into_iter().chain(path_of_build_id(&id)), root)
         .find(|file| file.content.with_elf(id_of).is_some_and(|other_id| other_id == id))
 }
 
@@ -127,4 +150,26 @@ fn mini_debug_info_is_unpacked_only_up_to_its_limit() {
     assert_eq!(unpack_xz(&packed, 1_000_000), Some(vec![0; 1_000_000]));
     assert_eq!(unpack_xz(&packed, 999_999), None);
     assert_eq!(unpack_xz(&packed[..packed.len() / 2], 1_000_000), None);
+}
+
+#[test]
+fn a_path_counts_only_from_the_root_of_the_target() {
+    let folder = tempfile::tempdir().unwrap();
+    let [jail, outside] = ["jail", "outside"].map(|name| folder.path().join(name));
+    std::fs::create_dir(&jail).unwrap();
+    std::fs::write(jail.join("inside"), "text").unwrap();
+    std::fs::write(&outside, "text").unwrap();
+    let opens = |path: &Path, root: Option<&Root>| open_each([path.into()], root).next().is_some();
+    let root = Root::at(jail.to_str().unwrap());
+
+    assert!(opens("/inside".as_ref(), root.as_ref()));
+    assert!(opens(&jail.join("inside"), root.as_ref()));
+    assert!(opens(&outside, Root::own().as_ref()));
+    for path in [&outside, &jail.join("../outside")] {
+        assert!(!opens(path, root.as_ref()) && !opens(path, None), "{path:?}");
+    }
+    assert!(!opens("/proc/version".as_ref(), Root::own().as_ref()));
+    assert_eq!(in_debug_folder("/usr/lib/debug/../../../etc/passwd".as_ref()), None);
+    let shared = in_debug_folder("/usr/lib/debug/usr/bin/../../.dwz/app".as_ref());
+    assert_eq!(shared, Some("/usr/lib/debug/.dwz/app".into()));
 }

@@ -39,7 +39,7 @@ impl Dwarf {
         let read = |elf: &Elf<'_>, path: &Path| {
             elf.section_by_name(".debug_info")?;
             let mut sections = all_sections(elf)?;
-            let shared = debug_file::supplementary(elf, path, &module.roots);
+            let shared = debug_file::supplementary(elf, path, module.root.as_ref());
             sections.sup =
                 shared.and_then(|file| file.content.with_elf(all_sections)).map(Arc::new);
             Some(sections)
@@ -115,7 +115,7 @@ impl Dwarf {
                 path.push(".dwp");
                 path.into()
             });
-            let mut files = debug_file::open_each(paths, &self.module.roots);
+            let mut files = debug_file::open_each(paths, self.module.root.as_ref());
             files.find_map(|file| file.content.with_elf(read))
         });
         package.as_ref()?.find_cu(wanted.dwo_id, &wanted.parent).ok()?
@@ -146,7 +146,7 @@ impl Dwarf {
             sections.debug_info = units.range_from(header.debug_info_offset()?.0..).into();
             Some(sections)
         };
-        debug_file::open_each(paths, &self.module.roots)
+        debug_file::open_each(paths, self.module.root.as_ref())
             .find_map(|file| file.content.with_elf(read))
     }
 }

@@ -39,7 +39,7 @@ pub fn with_libraries(command: &OsStr, prefix: &str) -> Vec<PathBuf> {
     let mut files = Vec::from_iter(program);
     for index in 0..MAX_LIBRARIES {
         let Some(file) = files.get(index).cloned() else { break };
-        let module = Module::new(file.clone(), open_regular(&file), Vec::new());
+        let module = Module::new(file.clone(), open_regular(&file), None);
         for library in
             module.with_elf(|elf| libraries(elf, file.parent()?, prefix)).unwrap_or_default()
         {

@@ -65,7 +65,6 @@ impl Mapped {
     pub fn open(&self) -> Module {
         let Self { process, addresses, .. } = self;
         let file = open_regular(&link_to_file(process, addresses));
-        let roots = Root::at(&format!("{process}/root")).into_iter().chain(Root::own());
-        Module::new(self.path.clone(), file, roots.collect())
+        Module::new(self.path.clone(), file, Root::at(&format!("{process}/root")))
     }
 }

@@ -19,8 +19,8 @@ pub struct Module {
     /// The base name, printable.
     pub name: String,
     pub(super) path: PathBuf,
-    /// Where its debug files may be.
-    pub(super) roots: Vec<Root>,
+    /// That of the process that has mapped it, from which the paths in the file count.
+    pub(super) root: Option<Root>,
     pub(super) content: Option<Content>,
     debug_file: OnceLock<Option<DebugFile>>,
     code: OnceLock<Code>,
@@ -33,11 +33,11 @@ pub struct Code {
 
 impl Module {
     /// Without the file, frames still get its name and their offsets.
-    pub fn new(path: PathBuf, file: Option<File>, roots: Vec<Root>) -> Self {
+    pub fn new(path: PathBuf, file: Option<File>, root: Option<Root>) -> Self {
         let name =
             printable(path.file_name().unwrap_or(path.as_os_str()).as_encoded_bytes()).into();
         let content = file.and_then(Content::of_file);
-        Self { name, path, roots, content, debug_file: OnceLock::new(), code: OnceLock::new() }
+        Self { name, path, root, content, debug_file: OnceLock::new(), code: OnceLock::new() }
     }
 
     /// The kernel gives every 64-bit process the same one, so ours stands for the target's.
@@ -50,10 +50,7 @@ impl Module {
             memory.take(end - start).read_to_end(&mut bytes).ok()?;
             Some(Content::Bytes(bytes.into()))
         };
-        Self {
-            content: read(),
-            ..Self::new("[vdso]".into(), None, Root::own().into_iter().collect())
-        }
+        Self { content: read(), ..Self::new("[vdso]".into(), None, None) }
     }
 
     /// `None` if the file cannot be read, or has been written to since it was opened.
@@ -76,7 +73,8 @@ impl Module {
 
     /// The separate file to which its debug information was moved.
     pub(super) fn debug_file(&self) -> Option<&DebugFile> {
-        let find = || self.with_elf(|elf| debug_file::separate(elf, &self.path, &self.roots));
+        let find =
+            || self.with_elf(|elf| debug_file::separate(elf, &self.path, self.root.as_ref()));
         self.debug_file.get_or_init(find).as_ref()
     }
 
@@ -138,7 +136,7 @@ mod tests {
     fn a_table_stops_at_its_limit_and_has_only_whole_functions() {
         const MAX_ROWS: usize = 1000;
         let path = std::env::current_exe().unwrap();
-        let module = Module::new(path.clone(), File::open(path).ok(), Vec::new());
+        let module = Module::new(path.clone(), File::open(path).ok(), None);
         let Code { table: whole, segments } = module.code();
         let read = |elf: &Elf<'_>| Some(UnwindTable::read_up_to(MAX_ROWS, elf, None, segments));
         let cut = module.with_elf(read).unwrap();

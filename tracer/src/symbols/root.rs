@@ -2,16 +2,20 @@
 
 use std::fs::File;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::fs::{self, FileType, Mode, OFlags, ResolveFlags};
+use rustix::fs::{self, FileType, FsWord, Mode, OFlags, ResolveFlags};
 
 /// A root folder. It stays usable after its process has exited.
 #[derive(Clone)]
 pub struct Root(Arc<OwnedFd>);
 
 const LOOK_ONLY: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+/// The magic numbers of proc, sysfs, debugfs, tracefs and securityfs. Their files pass for regular
+/// ones, but opening or reading one can act on the machine.
+const KERNEL_FILE_SYSTEMS: [FsWord; 5] =
+    [0x9fa0, 0x6265_6572, 0x6462_6720, 0x7472_6163, 0x7363_6673];
 
 impl Root {
     pub fn own() -> Option<Self> {
@@ -26,10 +30,20 @@ impl Root {
         fs::open(path, LOOK_ONLY | OFlags::DIRECTORY, Mode::empty()).ok().map(|fd| Self(fd.into()))
     }
 
-    /// No symbolic link can lead out of the root.
+    /// Where it is in its mount namespace, which is `/` unless the process has called `chroot`.
+    pub(super) fn location(&self) -> Option<PathBuf> {
+        std::fs::read_link(format!("/proc/self/fd/{}", self.0.as_raw_fd())).ok()
+    }
+
+    /// Opens a regular file that is not one of the kernel's own. No symbolic link can lead out of
+    /// the root.
     pub fn open(&self, path: &Path) -> Option<File> {
         let within = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
-        reopen_if_regular(fs::openat2(&self.0, path, LOOK_ONLY, Mode::empty(), within).ok()?)
+        let found = fs::openat2(&self.0, path, LOOK_ONLY, Mode::empty(), within).ok()?;
+        if KERNEL_FILE_SYSTEMS.contains(&fs::fstatfs(&found).ok()?.f_type) {
+            return None;
+        }
+        reopen_if_regular(found)
     }
 }
 

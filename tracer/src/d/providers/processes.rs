@@ -51,12 +51,7 @@ impl Catalog {
         let read = || match &self.subjects.launched {
             Some((launched, command)) if *launched == pid => {
                 let open = |path: std::path::PathBuf| {
-                    Module::new(
-                        path.clone(),
-                        open_regular(&path),
-                        Root::own().into_iter().collect(),
-                    )
-                    .into()
+                    Module::new(path.clone(), open_regular(&path), Root::own()).into()
                 };
                 launch::with_libraries(command, "").into_iter().map(open).collect()
             }

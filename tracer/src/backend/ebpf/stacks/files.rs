@@ -29,8 +29,7 @@ pub fn open(record: &FileRecord) -> Module {
     let parts = reversed.rsplit_str("\0").map(OsStr::from_bytes);
     let path: PathBuf =
         [OsStr::new("/")].into_iter().chain(parts.filter(|it| !it.is_empty())).collect();
-    let theirs = Root::of_process(record.pid).or_else(|| Root::of_process(record.parent_pid));
-    let roots: Vec<_> = theirs.into_iter().chain(Root::own()).collect();
+    let root = Root::of_process(record.pid);
 
     let is_the_file = |file: &File| {
         file.metadata().is_ok_and(|metadata| {
@@ -49,9 +48,16 @@ pub fn open(record: &FileRecord) -> Module {
     };
     let FileRecord { pid, start, end, .. } = record;
     let links = [format!("/proc/{pid}/map_files/{start:x}-{end:x}"), format!("/proc/{pid}/exe")];
-    let by_link = links.iter().filter_map(|link| open_regular(link.as_ref()));
-    let file = by_link.chain(roots.iter().filter_map(|root| root.open(&path))).find(is_the_file);
-    Module::new(path, file, roots)
+    let mut by_link = links.iter().filter_map(|link| open_regular(link.as_ref()));
+    let by_path = |root: &Root| root.open(&path).filter(is_the_file);
+    let file = by_link.find(is_the_file).or_else(|| by_path(root.as_ref()?));
+    // Another root stands in for that of an ended process only if it has this very file.
+    let in_other_root = || {
+        let mut others = Root::of_process(record.parent_pid).into_iter().chain(Root::own());
+        others.find_map(|other| Some((by_path(&other)?, other)))
+    };
+    let (found, other_root) = file.is_none().then(in_other_root).flatten().unzip();
+    Module::new(path, file.or(found), root.or(other_root))
 }
 
 /// Deleting a file moves its `ctime`, and programs do so right after they load a library. One
@@ -85,10 +91,7 @@ pub fn preload(probes: &mut Probes, plan: &Plan) -> Result<Vec<(u32, Arc<Module>
     {
         if let Some(file) = open_regular(&path) {
             known.insert(Plain(file_key(&file.metadata()?)), index, 0)?;
-            modules.push((
-                index,
-                Module::new(path, Some(file), Root::own().into_iter().collect()).into(),
-            ));
+            modules.push((index, Module::new(path, Some(file), Root::own()).into()));
         }
     }
     Ok(modules)

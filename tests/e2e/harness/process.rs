@@ -120,6 +120,13 @@ impl Process {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    /// The most memory that it has had so far, in MiB.
+    pub fn peak_memory(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let mut words = status.split_whitespace().skip_while(|word| *word != "VmHWM:");
+        words.nth(1).unwrap().parse::<u64>().unwrap() >> 10
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.is_reaped = self.child.try_wait().unwrap().is_some();
         !self.is_reaped

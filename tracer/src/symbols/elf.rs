@@ -8,7 +8,9 @@ use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use object::read::elf::ElfFile64;
+use bstr::ByteSlice;
+use object::elf::{Rela64, SHT_RELA};
+use object::read::elf::{ElfFile64, SectionHeader};
 use object::{
     CompressionFormat, Endianness, Object, ObjectSection, ReadCache, ReadCacheOps, ReadRef,
 };
@@ -19,6 +21,10 @@ use super::held_file::HeldFile;
 const MAX_SECTION_BYTES: u64 = 1 << 30;
 /// Of all parts together. A sparse file can claim any size at no cost to its owner.
 const MAX_HELD_BYTES: u64 = 2 << 30;
+/// Of a symbol or a section. Mangled C++ can reach thousands of bytes.
+pub const MAX_NAME_BYTES: usize = 16 << 10;
+/// A table of names is read in blocks that begin this far apart.
+const NAME_BLOCK_BYTES: u64 = 64 << 10;
 
 #[derive(Clone)]
 pub enum Content {
@@ -50,8 +56,16 @@ impl<'a> ReadRef<'a> for &'a Parts {
         if fits { self.cache.read_bytes_at(offset, size) } else { Err(()) }
     }
 
+    /// The cache would keep a copy of each name, though any number of them can share their bytes.
     fn read_bytes_at_until(self, range: Range<u64>, delimiter: u8) -> Result<&'a [u8], ()> {
-        self.cache.read_bytes_at_until(range, delimiter)
+        let within = range.start % NAME_BLOCK_BYTES;
+        let start = range.start - within;
+        let left = range.end.min(self.len()?).saturating_sub(start);
+        let block =
+            self.read_bytes_at(start, left.min(NAME_BLOCK_BYTES + MAX_NAME_BYTES as u64))?;
+        let rest = block.get(within as usize..).ok_or(())?;
+        let length = rest.find_byte(delimiter).filter(|length| *length < MAX_NAME_BYTES);
+        Ok(&rest[..length.ok_or(())?])
     }
 }
 
@@ -136,6 +150,20 @@ pub fn joined_sections(elf: &Elf<'_>, name: &str) -> Option<Vec<u8>> {
     Some(joined)
 }
 
+/// The relocations that are applied when the file is loaded. Each comes once, however many section
+/// headers point at it.
+pub fn relocations<'a>(elf: &Elf<'a>) -> impl Iterator<Item = &'a Rela64<Endianness>> {
+    let endian = elf.endian();
+    let mut headers: Vec<_> = elf.elf_section_table().iter().collect();
+    headers.retain(|header| header.sh_type(endian) == SHT_RELA && header.sh_addr(endian) != 0);
+    headers.sort_by_key(|header| header.sh_offset(endian));
+    headers.dedup_by(|later, earlier| {
+        later.sh_offset(endian) - earlier.sh_offset(endian) < earlier.sh_size(endian)
+    });
+    let data = elf.data();
+    headers.into_iter().filter_map(move |header| Some(header.rela(endian, data).ok()??.0)).flatten()
+}
+
 fn uncompressed<'a>(section: &impl ObjectSection<'a>) -> Option<Cow<'a, [u8]>> {
     let range = section.compressed_file_range().ok()?;
     if range.compressed_size.max(range.uncompressed_size) > MAX_SECTION_BYTES {
@@ -169,4 +197,27 @@ fn a_zstd_section_yields_no_more_than_it_declares() {
         ruzstd::encoding::compress_to_vec(&b"abc"[..], ruzstd::encoding::CompressionLevel::Fastest);
     assert_eq!(unpack_zstd(&frame.repeat(2), 6).unwrap(), b"abcabc");
     assert_eq!(unpack_zstd(&frame, 4), None, "it has less than it declares");
+}
+
+#[test]
+fn names_and_relocations_that_share_their_bytes_are_read_once() {
+    let read = |bytes: &[u8]| {
+        let file = Content::Bytes(bytes.into());
+        let count = file.with_elf(|elf| {
+            let names = elf.elf_dynamic_symbol_table().strings();
+            let [whole, tail] = [1, 2].map(|offset| names.get(offset).unwrap().as_ptr_range());
+            assert_eq!(whole.end, tail.end);
+            Some(relocations(elf).count())
+        });
+        count.unwrap()
+    };
+    let mut bytes = std::fs::read("/bin/sh").unwrap();
+    let count = read(&bytes);
+    assert!(count > 0);
+
+    // The section headers end the file. They are repeated, and their number doubled.
+    let headers = u64::from_ne_bytes(*bytes[0x28..].first_chunk().unwrap());
+    bytes.extend_from_within(headers as usize..);
+    bytes[0x3c] *= 2;
+    assert_eq!(read(&bytes), count);
 }

@@ -7,6 +7,7 @@ use object::elf::{SHF_EXECINSTR, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, STT_OBJECT
 use object::read::elf::{SectionHeader, Sym};
 use object::{Endianness, Object};
 
+use super::elf::MAX_NAME_BYTES;
 use super::module::{Code, Module};
 use super::table::SymbolTable;
 use super::{Elf, debug_file, plt, sectionless};
@@ -68,54 +69,80 @@ struct Builder {
 struct Label {
     /// As far as the end of its section.
     addresses: Range<u64>,
-    name: Vec<u8>,
+    name: Range<u32>,
     rank: u32,
 }
 
+/// A file's table of names. It is held whole, as any number of symbols can share a name's bytes.
+#[derive(Clone, Copy)]
+struct Names<'a> {
+    bytes: &'a [u8],
+    /// Where the [`SymbolTable`] holds its copy.
+    held_at: u32,
+}
+
 impl Builder {
+    fn hold<'a>(&mut self, bytes: &'a [u8]) -> Option<Names<'a>> {
+        Some(Names { bytes, held_at: self.table.hold(bytes)?.start })
+    }
+
     fn add_file(&mut self, elf: &Elf<'_>) {
         let endian = elf.endian();
         if elf.elf_section_table().is_empty()
             && let Some((symbols, names)) = sectionless::symbols(elf)
+            && let Some(names) = self.hold(names)
         {
             for symbol in symbols.iter().filter(|symbol| !symbol.is_undefined(endian)) {
-                if let (STT_FUNC, Ok(name)) = (symbol.st_type(), symbol.name(endian, names)) {
-                    self.add(endian, symbol, name, u64::MAX);
+                if symbol.st_type() == STT_FUNC {
+                    self.add(endian, symbol, names, u64::MAX);
                 }
             }
         }
         for table in [elf.elf_symbol_table(), elf.elf_dynamic_symbol_table()] {
+            let header = elf.elf_section_table().section(table.string_section());
+            let bytes = header.and_then(|header| header.data(endian, elf.data()));
+            let Some(names) = bytes.ok().and_then(|bytes| self.hold(bytes)) else { continue };
             for (index, symbol) in table.enumerate() {
                 let section = table.symbol_section(endian, symbol, index).ok().flatten();
                 // Assembly may give code any type, or none, so it is the section that tells.
                 if matches!(symbol.st_type(), STT_FUNC | STT_GNU_IFUNC | STT_NOTYPE | STT_OBJECT)
                     && let Some(Ok(section)) = section.map(|at| elf.elf_section_table().section(at))
                     && section.sh_flags(endian) & u64::from(SHF_EXECINSTR) != 0
-                    && let Ok(name) = table.symbol_name(endian, symbol)
                 {
                     let end = section.sh_addr(endian).saturating_add(section.sh_size(endian));
-                    self.add(endian, symbol, name, end);
+                    self.add(endian, symbol, names, end);
                 }
             }
         }
     }
 
-    fn add(&mut self, endian: Endianness, symbol: &Sym64<Endianness>, name: &[u8], limit: u64) {
+    fn add(
+        &mut self,
+        endian: Endianness,
+        symbol: &Sym64<Endianness>,
+        names: Names<'_>,
+        limit: u64,
+    ) {
+        let offset = symbol.st_name(endian);
+        let Some(rest) = names.bytes.get(offset as usize..) else { return };
+        let rest = rest.get(..MAX_NAME_BYTES).unwrap_or(rest);
+        let name = &rest[..rest.find_byte(0).unwrap_or(rest.len())];
         // arm64's `$x` marks code, and mold's `puts$plt` a stub, which has its name already.
         if name.starts_with(b"$") || name.ends_with(b"$plt") || name.ends_with(b"$pltgot") {
             return;
         }
-        let unversioned = name.split(|&byte| byte == b'@').next().unwrap_or(name);
+        let unversioned = &name[..name.find_byte(b'@').unwrap_or(name.len())];
         let name = if self.has_suffixes { without_suffixes(unversioned) } else { unversioned };
         // The code at an indirect function's symbol is not that function, but chooses it.
         let rank = u32::from(symbol.st_type() == STT_GNU_IFUNC) << 28
             | underscores(name) << 24
             | u32::from(symbol.is_local()) << 20
             | name.len().min(0xffff) as u32;
+        let name = names.held_at + offset..names.held_at + offset + name.len() as u32;
         let start = symbol.st_value(endian);
         match symbol.st_size(endian) {
-            0 => self.labels.push(Label { addresses: start..limit, name: name.into(), rank }),
-            size => self.table.add(start..start.saturating_add(size), name, rank),
+            0 => self.labels.push(Label { addresses: start..limit, name, rank }),
+            size => self.table.add_held(start..start.saturating_add(size), name, rank),
         }
     }
 
@@ -133,7 +160,7 @@ impl Builder {
             addresses.end = ends.into_iter().flatten().fold(addresses.end, u64::min);
         }
         for Label { addresses, name, rank } in labels {
-            table.add(addresses, &name, rank);
+            table.add_held(addresses, name, rank);
         }
         table.sort();
         table

@@ -5,14 +5,15 @@ use std::ops::Range;
 
 use iced_x86::{Decoder, DecoderOptions};
 use object::elf::R_X86_64_IRELATIVE;
-use object::read::elf::{ElfSection64, Rela, SectionHeader};
-use object::{Architecture, Endianness, Object, ObjectSection, SymbolIndex};
+use object::read::elf::{ElfSection64, Rela};
+use object::{Architecture, Endianness, Object, ObjectSection, ReadRef, SymbolIndex};
 
-use super::elf::{Elf, Parts};
+use super::elf::{Elf, Parts, relocations};
 
 const SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
 /// A stub that is nothing but its jump may have half of this.
 const STUB_BYTES: u64 = 16;
+const MAX_BYTES_OF_NAMES: u64 = 64 << 20;
 
 /// The sections that hold stubs.
 pub fn sections<'a, 'f>(
@@ -41,11 +42,11 @@ pub fn stubs(elf: &Elf<'_>) -> Vec<(Range<u64>, Vec<u8>)> {
     }
     let endian = elf.endian();
     let symbols = elf.elf_dynamic_symbol_table();
-    let headers = elf.elf_section_table().iter().filter(|_| !by_slot.is_empty());
-    let loaded = headers.filter(|header| header.sh_addr(endian) != 0);
-    let tables = loaded.filter_map(|header| Some(header.rela(endian, elf.data()).ok()??.0));
-    let stubs = tables.flatten().filter_map(|relocation| {
-        let addresses = by_slot.get(&relocation.r_offset(endian))?.clone();
+    if by_slot.is_empty() {
+        return Vec::new();
+    }
+    let stubs = relocations(elf).filter_map(|relocation| {
+        let addresses = by_slot.remove(&relocation.r_offset(endian))?;
         let function = if relocation.r_type(endian, false) == R_X86_64_IRELATIVE {
             format!("*ABS*+{:#x}", relocation.r_addend(endian)).into_bytes()
         } else {
@@ -54,5 +55,11 @@ pub fn stubs(elf: &Elf<'_>) -> Vec<(Range<u64>, Vec<u8>)> {
         };
         Some((addresses, [&function[..], b"@plt"].concat()))
     });
-    stubs.collect()
+    // Only if many stubs share a long name can their names be larger than the file.
+    let mut room = elf.data().len().unwrap_or(0).min(MAX_BYTES_OF_NAMES);
+    let within_room = stubs.map_while(|(addresses, name)| {
+        room = room.checked_sub(name.len() as u64)?;
+        Some((addresses, name))
+    });
+    within_room.collect()
 }

@@ -2,10 +2,10 @@
 
 use gimli::{BaseAddresses, EhFrameHdr, LittleEndian, Pointer};
 use object::elf::{
-    DT_GNU_HASH, DT_HASH, DT_STRTAB, DT_SYMTAB, FileHeader64, PT_GNU_EH_FRAME, Sym64,
+    DT_GNU_HASH, DT_HASH, DT_STRSZ, DT_STRTAB, DT_SYMTAB, FileHeader64, PT_GNU_EH_FRAME, Sym64,
 };
 use object::read::elf::{Dyn, GnuHashTable, HashTable, ProgramHeader};
-use object::{Endianness, Object, ObjectSegment, StringTable};
+use object::{Endianness, Object, ObjectSegment};
 
 use super::{Elf, segments};
 
@@ -23,14 +23,12 @@ pub fn eh_frame<'a>(elf: &Elf<'a>) -> Option<(u64, &'a [u8])> {
 }
 
 /// The dynamic symbols, and the table of their names.
-pub fn symbols<'a>(elf: &Elf<'a>) -> Option<(&'a [Sym64<Endianness>], StringTable<'a>)> {
+pub fn symbols<'a>(elf: &Elf<'a>) -> Option<(&'a [Sym64<Endianness>], &'a [u8])> {
     let endian = elf.endian();
     let mut headers = elf.elf_program_headers().iter();
     let entries = headers.find_map(|header| header.dynamic(endian, elf.data()).ok()?)?;
-    let table = |tag| {
-        let entry = entries.iter().find(|entry| entry.tag(endian) == tag)?;
-        rest_of_segment(elf, entry.d_val(endian))
-    };
+    let value = |tag| Some(entries.iter().find(|entry| entry.tag(endian) == tag)?.d_val(endian));
+    let table = |tag| rest_of_segment(elf, value(tag)?);
     // Only the hash tables say how many symbols there are.
     let count = match table(DT_HASH) {
         Some(hashes) => HashTable::<Header>::parse(endian, hashes).ok()?.symbol_table_length(),
@@ -40,8 +38,7 @@ pub fn symbols<'a>(elf: &Elf<'a>) -> Option<(&'a [Sym64<Endianness>], StringTabl
         }
     };
     let (symbols, _) = object::pod::slice_from_bytes(table(DT_SYMTAB)?, count as usize).ok()?;
-    let names = table(DT_STRTAB)?;
-    Some((symbols, StringTable::new(names, 0, names.len() as u64)))
+    Some((symbols, table(DT_STRTAB)?.get(..value(DT_STRSZ)? as usize)?))
 }
 
 fn rest_of_segment<'a>(elf: &Elf<'a>, address: u64) -> Option<&'a [u8]> {

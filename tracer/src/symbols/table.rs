@@ -19,16 +19,27 @@ struct Symbol {
 }
 
 impl SymbolTable {
-    /// Longer names are cut. Mangled C++ can reach thousands of bytes.
-    const MAX_NAME_BYTES: usize = 16 << 10;
     const MAX_BYTES: usize = 1 << 30;
 
     /// Adds a symbol, unless it has no addresses or no name.
     pub fn add(&mut self, addresses: Range<u64>, name: &[u8], rank: u32) {
-        if !addresses.is_empty() && !name.is_empty() && self.names.len() < Self::MAX_BYTES {
-            let start = self.names.len() as u32;
-            self.names.extend(name.iter().take(Self::MAX_NAME_BYTES));
-            let name = start..self.names.len() as u32;
+        if let Some(name) = self.hold(name) {
+            self.add_held(addresses, name, rank);
+        }
+    }
+
+    /// Keeps bytes that the names of symbols can share, and says where. `None` if there is no room.
+    pub fn hold(&mut self, names: &[u8]) -> Option<Range<u32>> {
+        let start = self.names.len();
+        (names.len() <= Self::MAX_BYTES - start).then(|| {
+            self.names.extend_from_slice(names);
+            start as u32..self.names.len() as u32
+        })
+    }
+
+    /// Like [`Self::add`], for a name that is among the bytes that are held.
+    pub fn add_held(&mut self, addresses: Range<u64>, name: Range<u32>, rank: u32) {
+        if !addresses.is_empty() && !name.is_empty() {
             self.symbols.push(Symbol { addresses, name, rank, enclosing: u32::MAX });
         }
     }

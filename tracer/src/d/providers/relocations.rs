@@ -1,9 +1,9 @@
 //! The words of a file that the dynamic linker fills in with addresses.
 
 use object::elf::{R_X86_64_64, R_X86_64_GLOB_DAT, R_X86_64_IRELATIVE, R_X86_64_RELATIVE};
-use object::read::elf::{Rela, SectionHeader, Sym};
+use object::read::elf::{Rela, Sym};
 
-use crate::symbols::Elf;
+use crate::symbols::{Elf, relocations};
 
 /// Addresses are the file's own.
 pub struct Slot<'a> {
@@ -27,8 +27,6 @@ pub enum Content<'a> {
 pub fn slots<'a>(elf: &Elf<'a>) -> Vec<Slot<'a>> {
     let endian = elf.endian();
     let symbols = elf.elf_dynamic_symbol_table();
-    let sections = elf.elf_section_table().iter();
-    let tables = sections.filter_map(|section| section.rela(endian, elf.data()).ok().flatten());
     let slot = |relocation: &object::elf::Rela64<_>| {
         let addend = relocation.r_addend(endian).cast_unsigned();
         let content = match relocation.r_type(endian, false) {
@@ -45,5 +43,5 @@ pub fn slots<'a>(elf: &Elf<'a>) -> Vec<Slot<'a>> {
         };
         Some(Slot { address: relocation.r_offset(endian), content })
     };
-    tables.flat_map(|(relocations, _)| relocations).filter_map(slot).collect()
+    relocations(elf).filter_map(slot).collect()
 }

@@ -106,7 +106,8 @@ fn debug_sup(elf: &Elf<'_>) -> Option<(Vec<u8>, Vec<u8>)> {
     Some((name.to_vec(), rest.split(length as usize).ok()?.to_vec()))
 }
 
-fn build_id(elf: &Elf<'_>) -> Option<Vec<u8>> {
+/// What the linker has noted as the identity of the file's code.
+pub fn build_id(elf: &Elf<'_>) -> Option<Vec<u8>> {
     Some(elf.build_id().ok()??.into())
 }
 

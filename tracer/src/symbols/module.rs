@@ -9,11 +9,13 @@ use tracer_ebpf::unwind::cfa;
 
 use super::debug_file::{self, DebugFile};
 use super::eh_frame::UnwindTable;
-use super::elf::{Content, Elf};
+use super::elf::{self, Content, Elf};
 use super::root::Root;
 use super::segments::Segments;
 use crate::model::name::printable;
 use crate::system::proc;
+
+const GO_BUILD_ID: &str = ".note.go.buildid";
 
 pub struct Module {
     /// The base name, printable.
@@ -69,6 +71,14 @@ impl Module {
     /// Whether the file is open, and nothing has been written to it since.
     pub fn is_unchanged(&self) -> bool {
         matches!(&self.content, Some(Content::File(held)) if held.is_unchanged())
+    }
+
+    /// Whether the start of the file has a digest of the rest.
+    pub fn has_build_id(&self) -> bool {
+        let has_id = |elf: &Elf<'_>| {
+            Some(debug_file::build_id(elf).is_some() || elf::section(elf, GO_BUILD_ID).is_some())
+        };
+        self.with_elf(has_id) == Some(true)
     }
 
     /// The separate file to which its debug information was moved.

@@ -48,15 +48,27 @@ pub struct CodeFile {
     pub module: Arc<Module>,
     /// The first index that this content had. Linking or deleting a file gives it another.
     pub original: u32,
-    python: OnceLock<Option<Result<Arc<Interpreter>, String>>>,
+    shared: Arc<Shared>,
     is_loaded: bool,
 }
+
+/// What is made once for all the indices that have one module.
+#[derive(Default)]
+struct Shared {
+    python: OnceLock<Option<Result<Arc<Interpreter>, String>>>,
+    /// The first of them that was loaded.
+    first_loaded: OnceLock<u32>,
+    /// `None` if the kernel has no room for it.
+    table: OnceLock<Option<Table>>,
+}
+
+type Table = Array<MapData, Plain<Row>>;
 
 impl CodeFile {
     /// `None` if it is no Python interpreter.
     pub fn python(&self) -> Option<Result<&Arc<Interpreter>, &String>> {
         let found =
-            self.python.get_or_init(|| Some(Interpreter::find(&self.module)?.map(Arc::new)));
+            self.shared.python.get_or_init(|| Some(Interpreter::find(&self.module)?.map(Arc::new)));
         found.as_ref().map(Result::as_ref)
     }
 }
@@ -78,6 +90,7 @@ impl Modules {
         })
     }
 
+    /// Takes the file that the kernel has given this index.
     pub fn add(&mut self, index: u32, module: Arc<Module>) {
         let mut original = index;
         if let Some(metadata) = module.file().and_then(|file| file.metadata().ok()) {
@@ -87,7 +100,14 @@ impl Modules {
             }
             original = *first;
         }
-        let file = CodeFile { module, original, python: OnceLock::new(), is_loaded: false };
+        // Only the ends of the file were compared, which is not proof enough without a build id.
+        let (module, shared) = match self.files.get(&original) {
+            Some(first) if first.module.has_build_id() => {
+                (first.module.clone(), first.shared.clone())
+            }
+            _ => (module, Arc::default()),
+        };
+        let file = CodeFile { module, original, shared, is_loaded: false };
         self.files.insert(index, file);
     }
 
@@ -129,16 +149,26 @@ impl Modules {
         if file.python().is_some() && python.as_ref().is_none_or(|it| !it.has_readable_lock()) {
             self.hidden_locks += u64::from(self.wants_lock);
         }
-        self.table_bytes += file.module.code().table.rows.as_bytes().len();
-        if self.table_bytes <= MAX_TABLE_BYTES {
-            // The table works at once, but the call then waits for a grace period.
-            let (tables, module) = (self.tables.clone(), file.module.clone());
-            self.installing.retain(|thread| !thread.is_finished());
-            self.installing.push(thread::spawn(move || {
-                drop(install(&tables, index, &module.code().table.rows))
-            }));
+        let first = *file.shared.first_loaded.get_or_init(|| index);
+        if first == index {
+            self.table_bytes += file.module.code().table.rows.as_bytes().len();
+            if self.table_bytes > MAX_TABLE_BYTES {
+                file.shared.table.get_or_init(|| None);
+            }
         }
-        let _ = self.resolver.send(Work::Module { index, module: file.module.clone(), python });
+        // The table works at once, but the call then waits for a grace period.
+        let (tables, module) = (self.tables.clone(), file.module.clone());
+        let shared = file.shared.clone();
+        self.installing.retain(|thread| !thread.is_finished());
+        self.installing.push(thread::spawn(move || {
+            // If this fails, the file's stacks keep coming as copies.
+            let table = shared.table.get_or_init(|| create_table(&module.code().table.rows).ok());
+            if let Some(table) = table {
+                let _ = tables.insert(&index, table.map());
+            }
+        }));
+        let module = file.module.clone();
+        let _ = self.resolver.send(Work::Module { index, first, module, python });
         Some(file)
     }
 
@@ -152,15 +182,12 @@ impl Modules {
     }
 }
 
-/// If this fails, the file's stacks keep coming as copies.
-fn install(tables: &MapOfMaps, index: u32, rows: &[Row]) -> Result<()> {
-    let table =
-        Array::<_, Plain<Row>>::create(rows.len() as u32, BPF_F_INNER_MAP | BPF_F_MMAPABLE)?;
+fn create_table(rows: &[Row]) -> Result<Table> {
+    let table = Table::create(rows.len() as u32, BPF_F_INNER_MAP | BPF_F_MMAPABLE)?;
     let bytes = rows.as_bytes();
     let memory = Mapping::new(table.map(), 0, bytes.len(), ProtFlags::READ | ProtFlags::WRITE)?;
     for (word, value) in memory.words().iter().zip(bytes.as_chunks().0) {
         word.store(u64::from_ne_bytes(*value), Relaxed);
     }
-    drop(memory);
-    tables.insert(&index, table.map())
+    Ok(table)
 }

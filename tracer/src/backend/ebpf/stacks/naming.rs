@@ -2,6 +2,7 @@
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -33,7 +34,7 @@ pub struct RawStack {
 pub struct Naming {
     max_frames: usize,
     kernel: LazyCell<KernelSymbols>,
-    pub files: HashMap<u32, (Namer, Option<Arc<Interpreter>>)>,
+    pub files: HashMap<u32, (Rc<Namer>, Option<Arc<Interpreter>>)>,
     pub jit: JitNames,
     pub functions: Functions,
     numbers: Numbers,

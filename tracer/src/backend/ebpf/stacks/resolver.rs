@@ -33,6 +33,8 @@ pub struct Batch {
 pub enum Work {
     Module {
         index: u32,
+        /// The first index that came with this module.
+        first: u32,
         module: Arc<Module>,
         python: Option<Arc<Interpreter>>,
     },
@@ -76,8 +78,10 @@ impl Resolver {
         let send = |input| drop(sink.send(Ok(input)));
         for work in work {
             match work {
-                Work::Module { index, module, python } => {
-                    drop(self.naming.files.insert(index, (Namer::new(module), python)))
+                Work::Module { index, first, module, python } => {
+                    let shared = self.naming.files.get(&first).map(|(namer, _)| namer.clone());
+                    let namer = shared.unwrap_or_else(|| Namer::new(module).into());
+                    self.naming.files.insert(index, (namer, python));
                 }
                 Work::PerfMap { image, update } => self.naming.jit.update(image, update),
                 Work::WorkingFolder { image, pid, folder } => {

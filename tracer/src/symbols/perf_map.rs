@@ -14,6 +14,8 @@ use super::perf_map_file::Reading;
 use crate::model::demangle::demangle;
 
 const MAX_LINE_BYTES: usize = 64 << 10;
+/// Roughly what a line takes in memory, beside its name.
+const LINE_OVERHEAD_BYTES: u64 = 128;
 /// The times of files lag by up to a tick of the kernel's clock.
 const TICK_NS: u64 = 10_000_000;
 
@@ -52,6 +54,8 @@ pub enum JitName {
     Ambiguous([String; 2]),
     /// The file is an earlier process's, and nothing since has named the address.
     Stale,
+    /// Not all that had been written by then was read.
+    Unread,
     Unknown,
 }
 
@@ -63,8 +67,12 @@ pub struct PerfMap {
     /// The lines for each start and end, in order. Those of a size up to 2^n are at position n,
     /// which bounds how far before an address they can start.
     lines: Vec<BTreeMap<(u64, u64), Vec<Line>>>,
-    /// A line whose end has not been written yet.
+    /// The start of a line whose end has not been read yet, and where that line begins.
     partial: Vec<u8>,
+    partial_offset: u64,
+    /// For each edition that was not read to its end, where the reading stopped.
+    gaps: Vec<Position>,
+    cost: u64,
 }
 
 struct Line {
@@ -73,28 +81,56 @@ struct Line {
 }
 
 impl PerfMap {
-    /// Adds what was read at this Unix time.
-    pub fn add(&mut self, reading: &Reading, read_at: u64) {
-        let mut end = self.states.last().map(|state| state.end).unwrap_or_default();
+    /// Adds what was read at this Unix time, as far as that adds no more than about `room` to the
+    /// [cost](Self::cost).
+    pub fn add(&mut self, reading: &Reading, read_at: u64, room: u64) {
+        let mut position = self.states.last().map(|state| state.end).unwrap_or_default();
         if reading.is_from_start {
-            end = Position { edition: end.edition + 1, offset: 0 };
+            position = Position { edition: position.edition + 1, offset: 0 };
             self.partial.clear();
+            self.partial_offset = 0;
         }
-        let mut position = Position { offset: end.offset - self.partial.len() as u64, ..end };
-        let text = [&std::mem::take(&mut self.partial)[..], &reading.text].concat();
-        for line in text.lines_with_terminator() {
-            self.add_line(line, position);
-            position.offset += line.len() as u64;
-            if !line.ends_with(b"\n") && line.len() < MAX_LINE_BYTES {
-                self.partial = line.into();
+        let end = Position { offset: position.offset + reading.text.size(), ..position };
+        self.states.push(State { end, changed: reading.changed, read_at });
+        if self.gaps.last().is_some_and(|gap| gap.edition == end.edition) {
+            return;
+        }
+        if reading.text.size() <= room {
+            let max_cost = self.cost.saturating_add(room);
+            for piece in reading.text.pieces() {
+                self.add_piece(&piece, &mut position);
+                if self.cost > max_cost {
+                    break;
+                }
             }
         }
-        self.states.push(State { end: position, changed: reading.changed, read_at });
+        self.gaps.extend((position < end).then_some(position));
+    }
+
+    /// The bytes that have been read, and what their lines take in memory beyond that.
+    pub fn cost(&self) -> u64 {
+        self.cost
+    }
+
+    /// Moves `position` from the start of the piece to its end.
+    fn add_piece(&mut self, piece: &[u8], position: &mut Position) {
+        self.cost += piece.len() as u64;
+        let mut line = std::mem::take(&mut self.partial);
+        for part in piece.lines_with_terminator() {
+            line.extend_from_slice(&part[..part.len().min(MAX_LINE_BYTES - line.len())]);
+            self.add_line(&line, Position { offset: self.partial_offset, ..*position });
+            position.offset += part.len() as u64;
+            if part.ends_with(b"\n") {
+                line.clear();
+                self.partial_offset = position.offset;
+            }
+        }
+        self.partial = line;
     }
 
     fn add_line(&mut self, line: &[u8], position: Position) -> Option<()> {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
-        let (start, rest) = take_hex(line.get(..MAX_LINE_BYTES).unwrap_or(line))?;
+        let (start, rest) = take_hex(line)?;
         let (size, name) = take_hex(rest)?;
         let end = start.checked_add(size).filter(|end| *end > start)?;
         let class = size.checked_next_power_of_two()?.ilog2() as usize;
@@ -103,6 +139,7 @@ impl PerfMap {
         // It was added before, when only its start had been written.
         lines.pop_if(|last| last.position == position);
         lines.push(Line { position, name: name.trim_ascii().into() });
+        self.cost += LINE_OVERHEAD_BYTES;
         Some(())
     }
 
@@ -112,6 +149,10 @@ impl PerfMap {
         let Some(Range { start: earliest, end: latest }) = self.time_of(sample) else {
             return JitName::Unknown;
         };
+        let first_gap = self.gaps.partition_point(|gap| gap.edition < earliest.edition);
+        if self.gaps.get(first_gap).is_some_and(|gap| *gap < latest) {
+            return JitName::Unread;
+        }
         let between = |from: Position, to: Position| {
             self.lines_around(address, from.max(own.start)..to.min(own.end))
         };
@@ -163,7 +204,7 @@ impl PerfMap {
             (older, Some(newer), _) => {
                 Some(older.map(|state| state.end).unwrap_or_default()..newer.end)
             }
-            // It was deleted, or has grown past what is read.
+            // It was deleted, or has grown since it was last read.
             (older, None, _) => older
                 .filter(|state| size <= state.end.offset)
                 .map(|state| within(state)..within(state)),
@@ -205,7 +246,9 @@ fn take_hex(text: &[u8]) -> Option<(u64, &[u8])> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::symbols::perf_map_file::Text;
 
+    const ROOM: u64 = 1000;
     const SECOND: u64 = 1_000_000_000;
 
     /// Each reading is its text, whether that starts the file, and the second of the change.
@@ -213,7 +256,8 @@ mod tests {
         let mut map = PerfMap::default();
         for &(text, is_from_start, second) in readings {
             let changed = second * SECOND;
-            map.add(&Reading { text: text.into(), is_from_start, changed }, changed + 1);
+            let reading = Reading { text: Text::Read(text.into()), is_from_start, changed };
+            map.add(&reading, changed + 1, ROOM);
         }
         map
     }
@@ -271,6 +315,22 @@ mod tests {
         assert_eq!(map.name(0x10, &sample(0, 0)), either("a", "b"));
         let attached_later = Sample { session_began: 2 * SECOND, ..sample(0, 0) };
         assert_eq!(map.name(0x10, &attached_later), known("b", 0));
+    }
+
+    #[test]
+    fn no_name_is_given_where_a_line_may_have_been_missed() {
+        let long = "10 8 b\n".repeat(200);
+        let map = history(&[
+            ("10 8 a\n", true, 1),
+            (&long, false, 2),
+            ("20 8 c\n", false, 3),
+            ("10 8 d\n", true, 4),
+        ]);
+        let name = |size, second| map.name(0x10, &sample(size, second));
+        assert_eq!(name(7, 1), known("a", 0));
+        assert_eq!([name(1407, 2), name(1414, 3)], [JitName::Unread, JitName::Unread]);
+        assert_eq!(name(7, 4), known("d", 0));
+        assert_eq!(map.cost(), 2 * (7 + LINE_OVERHEAD_BYTES));
     }
 
     #[test]

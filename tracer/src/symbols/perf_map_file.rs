@@ -1,15 +1,18 @@
 //! Following `/tmp/perf-PID.map` while a JIT appends to it, rewrites it or replaces it.
 
+use std::borrow::Cow;
 use std::fs::{File, Metadata};
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::Arc;
 
 use super::held_file::change_time;
 use super::root::Root;
 use crate::system::proc;
 
-/// Of all that is read for one process.
-const MAX_BYTES: u64 = 1 << 30;
+/// Text that was left in the file is read in pieces of this size.
+const PIECE_BYTES: u64 = 1 << 20;
 /// A file whose start and whose former end still have these many bytes was only appended to.
 const COMPARED_BYTES: u64 = 4096;
 
@@ -18,10 +21,9 @@ pub struct PerfMapFile {
     /// The pid that the process knows itself by.
     own_pid: u32,
     uid: u32,
-    file: Option<File>,
+    file: Option<Arc<File>>,
     /// `None` if the open file has not been read.
     progress: Option<Progress>,
-    bytes_left: u64,
 }
 
 struct Progress {
@@ -32,11 +34,54 @@ struct Progress {
 
 /// What has been written since the reading before.
 pub struct Reading {
-    pub text: Vec<u8>,
+    pub(super) text: Text,
     /// The text is the start of the file, which is new or has been rewritten.
     pub is_from_start: bool,
     /// The file's `ctime`, in Unix nanoseconds.
     pub changed: u64,
+}
+
+pub(super) enum Text {
+    Read(Vec<u8>),
+    /// It is too long to be read at once. It holds for as long as the file has these `ends`.
+    InFile {
+        file: Arc<File>,
+        offsets: Range<u64>,
+        ends: Vec<u8>,
+    },
+}
+
+impl Reading {
+    /// How much memory it takes.
+    pub fn held_bytes(&self) -> usize {
+        let (Text::Read(bytes) | Text::InFile { ends: bytes, .. }) = &self.text;
+        bytes.len()
+    }
+}
+
+impl Text {
+    /// In bytes.
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Read(bytes) => bytes.len() as u64,
+            Self::InFile { offsets, .. } => offsets.end - offsets.start,
+        }
+    }
+
+    /// Gives the text in order. It stops early if the file has been rewritten.
+    pub fn pieces(&self) -> impl Iterator<Item = Cow<'_, [u8]>> {
+        let starts = (0..self.size()).step_by(PIECE_BYTES as usize);
+        starts.map_while(|start| {
+            let end = self.size().min(start + PIECE_BYTES);
+            match self {
+                Self::Read(bytes) => Some(bytes[start as usize..end as usize].into()),
+                Self::InFile { file, offsets, ends: expected } => {
+                    let piece = read_range(file, offsets.start + start..offsets.start + end)?;
+                    (ends(file, offsets.end)? == *expected).then_some(piece.into())
+                }
+            }
+        })
+    }
 }
 
 impl PerfMapFile {
@@ -44,18 +89,19 @@ impl PerfMapFile {
     pub fn of_process(pid: u32) -> Option<Self> {
         let of_process = Root::of_process(pid).zip(proc::inner_pid_and_uid(pid));
         let (root, (own_pid, uid)) = of_process.or_else(|| Some((Root::own()?, (pid, 0))))?;
-        Some(Self { root, own_pid, uid, file: None, progress: None, bytes_left: MAX_BYTES })
+        Some(Self { root, own_pid, uid, file: None, progress: None })
     }
 
     /// Gives what is new. If the path has another file than before, `opened` gets its descriptor
-    /// before it is read, and before the old one is closed.
-    pub fn read(&mut self, opened: impl FnOnce(u32)) -> Vec<Reading> {
-        let mut readings = Vec::from_iter(self.read_open_file());
+    /// before it is read, and before the old one is closed. Text is read now only if it fits in
+    /// `room`, from which its size is taken.
+    pub fn read(&mut self, room: &mut u64, opened: impl FnOnce(u32)) -> Vec<Reading> {
+        let mut readings = Vec::from_iter(self.read_open_file(room));
         if let Some(file) = self.open_if_other() {
             opened(file.as_raw_fd() as u32);
-            self.file = Some(file);
+            self.file = Some(file.into());
             self.progress = None;
-            readings.extend(self.read_open_file());
+            readings.extend(self.read_open_file(room));
         }
         readings
     }
@@ -70,7 +116,7 @@ impl PerfMapFile {
         (metadata.uid() == self.uid && is_other).then_some(file)
     }
 
-    fn read_open_file(&mut self) -> Option<Reading> {
+    fn read_open_file(&mut self, room: &mut u64) -> Option<Reading> {
         let file = self.file.as_ref()?;
         let metadata = file.metadata().ok()?;
         let size = metadata.size();
@@ -86,24 +132,43 @@ impl PerfMapFile {
             return None;
         }
         let start = earlier.map_or(0, |earlier| earlier.size);
-        let end = size.min(start + self.bytes_left);
-        if start == end && end < size {
-            return None;
-        }
         let is_from_start = earlier.is_none();
-        let mut text = vec![0; (end - start) as usize];
-        file.read_exact_at(&mut text, start).ok()?;
-        self.progress = Some(Progress { size: end, changed, ends: ends(file, end)? });
-        self.bytes_left -= end - start;
+        let ends = ends(file, size)?;
+        let text = if size - start <= *room {
+            *room -= size - start;
+            Text::Read(read_range(file, start..size)?)
+        } else {
+            Text::InFile { file: file.clone(), offsets: start..size, ends: ends.clone() }
+        };
+        self.progress = Some(Progress { size, changed, ends });
         Some(Reading { text, is_from_start, changed })
     }
+}
+
+fn read_range(file: &File, offsets: Range<u64>) -> Option<Vec<u8>> {
+    let mut bytes = vec![0; (offsets.end - offsets.start) as usize];
+    file.read_exact_at(&mut bytes, offsets.start).ok()?;
+    Some(bytes)
 }
 
 /// The first and the last bytes of the first `size`.
 fn ends(file: &File, size: u64) -> Option<Vec<u8>> {
     let length = size.min(COMPARED_BYTES);
-    let mut bytes = vec![0; 2 * length as usize];
-    let (first, last) = bytes.split_at_mut(length as usize);
-    file.read_exact_at(first, 0).and_then(|()| file.read_exact_at(last, size - length)).ok()?;
-    Some(bytes)
+    Some([read_range(file, 0..length)?, read_range(file, size - length..size)?].concat())
+}
+
+#[test]
+fn a_long_text_is_left_in_the_file_and_holds_until_that_is_rewritten() {
+    let file = Arc::new(tempfile::tempfile().unwrap());
+    file.set_len(2 * PIECE_BYTES + 5).unwrap();
+    let mut map = PerfMapFile::of_process(std::process::id()).unwrap();
+    map.file = Some(file.clone());
+    let reading = map.read_open_file(&mut PIECE_BYTES.clone()).unwrap();
+    assert_eq!(reading.held_bytes() as u64, 2 * COMPARED_BYTES);
+
+    let sizes = || reading.text.pieces().map(|piece| piece.len() as u64).collect::<Vec<_>>();
+    file.write_all_at(b"appended", 2 * PIECE_BYTES + 5).unwrap();
+    assert_eq!(sizes(), [PIECE_BYTES, PIECE_BYTES, 5]);
+    file.write_all_at(b"rewritten", 0).unwrap();
+    assert!(sizes().is_empty());
 }

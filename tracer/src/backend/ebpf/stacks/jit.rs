@@ -14,6 +14,10 @@ const AMBIGUOUS: &str = "some JIT frames are marked [ambiguous]: their perf map 
                          several names, and does not show which held at the time";
 const STALE: &str = "some JIT frames have no names: their perf map is older than their process, \
                      so it was taken for that of an earlier process with the same pid";
+const UNREAD: &str = "some JIT frames have no names: their perf map was not read to its end, as \
+                      the session's maps took more than 1 GiB, or as it was rewritten meanwhile";
+/// Of all maps that are kept.
+const MAX_COST: u64 = 1 << 30;
 
 /// What has happened to the perf map of a process.
 pub enum Update {
@@ -25,9 +29,18 @@ pub enum Update {
     Ended,
 }
 
+impl Update {
+    /// How much memory its text takes.
+    pub fn held_bytes(&self) -> usize {
+        if let Self::Read { reading, .. } = self { reading.held_bytes() } else { 0 }
+    }
+}
+
 pub struct JitNames {
     /// By image.
     maps: HashMap<u64, PerfMap>,
+    /// The sum of their costs.
+    cost: u64,
     ended: HashSet<u64>,
     /// Each pid, with the start of each process that has had it.
     owners: BTreeSet<(u32, u64)>,
@@ -52,6 +65,7 @@ impl JitNames {
         let session_began = unix_now();
         Self {
             maps: HashMap::default(),
+            cost: 0,
             ended: HashSet::default(),
             owners: BTreeSet::new(),
             booted: session_began.saturating_sub(nanoseconds(ClockId::Boottime)),
@@ -63,7 +77,10 @@ impl JitNames {
     pub fn update(&mut self, image: u64, update: Update) {
         match update {
             Update::Read { reading, time } => {
-                self.maps.entry(image).or_default().add(&reading, time)
+                let map = self.maps.entry(image).or_default();
+                let cost_before = map.cost();
+                map.add(&reading, time, MAX_COST.saturating_sub(self.cost));
+                self.cost += map.cost() - cost_before;
             }
             Update::Unwatched => self.maps.entry(image).or_default().is_unwatched = true,
             Update::Ended => self.ended.extend(self.maps.contains_key(&image).then_some(image)),
@@ -86,6 +103,7 @@ impl JitNames {
             self.notice(stack);
         }
         self.maps.retain(|image, _| !unused.contains(image));
+        self.cost = self.maps.values().map(PerfMap::cost).sum();
         self.ended.retain(|image| !unused.contains(image));
     }
 
@@ -107,6 +125,7 @@ impl JitNames {
                 (named(&format!("[ambiguous] {one} or {other}"), 0), Some(AMBIGUOUS))
             }
             Some(JitName::Stale) => (unnamed(), Some(STALE)),
+            Some(JitName::Unread) => (unnamed(), Some(UNREAD)),
             Some(JitName::Unknown) | None => (unnamed(), None),
         }
     }

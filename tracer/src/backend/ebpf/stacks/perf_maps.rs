@@ -97,14 +97,15 @@ impl PerfMaps {
         }
     }
 
-    /// Reads the maps that are due, and gives what has happened to each image.
-    pub fn read(&mut self) -> Vec<(u64, Update)> {
+    /// Reads the maps that are due, and gives what has happened to each image. Text beyond `room`
+    /// bytes is left in the files, for the resolver to read.
+    pub fn read(&mut self, mut room: u64) -> Vec<(u64, Update)> {
         let entry = |descriptor| Plain(WatchedFile { descriptor, inode: 0 });
         let mut updates = Vec::new();
         for image in std::mem::take(&mut self.due) {
             let Some(watched) = self.watched.get_mut(&image) else { continue };
             watched.is_due = false;
-            let readings = watched.file.read(|descriptor| {
+            let readings = watched.file.read(&mut room, |descriptor| {
                 watched.is_listed = true;
                 if self.descriptors.insert(image, entry(descriptor.into()), 0).is_err() {
                     updates.push((image, Update::Unwatched));

@@ -10,7 +10,7 @@ use tracer_ebpf::stack::{FileRecord, StackRecord, tag};
 
 use super::files;
 use super::perf_maps::PerfMaps;
-use super::records::{self, Records, read, tag_of};
+use super::records::{self, Queued, Records, read, tag_of};
 use super::resolver::Work;
 use super::unwinder::Job;
 use crate::backend::ebpf::python::REMEMBERED_PROCESSES;
@@ -18,6 +18,8 @@ use crate::backend::ebpf::ring::{Ring, Waiter};
 
 /// While this much waits for the unwinder, records stay in the ring, and the kernel copies less.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
+/// No more of the perf maps is read between two looks at the ring.
+const PERF_MAP_BYTES_PER_ROUND: usize = 4 << 20;
 
 pub struct Reader {
     ring: Ring,
@@ -79,11 +81,13 @@ impl Reader {
                 let _ = self.jobs.send(Job::Module { index: file.index, module });
             }
         });
-        for (image, update) in self.perf_maps.read() {
-            self.send(Job::Forward(Work::PerfMap { image, update }));
+        let room = MAX_QUEUED_BYTES.saturating_sub(self.queued_bytes.load(Relaxed));
+        for (image, update) in self.perf_maps.read(room.min(PERF_MAP_BYTES_PER_ROUND) as u64) {
+            let _queued = Queued::new(update.held_bytes(), &self.queued_bytes);
+            self.send(Job::Forward(Work::PerfMap { image, update, _queued }));
         }
         if !bytes.is_empty() {
-            self.send(Job::Records(Records::new(bytes, self.queued_bytes.clone())));
+            self.send(Job::Records(Records::new(bytes, &self.queued_bytes)));
         }
         complete
     }

@@ -5,17 +5,36 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use zerocopy::FromBytes;
 
+/// Counts bytes as queued until it is dropped.
+pub struct Queued {
+    bytes: usize,
+    total: Arc<AtomicUsize>,
+}
+
+impl Queued {
+    /// Adds `bytes` to the `total`.
+    pub fn new(bytes: usize, total: &Arc<AtomicUsize>) -> Self {
+        total.fetch_add(bytes, Relaxed);
+        Self { bytes, total: total.clone() }
+    }
+}
+
+impl Drop for Queued {
+    fn drop(&mut self) {
+        self.total.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
 /// Records in a row, each after its length. They count as queued until they are dropped.
 pub struct Records {
     bytes: Vec<u8>,
-    queued_bytes: Arc<AtomicUsize>,
+    _queued: Queued,
 }
 
 impl Records {
     /// Takes records that [`append`] has put together, and adds their size to `queued_bytes`.
-    pub fn new(bytes: Vec<u8>, queued_bytes: Arc<AtomicUsize>) -> Self {
-        queued_bytes.fetch_add(bytes.len(), Relaxed);
-        Self { bytes, queued_bytes }
+    pub fn new(bytes: Vec<u8>, queued_bytes: &Arc<AtomicUsize>) -> Self {
+        Self { _queued: Queued::new(bytes.len(), queued_bytes), bytes }
     }
 
     /// The records, in the order of the ring.
@@ -27,12 +46,6 @@ impl Records {
             (record, rest) = after.split_at_checked(length)?;
             Some(record)
         })
-    }
-}
-
-impl Drop for Records {
-    fn drop(&mut self) {
-        self.queued_bytes.fetch_sub(self.bytes.len(), Relaxed);
     }
 }
 

@@ -10,7 +10,7 @@ use tracer_ebpf::stack::{StackId, profile, tag};
 
 use super::jit::{JitNames, Update};
 use super::naming::{Naming, RawStack};
-use super::records::{Records, read, tag_of};
+use super::records::{Queued, Records, read, tag_of};
 use crate::backend::Sink;
 use crate::backend::ebpf::python::{self, Functions};
 use crate::model::input::{Input, Snapshot};
@@ -41,6 +41,7 @@ pub enum Work {
     PerfMap {
         image: u64,
         update: Update,
+        _queued: Queued,
     },
     WorkingFolder {
         image: u64,
@@ -83,7 +84,7 @@ impl Resolver {
                     let namer = shared.unwrap_or_else(|| Namer::new(module).into());
                     self.naming.files.insert(index, (namer, python));
                 }
-                Work::PerfMap { image, update } => self.naming.jit.update(image, update),
+                Work::PerfMap { image, update, .. } => self.naming.jit.update(image, update),
                 Work::WorkingFolder { image, pid, folder } => {
                     drop(self.naming.functions.working_folders.insert(image, (pid, folder)))
                 }

@@ -86,6 +86,42 @@ fn code_may_be_named_before_the_attach_or_after_it_has_run() {
 }
 
 #[test]
+fn host_only_a_vast_perf_map_is_read_in_pieces_and_up_to_a_limit() {
+    needs_root!();
+    let mut peaks = Vec::new();
+    let steps = "wait =one 1 wait ~200 +two 20 wait ~2000 +three 300";
+    let report = trace_jit(steps, |tracer, _| {
+        pause();
+        peaks.push(tracer.peak_memory());
+    });
+    assert_eq!(calls_from(&report, ["one", "two", "[anonymous]"]), [1, 20, 300]);
+    assert!(report.notes().contains("more than 1 GiB"));
+    assert!(peaks[1] < peaks[0] + 50, "{peaks:?}");
+}
+
+#[test]
+fn host_only_stacks_of_an_outdated_perf_map_are_forgotten_unless_a_thread_waits_in_them() {
+    needs_root!();
+    let steps = "wait =one 1 wait sleep *100000 wait *200000 wait";
+    let mut target = Process::at_gate(&mut command(native("jit"), steps));
+    let map = format!("/tmp/perf-{}.map", target.pid());
+    let tracer = attach(&format!("{} -c syscall-stacks,offcpu", target.pid()));
+    let peaks = [(); 3].map(|()| {
+        target.run_to_next_gate();
+        pause();
+        tracer.peak_memory()
+    });
+    target.finish().success();
+    let report = tracer.report().complete();
+    fs::remove_file(map).unwrap();
+    assert_eq!(calls_from(&report, ["one"]), [300_001]);
+    assert!(report.profile("offcpu").through(&["sleep_in", "one"]) > 1_000_000);
+    println!("{peaks:?}");
+    // Each stack that was kept would take over 400 bytes.
+    assert!(peaks[2] < peaks[1] + 50, "{peaks:?}");
+}
+
+#[test]
 fn processes_with_one_pid_do_not_share_a_perf_map() {
     needs_root!();
     // The maps go to a /tmp of their own, so all else must be elsewhere.
@@ -162,4 +198,31 @@ time.sleep(1)
 for _ in range(100): counted()";
     let report = trace_command("-c python", command(python, "-c").arg(script)).0.complete();
     assert_eq!(report.row("python", "counted")["count"], 100);
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn host_only_a_file_whose_mode_changes_is_held_once() {
+    needs_root!();
+    let folder = Folder::new();
+    let python = folder.copy_program(PYTHON, "python3");
+    // A new process has its files looked at again.
+    let script = "import os, sys, time
+def counted(): os.getppid()
+print('ready', flush=True); sys.stdin.readline()
+for _ in range(10):
+    os.chmod(sys.executable, 0o755)
+    if os.fork() == 0:
+        os.getpid(); time.sleep(0.1); counted(); os._exit(0)
+    os.wait()
+print('ready', flush=True); sys.stdin.readline()";
+    let mut target = Process::at_gate(command(&python, "-c").arg(script));
+    let tracer = attach(&format!("{} -c syscall-stacks", target.pid()));
+    target.run_to_next_gate();
+    pause();
+    let descriptors = fs::read_dir(format!("/proc/{}/fd", tracer.pid())).unwrap().flatten();
+    let paths = descriptors.filter_map(|entry| fs::read_link(entry.path()).ok());
+    assert_eq!(paths.filter(|path| path.ends_with(&python)).count(), 1);
+    target.finish().success();
+    assert_eq!(tracer.report().profile("syscall-stacks").through(&["Py_RunMain", "getppid"]), 10);
 }

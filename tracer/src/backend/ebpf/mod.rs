@@ -168,6 +168,8 @@ impl<'a> Tracing<'a> {
                 let earliest = time + SNAPSHOT_SHARE * (clock::thread_cpu_ns() - cpu_ns);
                 next_snapshot =
                     period.map(|period| began + (earliest - began + 1).next_multiple_of(period));
+            } else if self.needs_snapshot() {
+                self.offer_snapshot()?;
             }
             self.stacks.iter_mut().try_for_each(|stacks| stacks.poll(&mut self.probes))?;
             self.readers.iter_mut().try_for_each(|reader| reader.poll(&status))?;
@@ -192,6 +194,11 @@ impl<'a> Tracing<'a> {
         }
     }
 
+    /// Whether to take a snapshot that nobody has asked for. In a recording it would be a slice.
+    fn needs_snapshot(&self) -> bool {
+        !self.plan.is_recorded && self.stacks.as_ref().is_some_and(Stacks::needs_snapshot)
+    }
+
     /// Counts the waits in progress, and gives the duration of the part.
     fn end_part(&mut self) -> Result<u64> {
         let now = self.clock.now();
@@ -200,7 +207,7 @@ impl<'a> Tracing<'a> {
     }
 
     fn flush(&mut self, detail: Detail) -> Result<()> {
-        self.stacks.iter().try_for_each(|stacks| stacks.flush(&mut self.probes))?;
+        self.stacks.iter_mut().try_for_each(|stacks| stacks.flush(&mut self.probes))?;
         if detail == Detail::Whole {
             self.readers.iter_mut().try_for_each(|reader| reader.flush(&mut self.probes))?;
         }

@@ -18,6 +18,7 @@ mod resolver;
 mod sampler;
 mod unwinder;
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
@@ -51,6 +52,8 @@ const FILE_LIMIT: u32 = 16_384;
 /// Stacks through further ones keep coming as copies.
 const MOVED_CODE_PLACES: u32 = 1024;
 const STACKS_PER_SNAPSHOT: u32 = 1 << 19;
+/// Only a snapshot frees the stacks of a perf map's earlier versions, so these many call for one.
+const DATED_STACKS_PER_SNAPSHOT: usize = 8192;
 /// A scan that finds the ring full is repeated once that is drained.
 const MAX_SCANS: usize = 1000;
 
@@ -105,6 +108,10 @@ type Counts = HashMap<MapData, StackId, u64>;
 
 pub struct Stacks {
     off_cpu: bool,
+    /// The waits in progress have been counted since the last snapshot.
+    is_flushed: bool,
+    /// How many stacks since then are of one version of a perf map.
+    dated_stacks: Arc<AtomicUsize>,
     current: MapOfMaps,
     /// The kernel counts in the first.
     counts: [Counts; 2],
@@ -133,6 +140,7 @@ impl Stacks {
             reader.send(Job::Module { index, module });
             reader.send(Job::Expect { index, pid: plan.targets.launched });
         }
+        let dated_stacks = reader.dated_stacks.clone();
         let reader = Arc::new(Mutex::new(reader));
 
         let attacher = plan
@@ -159,6 +167,8 @@ impl Stacks {
         let off_cpu = wants(ProfileKind::OffCpu);
         Ok(Self {
             off_cpu,
+            is_flushed: false,
+            dated_stacks,
             current,
             counts,
             sampler,
@@ -222,13 +232,19 @@ impl Stacks {
     }
 
     /// Counts the waits in progress up to now.
-    pub fn flush(&self, probes: &mut Probes) -> Result<()> {
+    pub fn flush(&mut self, probes: &mut Probes) -> Result<()> {
+        self.is_flushed = true;
         if self.off_cpu { probes.run_over_tasks("settle") } else { Ok(()) }
     }
 
     pub fn stop(&mut self, probes: &mut Probes) -> Result<()> {
         self.sampler.iter_mut().for_each(Sampler::stop);
         self.python.end(probes)
+    }
+
+    /// Whether a JIT has made so many stacks that a snapshot should be taken to free them.
+    pub fn needs_snapshot(&self) -> bool {
+        self.dated_stacks.load(Relaxed) >= DATED_STACKS_PER_SNAPSHOT && self.backlog() == 0
     }
 
     /// How many snapshots wait for their stacks to be named.
@@ -242,6 +258,7 @@ impl Stacks {
         snapshot.quality.lose("cpu_sampled_late", late_cpus);
         let batch = Batch {
             snapshot,
+            has_all_waits: self.is_flushed || !self.off_cpu,
             counts: self.swap()?,
             python: self.python.read()?,
             then,
@@ -258,6 +275,8 @@ impl Stacks {
     }
 
     fn swap(&mut self) -> Result<Vec<(StackId, u64)>> {
+        self.is_flushed = false;
+        self.dated_stacks.store(0, Relaxed);
         self.counts.swap(0, 1);
         // Returns once no program can still be using the other map.
         self.current.insert(&0u32, self.counts[0].map())?;

@@ -6,7 +6,7 @@ use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex};
 
 use tracer_ebpf::python::{FunctionRecord, ProcessRecord};
-use tracer_ebpf::stack::{FileRecord, StackRecord, tag};
+use tracer_ebpf::stack::{FileRecord, FileVersion, StackRecord, tag};
 
 use super::files;
 use super::perf_maps::PerfMaps;
@@ -26,6 +26,8 @@ pub struct Reader {
     jobs: Sender<Job>,
     queued_bytes: Arc<AtomicUsize>,
     pub perf_maps: PerfMaps,
+    /// Counts the stacks that are of one version of a perf map.
+    pub dated_stacks: Arc<AtomicUsize>,
     /// The images whose working folders have been looked for.
     with_folder: HashSet<u64>,
 }
@@ -43,7 +45,14 @@ pub fn drain_until_closed(reader: &Mutex<Reader>, waiter: &Waiter) {
 
 impl Reader {
     pub fn new(ring: Ring, perf_maps: PerfMaps, jobs: Sender<Job>) -> Self {
-        Self { ring, jobs, queued_bytes: Arc::default(), perf_maps, with_folder: HashSet::new() }
+        Self {
+            ring,
+            jobs,
+            queued_bytes: Arc::default(),
+            perf_maps,
+            dated_stacks: Arc::default(),
+            with_folder: HashSet::new(),
+        }
     }
 
     pub fn send(&mut self, job: Job) {
@@ -67,6 +76,9 @@ impl Reader {
                 && let Some(stack) = read::<StackRecord>(record)
             {
                 self.perf_maps.notice(&stack);
+                if stack.jit.perf_map != FileVersion::default() {
+                    self.dated_stacks.fetch_add(1, Relaxed);
+                }
             }
             if let Some((pid, image)) = process_of(record)
                 && self.with_folder.insert(image)

@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, Sender};
 
 use foldhash::HashMap;
 use tracer_ebpf::python::FunctionRecord;
-use tracer_ebpf::stack::{StackId, profile, tag};
+use tracer_ebpf::stack::{FileVersion, StackId, profile, tag};
 
 use super::jit::{JitNames, Update};
 use super::naming::{Naming, RawStack};
@@ -20,11 +20,16 @@ use crate::python::Interpreter;
 use crate::symbols::{Module, Namer};
 
 const FLOW_EVENTS_PER_BATCH: usize = 4096;
+/// One would do, but that a wakeup can be counted just after the snapshot that missed its wait.
+const MAX_IDLE_SNAPSHOTS: u8 = 2;
 
 #[derive(Default)]
 pub struct Batch {
     pub snapshot: Snapshot,
     pub counts: Vec<(StackId, u64)>,
+    /// The counts include the stack of every thread that waits. The kernel describes any other
+    /// stack again before it counts it.
+    pub has_all_waits: bool,
     pub python: python::Counts,
     pub then: Option<Input>,
     pub _in_flight: Arc<()>,
@@ -63,6 +68,8 @@ struct Known {
     number: Option<u32>,
     /// It was described or counted since the last cut.
     in_use: bool,
+    /// How many snapshots with all waits have ended since it was last described or counted.
+    idle_snapshots: u8,
 }
 
 pub struct Resolver {
@@ -91,10 +98,9 @@ impl Resolver {
                 Work::Records { stacks, records } => {
                     for raw in stacks {
                         self.naming.jit.notice(&raw.header);
-                        self.known
-                            .entry(raw.header.id)
-                            .or_insert(Known { raw, number: None, in_use: true })
-                            .in_use = true;
+                        let new = Known { raw, number: None, in_use: true, idle_snapshots: 0 };
+                        let known = self.known.entry(new.raw.header.id).or_insert(new);
+                        (known.in_use, known.idle_snapshots) = (true, 0);
                     }
                     let mut flow =
                         records.iter().filter_map(|record| self.take_python(record)).peekable();
@@ -108,6 +114,9 @@ impl Resolver {
                     self.naming.functions.fill(&mut batch.snapshot, &batch.python);
                     send(Input::Snapshot(batch.snapshot.into()));
                     self.naming.forget_folders_of_the_dead();
+                    if batch.has_all_waits {
+                        self.forget_outdated();
+                    }
                     if let Some(input) = batch.then {
                         send(input);
                         self.forget_unused();
@@ -131,6 +140,15 @@ impl Resolver {
         None
     }
 
+    /// Each change of a perf map makes the stacks of its process new, and the old ones idle.
+    fn forget_outdated(&mut self) {
+        self.known.retain(|_, known| {
+            known.idle_snapshots +=
+                u8::from(known.raw.header.jit.perf_map != FileVersion::default());
+            known.idle_snapshots <= MAX_IDLE_SNAPSHOTS
+        });
+    }
+
     /// Keeps memory bounded however long a session repeats.
     fn forget_unused(&mut self) {
         self.known.retain(|_, known| {
@@ -143,11 +161,12 @@ impl Resolver {
 
     fn fill(&mut self, snapshot: &mut Snapshot, counts: &[(StackId, u64)]) {
         for &(id, value) in counts {
-            let Some(Known { raw, number, in_use }) = self.known.get_mut(&id) else {
+            let Some(Known { raw, number, in_use, idle_snapshots }) = self.known.get_mut(&id)
+            else {
                 snapshot.quality.lose("stack_ring_full", 1);
                 continue;
             };
-            *in_use = true;
+            (*in_use, *idle_snapshots) = (true, 0);
             if value > 0 {
                 let number = *number.get_or_insert_with(|| self.naming.number(raw));
                 snapshot.stacks.values.push((kind(raw.header.profile), number, value));

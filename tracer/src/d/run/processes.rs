@@ -3,6 +3,7 @@
 //! An address is named a moment after its probe fired. By then the process may run another program,
 //! or its pid may be another's, so a pid alone does not say whose mappings are meant.
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::time::SystemTime;
@@ -12,6 +13,10 @@ use procfs::process::Stat;
 
 use crate::model::profile::Frame;
 use crate::symbols::{Mapped, Namer};
+
+/// A record can name an image long after its end, if a speculation or a ring buffer has held it.
+/// The addresses of those that were used earlier than these many are printed as numbers.
+const KEPT_ENDED_IMAGES: usize = 1024;
 
 /// One run of a program in a process: from a `fork` or an `exec` to the next `exec` or the exit.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -34,22 +39,48 @@ impl Image {
 pub struct Processes {
     /// By device and inode, and by the time of the last write too: a file can be rewritten in place.
     files: HashMap<(String, Option<SystemTime>), Rc<Namer>>,
-    /// What was known of an image that has ended stays.
-    mappings: HashMap<Image, Vec<(Mapped, Rc<Namer>)>>,
+    images: HashMap<Image, Known>,
+    round: u64,
+    /// How many files and images were left when the ended ones were last looked for.
+    kept: usize,
     /// The pids whose mappings have been read in this round.
     fresh: HashSet<u32>,
+}
+
+struct Known {
+    mappings: Vec<(Mapped, Rc<Namer>)>,
+    /// The round in which it was last read or asked for.
+    last_used: u64,
 }
 
 impl Processes {
     /// From now on, mappings are read again before they are used.
     pub fn begin_round(&mut self) {
         self.fresh.clear();
+        self.round += 1;
+        if self.images.len() + self.files.len() > self.kept + KEPT_ENDED_IMAGES {
+            self.forget_ended();
+            self.kept = self.images.len() + self.files.len();
+        }
+    }
+
+    /// Forgets all but the last used of the images that have ended, and the files of no other.
+    fn forget_ended(&mut self) {
+        let mut ended: Vec<_> = self.images.keys().copied().collect();
+        ended.retain(|image| Image::current(image.pid) != Some(*image));
+        ended.sort_by_key(|image| Reverse(self.images[image].last_used));
+        for image in ended.iter().skip(KEPT_ENDED_IMAGES) {
+            self.images.remove(image);
+        }
+        self.files.retain(|_, namer| Rc::strong_count(namer) > 1);
     }
 
     /// Names an address, unless its image ended before it could be read.
     pub fn frame(&mut self, image: Image, address: u64) -> Option<Frame> {
         self.look_at(image.pid);
-        let mut mappings = self.mappings.get(&image)?.iter();
+        let known = self.images.get_mut(&image)?;
+        known.last_used = self.round;
+        let mut mappings = known.mappings.iter();
         let (mapped, namer) = mappings.find(|(mapped, _)| mapped.addresses.contains(&address))?;
         namer.frames(address - mapped.addresses.start + mapped.offset).pop()
     }
@@ -66,12 +97,12 @@ impl Processes {
         };
         let mappings: Vec<_> = Mapped::all(pid).into_iter().map(with_namer).collect();
         if !mappings.is_empty() && Image::current(pid) == Some(image) {
-            self.mappings.insert(image, mappings);
+            self.images.insert(image, Known { mappings, last_used: self.round });
         }
     }
 
     fn namer(&mut self, image: Image, mapped: &Mapped) -> Rc<Namer> {
-        let mut earlier = self.mappings.get(&image).into_iter().flatten();
+        let mut earlier = self.images.get(&image).into_iter().flat_map(|known| &known.mappings);
         let is_same = |known: &Mapped| {
             known.addresses == mapped.addresses && known.identity == mapped.identity
         };
@@ -83,4 +114,23 @@ impl Processes {
         let key = (mapped.identity.clone(), metadata.and_then(|metadata| metadata.modified().ok()));
         self.files.entry(key).or_insert_with(|| Namer::new(module.into()).into()).clone()
     }
+}
+
+#[test]
+fn only_the_last_used_of_the_ended_images_are_kept() {
+    let mut processes = Processes::default();
+    let unused = || Known { mappings: Vec::new(), last_used: 0 };
+    let running = Image::current(std::process::id()).unwrap();
+    let ended = |layout| Image { pid: 0, layout };
+    processes.images.insert(running, unused());
+    let count = 5 * KEPT_ENDED_IMAGES as u64;
+    for layout in 0..count {
+        processes.begin_round();
+        processes.images.insert(ended(layout), unused());
+        processes.frame(ended(layout), 0);
+        processes.frame(ended(0), 0);
+    }
+    assert!(processes.images.len() <= 2 * KEPT_ENDED_IMAGES + 2);
+    let kept = [running, ended(0), ended(count - 1000), ended(1)];
+    assert_eq!(kept.map(|image| processes.images.contains_key(&image)), [true, true, true, false]);
 }

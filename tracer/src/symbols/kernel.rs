@@ -101,3 +101,11 @@ fn names_functions_and_their_modules() {
     assert_eq!(symbols.frame(0xffff_ffff_c000_0001), frame("ext4", "ext4_sync_file", 1));
     assert!(KernelSymbols::parse("0000000000000000 T schedule\n", FUNCTIONS).hidden);
 }
+
+#[test]
+fn names_are_outdated_once_a_module_has_gone() {
+    let mut symbols = KernelSymbols::parse("", FUNCTIONS);
+    assert!(!symbols.is_outdated());
+    symbols.modules.extend(b"unloaded0xffffffffc0000000");
+    assert!(symbols.is_outdated());
+}

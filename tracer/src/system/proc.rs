@@ -61,7 +61,10 @@ pub fn mount_point(file_system: &str) -> Option<PathBuf> {
 /// Returns the names and addresses of the kernel's modules, as one text that changes when a module
 /// is loaded or unloaded. procfs leaves out the addresses.
 pub fn kernel_modules() -> Vec<u8> {
-    let list = read("/proc/modules");
+    names_and_addresses(&read("/proc/modules"))
+}
+
+fn names_and_addresses(list: &[u8]) -> Vec<u8> {
     let name_and_address = list
         .lines()
         .map(|line| line.split_str(" "))
@@ -101,4 +104,12 @@ fn a_mapping_keeps_every_byte_of_its_name() {
 fn a_task_name_that_is_not_utf8_hides_no_other_field() {
     let status = b"Name:\tcaf\xc3\nNSpid:\t4321\t7\n";
     assert_eq!(numbers_after(status, "NSpid:"), Some(vec![4321, 7]));
+}
+
+#[test]
+fn modules_differ_by_name_and_address_but_not_by_their_use() {
+    let loaded = names_and_addresses(b"fuse 176128 1 - Live 0xffffffffc0000000\n");
+    assert_eq!(loaded, names_and_addresses(b"fuse 176128 2 cuse, Live 0xffffffffc0000000 (E)\n"));
+    assert_ne!(loaded, names_and_addresses(b"fuse 176128 1 - Live 0xffffffffc0100000\n"));
+    assert_ne!(loaded, names_and_addresses(b"loop 176128 1 - Live 0xffffffffc0000000\n"));
 }

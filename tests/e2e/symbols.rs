@@ -120,3 +120,40 @@ fn rust_names_are_demangled() {
         "{profile}"
     );
 }
+
+#[test]
+fn host_only_a_name_that_many_symbols_share_is_held_once() {
+    needs_root!();
+    let folder = Folder::new();
+    let script = format!(
+        "cd {} && (echo .text; printf 'long%04000d: nop\n' 0; seq -f 'label%g: nop' 50000) >labels.s &&
+         echo 'int main() {{ puts(\"ready\"); fflush(0); getchar(); getppid(); return 0; }}' >main.c &&
+         gcc -include stdio.h -include unistd.h -Wl,-z,noexecstack -o app main.c labels.s",
+        folder.path()
+    );
+    finish(&mut shell("", &script)).success();
+    let program = folder.join("app");
+    let peak = || {
+        let target = Process::at_gate(&mut command(&program, ""));
+        let tracer = attach(&format!("{} -c syscall-stacks", target.pid()));
+        let peak = tracer.peak_memory();
+        target.finish().success();
+        assert_eq!(tracer.report().profile("syscall-stacks").through(&["main", "getppid"]), 1);
+        peak
+    };
+    let with_short_names = peak();
+
+    // The labels are the longest run of symbols that differ only in their names and addresses.
+    let mut bytes = fs::read(&program).unwrap();
+    let word = |at: usize| u64::from_ne_bytes(*bytes[at..].first_chunk().unwrap()) as usize;
+    let mut headers = (word(0x28)..bytes.len()).step_by(64);
+    let table = headers.find(|header| word(*header) >> 32 == 2).unwrap();
+    let (start, size) = (word(table + 24), word(table + 32));
+    let (symbols, _) = bytes[start..start + size].as_chunks_mut::<24>();
+    let runs = symbols.chunk_by_mut(|one, next| one[4..8] == next[4..8]);
+    let labels = runs.max_by_key(|run| run.len()).unwrap();
+    let long = labels[0];
+    labels.iter_mut().for_each(|label| label[..4].copy_from_slice(&long[..4]));
+    fs::write(&program, bytes).unwrap();
+    assert!(peak() < with_short_names + 50);
+}

@@ -40,7 +40,7 @@ pub fn check(folder: &Path) -> Result<()> {
     check_rr(&folder.join("rr"), &mut tally)?;
     for path in files_under(&folder.join("dtrace-stacks"))?
         .iter()
-        .filter(|it| it.extension() == Some("txt".as_ref()))
+        .filter(|path| path.extension() == Some("txt".as_ref()))
     {
         let folded = path.with_extension("folded");
         for input in [path, &folded] {
@@ -115,7 +115,7 @@ fn check_ctf(folder: &Path, tally: &mut Tally) -> Result<()> {
             expected["syscalls"].clone(),
         );
 
-        let wait = |it: &Value| json!([it["tid"], it["comm"], it["cpu"], it["delay_ns"]]);
+        let wait = |row: &Value| json!([row["tid"], row["comm"], row["cpu"], row["delay_ns"]]);
         compare("the worst wait", wait(worst), wait(right));
         compare("its start", worst["woken_ns"].clone(), right["wakeup_ns"].to_string().into());
         compare("the longest", reports["wakeup"]["max_ns"].clone(), right["delay_ns"].clone());
@@ -126,11 +126,11 @@ fn check_ctf(folder: &Path, tally: &mut Tally) -> Result<()> {
             true.into(),
         );
         if let Some(switches) = expected.get("switches_while_waiting") {
-            let ran = list(&worst["ran"]).map(|it| json!([it["cpu"], it["tid"]])).collect();
+            let ran = list(&worst["ran"]).map(|run| json!([run["cpu"], run["tid"]])).collect();
             compare(
                 "its switches",
                 ran,
-                list(switches).map(|it| json!([it["cpu"], it["prev_tid"]])).collect(),
+                list(switches).map(|switch| json!([switch["cpu"], switch["prev_tid"]])).collect(),
             );
         }
         if let Some(marker) = list(&expected["markers"]).next_back() {
@@ -177,8 +177,11 @@ fn check_rr(folder: &Path, tally: &mut Tally) -> Result<()> {
                 // The interface counts the socket calls that are made directly too.
                 if (kind.as_str(), table) == ("x86_64", "socketcall") {
                     right = ["recvmsg", "sendto"]
-                        .map(|it| {
-                            (format!("SYS_{}", it.to_uppercase()), expected["syscall"][it].clone())
+                        .map(|call| {
+                            (
+                                format!("SYS_{}", call.to_uppercase()),
+                                expected["syscall"][call].clone(),
+                            )
                         })
                         .into_iter()
                         .collect();
@@ -209,7 +212,7 @@ fn check_rr(folder: &Path, tally: &mut Tally) -> Result<()> {
     }
     let refusal = report(&folder.join("x86_64-r.txt"), "-c syscall")
         .err()
-        .map(|it| it.to_string().contains("use `rr dump |"));
+        .map(|error| error.to_string().contains("use `rr dump |"));
     tally.compare("today's rr dump -r".into(), refusal, Some(true));
     Ok(())
 }

@@ -84,8 +84,12 @@ fn rust_library() -> Result<PathBuf> {
     );
     let sysroot = PathBuf::from(command("rustc").args(["--print", "sysroot"]).read()?.trim());
     let fetched = scratch("tools/rust-src");
-    let find =
-        || [&fetched, &sysroot].map(|it| it.join(LIBRARY)).into_iter().find(|it| it.exists());
+    let find = || {
+        [&fetched, &sysroot]
+            .map(|folder| folder.join(LIBRARY))
+            .into_iter()
+            .find(|path| path.exists())
+    };
 
     // CI runs two tasks at once that need it.
     fs::create_dir_all(scratch("tools"))?;
@@ -115,7 +119,7 @@ fn linker() -> Result<PathBuf> {
 /// Symbols, relocations and BTF stay: the loader needs them.
 fn without_dwarf(object: &[u8]) -> Result<Vec<u8>> {
     let mut builder = Builder::read(object)?;
-    let can_panic = builder.symbols.iter().any(|it| it.name.to_string().contains("panic"));
+    let can_panic = builder.symbols.iter().any(|symbol| symbol.name.to_string().contains("panic"));
     ensure!(!can_panic, "a kernel program can panic: look for an index or a division");
     for section in &mut builder.sections {
         let name = section.name.strip_prefix(b".rel").unwrap_or(&section.name);

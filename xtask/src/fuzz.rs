@@ -32,8 +32,8 @@ pub fn run(options: &Options) -> Result<()> {
     pin_dependencies()?;
     for samples in root().join("fuzz/samples").read_dir()? {
         let samples = samples?.path();
-        let name = samples.file_name().and_then(|it| it.to_str()).context("no name")?;
-        if !options.readers.is_empty() && !options.readers.iter().any(|it| it == name) {
+        let name = samples.file_name().and_then(|name| name.to_str()).context("no name")?;
+        if !options.readers.is_empty() && !options.readers.iter().any(|reader| reader == name) {
             continue;
         }
         let corpus = scratch("fuzz/corpus").join(name);

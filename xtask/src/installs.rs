@@ -30,7 +30,7 @@ fn from_crates(folder: &Path) -> Result<PathBuf> {
         let packed = scratch(&format!("package/{name}.crate"));
         command("tar").arg("-xf").arg(packed).arg("-C").arg(folder).run()?;
     }
-    let [program, shared] = [program, shared].map(|it| folder.join(it).display().to_string());
+    let [program, shared] = [program, shared].map(|path| folder.join(path).display().to_string());
     // No registry has the second yet.
     let patch = format!("--config=patch.crates-io.tracer-ebpf.path='{shared}'");
     install(&folder.join("crates"), &["--path", &program, &patch])

@@ -47,7 +47,7 @@ pub fn run() -> Result<()> {
         .args(
             files_under(&root().join("xtask"))?
                 .iter()
-                .filter(|it| it.extension() == Some("sh".as_ref())),
+                .filter(|path| path.extension() == Some("sh".as_ref())),
         )
         .args(files_under(&root().join("packaging/debian"))?)
         .run()

@@ -63,11 +63,14 @@ pub fn deb(binary: &Path, folder: &Path, compression: &str) -> Result<PathBuf> {
     for (from, to, mode) in
         [("docs", "usr/share/doc/tracer", "644"), ("packaging/debian", "DEBIAN", "755")]
     {
-        files_under(&root().join(from))?.iter().try_for_each(|it| install_under(it, to, mode))?;
+        files_under(&root().join(from))?
+            .iter()
+            .try_for_each(|file| install_under(file, to, mode))?;
     }
     command(binary).arg("write-manuals").arg(&manuals).run()?;
     COMPLETIONS.iter().try_for_each(|(from, to)| install(&manuals.join(from), to, "644"))?;
-    for page in files_under(&manuals)?.iter().filter(|it| it.extension() == Some("1".as_ref())) {
+    for page in files_under(&manuals)?.iter().filter(|path| path.extension() == Some("1".as_ref()))
+    {
         command("gzip").arg("-9n").arg(page).run()?;
         install_under(&page.with_added_extension("gz"), "usr/share/man/man1", "644")?;
     }
@@ -88,8 +91,8 @@ fn control(work: &Path, tree: &Path, architecture: &str) -> Result<String> {
     let mut find = command("dpkg-shlibdeps");
     let libraries = find.current_dir(work).arg("-O").arg(tree.join("usr/bin/tracer")).read()?;
     let libraries = libraries.trim().trim_start_matches("shlibs:Depends=");
-    let sizes = files_under(tree)?.into_iter().filter_map(|it| it.metadata().ok());
-    let size: u64 = sizes.map(|it| it.len().div_ceil(1024)).sum();
+    let sizes = files_under(tree)?.into_iter().filter_map(|file| file.metadata().ok());
+    let size: u64 = sizes.map(|metadata| metadata.len().div_ceil(1024)).sum();
     Ok(format!(
         "Package: tracer\nVersion: {}\nArchitecture: {architecture}\nMaintainer: The tracer project\n\
          Installed-Size: {size}\nDepends: {libraries}\nRecommends: procps, systemd\n\

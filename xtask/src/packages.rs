@@ -118,7 +118,7 @@ impl Archive {
         fs::create_dir_all(destination)?;
         files_under(download.path())?
             .iter()
-            .try_for_each(|it| command("dpkg").arg("-x").arg(it).arg(destination).run())
+            .try_for_each(|package| command("dpkg").arg("-x").arg(package).arg(destination).run())
     }
 
     pub fn unpack_with_dependencies(&self, packages: &[&str], destination: &Path) -> Result<()> {

@@ -78,12 +78,13 @@ fn pyenv(version: &str) -> Option<PathBuf> {
     let home = std::env::home_dir()?.join(".pyenv");
     let versions = std::env::var_os("PYENV_ROOT").map_or(home, PathBuf::from).join("versions");
     let is_wanted = |path: &Path| {
-        path.file_name().is_some_and(|it| it.to_string_lossy().starts_with(&format!("{version}.")))
+        path.file_name()
+            .is_some_and(|name| name.to_string_lossy().starts_with(&format!("{version}.")))
     };
     let folder = fs::read_dir(versions)
         .ok()?
-        .filter_map(|it| Some(it.ok()?.path()))
-        .find(|it| is_wanted(it))?;
+        .filter_map(|entry| Some(entry.ok()?.path()))
+        .find(|path| is_wanted(path))?;
     Some(folder.join("bin/python"))
 }
 

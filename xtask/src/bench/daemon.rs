@@ -46,7 +46,7 @@ pub fn measure(minutes: u32) -> Result<()> {
     let _busy = Busy(run(0, &format!("paced-switches {SWITCHES_PER_SECOND}"))?.spawn()?);
 
     let exporters = [("daemon", daemon.pid(), OURS), ("node-exporter", peer.pid(), PEERS)];
-    let (began, cpu_before) = (Instant::now(), exporters.map(|it| cpu_seconds(it.1)));
+    let (began, cpu_before) = (Instant::now(), exporters.map(|exporter| cpu_seconds(exporter.1)));
     let (mut scrapes, mut sizes, mut metrics) = ([vec![], vec![]], [vec![], vec![]], String::new());
     for round in 1..=minutes * 4 {
         // Every group has a new process, so that every counter moves between two scrapes.
@@ -69,7 +69,7 @@ pub fn measure(minutes: u32) -> Result<()> {
 
     let (elapsed, sum) = (began.elapsed().as_secs_f64(), |prefix| sum_of(&metrics, prefix));
     let (series, rate) = (
-        metrics.lines().filter(|it| !it.starts_with('#')).count(),
+        metrics.lines().filter(|line| !line.starts_with('#')).count(),
         sum("tracer_context_switches") / elapsed,
     );
     let lost = sum("tracer_lost_events") - sum("tracer_lost_events_total{reason=\"probe_skipped");

@@ -17,7 +17,7 @@ pub fn measure(suite: &Suite, rounds: usize, added: &mut HashMap<String, f64>) -
     let decoy = suite.bystander.then(|| Workload::start(suite.workload)).transpose()?;
     let target = decoy.as_ref().unwrap_or(&workload).pid();
     let mut turn =
-        || (0..TRIES).try_fold(f64::MAX, |best, _| workload.nanoseconds().map(|it| best.min(it)));
+        || (0..TRIES).try_fold(f64::MAX, |best, _| workload.nanoseconds().map(|ns| best.min(ns)));
 
     let mut untraced = Vec::new();
     let mut traced = vec![Vec::new(); suite.contenders.len()];

@@ -114,7 +114,9 @@ impl Tracer {
             sleep(Duration::from_millis(10));
         }
         let log = self.log()?;
-        Ok(["tracer: warning: incomplete", " drop", "Lost "].iter().any(|it| log.contains(it)))
+        Ok(["tracer: warning: incomplete", " drop", "Lost "]
+            .iter()
+            .any(|complaint| log.contains(complaint)))
     }
 }
 

@@ -32,7 +32,7 @@ pub fn build(machine: Machine, test_programs: &[PathBuf], filters: &[String]) ->
     if machine == Machine::Amd64 {
         SYSTEM_PROGRAMS.iter().try_for_each(|program| tree.add_program(program.as_ref()))?;
         tree.add_python_library()?;
-        let tracer = test_programs.iter().find(|it| it.ends_with("tracer"));
+        let tracer = test_programs.iter().find(|program| program.ends_with("tracer"));
         super::systemd::add(&tree, tracer.context("tracer was not built")?)?;
     } else {
         let system = scratch("guest/system-arm64");

@@ -54,7 +54,9 @@ impl Machine {
             let pattern =
                 format!(r"^linux-image-{}\.[0-9].*-cloud-{machine}$", series.replace('.', r"\."));
             let numbers = |name: &String| -> Vec<u32> {
-                name.split(|c: char| !c.is_ascii_digit()).filter_map(|it| it.parse().ok()).collect()
+                name.split(|c: char| !c.is_ascii_digit())
+                    .filter_map(|digits| digits.parse().ok())
+                    .collect()
             };
             let newest = archive.search(&pattern)?.into_iter().max_by_key(numbers);
             let package = newest.with_context(|| format!("apt has no cloud kernel {series}"))?;

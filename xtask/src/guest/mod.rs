@@ -89,7 +89,8 @@ fn test_programs(machine: Machine) -> Result<Vec<PathBuf>> {
     let mut programs = Vec::new();
     for line in messages.lines() {
         let message: serde_json::Value = serde_json::from_str(line)?;
-        if let Some(folder) = message["out_dir"].as_str().filter(|it| it.contains("/tracer-tests-"))
+        if let Some(folder) =
+            message["out_dir"].as_str().filter(|folder| folder.contains("/tracer-tests-"))
         {
             programs.extend(files_under(folder.as_ref())?);
         }

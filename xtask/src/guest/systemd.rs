@@ -35,8 +35,12 @@ const TESTS_UNIT: &str = "[Unit]\nWants=systemd-journald.service\nAfter=systemd-
 
 pub fn add(tree: &Tree, tracer: &Path) -> Result<()> {
     packages::install(&["systemd"])?;
-    let executor = Some(Path::new(EXECUTOR)).filter(|it| it.exists());
-    PROGRAMS.iter().map(Path::new).chain(executor).try_for_each(|it| tree.add_program(it))?;
+    let executor = Some(Path::new(EXECUTOR)).filter(|path| path.exists());
+    PROGRAMS
+        .iter()
+        .map(Path::new)
+        .chain(executor)
+        .try_for_each(|program| tree.add_program(program))?;
     UNITS
         .iter()
         .try_for_each(|unit| tree.add_file(&Path::new("/lib/systemd/system").join(unit)))?;

@@ -38,7 +38,7 @@ impl Source {
                 .next()?
                 .parse::<u32>()
                 .ok()
-                .filter(|_| words.next().is_some_and(|it| it.starts_with('"')))
+                .filter(|_| words.next().is_some_and(|word| word.starts_with('"')))
         };
         let lines = self.text[..offset.min(self.text.len())].rsplit_str("\n").skip(1);
         let mut passed = 0;
@@ -75,7 +75,8 @@ impl Mistake {
     /// With its line, and a caret under the place.
     pub fn describe(&self, sources: &[Source]) -> String {
         let message = printable(self.message.as_bytes());
-        let Some(source @ Source { name, text, .. }) = self.span.source.map(|it| &sources[it])
+        let Some(source @ Source { name, text, .. }) =
+            self.span.source.map(|index| &sources[index])
         else {
             return message.into();
         };
@@ -85,13 +86,13 @@ impl Mistake {
             let spaced: Vec<_> = part
                 .unwrap_or_default()
                 .iter()
-                .map(|it| if it.is_ascii_whitespace() { b' ' } else { *it })
+                .map(|byte| if byte.is_ascii_whitespace() { b' ' } else { *byte })
                 .collect();
             printable(&spaced).into_owned()
         };
         let is_end = |byte: &u8| *byte == b'\n';
-        let (before, after) =
-            (show(before.rsplit(is_end).next()), show(after.split(is_end).next()));
+        let before = show(before.rsplit(is_end).next());
+        let after = show(after.split(is_end).next());
         let (what, hint) = message
             .split_once("; ")
             .map_or((&*message, String::new()), |(what, hint)| (what, format!(" {hint}")));

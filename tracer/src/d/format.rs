@@ -35,7 +35,7 @@ impl Conversion {
 pub fn parse(mut rest: &[u8]) -> Result<Vec<Piece>, String> {
     fn take<'a>(rest: &mut &'a [u8], is_part: impl Fn(&u8) -> bool) -> &'a [u8] {
         let part;
-        (part, *rest) = rest.split_at(rest.iter().take_while(|it| is_part(it)).count());
+        (part, *rest) = rest.split_at(rest.iter().take_while(|byte| is_part(byte)).count());
         part
     }
     fn number(rest: &mut &[u8]) -> Option<Number> {
@@ -47,28 +47,28 @@ pub fn parse(mut rest: &[u8]) -> Result<Vec<Piece>, String> {
             .ok()?
             .parse()
             .ok()
-            .map(|it: usize| Number::Given(it.min(MAX_WIDTH)))
+            .map(|number: usize| Number::Given(number.min(MAX_WIDTH)))
     }
     let mut pieces = Vec::new();
     loop {
-        pieces.push(Piece::Text(take(&mut rest, |it| *it != b'%').into()));
+        pieces.push(Piece::Text(take(&mut rest, |byte| *byte != b'%').into()));
         let Some(after) = rest.strip_prefix(b"%") else { return Ok(pieces) };
         rest = after;
         let mut conversion = Conversion {
-            flags: take(&mut rest, |it| b"#0-+ '@".contains(it)).into(),
+            flags: take(&mut rest, |byte| b"#0-+ '@".contains(byte)).into(),
             ..Conversion::default()
         };
-        conversion.width = if take(&mut rest, |it| *it == b'?').is_empty() {
+        conversion.width = if take(&mut rest, |byte| *byte == b'?').is_empty() {
             number(&mut rest)
         } else {
             Some(Number::Given(16))
         };
-        if !take(&mut rest, |it| *it == b'.').is_empty() {
+        if !take(&mut rest, |byte| *byte == b'.').is_empty() {
             conversion.precision = number(&mut rest).or(Some(Number::Given(0)));
         }
-        let size = take(&mut rest, |it| b"hlLjzt@".contains(it));
-        conversion.flags.extend(size.iter().filter(|it| **it == b'@'));
-        conversion.bytes = match size.iter().filter(|it| **it != b'@').collect::<Vec<_>>()[..] {
+        let size = take(&mut rest, |byte| b"hlLjzt@".contains(byte));
+        conversion.flags.extend(size.iter().filter(|byte| **byte == b'@'));
+        conversion.bytes = match size.iter().filter(|byte| **byte != b'@').collect::<Vec<_>>()[..] {
             [] => None,
             [b'h'] => Some(2),
             [b'h', b'h'] => Some(1),

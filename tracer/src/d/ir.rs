@@ -400,7 +400,8 @@ impl Program {
     /// As Oracle's dtrace counts: 1 is its own handler of ERROR, the script's come next, and the
     /// rest go by their probes.
     pub fn enabling_ids(&self) -> Vec<u32> {
-        let mut order: Vec<_> = self.enablings.iter().map(|it| it.site).enumerate().collect();
+        let mut order: Vec<_> =
+            self.enablings.iter().map(|enabling| enabling.site).enumerate().collect();
         order.sort_by_key(|(_, site)| (self.sites[*site].site.hook != Hook::Error, *site));
         let mut ids = vec![0; order.len()];
         (2..).zip(order).for_each(|(id, (index, _))| ids[index] = id);
@@ -509,8 +510,9 @@ impl From<i64> for Int {
 impl Operator {
     /// `None` for a division by 0.
     fn apply(self, is_signed: bool, left: i64, right: i64) -> Option<i64> {
-        let [wide_left, wide_right] = [left, right]
-            .map(|it| if is_signed { i128::from(it) } else { it.cast_unsigned().into() });
+        let [wide_left, wide_right] = [left, right].map(|operand| {
+            if is_signed { i128::from(operand) } else { operand.cast_unsigned().into() }
+        });
         Some(match self {
             Self::Add => left.wrapping_add(right),
             Self::Subtract => left.wrapping_sub(right),

@@ -54,13 +54,14 @@ pub struct Options {
 }
 
 fn lists(names: &str, name: &str) -> bool {
-    names.split(' ').any(|it| it == name)
+    names.split(' ').any(|listed| listed == name)
 }
 
 /// Of a rate such as `997` or `10hz`, or a time such as `5s`.
 pub fn period_ns(text: &str) -> Option<u64> {
-    let digits = text.trim_end_matches(|it: char| it.is_ascii_alphabetic());
-    let (number, unit) = (digits.parse::<u64>().ok()?, text[digits.len()..].to_lowercase());
+    let digits = text.trim_end_matches(|character: char| character.is_ascii_alphabetic());
+    let number = digits.parse::<u64>().ok()?;
+    let unit = text[digits.len()..].to_lowercase();
     match &*unit {
         "" | "hz" => Some(1_000_000_000u64.checked_div(number).unwrap_or(0)),
         unit => number.checked_mul(UNITS.iter().find(|(names, _)| lists(names, unit))?.1),
@@ -111,15 +112,16 @@ impl Options {
         };
         // Its units are powers of 1024.
         let size = |least: u64, most: u64| {
-            let binary = value.map(|it| {
-                if it.ends_with(|it: char| it.is_ascii_digit()) {
-                    it.into()
+            let binary = value.map(|text| {
+                if text.ends_with(|last: char| last.is_ascii_digit()) {
+                    text.into()
                 } else {
-                    format!("{it}i")
+                    format!("{text}i")
                 }
             });
-            let number =
-                binary.and_then(|it| parse_size(&it).ok()).filter(|it| (least..=most).contains(it));
+            let number = binary
+                .and_then(|text| parse_size(&text).ok())
+                .filter(|number| (least..=most).contains(number));
             number.ok_or_else(|| refusal(&format!("a number from {least} to {most}")))
         };
         match name {
@@ -170,7 +172,7 @@ impl Options {
         let name = setting.split('=').next().unwrap_or_default();
         if lists(OF_COMPILING, name) {
             Err("Operation illegal when tracing is active")
-        } else if [OF_PRINTING, RATES, WITHOUT_EFFECT].iter().any(|it| lists(it, name)) {
+        } else if [OF_PRINTING, RATES, WITHOUT_EFFECT].iter().any(|names| lists(names, name)) {
             self.set(setting).map_err(|_| "Invalid value for specified option")
         } else {
             Err("Invalid option name")

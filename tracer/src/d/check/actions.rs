@@ -11,7 +11,7 @@ use crate::d::syntax::tree::{Expression, Kind};
 pub fn is_statement(name: &str) -> bool {
     let actions = "trace tracemem print printf printa normalize denormalize clear trunc exit setopt speculate commit discard \
                    count sum min max avg stddev quantize lquantize llquantize";
-    actions.split(' ').any(|it| it == name)
+    actions.split(' ').any(|action| action == name)
 }
 
 /// Whether it can stand only as a statement.
@@ -38,9 +38,9 @@ fn accepts(conversion: &Conversion, look: Look) -> bool {
 }
 
 fn conversions(pieces: &[Piece]) -> impl Iterator<Item = &Conversion> {
-    pieces
-        .iter()
-        .filter_map(|piece| if let Piece::Conversion(it) = piece { Some(it) } else { None })
+    pieces.iter().filter_map(|piece| {
+        if let Piece::Conversion(conversion) = piece { Some(conversion) } else { None }
+    })
 }
 
 fn format_of(expression: &Expression) -> Result<Vec<Piece>> {
@@ -48,7 +48,7 @@ fn format_of(expression: &Expression) -> Result<Vec<Piece>> {
         return expression.span.refuse("expected a format, in quotes");
     };
     expression.span.require(!text.is_empty(), "the format is empty")?;
-    format::parse(text).map_err(|it| expression.span.mistake(it))
+    format::parse(text).map_err(|error| expression.span.mistake(error))
 }
 
 impl Checker<'_> {
@@ -64,18 +64,21 @@ impl Checker<'_> {
             }
             Kind::Binary("=", parts) if is_action(expression) => {
                 span.require(
-                    !self.has_action(|it| matches!(it, Action::Speculate | Action::Commit)),
+                    !self.has_action(|action| matches!(action, Action::Speculate | Action::Commit)),
                     "an aggregation cannot be speculative; give it a clause of its own",
                 )?;
                 return self.aggregate(&parts[0], &parts[1], checked);
             }
             // D had no `if` at first, so scripts write this.
             Kind::Choice(parts) if is_action(expression) => {
-                let (condition, mut sides, outer) =
-                    (self.condition(&parts[0])?, [Vec::new(), Vec::new()], self.is_dead);
+                let condition = self.condition(&parts[0])?;
+                let mut sides = [Vec::new(), Vec::new()];
+                let outer = self.is_dead;
                 for (side, statements) in sides.iter_mut().enumerate() {
                     self.is_dead = outer
-                        || condition.constant().is_some_and(|it| usize::from(it == 0) != side);
+                        || condition
+                            .constant()
+                            .is_some_and(|known| usize::from(known == 0) != side);
                     self.statement(&parts[1 + side], statements)?;
                 }
                 let [then, otherwise] = sides;
@@ -120,11 +123,13 @@ impl Checker<'_> {
         match action {
             Action::Speculate => self.effects.actions.is_empty(),
             Action::Commit => {
-                !self.has_action(|it| !matches!(it, Action::Commit | Action::Discard))
+                !self.has_action(|earlier| !matches!(earlier, Action::Commit | Action::Discard))
             }
             Action::Discard => true,
-            Action::Exit => !self.has_action(|it| matches!(it, Action::Commit | Action::Speculate)),
-            _ => !self.has_action(|it| matches!(it, Action::Commit)),
+            Action::Exit => {
+                !self.has_action(|earlier| matches!(earlier, Action::Commit | Action::Speculate))
+            }
+            _ => !self.has_action(|earlier| matches!(earlier, Action::Commit)),
         }
     }
 
@@ -136,7 +141,9 @@ impl Checker<'_> {
     }
 
     fn memory(&mut self, address: &Expression, length: &Expression) -> Result<(Datum, Field)> {
-        let (span, value, bytes) = (address.span, self.value(address)?, self.constant(length)?);
+        let span = address.span;
+        let value = self.value(address)?;
+        let bytes = self.constant(length)?;
         length
             .span
             .require((1..1 << 15).contains(&bytes), "tracemem shows from 1 to 32767 bytes")?;
@@ -161,11 +168,11 @@ impl Checker<'_> {
         arguments: &[Expression],
     ) -> Result<(Action, Vec<(Datum, Field)>)> {
         let number = |checker: &mut Self, given: Option<&Expression>, default: i64| {
-            let int = given.map_or(Ok(default.into()), |it| checker.integer_of(it))?;
-            checker.field(span, Value::int(Type::LONG, int)).map(|it| vec![it])
+            let int = given.map_or(Ok(default.into()), |argument| checker.integer_of(argument))?;
+            checker.field(span, Value::int(Type::LONG, int)).map(|field| vec![field])
         };
         Ok(match (name, arguments) {
-            ("trace", [value]) => (Action::Trace, vec![self.value(value).and_then(|it| self.field(value.span, it))?]),
+            ("trace", [value]) => (Action::Trace, vec![self.value(value).and_then(|traced| self.field(value.span, traced))?]),
             ("tracemem", [address, length] | [address, length, _]) => {
                 (Action::TraceMemory, [vec![self.memory(address, length)?], number(self, arguments.get(2), -1)?].concat())
             }
@@ -184,7 +191,7 @@ impl Checker<'_> {
             ("trunc", [of] | [of, _]) => (Action::Truncate(self.whole_aggregation(of)?), number(self, arguments.get(1), 0)?),
             ("exit", [status]) => (Action::Exit, number(self, Some(status), 0)?),
             ("setopt", [_] | [_, _]) => {
-                let texts = arguments.iter().map(|it| self.text_of(it).and_then(|text| self.field(span, Value::string(text))));
+                let texts = arguments.iter().map(|argument| self.text_of(argument).and_then(|text| self.field(span, Value::string(text))));
                 (Action::SetOption, texts.collect::<Result<_>>()?)
             }
             _ => return span.refuse(format!("{name}() cannot stand here with {} argument(s); an aggregating function goes after `@name =`", arguments.len())),
@@ -196,14 +203,15 @@ impl Checker<'_> {
         format: &Expression,
         arguments: &[Expression],
     ) -> Result<(Action, Vec<(Datum, Field)>)> {
-        let (pieces, mut arguments, mut fields) =
-            (format_of(format)?, arguments.iter(), Vec::new());
+        let pieces = format_of(format)?;
+        let mut arguments = arguments.iter();
+        let mut fields = Vec::new();
         let star = Conversion { letter: b'd', ..Conversion::default() };
         for conversion in conversions(&pieces) {
             format.span.require(!conversion.has(b'@'), "%@ is only for printa")?;
             let stars = [conversion.width, conversion.precision]
                 .into_iter()
-                .filter(|it| *it == Some(Number::Taken));
+                .filter(|number| *number == Some(Number::Taken));
             for conversion in stars.map(|_| &star).chain([conversion]) {
                 let letter = char::from(conversion.letter);
                 let argument = arguments.next().ok_or_else(|| {
@@ -213,7 +221,8 @@ impl Checker<'_> {
                 if "sS".contains(letter) && value.of.is_text() {
                     value = Value::string(self.text(argument.span, value)?);
                 }
-                let (kind, field) = (value.of.name(), self.field(argument.span, value)?);
+                let kind = value.of.name();
+                let field = self.field(argument.span, value)?;
                 argument.span.require(
                     accepts(conversion, field.1.look),
                     format!("%{letter} cannot show {kind}"),
@@ -232,8 +241,10 @@ impl Checker<'_> {
         pieces: Option<Vec<Piece>>,
         arguments: &[Expression],
     ) -> Result<Action> {
-        let all: Vec<_> =
-            arguments.iter().map(|it| self.whole_aggregation(it)).collect::<Result<_>>()?;
+        let all: Vec<_> = arguments
+            .iter()
+            .map(|argument| self.whole_aggregation(argument))
+            .collect::<Result<_>>()?;
         let keys = |index: &usize| &self.program.aggregations[*index].keys;
         let first = keys(all.first().ok_or(span.mistake("printa needs an aggregation"))?);
         let is_alike = |other: &Vec<Field>| {
@@ -248,20 +259,20 @@ impl Checker<'_> {
             "these aggregations have different keys; print them one at a time",
         )?;
         let mut keys = first.iter();
-        for conversion in pieces.iter().flat_map(|it| conversions(it)) {
+        for conversion in pieces.iter().flat_map(|pieces| conversions(pieces)) {
             let mut stars = [conversion.width, conversion.precision]
                 .into_iter()
-                .filter(|it| *it == Some(Number::Taken));
+                .filter(|number| *number == Some(Number::Taken));
             let has_widths =
-                stars.all(|_| keys.next().is_some_and(|it| matches!(it.look, Look::Integer(_))));
+                stars.all(|_| keys.next().is_some_and(|key| matches!(key.look, Look::Integer(_))));
             let look = if conversion.has(b'@') {
                 Some(Look::Integer(Scalar::LONG))
             } else {
-                keys.next().map(|it| it.look)
+                keys.next().map(|key| key.look)
             };
             let letter = char::from(conversion.letter);
             span.require(
-                has_widths && look.is_some_and(|it| accepts(conversion, it)),
+                has_widths && look.is_some_and(|look| accepts(conversion, look)),
                 format!("%{letter} has no key that it can show; write %@d for the value"),
             )?;
         }

@@ -62,7 +62,8 @@ impl Checker<'_> {
     pub(super) fn whole_aggregation(&mut self, expression: &Expression) -> Result<usize> {
         let (name, _) = name_and_keys(expression)
             .ok_or(expression.span.mistake("expected an aggregation, such as @name"))?;
-        let known = self.program.aggregations.iter().position(|it| it.name == name);
+        let known =
+            self.program.aggregations.iter().position(|aggregation| aggregation.name == name);
         known.ok_or_else(|| {
             expression.span.mistake(format!("there is no @{name}; assign it before this"))
         })
@@ -74,26 +75,32 @@ impl Checker<'_> {
         call: &Expression,
         checked: &mut Vec<Statement>,
     ) -> Result<()> {
-        let ((name, keys), span) = (name_and_keys(target).unwrap_or_default(), call.span);
+        let (name, keys) = name_and_keys(target).unwrap_or_default();
+        let span = call.span;
         let Kind::Call(function, arguments) = &call.kind else {
             return span.refuse("expected an aggregating function, such as count() or sum(x)");
         };
-        let fields = keys.iter().map(|key| self.value(key).and_then(|it| self.field(key.span, it)));
+        let fields =
+            keys.iter().map(|key| self.value(key).and_then(|value| self.field(key.span, value)));
         let (keys, fields): (Vec<Datum>, Vec<Field>) =
             fields.collect::<Result<Vec<_>>>()?.into_iter().unzip();
 
         let mut effects = Vec::new();
-        let value = arguments.first().map_or(Ok(Value::int(Type::LONG, 0)), |it| self.value(it))?;
+        let value = arguments
+            .first()
+            .map_or(Ok(Value::int(Type::LONG, 0)), |argument| self.value(argument))?;
         span.require(
             value.of.scalar().is_some(),
             format!("{} cannot be aggregated", value.of.name()),
         )?;
-        let value = self.keep(span, value, &mut effects).and_then(|it| self.scalar(span, it))?;
+        let value =
+            self.keep(span, value, &mut effects).and_then(|kept| self.scalar(span, kept))?;
         let (function, bucket, words) = self.function(span, function, value, arguments)?;
-        let by_probe = keys.iter().map(probe_part).collect::<Option<_>>().map(|it| (self.site, it));
+        let by_probe =
+            keys.iter().map(probe_part).collect::<Option<_>>().map(|parts| (self.site, parts));
 
         let all = &mut self.program.aggregations;
-        let aggregation = all.iter().position(|it| it.name == name).unwrap_or(all.len());
+        let aggregation = all.iter().position(|known| known.name == name).unwrap_or(all.len());
         let new = Aggregation {
             name: name.into(),
             function: function.clone(),
@@ -125,7 +132,7 @@ impl Checker<'_> {
             .iter_mut()
             .zip(fields)
             .for_each(|(known, field)| known.bytes = known.bytes.max(field.bytes));
-        known.by_probe.take_if(|it| Some(&*it) != by_probe.as_ref());
+        known.by_probe.take_if(|known_parts| Some(&*known_parts) != by_probe.as_ref());
         checked.extend(effects.into_iter().map(Statement::Evaluate));
         checked.push(Statement::Aggregate { aggregation, keys, key_looks, bucket, words });
         Ok(())
@@ -140,7 +147,8 @@ impl Checker<'_> {
         arguments: &[Expression],
     ) -> Result<(Function, Option<Int>, Vec<Int>)> {
         let negated = |int: Int| Int::from(0).signed(Subtract, int);
-        let (is_negative, value) = (value.clone().signed(Less, 0), || value.clone());
+        let is_negative = value.clone().signed(Less, 0);
+        let value = || value.clone();
         let counted = |function, words: Vec<Int>| {
             Ok((function, None, [1.into()].into_iter().chain(words).collect()))
         };
@@ -159,9 +167,10 @@ impl Checker<'_> {
                 );
             }
             ("quantize", [_, weight @ ..]) => {
-                let (powers, floor) =
-                    ((0..63).map(|power| 1i64 << power), |int: Int| Int::FloorToPower(int.into()));
-                let bounds = powers.clone().rev().map(|it| -it).chain([0]).chain(powers).collect();
+                let powers = (0..63).map(|power| 1i64 << power);
+                let floor = |int: Int| Int::FloorToPower(int.into());
+                let bounds =
+                    powers.clone().rev().map(|power| -power).chain([0]).chain(powers).collect();
                 let below = value()
                     .signed(Less, -(1 << 62))
                     .choose((-(1i64 << 62)).into(), negated(floor(negated(value()))));
@@ -172,7 +181,7 @@ impl Checker<'_> {
                 )
             }
             ("lquantize", [_, first, last, rest @ ..]) => {
-                let step = rest.first().map_or(Ok(1), |it| self.constant(it))?;
+                let step = rest.first().map_or(Ok(1), |step| self.constant(step))?;
                 let (function, bucket) =
                     linear(span, value(), [self.constant(first)?, self.constant(last)?, step])?;
                 (function, bucket, rest.get(1..).unwrap_or_default())
@@ -198,7 +207,7 @@ impl Checker<'_> {
         Ok((
             function,
             Some(bucket),
-            vec![weight.first().map_or(Ok(1.into()), |it| self.integer_of(it))?],
+            vec![weight.first().map_or(Ok(1.into()), |weight| self.integer_of(weight))?],
         ))
     }
 }
@@ -209,17 +218,17 @@ fn square(magnitude: &Int) -> Vec<Int> {
         |place: i64| magnitude.clone().unsigned(ShiftRight, 16 * place).unsigned(And, 0xffff);
     let products = |place: i64| {
         (0..4)
-            .filter(move |it| (0..4).contains(&(place - it)))
-            .map(move |it| digit(it).unsigned(Multiply, digit(place - it)))
+            .filter(move |index| (0..4).contains(&(place - index)))
+            .map(move |index| digit(index).unsigned(Multiply, digit(place - index)))
     };
     (0..7)
-        .map(|place| products(place).fold(Int::from(0), |sum, it| sum.unsigned(Add, it)))
+        .map(|place| products(place).fold(Int::from(0), |sum, product| sum.unsigned(Add, product)))
         .collect()
 }
 
 fn linear(span: Span, value: Int, [first, last, step]: [i64; 3]) -> Result<(Function, Int)> {
     span.require(
-        [first, last].iter().all(|it| i32::try_from(*it).is_ok()) && first < last,
+        [first, last].iter().all(|bound| i32::try_from(*bound).is_ok()) && first < last,
         "the bounds must be in order, and fit in 32 bits",
     )?;
     let is_possible =
@@ -230,7 +239,7 @@ fn linear(span: Span, value: Int, [first, last, step]: [i64; 3]) -> Result<(Func
     )?;
     let bounds: Vec<_> = [i64::MIN]
         .into_iter()
-        .chain((0..=(last - first) / step).map(|it| first + it * step))
+        .chain((0..=(last - first) / step).map(|index| first + index * step))
         .collect();
     let top = bounds[bounds.len() - 1];
     let within = value
@@ -251,19 +260,21 @@ fn logarithmic(
     value: &Int,
     [factor, low, high, steps]: [i64; 4],
 ) -> Result<(Function, Int)> {
-    let is_possible = [factor, low, high, steps].iter().all(|it| (0..=MAX_BUCKETS).contains(it))
-        && factor >= 2
-        && low <= high;
+    let is_possible =
+        [factor, low, high, steps].iter().all(|number| (0..=MAX_BUCKETS).contains(number))
+            && factor >= 2
+            && low <= high;
     let top = is_possible.then(|| factor.checked_pow(high as u32 + 1)).flatten();
     let top =
         top.ok_or(span.mistake(
             "the factor must be 2 or more, and its magnitudes in order and within 64 bits",
         ))?;
-    let first_range =
-        (low as u32 + 1..64).map_while(|it| factor.checked_pow(it)).find(|it| *it >= steps);
+    let first_range = (low as u32 + 1..64)
+        .map_while(|exponent| factor.checked_pow(exponent))
+        .find(|range| *range >= steps);
     let divides = steps > 0
         && (steps % factor == 0 || factor % steps == 0)
-        && first_range.is_some_and(|it| it % steps == 0);
+        && first_range.is_some_and(|range| range % steps == 0);
     span.require(
         divides,
         "the steps must be a multiple or a divisor of the factor, and divide each magnitude",
@@ -272,10 +283,14 @@ fn logarithmic(
     let is_negative = value.clone().signed(Less, 0);
     let signed =
         |int: Int| is_negative.clone().choose(Int::from(0).signed(Subtract, int.clone()), int);
-    let (size, mut bounds, mut bucket) = (signed(value.clone()), vec![top], Int::from(top));
+    let size = signed(value.clone());
+    let mut bounds = vec![top];
+    let mut bucket = Int::from(top);
     for start in (low..=high).rev().map(|magnitude| factor.pow(magnitude as u32)) {
         let step = (start * factor / steps).max(1);
-        bounds.extend((start / step..start * factor / step).rev().map(|it| (it * step).max(start)));
+        bounds.extend(
+            (start / step..start * factor / step).rev().map(|index| (index * step).max(start)),
+        );
         let within = size
             .clone()
             .unsigned(Less, step)
@@ -284,6 +299,6 @@ fn logarithmic(
     }
     let bucket = size.unsigned(Less, bounds[bounds.len() - 1]).choose(0.into(), signed(bucket));
     let bounds =
-        bounds.iter().map(|it| -it).chain([0]).chain(bounds.iter().rev().copied()).collect();
+        bounds.iter().map(|bound| -bound).chain([0]).chain(bounds.iter().rev().copied()).collect();
     Ok((Function::Buckets(Scale::Logarithmic, bounds), bucket))
 }

@@ -51,7 +51,7 @@ impl Checker<'_> {
         };
         let keys = keys
             .iter()
-            .map(|key| self.value(key).map(|it| stored(it.of)))
+            .map(|key| self.value(key).map(|value| stored(value.of)))
             .collect::<Result<_>>()?;
         self.declare(target.span, *scope, name, Declared::implied(stored(of.clone()), keys))
     }
@@ -64,7 +64,8 @@ impl Checker<'_> {
         value: Value,
     ) -> Result<Value> {
         self.declare_if_new(target, &value.of)?;
-        let (place, mut effects) = (self.value(target)?, Vec::new());
+        let place = self.value(target)?;
+        let mut effects = Vec::new();
         span.require(
             !matches!(place.of, Type::Array(..)) || place.of.is_text(),
             "an array cannot be assigned; assign its elements",
@@ -104,7 +105,7 @@ impl Checker<'_> {
                 let element = self.built_in(
                     span,
                     "__arena[__in_arena[address, bytes]]",
-                    values.map(|(name, it)| (name, Value::int(Type::WORD, it))),
+                    values.map(|(name, int)| (name, Value::int(Type::WORD, int))),
                 )?;
                 return self.writable(span, Value { of, ..element }, is_read_too, effects);
             }
@@ -127,7 +128,8 @@ impl Checker<'_> {
 
     /// The value must have the type of the place.
     pub(super) fn store(&self, span: Span, value: Value, place: Value) -> Result<Value> {
-        let (of, datum) = (place.of.clone(), self.read(span, value)?);
+        let of = place.of.clone();
+        let datum = self.read(span, value)?;
         let form = match (place.form.clone(), of.scalar(), datum) {
             (Form::Stored(access), Some(scalar), Datum::Int(int)) => {
                 Form::Int(Int::Store(access.into(), scalar, int.into()))

@@ -21,10 +21,12 @@ const CALL_NAME_BYTES: u32 = 32;
 impl Checker<'_> {
     /// `None` if the probe has no such argument.
     pub(super) fn argument(&mut self, span: Span, number: i64) -> Result<Option<Value>> {
-        let text =
-            usize::try_from(number).ok().and_then(|it| self.site().arguments.get(it)).cloned();
+        let text = usize::try_from(number)
+            .ok()
+            .and_then(|index| self.site().arguments.get(index))
+            .cloned();
         let value = text.map(|text| self.built_in(span, &text, [])).transpose()?;
-        value.map(|it| self.after(span, Vec::new(), it)).transpose()
+        value.map(|argument| self.after(span, Vec::new(), argument)).transpose()
     }
 
     /// Scripts that print these in passing are still of use.
@@ -51,8 +53,8 @@ impl Checker<'_> {
             }
             return self.cast(span, value, Type::LONG).map(Some);
         }
-        let (site, text) =
-            (self.site(), |text: &str| Value::string(Run::text(self.cut(text.as_bytes()))));
+        let site = self.site();
+        let text = |text: &str| Value::string(Run::text(self.cut(text.as_bytes())));
         let is_in_process = matches!(site.hook, Hook::Uprobes { .. });
         let longest = self.program.options.string_bytes.next_multiple_of(8);
         let bytes = if is_in_process { longest } else { CALL_NAME_BYTES };
@@ -60,9 +62,9 @@ impl Checker<'_> {
         Ok(Some(match name {
             "timestamp" => Value::int(Type::WORD, Int::Reading(Reading::Timestamp)),
             "cpu" => Value::int(Type::INT, Int::Reading(Reading::Cpu)),
-            "errno" => {
-                self.built_in(span, site.errno, []).and_then(|it| self.cast(span, it, Type::INT))?
-            }
+            "errno" => self
+                .built_in(span, site.errno, [])
+                .and_then(|errno| self.cast(span, errno, Type::INT))?,
             "id" => Value::int(
                 Type::INT,
                 Int::Reading(Reading::Probe).signed(Operator::Add, i64::from(site.first_id)),
@@ -134,7 +136,7 @@ impl Checker<'_> {
             }
             ("uaddr", [address]) => self.symbol(address, symbol(true, SymbolPart::Address))?,
             _ if span.source.is_none() => self.intrinsic(span, name, arguments)?,
-            _ if DESTRUCTIVE.split(' ').any(|it| it == name) => {
+            _ if DESTRUCTIVE.split(' ').any(|action| action == name) => {
                 return span.refuse(format!("{name}() is not supported; tracer has no action that changes a process or the machine"));
             }
             _ if super::actions::is_statement(name) => {
@@ -151,13 +153,14 @@ impl Checker<'_> {
     }
 
     fn stack(&mut self, span: Span, is_user: bool, arguments: &[Expression]) -> Result<Value> {
-        let given: Vec<_> = arguments.iter().map(|it| self.constant(it)).collect::<Result<_>>()?;
+        let given: Vec<_> =
+            arguments.iter().map(|argument| self.constant(argument)).collect::<Result<_>>()?;
         let frames = given
             .first()
             .copied()
             .unwrap_or(self.program.options.frames[usize::from(is_user)].into());
         span.require(
-            frames > 0 && given.iter().all(|it| *it >= 0),
+            frames > 0 && given.iter().all(|number| *number >= 0),
             "a stack has at least 1 frame",
         )?;
         let frames = frames.min(crate::d::options::MAX_FRAMES as i64) as u32;
@@ -194,7 +197,8 @@ impl Checker<'_> {
     }
 
     fn symbol(&mut self, address: &Expression, look: Look) -> Result<Value> {
-        let (span, value) = (address.span, self.value(address)?);
+        let span = address.span;
+        let value = self.value(address)?;
         let is_user = matches!(look, Look::Symbol { is_user: true, .. });
         let mut of_process = |name| {
             let value = self.built_in(span, if is_user { name } else { "0" }, [])?;
@@ -207,7 +211,8 @@ impl Checker<'_> {
     }
 
     pub(super) fn words<const N: usize>(&mut self, words: [Int; N]) -> Run {
-        let (bytes, access) = (8 * N as u32, self.temporary(8 * N as u32));
+        let bytes = 8 * N as u32;
+        let access = self.temporary(8 * N as u32);
         let store = |(index, int): (i64, Int)| {
             Datum::Int(Int::Store(
                 Access { offset: (8 * index).into(), ..access.clone() }.into(),

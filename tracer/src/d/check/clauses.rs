@@ -20,15 +20,17 @@ pub struct Effects {
 impl Checker<'_> {
     /// Gives the number of probes that it has enabled.
     pub(super) fn clause(&mut self, clause: &Clause, last: Part) -> Result<usize> {
-        let conditions: Vec<_> = clause.predicate.iter().flat_map(|it| it.chain("&&")).collect();
-        let pids = conditions.iter().find_map(|it| self.pids_in(it)).unwrap_or_default();
+        let conditions: Vec<_> =
+            clause.predicate.iter().flat_map(|predicate| predicate.chain("&&")).collect();
+        let pids =
+            conditions.iter().find_map(|condition| self.pids_in(condition)).unwrap_or_default();
         // A probe that two descriptions name fires the clause once.
         let mut enabled = Found::new();
         for (span, text) in &clause.descriptions {
             let found = Description::parse(text, last)
-                .and_then(|it| self.catalog.find(&it, &pids))
-                .map_err(|it| span.mistake(it))?;
-            let is_fine = found.as_ref().is_none_or(|it| !it.is_empty())
+                .and_then(|description| self.catalog.find(&description, &pids))
+                .map_err(|error| span.mistake(error))?;
+            let is_fine = found.as_ref().is_none_or(|sites| !sites.is_empty())
                 || self.program.options.allows_no_match;
             span.require(is_fine, format!("probe description {text} does not match any probes; -l lists them, and -Z allows this"))?;
             found
@@ -45,20 +47,23 @@ impl Checker<'_> {
         let mut matched = 0;
         for (site, probes) in enabled {
             self.site = site;
-            matched +=
-                probes.iter().filter(|it| !self.site().probes[**it as usize].is_alias).count();
+            matched += probes
+                .iter()
+                .filter(|probe| !self.site().probes[**probe as usize].is_alias)
+                .count();
             self.note_python_targets(&pids, &conditions);
             let lasting = self.conditions_that_outlast_sleep(&conditions);
             // Each can declare what the other reads.
-            let predicate = clause.predicate.as_ref().map(|it| (it, self.whole_condition(it)));
+            let predicate =
+                clause.predicate.as_ref().map(|test| (test, self.whole_condition(test)));
             let statements = self.statements(&clause.body).or_else(|mistake| match &predicate {
-                Some((it, Err(_))) if self.whole_condition(it).is_err() => {
-                    self.whole_condition(it).map(|_| Vec::new())
+                Some((test, Err(_))) if self.whole_condition(test).is_err() => {
+                    self.whole_condition(test).map(|_| Vec::new())
                 }
                 _ => Err(mistake),
             })?;
             let predicate = predicate
-                .map(|(it, first)| first.or_else(|_| self.whole_condition(it)))
+                .map(|(test, first)| first.or_else(|_| self.whole_condition(test)))
                 .transpose()?;
             self.note_saved_stacks(&lasting);
             let Effects { actions, locals, user_frames } = std::mem::take(&mut self.effects);
@@ -85,8 +90,7 @@ impl Checker<'_> {
 
     /// Those to which a condition such as `pid == 7 || pid == $1` confines a clause.
     fn pids_in(&mut self, condition: &Expression) -> Option<Vec<u32>> {
-        let is_pid =
-            |it: &Expression| matches!(&it.kind, Kind::Name(Scope::Global, name) if name == "pid");
+        let is_pid = |side: &Expression| matches!(&side.kind, Kind::Name(Scope::Global, name) if name == "pid");
         let pid = |test: &Expression| {
             let Kind::Binary("==", sides) = &test.kind else { return None };
             let other = &sides[1 - sides.iter().position(is_pid)?];
@@ -103,7 +107,7 @@ impl Checker<'_> {
             let own = self.site().provider.trim_start_matches("python").parse::<u32>().ok();
             let is_open = own.is_none()
                 && pids.is_empty()
-                && !conditions.iter().any(|it| needs_thread_variable(it));
+                && !conditions.iter().any(|condition| needs_thread_variable(condition));
             self.has_open_python_clause |= is_open;
             self.program.targets.pids.extend(own.iter().chain(pids));
         }
@@ -112,9 +116,10 @@ impl Checker<'_> {
     /// Python is probed in the processes that the command line or the script names. It is probed in
     /// all if the command line names none, and a clause is open to any or none is named at all.
     fn settle_targets(&mut self) {
-        let mut sites = self.program.enablings.iter().map(|it| &self.catalog.sites[it.site]);
+        let mut sites =
+            self.program.enablings.iter().map(|enabling| &self.catalog.sites[enabling.site]);
         let targets = &mut self.program.targets;
-        let names_none = targets.pids.is_empty() && sites.any(|it| it.hook == Hook::Python);
+        let names_none = targets.pids.is_empty() && sites.any(|site| site.hook == Hook::Python);
         targets.all =
             self.subjects.pids().is_empty() && (self.has_open_python_clause || names_none);
         targets.follow_children = true;
@@ -163,16 +168,17 @@ impl Checker<'_> {
         self.settle_targets();
         for (index, site) in self.catalog.sites.clone().into_iter().enumerate() {
             self.site = index;
-            let (is_used, condition) =
-                (self.program.enablings.iter().any(|it| it.site == index), self.site_condition());
+            let is_used = self.program.enablings.iter().any(|enabling| enabling.site == index);
+            let condition = self.site_condition();
             let mut code = |text: &str| {
                 self.free_temporaries();
                 self.built_in(Span::default(), if is_used { text } else { "0" }, [])
-                    .and_then(|it| self.scalar(Span::default(), it))
+                    .and_then(|value| self.scalar(Span::default(), value))
             };
-            let (condition, probe) = (code(&condition)?, code(site.number)?);
+            let condition = code(&condition)?;
+            let probe = code(site.number)?;
             let rounds = site.hook.rounds().filter(|_| is_used).map(code).transpose()?;
-            self.program.rounds.extend(rounds.map(|it| (site.hook, it)));
+            self.program.rounds.extend(rounds.map(|next_item| (site.hook, next_item)));
             self.program.sites.push(SiteCode { site, condition, probe });
         }
         let lacks_target = self.macros.lacked_target.get();

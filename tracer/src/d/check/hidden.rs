@@ -38,8 +38,8 @@ impl Checker<'_> {
     ) -> Vec<Expression> {
         conditions
             .iter()
-            .filter(|it| self.is_on_cpu() && self.outlasts_sleep(it))
-            .map(|it| (*it).clone())
+            .filter(|condition| self.is_on_cpu() && self.outlasts_sleep(condition))
+            .map(|condition| (*condition).clone())
             .collect()
     }
 
@@ -52,7 +52,7 @@ impl Checker<'_> {
             }
             Kind::Prefix("!", _)
             | Kind::Binary("==" | "!=" | "<" | ">" | "<=" | ">=" | "&&" | "||", _) => {
-                expression.parts().into_iter().all(|it| self.outlasts_sleep(it))
+                expression.parts().into_iter().all(|part| self.outlasts_sleep(part))
             }
             _ => false,
         }
@@ -82,7 +82,10 @@ impl Checker<'_> {
         let mut items = std::mem::take(&mut self.hidden.savers);
         let wanted = [
             (CPU_CLOCK, self.is_used(Scope::Thread, "__ran")),
-            (THREAD_END, self.program.variables.iter().any(|it| it.storage == Storage::Thread)),
+            (
+                THREAD_END,
+                self.program.variables.iter().any(|variable| variable.storage == Storage::Thread),
+            ),
             (COMMAND_START, self.subjects.launched.is_some()),
         ];
         for (text, _) in wanted.into_iter().filter(|(_, is_wanted)| *is_wanted) {

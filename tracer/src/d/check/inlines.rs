@@ -40,10 +40,12 @@ impl Checker<'_> {
         TypeName { base, declarator }: &TypeName,
         value: Expression,
     ) -> Result<()> {
-        let (span, base) = (declarator.span, self.base(declarator.span, base)?);
+        let span = declarator.span;
+        let base = self.base(declarator.span, base)?;
         let name = declarator.name.clone().ok_or(span.mistake("syntax error; expected a name"))?;
         let (of, parameters) = self.declared(&base, declarator)?;
-        let parameters = parameters.iter().map(|it| self.parameter(it)).collect::<Result<_>>()?;
+        let parameters =
+            parameters.iter().map(|parameter| self.parameter(parameter)).collect::<Result<_>>()?;
         let inline = Inline { of, parameters, value };
         if span.source.is_some() {
             self.expand(
@@ -71,8 +73,10 @@ impl Checker<'_> {
         if !self.inlines.contains_key(name) {
             return Ok(None);
         }
-        let values =
-            arguments.iter().map(|it| Ok((it.span, self.value(it)?))).collect::<Result<_>>()?;
+        let values = arguments
+            .iter()
+            .map(|argument| Ok((argument.span, self.value(argument)?)))
+            .collect::<Result<_>>()?;
         self.expand_inline(span, name, values).map(Some)
     }
 
@@ -82,8 +86,9 @@ impl Checker<'_> {
         name: &str,
         arguments: Vec<(Span, Value)>,
     ) -> Result<Value> {
-        let (inline, mut bindings, mut effects) =
-            (self.inlines[name].clone(), HashMap::new(), Vec::new());
+        let inline = self.inlines[name].clone();
+        let mut bindings = HashMap::new();
+        let mut effects = Vec::new();
         span.require(
             arguments.len() == inline.parameters.len(),
             format!("{name} takes {} argument(s)", inline.parameters.len()),
@@ -102,8 +107,9 @@ impl Checker<'_> {
             let value = self.convert(span, value, of)?;
             bindings.insert(name.clone(), self.keep(span, value, &mut effects)?);
         }
-        let value =
-            self.expand(&inline.of, &inline.value, bindings).map_err(|it| it.at_use(span))?;
+        let value = self
+            .expand(&inline.of, &inline.value, bindings)
+            .map_err(|mistake| mistake.at_use(span))?;
         self.after(span, effects, value)
     }
 
@@ -145,11 +151,14 @@ impl Checker<'_> {
         input: &TypeName,
         members: Vec<(String, Expression)>,
     ) -> Result<()> {
-        let (span, output, input) =
-            (output.declarator.span, self.type_named(output)?, self.parameter(input)?);
+        let span = output.declarator.span;
+        let output = self.type_named(output)?;
+        let input = self.parameter(input)?;
         span.require(matches!(output, Type::Record(_)), "a translator gives a structure")?;
         span.require(
-            self.translators.iter().all(|it| (&it.output, &it.input.1) != (&output, &input.1)),
+            self.translators
+                .iter()
+                .all(|known| (&known.output, &known.input.1) != (&output, &input.1)),
             "this translator is declared already",
         )?;
         for (name, value) in members.iter().filter(|_| span.source.is_some()) {
@@ -163,13 +172,14 @@ impl Checker<'_> {
     /// Its value is the input, or the address of one that is no integer.
     pub(super) fn translate(&mut self, span: Span, output: &Type, value: Value) -> Result<Value> {
         let output = output.element().unwrap_or(output);
-        let fits = |it: &Translator| {
-            it.output == *output && self.convert(span, value.clone(), &it.input.1).is_ok()
+        let fits = |translator: &Translator| {
+            translator.output == *output
+                && self.convert(span, value.clone(), &translator.input.1).is_ok()
         };
         let index = self
             .translators
             .iter()
-            .position(|it| fits(it))
+            .position(|translator| fits(translator))
             .ok_or(span.mistake("there is no translator between these types"))?;
         let input = if value.of.scalar().is_some() {
             self.scalar(span, value)?
@@ -186,7 +196,8 @@ impl Checker<'_> {
         input: Int,
         name: &str,
     ) -> Result<Value> {
-        let (translator, mut effects) = (self.translators[index].clone(), Vec::new());
+        let translator = self.translators[index].clone();
+        let mut effects = Vec::new();
         let (parameter, of) = translator.input.clone();
         // Where one system's probe gives a translation, another's gives the structure itself.
         if let Some(gained) =
@@ -195,16 +206,16 @@ impl Checker<'_> {
             return Ok(gained);
         }
         let member = self.member_of(span, &translator.output, name)?;
-        let given = translator.members.iter().find(|it| it.0 == name);
+        let given = translator.members.iter().find(|entry| entry.0 == name);
         let (_, expression) =
             given.ok_or_else(|| span.mistake(format!("the translator does not give {name}")))?;
         let input = self
             .keep(span, Value::int(Type::WORD, input), &mut effects)
-            .and_then(|it| self.scalar(span, it))?;
+            .and_then(|kept| self.scalar(span, kept))?;
         let form = if of.scalar().is_some() { Form::Int(input) } else { Form::Pointed(input) };
         let value = self
             .expand(&member.of, expression, [(parameter, Value { of, form })].into())
-            .map_err(|it| it.at_use(span))?;
+            .map_err(|mistake| mistake.at_use(span))?;
         self.after(span, effects, value)
     }
 }

@@ -14,7 +14,8 @@ use crate::d::syntax::tree::{Expression, Kind};
 
 impl Checker<'_> {
     pub(super) fn intrinsic_variable(&mut self, span: Span, name: &str) -> Result<Option<Value>> {
-        let (site, options) = (self.site(), &self.program.options);
+        let site = self.site();
+        let options = &self.program.options;
         let int = match name {
             "__task" => {
                 return self
@@ -47,13 +48,13 @@ impl Checker<'_> {
                 "__is_timer" => matches!(site.hook, Hook::Timer { .. }).into(),
                 "__is_python" => (site.hook == Hook::Python).into(),
                 "__is_function" => matches!(site.hook, Hook::Uprobes { marker: None, .. }).into(),
-                "__namespace" => {
-                    host::pid_namespace().map_err(|it| span.mistake(format!("{it:#}")))?.into()
-                }
-                "__sees_all" => {
-                    host::pid_namespace().is_ok_and(|it| it == host::INITIAL_PID_NAMESPACE).into()
-                }
-                "__online_cpus" => aya::util::online_cpus().map_or(1, |it| it.len() as i64),
+                "__namespace" => host::pid_namespace()
+                    .map_err(|error| span.mistake(format!("{error:#}")))?
+                    .into(),
+                "__sees_all" => host::pid_namespace()
+                    .is_ok_and(|namespace| namespace == host::INITIAL_PID_NAMESPACE)
+                    .into(),
+                "__online_cpus" => aya::util::online_cpus().map_or(1, |cpus| cpus.len() as i64),
                 "__unix_shift" => Clock::new().to_unix(0).cast_signed(),
                 "__string_bytes" => options.string_bytes.into(),
                 "__arena_bytes" => options.arena_bytes.into(),
@@ -72,14 +73,14 @@ impl Checker<'_> {
         name: &str,
         arguments: &[Expression],
     ) -> Result<Value> {
-        let text = match arguments.first().map(|it| &it.kind) {
+        let text = match arguments.first().map(|argument| &argument.kind) {
             Some(Kind::Text(text)) => String::from_utf8_lossy(text).into_owned(),
             _ => String::new(),
         };
         let int = match (name, arguments) {
             ("__unsupported", [_]) => return span.refuse(format!("{text} is not supported")),
             ("__has", [_]) => {
-                i64::from(btf::kernel().and_then(|it| it.offset(&text)).is_some()).into()
+                i64::from(btf::kernel().and_then(|kernel| kernel.offset(&text)).is_some()).into()
             }
             ("__register", [index]) => {
                 Int::Reading(Reading::InRegisters(8 * self.constant(index)? as i16))
@@ -121,9 +122,9 @@ impl Checker<'_> {
                     .scalar()
                     .map(|_| self.scalar(span, value.clone()))
                     .transpose()?
-                    .map(|it| self.words([it]));
+                    .map(|int| self.words([int]));
                 let address =
-                    word.map_or_else(|| value.address(), |it| Some(Int::AddressOfRun(it.into())));
+                    word.map_or_else(|| value.address(), |run| Some(Int::AddressOfRun(run.into())));
                 return Ok(Value::int(
                     Type::WORD,
                     address.ok_or(span.mistake("this has no address"))?,
@@ -131,7 +132,8 @@ impl Checker<'_> {
             }
             ("__quietly", [of]) => {
                 let value = self.value(of)?;
-                let (of, datum) = (value.of.clone(), self.read(span, value)?);
+                let of = value.of.clone();
+                let datum = self.read(span, value)?;
                 let form = match datum {
                     Datum::Int(int) => Form::Int(Int::Quietly(int.into())),
                     Datum::Run(run) => Form::Run(Run::new(run.bytes, Origin::Quietly(run.into()))),
@@ -139,8 +141,9 @@ impl Checker<'_> {
                 return Ok(Value { of, form });
             }
             ("__string", [address, length, is_user]) => {
-                let (address, length, is_user) =
-                    (self.integer_of(address)?, self.integer_of(length)?, self.constant(is_user)?);
+                let address = self.integer_of(address)?;
+                let length = self.integer_of(length)?;
+                let is_user = self.constant(is_user)?;
                 return Ok(Value::string(self.read_string(address, length, is_user != 0)));
             }
             ("__find", [text, part, first, last, is_last, is_match]) => {

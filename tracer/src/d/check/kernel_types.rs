@@ -34,7 +34,7 @@ impl Checker<'_> {
     }
 
     fn import(&mut self, of: Option<btf::Type<'static>>) -> Type {
-        match of.and_then(|it| btf::kernel()?.shape(it)) {
+        match of.and_then(|of| btf::kernel()?.shape(of)) {
             None | Some(Shape::Function(_)) => Type::Void,
             Some(Shape::Integer { bytes: bytes @ ..=8, is_signed }) => {
                 Type::Integer(Scalar { bytes: bytes as u8, is_signed })

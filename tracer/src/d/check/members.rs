@@ -41,7 +41,8 @@ impl Checker<'_> {
                 self.named(span, *scope, name, keys)
             }
             (_, [index]) => {
-                let (value, index) = (self.value(of)?, self.integer_of(index)?);
+                let value = self.value(of)?;
+                let index = self.integer_of(index)?;
                 self.element(span, value, index)
             }
             _ => self
@@ -51,8 +52,9 @@ impl Checker<'_> {
     }
 
     fn is_no_register(&mut self, number: &Expression) -> bool {
-        let last = self.constants.get("R_TRAPNO").map_or(i64::MAX, |it| it.0);
-        matches!(number.kind, Kind::Integer(..)) && self.constant(number).is_ok_and(|it| it > last)
+        let last = self.constants.get("R_TRAPNO").map_or(i64::MAX, |constant| constant.0);
+        matches!(number.kind, Kind::Integer(..))
+            && self.constant(number).is_ok_and(|register| register > last)
     }
 
     pub(super) fn element(&self, span: Span, value: Value, mut index: Int) -> Result<Value> {
@@ -90,7 +92,7 @@ impl Checker<'_> {
         match &self.types.records[record].definition {
             Definition::Missing => None,
             Definition::Own(members) => {
-                members.iter().find(|it| it.0 == name).map(|it| it.1.clone())
+                members.iter().find(|member| member.0 == name).map(|member| member.1.clone())
             }
             &Definition::Kernel(of) => self.kernel_member(of, name),
         }
@@ -101,12 +103,13 @@ impl Checker<'_> {
             return span.refuse(format!("{} has no members", of.name()));
         };
         self.size_of(span, of)?;
-        let (found, record) = (self.find_member(index, name), &self.types.records[index]);
+        let found = self.find_member(index, name);
+        let record = &self.types.records[index];
         found.ok_or_else(|| {
             let hint = match &record.definition {
                 Definition::Own(members) => format!(
                     "there are {}",
-                    members.iter().map(|it| &*it.0).collect::<Vec<_>>().join(", ")
+                    members.iter().map(|member| &*member.0).collect::<Vec<_>>().join(", ")
                 ),
                 _ => {
                     format!("Linux's struct {} has other members than another system's", record.tag)

@@ -88,7 +88,7 @@ pub fn compile(
     arguments: Vec<String>,
     subjects: &Subjects,
 ) -> std::result::Result<Program, String> {
-    check(sources, options, arguments, subjects).map_err(|it| it.describe(sources))
+    check(sources, options, arguments, subjects).map_err(|mistake| mistake.describe(sources))
 }
 
 fn check(
@@ -100,7 +100,7 @@ fn check(
     let texts = sources
         .iter()
         .enumerate()
-        .map(|(index, it)| syntax::take_pragmas(&it.text, index, &mut options));
+        .map(|(index, source)| syntax::take_pragmas(&source.text, index, &mut options));
     let texts = texts.collect::<Result<Vec<_>>>()?;
     let macros = Macros {
         arguments,
@@ -218,11 +218,9 @@ impl Checker<'_> {
         text: &str,
         values: [(&str, Value); N],
     ) -> Result<Value> {
-        let (expression, bindings) = (
-            self.parser(text).only_expression()?,
-            values.map(|(name, value)| (name.into(), value)),
-        );
+        let expression = self.parser(text).only_expression()?;
+        let bindings = values.map(|(name, value)| (name.into(), value));
         self.with_bindings(bindings.into(), |checker| checker.value(&expression))
-            .map_err(|it| it.at_use(span))
+            .map_err(|mistake| mistake.at_use(span))
     }
 }

@@ -56,8 +56,8 @@ impl Checker<'_> {
     ) -> Result<()> {
         let base = self.base(*span, base)?;
         for declarator in declarators {
-            let ((of, keys), name) =
-                (self.declared(&base, declarator)?, declarator.name.clone().unwrap_or_default());
+            let (of, keys) = self.declared(&base, declarator)?;
+            let name = declarator.name.clone().unwrap_or_default();
             span.require(keys.is_empty(), "only a variable can be an associative array")?;
             let is_same =
                 self.types.named.insert(name.clone(), of.clone()).is_none_or(|old| old == of);
@@ -78,8 +78,8 @@ impl Checker<'_> {
         )?;
         let base = self.base(*span, base)?;
         for declarator in declarators {
-            let ((of, keys), name) =
-                (self.declared(&base, declarator)?, declarator.name.as_deref().unwrap_or_default());
+            let (of, keys) = self.declared(&base, declarator)?;
+            let name = declarator.name.as_deref().unwrap_or_default();
             let keys: Vec<_> =
                 keys.iter().map(|key| self.type_named(key)).collect::<Result<_>>()?;
             match self.variables.get(&(scope, name.into())) {
@@ -116,7 +116,9 @@ impl Checker<'_> {
     }
 
     pub(super) fn is_used(&self, scope: Scope, name: &str) -> bool {
-        self.variables.get(&(scope, name.into())).is_some_and(|it| it.variable.is_some())
+        self.variables
+            .get(&(scope, name.into()))
+            .is_some_and(|declared| declared.variable.is_some())
     }
 
     fn add_variable(&mut self, storage: Storage, bytes: u32) -> usize {
@@ -125,7 +127,7 @@ impl Checker<'_> {
     }
 
     fn is_bound(&self, scope: Scope, name: &str) -> bool {
-        scope == Scope::Global && self.bindings.last().is_some_and(|it| it.contains_key(name))
+        scope == Scope::Global && self.bindings.last().is_some_and(|bound| bound.contains_key(name))
     }
 
     pub(super) fn is_known(&self, scope: Scope, name: &str) -> bool {
@@ -136,11 +138,14 @@ impl Checker<'_> {
 
     /// Whether brackets after this name hold keys or arguments, and no index.
     pub(super) fn takes_keys(&self, scope: Scope, name: &str) -> bool {
-        let is_inline =
-            scope == Scope::Global && self.inlines.get(name).is_some_and(|it| it.has_parameters());
+        let is_inline = scope == Scope::Global
+            && self.inlines.get(name).is_some_and(|inline| inline.has_parameters());
         !self.is_bound(scope, name)
             && (is_inline
-                || self.variables.get(&(scope, name.into())).is_some_and(|it| !it.keys.is_empty()))
+                || self
+                    .variables
+                    .get(&(scope, name.into()))
+                    .is_some_and(|declared| !declared.keys.is_empty()))
     }
 
     pub(super) fn named(
@@ -151,16 +156,16 @@ impl Checker<'_> {
         keys: &[Expression],
     ) -> Result<Value> {
         if scope == Scope::Global {
-            let bound = self.bindings.last().and_then(|it| it.get(name)).cloned();
-            if let Some(value) =
-                bound.or_else(|| self.constants.get(name).map(|it| Value::int(Type::INT, it.0)))
-            {
+            let bound = self.bindings.last().and_then(|bindings| bindings.get(name)).cloned();
+            if let Some(value) = bound.or_else(|| {
+                self.constants.get(name).map(|constant| Value::int(Type::INT, constant.0))
+            }) {
                 return Ok(value);
             }
             self.warn_if_unknown_here(name);
             if let Some(value) = self
                 .inline(span, name, keys)?
-                .map_or_else(|| self.built_in_variable(span, name), |it| Ok(Some(it)))?
+                .map_or_else(|| self.built_in_variable(span, name), |expanded| Ok(Some(expanded)))?
             {
                 return Ok(value);
             }
@@ -175,7 +180,7 @@ impl Checker<'_> {
                 let found = is_constant
                     .then(|| btf::kernel()?.enumerator(name))
                     .flatten()
-                    .map(|it| Value::int(Type::INT, i64::from(it)));
+                    .map(|enumerator| Value::int(Type::INT, i64::from(enumerator)));
                 found.ok_or_else(|| {
                     span.mistake(format!(
                         "there is no variable {name}; assign or declare it before this"
@@ -204,9 +209,10 @@ impl Checker<'_> {
             (Scope::Clause, [_, ..]) => &["__firing"],
             _ => &[],
         };
-        let (mut data, mut sizes) = (Vec::new(), vec![8; owner.len()]);
+        let mut data = Vec::new();
+        let mut sizes = vec![8; owner.len()];
         for part in owner {
-            data.push(self.built_in(span, part, []).and_then(|it| self.datum(span, it))?);
+            data.push(self.built_in(span, part, []).and_then(|value| self.datum(span, value))?);
         }
         for (key, of) in keys.iter().zip(&declared.keys) {
             // The first key that a script happens to use must not narrow the others.
@@ -230,7 +236,9 @@ impl Checker<'_> {
         // A key may have been its first use.
         let known = self.variables[&(scope, name.into())].variable;
         let variable = known.unwrap_or_else(|| self.add_variable(storage, bytes));
-        self.variables.entry((scope, name.into())).and_modify(|it| it.variable = Some(variable));
+        self.variables
+            .entry((scope, name.into()))
+            .and_modify(|entry| entry.variable = Some(variable));
         self.wide_variables.extend(declared.is_wide.then_some(variable));
         self.effects.locals.extend((scope == Scope::Clause && keys.is_empty()).then_some(variable));
         Ok(Value { of: declared.of, form: Form::Stored(Access::whole(variable, data)) })
@@ -238,7 +246,7 @@ impl Checker<'_> {
 
     /// Whether it is one of `wide_variables`.
     pub(super) fn is_wide(&self, value: &Value) -> bool {
-        matches!(&value.form, Form::Stored(it) if self.wide_variables.contains(&it.variable))
+        matches!(&value.form, Form::Stored(access) if self.wide_variables.contains(&access.variable))
     }
 
     /// A value that can be used many times in this statement, once `effects` have been worked out.
@@ -248,7 +256,8 @@ impl Checker<'_> {
         value: Value,
         effects: &mut Vec<Datum>,
     ) -> Result<Value> {
-        let (of, datum) = (value.of.clone(), self.read(span, value)?);
+        let of = value.of.clone();
+        let datum = self.read(span, value)?;
         let bytes = datum.bytes();
         let form = match datum {
             Datum::Int(Int::Constant(_) | Int::Reading(Reading::Task | Reading::Context(_)))

@@ -29,7 +29,7 @@ const OPERATORS: [(&str, Operator); 16] = [
 ];
 
 fn operator(sign: &str) -> Option<Operator> {
-    OPERATORS.iter().find(|it| it.0 == sign).map(|it| it.1)
+    OPERATORS.iter().find(|entry| entry.0 == sign).map(|entry| entry.1)
 }
 
 fn promote(scalar: Scalar) -> Scalar {
@@ -38,8 +38,8 @@ fn promote(scalar: Scalar) -> Scalar {
 
 /// The usual arithmetic conversions.
 fn common(left: &Type, right: &Type) -> Scalar {
-    let sides = [left, right].map(|it| promote(it.scalar().unwrap_or(Scalar::WORD)));
-    sides.into_iter().max_by_key(|it| (it.bytes, !it.is_signed)).unwrap_or(Scalar::INT)
+    let sides = [left, right].map(|side| promote(side.scalar().unwrap_or(Scalar::WORD)));
+    sides.into_iter().max_by_key(|scalar| (scalar.bytes, !scalar.is_signed)).unwrap_or(Scalar::INT)
 }
 
 fn literal(Literal { value, is_unsigned, is_long, is_decimal }: Literal) -> Value {
@@ -76,7 +76,7 @@ impl Checker<'_> {
         let span = *span;
         self.count_work(span)?;
         match kind {
-            Kind::Integer(it) => Ok(literal(*it)),
+            Kind::Integer(integer) => Ok(literal(*integer)),
             Kind::Text(text) => {
                 let text = self.cut(text);
                 self.program.literals.insert(text.into());
@@ -97,13 +97,15 @@ impl Checker<'_> {
                 self.member(span, of, name, *is_through_pointer)
             }
             Kind::Cast(to, operand) => {
-                let (to, value) = (self.type_named(to)?, self.value(operand)?);
+                let to = self.type_named(to)?;
+                let value = self.value(operand)?;
                 let is_made = matches!(operand.kind, Kind::Translation(..)) && to.is_integer();
                 span.require(!is_made, "a translated structure has no address; take a member")?;
                 self.cast(span, value, to)
             }
             Kind::Translation(to, operand) => {
-                let (to, value) = (self.type_named(to)?, self.value(operand)?);
+                let to = self.type_named(to)?;
+                let value = self.value(operand)?;
                 self.translate(span, &to, value)
             }
             Kind::SizeOf(of) => self.type_named(of).and_then(|of| self.size(span, &of)),
@@ -145,10 +147,10 @@ impl Checker<'_> {
             "*" => self.element(span, value, 0.into()),
             "&" => {
                 let has_address = match &value.form {
-                    Form::Stored(it) => {
-                        !it.is_whole
+                    Form::Stored(access) => {
+                        !access.is_whole
                             && matches!(
-                                self.program.variables[it.variable].storage,
+                                self.program.variables[access.variable].storage,
                                 Storage::Global | Storage::Local
                             )
                     }
@@ -192,7 +194,8 @@ impl Checker<'_> {
                     .signed(Operator::Xor, is_true(self.condition(right)?)),
             ),
             (",", _) => {
-                let (first, second) = (self.value(left)?, self.value(right)?);
+                let first = self.value(left)?;
+                let second = self.value(right)?;
                 self.after(span, vec![self.read(left.span, first)?], second)
             }
             _ => {
@@ -211,7 +214,7 @@ impl Checker<'_> {
         use Operator::*;
         let is_comparison =
             matches!(operator, Equal | NotEqual | Less | LessOrEqual | Greater | GreaterOrEqual);
-        if is_comparison && [&left, &right].iter().any(|it| it.of == Type::String) {
+        if is_comparison && [&left, &right].iter().any(|side| side.of == Type::String) {
             let order = Int::Compare([self.text(span, left)?, self.text(span, right)?].into());
             return Ok(Value::int(Type::INT, order.signed(operator, 0)));
         }
@@ -224,10 +227,10 @@ impl Checker<'_> {
         )?;
         let is_shift = matches!(operator, ShiftLeft | ShiftRight);
         let scalar = common(&left.of, if is_shift { &left.of } else { &right.of });
-        let [left, right] = [left, right].map(|it| (it.of == Type::Integer(scalar), it));
+        let [left, right] = [left, right].map(|side| (side.of == Type::Integer(scalar), side));
         let convert = |(is_same, value)| {
             self.scalar(span, value)
-                .map(|it| if is_same || is_shift { it } else { it.wrap(scalar) })
+                .map(|int| if is_same || is_shift { int } else { int.wrap(scalar) })
         };
         let int = convert(left)?.binary(operator, scalar.is_signed, convert(right)?);
         Ok(if is_comparison { Value::int(Type::INT, int) } else { result(int, scalar) })
@@ -249,15 +252,14 @@ impl Checker<'_> {
             left.of.name(),
             right.of.name()
         ));
-        let is_pointer =
-            |it: &Value| it.of.element().is_some() || matches!(it.of, Type::Translated(_));
+        let is_pointer = |operand: &Value| {
+            operand.of.element().is_some() || matches!(operand.of, Type::Translated(_))
+        };
         let is_string = left.of == Type::String;
         let element = if is_string { Some(Type::CHAR) } else { left.of.element().cloned() };
-        let stride = element.as_ref().map_or(Ok(1), |it| self.size_of(span, it));
-        let (are_pointers, is_offset) = (
-            [&left, &right].iter().all(|it| is_pointer(it) || it.is_null()),
-            right.of.is_integer(),
-        );
+        let stride = element.as_ref().map_or(Ok(1), |element| self.size_of(span, element));
+        let are_pointers = [&left, &right].iter().all(|side| is_pointer(side) || side.is_null());
+        let is_offset = right.of.is_integer();
         let [left, right] = [self.scalar(span, left)?, self.scalar(span, right)?];
         match (operator, element) {
             _ if is_comparison && are_pointers => {
@@ -291,15 +293,15 @@ impl Checker<'_> {
         let sides = [self.value(then)?, self.value(otherwise)?];
         let of = match sides
             .iter()
-            .find(|it| it.of == Type::String)
-            .or(sides.iter().find(|it| !it.of.is_integer()))
+            .find(|side| side.of == Type::String)
+            .or(sides.iter().find(|side| !side.of.is_integer()))
         {
             Some(Value { of: Type::Array(element, _), .. }) => Type::Pointer(element.clone()),
             Some(side) => side.of.clone(),
             None => Type::Integer(common(&sides[0].of, &sides[1].of)),
         };
         let [then, otherwise] =
-            sides.map(|it| if it.of == of { Ok(it) } else { self.convert(span, it, &of) });
+            sides.map(|side| if side.of == of { Ok(side) } else { self.convert(span, side, &of) });
         let form = match of.scalar() {
             Some(_) => Form::Int(
                 condition.choose(self.scalar(span, then?)?, self.scalar(span, otherwise?)?),

@@ -39,13 +39,16 @@ fn of_kernel(btf: &Btf<'static>, of: btf::Type<'static>) -> Outline {
 impl Checker<'_> {
     /// Oracle's dtrace takes a pointer, and the others what it points to.
     pub(super) fn print(&mut self, given: &Expression) -> Result<(Action, Vec<(Datum, Field)>)> {
-        let (span, mut value, mut effects) = (given.span, self.value(given)?, Vec::new());
+        let span = given.span;
+        let mut value = self.value(given)?;
+        let mut effects = Vec::new();
         span.require(value.constant().is_none(), "print shows what is in memory; use trace")?;
         let mut fields = Vec::new();
         if matches!(value.of, Type::Pointer(_)) {
             let pointer = self.keep(span, value, &mut effects)?;
             fields.push(
-                self.after(span, effects, pointer.clone()).and_then(|it| self.field(span, it))?,
+                self.after(span, effects, pointer.clone())
+                    .and_then(|address| self.field(span, address))?,
             );
             value = self.element(span, pointer, 0.into())?;
         }
@@ -69,8 +72,8 @@ impl Checker<'_> {
     /// Only a member's declaration has kept its `name`.
     fn outline(&mut self, span: Span, of: &Type, name: Option<&str>) -> Result<Outline> {
         self.count_work(span)?;
-        let (bytes, name) =
-            (self.size_of(span, of)?, name.map_or_else(|| self.name_of(of), String::from));
+        let bytes = self.size_of(span, of)?;
+        let name = name.map_or_else(|| self.name_of(of), String::from);
         let content = match of {
             Type::Integer(scalar) => {
                 let names = self.types.enumerations.get(&name).cloned().unwrap_or_default();
@@ -81,7 +84,7 @@ impl Checker<'_> {
             Type::String => Content::Text,
             Type::Array(element, count) => {
                 let inner = name.replacen(&format!("[{count}]"), "", 1);
-                let inner = Some(inner.trim_end()).filter(|it| *it != name);
+                let inner = Some(inner.trim_end()).filter(|inner| *inner != name);
                 Content::Array(self.outline(span, element, inner)?.into())
             }
             &Type::Record(index) => match &self.types.records[index].definition {

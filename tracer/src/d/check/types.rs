@@ -98,11 +98,11 @@ impl Type {
 
     pub fn is_text(&self) -> bool {
         *self == Self::String
-            || self.element().and_then(Self::scalar).is_some_and(|it| it.bytes == 1)
+            || self.element().and_then(Self::scalar).is_some_and(|scalar| scalar.bytes == 1)
     }
 
     fn depth(&self) -> u32 {
-        self.element().map_or(0, |it| 1 + it.depth())
+        self.element().map_or(0, |element| 1 + element.depth())
     }
 
     pub fn name(&self) -> &'static str {
@@ -172,7 +172,7 @@ impl Checker<'_> {
             Type::Array(element, _) => self.alignment_of(element),
             Type::Record(index) => self.types.records[*index].alignment,
             Type::Float(bytes) => (*bytes).into(),
-            _ => of.scalar().map_or(1, |it| it.bytes.into()),
+            _ => of.scalar().map_or(1, |scalar| scalar.bytes.into()),
         }
     }
 
@@ -252,13 +252,13 @@ impl Checker<'_> {
         )?;
         let mut next = 0;
         for (name, given) in values {
-            let value = given.as_ref().map_or(Ok(next), |it| self.constant(it))?;
+            let value = given.as_ref().map_or(Ok(next), |expression| self.constant(expression))?;
             span.require(i32::try_from(value).is_ok(), format!("{name} does not fit in an int"))?;
             self.claim(span, name)?;
             self.constants.insert(name.clone(), (value, span.source.is_some()));
             let values =
                 tag.map(|tag| self.types.enumerations.entry(format!("enum {tag}")).or_default());
-            values.into_iter().for_each(|it| it.push((name.clone(), value)));
+            values.into_iter().for_each(|list| list.push((name.clone(), value)));
             next = value + 1;
         }
         Ok(Type::INT)
@@ -307,20 +307,19 @@ impl Checker<'_> {
 
     /// As the x86-64 ABI does.
     fn lay_out(&mut self, is_union: bool, declarations: &[Declaration]) -> Result<Record> {
-        let (mut members, mut end, mut alignment) =
-            (Vec::<(String, Member, String)>::new(), 0u32, 1);
+        let mut members = Vec::<(String, Member, String)>::new();
+        let mut end = 0u32;
+        let mut alignment = 1;
         for Declaration { span, base: written, declarators } in declarations {
             let base = self.base(*span, written)?;
             span.require(!declarators.is_empty(), "a member needs a name")?;
             for Declarator { span, name, derivations, bits } in declarators {
                 let of = self.derive(base.clone(), *span, derivations)?;
-                let (size, unit) = (
-                    8 * self.size_of(*span, &of)?.min(MAX_BYTES as u32),
-                    8 * self.alignment_of(&of),
-                );
-                let given = bits.as_ref().map(|it| self.constant(it)).transpose()?;
+                let size = 8 * self.size_of(*span, &of)?.min(MAX_BYTES as u32);
+                let unit = 8 * self.alignment_of(&of);
+                let given = bits.as_ref().map(|width| self.constant(width)).transpose()?;
                 let fits =
-                    given.is_none_or(|it| of.is_integer() && (1..=size.into()).contains(&it));
+                    given.is_none_or(|width| of.is_integer() && (1..=size.into()).contains(&width));
                 span.require(fits, "a bit field is an integer, with from 1 to all of its bits")?;
                 let bits = given.unwrap_or(0) as u32;
                 let shares_unit = bits != 0 && end % unit + bits <= unit;
@@ -337,12 +336,13 @@ impl Checker<'_> {
                 );
                 span.require(u64::from(end / 8) < MAX_BYTES, "a structure can have 16 MiB")?;
                 span.require(
-                    members.iter().all(|it| Some(&it.0) != name.as_ref()),
+                    members.iter().all(|member| Some(&member.0) != name.as_ref()),
                     "there is a member of this name already",
                 )?;
                 let spelling = spelling(written, &of, derivations.len());
-                members
-                    .extend(name.clone().map(|it| (it, Member { of, bit_offset, bits }, spelling)));
+                members.extend(
+                    name.clone().map(|name| (name, Member { of, bit_offset, bits }, spelling)),
+                );
             }
         }
         Ok(Record {

@@ -136,7 +136,7 @@ impl Checker<'_> {
 
     pub(super) fn read_string(&self, address: Int, length: Int, is_user: bool) -> Run {
         let most = i64::from(self.program.options.string_bytes);
-        let bytes = length.constant().map_or(most, |it| it.clamp(1, most));
+        let bytes = length.constant().map_or(most, |known| known.clamp(1, most));
         let length = if length.constant().is_some() { bytes.into() } else { length };
         Run::new(
             bytes as u32,
@@ -240,7 +240,7 @@ impl Checker<'_> {
     /// As an assignment does.
     pub(super) fn convert(&self, span: Span, value: Value, to: &Type) -> Result<Value> {
         let is_pointer =
-            |it: &Type| matches!(it, Type::Pointer(_) | Type::Array(..) | Type::Translated(_));
+            |of: &Type| matches!(of, Type::Pointer(_) | Type::Array(..) | Type::Translated(_));
         let is_compatible = |to: &Type| {
             let from =
                 if value.of == Type::String { Some(&Type::CHAR) } else { value.of.element() };
@@ -313,7 +313,8 @@ impl Checker<'_> {
 
     /// `effects` are worked out, in order, before `value`.
     pub(super) fn after(&self, span: Span, effects: Vec<Datum>, value: Value) -> Result<Value> {
-        let (of, last) = (value.of.clone(), self.read(span, value)?);
+        let of = value.of.clone();
+        let last = self.read(span, value)?;
         let whole = effects.into_iter().rev().fold(last, |later, effect| match later {
             Datum::Int(int) => Datum::Int(Int::After(effect.into(), int.into())),
             Datum::Run(run) => {

@@ -24,13 +24,13 @@ const CLASSES: [&str; 10] = [
 const RESERVED: &str = "if else sizeof stringof offsetof xlate break case continue default do for goto return switch while";
 
 pub fn is_keyword(word: &str) -> bool {
-    [&TYPE_WORDS[..], &QUALIFIERS, &TAGS, &CLASSES].iter().any(|it| it.contains(&word))
-        || RESERVED.split(' ').any(|it| it == word)
+    [&TYPE_WORDS[..], &QUALIFIERS, &TAGS, &CLASSES].iter().any(|words| words.contains(&word))
+        || RESERVED.split(' ').any(|reserved| reserved == word)
 }
 
 impl Parser<'_> {
     pub(super) fn begins_type(&self, word: &str) -> bool {
-        [&TYPE_WORDS[..], &QUALIFIERS, &TAGS].iter().any(|it| it.contains(&word))
+        [&TYPE_WORDS[..], &QUALIFIERS, &TAGS].iter().any(|words| words.contains(&word))
             || self.is_type_name(word)
     }
 
@@ -49,7 +49,8 @@ impl Parser<'_> {
         if !is_word(self.peek(), "static") || !is_word(self.second(), "inline") {
             return Ok(false);
         }
-        let (span, mut depth) = (self.span()?, 0);
+        let span = self.span()?;
+        let mut depth = 0;
         loop {
             match self.lexer.next()? {
                 Token::End => return span.refuse("this function has no end"),
@@ -75,17 +76,19 @@ impl Parser<'_> {
             Some("extern") => Item::Externs(self.declaration()?),
             Some("typedef") => {
                 let declaration = self.declaration()?;
-                self.type_names
-                    .extend(declaration.declarators.iter().filter_map(|it| it.name.clone()));
+                self.type_names.extend(
+                    declaration.declarators.iter().filter_map(|declarator| declarator.name.clone()),
+                );
                 Item::Typedef(declaration)
             }
             Some("inline") => {
                 Item::Inline(self.type_name()?, self.expect("=").and_then(|()| self.assignment())?)
             }
             Some("translator") => {
-                let (output, input) = (self.type_name()?, self.within("<", Self::type_name, ">")?);
-                let members = self.entries(|it| {
-                    Ok((it.word()?, it.expect("=").and_then(|()| it.assignment())?))
+                let output = self.type_name()?;
+                let input = self.within("<", Self::type_name, ">")?;
+                let members = self.entries(|parser| {
+                    Ok((parser.word()?, parser.expect("=").and_then(|()| parser.assignment())?))
                 })?;
                 Item::Translator { output, input, members }
             }
@@ -106,14 +109,18 @@ impl Parser<'_> {
     }
 
     fn declaration(&mut self) -> Result<Declaration> {
-        let (span, base) = (self.span()?, self.base()?);
+        let span = self.span()?;
+        let base = self.base()?;
         let declarators = if self.peek()? == Token::Sign(";") {
             Vec::new()
         } else {
             self.list(Self::declarator_with_bits)?
         };
-        declarators.iter().try_for_each(|it| {
-            it.span.require(it.name.is_some() || it.bits.is_some(), "syntax error; expected a name")
+        declarators.iter().try_for_each(|declarator| {
+            declarator.span.require(
+                declarator.name.is_some() || declarator.bits.is_some(),
+                "syntax error; expected a name",
+            )
         })?;
         Ok(Declaration { span, base, declarators })
     }
@@ -126,14 +133,14 @@ impl Parser<'_> {
     fn base(&mut self) -> Result<Base> {
         let mut base = Base::Words(Vec::new());
         while let Token::Word(word) = self.peek()? {
-            let (word, is_first) =
-                (&*word, matches!(&base, Base::Words(words) if words.is_empty()));
+            let word = &*word;
+            let is_first = matches!(&base, Base::Words(words) if words.is_empty());
             match &mut base {
                 _ if QUALIFIERS.contains(&word) => {}
                 Base::Words(words) if TYPE_WORDS.contains(&word) => words.push(word.into()),
                 _ if is_first && TAGS.contains(&word) => {
                     self.lexer.next()?;
-                    base = self.nested(|it| it.tagged(word))?;
+                    base = self.nested(|parser| parser.tagged(word))?;
                     continue;
                 }
                 _ if is_first && self.is_type_name(word) => base = Base::Named(word.into()),
@@ -147,18 +154,25 @@ impl Parser<'_> {
     fn tagged(&mut self, keyword: &str) -> Result<Base> {
         let tag = (self.peek()? != Token::Sign("{")).then(|| self.word()).transpose()?;
         // Before a backtick is where it is declared, and there is only one such place.
-        let tag = tag.map(|it| it.rsplit('`').next().unwrap_or_default().into());
+        let tag = tag.map(|tag| tag.rsplit('`').next().unwrap_or_default().into());
         let is_defined = self.peek()? == Token::Sign("{");
         if keyword != "enum" {
             let members = is_defined.then(|| self.entries(Self::declaration)).transpose()?;
             return Ok(Base::Record { is_union: keyword == "union", tag, members });
         }
-        let value = |it: &mut Self| match it.peek()? {
+        let value = |parser: &mut Self| match parser.peek()? {
             Token::Sign("}") => Ok(None),
-            _ => Ok(Some((it.word()?, it.accept("=")?.then(|| it.assignment()).transpose()?))),
+            _ => Ok(Some((
+                parser.word()?,
+                parser.accept("=")?.then(|| parser.assignment()).transpose()?,
+            ))),
         };
-        let values = is_defined.then(|| self.within("{", |it| it.list(value), "}")).transpose()?;
-        Ok(Base::Enumeration { tag, values: values.map(|it| it.into_iter().flatten().collect()) })
+        let values =
+            is_defined.then(|| self.within("{", |parser| parser.list(value), "}")).transpose()?;
+        Ok(Base::Enumeration {
+            tag,
+            values: values.map(|values| values.into_iter().flatten().collect()),
+        })
     }
 
     fn declarator_with_bits(&mut self) -> Result<Declarator> {
@@ -171,9 +185,10 @@ impl Parser<'_> {
 
     /// D calls no function of C's, so they are only read past.
     fn parameters(&mut self) -> Result<()> {
-        let parameter =
-            |it: &mut Self| if it.accept("...")? { Ok(()) } else { it.type_name().map(drop) };
-        self.nested(|it| it.within("(", |it| it.list(parameter), ")")).map(drop)
+        let parameter = |parser: &mut Self| {
+            if parser.accept("...")? { Ok(()) } else { parser.type_name().map(drop) }
+        };
+        self.nested(|parser| parser.within("(", |inner| inner.list(parameter), ")")).map(drop)
     }
 
     fn declarator(&mut self) -> Result<Declarator> {
@@ -186,14 +201,16 @@ impl Parser<'_> {
             Declarator { span: self.span()?, name: None, derivations: Vec::new(), bits: None };
         match self.peek()? {
             Token::Word(_) => inner.name = Some(self.word()?),
-            Token::Sign("(") => inner = self.nested(|it| it.within("(", Self::declarator, ")"))?,
+            Token::Sign("(") => {
+                inner = self.nested(|parser| parser.within("(", Self::declarator, ")"))?
+            }
             _ => {}
         }
         let pointers = derivations.len();
         while self.accept("[")? {
             let derivation = match self.peek()? {
                 Token::Word(word) if self.begins_type(&word) => {
-                    Derivation::Keys(self.nested(|it| it.list(Self::type_name))?)
+                    Derivation::Keys(self.nested(|parser| parser.list(Self::type_name))?)
                 }
                 Token::Sign("]") => Derivation::Array(None),
                 _ => Derivation::Array(Some(self.assignment()?)),

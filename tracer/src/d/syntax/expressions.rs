@@ -12,7 +12,7 @@ const ASSIGNMENTS: [&str; 11] = ["=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", 
 
 /// A chain of operators is as deep a tree as brackets make.
 fn node(span: Span, kind: Kind) -> Result<Expression> {
-    let depth = 1 + kind.parts().iter().map(|it| it.depth).max().unwrap_or(0);
+    let depth = 1 + kind.parts().iter().map(|part| part.depth).max().unwrap_or(0);
     span.require(
         depth <= MAX_DEPTH,
         format!("this expression is more than {MAX_DEPTH} deep; split it"),
@@ -31,7 +31,8 @@ impl Parser<'_> {
 
     pub(super) fn assignment(&mut self) -> Result<Expression> {
         self.nested(|parser| {
-            let (left, span) = (parser.binary(0)?, parser.span()?);
+            let left = parser.binary(0)?;
+            let span = parser.span()?;
             match parser.peek()? {
                 Token::Sign(sign) if ASSIGNMENTS.contains(&sign) => {
                     parser.expect(sign)?;
@@ -51,8 +52,8 @@ impl Parser<'_> {
         while let (span, Token::Sign(sign)) = (self.span()?, self.peek()?) {
             let level = BINARY
                 .iter()
-                .position(|signs| signs.split(' ').any(|it| it == sign))
-                .filter(|it| *it >= loosest);
+                .position(|signs| signs.split(' ').any(|known| known == sign))
+                .filter(|level| *level >= loosest);
             let ends_predicate = sign == "/"
                 && matches!(self.second(), Ok(Token::Sign("{" | ";" | "/") | Token::End));
             let Some(level) = level.filter(|_| !ends_predicate) else { break };
@@ -67,7 +68,8 @@ impl Parser<'_> {
     }
 
     fn prefixed(&mut self) -> Result<Expression> {
-        let (span, token) = (self.span()?, self.peek()?);
+        let span = self.span()?;
+        let token = self.peek()?;
         let operand = |parser: &mut Self| parser.nested(Self::prefixed).map(Box::new);
         let kind = match token {
             Token::Sign(sign @ ("-" | "+" | "!" | "~" | "*" | "&" | "++" | "--")) => {
@@ -91,9 +93,10 @@ impl Parser<'_> {
         loop {
             let span = of.span;
             let kind = match self.peek()? {
-                Token::Sign("[") => {
-                    Kind::Index(of.into(), self.within("[", |it| it.list(Self::assignment), "]")?)
-                }
+                Token::Sign("[") => Kind::Index(
+                    of.into(),
+                    self.within("[", |parser| parser.list(Self::assignment), "]")?,
+                ),
                 Token::Sign(sign @ ("." | "->")) => {
                     self.expect(sign)?;
                     Kind::Member {
@@ -130,11 +133,11 @@ impl Parser<'_> {
                 self.expect(")").map(|()| Kind::OffsetOf(of.into(), member))?
             }
             Token::Word(_) if self.second().ok() == Some(Token::Sign("(")) => {
-                let arguments = |it: &mut Self| {
-                    if it.peek()? == Token::Sign(")") {
+                let arguments = |parser: &mut Self| {
+                    if parser.peek()? == Token::Sign(")") {
                         Ok(Vec::new())
                     } else {
-                        it.list(Self::assignment)
+                        parser.list(Self::assignment)
                     }
                 };
                 Kind::Call(self.word()?, self.within("(", arguments, ")")?)

@@ -74,7 +74,7 @@ pub struct Lexer<'a> {
 }
 
 fn word_length(text: &[u8]) -> usize {
-    text.iter().take_while(|it| it.is_ascii_alphanumeric() || b"_`".contains(it)).count()
+    text.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"_`".contains(byte)).count()
 }
 
 fn ascii(bytes: &[u8]) -> String {
@@ -106,7 +106,8 @@ impl<'a> Lexer<'a> {
 
     /// With its macros replaced.
     pub fn description(&mut self) -> Result<(Span, String)> {
-        let (span, mut text) = (self.skip_space()?, String::new());
+        let span = self.skip_space()?;
+        let mut text = String::new();
         while let [byte, ..] = self.rest() {
             match byte {
                 b'$' => text += &self.macro_text(true)?.0,
@@ -126,9 +127,10 @@ impl<'a> Lexer<'a> {
 
     /// And whether it is to be a string.
     fn macro_text(&mut self, is_in_description: bool) -> Result<(String, bool)> {
-        let (span, is_text) = (self.place, self.rest().starts_with(b"$$"));
+        let span = self.place;
+        let is_text = self.rest().starts_with(b"$$");
         self.place.start += 1 + usize::from(is_text);
-        let digits = self.rest().iter().take_while(|it| it.is_ascii_digit()).count();
+        let digits = self.rest().iter().take_while(|byte| byte.is_ascii_digit()).count();
         let name =
             ascii(&self.rest()[..if digits > 0 { digits } else { word_length(self.rest()) }]);
         self.place.start += name.len();
@@ -143,7 +145,8 @@ impl<'a> Lexer<'a> {
     }
 
     pub fn next(&mut self) -> Result<Token> {
-        let (span, rest) = (self.skip_space()?, self.rest());
+        let span = self.skip_space()?;
+        let rest = self.rest();
         let word = &rest[..word_length(rest)];
         let (token, length) = match rest {
             [] => (Token::End, 0),
@@ -196,7 +199,11 @@ impl<'a> Lexer<'a> {
         let (text, is_text) = self.macro_text(false)?;
         let negative = text.strip_prefix('-').and_then(integer);
         match negative
-            .map(|it| Literal { value: it.value.wrapping_neg(), is_long: true, ..it })
+            .map(|literal| Literal {
+                value: literal.value.wrapping_neg(),
+                is_long: true,
+                ..literal
+            })
             .or(integer(text.trim_start_matches('+')))
         {
             _ if is_text => Ok(Token::Text(text.into())),
@@ -211,12 +218,14 @@ impl<'a> Lexer<'a> {
     }
 
     fn quoted(&mut self) -> Result<Vec<u8>> {
-        let (span, quote, mut rest, mut bytes) =
-            (self.place, self.rest()[0], &self.rest()[1..], Vec::new());
+        let span = self.place;
+        let quote = self.rest()[0];
+        let mut rest = &self.rest()[1..];
+        let mut bytes = Vec::new();
         loop {
             let number = |digits: &[u8], radix, most| {
                 let values =
-                    digits.iter().take(most).map_while(|it| char::from(*it).to_digit(radix));
+                    digits.iter().take(most).map_while(|digit| char::from(*digit).to_digit(radix));
                 values.fold((0, 0), |(value, count): (u32, usize), digit| {
                     (value.wrapping_mul(radix) + digit, count + 1)
                 })
@@ -234,12 +243,14 @@ impl<'a> Lexer<'a> {
                 [b'\\', b'x', digits @ ..] => {
                     (Some(number(digits, 16, 2).0 as u8), 2 + number(digits, 16, 2).1)
                 }
-                [b'\\', letter, ..] => match b"abtnvfr".iter().position(|it| it == letter) {
-                    Some(index) => (Some(7 + index as u8), 2),
-                    None if [b'\\', b'"', quote].contains(letter) => (Some(*letter), 2),
-                    // Unlike C, D keeps the backslash of `\?` too.
-                    None => (Some(b'\\'), 1),
-                },
+                [b'\\', letter, ..] => {
+                    match b"abtnvfr".iter().position(|escape| escape == letter) {
+                        Some(index) => (Some(7 + index as u8), 2),
+                        None if [b'\\', b'"', quote].contains(letter) => (Some(*letter), 2),
+                        // Unlike C, D keeps the backslash of `\?` too.
+                        None => (Some(b'\\'), 1),
+                    }
+                }
                 [byte, ..] => (Some(*byte), 1),
             };
             bytes.extend(byte);

@@ -28,7 +28,8 @@ pub struct Parser<'a> {
 
 /// Acts on the lines that begin with `#`, and gives the text with spaces in their place.
 pub fn take_pragmas(text: &[u8], source: usize, options: &mut Options) -> Result<Vec<u8>> {
-    let (mut kept, mut is_in_comment) = (Vec::new(), false);
+    let mut kept = Vec::new();
+    let mut is_in_comment = false;
     for line in text.lines_with_terminator() {
         let span = Span { source: Some(source), start: kept.len() };
         let directive = line
@@ -52,7 +53,7 @@ pub fn take_pragmas(text: &[u8], source: usize, options: &mut Options) -> Result
             directive.split("/*").next().unwrap_or_default().split_whitespace().collect();
         match words[..] {
             ["pragma", "D", "option", setting] | ["pragma", "option", setting] => {
-                options.set(setting).map_err(|it| span.mistake(it))?
+                options.set(setting).map_err(|error| span.mistake(error))?
             }
             ["pragma", "D", "attributes" | "binding", _, _, ..]
             | ["pragma", "D", "depends_on", "module" | "provider", _] => {}
@@ -113,7 +114,7 @@ impl<'a> Parser<'a> {
         }
         let predicate = self
             .accept("/")?
-            .then(|| self.expression().and_then(|it| self.expect("/").map(|()| it)))
+            .then(|| self.expression().and_then(|predicate| self.expect("/").map(|()| predicate)))
             .transpose()?;
         let is_bare = predicate.is_none() && self.peek()? == Token::End;
         Ok(Clause {
@@ -228,7 +229,8 @@ impl<'a> Parser<'a> {
     }
 
     fn word(&mut self) -> Result<String> {
-        let (span, word) = (self.span()?, self.any_word()?);
+        let span = self.span()?;
+        let word = self.any_word()?;
         span.require(!declarations::is_keyword(&word), "syntax error; expected a name")
             .map(|()| word)
     }

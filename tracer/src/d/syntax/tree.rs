@@ -136,7 +136,7 @@ impl Expression {
     pub fn chain(&self, sign: &str) -> Vec<&Self> {
         match &self.kind {
             Kind::Binary(own, parts) if *own == sign => {
-                parts.iter().flat_map(|it| it.chain(sign)).collect()
+                parts.iter().flat_map(|part| part.chain(sign)).collect()
             }
             _ => vec![self],
         }

@@ -30,7 +30,8 @@ pub struct Mistake {
 pub type Result<T> = std::result::Result<T, Mistake>;
 
 impl Source {
-    /// The preprocessor marks where its lines are from, as `# 12 "file"`.
+    /// Returns the number, from 1, of the line that holds the byte at `offset`. It follows the
+    /// markers, such as `# 12 "file"`, with which the preprocessor says where its lines are from.
     pub fn line_at(&self, offset: usize) -> usize {
         let marked = |line: &[u8]| {
             let mut words = str::from_utf8(line.strip_prefix(b"# ")?).ok()?.split(' ');
@@ -53,26 +54,31 @@ impl Source {
 }
 
 impl Span {
+    /// Returns a compile error that points at this place in the script.
     pub fn mistake(self, message: impl Into<String>) -> Mistake {
         Mistake { span: self, message: message.into() }
     }
 
+    /// Returns `Err` with a compile error at this place.
     pub fn refuse<T>(self, message: impl Into<String>) -> Result<T> {
         Err(self.mistake(message))
     }
 
+    /// Fails with a compile error at this place unless `holds` is true.
     pub fn require(self, holds: bool, message: impl Into<String>) -> Result<()> {
         if holds { Ok(()) } else { self.refuse(message) }
     }
 }
 
 impl Mistake {
-    /// What is built in has no line to show, so its use stands for it.
+    /// Moves an error in built-in text to `span`, where that text is used, because built-in text
+    /// has no line to show. An error in a script keeps its place.
     pub fn at_use(self, span: Span) -> Self {
         if self.span.source.is_some() { self } else { Self { span, ..self } }
     }
 
-    /// With its line, and a caret under the place.
+    /// Formats the error for the user, with its source line and a caret under the place. An error
+    /// in built-in text gives only its message.
     pub fn describe(&self, sources: &[Source]) -> String {
         let message = printable(self.message.as_bytes());
         let Some(source @ Source { name, text, .. }) =

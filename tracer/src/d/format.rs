@@ -27,11 +27,14 @@ pub enum Piece {
 pub const MAX_WIDTH: usize = u16::MAX as usize;
 
 impl Conversion {
+    /// Returns whether the conversion has the flag character `flag`, such as `-` or `@`.
     pub fn has(&self, flag: u8) -> bool {
         self.flags.contains(&flag)
     }
 }
 
+/// Splits a format into literal text and conversions. Widths and precisions are capped at
+/// `MAX_WIDTH`. An unknown or unfinished conversion is an error.
 pub fn parse(mut rest: &[u8]) -> Result<Vec<Piece>, String> {
     fn take<'a>(rest: &mut &'a [u8], is_part: impl Fn(&u8) -> bool) -> &'a [u8] {
         let part;

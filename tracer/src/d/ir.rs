@@ -23,6 +23,7 @@ impl Scalar {
     pub const LONG: Self = Self { bytes: 8, is_signed: true };
     pub const WORD: Self = Self { bytes: 8, is_signed: false };
 
+    /// Truncates `value` to this type's width, then sign- or zero-extends it to 64 bits.
     pub fn wrap(self, value: i64) -> i64 {
         let unused = 64 - 8 * u32::from(self.bytes);
         if self.is_signed {
@@ -139,7 +140,7 @@ pub enum Int {
     },
     /// Within it, what cannot be read is zeros, and no fault.
     Quietly(Box<Int>),
-    /// Works it out until it is 0, at most so many times.
+    /// Evaluates the expression until it is 0, at most the given number of times.
     Repeat(u32, Box<Int>),
     /// Ends the clause, with the value to report.
     Fault(i32, Box<Int>),
@@ -163,7 +164,7 @@ pub enum Int {
     AddressOfRun(Box<Run>),
     /// The greatest power of two that is not greater; 0 for 0.
     FloorToPower(Box<Int>),
-    /// Below, at or above 0.
+    /// Compares two runs, and gives a number below, at or above 0.
     Compare(Box<[Run; 2]>),
     Length(Box<Run>),
     /// The first or the last place within `bounds` at which the part is, or is not; else -1.
@@ -397,8 +398,8 @@ pub struct Program {
 }
 
 impl Program {
-    /// As Oracle's dtrace counts: 1 is its own handler of ERROR, the script's come next, and the
-    /// rest go by their probes.
+    /// Returns the id (`epid`) of each enabling, numbered as Oracle's dtrace does: 1 is its own
+    /// handler of ERROR, the script's handlers come next, and the rest go by their probes.
     pub fn enabling_ids(&self) -> Vec<u32> {
         let mut order: Vec<_> =
             self.enablings.iter().map(|enabling| enabling.site).enumerate().collect();
@@ -410,6 +411,7 @@ impl Program {
 }
 
 impl Datum {
+    /// Returns the size of the datum in bytes, which is 8 for any integer.
     pub fn bytes(&self) -> u32 {
         match self {
             Self::Int(_) => 8,
@@ -419,36 +421,43 @@ impl Datum {
 }
 
 impl Access {
+    /// Returns an access to all of a variable, or to all of its element at `keys`.
     pub fn whole(variable: usize, keys: Vec<Datum>) -> Self {
         Self { variable, keys, offset: 0.into(), is_whole: true }
     }
 }
 
 impl Run {
+    /// Creates a run of bytes, with its size rounded up to a multiple of 8.
     pub fn new(bytes: u32, origin: Origin) -> Self {
         Self { bytes: bytes.next_multiple_of(8), origin }
     }
 
+    /// Creates a constant string, with room for its terminating zero.
     pub fn text(text: &[u8]) -> Self {
         Self::new(text.len() as u32 + 1, Origin::Constant(text.into()))
     }
 }
 
-/// These work out what is known already.
+/// These constructors fold what is known at compile time.
 impl Int {
+    /// Returns the value if it is known at compile time.
     pub fn constant(&self) -> Option<i64> {
         if let Self::Constant(value) = self { Some(*value) } else { None }
     }
 
+    /// Returns an expression that reads a `scalar` from kernel memory at the address `self`.
     pub fn read(self, scalar: Scalar) -> Self {
         Self::Read { address: self.into(), scalar, is_user: false }
     }
 
-    /// `self` is worked out first, for its effects.
+    /// Returns an expression that evaluates `self` for its side effects, and then gives `value`.
     pub fn then(self, value: Self) -> Self {
         Self::After(Datum::Int(self).into(), value.into())
     }
 
+    /// Returns an expression that truncates `self` to the width of `scalar` and extends it to 64
+    /// bits again. A constant is converted at once.
     pub fn wrap(self, scalar: Scalar) -> Self {
         match self {
             Self::Load(_, loaded) | Self::Read { scalar: loaded, .. } | Self::Wrap(loaded, _)
@@ -462,6 +471,7 @@ impl Int {
         }
     }
 
+    /// Returns the expression `self ? then : otherwise`, or just one side if `self` is constant.
     pub fn choose(self, then: Self, otherwise: Self) -> Self {
         match self {
             Self::Constant(0) => otherwise,
@@ -470,14 +480,18 @@ impl Int {
         }
     }
 
+    /// Returns the expression `self operator right`, with both operands taken as signed.
     pub fn signed(self, operator: Operator, right: impl Into<Self>) -> Self {
         self.binary(operator, true, right.into())
     }
 
+    /// Returns the expression `self operator right`, with both operands taken as unsigned.
     pub fn unsigned(self, operator: Operator, right: impl Into<Self>) -> Self {
         self.binary(operator, false, right.into())
     }
 
+    /// Returns the expression `self operator right`. It folds constants, except for a division by
+    /// 0, and may swap the operands of an addition to put a constant on the right.
     pub fn binary(self, operator: Operator, is_signed: bool, right: Self) -> Self {
         if operator == Operator::Add && right.constant() == Some(0) {
             return self;
@@ -508,7 +522,7 @@ impl From<i64> for Int {
 }
 
 impl Operator {
-    /// `None` for a division by 0.
+    /// Computes the operation on two constants. Returns `None` for a division by 0.
     fn apply(self, is_signed: bool, left: i64, right: i64) -> Option<i64> {
         let [wide_left, wide_right] = [left, right].map(|operand| {
             if is_signed { i128::from(operand) } else { operand.cast_unsigned().into() }

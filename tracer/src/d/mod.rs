@@ -23,6 +23,7 @@ pub use self::emit::Object;
 pub use self::options::Options;
 pub use self::providers::{Part, Subjects};
 
+/// Returns whether a script's pragmas and syntax are valid. Names and types are not checked.
 #[cfg(any(test, fuzzing))]
 pub fn is_well_formed(script: &[u8]) -> bool {
     let macros = syntax::Macros { has_defaults: true, ..Default::default() };
@@ -32,7 +33,8 @@ pub fn is_well_formed(script: &[u8]) -> bool {
     syntax::take_pragmas(script, 0, &mut Options::default()).and_then(parse).is_ok()
 }
 
-/// Expressions are checked by recursion, and inlines nest them.
+/// Runs `work` on a thread with a 256 MiB stack, and waits for its result. The checker needs that
+/// much because it recurses over expressions, and inlines nest them.
 pub fn with_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> std::io::Result<T> {
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(256 << 20).spawn_scoped(scope, work)?;

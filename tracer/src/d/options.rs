@@ -57,7 +57,8 @@ fn lists(names: &str, name: &str) -> bool {
     names.split(' ').any(|listed| listed == name)
 }
 
-/// Of a rate such as `997` or `10hz`, or a time such as `5s`.
+/// Parses a rate such as `997` or `10hz`, or a time such as `5s`, into a period in nanoseconds. A
+/// rate of 0 gives 0. Returns `None` if the text is neither, or overflows.
 pub fn period_ns(text: &str) -> Option<u64> {
     let digits = text.trim_end_matches(|character: char| character.is_ascii_alphabetic());
     let number = digits.parse::<u64>().ok()?;
@@ -98,7 +99,7 @@ impl Default for Options {
 }
 
 impl Options {
-    /// Takes `NAME` or `NAME=VALUE`.
+    /// Sets one option from `NAME` or `NAME=VALUE`. The error is a message for the user.
     pub fn set(&mut self, setting: &str) -> Result<(), String> {
         let (name, value) =
             setting.split_once('=').map_or((setting, None), |(name, value)| (name, Some(value)));
@@ -110,7 +111,7 @@ impl Options {
             Some("no" | "false" | "off" | "unset" | "disable" | "disabled") => Ok(false),
             _ => Err(refusal("yes or no")),
         };
-        // Its units are powers of 1024.
+        // The units of a size are powers of 1024.
         let size = |least: u64, most: u64| {
             let binary = value.map(|text| {
                 if text.ends_with(|last: char| last.is_ascii_digit()) {
@@ -167,7 +168,8 @@ impl Options {
         Ok(())
     }
 
-    /// While the script runs. The error is in dtrace's words.
+    /// Sets an option while the script runs, which is refused for those that affect compilation.
+    /// The error is in dtrace's words.
     pub fn change(&mut self, setting: &str) -> Result<(), &'static str> {
         let name = setting.split('=').next().unwrap_or_default();
         if lists(OF_COMPILING, name) {

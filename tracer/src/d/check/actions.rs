@@ -8,13 +8,14 @@ use crate::d::format::{self, Conversion, Number, Piece};
 use crate::d::ir::{Action, Datum, Field, Look, Origin, Run, Scalar, Statement};
 use crate::d::syntax::tree::{Expression, Kind};
 
+/// Returns whether `name` is an action or an aggregating function, whose call has no value.
 pub fn is_statement(name: &str) -> bool {
     let actions = "trace tracemem print printf printa normalize denormalize clear trunc exit setopt speculate commit discard \
                    count sum min max avg stddev quantize lquantize llquantize";
     actions.split(' ').any(|action| action == name)
 }
 
-/// Whether it can stand only as a statement.
+/// Returns whether the expression can stand only as a statement.
 fn is_action(expression: &Expression) -> bool {
     match &expression.kind {
         Kind::Call(name, _) => {
@@ -52,6 +53,8 @@ fn format_of(expression: &Expression) -> Result<Vec<Piece>> {
 }
 
 impl Checker<'_> {
+    /// Checks an expression that stands as a statement, and appends its code to `checked`. Any
+    /// action in it is added to those of the current clause.
     pub(super) fn statement(
         &mut self,
         expression: &Expression,
@@ -172,7 +175,10 @@ impl Checker<'_> {
             checker.field(span, Value::int(Type::LONG, int)).map(|field| vec![field])
         };
         Ok(match (name, arguments) {
-            ("trace", [value]) => (Action::Trace, vec![self.value(value).and_then(|traced| self.field(value.span, traced))?]),
+            ("trace", [value]) => {
+                let traced = self.value(value)?;
+                (Action::Trace, vec![self.field(value.span, traced)?])
+            }
             ("tracemem", [address, length] | [address, length, _]) => {
                 (Action::TraceMemory, [vec![self.memory(address, length)?], number(self, arguments.get(2), -1)?].concat())
             }
@@ -191,7 +197,9 @@ impl Checker<'_> {
             ("trunc", [of] | [of, _]) => (Action::Truncate(self.whole_aggregation(of)?), number(self, arguments.get(1), 0)?),
             ("exit", [status]) => (Action::Exit, number(self, Some(status), 0)?),
             ("setopt", [_] | [_, _]) => {
-                let texts = arguments.iter().map(|argument| self.text_of(argument).and_then(|text| self.field(span, Value::string(text))));
+                let texts = arguments.iter().map(|argument| {
+                    self.text_of(argument).and_then(|text| self.field(span, Value::string(text)))
+                });
                 (Action::SetOption, texts.collect::<Result<_>>()?)
             }
             _ => return span.refuse(format!("{name}() cannot stand here with {} argument(s); an aggregating function goes after `@name =`", arguments.len())),

@@ -13,6 +13,7 @@ use crate::d::syntax::tree::{Expression, Kind};
 
 const MAX_BUCKETS: i64 = 65_535;
 
+/// Splits `@name` or `@name[keys]` into its name and keys. Returns `None` for anything else.
 pub fn name_and_keys(expression: &Expression) -> Option<(&str, &[Expression])> {
     match &expression.kind {
         Kind::Aggregation(name) => Some((name, &[])),
@@ -23,8 +24,8 @@ pub fn name_and_keys(expression: &Expression) -> Option<(&str, &[Expression])> {
     }
 }
 
-/// Whether two keys may share a position. As in libdtrace's `dt_node_is_argcompat`, all stacks are
-/// of one type, whatever their depth and whether they are the kernel's or a process's.
+/// Returns whether two keys may share a position. As in libdtrace's `dt_node_is_argcompat`, all
+/// stacks are of one type, whatever their depth and whether they are the kernel's or a process's.
 pub fn is_alike(a: Look, b: Look) -> bool {
     a == b
         || matches!(
@@ -59,6 +60,8 @@ fn probe_part(key: &Datum) -> Option<Part> {
 }
 
 impl Checker<'_> {
+    /// Returns the index of the aggregation that `expression` names, ignoring any keys. It is an
+    /// error if no earlier statement has assigned that aggregation.
     pub(super) fn whole_aggregation(&mut self, expression: &Expression) -> Result<usize> {
         let (name, _) = name_and_keys(expression)
             .ok_or(expression.span.mistake("expected an aggregation, such as @name"))?;
@@ -69,6 +72,8 @@ impl Checker<'_> {
         })
     }
 
+    /// Checks `@name[keys] = function(...)`, and appends its code to `checked`. The first use
+    /// declares the aggregation, and later ones must agree with it in function and keys.
     pub(super) fn aggregate(
         &mut self,
         target: &Expression,
@@ -138,7 +143,8 @@ impl Checker<'_> {
         Ok(())
     }
 
-    /// With the least value of the bucket, if it has buckets, and its words.
+    /// Checks a call of an aggregating function. Returns the function, the least value of the
+    /// bucket if it has buckets, and the words to aggregate.
     fn function(
         &mut self,
         span: Span,
@@ -212,7 +218,7 @@ impl Checker<'_> {
     }
 }
 
-/// The square as seven digits of base 2^16, each with room for 2^30 more to be added.
+/// Returns the square as seven digits of base 2^16, each with room for 2^30 more to be added.
 fn square(magnitude: &Int) -> Vec<Int> {
     let digit =
         |place: i64| magnitude.clone().unsigned(ShiftRight, 16 * place).unsigned(And, 0xffff);

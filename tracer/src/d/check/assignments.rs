@@ -9,6 +9,8 @@ use crate::d::ir::{Datum, Int, Operator, Origin, Run};
 use crate::d::syntax::tree::{Expression, Kind, Scope};
 
 impl Checker<'_> {
+    /// Checks `++` or `--` on `target`, which is declared as a `long` if it is new. `gives_old`
+    /// selects the postfix form, whose value is the one before the change.
     pub(super) fn step(
         &mut self,
         span: Span,
@@ -32,7 +34,9 @@ impl Checker<'_> {
         }
     }
 
-    /// A variable takes the type of the first value that is assigned to it.
+    /// Declares the variable or associative array that `target` names with the type `of`, unless it
+    /// is known: a variable takes the type of the first value that is assigned to it. Also notes a
+    /// `self->` variable that an `on-cpu` clause assigns.
     pub(super) fn declare_if_new(&mut self, target: &Expression, of: &Type) -> Result<()> {
         let (kind, keys) = if let Kind::Index(of, keys) = &target.kind {
             (&of.kind, &keys[..])
@@ -56,6 +60,8 @@ impl Checker<'_> {
         self.declare(target.span, *scope, name, Declared::implied(stored(of.clone()), keys))
     }
 
+    /// Checks `target = value`, or a compound assignment such as `+=` if there is an `operator`.
+    /// Declares the target if it is new, and returns the assignment as an expression.
     pub(super) fn assign(
         &mut self,
         span: Span,
@@ -83,7 +89,8 @@ impl Checker<'_> {
         self.after(span, effects, Value { of, ..stored })
     }
 
-    /// A place that is both read and written must be worked out once, which `effects` do.
+    /// Returns a place that can be stored to, or refuses it. A place that is both read and written
+    /// must be evaluated only once, so the code for that is added to `effects`.
     fn writable(
         &mut self,
         span: Span,
@@ -126,7 +133,8 @@ impl Checker<'_> {
         Ok(Value { of, form: Form::Stored(access) })
     }
 
-    /// The value must have the type of the place.
+    /// Returns an expression that stores `value` in `place`, and gives what was stored. The value
+    /// must have the type of the place.
     pub(super) fn store(&self, span: Span, value: Value, place: Value) -> Result<Value> {
         let of = place.of.clone();
         let datum = self.read(span, value)?;

@@ -14,12 +14,12 @@ use crate::d::syntax::tree::{Expression, Kind, Scope};
 const DESTRUCTIVE: &str = "system raise stop panic chill breakpoint copyout copyoutstr freopen";
 /// The kernel's default for `perf_event_max_stack`.
 const MAX_KERNEL_FRAMES: u32 = 127;
-/// Those through which a tracepoint calls a program, which are not shown.
+/// The number of frames through which a tracepoint calls a program. They are not shown.
 const PROBE_FRAMES: u32 = 5;
 const CALL_NAME_BYTES: u32 = 32;
 
 impl Checker<'_> {
-    /// `None` if the probe has no such argument.
+    /// Returns the current probe's `args[number]`, or `None` if it has no such argument.
     pub(super) fn argument(&mut self, span: Span, number: i64) -> Result<Option<Value>> {
         let text = usize::try_from(number)
             .ok()
@@ -29,7 +29,8 @@ impl Checker<'_> {
         value.map(|argument| self.after(span, Vec::new(), argument)).transpose()
     }
 
-    /// Scripts that print these in passing are still of use.
+    /// Adds a warning if the built-in variable `name` has no true value at the current probe. It is
+    /// not an error, because scripts that print these in passing are still of use.
     pub(super) fn warn_if_unknown_here(&mut self, name: &str) {
         let warning = match (name, self.site().hook) {
             ("caller" | "stackdepth", Hook::Timer { .. } | Hook::Begin | Hook::End) => return,
@@ -43,6 +44,8 @@ impl Checker<'_> {
         self.catalog.warnings.insert(format!("{name} {warning}"));
     }
 
+    /// Returns the value of a variable that the compiler provides, such as `arg0` or `timestamp`,
+    /// or `None` if `name` is not one. Only built-in text sees the intrinsic variables.
     pub(super) fn built_in_variable(&mut self, span: Span, name: &str) -> Result<Option<Value>> {
         if let Some(number) = argument_number(name) {
             let value = self.argument(span, number)?.unwrap_or(Value::int(Type::LONG, 0));
@@ -80,6 +83,8 @@ impl Checker<'_> {
         }))
     }
 
+    /// Checks a call of a function that has a value: one that the prelude defines, one that the
+    /// compiler provides, or, in built-in text, an intrinsic.
     pub(super) fn call(
         &mut self,
         span: Span,
@@ -186,11 +191,13 @@ impl Checker<'_> {
         Ok(Value { of, form: Form::Run(run) })
     }
 
-    /// A thread that has not begun has none, and tracer's own is of no interest.
+    /// Returns whether the current probe has a stack to show. A thread that has not begun has none,
+    /// and tracer's own, at `BEGIN` and `END`, is of no interest.
     pub(super) fn has_stack(&self) -> bool {
         self.site().task.is_none() && !matches!(self.site().hook, Hook::Begin | Hook::End)
     }
 
+    /// Returns a call of an unwinder routine, and notes that the clause needs `frames` user frames.
     pub(super) fn unwind(&mut self, routine: Routine, frames: u32) -> Int {
         self.effects.user_frames = self.effects.user_frames.max(frames);
         Int::Reading(Reading::Routine(routine))
@@ -210,6 +217,7 @@ impl Checker<'_> {
         Ok(Value { of: Type::Shown(Field { look, bytes: run.bytes }), form: Form::Run(run) })
     }
 
+    /// Packs integers into a run of 8 bytes each, in a temporary that lasts for this statement.
     pub(super) fn words<const N: usize>(&mut self, words: [Int; N]) -> Run {
         let bytes = 8 * N as u32;
         let access = self.temporary(8 * N as u32);

@@ -18,7 +18,8 @@ pub struct Effects {
 }
 
 impl Checker<'_> {
-    /// Gives the number of probes that it has enabled.
+    /// Checks a clause at each site that its descriptions match, and adds an enabling for each.
+    /// Returns the number of probes that it has enabled, not counting aliases.
     pub(super) fn clause(&mut self, clause: &Clause, last: Part) -> Result<usize> {
         let conditions: Vec<_> =
             clause.predicate.iter().flat_map(|predicate| predicate.chain("&&")).collect();
@@ -53,7 +54,7 @@ impl Checker<'_> {
                 .count();
             self.note_python_targets(&pids, &conditions);
             let lasting = self.conditions_that_outlast_sleep(&conditions);
-            // Each can declare what the other reads.
+            // The predicate and the body can each declare a variable that the other reads.
             let predicate =
                 clause.predicate.as_ref().map(|test| (test, self.whole_condition(test)));
             let statements = self.statements(&clause.body).or_else(|mistake| match &predicate {
@@ -88,9 +89,12 @@ impl Checker<'_> {
         Ok(matched)
     }
 
-    /// Those to which a condition such as `pid == 7 || pid == $1` confines a clause.
+    /// Returns the pids to which a condition such as `pid == 7 || pid == $1` confines a clause.
     fn pids_in(&mut self, condition: &Expression) -> Option<Vec<u32>> {
-        let is_pid = |side: &Expression| matches!(&side.kind, Kind::Name(Scope::Global, name) if name == "pid");
+        let is_pid = |side: &Expression| match &side.kind {
+            Kind::Name(Scope::Global, name) => name == "pid",
+            _ => false,
+        };
         let pid = |test: &Expression| {
             let Kind::Binary("==", sides) = &test.kind else { return None };
             let other = &sides[1 - sides.iter().position(is_pid)?];
@@ -98,7 +102,7 @@ impl Checker<'_> {
             is_simple.then(|| self.constant(other).ok()?.try_into().ok())?
         };
         let pids: Vec<u32> = condition.chain("||").into_iter().map(pid).collect::<Option<_>>()?;
-        // That is no process: it is the idle task's, and that of `$target` if there is none.
+        // Pid 0 is no process: it is the idle task's, and that of `$target` if there is none.
         Some(pids.into_iter().filter(|pid| *pid != 0).collect())
     }
 
@@ -158,12 +162,14 @@ impl Checker<'_> {
         self.condition(expression)
     }
 
+    /// Checks an expression that is used as a condition. The result is nonzero when it is true.
     pub(super) fn condition(&mut self, expression: &Expression) -> Result<Int> {
         let value = self.value(expression)?;
         self.truth(expression.span, value)
     }
 
-    /// Adds the code that tells which probe has fired.
+    /// Returns the finished program, after settling which processes it targets and adding each
+    /// site's code that tells which probe has fired.
     pub(super) fn finish(mut self) -> Result<Program> {
         self.settle_targets();
         for (index, site) in self.catalog.sites.clone().into_iter().enumerate() {
@@ -186,7 +192,7 @@ impl Checker<'_> {
     }
 }
 
-/// Whether it is false in a thread that no clause has marked.
+/// Returns whether the condition is false in a thread whose `self->` variables no clause has set.
 fn needs_thread_variable(condition: &Expression) -> bool {
     match &condition.kind {
         Kind::Name(scope, _) => *scope == Scope::Thread,

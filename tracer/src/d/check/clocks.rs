@@ -12,6 +12,7 @@ const CLOCKS: [&str; 3] = ["timestamp", "vtimestamp", "walltimestamp"];
 pub struct TimeKeepers(HashSet<(Scope, String)>);
 
 impl TimeKeepers {
+    /// Finds the variables to which the clauses in `items` assign an expression that reads a clock.
     pub fn among<'a>(items: impl Iterator<Item = &'a Item>) -> Self {
         let mut found = Self::default();
         for item in items {
@@ -22,6 +23,7 @@ impl TimeKeepers {
         found
     }
 
+    /// Returns whether some clause assigns a time to this variable.
     pub fn contains(&self, scope: Scope, name: &str) -> bool {
         self.0.contains(&(scope, name.into()))
     }
@@ -40,7 +42,8 @@ impl TimeKeepers {
         }
     }
 
-    /// Notes the targets of the assignments within it that do.
+    /// Returns whether the expression reads a clock, and notes the targets of the assignments
+    /// within it that do.
     fn reads_clock(&mut self, expression: &Expression) -> bool {
         let mut reads = false;
         for part in expression.parts() {

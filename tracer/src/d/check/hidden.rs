@@ -27,11 +27,13 @@ pub struct Hidden {
 }
 
 impl Checker<'_> {
+    /// Returns whether the clause is being checked for the probe `sched:::on-cpu`.
     pub(super) fn is_on_cpu(&self) -> bool {
         self.site().is("sched", "on-cpu")
     }
 
-    /// Those that were already as they are when the thread left its CPU.
+    /// Returns those conditions of an `on-cpu` clause that already had the same value when the
+    /// thread left its CPU. For any other probe it returns none.
     pub(super) fn conditions_that_outlast_sleep(
         &self,
         conditions: &[&Expression],
@@ -58,7 +60,8 @@ impl Checker<'_> {
         }
     }
 
-    /// They are saved only for the threads of which `conditions` hold.
+    /// Queues an `off-cpu` clause to save each stack that the current clause wants. Stacks are
+    /// saved only for the threads for which `conditions` hold.
     pub(super) fn note_saved_stacks(&mut self, conditions: &[Expression]) {
         for (variable, value) in std::mem::take(&mut self.hidden.wanted_stacks) {
             let mut saver = self
@@ -77,6 +80,8 @@ impl Checker<'_> {
         }
     }
 
+    /// Adds the compiler's own clauses after the script's, where it needs them: to save stacks,
+    /// keep each thread's CPU time, free an ended thread's variables, and see the command start.
     pub(super) fn add_hidden_clauses(&mut self) -> Result<()> {
         self.program.own_enablings = self.program.enablings.len();
         let mut items = std::mem::take(&mut self.hidden.savers);
@@ -94,7 +99,8 @@ impl Checker<'_> {
         self.items(items, Part::Name).map(drop)
     }
 
-    /// What a command does before its `exec` is tracer's doing, and fires nothing.
+    /// Returns, as D text, the condition under which the current site fires. What a launched
+    /// command does before its `exec` is tracer's doing, and fires nothing.
     pub(super) fn site_condition(&self) -> String {
         let site = self.site();
         let is_of_command = matches!(

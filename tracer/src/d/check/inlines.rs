@@ -24,17 +24,20 @@ pub struct Translator {
 }
 
 impl Inline {
+    /// Returns whether the inline takes arguments, as in `name[a, b]`.
     pub fn has_parameters(&self) -> bool {
         !self.parameters.is_empty()
     }
 }
 
-/// What stands for a parameter while a declaration is checked.
+/// Returns a placeholder for a parameter, to use while a declaration is checked.
 fn unknown(of: &Type) -> Value {
     Value { of: of.clone(), form: Form::Pointed(0.into()) }
 }
 
 impl Checker<'_> {
+    /// Declares an inline. A script's inline is checked at once, and its name must be free; one of
+    /// the prelude's is checked only where it is used.
     pub(super) fn declare_inline(
         &mut self,
         TypeName { base, declarator }: &TypeName,
@@ -63,7 +66,8 @@ impl Checker<'_> {
         Ok((parameter.declarator.name.clone().unwrap_or_default(), self.type_named(parameter)?))
     }
 
-    /// `None` if there is no such inline.
+    /// Checks `arguments`, and expands the inline `name` with them. Returns `None` if there is no
+    /// such inline.
     pub(super) fn inline(
         &mut self,
         span: Span,
@@ -80,6 +84,8 @@ impl Checker<'_> {
         self.expand_inline(span, name, values).map(Some)
     }
 
+    /// Expands the inline `name`, which must exist. Each argument is converted to its parameter's
+    /// type, and evaluated once.
     pub(super) fn expand_inline(
         &mut self,
         span: Span,
@@ -101,7 +107,7 @@ impl Checker<'_> {
             } else {
                 value
             };
-            // One of D's functions would read it, and so fault.
+            // One of D's functions would read a `NULL` string, and so fault.
             let is_read = *of == Type::String && value.is_null() && is_function;
             let value = if is_read { Value::string(self.null_string()) } else { value };
             let value = self.convert(span, value, of)?;
@@ -134,6 +140,7 @@ impl Checker<'_> {
         }
     }
 
+    /// Runs `check` with `bindings` as the parameters in scope, hiding those of any outer inline.
     pub(super) fn with_bindings<T>(
         &mut self,
         bindings: HashMap<String, Value>,
@@ -145,6 +152,8 @@ impl Checker<'_> {
         result
     }
 
+    /// Declares a translator from `input` to the structure `output`, and refuses a duplicate. The
+    /// members of a script's translator are checked at once.
     pub(super) fn declare_translator(
         &mut self,
         output: &TypeName,
@@ -169,7 +178,8 @@ impl Checker<'_> {
         Ok(())
     }
 
-    /// Its value is the input, or the address of one that is no integer.
+    /// Checks `xlate<output>(value)` with the first translator that fits. The result holds the
+    /// input, or its address if it is no integer or pointer, until a member is taken.
     pub(super) fn translate(&mut self, span: Span, output: &Type, value: Value) -> Result<Value> {
         let output = output.element().unwrap_or(output);
         let fits = |translator: &Translator| {
@@ -189,6 +199,8 @@ impl Checker<'_> {
         Ok(Value::int(Type::Translated(index), input))
     }
 
+    /// Returns the member `name` of a translated structure, by expanding the expression that
+    /// translator number `index` has for it.
     pub(super) fn translated(
         &mut self,
         span: Span,

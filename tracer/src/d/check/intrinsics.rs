@@ -13,6 +13,8 @@ use crate::d::providers::Hook;
 use crate::d::syntax::tree::{Expression, Kind};
 
 impl Checker<'_> {
+    /// Returns the value of a variable that only built-in text can name, such as `__task`, or
+    /// `None` if `name` is not one.
     pub(super) fn intrinsic_variable(&mut self, span: Span, name: &str) -> Result<Option<Value>> {
         let site = self.site();
         let options = &self.program.options;
@@ -67,6 +69,7 @@ impl Checker<'_> {
         Ok(Some(Value::int(Type::LONG, int)))
     }
 
+    /// Checks a call of a function that only built-in text can name, such as `__read_user`.
     pub(super) fn intrinsic(
         &mut self,
         span: Span,

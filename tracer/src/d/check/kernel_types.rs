@@ -9,17 +9,20 @@ use crate::d::ir::Scalar;
 use crate::d::syntax::tree::Declaration;
 use crate::symbols::KernelSymbols;
 
-/// Only names in the usual style count, so that the kernel's thousands take none from a script.
+/// Returns whether `name` is a typedef in the kernel's BTF. Only names that end in `_t` or begin
+/// with `__` count, so that the kernel's thousands take no name from a script.
 pub fn is_typedef(name: &str) -> bool {
     (name.ends_with("_t") || name.starts_with("__"))
         && btf::kernel().is_some_and(|btf| btf.find(Kind::Typedef, name).is_some())
 }
 
 impl Checker<'_> {
+    /// Imports the type that a kernel typedef names. Returns `None` if BTF does not have it.
     pub(super) fn kernel_typedef(&mut self, name: &str) -> Option<Type> {
         self.imported(Kind::Typedef, name)
     }
 
+    /// Imports the kernel's structure or union `tag`. Returns `None` if BTF does not have it.
     pub(super) fn kernel_record(&mut self, is_union: bool, tag: &str) -> Option<Type> {
         self.imported(if is_union { Kind::Union } else { Kind::Structure }, tag)
     }
@@ -28,6 +31,8 @@ impl Checker<'_> {
         Some(self.import(Some(btf::kernel()?.find(kind, name)?)))
     }
 
+    /// Looks up a member of a kernel structure or union, and imports its type. Returns `None` if
+    /// there is no such member.
     pub(super) fn kernel_member(&mut self, of: btf::Type<'static>, name: &str) -> Option<Member> {
         let btf::Member { of, bit_offset, bits } = btf::kernel()?.member(of, name)?;
         Some(Member { of: self.import(Some(of)), bit_offset, bits })
@@ -50,7 +55,7 @@ impl Checker<'_> {
                 let records = &mut self.types.records;
                 Type::Record(*self.types.imported.entry(definition.identity()).or_insert_with(
                     || {
-                        // BTF does not have it, and a size is a multiple of it.
+                        // BTF does not record alignment, but a size is a multiple of it.
                         let alignment = 1 << bytes.trailing_zeros().min(3);
                         records.push(Record {
                             tag: tag.into(),
@@ -66,6 +71,7 @@ impl Checker<'_> {
         }
     }
 
+    /// Records the types that an `extern` declaration gives to kernel variables.
     pub(super) fn declare_externs(
         &mut self,
         Declaration { span, base, declarators }: &Declaration,
@@ -82,7 +88,8 @@ impl Checker<'_> {
         Ok(())
     }
 
-    /// One whose type is not known has only its address.
+    /// Returns the kernel variable `name`, found among the kernel's symbols. One whose type no
+    /// `extern` has declared has only its address.
     pub(super) fn kernel_variable(&self, span: Span, name: &str) -> Result<Value> {
         span.require(
             !name.is_empty(),

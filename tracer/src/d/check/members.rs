@@ -8,6 +8,9 @@ use crate::d::ir::{Int, Operator, Reading, Scalar};
 use crate::d::syntax::tree::{Expression, Kind, Scope};
 
 impl Checker<'_> {
+    /// Checks `of[keys]`: a probe's argument, an inline with parameters, or an element of an
+    /// associative or ordinary array. An unknown name is declared as an associative array of
+    /// `long`.
     pub(super) fn index(
         &mut self,
         span: Span,
@@ -57,6 +60,9 @@ impl Checker<'_> {
             && self.constant(number).is_ok_and(|register| register > last)
     }
 
+    /// Returns the element at `index` of an array, a string or a pointer. If the length is known
+    /// and above 1, the index is checked: at compile time if a script gives a constant, and
+    /// otherwise at run time.
     pub(super) fn element(&self, span: Span, value: Value, mut index: Int) -> Result<Value> {
         let (element, count) = match &value.of {
             Type::String => (Type::CHAR, self.program.options.string_bytes),
@@ -98,6 +104,8 @@ impl Checker<'_> {
         }
     }
 
+    /// Returns the type and position of the member `name` of the structure or union `of`. It is an
+    /// error if there is none.
     pub(super) fn member_of(&mut self, span: Span, of: &Type, name: &str) -> Result<Member> {
         let &Type::Record(index) = of else {
             return span.refuse(format!("{} has no members", of.name()));
@@ -119,7 +127,8 @@ impl Checker<'_> {
         })
     }
 
-    /// One that the prelude gives a structure, because another system has it.
+    /// Returns a member that the prelude adds to the structure behind `pointer`, because another
+    /// system has it. Returns `None` if the prelude adds no such member, or a real one exists.
     pub(super) fn gained_member(
         &mut self,
         span: Span,
@@ -140,6 +149,7 @@ impl Checker<'_> {
         self.expand_inline(span, &inline, vec![(span, address)]).map(Some)
     }
 
+    /// Checks `of.name` or `of->name`, which may be a bit field or a translated member.
     pub(super) fn member(
         &mut self,
         span: Span,
@@ -168,7 +178,7 @@ impl Checker<'_> {
         let Some(Scalar { bytes, is_signed }) = of.scalar().filter(|_| bits != 0) else {
             return self.whole_member(span, value, of, bit_offset / 8);
         };
-        // In a packed structure it can cross the units of its type.
+        // In a packed structure, a bit field can cross the storage units of its type.
         let unit = 8 * u32::from(bytes);
         let (bytes, start) = if bit_offset % unit + bits <= unit {
             (bytes, bit_offset / unit * unit)

@@ -66,7 +66,7 @@ struct Checker<'a> {
     /// Whether a clause of Python's could fire in a process that nothing names.
     has_open_python_clause: bool,
 
-    /// Of the clause at hand.
+    /// The site for which the current clause is being checked.
     site: usize,
     effects: Effects,
     /// What is being checked can never run.
@@ -81,7 +81,8 @@ struct Checker<'a> {
     work: u32,
 }
 
-/// `arguments` are for `$0` and on. The error is a message for people.
+/// Parses and checks the scripts, and returns them as one program in the IR. `arguments` are the
+/// values of `$0` and on. The error is a message for the user.
 pub fn compile(
     sources: &[Source],
     options: Options,
@@ -164,7 +165,8 @@ fn check(
     checker.finish()
 }
 
-/// Those that cannot be read are reported with their clauses.
+/// Returns the probe descriptions of all clauses. Those that cannot be parsed are left out here,
+/// and reported when their clauses are checked.
 fn descriptions(scripts: &[(Vec<Item>, Part)]) -> Vec<Description> {
     let mut all = Vec::new();
     for (item, last) in
@@ -180,7 +182,7 @@ fn descriptions(scripts: &[(Vec<Item>, Part)]) -> Vec<Description> {
 }
 
 impl Checker<'_> {
-    /// Gives the number of probes that they have enabled.
+    /// Checks declarations and clauses in order, and returns the number of probes that they enable.
     fn items(&mut self, items: Vec<Item>, last: Part) -> Result<usize> {
         let mut matched = 0;
         for item in items {
@@ -211,7 +213,7 @@ impl Checker<'_> {
         Parser::new(text.as_bytes(), None, self.macros, &mut self.type_names, |_| false)
     }
 
-    /// An expression of the compiler's own, with values for the names in it.
+    /// Parses and checks a D expression of the compiler's own, with `values` for the names in it.
     fn built_in<const N: usize>(
         &mut self,
         span: Span,

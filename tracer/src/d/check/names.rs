@@ -16,7 +16,7 @@ fn is_built_in_variable(name: &str) -> bool {
     BUILT_IN_VARIABLES.split(' ').any(|known| known == name) || argument_number(name).is_some()
 }
 
-/// Gives the digit of a name from `arg0` to `arg9`.
+/// Returns the digit of a name from `arg0` to `arg9`, or `None` for any other name.
 pub fn argument_number(name: &str) -> Option<i64> {
     name.strip_prefix("arg").filter(|digit| digit.len() == 1)?.parse().ok()
 }
@@ -50,6 +50,7 @@ impl Checker<'_> {
             || name.contains('`')
     }
 
+    /// Declares the names of a typedef. A name may be declared again only as the same type.
     pub(super) fn declare_types(
         &mut self,
         Declaration { span, base, declarators }: &Declaration,
@@ -66,6 +67,8 @@ impl Checker<'_> {
         Ok(())
     }
 
+    /// Declares the variables of a declaration in `scope`. One may be declared again only with the
+    /// same type and keys.
     pub(super) fn declare_variables(
         &mut self,
         scope: Scope,
@@ -97,6 +100,8 @@ impl Checker<'_> {
         Ok(())
     }
 
+    /// Declares one variable, which gets its storage when it is first used. Refuses a global name
+    /// that is taken, and a value or key that is empty or larger than `MAX_BYTES`.
     pub(super) fn declare(
         &mut self,
         span: Span,
@@ -115,6 +120,7 @@ impl Checker<'_> {
         Ok(())
     }
 
+    /// Returns whether the code checked so far uses the variable, rather than only declaring it.
     pub(super) fn is_used(&self, scope: Scope, name: &str) -> bool {
         self.variables
             .get(&(scope, name.into()))
@@ -130,13 +136,15 @@ impl Checker<'_> {
         scope == Scope::Global && self.bindings.last().is_some_and(|bound| bound.contains_key(name))
     }
 
+    /// Returns whether `name` already means something in `scope`, so that assigning to it declares
+    /// nothing.
     pub(super) fn is_known(&self, scope: Scope, name: &str) -> bool {
         self.variables.contains_key(&(scope, name.into()))
             || self.is_bound(scope, name)
             || (scope == Scope::Global && self.is_read_only(name))
     }
 
-    /// Whether brackets after this name hold keys or arguments, and no index.
+    /// Returns whether brackets after this name hold keys or arguments, rather than an index.
     pub(super) fn takes_keys(&self, scope: Scope, name: &str) -> bool {
         let is_inline = scope == Scope::Global
             && self.inlines.get(name).is_some_and(|inline| inline.has_parameters());
@@ -148,6 +156,9 @@ impl Checker<'_> {
                     .is_some_and(|declared| !declared.keys.is_empty()))
     }
 
+    /// Resolves a name, with any `keys`, to its value. A global name is tried as a parameter, a
+    /// constant, an inline, a built-in variable, a kernel variable, a declared variable and, if it
+    /// has no lower case, an enumerator of the kernel's.
     pub(super) fn named(
         &mut self,
         span: Span,
@@ -244,12 +255,14 @@ impl Checker<'_> {
         Ok(Value { of: declared.of, form: Form::Stored(Access::whole(variable, data)) })
     }
 
-    /// Whether it is one of `wide_variables`.
+    /// Returns whether `value` is one of `wide_variables`: an `int` that holds 64 bits.
     pub(super) fn is_wide(&self, value: &Value) -> bool {
-        matches!(&value.form, Form::Stored(access) if self.wide_variables.contains(&access.variable))
+        let Form::Stored(access) = &value.form else { return false };
+        self.wide_variables.contains(&access.variable)
     }
 
-    /// A value that can be used many times in this statement, once `effects` have been worked out.
+    /// Returns a copy of `value` that can be used many times in this statement. Any code that saves
+    /// it in a temporary is added to `effects`, which must be evaluated first.
     pub(super) fn keep(
         &mut self,
         span: Span,
@@ -283,6 +296,7 @@ impl Checker<'_> {
         Ok(Value { of, form })
     }
 
+    /// Reserves a scratch variable of `bytes` bytes until the next `free_temporaries`.
     pub(super) fn temporary(&mut self, bytes: u32) -> Access {
         let (mut all, used) = self.temporaries.remove(&bytes).unwrap_or_default();
         if used == all.len() {
@@ -293,17 +307,19 @@ impl Checker<'_> {
         Access::whole(variable, Vec::new())
     }
 
+    /// Makes all scratch variables available for reuse, as is done before each statement.
     pub(super) fn free_temporaries(&mut self) {
         self.temporaries.values_mut().for_each(|(_, used)| *used = 0);
     }
 }
 
 impl Declared {
+    /// Describes a variable that has no storage yet. It is an associative array if it has `keys`.
     pub fn new(of: Type, keys: Vec<Type>) -> Self {
         Self { of, keys, is_static: false, is_wide: false, variable: None }
     }
 
-    /// By an assignment alone.
+    /// Describes a variable that only an assignment declares. Such an `int` holds 64 bits.
     pub fn implied(of: Type, keys: Vec<Type>) -> Self {
         Self { is_wide: of == Type::INT, ..Self::new(of, keys) }
     }

@@ -36,7 +36,7 @@ fn promote(scalar: Scalar) -> Scalar {
     if scalar.bytes < 4 { Scalar::INT } else { scalar }
 }
 
-/// The usual arithmetic conversions.
+/// Returns the type that C's usual arithmetic conversions give to two operands.
 fn common(left: &Type, right: &Type) -> Scalar {
     let sides = [left, right].map(|side| promote(side.scalar().unwrap_or(Scalar::WORD)));
     sides.into_iter().max_by_key(|scalar| (scalar.bytes, !scalar.is_signed)).unwrap_or(Scalar::INT)
@@ -67,11 +67,14 @@ fn is_true(int: Int) -> Int {
 }
 
 impl Checker<'_> {
+    /// Counts one step of checking, and fails at `MAX_WORK` steps, since inlines could multiply the
+    /// work without end.
     pub(super) fn count_work(&mut self, span: Span) -> Result<()> {
         self.work += 1;
         span.require(self.work < MAX_WORK, "the script is too large once its inlines are expanded")
     }
 
+    /// Checks any expression, and returns its type and the code that computes it.
     pub(super) fn value(&mut self, Expression { span, kind, .. }: &Expression) -> Result<Value> {
         let span = *span;
         self.count_work(span)?;
@@ -119,7 +122,7 @@ impl Checker<'_> {
     }
 
     fn size(&self, span: Span, of: &Type) -> Result<Value> {
-        // That of a string is `strsize`, without its zero.
+        // The size of a string is `strsize`, without its zero.
         Ok(Value::int(
             Type::WORD,
             i64::from(self.size_of(span, of)? - u32::from(*of == Type::String)),
@@ -205,6 +208,8 @@ impl Checker<'_> {
         }
     }
 
+    /// Applies an arithmetic, bitwise or comparison operator by C's rules for integers and
+    /// pointers. Strings are compared by their contents.
     pub(super) fn apply(
         &mut self,
         span: Span,

@@ -37,7 +37,9 @@ fn of_kernel(btf: &Btf<'static>, of: btf::Type<'static>) -> Outline {
 }
 
 impl Checker<'_> {
-    /// Oracle's dtrace takes a pointer, and the others what it points to.
+    /// Checks the `print` action, and returns it with the data to record, of which the value is cut
+    /// to `MAX_PRINTED_BYTES`. It takes a pointer, as Oracle's dtrace does, or the object itself,
+    /// as the others do.
     pub(super) fn print(&mut self, given: &Expression) -> Result<(Action, Vec<(Datum, Field)>)> {
         let span = given.span;
         let mut value = self.value(given)?;
@@ -69,7 +71,8 @@ impl Checker<'_> {
         Ok((Action::Print(outline), fields))
     }
 
-    /// Only a member's declaration has kept its `name`.
+    /// Describes the type `of` for `print`. `name` is its spelling, which only a member's
+    /// declaration has kept.
     fn outline(&mut self, span: Span, of: &Type, name: Option<&str>) -> Result<Outline> {
         self.count_work(span)?;
         let bytes = self.size_of(span, of)?;

@@ -11,7 +11,7 @@ use crate::d::syntax::MAX_DEPTH;
 use crate::d::syntax::tree::{Base, Declaration, Declarator, Derivation, Expression, TypeName};
 
 const MAX_ARRAY_BYTES: u64 = 1 << 31;
-/// Of a structure, and of a script's own variable.
+/// The size limit of a structure, and of a script's own variable.
 pub const MAX_BYTES: u64 = 1 << 24;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -74,7 +74,7 @@ impl Type {
     pub const WORD: Self = Self::Integer(Scalar::WORD);
     pub const CHAR: Self = Self::Integer(Scalar { bytes: 1, is_signed: true });
 
-    /// How it is held, if that is as an integer.
+    /// Returns the width and sign of a type that is held as an integer, or `None` for any other.
     pub fn scalar(&self) -> Option<Scalar> {
         match self {
             Self::Integer(scalar) => Some(*scalar),
@@ -83,11 +83,12 @@ impl Type {
         }
     }
 
+    /// Returns whether this is an integer type. A pointer is not one.
     pub fn is_integer(&self) -> bool {
         matches!(self, Self::Integer(_))
     }
 
-    /// What it points to, or is an array of.
+    /// Returns the type that a pointer points to or an array holds, or `None` for any other type.
     pub fn element(&self) -> Option<&Self> {
         if let Self::Pointer(element) | Self::Array(element, _) = self {
             Some(element)
@@ -96,6 +97,7 @@ impl Type {
         }
     }
 
+    /// Returns whether this is a string, or an array of or pointer to one-byte integers.
     pub fn is_text(&self) -> bool {
         *self == Self::String
             || self.element().and_then(Self::scalar).is_some_and(|scalar| scalar.bytes == 1)
@@ -105,6 +107,7 @@ impl Type {
         self.element().map_or(0, |element| 1 + element.depth())
     }
 
+    /// Returns the kind of type in words for an error message, such as "a pointer".
     pub fn name(&self) -> &'static str {
         match self {
             Self::Void => "nothing",
@@ -145,6 +148,8 @@ pub fn derived_spelling(inner: String, of: &Type) -> String {
 }
 
 impl Checker<'_> {
+    /// Returns the size of a type in bytes, which for a string includes its zero. It is an error
+    /// for `void` and for a structure that is not defined.
     pub(super) fn size_of(&self, span: Span, of: &Type) -> Result<u32> {
         Ok(match of {
             Type::Array(element, count) => self.size_of(span, element)?.saturating_mul(*count),
@@ -176,13 +181,14 @@ impl Checker<'_> {
         }
     }
 
+    /// Resolves a type as it is written, as in a cast. Refuses a bit field or an associative array.
     pub(super) fn type_named(&mut self, TypeName { base, declarator }: &TypeName) -> Result<Type> {
         declarator.span.require(declarator.bits.is_none(), "only a member can be a bit field")?;
         let base = self.base(declarator.span, base)?;
         self.derive(base, declarator.span, &declarator.derivations)
     }
 
-    /// Its type, and its keys if it has any.
+    /// Returns the type that `declarator` derives from `base`, and its keys if it has any.
     pub(super) fn declared<'t>(
         &mut self,
         base: &Type,
@@ -200,7 +206,7 @@ impl Checker<'_> {
         derivations.iter().try_fold(base, |inner, derivation| match derivation {
             _ if inner.depth() >= MAX_DEPTH => span.refuse("this type is nested too deep"),
             Derivation::Pointer => Ok(Type::Pointer(inner.into())),
-            // Only a pointer to one is of any use.
+            // Only a pointer to a function is of any use.
             Derivation::Function => Ok(Type::Void),
             Derivation::Array(None) => {
                 self.size_of(span, &inner).map(|_| Type::Array(inner.into(), 0))
@@ -218,6 +224,8 @@ impl Checker<'_> {
         })
     }
 
+    /// Resolves the base type of a declaration, and defines any structure, union or enumeration
+    /// whose body it contains.
     pub(super) fn base(&mut self, span: Span, base: &Base) -> Result<Type> {
         match base {
             Base::Words(words) => of_words(span, words),
@@ -264,7 +272,8 @@ impl Checker<'_> {
         Ok(Type::INT)
     }
 
-    /// A definition takes the place of the kernel's, or of the prelude's.
+    /// Resolves or defines a structure or union. A definition takes the place of the kernel's, or
+    /// of the prelude's.
     fn record(
         &mut self,
         span: Span,
@@ -305,7 +314,7 @@ impl Checker<'_> {
         Ok(Type::Record(index))
     }
 
-    /// As the x86-64 ABI does.
+    /// Lays out the members of a structure or union as the x86-64 ABI does.
     fn lay_out(&mut self, is_union: bool, declarations: &[Declaration]) -> Result<Record> {
         let mut members = Vec::<(String, Member, String)>::new();
         let mut end = 0u32;

@@ -30,23 +30,27 @@ pub enum Form {
 }
 
 impl Value {
+    /// Creates a value of the type `of` that is held as an integer. `int` is not converted.
     pub fn int(of: Type, int: impl Into<Int>) -> Self {
         Self { of, form: Form::Int(int.into()) }
     }
 
+    /// Creates a value of the type `string` from the run that holds its bytes.
     pub fn string(run: Run) -> Self {
         Self { of: Type::String, form: Form::Run(run) }
     }
 
+    /// Returns the value as an integer, if it is one that is known at compile time.
     pub fn constant(&self) -> Option<i64> {
         if let Form::Int(int) = &self.form { int.constant() } else { None }
     }
 
+    /// Returns whether this is the constant 0, as `NULL` is.
     pub fn is_null(&self) -> bool {
         self.constant() == Some(0)
     }
 
-    /// The part of it that begins so many bytes in.
+    /// Returns the part of this value that begins `offset` bytes in, as a value of the type `of`.
     pub fn part(self, span: Span, of: Type, offset: Int) -> Result<Self> {
         let form = match self.form {
             Form::Stored(access) => Form::Stored(Access {
@@ -63,6 +67,7 @@ impl Value {
         Ok(Self { of, form })
     }
 
+    /// Returns the value's address, or `None` for a computed integer or a bit field.
     pub fn address(self) -> Option<Int> {
         match self.form {
             Form::Stored(access) => Some(Int::AddressOf(access.into())),
@@ -78,7 +83,8 @@ impl Value {
 }
 
 impl Checker<'_> {
-    /// An integer or a pointer. An array or a string stands for its address.
+    /// Reads a value as an integer or a pointer. An array or a string stands for its address, and
+    /// any other type is an error.
     pub(super) fn scalar(&self, span: Span, value: Value) -> Result<Int> {
         let name = value.of.name();
         let refusal =
@@ -104,6 +110,7 @@ impl Checker<'_> {
         }
     }
 
+    /// Reads a value that must be of an integer type. Unlike `scalar`, it refuses a pointer.
     pub(super) fn integer(&self, span: Span, value: Value) -> Result<Int> {
         span.require(
             value.of.is_integer(),
@@ -112,18 +119,21 @@ impl Checker<'_> {
         self.scalar(span, value)
     }
 
+    /// Checks an expression that must be of an integer type, and returns the code for it.
     pub(super) fn integer_of(&mut self, expression: &Expression) -> Result<Int> {
         let value = self.value(expression)?;
         self.integer(expression.span, value)
     }
 
+    /// Evaluates an integer expression at compile time. It is an error if it is not constant.
     pub(super) fn constant(&mut self, expression: &Expression) -> Result<i64> {
         self.integer_of(expression)?
             .constant()
             .ok_or(expression.span.mistake("expected a constant integer"))
     }
 
-    /// A string that was never set is empty, and so that is false.
+    /// Returns an integer that is nonzero when `value` is true. A string that was never set is
+    /// empty, and so an empty string is false.
     pub(super) fn truth(&self, span: Span, value: Value) -> Result<Int> {
         match value.of {
             Type::String => Ok(Int::Compare([self.text(span, value)?, Run::text(b"")].into())),
@@ -134,6 +144,8 @@ impl Checker<'_> {
         }
     }
 
+    /// Returns code that reads a string from user or kernel memory. With its zero, it has at most
+    /// `length` bytes, and no more than the `strsize` option allows.
     pub(super) fn read_string(&self, address: Int, length: Int, is_user: bool) -> Run {
         let most = i64::from(self.program.options.string_bytes);
         let bytes = length.constant().map_or(most, |known| known.clamp(1, most));
@@ -144,7 +156,8 @@ impl Checker<'_> {
         )
     }
 
-    /// A string, or characters, or NULL.
+    /// Converts a string, an array of or pointer to characters, or `NULL` to the bytes of a string.
+    /// `NULL` gives the empty string.
     pub(super) fn text(&self, span: Span, value: Value) -> Result<Run> {
         let most = self.program.options.string_bytes;
         match (&value.of, value.form.clone()) {
@@ -164,23 +177,27 @@ impl Checker<'_> {
         }
     }
 
+    /// Checks an expression that a function takes as a string. Unlike in `text`, `NULL` faults at
+    /// run time.
     pub(super) fn text_of(&mut self, expression: &Expression) -> Result<Run> {
         let value = self.value(expression)?;
-        // A function would read it, and so fault.
+        // A function would read through `NULL`, and so fault.
         if value.is_null() { Ok(self.null_string()) } else { self.text(expression.span, value) }
     }
 
+    /// Returns a string that is read from address 0, and so faults at run time.
     pub(super) fn null_string(&self) -> Run {
         self.read_string(0.into(), 1.into(), false)
     }
 
-    /// What a string can hold of these bytes.
+    /// Returns as much of `text` as a string can hold: up to its first zero, and within `strsize`.
     pub(super) fn cut<'t>(&self, text: &'t [u8]) -> &'t [u8] {
         let length = before_nul(text).len();
         &text[..length.min(self.program.options.string_bytes as usize - 1)]
     }
 
-    /// All of it, read.
+    /// Reads the whole of a value, as an integer or a run of bytes. Refuses `void`, a translated
+    /// structure, and anything larger than `MAX_BYTES`.
     pub(super) fn datum(&self, span: Span, value: Value) -> Result<Datum> {
         match (&value.of, value.form.clone()) {
             (Type::Void, Form::Pointed(_)) => {
@@ -215,7 +232,7 @@ impl Checker<'_> {
         }
     }
 
-    /// For a record or a key, with how it is shown.
+    /// Reads a value for a record or an aggregation's key, and returns it with how it is shown.
     pub(super) fn field(&self, span: Span, value: Value) -> Result<(Datum, Field)> {
         let (look, datum) = match &value.of {
             Type::Shown(field) => (field.look, self.datum(span, value)?),
@@ -237,7 +254,7 @@ impl Checker<'_> {
         Ok((datum, Field { look, bytes }))
     }
 
-    /// As an assignment does.
+    /// Converts a value to the type `to` implicitly, as an assignment does, or refuses it.
     pub(super) fn convert(&self, span: Span, value: Value, to: &Type) -> Result<Value> {
         let is_pointer =
             |of: &Type| matches!(of, Type::Pointer(_) | Type::Array(..) | Type::Translated(_));
@@ -289,6 +306,8 @@ impl Checker<'_> {
         Ok(Value { of: to.clone(), form })
     }
 
+    /// Converts a value as an explicit cast does. Beyond what `convert` allows, it converts between
+    /// integers and pointers, reads a string at a kernel address, and casts to `void`.
     pub(super) fn cast(&self, span: Span, value: Value, to: Type) -> Result<Value> {
         match (to.scalar(), &to) {
             (Some(scalar), _) => Ok(Value::int(to, self.scalar(span, value)?.wrap(scalar))),
@@ -302,7 +321,8 @@ impl Checker<'_> {
         }
     }
 
-    /// Like [`Self::datum`], but a translated structure is the integer that it is worked out from.
+    /// Reads the whole of a value like [`Self::datum`], but a translated structure gives the
+    /// integer that its members are computed from.
     pub(super) fn read(&self, span: Span, value: Value) -> Result<Datum> {
         if value.of.scalar().is_some() {
             self.scalar(span, value).map(Datum::Int)
@@ -311,7 +331,7 @@ impl Checker<'_> {
         }
     }
 
-    /// `effects` are worked out, in order, before `value`.
+    /// Returns a value that evaluates `effects`, in order, and then `value`.
     pub(super) fn after(&self, span: Span, effects: Vec<Datum>, value: Value) -> Result<Value> {
         let of = value.of.clone();
         let last = self.read(span, value)?;

@@ -23,12 +23,15 @@ const CLASSES: [&str; 10] = [
 ];
 const RESERVED: &str = "if else sizeof stringof offsetof xlate break case continue default do for goto return switch while";
 
+/// Returns whether D reserves `word`, so that a script cannot declare it as a name.
 pub fn is_keyword(word: &str) -> bool {
     [&TYPE_WORDS[..], &QUALIFIERS, &TAGS, &CLASSES].iter().any(|words| words.contains(&word))
         || RESERVED.split(' ').any(|reserved| reserved == word)
 }
 
 impl Parser<'_> {
+    /// Returns whether `word` can start a type: a basic type, a qualifier, `struct`, `union`,
+    /// `enum`, or a typedef's name.
     pub(super) fn begins_type(&self, word: &str) -> bool {
         [&TYPE_WORDS[..], &QUALIFIERS, &TAGS].iter().any(|words| words.contains(&word))
             || self.is_type_name(word)
@@ -38,11 +41,14 @@ impl Parser<'_> {
         self.type_names.contains(word) || (self.is_kernel_type)(word)
     }
 
+    /// Returns whether `word` can start a declaration: a type, or a word such as `self`, `typedef`
+    /// or `inline`.
     pub(super) fn begins_declaration(&self, word: &str) -> bool {
         CLASSES.contains(&word) || self.begins_type(word)
     }
 
-    /// The C library's headers define some as `static inline`, and D calls none.
+    /// Skips a `static inline` C function if one comes next, and returns whether it did. The C
+    /// library's headers define some, and D calls none.
     pub(super) fn skip_c_function(&mut self) -> Result<bool> {
         let is_word =
             |token: Result<Token>, word: &str| token.ok() == Some(Token::Word(word.into()));
@@ -62,6 +68,8 @@ impl Parser<'_> {
         }
     }
 
+    /// Parses one declaration outside any clause, with its semicolon. The names that a typedef
+    /// declares count as types from then on.
     pub(super) fn top_declaration(&mut self) -> Result<Item> {
         let span = self.span()?;
         let class = CLASSES
@@ -97,7 +105,7 @@ impl Parser<'_> {
         self.expect(";").map(|()| item)
     }
 
-    /// Within braces, each with a semicolon.
+    /// Parses a list in braces, in which each entry ends with a semicolon.
     fn entries<T>(&mut self, parse: impl Fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         self.expect("{")?;
         let mut entries = Vec::new();
@@ -125,11 +133,12 @@ impl Parser<'_> {
         Ok(Declaration { span, base, declarators })
     }
 
+    /// Parses a type and its declarator, whose name is optional, as in a cast or a parameter.
     pub(super) fn type_name(&mut self) -> Result<TypeName> {
         Ok(TypeName { base: self.base()?, declarator: self.declarator()? })
     }
 
-    /// With no words, it is `int`.
+    /// Parses the base type of a declaration. With no words, it is `int`.
     fn base(&mut self) -> Result<Base> {
         let mut base = Base::Words(Vec::new());
         while let Token::Word(word) = self.peek()? {
@@ -183,7 +192,7 @@ impl Parser<'_> {
         })
     }
 
-    /// D calls no function of C's, so they are only read past.
+    /// Skips the parameter list of a function type, since D calls no C function.
     fn parameters(&mut self) -> Result<()> {
         let parameter = |parser: &mut Self| {
             if parser.accept("...")? { Ok(()) } else { parser.type_name().map(drop) }

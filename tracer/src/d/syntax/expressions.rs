@@ -5,12 +5,13 @@ use super::tree::{Expression, Kind, Scope};
 use super::{MAX_DEPTH, Parser};
 use crate::d::diagnostic::{Result, Span};
 
-/// The loosest first.
+/// The binary operators by precedence, the lowest first.
 const BINARY: [&str; 11] =
     ["||", "^^", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %"];
 const ASSIGNMENTS: [&str; 11] = ["=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="];
 
-/// A chain of operators is as deep a tree as brackets make.
+/// Builds a node, and refuses one deeper than `MAX_DEPTH`. A chain of operators makes as deep a
+/// tree as brackets do.
 fn node(span: Span, kind: Kind) -> Result<Expression> {
     let depth = 1 + kind.parts().iter().map(|part| part.depth).max().unwrap_or(0);
     span.require(
@@ -21,6 +22,7 @@ fn node(span: Span, kind: Kind) -> Result<Expression> {
 }
 
 impl Parser<'_> {
+    /// Parses a full expression, including the comma operator.
     pub(super) fn expression(&mut self) -> Result<Expression> {
         let mut left = self.assignment()?;
         while self.accept(",")? {
@@ -29,6 +31,7 @@ impl Parser<'_> {
         Ok(left)
     }
 
+    /// Parses an expression with no comma at its top level, such as one argument of a call.
     pub(super) fn assignment(&mut self) -> Result<Expression> {
         self.nested(|parser| {
             let left = parser.binary(0)?;

@@ -26,10 +26,10 @@ pub enum Token {
 /// What `$1` and its like stand for.
 #[derive(Default)]
 pub struct Macros {
-    /// From `$0`.
+    /// The values of `$0`, `$1` and so on.
     pub arguments: Vec<String>,
     pub target: Option<u32>,
-    /// One that is missing is then 0, or an empty string.
+    /// Whether a missing argument is 0, or an empty string, rather than an error.
     pub has_defaults: bool,
     pub highest_used: Cell<usize>,
     pub lacked_target: Cell<bool>,
@@ -82,6 +82,8 @@ fn ascii(bytes: &[u8]) -> String {
 }
 
 impl<'a> Lexer<'a> {
+    /// Creates a lexer at the start of `text`. `source` is the script's index, or `None` for
+    /// built-in text.
     pub fn new(text: &'a [u8], source: Option<usize>, macros: &'a Macros) -> Self {
         Self { text, macros, place: Span { source, start: 0 } }
     }
@@ -90,7 +92,7 @@ impl<'a> Lexer<'a> {
         &self.text[self.place.start..]
     }
 
-    /// Where the next token begins.
+    /// Skips white space and comments, and returns where the next token begins.
     pub fn skip_space(&mut self) -> Result<Span> {
         loop {
             self.place.start += match self.rest() {
@@ -104,7 +106,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    /// With its macros replaced.
+    /// Reads a probe description, and returns where it begins and its text with macros replaced.
     pub fn description(&mut self) -> Result<(Span, String)> {
         let span = self.skip_space()?;
         let mut text = String::new();
@@ -125,7 +127,8 @@ impl<'a> Lexer<'a> {
         Ok((span, text))
     }
 
-    /// And whether it is to be a string.
+    /// Reads a macro such as `$1` or `$$1`, and returns its value and whether that is to be a
+    /// string.
     fn macro_text(&mut self, is_in_description: bool) -> Result<(String, bool)> {
         let span = self.place;
         let is_text = self.rest().starts_with(b"$$");
@@ -144,6 +147,8 @@ impl<'a> Lexer<'a> {
         ))
     }
 
+    /// Consumes and returns the next token, with macros replaced. At the end of the text it returns
+    /// `Token::End`.
     pub fn next(&mut self) -> Result<Token> {
         let span = self.skip_space()?;
         let rest = self.rest();
@@ -193,7 +198,7 @@ impl<'a> Lexer<'a> {
         Ok(token)
     }
 
-    /// An argument is one token, whatever it holds.
+    /// Reads a macro as one token, whatever its value holds.
     fn macro_token(&mut self) -> Result<Token> {
         let span = self.place;
         let (text, is_text) = self.macro_text(false)?;

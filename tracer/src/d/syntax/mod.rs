@@ -15,7 +15,7 @@ use self::tree::{Clause, Expression, Item, Statement};
 use super::Options;
 use super::diagnostic::{Result, Span};
 
-/// Of expressions, types and blocks.
+/// The deepest that expressions, types and blocks may be nested.
 pub const MAX_DEPTH: u32 = 200;
 
 pub struct Parser<'a> {
@@ -74,6 +74,8 @@ pub fn take_pragmas(text: &[u8], source: usize, options: &mut Options) -> Result
 }
 
 impl<'a> Parser<'a> {
+    /// Creates a parser for `text`. `source` is the script's index, or `None` for built-in text.
+    /// The typedefs that it parses are added to `type_names`.
     pub fn new(
         text: &'a [u8],
         source: Option<usize>,
@@ -84,10 +86,11 @@ impl<'a> Parser<'a> {
         Self { lexer: Lexer::new(text, source, macros), type_names, is_kernel_type, depth: 0 }
     }
 
+    /// Parses the whole text into its clauses and declarations, in order.
     pub fn script(mut self) -> Result<Vec<Item>> {
         let mut items = Vec::new();
         loop {
-            // A description need not be tokens, so a failure to read one only means that it is one.
+            // A probe description need not be valid tokens, so a lexer error here means a clause.
             match self.peek() {
                 Ok(Token::End) => return Ok(items),
                 Ok(Token::Sign(";")) => self.expect(";")?,
@@ -103,6 +106,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Parses one expression from the start of the text, and ignores anything after it.
     pub fn only_expression(mut self) -> Result<Expression> {
         self.expression()
     }
@@ -176,7 +180,7 @@ impl<'a> Parser<'a> {
         self.expect(close).map(|()| inner)
     }
 
-    /// One or more, with commas between them.
+    /// Parses one or more items, with commas between them.
     fn list<T>(&mut self, parse: impl Fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut items = vec![parse(self)?];
         while self.accept(",")? {
@@ -218,7 +222,8 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// The kernel's members can have the names that D keeps for itself.
+    /// Reads a word even if it is a keyword, because the members of the kernel's structures can
+    /// have names that D reserves.
     fn any_word(&mut self) -> Result<String> {
         let span = self.span()?;
         if let Token::Word(word) = self.lexer.next()? {

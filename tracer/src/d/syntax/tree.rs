@@ -116,7 +116,7 @@ pub enum Item {
     Variables(Scope, Declaration),
     /// Only the prelude has these.
     Statics(Declaration),
-    /// Of the kernel.
+    /// Declares the types of kernel variables.
     Externs(Declaration),
     Typedef(Declaration),
     Inline(TypeName, Expression),
@@ -128,11 +128,13 @@ pub enum Item {
 }
 
 impl Expression {
+    /// Returns the expression's direct subexpressions.
     pub fn parts(&self) -> Vec<&Self> {
         self.kind.parts()
     }
 
-    /// The operands of a chain of one operator; or else itself.
+    /// Returns the operands of a chain of the operator `sign`, such as `a && b && c`. Any other
+    /// expression gives just itself.
     pub fn chain(&self, sign: &str) -> Vec<&Self> {
         match &self.kind {
             Kind::Binary(own, parts) if *own == sign => {
@@ -144,6 +146,7 @@ impl Expression {
 }
 
 impl Kind {
+    /// Returns the direct subexpressions. Those of an index are its keys, and then what is indexed.
     pub fn parts(&self) -> Vec<&Expression> {
         match self {
             Self::Prefix(_, of)

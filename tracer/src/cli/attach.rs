@@ -60,8 +60,9 @@ impl Attach {
             if !by_pattern || !self.pids.is_empty() {
                 let given = self.pids.iter().map(u32::to_string).collect::<Vec<_>>().join(" ");
                 let parse =
-                    |line: &str| line.split([' ', ',']).map(|it| Ok(parse_id(it)?)).collect();
-                self.pids = prompt::ask("Pid", Some(&*given).filter(|it| !it.is_empty()), parse)?;
+                    |line: &str| line.split([' ', ',']).map(|word| Ok(parse_id(word)?)).collect();
+                self.pids =
+                    prompt::ask("Pid", Some(&*given).filter(|given| !given.is_empty()), parse)?;
             }
             Ok(())
         };

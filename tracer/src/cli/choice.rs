@@ -20,7 +20,8 @@ pub struct Choice {
 
 impl Choice {
     pub fn for_tracing(reporting: &Reporting, requests: &[Request]) -> Result<Self, Usage> {
-        let is_imported = |kind: &&&Kind| IMPORTED_KINDS.iter().any(|it| it.name == kind.name);
+        let is_imported =
+            |kind: &&&Kind| IMPORTED_KINDS.iter().any(|imported| imported.name == kind.name);
         if let Some(Kind { name, .. }) = reporting.collect.iter().find(is_imported) {
             return Err(Usage(format!(
                 "{name} comes only from another tool's trace; give that to `tracer report`"
@@ -53,9 +54,13 @@ impl Choice {
             }
         }
         // All changes are one table.
-        let as_text = |it: &Request<'a>| Request {
-            format: if is_diff && it.format == Format::Csv { Format::Text } else { it.format },
-            ..*it
+        let as_text = |request: &Request<'a>| Request {
+            format: if is_diff && request.format == Format::Csv {
+                Format::Text
+            } else {
+                request.format
+            },
+            ..*request
         };
         let requests = &requests.iter().map(as_text).collect::<Vec<_>>();
         let usual = contents.usual.iter().filter_map(|name| collect::find(name));
@@ -77,7 +82,8 @@ impl Choice {
 
     /// Opens the outputs. `hold` keeps standard output back until the end.
     pub fn session(&self, reporting: &Reporting, options: &Options, hold: bool) -> Result<Session> {
-        let (shapes, profiles) = (self.shapes(), self.profiles());
+        let shapes = self.shapes();
+        let profiles = self.profiles();
         // Nobody watches the rows of another tool's trace as they come, so the answer goes first.
         let style = Style {
             wide: options.wide,
@@ -95,7 +101,7 @@ impl Choice {
         let outputs = reporting.requests()?.into_iter().map(output).collect::<Result<_>>()?;
         let folder = reporting.out_dir.as_ref().map(|path| {
             DatedFolder::open(path.clone(), profiles)
-                .map_err(|it| unwritable(&path.to_string_lossy(), &it))
+                .map_err(|error| unwritable(&path.to_string_lossy(), &error))
         });
         let reported = self.kinds.iter().map(|kind| kind.name).collect();
         let options = Options { reported, ..options.clone() };
@@ -119,11 +125,14 @@ impl Choice {
     }
 
     fn check(self, reporting: &Reporting, requests: &[Request]) -> Result<Self, Usage> {
-        let (shapes, names) =
-            (self.shapes(), self.kinds.iter().map(|kind| kind.name).collect::<Vec<_>>().join(","));
-        let takes_its_pick =
-            |format: Format| self.is_implied && shapes.iter().any(|it| format.holds(*it, &shapes));
-        for Request { format, .. } in requests.iter().filter(|it| !takes_its_pick(it.format)) {
+        let shapes = self.shapes();
+        let names = self.kinds.iter().map(|kind| kind.name).collect::<Vec<_>>().join(",");
+        let takes_its_pick = |format: Format| {
+            self.is_implied && shapes.iter().any(|shape| format.holds(*shape, &shapes))
+        };
+        for Request { format, .. } in
+            requests.iter().filter(|request| !takes_its_pick(request.format))
+        {
             format.check(&shapes).map_err(|holds| {
                 Usage(format!(
                     "{holds}, but the collectors are {names}; pick one with -c, or write JSON"
@@ -151,5 +160,5 @@ impl Choice {
 
 fn is_written(shape: Shape, shapes: &[Shape], reporting: &Reporting, requests: &[Request]) -> bool {
     let in_folder = reporting.out_dir.is_some() && shape == Shape::Profile;
-    in_folder || requests.iter().any(|it| it.format.holds(shape, shapes))
+    in_folder || requests.iter().any(|request| request.format.holds(shape, shapes))
 }

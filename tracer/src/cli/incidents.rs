@@ -46,7 +46,8 @@ impl Incidents {
     pub fn execute(self) -> Result<u8> {
         let configured = || Config::load(None).inspect_err(warn).unwrap_or_default().state_dir;
         let state_dir = self.state_dir.unwrap_or_else(configured);
-        let (folder, group) = (Folder::under(&state_dir), self.group.as_deref());
+        let folder = Folder::under(&state_dir);
+        let group = self.group.as_deref();
         let reporting = Reporting::to(self.output, self.format);
         match self.id {
             Some(id) => Report::of(folder.find(&id, group)?, reporting).execute(),
@@ -62,10 +63,11 @@ fn warn(error: &anyhow::Error) {
 fn list(folder: &Folder, group: Option<&str>, reporting: &Reporting) -> Result<u8> {
     let requests = reporting.requests()?;
     ensure!(
-        requests.iter().all(|it| output::incidents::FORMATS.contains(&it.format)),
+        requests.iter().all(|request| output::incidents::FORMATS.contains(&request.format)),
         Usage("the list can be text, json or csv; for other formats, give an ID".into())
     );
-    let mut all: Vec<_> = folder.list(group)?.filter_map(|it| it.inspect_err(warn).ok()).collect();
+    let mut all: Vec<_> =
+        folder.list(group)?.filter_map(|incident| incident.inspect_err(warn).ok()).collect();
     all.reverse();
     for request in requests {
         let destination = request.open(false)?;

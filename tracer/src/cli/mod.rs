@@ -77,11 +77,12 @@ fn command() -> Command {
     // In a `#!` line, the subcommand and its flags are one word.
     let flags = arguments
         .get(1)
-        .and_then(|it| it.to_str()?.strip_prefix("dtrace "))
-        .map(|it| it.trim().into());
+        .and_then(|argument| argument.to_str()?.strip_prefix("dtrace "))
+        .map(|flags| flags.trim().into());
     match flags {
         Some(flags) => arguments[1] = flags,
-        None if arguments.first().is_some_and(|it| Path::new(it).ends_with("dtrace")) => {}
+        None if arguments.first().is_some_and(|program| Path::new(program).ends_with("dtrace")) => {
+        }
         None => return Command::parse(),
     }
     Command::Dtrace(dtrace::Dtrace { arguments: arguments.split_off(1) })

@@ -68,18 +68,21 @@ impl Report {
     fn check(&self) -> Result<()> {
         let from = self.from.unwrap_or_default();
         ensure!(self.to.is_none_or(|to| from < to), Usage("--to must be later than --from".into()));
-        let from_stdin = self.inputs.iter().filter(|it| it.as_os_str() == "-").count();
+        let from_stdin = self.inputs.iter().filter(|input| input.as_os_str() == "-").count();
         ensure!(
             from_stdin <= 1,
             Usage("standard input can be read only once; save it to a file".into())
         );
         let identity = |path: &PathBuf| {
-            path.metadata().ok().filter(|it| it.is_file()).map(|it| (it.dev(), it.ino()))
+            path.metadata()
+                .ok()
+                .filter(|metadata| metadata.is_file())
+                .map(|metadata| (metadata.dev(), metadata.ino()))
         };
         for output in &self.reporting.output {
-            if identity(output)
-                .is_some_and(|output| self.inputs.iter().any(|it| identity(it) == Some(output)))
-            {
+            if identity(output).is_some_and(|output| {
+                self.inputs.iter().any(|input| identity(input) == Some(output))
+            }) {
                 bail!(Usage(format!(
                     "-o {} would replace an input; name another file",
                     output.display()
@@ -113,9 +116,11 @@ impl Report {
             return None;
         }
         let mut words = vec!["tracer report".into()];
-        words.extend(self.inputs.iter().map(|it| shell_word(it.as_os_str().as_encoded_bytes())));
+        words.extend(
+            self.inputs.iter().map(|input| shell_word(input.as_os_str().as_encoded_bytes())),
+        );
         for (flag, time) in [("--from", self.from), ("--to", self.to)] {
-            words.extend(time.map(|it| format!("{flag} {}s", it.as_secs_f64())));
+            words.extend(time.map(|time| format!("{flag} {}s", time.as_secs_f64())));
         }
         Some(Replay {
             command: words.join(" "),
@@ -129,11 +134,12 @@ impl Report {
             bail!(Usage("--diff takes two inputs: BEFORE and AFTER".into()));
         };
         ensure!(
-            self.reporting.requests()?.iter().all(|it| it.format.holds_changes()),
+            self.reporting.requests()?.iter().all(|request| request.format.holds_changes()),
             Usage("--diff writes text, json, csv, html, svg or folded".into())
         );
         let open = |path| Inputs::open(std::slice::from_ref(path));
-        let (before, after) = (open(before)?, open(after)?);
+        let before = open(before)?;
+        let after = open(after)?;
         let (choice, options) = self.choose(&after.contents.shared_with(&before.contents)?)?;
         let session = choice.session(&self.reporting, &options, false)?;
         let read = |inputs: Inputs| {
@@ -149,7 +155,8 @@ impl Report {
     }
 
     fn choose(&self, contents: &Contents) -> Result<(Choice, Options)> {
-        let (reporting, what) = (&self.reporting, contents.what);
+        let reporting = &self.reporting;
+        let what = contents.what;
         let options = reporting.options(contents.options.clone());
         let filters_python =
             !options.python_files.is_empty() || !options.python_functions.is_empty();
@@ -187,7 +194,7 @@ impl Report {
     }
 
     fn query(&self, needs: Needs) -> Query {
-        let [from, to] = [self.from, self.to].map(|time| time.map(|it| it.as_nanos() as u64));
+        let [from, to] = [self.from, self.to].map(|time| time.map(|time| time.as_nanos() as u64));
         Query {
             needs,
             window: from.unwrap_or(0)..to.unwrap_or(u64::MAX),

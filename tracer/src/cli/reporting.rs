@@ -107,8 +107,10 @@ impl Request<'_> {
             ));
         }
         match self.path {
-            Some(path) => file(path).map_err(|it| unwritable(&path.to_string_lossy(), &it)),
-            None => Destination::stdout(hold).map_err(|it| unwritable("standard output", &it)),
+            Some(path) => file(path).map_err(|error| unwritable(&path.to_string_lossy(), &error)),
+            None => {
+                Destination::stdout(hold).map_err(|error| unwritable("standard output", &error))
+            }
         }
     }
 }
@@ -120,7 +122,7 @@ impl Reporting {
 
     /// Those that were given, and for the rest those of `usual`.
     pub fn options(&self, usual: Options) -> Options {
-        let threshold_ns = self.threshold.map(|it| it.as_nanos() as u64);
+        let threshold_ns = self.threshold.map(|threshold| threshold.as_nanos() as u64);
         Options {
             latency: self.latency || usual.latency,
             top: self.top.map(NonZeroUsize::get).or(usual.top),
@@ -165,17 +167,17 @@ impl Reporting {
         for (index, path) in self.output.iter().enumerate() {
             if self.output[..index]
                 .iter()
-                .any(|it| path::absolute(it).ok() == path::absolute(path).ok())
+                .any(|earlier| path::absolute(earlier).ok() == path::absolute(path).ok())
             {
                 bail!(Usage(format!("-o {} is given twice; name another file", path.display())));
             }
             let format = Format::of_path(path).unwrap_or(fallback);
             let is_stdout =
-                ["-", "/dev/stdout", "/dev/fd/1"].iter().any(|it| path.as_os_str() == *it);
+                ["-", "/dev/stdout", "/dev/fd/1"].iter().any(|name| path.as_os_str() == *name);
             let is_misnamed = self.format.is_none() && Format::is_foreign(path);
             requests.push(Request { path: (!is_stdout).then_some(path), format, is_misnamed });
         }
-        let garbles = |it: &Request| it.path.is_none() && it.format.is_binary();
+        let garbles = |request: &Request| request.path.is_none() && request.format.is_binary();
         if std::io::stdout().is_terminal() && requests.iter().any(garbles) {
             bail!(Usage("that format is not for a terminal; write it to a file with -o".into()));
         }

@@ -49,7 +49,7 @@ pub struct Tracing {
     #[arg(long, conflicts_with = "prompt")]
     pub print_script: bool,
     /// Whose D that backend writes [default: this system's]
-    #[arg(long, value_parser = Dialect::ALL.map(|it| it.name))]
+    #[arg(long, value_parser = Dialect::ALL.map(|dialect| dialect.name))]
     dialect: Option<String>,
 }
 
@@ -59,7 +59,8 @@ const USUAL_DURATION: Duration = Duration::from_secs(60);
 const USUAL_SLICE: Duration = Duration::from_millis(100);
 
 fn parse_slice(text: &str) -> Result<Duration, String> {
-    let slice = Some(parse_positive_duration(text)?).filter(|it| *it >= Duration::from_millis(10));
+    let slice =
+        Some(parse_positive_duration(text)?).filter(|slice| *slice >= Duration::from_millis(10));
     slice.ok_or_else(|| "a slice is 10ms or more".into())
 }
 

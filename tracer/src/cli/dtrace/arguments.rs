@@ -30,16 +30,19 @@ pub struct Arguments {
 impl Arguments {
     pub fn parse(words: Vec<OsString>) -> Result<Self, String> {
         let words: Result<Vec<_>, _> = words.into_iter().map(OsString::into_string).collect();
-        let mut words = words.map_err(|it| format!("{} is not UTF-8", it.display()))?;
+        let mut words = words.map_err(|word| format!("{} is not UTF-8", word.display()))?;
         // Linux passes all the flags of a `#!` line as one word.
         if let Some(line) = words
             .first()
-            .filter(|it| it.starts_with('-') && it.trim_end().ends_with('s') && !it.contains('{'))
+            .filter(|word| {
+                word.starts_with('-') && word.trim_end().ends_with('s') && !word.contains('{')
+            })
             .cloned()
         {
             words.splice(..1, line.split_whitespace().map(String::from));
         }
-        let (mut words, mut parsed) = (words.into_iter(), Self::default());
+        let mut words = words.into_iter();
+        let mut parsed = Self::default();
         while let Some(word) = words.next() {
             match word.strip_prefix('-').filter(|letters| !letters.is_empty()) {
                 Some("-") => parsed.operands.extend(&mut words),
@@ -60,7 +63,7 @@ impl Arguments {
     /// To dtrace, a wrong one is a failure and not wrong usage.
     pub fn options(&self) -> Result<Options, String> {
         let mut options = Options::default();
-        self.settings.iter().try_for_each(|it| options.set(it)).map(|()| options)
+        self.settings.iter().try_for_each(|setting| options.set(setting)).map(|()| options)
     }
 
     /// The values of `$0` and on.
@@ -91,7 +94,7 @@ impl Arguments {
                 'w' => {}
                 _ if "nsPmfpcoxbDUI".contains(letter) => {
                     let rest = Some(letters[index + 1..].trim_start().to_owned())
-                        .filter(|it| !it.is_empty());
+                        .filter(|rest| !rest.is_empty());
                     return self.take_value(
                         letter,
                         rest.or_else(|| words.next()).ok_or(format!("-{letter} needs a value"))?,

@@ -26,7 +26,7 @@ pub fn run(words: Vec<OsString>) -> u8 {
         Err(error)
             if error
                 .downcast_ref::<io::Error>()
-                .is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) =>
+                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
         {
             0
         }
@@ -47,19 +47,23 @@ fn trace(arguments: &Arguments) -> Result<u8> {
         cfg!(target_arch = "x86_64"),
         "D scripts are supported only on x86-64; use tracer's own collectors"
     );
-    let options = arguments.options().map_err(|it| anyhow!(it))?;
+    let options = arguments.options().map_err(|message| anyhow!(message))?;
     let sources = super::sources::read(arguments)?;
-    let words: Vec<OsString> =
-        arguments.command.iter().flat_map(|it| it.split_whitespace()).map(Into::into).collect();
+    let words: Vec<OsString> = arguments
+        .command
+        .iter()
+        .flat_map(|command| command.split_whitespace())
+        .map(Into::into)
+        .collect();
     let waiting =
         words.split_first().map(|(program, rest)| Waiting::fork(program, rest)).transpose()?;
     let subjects = Subjects {
         running: arguments.pids.clone(),
-        launched: waiting.as_ref().map(|it| (it.pid, words[0].clone())),
+        launched: waiting.as_ref().map(|waiting| (waiting.pid, words[0].clone())),
     };
     host::raise_open_files_limit();
     let compile = || d::compile(&sources, options, arguments.macros(), &subjects);
-    let program = d::with_large_stack(compile)?.map_err(|it| anyhow!(it))?;
+    let program = d::with_large_stack(compile)?.map_err(|message| anyhow!(message))?;
     program.warnings.iter().for_each(complain);
     // A wrapper such as dtruss means it, and has no use for this in its log.
     if program.lacks_target && io::stderr().is_terminal() {
@@ -70,11 +74,13 @@ fn trace(arguments: &Arguments) -> Result<u8> {
             .write_all(run::list(&program).as_bytes())
             .map(|()| 0)?);
     }
-    let (object, pids) = (d::with_large_stack(|| Object::emit(program))??, subjects.pids());
+    let object = d::with_large_stack(|| Object::emit(program))??;
+    let pids = subjects.pids();
     if arguments.only_compiles {
         return Ok(0);
     }
-    let (program, mut out) = (&object.program, Output::open(arguments.output.as_deref())?);
+    let program = &object.program;
+    let mut out = Output::open(arguments.output.as_deref())?;
     ensure!(
         program.own_enablings > 0 || program.options.allows_no_match,
         "the script enables no probes"

@@ -30,7 +30,7 @@ pub fn read(arguments: &Arguments) -> Result<Vec<Source>> {
         }
         Script::File(path) => {
             let text = read_file(path)
-                .map_err(|it| anyhow!("cannot read {}: {}", path.display(), describe(&it)))?;
+                .map_err(|error| anyhow!("cannot read {}: {}", path.display(), describe(&error)))?;
             ensure!(
                 (text.len() as u64) < MAX_SCRIPT_BYTES,
                 "{} is larger than 16 MiB, and so no script",
@@ -49,7 +49,8 @@ pub fn read(arguments: &Arguments) -> Result<Vec<Source>> {
 
 /// A byte order mark is dropped, and UTF-16 is decoded.
 fn read_file(path: &Path) -> io::Result<Vec<u8>> {
-    let (file, mut text) = (std::fs::File::open(path)?, Vec::new());
+    let file = std::fs::File::open(path)?;
+    let mut text = Vec::new();
     let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
     decoded.take(MAX_SCRIPT_BYTES).read_to_end(&mut text).map(|_| text)
 }

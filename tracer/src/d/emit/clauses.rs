@@ -18,35 +18,39 @@ const NO_PROBE: i32 = i32::MAX;
 impl Emitter<'_> {
     pub(super) fn sites(&mut self, hook: Hook, error: Option<Label>) {
         let program = self.program;
-        let of_site =
-            |index| program.enablings.iter().enumerate().filter(move |(_, it)| it.site == index);
+        let of_site = |index| {
+            program.enablings.iter().enumerate().filter(move |(_, enabling)| enabling.site == index)
+        };
         let used: Vec<_> = (0..program.sites.len())
-            .filter(|it| program.sites[*it].site.hook == hook && of_site(*it).next().is_some())
+            .filter(|index| {
+                program.sites[*index].site.hook == hook && of_site(*index).next().is_some()
+            })
             .collect();
         for &index in &used {
             let all: BTreeSet<_> =
-                of_site(index).flat_map(|(_, it)| it.probes.iter().copied()).collect();
+                of_site(index).flat_map(|(_, enabling)| enabling.probes.iter().copied()).collect();
             // After the last site there is nothing to go on to, so a firing of no probe ends there.
             let is_known =
                 self.find_probe(index, &all, Some(&index) == used.last() && hook != Hook::Error);
             let locals: BTreeSet<_> = of_site(index)
-                .flat_map(|(_, it)| &it.locals)
+                .flat_map(|(_, enabling)| &enabling.locals)
                 .filter(|_| hook != Hook::Error)
                 .collect();
-            locals.into_iter().for_each(|it| {
-                self.zero(self.layout.offsets[*it] as i16, program.variables[*it].bytes)
+            locals.into_iter().for_each(|local| {
+                self.zero(self.layout.offsets[*local] as i16, program.variables[*local].bytes)
             });
             self.code.set(THREAD, 0);
-            of_site(index).for_each(|(number, it)| {
-                self.clause(number, it, is_known && it.probes == all, error)
+            of_site(index).for_each(|(number, enabling)| {
+                self.clause(number, enabling, is_known && enabling.probes == all, error)
             });
         }
     }
 
     /// True if what follows runs only for one of `probes`.
     fn find_probe(&mut self, index: usize, probes: &BTreeSet<u32>, may_leave: bool) -> bool {
-        let (site, none, chosen) =
-            (&self.program.sites[index], self.code.label(), self.code.label());
+        let site = &self.program.sites[index];
+        let none = self.code.label();
+        let chosen = self.code.label();
         (self.site, self.fault, self.free) = (index, none, self.layout.scratch_bytes);
         self.jump_if_false(&site.condition, none);
         self.int(&site.probe);
@@ -108,14 +112,15 @@ impl Emitter<'_> {
         }
         self.code.store(8, SCRATCH, scratch::TIME, 0);
         enabling.predicate.iter().for_each(|predicate| self.jump_if_false(predicate, next));
-        let (record, (offsets, bytes)) = (self.layout.record, layout::record(enabling));
+        let record = self.layout.record;
+        let (offsets, bytes) = layout::record(enabling);
         self.zero(
             record + header::BYTES as i16,
             (enabling.actions.len() as u32).next_multiple_of(8),
         );
         self.statements(&enabling.statements, &offsets);
         if enabling.is_recorded {
-            if enabling.statements.iter().any(|it| matches!(it, Statement::If(..))) {
+            if enabling.statements.iter().any(|statement| matches!(statement, Statement::If(..))) {
                 self.skip_unless_any_has_run(enabling.actions.len(), next);
             }
             self.code.store(4, SCRATCH, record + header::FAULT, 0);
@@ -130,8 +135,8 @@ impl Emitter<'_> {
         if self.code.is_reached(self.fault) {
             self.code.jump(next);
             self.code.place(self.fault);
-            let shares_probe = |it: &&Enabling| {
-                it.site == enabling.site && !it.probes.is_disjoint(&enabling.probes)
+            let shares_probe = |other: &&Enabling| {
+                other.site == enabling.site && !other.probes.is_disjoint(&enabling.probes)
             };
             let clause = self.program.enablings[..=number].iter().filter(shares_probe).count();
             self.code.store(
@@ -164,7 +169,8 @@ impl Emitter<'_> {
 
     /// The status does not go by the record alone, which may be dropped.
     fn exit_if_recorded(&mut self, action: usize, offset: u32) {
-        let (record, skip) = (self.layout.record, self.code.label());
+        let record = self.layout.record;
+        let skip = self.code.label();
         self.code.load(1, R0, SCRATCH, record + header::BYTES as i16 + action as i16);
         self.code.jump_if(R0, If::Equal, 0, skip);
         self.code.load(8, R0, SCRATCH, record + offset as i16);
@@ -178,7 +184,8 @@ impl Emitter<'_> {
     }
 
     fn output(&mut self, enabling: usize, bytes: u32) {
-        let (record, sent) = (self.layout.record, self.code.label());
+        let record = self.layout.record;
+        let sent = self.code.label();
         self.code.store(4, SCRATCH, record + header::ENABLING, enabling as i32);
         for (reading, size, offset) in [
             (Reading::Probe, 4, header::PROBE),

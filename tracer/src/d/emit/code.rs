@@ -274,14 +274,14 @@ impl Code {
             self.labels[label.0].0 = start;
             start += function.instructions.len();
         }
-        let (mut all, mut references) = (Vec::new(), Vec::new());
-        for mut function in [self.current].into_iter().chain(self.others.into_iter().map(|it| it.1))
+        let mut all = Vec::new();
+        let mut references = Vec::new();
+        for mut function in
+            [self.current].into_iter().chain(self.others.into_iter().map(|other| other.1))
         {
             for (from, Label(label)) in function.jumps {
-                let (distance, instruction) = (
-                    self.labels[label].0 as i64 - from as i64 - 1,
-                    &mut function.instructions[from],
-                );
+                let distance = self.labels[label].0 as i64 - from as i64 - 1;
+                let instruction = &mut function.instructions[from];
                 match instruction.names_function() {
                     true => {
                         instruction.immediate = (distance - all.len() as i64).try_into().ok()?
@@ -289,7 +289,9 @@ impl Code {
                     false => instruction.offset = distance.try_into().ok()?,
                 }
             }
-            references.extend(function.references.into_iter().map(|(at, it)| (all.len() + at, it)));
+            references.extend(
+                function.references.into_iter().map(|(at, reference)| (all.len() + at, reference)),
+            );
             all.append(&mut function.instructions);
         }
         Some((all, references))

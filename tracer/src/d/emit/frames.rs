@@ -47,8 +47,8 @@ impl Emitter<'_> {
             .program
             .enablings
             .iter()
-            .filter(|it| self.program.sites[it.site].site.hook == hook);
-        if clauses.all(|it| it.predicate.as_ref().and_then(Int::constant) == Some(0)) {
+            .filter(|enabling| self.program.sites[enabling.site].site.hook == hook);
+        if clauses.all(|clause| clause.predicate.as_ref().and_then(Int::constant) == Some(0)) {
             return self.leave();
         }
         self.code.set(CONTEXT, R1);
@@ -66,11 +66,12 @@ impl Emitter<'_> {
             self.find_scratch(0)
         }
 
-        let (program, label) = (self.program, self.code.label());
+        let program = self.program;
+        let label = self.code.label();
         let error = program
             .enablings
             .iter()
-            .any(|it| program.sites[it.site].site.hook == Hook::Error)
+            .any(|enabling| program.sites[enabling.site].site.hook == Hook::Error)
             .then_some(label);
         match program.rounds.iter().find(|(own, _)| *own == hook) {
             Some((_, next)) => self.looping(MAX_ROUNDS, |emitter| emitter.round(hook, next, error)),
@@ -127,7 +128,8 @@ impl Emitter<'_> {
     }
 
     fn function(&mut self, label: Label, frame: Frame, body: impl FnOnce(&mut Self)) {
-        let (outer, saved) = (self.code.begin_function(), (self.frame, self.fault));
+        let outer = self.code.begin_function();
+        let saved = (self.frame, self.fault);
         (self.frame, self.fault) = (frame, self.code.label());
         body(self);
         (self.frame, self.fault) = saved;
@@ -158,7 +160,8 @@ impl Emitter<'_> {
     }
 
     pub(super) fn repeat(&mut self, limit: u32, step: &Int) {
-        let (fault, mut may_fault) = (self.layout.record + header::FAULT, false);
+        let fault = self.layout.record + header::FAULT;
+        let mut may_fault = false;
         self.code.store(4, SCRATCH, fault, 0);
         self.looping(limit, |emitter| {
             emitter.int(step);

@@ -79,8 +79,10 @@ impl Emitter<'_> {
             }
             Int::FloorToPower(value) => {
                 self.int(value);
-                for (operation, shift) in
-                    [1, 2, 4, 8, 16, 32].map(|it| (Alu::Or, it)).into_iter().chain([(Alu::Xor, 1)])
+                for (operation, shift) in [1, 2, 4, 8, 16, 32]
+                    .map(|shift| (Alu::Or, shift))
+                    .into_iter()
+                    .chain([(Alu::Xor, 1)])
                 {
                     self.code.set(R1, R0);
                     self.code.alu(Alu::ShiftRight, R1, shift);
@@ -213,7 +215,7 @@ impl Emitter<'_> {
             Reading::RecordedBytes => {
                 let actions = &self.program.enablings[self.enabling].actions;
                 let fields = actions.iter().flat_map(|(_, fields)| fields);
-                self.code.constant(R0, fields.map(|it| i64::from(it.bytes)).sum())
+                self.code.constant(R0, fields.map(|field| i64::from(field.bytes)).sum())
             }
             Reading::Fault(offset) => self.code.load(8, R0, SCRATCH, scratch::FAULT + offset),
         }
@@ -222,7 +224,7 @@ impl Emitter<'_> {
     /// Leaves the left one in R0, and gives the right one.
     fn operands(&mut self, [left, right]: &[Int; 2]) -> Operand {
         self.int(left);
-        if let Some(small) = right.constant().and_then(|it| i32::try_from(it).ok()) {
+        if let Some(small) = right.constant().and_then(|constant| i32::try_from(constant).ok()) {
             return small.into();
         }
         self.keeping(R0, |emitter| {
@@ -247,7 +249,7 @@ impl Emitter<'_> {
                 self.code.jump_if(R0, test, right, label);
             }
             Int::Choose(parts) if parts[2].constant() == Some(0) => {
-                parts[..2].iter().for_each(|it| self.jump_if_false(it, label))
+                parts[..2].iter().for_each(|part| self.jump_if_false(part, label))
             }
             Int::Choose(parts) => self
                 .branch(&parts[0], |emitter, side| emitter.jump_if_false(&parts[1 + side], label)),
@@ -263,7 +265,8 @@ impl Emitter<'_> {
         if let Some(known) = condition.constant() {
             return side(self, usize::from(known == 0));
         }
-        let (otherwise, end) = (self.code.label(), self.code.label());
+        let otherwise = self.code.label();
+        let end = self.code.label();
         self.jump_if_false(condition, otherwise);
         side(self, 0);
         if self.code.is_reached(otherwise) {

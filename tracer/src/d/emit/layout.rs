@@ -95,8 +95,10 @@ fn append(end: &mut u32, bytes: u32) -> u32 {
 
 impl Layout {
     pub fn of(program: &Program, cpus: u32) -> Self {
-        let (mut global_bytes, mut thread_bytes, mut local_bytes, mut cpu_bytes) =
-            (8, 0, scratch::BYTES, 8 * DROPS.len() as u32);
+        let mut global_bytes = 8;
+        let mut thread_bytes = 0;
+        let mut local_bytes = scratch::BYTES;
+        let mut cpu_bytes = 8 * DROPS.len() as u32;
         let place = |Variable { storage, bytes }: &Variable| match storage {
             Storage::Global => append(&mut global_bytes, *bytes),
             Storage::Thread => append(&mut thread_bytes, *bytes),
@@ -104,13 +106,16 @@ impl Layout {
             Storage::Table { .. } => 0,
         };
         let offsets = program.variables.iter().map(place).collect();
-        let place_rows = |it: &Aggregation| {
-            let rows = plain_rows(program, it)?;
-            Some(Plain { offset: append(&mut cpu_bytes, 2 * 8 * rows * it.words), rows })
+        let place_rows = |aggregation: &Aggregation| {
+            let rows = plain_rows(program, aggregation)?;
+            Some(Plain { offset: append(&mut cpu_bytes, 2 * 8 * rows * aggregation.words), rows })
         };
         let plain = program.aggregations.iter().map(place_rows).collect();
-        let record_bytes =
-            program.enablings.iter().map(|it| record(it).1).fold(header::FAULT_BYTES, u32::max);
+        let record_bytes = program
+            .enablings
+            .iter()
+            .map(|enabling| record(enabling).1)
+            .fold(header::FAULT_BYTES, u32::max);
         Self {
             offsets,
             global_bytes,
@@ -136,7 +141,7 @@ pub fn record(enabling: &Enabling) -> (Vec<u32>, u32) {
     let sizes = enabling
         .actions
         .iter()
-        .map(|(_, fields)| fields.iter().fold(0u32, |sum, it| sum.saturating_add(it.bytes)));
+        .map(|(_, fields)| fields.iter().fold(0u32, |sum, field| sum.saturating_add(field.bytes)));
     (sizes.map(|bytes| append(&mut end, bytes)).collect(), end)
 }
 

@@ -65,12 +65,12 @@ impl Instruction {
             .contains(&(self.operation, self.registers >> 4))
     }
 
-    fn of(it: &bpf_insn) -> Self {
+    fn of(raw: &bpf_insn) -> Self {
         Self {
-            operation: it.code,
-            registers: it.src_reg() << 4 | it.dst_reg(),
-            offset: it.off,
-            immediate: it.imm,
+            operation: raw.code,
+            registers: raw.src_reg() << 4 | raw.dst_reg(),
+            offset: raw.off,
+            immediate: raw.imm,
         }
     }
 }
@@ -90,7 +90,7 @@ impl Routine {
 
 impl Unit {
     pub fn uses(&self, reference: Reference) -> bool {
-        self.references.iter().any(|(_, it)| *it == reference)
+        self.references.iter().any(|(_, used)| *used == reference)
     }
 
     pub fn link(
@@ -98,7 +98,8 @@ impl Unit {
         routines: &Routines,
         mut descriptor: impl FnMut(Map) -> Result<i32>,
     ) -> Result<Linked> {
-        let (mut instructions, mut starts) = (self.instructions.clone(), BTreeMap::new());
+        let mut instructions = self.instructions.clone();
+        let mut starts = BTreeMap::new();
         for &(at, reference) in &self.references {
             instructions[at].immediate = match reference {
                 Reference::Map(map) => descriptor(map)?,
@@ -112,14 +113,16 @@ impl Unit {
                 }
             };
         }
-        let calls = (1i32..).zip(&instructions).filter(|(_, it)| it.names_function());
+        let calls =
+            (1i32..).zip(&instructions).filter(|(_, instruction)| instruction.names_function());
         let functions: BTreeSet<_> =
-            calls.map(|(next, it)| (next + it.immediate).cast_unsigned()).chain([0]).collect();
-        let unwinders = Routine::UNWINDING.map(|it| starts.get(&it).map(|start| *start as u32));
+            calls.map(|(next, call)| (next + call.immediate).cast_unsigned()).chain([0]).collect();
+        let unwinders =
+            Routine::UNWINDING.map(|routine| starts.get(&routine).map(|start| *start as u32));
         Ok(Linked {
             functions: functions
                 .into_iter()
-                .map(|it| (it, unwinders.contains(&Some(it))))
+                .map(|start| (start, unwinders.contains(&Some(start))))
                 .collect(),
             instructions,
         })

@@ -72,8 +72,8 @@ impl Object {
             "the variables take more than 256 MiB"
         );
         let mut units = Vec::<Unit>::new();
-        for site in program.enablings.iter().map(|it| &program.sites[it.site].site) {
-            if site.hook != Hook::Error && !units.iter().any(|it| it.hook == site.hook) {
+        for site in program.enablings.iter().map(|enabling| &program.sites[enabling.site].site) {
+            if site.hook != Hook::Error && !units.iter().any(|unit| unit.hook == site.hook) {
                 units.push(Unit::emit(&program, &layout, site.hook).with_context(|| {
                     format!("cannot compile {}:::{}", site.provider, site.name)
                 })?);
@@ -147,7 +147,8 @@ impl Emitter<'_> {
 
     /// Ends the clause unless the test holds. The value to report is in [`KEPT`].
     fn require(&mut self, left: Register, test: If, right: impl Into<Operand>, fault: i32) {
-        let (record, fine) = (self.layout.record, self.code.label());
+        let record = self.layout.record;
+        let fine = self.code.label();
         self.code.jump_if(left, test, right, fine);
         self.code.store(4, SCRATCH, record + header::FAULT, fault);
         self.code.store(8, SCRATCH, record + header::VALUE, KEPT);

@@ -105,10 +105,8 @@ impl Emitter<'_> {
     }
 
     fn probe_text(&mut self, offset: i16, bytes: u32, part: Part) {
-        let (probes, longest) = (
-            &self.program.sites[self.site].site.probes,
-            bytes.min(self.program.options.string_bytes) as usize - 1,
-        );
+        let probes = &self.program.sites[self.site].site.probes;
+        let longest = bytes.min(self.program.options.string_bytes) as usize - 1;
         let padded = |probe: &Probe| {
             probe
                 .text(part)
@@ -127,7 +125,8 @@ impl Emitter<'_> {
     }
 
     pub(super) fn copy_to(&mut self, to: &Access, [address, length]: &[Int; 2], is_user: bool) {
-        let (held, half) = (self.allocate(16), self.program.variables[to.variable].bytes / 2);
+        let held = self.allocate(16);
+        let half = self.program.variables[to.variable].bytes / 2;
         self.put(held, 8, &Datum::Int(address.clone()));
         self.put(held + 8, 8, &Datum::Int(length.clone()));
         self.address(to, half, false);
@@ -191,8 +190,9 @@ impl Emitter<'_> {
     }
 
     fn join(&mut self, offset: i16, bytes: u32, [first, second]: &[Run; 2]) {
-        let (start, end, both) =
-            (self.run(first), self.run(second), self.allocate(first.bytes + second.bytes));
+        let start = self.run(first);
+        let end = self.run(second);
+        let both = self.allocate(first.bytes + second.bytes);
         self.code.set_sum(R1, SCRATCH, i32::from(both));
         self.copy_string(start, first.bytes);
         self.launder();
@@ -230,8 +230,9 @@ impl Emitter<'_> {
     }
 
     pub(super) fn compare(&mut self, runs: &[Run; 2]) {
-        let (offsets, differ, end) =
-            (runs.each_ref().map(|run| self.run(run)), self.code.label(), self.code.label());
+        let offsets = runs.each_ref().map(|run| self.run(run));
+        let differ = self.code.label();
+        let end = self.code.label();
         // The shorter one has its zero within itself.
         for at in words(runs[0].bytes.min(runs[1].bytes)) {
             self.code.load(8, R1, SCRATCH, offsets[0].wrapping_add(at));
@@ -257,10 +258,12 @@ impl Emitter<'_> {
         is_last: bool,
         is_match: bool,
     ) {
-        let (padded, limits, masks) =
-            (self.allocate(text.bytes + part.bytes), self.allocate(24), self.allocate(part.bytes));
+        let padded = self.allocate(text.bytes + part.bytes);
+        let limits = self.allocate(24);
+        let masks = self.allocate(part.bytes);
         self.put_run(padded, text.bytes + part.bytes, text);
-        let (wanted, found) = (self.run(part), limits + 16);
+        let wanted = self.run(part);
+        let found = limits + 16;
         (0..)
             .zip(bounds)
             .for_each(|(index, bound)| self.put(limits + 8 * index, 8, &Datum::Int(bound.clone())));

@@ -15,7 +15,9 @@ impl Emitter<'_> {
                 Statement::At(place) => self.place = *place as i32,
                 Statement::Evaluate(datum) => self.effect(datum),
                 Statement::If(condition, then, otherwise) => self
-                    .branch(condition, |it, side| it.statements([then, otherwise][side], offsets)),
+                    .branch(condition, |emitter, side| {
+                        emitter.statements([then, otherwise][side], offsets)
+                    }),
                 Statement::Record(action, data) => {
                     let record = self.layout.record;
                     let mut offset = record.wrapping_add(offsets[*action] as i16);
@@ -42,8 +44,10 @@ impl Emitter<'_> {
     }
 
     fn aggregate(&mut self, index: usize, keys: &[Datum], words: &[Int]) {
-        let (aggregation, end) = (&self.program.aggregations[index], self.code.label());
-        let (bytes, cpu) = (8 * aggregation.words, Datum::Int(Int::Reading(Reading::Cpu)));
+        let aggregation = &self.program.aggregations[index];
+        let end = self.code.label();
+        let bytes = 8 * aggregation.words;
+        let cpu = Datum::Int(Int::Reading(Reading::Cpu));
         let key = self.layout.plain[index]
             .is_none()
             .then(|| self.key(keys.iter().chain([&cpu]), &layout::key_sizes(aggregation)));

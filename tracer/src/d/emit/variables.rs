@@ -15,8 +15,9 @@ impl Emitter<'_> {
         keys: impl IntoIterator<Item = &'k Datum>,
         sizes: &[u32],
     ) -> i16 {
-        let start = self.allocate(sizes.iter().fold(0, |sum, it| sum.saturating_add(*it)));
-        let (mut offset, free) = (start, self.free);
+        let start = self.allocate(sizes.iter().fold(0, |sum, size| sum.saturating_add(*size)));
+        let mut offset = start;
+        let free = self.free;
         for (key, bytes) in keys.into_iter().zip(sizes) {
             self.put(offset, *bytes, key);
             offset = offset.wrapping_add(*bytes as i16);
@@ -84,14 +85,14 @@ impl Emitter<'_> {
     }
 
     fn address_by(&mut self, key: Option<i16>, access: &Access, bytes: u32, creates: bool) -> bool {
-        let (variable, start) =
-            (&self.program.variables[access.variable], self.layout.offsets[access.variable]);
+        let variable = &self.program.variables[access.variable];
+        let start = self.layout.offsets[access.variable];
         let room = variable.bytes.saturating_sub(bytes);
         let known = access
             .offset
             .constant()
-            .filter(|it| (0..=room.into()).contains(it))
-            .map(|it| it as i32);
+            .filter(|offset| (0..=room.into()).contains(offset))
+            .map(|offset| offset as i32);
         if known.is_none() {
             self.int(&access.offset);
             self.code.set(KEPT, R0);
@@ -127,7 +128,7 @@ impl Emitter<'_> {
         let variable = &self.program.variables[access.variable];
         let within = u32::try_from(access.offset.constant()?)
             .ok()
-            .filter(|it| it.saturating_add(bytes.into()) <= variable.bytes)?;
+            .filter(|offset| offset.saturating_add(bytes.into()) <= variable.bytes)?;
         (variable.storage == Storage::Local)
             .then(|| (self.layout.offsets[access.variable] + within) as i16)
     }
@@ -182,7 +183,8 @@ impl Emitter<'_> {
 
     /// The value is `held` in the scratch space, and `write` puts it at R0. Zeros take no new room.
     fn store(&mut self, access: &Access, held: i16, bytes: u32, write: impl Fn(&mut Self)) {
-        let (key, end) = (self.table_key(access), self.code.label());
+        let key = self.table_key(access);
+        let end = self.code.label();
         if access.is_whole && !access.keys.is_empty() {
             let is_kept = self.code.label();
             self.code.set(R0, 0);

@@ -50,11 +50,11 @@ pub type Spellings = HashMap<(&'static str, String), String>;
 /// Those that the script names as Linux does.
 pub fn native_spellings(descriptions: &[Description]) -> Spellings {
     let is_named = |call, side| {
-        descriptions.iter().any(|it| {
-            it.matches(Part::Provider, "syscall")
-                && !it.text(Part::Function).is_empty()
-                && it.matches(Part::Function, call)
-                && it.matches(Part::Name, side)
+        descriptions.iter().any(|description| {
+            description.matches(Part::Provider, "syscall")
+                && !description.text(Part::Function).is_empty()
+                && description.matches(Part::Function, call)
+                && description.matches(Part::Name, side)
         })
     };
     native_names()
@@ -67,8 +67,8 @@ pub fn native_spellings(descriptions: &[Description]) -> Spellings {
 fn native_name(name: &str) -> Option<&'static str> {
     let words: Vec<_> = OTHER_NAMES.split_whitespace().collect();
     let listed = words.chunks(2).find(|pair| pair[0] == name).map(|pair| pair[1]);
-    let shorter = || native_name(ENDINGS.iter().find_map(|it| name.strip_suffix(it))?);
-    native_names().find(|it| *it == name).or(listed).or_else(shorter)
+    let shorter = || native_name(ENDINGS.iter().find_map(|ending| name.strip_suffix(ending))?);
+    native_names().find(|native| *native == name).or(listed).or_else(shorter)
 }
 
 impl Catalog {
@@ -76,7 +76,7 @@ impl Catalog {
     /// under only one of those that the script has for it: Linux's, or else the first.
     pub(super) fn add_foreign_call(&mut self, name: &str, found: &mut Found) -> bool {
         let Some(native) = native_name(name) else {
-            let is_known = ONLY_ELSEWHERE.split_whitespace().any(|it| it == name);
+            let is_known = ONLY_ELSEWHERE.split_whitespace().any(|call| call == name);
             self.warnings.extend(
                 is_known.then(|| format!("Linux has no call {name}, so its probes never fire")),
             );
@@ -91,7 +91,7 @@ impl Catalog {
             let site = &self.sites[*site];
             if *self.spellings.entry((native, site.name.to_string())).or_insert(name.into()) == name
             {
-                probes.extend(numbers(site, |it| it == native));
+                probes.extend(numbers(site, |function| function == native));
             }
         }
         native != name

@@ -26,7 +26,7 @@ pub fn sites() -> Vec<Site> {
     let on = |provider, name, tracepoint, arguments: &[&str]| Site::new(provider, name, Hook::Tracepoint(tracepoint), arguments);
     let of_task = |task, site| Site { task: Some(task), ..site };
     let disk = |name, hook, bio: &str| {
-        let arguments = ["bufinfo_t", "devinfo_t", "fileinfo_t"].map(|it| format!("xlate<{it} *>((struct bio *){bio})"));
+        let arguments = ["bufinfo_t", "devinfo_t", "fileinfo_t"].map(|type_name| format!("xlate<{type_name} *>((struct bio *){bio})"));
         Site { arguments: arguments.into(), ..Site::new("io", name, hook, &[]) }
     };
     vec![
@@ -88,8 +88,9 @@ pub fn tracepoints(description: &Description) -> Vec<Site> {
         let Shape::Pointer(function) = btf.shape(of)? else { return None };
         let Shape::Function(parameters) = btf.shape(function?)? else { return None };
         // The first is the hook's own.
-        let arguments =
-            (1..parameters.len()).map(|it| format!("(uint64_t)__context({})", it - 1)).collect();
+        let arguments = (1..parameters.len())
+            .map(|index| format!("(uint64_t)__context({})", index - 1))
+            .collect();
         Some(Site { arguments, ..Site::new("rawtp", name, Hook::Tracepoint(name), &[]) })
     };
     let all = btf.with_prefix(Kind::Typedef, "btf_trace_").into_iter();

@@ -43,11 +43,13 @@ fn all_processes() -> Vec<u32> {
 impl Catalog {
     /// A provider's name can end in digits of its own, before those of the pid.
     fn processes_of(&self, provider: &str, named: &[u32]) -> BTreeSet<u32> {
-        let first_digit = provider.trim_end_matches(|it: char| it.is_ascii_digit()).len();
+        let first_digit =
+            provider.trim_end_matches(|character: char| character.is_ascii_digit()).len();
         let own: Vec<_> = (first_digit..provider.len())
             .filter_map(|start| provider[start..].parse().ok())
             .collect();
-        let given = [own, named.into(), self.subjects.pids()].into_iter().find(|it| !it.is_empty());
+        let given =
+            [own, named.into(), self.subjects.pids()].into_iter().find(|pids| !pids.is_empty());
         given.unwrap_or_else(all_processes).into_iter().collect()
     }
 
@@ -64,10 +66,10 @@ impl Catalog {
                 .enumerate()
                 .filter(|(index, file)| description.names_file(*index, file))
             {
-                let is_named = |it: &usdt::Probe| {
-                    let names = [format!("{}{pid}", it.provider), it.provider.clone()];
+                let is_named = |note: &usdt::Probe| {
+                    let names = [format!("{}{pid}", note.provider), note.provider.clone()];
                     names.iter().any(|name| description.matches(Part::Provider, name))
-                        && description.matches(Part::Name, &it.name)
+                        && description.matches(Part::Name, &note.name)
                 };
                 let read = |elf: &Elf<'_>| {
                     let notes: Vec<_> = usdt::probes(elf).into_iter().filter(is_named).collect();
@@ -104,14 +106,12 @@ impl Catalog {
 
     /// The copies of a probe that have their arguments in other places are other sites.
     fn marker_site(&mut self, pid: u32, marker: &usdt::Probe, arguments: Vec<String>) -> usize {
-        let (provider, hook) = (
-            format!("{}{pid}", marker.provider),
-            Hook::Uprobes { pid, marker: Some(self.sites.len()) },
-        );
+        let provider = format!("{}{pid}", marker.provider);
+        let hook = Hook::Uprobes { pid, marker: Some(self.sites.len()) };
         let known = self
             .sites
             .iter()
-            .position(|it| it.is(&provider, &marker.name) && it.arguments == arguments);
+            .position(|site| site.is(&provider, &marker.name) && site.arguments == arguments);
         known.unwrap_or_else(|| {
             self.add(Site {
                 probes: Vec::new(),

@@ -121,7 +121,7 @@ impl Site {
             number: "0",
             condition: "1".into(),
             task: None,
-            arguments: arguments.iter().map(|it| (*it).into()).collect(),
+            arguments: arguments.iter().map(|argument| (*argument).into()).collect(),
             errno: "0",
         }
     }
@@ -149,10 +149,11 @@ impl Description {
             .checked_sub(given.len())
             .ok_or("this has too many parts; a probe is provider:module:function:name")?;
         let parts = [0, 1, 2, 3].map(|part: usize| {
-            part.checked_sub(first).and_then(|it| given.get(it)).copied().unwrap_or_default()
+            part.checked_sub(first).and_then(|index| given.get(index)).copied().unwrap_or_default()
         });
-        let matchers = parts.map(|it| {
-            Glob::new(if it.is_empty() { "*" } else { it }).map(|it| it.compile_matcher())
+        let matchers = parts.map(|pattern| {
+            Glob::new(if pattern.is_empty() { "*" } else { pattern })
+                .map(|glob| glob.compile_matcher())
         });
         let [Ok(provider), Ok(module), Ok(function), Ok(name)] = matchers else {
             return Err("this pattern cannot be read".into());
@@ -171,8 +172,8 @@ impl Description {
     fn names(&self, site: &Site) -> bool {
         // `io::start` has the provider where the module belongs.
         let mut modules = KERNEL_MODULES.split(' ').chain([&*site.provider]);
-        let is_in_kernel =
-            self.matches(Part::Module, "") || modules.any(|it| it == self.text(Part::Module));
+        let is_in_kernel = self.matches(Part::Module, "")
+            || modules.any(|module| module == self.text(Part::Module));
         is_in_kernel
             && self.matches(Part::Provider, &site.provider)
             && self.matches(Part::Name, &site.name)
@@ -196,13 +197,14 @@ impl Catalog {
 
     /// Gives its index, or that of the same site if it is there already.
     fn add(&mut self, site: Site) -> usize {
-        let is_same = |it: &Site| it.is(&site.provider, &site.name) && it.hook == site.hook;
+        let is_same =
+            |known: &Site| known.is(&site.provider, &site.name) && known.hook == site.hook;
         self.sites.iter().position(is_same).unwrap_or_else(|| {
-            let room = |it: &Site| {
-                if matches!(it.hook, Hook::Uprobes { .. }) {
+            let room = |site: &Site| {
+                if matches!(site.hook, Hook::Uprobes { .. }) {
                     MAX_PROBES
                 } else {
-                    it.probes.len() as u32
+                    site.probes.len() as u32
                 }
             };
             let first_id =
@@ -220,8 +222,9 @@ impl Catalog {
         pids: &[u32],
     ) -> Result<Option<Found>, String> {
         let provider = description.text(Part::Provider);
-        let family = provider.trim_end_matches(|it: char| it.is_ascii_digit() || it == '*');
-        if UNSUPPORTED.split(' ').any(|it| it == family) {
+        let family = provider
+            .trim_end_matches(|character: char| character.is_ascii_digit() || character == '*');
+        if UNSUPPORTED.split(' ').any(|unsupported| unsupported == family) {
             return Err(format!(
                 "the provider {family} is not supported; there are dtrace, profile, syscall, proc, sched, io, rawtp, pid and USDT"
             ));
@@ -234,9 +237,13 @@ impl Catalog {
             .chain(kernel::tracepoints(description));
         more.chain(kernel::python(description, family)).for_each(|site| _ = self.add(site));
 
-        let (mut found, mut is_of_calls) = (Found::new(), false);
-        for (index, site) in
-            self.sites.iter().enumerate().filter(|(_, it)| !matches!(it.hook, Hook::Uprobes { .. }))
+        let mut found = Found::new();
+        let mut is_of_calls = false;
+        for (index, site) in self
+            .sites
+            .iter()
+            .enumerate()
+            .filter(|(_, site)| !matches!(site.hook, Hook::Uprobes { .. }))
         {
             // Python's sites are named as their descriptions are, and no other glob reaches them.
             let is_named = match site.hook {
@@ -253,10 +260,10 @@ impl Catalog {
                     && !description.text(Part::Name).is_empty();
                 found.insert(
                     index,
-                    numbers(site, |it| {
+                    numbers(site, |function| {
                         is_anywhere
                             || site.hook == Hook::Python
-                            || description.matches(Part::Function, it)
+                            || description.matches(Part::Function, function)
                     }),
                 );
             }
@@ -266,11 +273,11 @@ impl Catalog {
         found.retain(|_, probes| !probes.is_empty());
         if found.is_empty()
             && !family.is_empty()
-            && !self.sites.iter().any(|it| it.provider == provider && it.is_the_kernels())
+            && !self.sites.iter().any(|site| site.provider == provider && site.is_the_kernels())
         {
             found = self.find_markers(description, pids)?;
         }
-        Ok(Some(found).filter(|it| !it.is_empty() || !is_foreign))
+        Ok(Some(found).filter(|found| !found.is_empty() || !is_foreign))
     }
 }
 

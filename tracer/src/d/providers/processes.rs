@@ -23,7 +23,11 @@ pub struct Subjects {
 
 impl Subjects {
     pub fn pids(&self) -> Vec<u32> {
-        self.launched.iter().map(|it| it.0).chain(self.running.iter().copied()).collect()
+        self.launched
+            .iter()
+            .map(|launched| launched.0)
+            .chain(self.running.iter().copied())
+            .collect()
     }
 }
 
@@ -34,14 +38,14 @@ const C_LIBRARIES: &str = "libc.so.1 libc.so.7 libthr.so.3 libSystem.B.dylib lib
 impl Description {
     /// The program is `a.out` too, and `libc` is short for `libc.so.6`.
     pub(super) fn names_file(&self, index: usize, file: &Module) -> bool {
-        if C_LIBRARIES.split(' ').any(|it| it == self.text(Part::Module)) {
+        if C_LIBRARIES.split(' ').any(|library| library == self.text(Part::Module)) {
             return file.name.starts_with("libc.so");
         }
         let stems = file.name.match_indices('.').map(|(at, _)| &file.name[..at]);
         stems
             .chain([&*file.name])
             .chain((index == 0).then_some("a.out"))
-            .any(|it| self.matches(Part::Module, it))
+            .any(|name| self.matches(Part::Module, name))
     }
 }
 
@@ -56,13 +60,14 @@ impl Catalog {
                 launch::with_libraries(command, "").into_iter().map(open).collect()
             }
             _ => {
-                let (mut mapped, mut seen) = (Mapped::all(pid), HashSet::new());
+                let mut mapped = Mapped::all(pid);
+                let mut seen = HashSet::new();
                 let program = std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
-                mapped.sort_by_key(|it| it.path != program);
+                mapped.sort_by_key(|mapping| mapping.path != program);
                 mapped
                     .iter()
-                    .filter(|it| seen.insert(&it.identity))
-                    .map(|it| it.open().into())
+                    .filter(|mapping| seen.insert(&mapping.identity))
+                    .map(|mapping| mapping.open().into())
                     .collect()
             }
         };
@@ -70,25 +75,27 @@ impl Catalog {
     }
 
     pub(super) fn find_functions(&mut self, description: &Description) -> Result<Found, String> {
-        let (provider, name) = (description.text(Part::Provider), description.text(Part::Name));
+        let provider = description.text(Part::Provider);
+        let name = description.text(Part::Name);
         let pid = provider["pid".len()..]
             .parse()
             .map_err(|_| "this provider needs a process; write pid$target, with -p or -c")?;
-        if !name.is_empty() && name.bytes().all(|it| it.is_ascii_hexdigit()) {
+        if !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return Err(
                 "a probe within a function is not supported; use its entry or its return".into()
             );
         }
-        let (hook, files) = (Hook::Uprobes { pid, marker: None }, self.files_of(pid));
+        let hook = Hook::Uprobes { pid, marker: None };
+        let files = self.files_of(pid);
         if files.is_empty() {
             return Err(format!(
                 "the code of process {pid} cannot be read; check that it runs, and use sudo"
             ));
         }
         let entry = [14, 13, 12, 11, 9, 8]
-            .map(|it| format!("__context({it})"))
+            .map(|register| format!("__context({register})"))
             .into_iter()
-            .chain((1..=4).map(|it| format!("__stack_word[{it}]")));
+            .chain((1..=4).map(|index| format!("__stack_word[{index}]")));
         let sites = [
             Site {
                 probes: Vec::new(),
@@ -102,7 +109,8 @@ impl Catalog {
                 ..Site::new(provider, "return", hook, &["__return_offset", "__context(10)"])
             },
         ];
-        let (sites, mut found) = (sites.map(|site| self.add(site)), Found::new());
+        let sites = sites.map(|site| self.add(site));
+        let mut found = Found::new();
         for (_, file) in
             files.iter().enumerate().filter(|(index, file)| description.names_file(*index, file))
         {

@@ -81,7 +81,7 @@ pub fn number(cell: Option<&Cell>) -> i64 {
 }
 
 pub fn word(bytes: &[u8], offset: usize) -> u64 {
-    bytes.get(offset..).and_then(<[u8]>::first_chunk).map_or(0, |it| u64::from_ne_bytes(*it))
+    bytes.get(offset..).and_then(<[u8]>::first_chunk).map_or(0, |chunk| u64::from_ne_bytes(*chunk))
 }
 
 impl Names {
@@ -125,21 +125,35 @@ impl Names {
 
     fn user_stack(&mut self, id: u64) -> Rc<[String]> {
         let name = || {
-            let frames =
-                self.library.as_mut().and_then(|it| it.frames(id).ok()).unwrap_or_default();
-            frames.into_iter().map(Frame::with_offset).filter(|it| it != Frame::TRUNCATED).collect()
+            let frames = self
+                .library
+                .as_mut()
+                .and_then(|library| library.frames(id).ok())
+                .unwrap_or_default();
+            frames
+                .into_iter()
+                .map(Frame::with_offset)
+                .filter(|frame| frame != Frame::TRUNCATED)
+                .collect()
         };
         self.user_stacks.entry(id).or_insert_with(name).clone()
     }
 
     fn kernel_stack(&mut self, bytes: &[u8]) -> Rc<[String]> {
-        let addresses =
-            bytes.as_chunks().0.iter().map(|it| u64::from_ne_bytes(*it)).take_while(|it| *it != 0);
+        let addresses = bytes
+            .as_chunks()
+            .0
+            .iter()
+            .map(|chunk| u64::from_ne_bytes(*chunk))
+            .take_while(|address| *address != 0);
         let frames: Vec<_> = addresses
             .enumerate()
-            .map(|(depth, it)| self.name(None, it, u64::from(depth > 0), SymbolPart::Address))
+            .map(|(depth, address)| {
+                self.name(None, address, u64::from(depth > 0), SymbolPart::Address)
+            })
             .collect();
-        let is_probe = |frame: &String| PROBE_FUNCTIONS.iter().any(|it| frame.contains(it));
+        let is_probe =
+            |frame: &String| PROBE_FUNCTIONS.iter().any(|function| frame.contains(function));
         frames
             [frames.iter().take(MAX_PROBE_FRAMES).rposition(is_probe).map_or(0, |last| last + 1)..]
             .into()

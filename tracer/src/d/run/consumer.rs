@@ -34,7 +34,11 @@ impl<'a> Consumer<'a> {
             enabling_ids: program.enabling_ids(),
             options: program.options.clone(),
             names,
-            tables: program.aggregations.iter().map(|it| Table::new(program, it)).collect(),
+            tables: program
+                .aggregations
+                .iter()
+                .map(|aggregation| Table::new(program, aggregation))
+                .collect(),
             out: Vec::new(),
             is_for_terminal,
             speculations: Speculations::default(),
@@ -55,8 +59,8 @@ impl<'a> Consumer<'a> {
     }
 
     fn probe(&self, record: &Record) -> (&'a Site, &'a Probe, u32) {
-        let (site, number) =
-            (&self.program.sites[self.enabling(record).site].site, record.half_word(header::PROBE));
+        let site = &self.program.sites[self.enabling(record).site].site;
+        let number = record.half_word(header::PROBE);
         (site, &site.probes[number as usize], site.first_id + number)
     }
 
@@ -69,8 +73,8 @@ impl<'a> Consumer<'a> {
             .zip(layout::record(enabling).0)
             .zip(&record.0[header::BYTES as usize..]);
         all.filter(|(_, has_run)| **has_run != 0)
-            .map(|(((it, fields), at), _)| {
-                (it, &fields[..], self.names.cells(fields, &record.0[at as usize..]))
+            .map(|(((action, fields), at), _)| {
+                (action, &fields[..], self.names.cells(fields, &record.0[at as usize..]))
             })
             .collect()
     }
@@ -85,7 +89,9 @@ impl<'a> Consumer<'a> {
             _ if self.options.keeps_last => {
                 // The kernel uses a speculation's id again, so it is settled now.
                 for (action, _, cells) in &actions {
-                    self.settle(action, cells).into_iter().for_each(|it| self.keep(it));
+                    self.settle(action, cells)
+                        .into_iter()
+                        .for_each(|committed| self.keep(committed));
                 }
                 self.keep(record)
             }
@@ -110,11 +116,12 @@ impl<'a> Consumer<'a> {
             fault::INDEX => format!("index out of bounds ({})", value.cast_signed()),
             _ => format!("invalid address ({value:#x})"),
         };
-        let (place, action) = (record.word(header::PLACE), record.half_word(header::CLAUSE));
-        match self.enabling(record).source.map(|it| &self.program.sources[it]) {
+        let place = record.word(header::PLACE);
+        let action = record.half_word(header::CLAUSE);
+        match self.enabling(record).source.map(|index| &self.program.sources[index]) {
             _ if place == 0 => format!("{what} in predicate"),
-            Some(it) => {
-                format!("{what} in action #{action} at line {}", it.line_at(place as usize))
+            Some(source) => {
+                format!("{what} in action #{action} at line {}", source.line_at(place as usize))
             }
             None => format!("{what} in action #{action}"),
         }
@@ -140,7 +147,9 @@ impl<'a> Consumer<'a> {
 
     fn carry_out(&mut self, record: &Record, actions: Vec<(&Action, &[Field], Vec<Cell>)>) {
         let is_shown = actions.is_empty()
-            || actions.iter().any(|(it, ..)| !matches!(it, Action::Commit | Action::Discard));
+            || actions
+                .iter()
+                .any(|(action, ..)| !matches!(action, Action::Commit | Action::Discard));
         let ends_line = is_shown && !self.options.quiet;
         if is_shown {
             self.introduce(record);
@@ -159,8 +168,12 @@ impl<'a> Consumer<'a> {
                 && !self.program.literals.contains(text)
             {
                 let is_layout = |byte: &u8| b"\n\t".contains(byte);
-                let piece = |it: &[u8]| {
-                    if is_layout(&it[0]) { it.to_vec() } else { printable(it).as_bytes().into() }
+                let piece = |chunk: &[u8]| {
+                    if is_layout(&chunk[0]) {
+                        chunk.to_vec()
+                    } else {
+                        printable(chunk).as_bytes().into()
+                    }
                 };
                 *text =
                     text.chunk_by(|a, b| is_layout(a) == is_layout(b)).flat_map(piece).collect();
@@ -170,8 +183,8 @@ impl<'a> Consumer<'a> {
 
     fn introduce(&mut self, record: &Record) {
         let Options { quiet, flow_indent, .. } = self.options;
-        let ((Site { name, hook, .. }, Probe { function, .. }, id), cpu) =
-            (self.probe(record), record.half_word(header::CPU));
+        let (Site { name, hook, .. }, Probe { function, .. }, id) = self.probe(record);
+        let cpu = record.half_word(header::CPU);
         if !quiet && !std::mem::replace(&mut self.has_heading, true) {
             let heading = if flow_indent {
                 format!("CPU {:<41}", "FUNCTION")
@@ -229,20 +242,20 @@ impl<'a> Consumer<'a> {
             }
             Action::Normalize(index) => self.tables[*index].normal = number(cells.first()),
             Action::Clear(index) => {
-                self.tables[*index].rows.values_mut().for_each(|it| *it = Totals::default())
+                self.tables[*index].rows.values_mut().for_each(|totals| *totals = Totals::default())
             }
             Action::Truncate(index) => self.tables[*index].truncate(number(cells.first())),
             Action::Exit | Action::Speculate => {}
             Action::SetOption => {
-                let texts = cells.iter().filter_map(|it| {
-                    if let Cell::Text(text) = it {
+                let texts = cells.iter().filter_map(|cell| {
+                    if let Cell::Text(text) = cell {
                         Some(String::from_utf8_lossy(text))
                     } else {
                         None
                     }
                 });
                 let texts: Vec<_> = texts.collect();
-                let value = texts.get(1).map_or("1", |it| it);
+                let value = texts.get(1).map_or("1", |text| text);
                 let refusal =
                     |why| format!("couldn't set option {:?} to {value:?}: {why}\n", texts[0]);
                 self.options.change(&texts.join("=")).map_err(refusal)?;
@@ -278,7 +291,7 @@ impl<'a> Consumer<'a> {
         self.release(last.records);
         self.out.push(b'\n');
         let mut left: Vec<_> =
-            (0..self.tables.len()).filter(|it| !self.tables[*it].was_printed).collect();
+            (0..self.tables.len()).filter(|index| !self.tables[*index].was_printed).collect();
         if self.options.sorts_in_reverse {
             left.reverse();
         }

@@ -73,7 +73,7 @@ pub fn key(out: &mut Vec<u8>, cell: &Cell, options: &Options) {
                 let hex: String = bytes.iter().map(|byte| format!(" {byte:02x}")).collect();
                 let text: String = bytes
                     .iter()
-                    .map(|it| if (b' '..=b'~').contains(it) { char::from(*it) } else { '.' })
+                    .map(|byte| if (b' '..=b'~').contains(byte) { char::from(*byte) } else { '.' })
                     .collect();
                 put(out, &format!("{:10x}:{hex:48}  {text}\n", 16 * row));
             }
@@ -92,7 +92,8 @@ pub fn distribution(out: &mut Vec<u8>, table: &Table, Totals(totals): &Totals) -
     let Function::Buckets(scale, bounds) = &table.aggregation.function else { return false };
     let counts: Vec<_> =
         bounds.iter().map(|bound| totals.get(bound).copied().unwrap_or(0)).collect();
-    let (is_used, last) = (|count: &i128| *count != 0, bounds.len() - 1);
+    let is_used = |count: &i128| *count != 0;
+    let last = bounds.len() - 1;
     let middle = last / 2;
     let shown = match counts.iter().position(is_used).zip(counts.iter().rposition(is_used)) {
         Some((first, end)) => first.saturating_sub(1)..=(end + 1).min(last),
@@ -100,9 +101,9 @@ pub fn distribution(out: &mut Vec<u8>, table: &Table, Totals(totals): &Totals) -
         None if *scale == Scale::Logarithmic => middle..=middle + 2,
         None => middle - 1..=middle + 1,
     };
-    let total: i128 = counts.iter().map(|it| it.abs()).sum();
+    let total: i128 = counts.iter().map(|count| count.abs()).sum();
     let [has_positive, has_negative] =
-        [1, -1].map(|sign| counts.iter().any(|it| it.signum() == sign));
+        [1, -1].map(|sign| counts.iter().any(|count| count.signum() == sign));
     put(
         out,
         &format!(
@@ -131,7 +132,8 @@ pub fn distribution(out: &mut Vec<u8>, table: &Table, Totals(totals): &Totals) -
                 ((2 * counts[index].abs() * room as i128 + total) / (2 * total).max(1)) as usize,
             )
         };
-        let (half, empty) = (BAR / 2, "");
+        let half = BAR / 2;
+        let empty = "";
         let bar = match (has_negative, has_positive) {
             (false, _) => format!("|{:BAR$}", bar(BAR)),
             (true, false) => format!("{:>BAR$}|", bar(BAR)),
@@ -150,7 +152,7 @@ pub fn row(
     (tables, cells): (&[&Table], &[Cell]),
     options: &Options,
 ) {
-    shown.iter().for_each(|it| key(out, it, options));
+    shown.iter().for_each(|cell| key(out, cell, options));
     for table in tables {
         let totals = table.rows.get(cells).cloned().unwrap_or_default();
         if !distribution(out, table, &totals) {

@@ -36,11 +36,11 @@ pub struct Kernel<'a> {
 
 /// For the unwinder and Python's probes, if the script needs either.
 fn plan(Object { program, units, .. }: &Object, subjects: &Subjects) -> Option<Plan> {
-    let uses = |routine| units.iter().any(|it| it.uses(Reference::Routine(routine)));
+    let uses = |routine| units.iter().any(|unit| unit.uses(Reference::Routine(routine)));
     let code_files =
         subjects.launched.iter().flat_map(|(_, command)| code_files(command)).collect();
-    let (python_calls, targets) =
-        (uses(Routine::PythonProbe), Targets { code_files, ..program.targets.clone() });
+    let python_calls = uses(Routine::PythonProbe);
+    let targets = Targets { code_files, ..program.targets.clone() };
     let needs = Needs {
         python_calls,
         frames: program.user_frames.max(1),
@@ -67,7 +67,8 @@ fn keep_off(cpu: u32) {
 fn attach_uprobes(program: BorrowedFd<'_>, pid: u32, places: &[Place]) -> Result<Vec<OwnedFd>> {
     let file = places[0].file.file().context("its file is gone")?;
     if uprobe::together().is_some() {
-        let probes: Vec<_> = places.iter().map(|it| [it.offset, it.semaphore, it.cookie]).collect();
+        let probes: Vec<_> =
+            places.iter().map(|place| [place.offset, place.semaphore, place.cookie]).collect();
         return Ok(vec![uprobe::attach_together(program, file, pid, &probes)?]);
     }
     let attach = |&Place { offset, semaphore, cookie, .. }| {
@@ -78,22 +79,22 @@ fn attach_uprobes(program: BorrowedFd<'_>, pid: u32, places: &[Place]) -> Result
 
 impl<'a> Kernel<'a> {
     pub fn load(object: &'a Object, subjects: &Subjects) -> Result<(Self, Option<Library>)> {
-        let (program, loaded, none) = (
-            &object.program,
-            plan(object, subjects).map(Loaded::new).transpose()?,
-            Routines::new(),
-        );
-        let (mut memory, mut programs) = (Memory::new(object)?, Vec::new());
+        let program = &object.program;
+        let loaded = plan(object, subjects).map(Loaded::new).transpose()?;
+        let none = Routines::new();
+        let mut memory = Memory::new(object)?;
+        let mut programs = Vec::new();
         for unit in &object.units {
             memory.begin_unit(unit)?;
-            let linked = unit.link(loaded.as_ref().map_or(&none, |it| &it.routines), |map| {
-                memory.descriptor(map)
-            })?;
+            let linked = unit
+                .link(loaded.as_ref().map_or(&none, |loaded| &loaded.routines), |map| {
+                    memory.descriptor(map)
+                })?;
             let names = program
                 .sites
                 .iter()
-                .filter(|it| it.site.hook == unit.hook)
-                .map(|it| &*it.site.name)
+                .filter(|compiled| compiled.site.hook == unit.hook)
+                .map(|compiled| &*compiled.site.name)
                 .collect::<Vec<_>>()
                 .join(", ");
             let refusal = || {
@@ -106,11 +107,11 @@ impl<'a> Kernel<'a> {
         let python = programs
             .iter()
             .find(|(hook, _)| *hook == Hook::Python)
-            .map(|(_, it)| it.try_clone())
+            .map(|(_, descriptor)| descriptor.try_clone())
             .transpose()?;
         Ok((
             Self { program, memory, programs, links: Vec::new() },
-            loaded.map(|it| it.start(python)).transpose()?,
+            loaded.map(|loaded| loaded.start(python)).transpose()?,
         ))
     }
 
@@ -136,7 +137,7 @@ impl<'a> Kernel<'a> {
                 .probes
                 .iter()
                 .filter(|_| site.hook == hook)
-                .flat_map(|it| &site.probes[*it as usize].places)
+                .flat_map(|number| &site.probes[*number as usize].places)
             {
                 all.entry((Arc::as_ptr(&place.file), place.offset))
                     .or_insert(place.clone())
@@ -199,10 +200,11 @@ impl<'a> Kernel<'a> {
     pub fn stop(&mut self) {
         self.memory.word(control::STATE).store(0, SeqCst);
         self.await_probes();
-        let (share, mut links) = (self.links.len().div_ceil(MAX_CLOSERS), self.links.drain(..));
+        let share = self.links.len().div_ceil(MAX_CLOSERS);
+        let mut links = self.links.drain(..);
         concurrently(
             std::iter::repeat_with(|| Vec::from_iter(links.by_ref().take(share)))
-                .take_while(|it| !it.is_empty()),
+                .take_while(|batch| !batch.is_empty()),
             drop,
         );
     }

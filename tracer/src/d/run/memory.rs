@@ -124,7 +124,7 @@ impl<'a> Memory<'a> {
         let tables = program
             .variables
             .iter()
-            .filter(|it| matches!(it.storage, Storage::Table { .. }))
+            .filter(|variable| matches!(variable.storage, Storage::Table { .. }))
             .count()
             + usize::from(layout.thread_bytes > 0);
         let variable =
@@ -137,10 +137,8 @@ impl<'a> Memory<'a> {
                 variable(*is_brief, [keys.iter().sum(), program.variables[index].bytes])
             }
             Map::Aggregation { index, .. } => {
-                let (aggregation, keyed) = (
-                    &program.aggregations[index],
-                    layout.plain.iter().filter(|it| it.is_none()).count(),
-                );
+                let aggregation = &program.aggregations[index];
+                let keyed = layout.plain.iter().filter(|plain| plain.is_none()).count();
                 table(
                     false,
                     [layout::key_sizes(aggregation).iter().sum(), 8 * aggregation.words],
@@ -201,7 +199,8 @@ impl<'a> Memory<'a> {
                 let all = &self.part_of(cpu)[offset as usize / 8 + half * length..][..length];
                 for (row, values) in all.chunks(words).enumerate() {
                     if values[0].load(SeqCst) != 0 {
-                        let values: Vec<_> = values.iter().map(|it| it.swap(0, SeqCst)).collect();
+                        let values: Vec<_> =
+                            values.iter().map(|word| word.swap(0, SeqCst)).collect();
                         visit(index, Key::Row(row), &values);
                     }
                 }

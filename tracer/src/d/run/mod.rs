@@ -45,8 +45,9 @@ pub fn list(program: &Program) -> String {
         format!("{id:>5} {provider:>10} {module:>17} {function:>33} {name}\n")
     };
     let own = program.enablings[..program.own_enablings].iter();
-    let probes: BTreeSet<_> =
-        own.flat_map(|it| it.probes.iter().map(|probe| (it.site, *probe))).collect();
+    let probes: BTreeSet<_> = own
+        .flat_map(|enabling| enabling.probes.iter().map(|probe| (enabling.site, *probe)))
+        .collect();
     let lines = probes.into_iter().filter_map(|(index, number)| {
         let site = &program.sites[index].site;
         let probe = &site.probes[number as usize];
@@ -70,9 +71,12 @@ pub struct Running<'a> {
 }
 
 fn names_user_addresses(program: &Program) -> bool {
-    let recorded =
-        program.enablings.iter().flat_map(|it| &it.actions).flat_map(|(_, fields)| fields);
-    let keys = program.aggregations.iter().flat_map(|it| &it.key_looks).flatten();
+    let recorded = program
+        .enablings
+        .iter()
+        .flat_map(|enabling| &enabling.actions)
+        .flat_map(|(_, fields)| fields);
+    let keys = program.aggregations.iter().flat_map(|aggregation| &aggregation.key_looks).flatten();
     let mut looks = keys.chain(recorded.map(|field| &field.look));
     looks.any(|look| matches!(look, Look::Symbol { is_user: true, .. }))
 }
@@ -139,13 +143,14 @@ impl<'a> Running<'a> {
     /// Reports the losses that DTrace has no words of its own for.
     fn account(&mut self) -> Result<()> {
         let mut library = self.consumer.names.library.take();
-        let mut quality = library.as_mut().map(|it| it.quality()).transpose()?.unwrap_or_default();
+        let mut quality =
+            library.as_mut().map(|library| library.quality()).transpose()?.unwrap_or_default();
         quality.lose("probe_skipped", self.kernel.skipped_firings());
         quality
             .lost
             .iter()
             .for_each(|(reason, count)| complain(format_args!("{count} drops ({reason})")));
         quality.notes.iter().filter(|_| !quality.is_complete()).for_each(complain);
-        library.map_or(Ok(()), |it| it.finish())
+        library.map_or(Ok(()), |library| library.finish())
     }
 }

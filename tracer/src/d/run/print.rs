@@ -97,8 +97,8 @@ impl Printer<'_> {
             }
             Content::Integer { is_signed, names } => {
                 let value = self.integer(outline, place, *is_signed);
-                let named = names.iter().find(|it| i128::from(it.1) == value);
-                named.map_or(value.to_string(), |it| it.0.clone())
+                let named = names.iter().find(|enumerator| i128::from(enumerator.1) == value);
+                named.map_or(value.to_string(), |enumerator| enumerator.0.clone())
             }
             Content::Float if outline.bytes == 4 => f32::from_bits(unsigned as u32).to_string(),
             Content::Float if outline.bytes == 8 => f64::from_bits(unsigned as u64).to_string(),

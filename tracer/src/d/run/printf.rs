@@ -17,8 +17,8 @@ pub fn format(
     (tables, key): (&[&Table], &[Cell]),
     names: &mut Names,
 ) {
-    let (mut rest, mut values) =
-        (cells.iter(), tables.iter().chain(tables.last().into_iter().cycle()));
+    let mut rest = cells.iter();
+    let mut values = tables.iter().chain(tables.last().into_iter().cycle());
     for piece in pieces {
         let conversion = match piece {
             Piece::Text(text) => {
@@ -27,11 +27,11 @@ pub fn format(
             }
             Piece::Conversion(conversion) => conversion,
         };
-        let [width, precision] = [conversion.width, conversion.precision].map(|it| match it? {
+        let [width, precision] = [conversion.width, conversion.precision].map(|size| match size? {
             Number::Given(given) => Some(given as i64),
             Number::Taken => Some(number(rest.next()).min(MAX_WIDTH as i64)),
         });
-        let shape = (width.unwrap_or(0), precision.and_then(|it| it.try_into().ok()));
+        let shape = (width.unwrap_or(0), precision.and_then(|precision| precision.try_into().ok()));
         if !conversion.has(b'@') {
             rest.next().into_iter().for_each(|cell| convert(out, conversion, shape, cell, names));
         } else if let Some(table) = values.next() {
@@ -73,9 +73,9 @@ fn convert(
             ));
         }
         // For dtrace a precision of 0 is none.
-        (_, Cell::Text(text) | Cell::Bytes(text)) => {
-            text[..precision.filter(|it| *it > 0).unwrap_or(usize::MAX).min(text.len())].into()
-        }
+        (_, Cell::Text(text) | Cell::Bytes(text)) => text
+            [..precision.filter(|length| *length > 0).unwrap_or(usize::MAX).min(text.len())]
+            .into(),
         (_, Cell::Symbol(name)) => name.clone().into(),
         (letter, &Cell::Integer(value, Width(bytes))) => match letter {
             b'c' => vec![value as u8],
@@ -104,11 +104,11 @@ fn convert(
 }
 
 fn float(conversion: &Conversion, width: i32, precision: Option<usize>, value: f64) -> Vec<u8> {
-    let flags = conversion.flags.iter().copied().filter(|it| b"#0+ ".contains(it));
+    let flags = conversion.flags.iter().copied().filter(|flag| b"#0+ ".contains(flag));
     let format: Vec<_> =
         [b'%'].into_iter().chain(flags).chain([b'*', b'.', b'*', conversion.letter, 0]).collect();
-    let (mut text, precision) =
-        (vec![0u8; 2 * crate::d::format::MAX_WIDTH], precision.map_or(-1, |it| it as i32));
+    let mut text = vec![0u8; 2 * crate::d::format::MAX_WIDTH];
+    let precision = precision.map_or(-1, |digits| digits as i32);
     // SAFETY: the checker lets only e, f and g have a float, so the format takes exactly these arguments.
     let length = unsafe {
         libc::snprintf(
@@ -142,13 +142,15 @@ fn integer(
     value: i128,
     bytes: u8,
 ) -> String {
-    let (letter, bytes) = (conversion.letter, conversion.bytes.unwrap_or(bytes));
+    let letter = conversion.letter;
+    let bytes = conversion.bytes.unwrap_or(bytes);
     let value = match letter {
         b'd' | b'i' if conversion.bytes.is_none() => value,
         b'd' | b'i' => Scalar { bytes, is_signed: true }.wrap(value as i64).into(),
         _ => Scalar { bytes, is_signed: false }.wrap(value as i64).cast_unsigned().into(),
     };
-    let (magnitude, is_marked) = (value.unsigned_abs(), conversion.has(b'#') && value != 0);
+    let magnitude = value.unsigned_abs();
+    let is_marked = conversion.has(b'#') && value != 0;
     let (prefix, digits) = match letter {
         b'o' => (if is_marked { "0" } else { "" }, format!("{magnitude:o}")),
         b'x' | b'p' => (if is_marked { "0x" } else { "" }, format!("{magnitude:x}")),

@@ -15,7 +15,7 @@ impl Record {
 
     pub fn half_word(&self, offset: i16) -> u32 {
         let bytes = self.0.get(offset as usize..).and_then(<[u8]>::first_chunk);
-        bytes.map_or(0, |it| u32::from_ne_bytes(*it))
+        bytes.map_or(0, |chunk| u32::from_ne_bytes(*chunk))
     }
 }
 
@@ -27,8 +27,9 @@ impl Queue {
     /// Gives those up to `time`. The others wait, as an older one may still come.
     pub fn take(&mut self, ring: &mut Ring, time: u64) -> Vec<Record> {
         ring.drain(|record| self.0.push(Record(record.into())));
-        self.0.sort_by_key(|it| it.word(header::TIME));
-        let later = self.0.split_off(self.0.partition_point(|it| it.word(header::TIME) <= time));
+        self.0.sort_by_key(|record| record.word(header::TIME));
+        let later =
+            self.0.split_off(self.0.partition_point(|record| record.word(header::TIME) <= time));
         std::mem::replace(&mut self.0, later)
     }
 }
@@ -68,6 +69,6 @@ impl Speculations {
 
     pub fn take(&mut self, id_and_use: i64) -> Vec<Record> {
         let held = self.0.remove(&(id_and_use as u32));
-        held.filter(|it| it.0 == id_and_use).map_or(Vec::new(), |it| it.1)
+        held.filter(|latest| latest.0 == id_and_use).map_or(Vec::new(), |latest| latest.1)
     }
 }

@@ -57,7 +57,8 @@ pub fn load(hook: Hook, Linked { instructions, functions }: &Linked) -> io::Resu
     let typed = |&(start, is_global): &(u32, bool)| {
         [start, if is_global { GLOBAL_FUNCTION } else { STATIC_FUNCTION }]
     };
-    let (types, functions) = (load_types()?, functions.iter().map(typed).collect::<Vec<_>>());
+    let types = load_types()?;
+    let functions = functions.iter().map(typed).collect::<Vec<_>>();
     let attempt = |log: &mut [u8]| {
         let fill = |request: &mut bpf_attr| {
             // SAFETY: the request is zeros, which are valid for every member.
@@ -70,7 +71,7 @@ pub fn load(hook: Hook, Linked { instructions, functions }: &Linked) -> io::Resu
                 (types.as_raw_fd().cast_unsigned(), 8);
             (request.func_info, request.func_info_cnt) =
                 (functions.as_ptr() as u64, functions.len() as u32);
-            request.expected_attach_type = attachment.map_or(0, |it| it as u32);
+            request.expected_attach_type = attachment.map_or(0, |attach_type| attach_type as u32);
             if !log.is_empty() {
                 (request.log_buf, request.log_size, request.log_level) =
                     (log.as_mut_ptr() as u64, log.len() as u32, 1);

@@ -52,7 +52,7 @@ impl<'a> Table<'a> {
                 let longest = self.program.options.string_bytes as usize - 1;
                 parts
                     .iter()
-                    .map(|it| Cell::Text(probe.text(*it).bytes().take(longest).collect()))
+                    .map(|part| Cell::Text(probe.text(*part).bytes().take(longest).collect()))
                     .collect()
             }
         };
@@ -66,7 +66,7 @@ impl<'a> Table<'a> {
                 (Function::Min | Function::Max, _) if place > 0 => {
                     totals
                         .entry(place)
-                        .and_modify(|it| *it = (*it).max(value.into()))
+                        .and_modify(|greatest| *greatest = (*greatest).max(value.into()))
                         .or_insert(value.into());
                 }
                 _ => *totals.entry(place).or_default() += i128::from(value.cast_signed()),
@@ -77,7 +77,8 @@ impl<'a> Table<'a> {
     /// Before it is normalized. That of a distribution is only for its order.
     pub fn value(&self, Totals(totals): &Totals) -> i128 {
         let at = |place| totals.get(&place).copied().unwrap_or(0);
-        let (count, sum) = (at(0), i128::from(at(1) as i64));
+        let count = at(0);
+        let sum = i128::from(at(1) as i64);
         match &self.aggregation.function {
             Function::Buckets(scale, bounds) => {
                 let least = if *scale == Scale::Linear { bounds[1] - 1 } else { i64::MIN };
@@ -106,8 +107,8 @@ impl<'a> Table<'a> {
     /// Of two distributions that weigh the same, that with more zeros is the greater.
     fn rank_of(&self, key: &[Cell]) -> (i128, i128) {
         let has_buckets = matches!(self.aggregation.function, Function::Buckets(..));
-        self.rows.get(key).map_or((0, 0), |it| {
-            (self.value(it), it.0.get(&0).copied().filter(|_| has_buckets).unwrap_or(0))
+        self.rows.get(key).map_or((0, 0), |totals| {
+            (self.value(totals), totals.0.get(&0).copied().filter(|_| has_buckets).unwrap_or(0))
         })
     }
 

@@ -48,12 +48,14 @@ Examples:
   sudo tracer attach --cgroup '/system.slice/web*.service' -o web.json
   tracer attach 812 -c syscall --print-script --dialect freebsd";
 
+/// Parses a process or thread id, which is from 1 to `i32::MAX`.
 pub fn parse_id(text: &str) -> Result<u32, &'static str> {
     let id = text.parse::<i32>().ok().filter(|id| *id > 0);
     id.map(i32::cast_unsigned).ok_or("expected a number from 1; select by name with --comm NAME")
 }
 
 impl Attach {
+    /// Traces the selected processes, writes the reports, and returns the exit status.
     pub fn execute(mut self) -> Result<u8> {
         let by_pattern = self.all || !self.comm.is_empty() || !self.cgroup.is_empty();
         let ask_pids = || {

@@ -19,6 +19,8 @@ pub struct Choice {
 }
 
 impl Choice {
+    /// Chooses the collectors for live tracing: those of `-c`, or else those that the outputs
+    /// imply. Fails if they do not suit the outputs, or if one is only for other tools' traces.
     pub fn for_tracing(reporting: &Reporting, requests: &[Request]) -> Result<Self, Usage> {
         let is_imported =
             |kind: &&&Kind| IMPORTED_KINDS.iter().any(|imported| imported.name == kind.name);
@@ -36,7 +38,8 @@ impl Choice {
             .check(reporting, requests)
     }
 
-    /// All that the input holds and the outputs can take. Rows that stream cannot be compared.
+    /// Chooses the collectors for `tracer report`: those of `-c`, or else all that the input holds
+    /// and the outputs can take. Rows that stream cannot be compared, so `is_diff` rules them out.
     pub fn for_input<'a>(
         reporting: &Reporting,
         requests: &[Request<'a>],
@@ -80,7 +83,8 @@ impl Choice {
         Self { kinds, is_implied }
     }
 
-    /// Opens the outputs. `hold` keeps standard output back until the end.
+    /// Opens the outputs, and returns a session with the chosen collectors. `hold` keeps standard
+    /// output back until the end.
     pub fn session(&self, reporting: &Reporting, options: &Options, hold: bool) -> Result<Session> {
         let shapes = self.shapes();
         let profiles = self.profiles();
@@ -109,11 +113,14 @@ impl Choice {
         Ok(Session::new(collectors, outputs, folder.transpose()?))
     }
 
+    /// Returns the shape of each chosen collector's report, in the collectors' order.
     pub fn shapes(&self) -> Vec<Shape> {
         self.kinds.iter().map(|kind| kind.shape).collect()
     }
 
-    /// Without `-c`, an output for one profile gets only one, whatever other outputs imply.
+    /// Returns the names of the chosen collectors that make profiles. Without `-c` it returns at
+    /// most one, `cpu` by preference: an output for one profile gets only one, whatever other
+    /// outputs imply.
     pub fn profiles(&self) -> Vec<&'static str> {
         let profiles = self.kinds.iter().filter(|kind| kind.shape == Shape::Profile);
         let mut names: Vec<_> = profiles.map(|kind| kind.name).collect();

@@ -27,6 +27,8 @@ Examples:
   curl -s 127.0.0.1:9977/metrics";
 
 impl Daemon {
+    /// Runs the daemon until it stops, or with `--check` only checks its configuration. Returns the
+    /// exit status.
     pub fn execute(self) -> Result<u8> {
         if self.check {
             console::say(daemon::check(self.config.as_deref())?);

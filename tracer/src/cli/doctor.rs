@@ -25,6 +25,8 @@ pub struct Doctor {
 }
 
 impl Doctor {
+    /// Checks the machine, tries each collector, and prints the findings. Returns a failing exit
+    /// status if a collector that this system should support does not work.
     pub fn execute(self) -> Result<u8> {
         let machine = backend::checks(self.backend);
         let blocked = machine.iter().any(|check| check.essential && check.cure.is_some());
@@ -46,7 +48,8 @@ impl Doctor {
     }
 }
 
-/// Loads and attaches the collector's probes, with no target. One that the system never has is no failure.
+/// Loads and attaches the collector's probes, with no target. One that the system never has is no
+/// failure.
 fn try_collector(kind: &Kind, backend: Backend, blocked: bool) -> Check {
     let check =
         |found: &str, cure| Check { name: kind.name, found: found.into(), cure, essential: true };

@@ -43,6 +43,7 @@ Examples:
   sudo tracer incidents -f json";
 
 impl Incidents {
+    /// Reports on the incident with the given id, or else lists them all. Returns the exit status.
     pub fn execute(self) -> Result<u8> {
         let configured = || Config::load(None).inspect_err(warn).unwrap_or_default().state_dir;
         let state_dir = self.state_dir.unwrap_or_else(configured);

@@ -6,6 +6,8 @@ use std::path::Path;
 use anyhow::Result;
 use clap_complete::Shell;
 
+/// Writes the manual pages, and completions for bash, fish and zsh, to `folder`, which is created
+/// if it is missing.
 pub fn write(mut command: clap::Command, folder: &Path) -> Result<()> {
     fs::create_dir_all(folder)?;
     clap_mangen::generate_to(command.clone(), folder)?;

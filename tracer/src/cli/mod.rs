@@ -71,7 +71,7 @@ impl std::fmt::Display for Usage {
 
 impl std::error::Error for Usage {}
 
-/// Linked under the name `dtrace`, the program is that command.
+/// Parses the process's arguments. Linked under the name `dtrace`, the program is that command.
 fn command() -> Command {
     let mut arguments: Vec<_> = std::env::args_os().collect();
     // In a `#!` line, the subcommand and its flags are one word.
@@ -88,6 +88,8 @@ fn command() -> Command {
     Command::Dtrace(dtrace::Dtrace { arguments: arguments.split_off(1) })
 }
 
+/// Runs the command that the process's arguments name, prints any error, and returns the exit
+/// status.
 pub fn main() -> ExitCode {
     let (result, on_failure) = match command() {
         Command::Dtrace(dtrace) => (dtrace.execute(), status::FAILED),

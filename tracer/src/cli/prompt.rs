@@ -29,6 +29,7 @@ pub fn ask<T>(
     }
 }
 
+/// Asks a question until the answer is yes or no. An empty answer is yes.
 pub fn confirm(question: &str) -> Result<bool> {
     ask(&format!("{question} (y/n)"), Some("y"), |answer| match &*answer.to_lowercase() {
         "y" | "yes" => Ok(true),

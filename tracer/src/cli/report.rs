@@ -55,10 +55,13 @@ Examples:
   perf script | tracer report - -o cpu.svg";
 
 impl Report {
+    /// Creates the command that reports on the whole of one input.
     pub fn of(input: PathBuf, reporting: Reporting) -> Self {
         Self { inputs: vec![input], reporting, ..Self::default() }
     }
 
+    /// Adds up the inputs, or with `--diff` compares two, and writes the reports. Returns the exit
+    /// status.
     pub fn execute(self) -> Result<u8> {
         self.check()?;
         let complete = if self.diff { self.compare()? } else { self.add_up()? };

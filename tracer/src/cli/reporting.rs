@@ -69,6 +69,7 @@ pub struct Reporting {
     strict: bool,
 }
 
+/// Parses a sampling rate in Hz, from 1 to 100000.
 pub fn parse_frequency(text: &str) -> Result<u32, String> {
     let rate = text.parse().ok().filter(|rate| (1..=100_000).contains(rate));
     rate.ok_or_else(|| "expected a rate from 1 to 100000".into())
@@ -93,6 +94,7 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
+    /// Opens the destination, and warns if the file's extension names no format that tracer writes.
     /// `hold` keeps standard output back until the end.
     pub fn open(&self, hold: bool) -> Result<Destination> {
         // A recording holds more than any report of it shows, and tends to stay on the server.
@@ -116,11 +118,13 @@ impl Request<'_> {
 }
 
 impl Reporting {
+    /// Returns the options of a command line that has only `-o` and `-f`.
     pub fn to(output: Vec<PathBuf>, format: Option<Format>) -> Self {
         Self { output, format, ..Self::default() }
     }
 
-    /// Those that were given, and for the rest those of `usual`.
+    /// Returns the collectors' options: those on the command line, and for the rest those of
+    /// `usual`.
     pub fn options(&self, usual: Options) -> Options {
         let threshold_ns = self.threshold.map(|threshold| threshold.as_nanos() as u64);
         Options {
@@ -143,21 +147,26 @@ impl Reporting {
         }
     }
 
+    /// Tells whether `--explain` or `--threshold` says which waits get a chronology.
     pub fn chooses_waits(&self) -> bool {
         self.explain.is_some() || self.threshold.is_some()
     }
 
-    /// For `--prompt`, whose rate would mean nothing to the default report.
+    /// Selects the `cpu` collector unless `-c`, `-o` or `-f` was given. This is for `--prompt`,
+    /// whose rate would mean nothing to the default report.
     pub fn sample_by_default(&mut self) {
         if self.collect.is_empty() && self.output.is_empty() && self.format.is_none() {
             self.collect.extend(collect::find("cpu"));
         }
     }
 
+    /// Returns the exit status after a report: 0, unless something was lost and `--strict` is set.
     pub fn exit_status(&self, complete: bool) -> u8 {
         if self.strict && !complete { status::INCOMPLETE } else { 0 }
     }
 
+    /// Returns each output with its format; without `-o` or `--out-dir`, that is standard output.
+    /// Fails if a file is given twice, or if a binary format would go to a terminal.
     pub fn requests(&self) -> Result<Vec<Request<'_>>> {
         let fallback = self.format.unwrap_or(Format::Text);
         let mut requests = Vec::new();

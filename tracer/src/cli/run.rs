@@ -41,6 +41,9 @@ Examples:
   tracer run -o build.csv -- make -j8";
 
 impl Run {
+    /// Runs and traces the command, and writes the reports. Returns the command's exit status, or
+    /// that of `--strict` if the command succeeded. If the tracing fails after the command has
+    /// started, it returns `TRACER_FAILED`; 126 and 127 mean that the command could not be run.
     pub fn execute(mut self) -> Result<u8> {
         if !self.tracing.confirm(&mut self.reporting, || Ok(()))? {
             return Ok(0);

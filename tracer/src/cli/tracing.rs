@@ -66,7 +66,7 @@ fn parse_slice(text: &str) -> Result<Duration, String> {
 
 impl Tracing {
     /// Asks the questions of `--prompt`, if it was given; `ask_more` adds the command's own.
-    /// False if the user declines.
+    /// Returns false if the user declines.
     pub fn confirm(
         &mut self,
         reporting: &mut Reporting,
@@ -89,7 +89,8 @@ impl Tracing {
         prompt::confirm(&format!("Trace for {} s at {rate} Hz?", duration.as_secs_f64(),))
     }
 
-    /// Refuses what cannot work, and opens the outputs. `command` is that of `run`.
+    /// Builds the plan, refuses what cannot work, and opens the outputs. `command` is that of
+    /// `run`.
     pub fn prepare(
         self,
         reporting: &Reporting,
@@ -101,6 +102,7 @@ impl Tracing {
         Ok((choice.session(reporting, &options, options.command.is_some())?, plan))
     }
 
+    /// Prints the D program that the DTrace backend would run, and returns the exit status.
     pub fn print(self, reporting: &Reporting, targets: Targets) -> Result<u8> {
         let script = dtrace::script_for(&self.plan(reporting, targets, None)?.2);
         match io::stdout()

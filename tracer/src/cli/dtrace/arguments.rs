@@ -1,4 +1,5 @@
-//! dtrace's command line. Scripts keep their order and can come between other words, as with getopt.
+//! dtrace's command line. Scripts keep their order and can come between other words, as with
+//! getopt.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -28,6 +29,8 @@ pub struct Arguments {
 }
 
 impl Arguments {
+    /// Parses dtrace's arguments, without the program's name. With `-l` and no script, the script
+    /// is `:::`.
     pub fn parse(words: Vec<OsString>) -> Result<Self, String> {
         let words: Result<Vec<_>, _> = words.into_iter().map(OsString::into_string).collect();
         let mut words = words.map_err(|word| format!("{} is not UTF-8", word.display()))?;
@@ -60,13 +63,14 @@ impl Arguments {
         Ok(parsed)
     }
 
-    /// To dtrace, a wrong one is a failure and not wrong usage.
+    /// Returns the default options with the command line's settings applied. This is apart from
+    /// `parse` because, to dtrace, a wrong option is a failure and not wrong usage.
     pub fn options(&self) -> Result<Options, String> {
         let mut options = Options::default();
         self.settings.iter().try_for_each(|setting| options.set(setting)).map(|()| options)
     }
 
-    /// The values of `$0` and on.
+    /// Returns the values of `$0` and on: the first script's path or `dtrace`, then the operands.
     pub fn macros(&self) -> Vec<String> {
         let name = if let Some(Script::File(path)) = self.scripts.first() {
             path.display().to_string()

@@ -1,4 +1,5 @@
-//! `tracer dtrace`, which takes the arguments of dtrace(1). Where there is a real one, that gets them.
+//! `tracer dtrace`, which takes the arguments of dtrace(1). Where there is a real one, that gets
+//! them.
 
 #[cfg(target_os = "linux")]
 mod arguments;
@@ -26,12 +27,14 @@ Examples:
   tracer dtrace -l -P sched";
 
 impl Dtrace {
+    /// Compiles and runs the script, and returns the exit status. It prints any error itself.
     #[cfg(target_os = "linux")]
     pub fn execute(self) -> anyhow::Result<u8> {
         Ok(session::run(self.arguments))
     }
 
-    /// By its path, as `dtrace` may be a link to tracer.
+    /// Replaces this process with the system's dtrace, and returns only if that fails. It is run by
+    /// its full path, as `dtrace` may be a link to tracer.
     #[cfg(not(target_os = "linux"))]
     pub fn execute(self) -> anyhow::Result<u8> {
         use std::os::unix::process::CommandExt;

@@ -19,6 +19,8 @@ use crate::system::console::describe;
 use crate::system::destination::{Destination, unwritable};
 use crate::system::process::Process;
 
+/// Does what dtrace would with these arguments, prints any error, and returns the exit status. A
+/// broken pipe counts as success.
 pub fn run(words: Vec<OsString>) -> u8 {
     let Ok(arguments) = Arguments::parse(words).map_err(complain) else { return status::USAGE };
     match trace(&arguments) {
@@ -128,7 +130,7 @@ struct Output {
 }
 
 impl Output {
-    /// As dtrace's does, a file keeps what it had.
+    /// Opens a file for appending, as dtrace does, or standard output if there is no path.
     fn open(path: Option<&Path>) -> Result<Self> {
         let name = path.map_or("standard output".into(), |path| path.display().to_string());
         let destination = path.map_or_else(|| Destination::stdout(false), Destination::appending);

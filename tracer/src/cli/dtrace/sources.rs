@@ -16,6 +16,8 @@ const MAX_SCRIPT_BYTES: u64 = 16 << 20;
 /// Headers then leave out what only GNU C can read.
 const PREPROCESSOR_FLAGS: [&str; 5] = ["-U__GNUC__", "-Ulinux", "-Uunix", "-D__SUNW_D=1", "-w"];
 
+/// Returns the text of each script on the command line, in order. With `-C`, those from files go
+/// through the C preprocessor.
 pub fn read(arguments: &Arguments) -> Result<Vec<Source>> {
     let source = |script: &Script| match script {
         Script::Text(text, last_part) => {
@@ -47,7 +49,8 @@ pub fn read(arguments: &Arguments) -> Result<Vec<Source>> {
     arguments.scripts.iter().map(source).collect()
 }
 
-/// A byte order mark is dropped, and UTF-16 is decoded.
+/// Reads at most `MAX_SCRIPT_BYTES` of a script. A byte order mark is dropped, and UTF-16 is
+/// decoded.
 fn read_file(path: &Path) -> io::Result<Vec<u8>> {
     let file = std::fs::File::open(path)?;
     let mut text = Vec::new();

@@ -16,6 +16,8 @@ const MAX_COMPARED: usize = 4;
 const NO_PROBE: i32 = i32::MAX;
 
 impl Emitter<'_> {
+    /// Emits the clauses of every enabled site on `hook`. `error` is the function of the ERROR
+    /// probe, which a clause calls after a fault.
     pub(super) fn sites(&mut self, hook: Hook, error: Option<Label>) {
         let program = self.program;
         let of_site = |index| {
@@ -46,7 +48,8 @@ impl Emitter<'_> {
         }
     }
 
-    /// True if what follows runs only for one of `probes`.
+    /// Emits code that works out which probe of the site has fired. Returns true if the code that
+    /// follows runs only for one of `probes`.
     fn find_probe(&mut self, index: usize, probes: &BTreeSet<u32>, may_leave: bool) -> bool {
         let site = &self.program.sites[index];
         let none = self.code.label();
@@ -167,7 +170,8 @@ impl Emitter<'_> {
         self.code.jump_if(R0, If::Equal, 0, next);
     }
 
-    /// The status does not go by the record alone, which may be dropped.
+    /// Emits code that, if this `exit` action has run, writes its status to the control map. The
+    /// record alone cannot carry the status, as it may be dropped.
     fn exit_if_recorded(&mut self, action: usize, offset: u32) {
         let record = self.layout.record;
         let skip = self.code.label();

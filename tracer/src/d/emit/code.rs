@@ -2,14 +2,14 @@
 
 use super::link::{Instruction, Map, Reference};
 
-/// Each with the index of its instruction.
+/// References to maps and routines, each with the index of its instruction.
 type References = Vec<(usize, Reference)>;
 use crate::d::ir::Routine;
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Register(u8);
 
-/// The result, and the arguments of a helper, which keeps none of them.
+/// R0 holds a helper's result, and R1 to R5 its arguments. A helper preserves none of them.
 pub const R0: Register = Register(0);
 pub const R1: Register = Register(1);
 pub const R2: Register = Register(2);
@@ -107,9 +107,9 @@ struct Function {
 #[derive(Default)]
 pub struct Code {
     current: Function,
-    /// Those that are done, each with its label.
+    /// The finished functions, each with its label.
     others: Vec<(Label, Function)>,
-    /// Where each is in its function, and whether anything leads there.
+    /// For each label, its position in its function, and whether anything refers to it.
     labels: Vec<(usize, bool)>,
 }
 
@@ -139,19 +139,23 @@ impl Code {
         }
     }
 
+    /// Emits the 64-bit operation `target = target OPERATION operand`.
     pub fn alu(&mut self, operation: Alu, target: Register, operand: impl Into<Operand>) {
         self.push_with(operation as u8 | 0x07, target, operand.into());
     }
 
+    /// Emits `target = operand`.
     pub fn set(&mut self, target: Register, operand: impl Into<Operand>) {
         self.alu(Alu::Move, target, operand);
     }
 
+    /// Emits `target = base + offset`, as two instructions.
     pub fn set_sum(&mut self, target: Register, base: Register, offset: impl Into<Operand>) {
         self.set(target, base);
         self.alu(Alu::Add, target, offset);
     }
 
+    /// Emits `target = value`, with a wide instruction only if the value needs more than 32 bits.
     pub fn constant(&mut self, target: Register, value: i64) {
         match i32::try_from(value) {
             Ok(small) => self.set(target, small),
@@ -168,30 +172,35 @@ impl Code {
         self.current.references.push((self.current.instructions.len(), reference));
     }
 
+    /// Emits a load of a pointer to `map`, whose descriptor is filled in at link time.
     pub fn map(&mut self, target: Register, map: Map) {
         self.refer_to(Reference::Map(map));
         self.wide(target, 1, 0, 0);
     }
 
-    /// An address within the only value of an array.
+    /// Emits a load of the address at `offset` within the only value of an array map.
     pub fn map_value(&mut self, target: Register, map: Map, offset: u32) {
         self.refer_to(Reference::Map(map));
         self.wide(target, 2, 0, offset.cast_signed());
     }
 
+    /// Emits a load of a function's address, for a helper that takes a callback.
     pub fn address_of_function(&mut self, target: Register, function: Label) {
         self.leads_to(function);
         self.wide(target, Instruction::FUNCTION, 0, 0);
     }
 
+    /// Emits a conversion of all 64 bits of `target` to big-endian byte order.
     pub fn make_big_endian(&mut self, target: Register) {
         self.push(0xdc, target, 0, 0, 64);
     }
 
+    /// Emits a zero-extending load of 1, 2, 4 or 8 bytes from `base + offset`.
     pub fn load(&mut self, bytes: u8, target: Register, base: Register, offset: i16) {
         self.push(0x61 | size_bits(bytes), target, base.0, offset, 0);
     }
 
+    /// Emits a store of the low 1, 2, 4 or 8 bytes of `value` to `base + offset`.
     pub fn store(&mut self, bytes: u8, base: Register, offset: i16, value: impl Into<Operand>) {
         match value.into() {
             Operand::Register(source) => {
@@ -201,44 +210,52 @@ impl Code {
         }
     }
 
+    /// Emits an atomic addition of `value` to the 64-bit word at `base + offset`.
     pub fn add_atomically(&mut self, base: Register, offset: i16, value: Register) {
         self.push(0xdb, base, value.0, offset, 0);
     }
 
-    /// `value` then has what was there.
+    /// Emits an atomic exchange of `value` with the 64-bit word at `base + offset`.
     pub fn swap(&mut self, base: Register, offset: i16, value: Register) {
         self.push(0xdb, base, value.0, offset, 0xe1);
     }
 
+    /// Emits a call of a kernel helper, which leaves its result in R0 and clobbers R1 to R5.
     pub fn call(&mut self, helper: Helper) {
         self.push(Instruction::CALL, R0, 0, 0, helper as i32);
     }
 
+    /// Emits a call of this program's own function with the given label.
     pub fn call_at(&mut self, function: Label) {
         self.leads_to(function);
         self.push(Instruction::CALL, R0, Instruction::OWN, 0, 0);
     }
 
+    /// Emits a call of a precompiled routine, which is appended to the program at link time.
     pub fn call_routine(&mut self, routine: Routine) {
         self.refer_to(Reference::Routine(routine));
         self.push(Instruction::CALL, R0, Instruction::OWN, 0, 0);
     }
 
+    /// Emits a return from the current function with `result`.
     pub fn exit(&mut self, result: i32) {
         self.set(R0, result);
         self.push(0x95, R0, 0, 0, 0);
     }
 
+    /// Creates a label, which has no position until `place` or `end_function` gives it one.
     pub fn label(&mut self) -> Label {
         self.labels.push((0, false));
         Label(self.labels.len() - 1)
     }
 
+    /// Puts `label` at the next instruction to be emitted.
     pub fn place(&mut self, label: Label) {
         self.labels[label.0].0 = self.current.instructions.len();
     }
 
-    /// The verifier refuses code that nothing leads to.
+    /// Tells whether any instruction so far refers to `label`. The verifier refuses code that
+    /// nothing leads to.
     pub fn is_reached(&self, label: Label) -> bool {
         self.labels[label.0].1
     }
@@ -248,26 +265,30 @@ impl Code {
         self.current.jumps.push((self.current.instructions.len(), label));
     }
 
+    /// Emits an unconditional jump to `label`.
     pub fn jump(&mut self, label: Label) {
         self.leads_to(label);
         self.push(0x05, R0, 0, 0, 0);
     }
 
+    /// Emits a jump to `label` that is taken if `test` holds between `left` and `right`.
     pub fn jump_if(&mut self, left: Register, test: If, right: impl Into<Operand>, label: Label) {
         self.leads_to(label);
         self.push_with(test as u8 | 0x05, left, right.into());
     }
 
-    /// What follows is another function, until it is ended with what this gives.
+    /// Suspends the current function and starts another. Pass the result to `end_function`.
     pub fn begin_function(&mut self) -> Suspended {
         Suspended(std::mem::take(&mut self.current))
     }
 
+    /// Ends the current function, gives it `label`, and resumes the suspended one.
     pub fn end_function(&mut self, label: Label, Suspended(outer): Suspended) {
         self.others.push((label, std::mem::replace(&mut self.current, outer)));
     }
 
-    /// `None` if a jump is too long.
+    /// Joins the functions and resolves their labels. Returns the instructions with the references
+    /// that are left to link, or `None` if a jump is too long.
     pub fn finish(mut self) -> Option<(Vec<Instruction>, References)> {
         let mut start = self.current.instructions.len();
         for (label, function) in &self.others {

@@ -14,14 +14,15 @@ const MAX_ROUNDS: u32 = 1 << 16;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Frame {
     Main,
-    /// The same, once it has taken one of several scratch spaces.
+    /// The main function, once it has taken one of several scratch spaces.
     Holding,
     Loop,
     Error,
 }
 
 impl Emitter<'_> {
-    /// Returns from the function, and so ends a loop.
+    /// Emits a return from the current function, which ends a loop if it is a loop's body. A
+    /// scratch space that the function has taken is released first.
     pub(super) fn leave(&mut self) {
         if self.frame == Frame::Holding {
             self.code.store(8, SCRATCH, scratch::IS_TAKEN, 0);
@@ -29,7 +30,8 @@ impl Emitter<'_> {
         self.code.exit((self.frame == Frame::Loop).into());
     }
 
-    /// It returns rather than jump over all clauses, which could be too far.
+    /// Emits a return that is taken unless the test holds. A jump over all the clauses could be too
+    /// far.
     pub(super) fn leave_unless(&mut self, left: Register, test: If, right: impl Into<Operand>) {
         let on = self.code.label();
         self.code.jump_if(left, test, right, on);
@@ -42,6 +44,7 @@ impl Emitter<'_> {
         self.leave_unless(R0, If::Equal, control::ACTIVE);
     }
 
+    /// Emits the entry function of the program for `hook`, and the functions that it calls.
     pub(super) fn main(&mut self, hook: Hook) {
         let mut clauses = self
             .program
@@ -159,6 +162,8 @@ impl Emitter<'_> {
         });
     }
 
+    /// Emits a loop that evaluates `step` until it is 0, at most `limit` times, and leaves 0 in R0.
+    /// A fault in the loop is a fault of the clause.
     pub(super) fn repeat(&mut self, limit: u32, step: &Int) {
         let fault = self.layout.record + header::FAULT;
         let mut may_fault = false;

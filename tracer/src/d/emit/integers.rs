@@ -20,6 +20,7 @@ fn opposite(operator: Operator, is_signed: bool) -> Option<If> {
 }
 
 impl Emitter<'_> {
+    /// Emits code that evaluates `int` and leaves its value in R0.
     pub(super) fn int(&mut self, int: &Int) {
         match int {
             Int::Constant(value) => self.code.constant(R0, *value),
@@ -100,13 +101,15 @@ impl Emitter<'_> {
         }
     }
 
+    /// Runs `work`, in whose code a failed read of memory is not a fault.
     pub(super) fn quietly(&mut self, work: impl FnOnce(&mut Self)) {
         let outer = std::mem::replace(&mut self.is_quiet, true);
         work(self);
         self.is_quiet = outer;
     }
 
-    /// After a helper that reads from the address in [`KEPT`].
+    /// Emits a fault for the case that the preceding helper failed to read from the address in
+    /// [`KEPT`]. Within `quietly` it emits nothing.
     pub(super) fn require_readable(&mut self) {
         if !self.is_quiet {
             self.require(R0, If::GreaterOrEqual, 0, fault::ADDRESS);
@@ -147,7 +150,7 @@ impl Emitter<'_> {
         self.extend(scalar);
     }
 
-    /// For its effects.
+    /// Emits code that evaluates `datum` only for its side effects.
     pub(super) fn effect(&mut self, datum: &Datum) {
         let free = self.free;
         match datum {
@@ -168,7 +171,7 @@ impl Emitter<'_> {
         );
     }
 
-    /// After a load, which has filled in zeros.
+    /// Emits the sign extension that a narrow signed type needs after a load, which fills in zeros.
     pub(super) fn extend(&mut self, scalar: Scalar) {
         if scalar.is_signed && scalar.bytes < 8 {
             self.wrap(scalar);
@@ -221,7 +224,7 @@ impl Emitter<'_> {
         }
     }
 
-    /// Leaves the left one in R0, and gives the right one.
+    /// Evaluates both operands. Leaves the left one in R0, and returns where the right one is.
     fn operands(&mut self, [left, right]: &[Int; 2]) -> Operand {
         self.int(left);
         if let Some(small) = right.constant().and_then(|constant| i32::try_from(constant).ok()) {
@@ -234,6 +237,7 @@ impl Emitter<'_> {
         R1.into()
     }
 
+    /// Emits code that evaluates `condition`, and jumps to `label` if it is 0.
     pub(super) fn jump_if_false(&mut self, condition: &Int, label: Label) {
         match condition {
             Int::Constant(value) if *value != 0 => {}
@@ -260,7 +264,8 @@ impl Emitter<'_> {
         }
     }
 
-    /// Runs one of the two.
+    /// Emits an if-else. `side` emits each arm: it gets 0 for the true one and 1 for the false one,
+    /// and is not called for an arm that a constant condition rules out.
     pub(super) fn branch(&mut self, condition: &Int, mut side: impl FnMut(&mut Self, usize)) {
         if let Some(known) = condition.constant() {
             return side(self, usize::from(known == 0));

@@ -14,7 +14,8 @@ pub mod control {
     pub const BYTES: u32 = 128;
 }
 
-/// A record begins with these. A byte for each action follows, 1 if it has run, and then their fields.
+/// Offsets in a record's header. A byte for each action follows, 1 if it has run, and then the
+/// actions' fields.
 pub mod header {
     pub const ENABLING: i16 = 0;
     pub const PROBE: i16 = 4;
@@ -22,7 +23,7 @@ pub mod header {
     pub const FAULT: i16 = 12;
     pub const TIME: i16 = 16;
     pub const BYTES: u32 = 24;
-    /// That of a fault has these instead.
+    /// The record of a fault has the following in place of the actions.
     pub const VALUE: i16 = 24;
     /// Where the statement is in its source; 0 for the predicate.
     pub const PLACE: i16 = 32;
@@ -44,7 +45,7 @@ pub mod scratch {
     /// A copy of a fault's record, for ERROR's arguments.
     pub const FAULT: i16 = 56;
     pub const BYTES: u32 = 104;
-    /// That of a value for each CPU, and of an instruction's offset.
+    /// The limit both on a per-CPU map's value and on an instruction's offset.
     pub const MAX_BYTES: u32 = 32_760;
     /// A uprobe's program can be preempted by itself, so each CPU has so many spaces for it.
     pub const SPACES: i32 = 8;
@@ -78,7 +79,8 @@ pub struct Plain {
     pub rows: u32,
 }
 
-/// Without keys it has one row, and else one for each probe.
+/// Returns how many rows an aggregation has, or `None` if it needs a hash table. Without keys it
+/// has one row, and otherwise one for each probe.
 fn plain_rows(program: &Program, aggregation: &Aggregation) -> Option<u32> {
     let rows = match &aggregation.by_probe {
         _ if matches!(aggregation.function, Function::Buckets(..)) => return None,
@@ -88,12 +90,14 @@ fn plain_rows(program: &Program, aggregation: &Aggregation) -> Option<u32> {
     (rows * aggregation.words <= MAX_PLAIN_WORDS).then_some(rows)
 }
 
-/// Gives where it begins.
+/// Reserves `bytes` at `end`, and returns the offset at which they begin.
 fn append(end: &mut u32, bytes: u32) -> u32 {
     std::mem::replace(end, end.saturating_add(bytes))
 }
 
 impl Layout {
+    /// Lays out the variables, records and aggregations of `program` for a machine with `cpus`
+    /// CPUs.
     pub fn of(program: &Program, cpus: u32) -> Self {
         let mut global_bytes = 8;
         let mut thread_bytes = 0;
@@ -129,13 +133,13 @@ impl Layout {
         }
     }
 
-    /// Where a CPU's part is in the control map.
+    /// Returns the byte offset of a CPU's part of the control map.
     pub fn part_of(&self, cpu: u32) -> u32 {
         control::BYTES + cpu * self.bytes_per_cpu
     }
 }
 
-/// Where the fields of each action begin, and the size of the record.
+/// Returns the byte offset of each action's fields in a clause's record, and the record's size.
 pub fn record(enabling: &Enabling) -> (Vec<u32>, u32) {
     let mut end = header::BYTES + (enabling.actions.len() as u32).next_multiple_of(8);
     let sizes = enabling
@@ -145,8 +149,8 @@ pub fn record(enabling: &Enabling) -> (Vec<u32>, u32) {
     (sizes.map(|bytes| append(&mut end, bytes)).collect(), end)
 }
 
-/// The size of each key. After the script's own come the way in which those are shown and the
-/// bucket, each if there are several, and then the CPU.
+/// Returns the size in bytes of each key of an aggregation. After the script's own keys come the
+/// way in which those are shown and the bucket, each if there are several, and then the CPU.
 pub fn key_sizes(aggregation: &Aggregation) -> Vec<u32> {
     let bucket = matches!(aggregation.function, Function::Buckets(..)).then_some(8);
     let key_looks = (aggregation.key_looks.len() > 1).then_some(8);

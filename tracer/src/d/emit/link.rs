@@ -14,7 +14,7 @@ use crate::d::ir::Routine;
 #[repr(C)]
 pub struct Instruction {
     pub(super) operation: u8,
-    /// The source in the high half.
+    /// The source register is in the high four bits, and the destination in the low four.
     pub(super) registers: u8,
     pub(super) offset: i16,
     pub(super) immediate: i32,
@@ -55,11 +55,12 @@ impl Instruction {
     pub(super) const CALL: u8 = 0x85;
     /// As a call's source: it is of a function, and not of a helper.
     pub(super) const OWN: u8 = 1;
-    /// It takes the room of two.
+    /// Loads a 64-bit immediate, and takes the room of two instructions.
     pub(super) const WIDE: u8 = 0x18;
-    /// As the source of that: it loads the address of a function.
+    /// As the source of `WIDE`: it loads the address of a function.
     pub(super) const FUNCTION: u8 = 4;
 
+    /// Tells whether this calls a BPF function or loads the address of one.
     pub(super) fn names_function(self) -> bool {
         [(Self::CALL, Self::OWN), (Self::WIDE, Self::FUNCTION)]
             .contains(&(self.operation, self.registers >> 4))
@@ -89,10 +90,13 @@ impl Routine {
 }
 
 impl Unit {
+    /// Tells whether the program refers to this map or routine.
     pub fn uses(&self, reference: Reference) -> bool {
         self.references.iter().any(|(_, used)| *used == reference)
     }
 
+    /// Returns the program with its maps' descriptors filled in, and with one copy appended of each
+    /// routine that it calls. `descriptor` supplies the file descriptor of a map.
     pub fn link(
         &self,
         routines: &Routines,

@@ -1,7 +1,8 @@
 //! From the IR to a BPF program for each hook.
 //!
 //! An integer is worked out in R0. What must wait, and every run of bytes, is in a scratch space at
-//! an offset that is known here. The verifier does not follow what is in there, so it has few states.
+//! an offset that is known here. The verifier does not follow what is in there, so it has few
+//! states.
 
 mod clauses;
 mod code;
@@ -65,6 +66,8 @@ struct Emitter<'a> {
 }
 
 impl Object {
+    /// Compiles a checked script to one BPF program for each hook that it uses. Fails if its
+    /// variables or its code exceed a limit.
     pub fn emit(program: Program) -> Result<Self> {
         let layout = Layout::of(&program, aya::util::nr_cpus().map_err(|(_, error)| error)? as u32);
         ensure!(
@@ -137,7 +140,7 @@ impl Emitter<'_> {
         self.code.alu(Alu::Add, R0, R1);
     }
 
-    /// Leaves 0 in R0.
+    /// Emits code that adds 1 to this CPU's count of a kind of drop, and leaves 0 in R0.
     fn count(&mut self, drop: Loss) {
         self.address_on_cpu(8 * drop as u32);
         self.code.set(R1, 1);
@@ -157,7 +160,7 @@ impl Emitter<'_> {
         self.code.place(fine);
     }
 
-    /// It is free again after the statement.
+    /// Reserves scratch space and returns its offset. The space is free again after the statement.
     fn allocate(&mut self, bytes: u32) -> i16 {
         let offset = self.free;
         self.free = self.free.saturating_add(bytes.next_multiple_of(8));
@@ -183,7 +186,8 @@ impl Emitter<'_> {
         self.code.load(8, target, SCRATCH, offset);
     }
 
-    /// The verifier then forgets what it knew of R0, even that it was a pointer.
+    /// Passes R0 through memory, so that the verifier forgets what it knew of the value, even that
+    /// it was a pointer.
     fn launder(&mut self) {
         self.code.store(8, SCRATCH, scratch::WORD, R0);
         self.code.load(8, R0, SCRATCH, scratch::WORD);

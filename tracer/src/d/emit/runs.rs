@@ -15,11 +15,12 @@ fn words(bytes: u32) -> impl Iterator<Item = i16> {
 }
 
 impl Emitter<'_> {
+    /// Emits code that zeroes `bytes` of the scratch space from `offset`, in whole words.
     pub(super) fn zero(&mut self, offset: i16, bytes: u32) {
         words(bytes).for_each(|word| self.code.store(8, SCRATCH, offset.wrapping_add(word), 0));
     }
 
-    /// Exactly so many bytes, by way of R5.
+    /// Emits code that copies exactly `bytes` from one place to another, by way of R5.
     pub(super) fn copy(&mut self, (to, to_offset): Place, (from, from_offset): Place, bytes: u32) {
         let whole = bytes / 8 * 8;
         for (size, at) in
@@ -30,7 +31,7 @@ impl Emitter<'_> {
         }
     }
 
-    /// Gives its offset.
+    /// Emits code that evaluates `run` into newly reserved scratch space, and returns its offset.
     pub(super) fn run(&mut self, run: &Run) -> i16 {
         let offset = self.allocate(run.bytes);
         let free = self.free;
@@ -39,7 +40,8 @@ impl Emitter<'_> {
         offset
     }
 
-    /// What it leaves of `bytes` is zeros.
+    /// Emits code that evaluates `datum` into the scratch space at `offset`. An integer takes one
+    /// word; a run is cut to `bytes`, or padded with zeros.
     pub(super) fn put(&mut self, offset: i16, bytes: u32, datum: &Datum) {
         match datum {
             Datum::Int(int) => {
@@ -50,6 +52,8 @@ impl Emitter<'_> {
         }
     }
 
+    /// Emits code that evaluates `run` into the scratch space at `offset`, cut to `bytes` or padded
+    /// with zeros.
     pub(super) fn put_run(&mut self, offset: i16, bytes: u32, run: &Run) {
         if run.bytes > bytes {
             let whole = self.run(run);
@@ -124,6 +128,8 @@ impl Emitter<'_> {
         self.copy((SCRATCH, offset), (R1, 0), bytes);
     }
 
+    /// Emits code that copies `length` bytes from a user or kernel address to a variable, and
+    /// leaves 0 in R0. The length is limited to half of the variable's size.
     pub(super) fn copy_to(&mut self, to: &Access, [address, length]: &[Int; 2], is_user: bool) {
         let held = self.allocate(16);
         let half = self.program.variables[to.variable].bytes / 2;
@@ -140,7 +146,7 @@ impl Emitter<'_> {
         self.code.set(R0, 0);
     }
 
-    /// Makes `register`, unsigned, no greater.
+    /// Emits code that limits `register`, taken as unsigned, to `most`.
     fn clamp(&mut self, register: Register, most: i32) {
         let fits = self.code.label();
         self.code.jump_if(register, If::BelowOrEqual, most, fits);
@@ -175,7 +181,7 @@ impl Emitter<'_> {
         self.require_readable();
     }
 
-    /// Of a string in the scratch space. The address to copy to is in R1; R0 is then the length.
+    /// Emits a copy of a string in the scratch space to the address in R1. R0 is then its length.
     fn copy_string(&mut self, from: i16, most: u32) {
         self.code.set(R2, most.cast_signed());
         self.code.set_sum(R3, SCRATCH, i32::from(from));
@@ -183,6 +189,7 @@ impl Emitter<'_> {
         self.code.alu(Alu::Subtract, R0, 1);
     }
 
+    /// Emits code that leaves in R0 the length of the string at `offset` in the scratch space.
     pub(super) fn length(&mut self, offset: i16, bytes: u32) {
         let copy = self.allocate(bytes);
         self.code.set_sum(R1, SCRATCH, i32::from(copy));
@@ -213,7 +220,8 @@ impl Emitter<'_> {
         self.code.alu(Alu::Add, R0, R3);
     }
 
-    /// Of the eight bytes at `offset`, those that are letters from `first`.
+    /// Flips the case of those of the eight bytes at `offset` that are among the 26 letters from
+    /// `first`.
     fn change_case(&mut self, offset: i16, first: u8) {
         self.code.load(8, R1, SCRATCH, offset);
         self.carries(0x80 - first);
@@ -229,6 +237,7 @@ impl Emitter<'_> {
         self.code.store(8, SCRATCH, offset, R1);
     }
 
+    /// Emits code that compares two strings bytewise, and leaves -1, 0 or 1 in R0.
     pub(super) fn compare(&mut self, runs: &[Run; 2]) {
         let offsets = runs.each_ref().map(|run| self.run(run));
         let differ = self.code.label();
@@ -250,7 +259,9 @@ impl Emitter<'_> {
         self.launder();
     }
 
-    /// At each place, the words of the part are compared under a mask of its bytes that are not 0.
+    /// Emits code that leaves in R0 the first or last position within `bounds` at which `part`
+    /// matches `text` (or does not, without `is_match`), or else -1. At each position, the words of
+    /// the part are compared under a mask of its bytes that are not 0.
     pub(super) fn find(
         &mut self,
         [text, part]: &[Run; 2],

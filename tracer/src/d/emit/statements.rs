@@ -7,7 +7,7 @@ use super::link::Map;
 use crate::d::ir::{Aggregation, Datum, Function, Int, Loss, Reading, Statement};
 
 impl Emitter<'_> {
-    /// `offsets` are those of the clause's actions in its record.
+    /// Emits the code of `statements`. `offsets` are those of the clause's actions in its record.
     pub(super) fn statements(&mut self, statements: &[Statement], offsets: &[u32]) {
         for statement in statements {
             self.free = self.layout.scratch_bytes;
@@ -86,7 +86,7 @@ impl Emitter<'_> {
         self.code.place(end);
     }
 
-    /// The words that are `held`, into those at R0.
+    /// Merges the words at `held` in the scratch space into the aggregation's words at R0.
     fn fold(&mut self, aggregation: &Aggregation, held: i16, end: Label) {
         for at in (0..aggregation.words as i16).map(|place| 8 * place) {
             self.code.load(8, R1, SCRATCH, held + at);

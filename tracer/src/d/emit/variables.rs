@@ -9,7 +9,8 @@ use crate::d::ir::{Access, Datum, Int, Loss, Run, Scalar, Storage, fault};
 const IF_ABSENT: i32 = 1;
 
 impl Emitter<'_> {
-    /// Lays the keys out one after another, and gives where.
+    /// Emits code that lays the keys out one after another in the scratch space, and returns the
+    /// offset of the first.
     pub(super) fn key<'k>(
         &mut self,
         keys: impl IntoIterator<Item = &'k Datum>,
@@ -32,8 +33,8 @@ impl Emitter<'_> {
         self.code.call(helper);
     }
 
-    /// Leaves in R0 the address of the key's value, which is made if it is not there; or 0 if there
-    /// is no room, which is counted.
+    /// Emits code that leaves in R0 the address of the key's value, which is created if it is not
+    /// there. If there is no room, R0 is 0 and `drop` is counted.
     pub(super) fn entry(&mut self, map: Map, key: i16, value_bytes: u32, drop: Loss) {
         let found = self.code.label();
         self.on_key(Helper::Lookup, map, key);
@@ -55,7 +56,8 @@ impl Emitter<'_> {
         }
     }
 
-    /// Once it is found it is kept for the rest of the site's clauses.
+    /// Leaves in R0 the address of the thread's record. Once found, it is kept in `THREAD` for the
+    /// rest of the site's clauses.
     fn thread_record(&mut self, task: &[Datum], creates: bool) {
         let known = self.code.label();
         self.code.jump_if(THREAD, If::NotEqual, 0, known);
@@ -66,6 +68,7 @@ impl Emitter<'_> {
         self.code.set(R0, THREAD);
     }
 
+    /// Emits code that deletes the thread-local variables of the task at the address `task`.
     pub(super) fn forget(&mut self, task: &Int) {
         let key = self.key([&Datum::Int(task.clone())], &[8]);
         self.on_key(Helper::Delete, Map::Threads, key);
@@ -78,7 +81,8 @@ impl Emitter<'_> {
         Some(self.key(&access.keys, keys))
     }
 
-    /// Leaves in R0 the address of so many bytes. That can be 0 if the result says so.
+    /// Emits code that leaves in R0 the address of `bytes` bytes of a variable. With `creates`, a
+    /// missing element is added. Returns true if the address can be null.
     pub(super) fn address(&mut self, access: &Access, bytes: u32, creates: bool) -> bool {
         let key = self.table_key(access);
         self.address_by(key, access, bytes, creates)
@@ -123,7 +127,8 @@ impl Emitter<'_> {
         self.code.place(skip);
     }
 
-    /// Where it is in the scratch space, if that is known now.
+    /// Returns the offset in the scratch space of an access to a local, if it is known at compile
+    /// time.
     fn local(&self, access: &Access, bytes: u8) -> Option<i16> {
         let variable = &self.program.variables[access.variable];
         let within = u32::try_from(access.offset.constant()?)
@@ -133,6 +138,7 @@ impl Emitter<'_> {
             .then(|| (self.layout.offsets[access.variable] + within) as i16)
     }
 
+    /// Emits code that loads an integer from a variable into R0, extended to 64 bits.
     pub(super) fn load_int(&mut self, access: &Access, scalar: Scalar) {
         if let Some(offset) = self.local(access, scalar.bytes) {
             self.code.load(scalar.bytes, R0, SCRATCH, offset);
@@ -144,6 +150,8 @@ impl Emitter<'_> {
         self.extend(scalar);
     }
 
+    /// Emits code that copies `exact` bytes of a variable to `offset` in the scratch space, and
+    /// pads them with zeros to `bytes`.
     pub(super) fn load_run(&mut self, offset: i16, bytes: u32, access: &Access, exact: u32) {
         let may_be_null = self.address(access, exact, false);
         let kept = if may_be_null { 0 } else { exact / 8 * 8 };
@@ -151,6 +159,7 @@ impl Emitter<'_> {
         self.unless_null(may_be_null, |emitter| emitter.copy((SCRATCH, offset), (R0, 0), exact));
     }
 
+    /// Emits code that stores `value` in a variable, and leaves it in R0 too.
     pub(super) fn store_int(&mut self, access: &Access, scalar: Scalar, value: &Int) {
         self.int(value);
         if let Some(offset) = self.local(access, scalar.bytes) {
@@ -165,6 +174,8 @@ impl Emitter<'_> {
         self.code.load(8, R0, SCRATCH, held);
     }
 
+    /// Emits code that stores `exact` bytes of `value` in a variable, and leaves the value at
+    /// `offset` in the scratch space too.
     pub(super) fn store_run(&mut self, offset: i16, access: &Access, exact: u32, value: &Run) {
         let bytes = exact.next_multiple_of(8).max(value.bytes);
         let held = self.allocate(bytes);
@@ -173,7 +184,8 @@ impl Emitter<'_> {
         self.copy((SCRATCH, offset), (SCRATCH, held), value.bytes);
     }
 
-    /// Only of a global.
+    /// Emits code that atomically stores `value` in a word of a variable, and leaves the old word
+    /// in R0. The variable must be a global.
     pub(super) fn swap(&mut self, access: &Access, value: &Int) {
         self.int(value);
         self.keeping(R1, |emitter| _ = emitter.address(access, 8, false));

@@ -8,12 +8,12 @@ use crate::model::calls::Abi;
 /// Probes are numbered by their calls; those of 32-bit tasks from here. The prelude knows it too.
 const CALLS_PER_ABI: i64 = 512;
 
-/// Each stands for the call after it.
+/// Pairs of words: another system's name for a call, and then Linux's.
 const OTHER_NAMES: &str = "exec execve exece execve rexit exit_group pread pread64 pwrite pwrite64 getdirentries getdents64 \
                            fork1 fork forkall fork forksys fork pollsys ppoll so_socket socket recv recvfrom send sendto \
                            fstatat newfstatat xstat stat lxstat lstat fxstat fstat gtime time sigaction rt_sigaction \
                            sigprocmask rt_sigprocmask lwp_sigmask rt_sigprocmask fdsync fsync";
-/// With what the C library calls instead.
+/// Calls that are rarely made, each with the one that the C library makes instead.
 const SUPERSEDED: [(&str, &str); 5] = [
     ("exit", "exit_group"),
     ("open", "openat"),
@@ -29,6 +29,8 @@ fn native_names() -> impl Iterator<Item = &'static str> {
     (0..CALLS_PER_ABI).filter_map(|number| Abi::X86_64.syscall_name(number))
 }
 
+/// Returns a probe for each system call number: those of x86-64, and then those of i386. The 32-bit
+/// calls and the unused numbers are marked as aliases.
 pub fn probes() -> Vec<Probe> {
     let probe = |abi: Abi, number| {
         let name = abi.syscall_name(number);
@@ -47,7 +49,7 @@ pub fn probes() -> Vec<Probe> {
 /// The name under which a call's entry or return fires.
 pub type Spellings = HashMap<(&'static str, String), String>;
 
-/// Those that the script names as Linux does.
+/// Returns the spellings of the calls that the script names as Linux does.
 pub fn native_spellings(descriptions: &[Description]) -> Spellings {
     let is_named = |call, side| {
         descriptions.iter().any(|description| {
@@ -72,8 +74,10 @@ fn native_name(name: &str) -> Option<&'static str> {
 }
 
 impl Catalog {
-    /// Whether the name is another system's. There each call has one name, so here too it fires
-    /// under only one of those that the script has for it: Linux's, or else the first.
+    /// Adds to `found` the probes of the Linux call that another system knows as `name`, and
+    /// returns whether the name is another system's. There each call has one name, so here too it
+    /// fires under only one of those that the script has for it: Linux's, or else the first. Warns
+    /// of a call that Linux lacks, or that most programs no longer make.
     pub(super) fn add_foreign_call(&mut self, name: &str, found: &mut Found) -> bool {
         let Some(native) = native_name(name) else {
             let is_known = ONLY_ELSEWHERE.split_whitespace().any(|call| call == name);

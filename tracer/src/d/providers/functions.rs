@@ -16,7 +16,8 @@ pub struct Function {
     pub is_resolver: bool,
 }
 
-/// Lists the functions that an x86-64 file defines. Of a function's aliases, the best known is first.
+/// Lists the functions that an x86-64 file defines. Of a function's aliases, the best known is
+/// first.
 pub fn functions(elf: &Elf<'_>) -> Vec<Function> {
     let function = |symbol: ElfSymbol64<'_, '_, _, _>| {
         let kind = symbol.elf_symbol().st_type();

@@ -45,17 +45,19 @@ pub struct Resolvers<'a> {
 }
 
 impl<'a> Resolvers<'a> {
-    /// For the resolvers of a file that the process `pid` has mapped, or will map.
+    /// Prepares to read the resolvers of a file that the process `pid` has mapped, or will map.
     pub fn new(elf: &'a Elf<'a>, file: &'a Module, pid: u32) -> Self {
         Self { code: Code::new(elf, file), file, slots: relocations::slots(elf), pid }
     }
 
-    /// The entries of the versions that may run. `None` if not all of them are known to be in this file.
+    /// Returns the entry addresses of the versions that may run: the one that the process has
+    /// chosen, or else all. Returns `None` if not all of them are known to be in this file.
     pub fn versions(&self, resolver: u64) -> Option<BTreeSet<u64>> {
         self.chosen(resolver).map(|version| [version].into()).or_else(|| self.possible(resolver))
     }
 
-    /// The entries of all the versions that a resolver can return, whatever the machine.
+    /// Returns the entry addresses of all the versions that a resolver can return, whatever the
+    /// machine, or `None` if its code does not tell.
     pub fn possible(&self, resolver: u64) -> Option<BTreeSet<u64>> {
         let mut steps_left = MAX_STEPS;
         self.returned(resolver, 0, &mut steps_left).filter(|versions| !versions.is_empty())
@@ -188,7 +190,7 @@ impl<'a> Resolvers<'a> {
     }
 }
 
-/// Whether an instruction may change an operand that it uses so.
+/// Tells whether an instruction with this kind of access to an operand may change it.
 pub fn is_write(access: OpAccess) -> bool {
     use OpAccess::{CondWrite, ReadCondWrite, ReadWrite, Write};
     matches!(access, Write | CondWrite | ReadWrite | ReadCondWrite)

@@ -29,7 +29,8 @@ pub struct Probed {
     pub name: String,
     /// It is a version after the first.
     pub is_alias: bool,
-    /// Where it is entered, and where it is left: each an offset in the file and one in the function.
+    /// Where it is entered, and where it is left: each an offset in the file and one in the
+    /// function.
     pub places: [Vec<(u64, u64)>; 2],
 }
 
@@ -230,8 +231,9 @@ impl Search<'_> {
 }
 
 /// Linux 6 judges an AVX instruction as if its opcode were an ordinary one's. It then refuses the
-/// probe, which nobody is told if the file is mapped later; or it takes the instruction for a branch,
-/// and so changes what the target does. glibc's `memset` and `strchr` begin with such instructions.
+/// probe, which nobody is told if the file is mapped later; or it takes the instruction for a
+/// branch, and so changes what the target does. glibc's `memset` and `strchr` begin with such
+/// instructions.
 fn is_misread_by_uprobes(bytes: &[u8]) -> bool {
     let ([0xc5, _, opcode, ..] | [0xc4, _, _, opcode, ..] | [0x62, _, _, _, opcode, ..]) = bytes
     else {

@@ -7,7 +7,8 @@ const MIN_PERIOD_NS: u64 = 200_000;
 const BLOCK_REQUEST_DONE: Hook = Hook::Tracepoint("block_rq_complete");
 
 impl Hook {
-    /// For a hook whose one run can be many firings: what the next is for, or 0.
+    /// For a hook whose one run can be many firings, returns the D expression that gives the item
+    /// of the next firing, or 0 after the last. Returns `None` for other hooks.
     pub fn rounds(self) -> Option<&'static str> {
         match self {
             Self::Python => Some("__python_event"),
@@ -17,7 +18,8 @@ impl Hook {
     }
 }
 
-/// Sites on one hook fire in this order.
+/// Returns the sites of the providers `dtrace`, `syscall`, `proc`, `sched` and `io`. Sites on one
+/// hook fire in this order.
 #[rustfmt::skip]
 pub fn sites() -> Vec<Site> {
     const CALL: &[&str] = &["__call_argument[14, 5]", "__call_argument[13, 11]", "__call_argument[12, 12]", "__call_argument[7, 13]", "__call_argument[9, 14]", "__call_argument[8, 4]"];
@@ -65,7 +67,8 @@ pub fn sites() -> Vec<Site> {
     ]
 }
 
-/// Of `tick-5s` or `profile-997`.
+/// Returns the site for a name such as `tick-5s` or `profile-997`. Returns `None` for any other
+/// name, and for a period that is out of range, such as one below `MIN_PERIOD_NS`.
 pub fn timer(name: &str) -> Option<Site> {
     let (kind, time) =
         name.split_once('-').filter(|(kind, _)| ["tick", "profile"].contains(kind))?;
@@ -78,7 +81,8 @@ pub fn timer(name: &str) -> Option<Site> {
         .then(|| Site::new("profile", name, hook, &arguments))
 }
 
-/// Linux's own, with their arguments as they are.
+/// Returns a site for each of Linux's own tracepoints that a `rawtp` description matches, with the
+/// arguments untranslated.
 pub fn tracepoints(description: &Description) -> Vec<Site> {
     let Some(btf) = (description.text(Part::Provider) == "rawtp").then(btf::kernel).flatten()
     else {
@@ -97,7 +101,8 @@ pub fn tracepoints(description: &Description) -> Vec<Site> {
     all.filter(|(name, _)| description.matches(Part::Name, name)).filter_map(site).collect()
 }
 
-/// The two probes that tracer gives every CPython, whether it was built with them or not.
+/// Returns the sites of the two probes that tracer gives every CPython, whether it was built with
+/// them or not. Returns none unless `family` is `python`.
 pub fn python(description: &Description, family: &str) -> Vec<Site> {
     if family != "python" {
         return Vec::new();

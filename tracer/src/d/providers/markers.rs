@@ -53,6 +53,9 @@ impl Catalog {
         given.unwrap_or_else(all_processes).into_iter().collect()
     }
 
+    /// Finds the USDT probes that a description matches, and adds their sites. It searches the pid
+    /// in the provider's name, or else the `named` pids, or else those of the command line, or else
+    /// every process.
     pub(super) fn find_markers(
         &mut self,
         description: &Description,

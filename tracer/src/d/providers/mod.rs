@@ -23,7 +23,7 @@ const UNSUPPORTED: &str =
     "fbt lockstat sdt vminfo sysinfo tcp udp ip plockstat mib cpc vfs mach_trap";
 /// Each system has its own name for the kernel.
 const KERNEL_MODULES: &str = "vmlinux genunix unix kernel mach_kernel freebsd";
-/// At a site in a process.
+/// The most probes that one site in a process can have.
 const MAX_PROBES: u32 = 50_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,7 +34,7 @@ pub enum Part {
     Name,
 }
 
-/// Each has one program.
+/// Where a program is attached. Each hook has one program.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Hook {
     Begin,
@@ -63,7 +63,7 @@ pub struct Site {
     pub first_id: u32,
     /// By number.
     pub probes: Vec<Probe>,
-    /// That of the probe that has fired, or any greater one for none.
+    /// D for the number of the probe that has fired. A number beyond the probes stands for none.
     pub number: &'static str,
     /// Whether a firing of the hook is one of the site.
     pub condition: String,
@@ -88,7 +88,7 @@ pub struct Place {
     pub file: Arc<Module>,
     pub offset: u64,
     pub semaphore: u64,
-    /// Those of the probes on one instruction are ORed.
+    /// The cookies of the probes on one instruction are ORed.
     pub cookie: u64,
 }
 
@@ -130,19 +130,23 @@ impl Site {
         Self { condition: condition.into(), ..self }
     }
 
+    /// Tells whether the site has exactly this provider and this probe name.
     pub fn is(&self, provider: &str, name: &str) -> bool {
         self.provider == provider && self.name == name
     }
 }
 
 impl Probe {
+    /// Returns the probe's module for `Part::Module`, and its function for any other part.
     pub fn text(&self, part: Part) -> &str {
         if part == Part::Module { &self.module } else { &self.function }
     }
 }
 
 impl Description {
-    /// `last` is what a description without a colon names.
+    /// Parses `provider:module:function:name`, in which each part is a glob and leading parts may
+    /// be left out. `last` is the part that the text ends with, and so what one without a colon
+    /// names.
     pub fn parse(text: &str, last: Part) -> Result<Self, String> {
         let given: Vec<_> = text.split(':').collect();
         let first = (last as usize + 1)
@@ -181,7 +185,7 @@ impl Description {
 }
 
 impl Catalog {
-    /// `descriptions` are all that the script has.
+    /// Creates a catalog with the kernel's fixed sites. `descriptions` are all that the script has.
     pub fn new(subjects: Subjects, descriptions: &[Description]) -> Self {
         let spellings = calls::native_spellings(descriptions);
         let mut catalog = Self {
@@ -195,7 +199,7 @@ impl Catalog {
         catalog
     }
 
-    /// Gives its index, or that of the same site if it is there already.
+    /// Adds a site unless it is there already, and returns its index.
     fn add(&mut self, site: Site) -> usize {
         let is_same =
             |known: &Site| known.is(&site.provider, &site.name) && known.hook == site.hook;
@@ -214,8 +218,9 @@ impl Catalog {
         })
     }
 
-    /// `pids` are those that the clause's predicate names. `None` is for a call that only another
-    /// system has, or that the script has under Linux's name too.
+    /// Finds the probes that a description matches, and adds sites for them as needed. `pids` are
+    /// those that the clause's predicate names. Returns `None` for a call that only another system
+    /// has, or that the script has under Linux's name too.
     pub fn find(
         &mut self,
         description: &Description,
@@ -255,7 +260,8 @@ impl Catalog {
             };
             if is_named {
                 is_of_calls |= site.provider == "syscall";
-                // Another system's function, as in `proc::proc_exit:exit`, is not where Linux has the probe.
+                // Another system's function, as in `proc::proc_exit:exit`, is not where Linux has
+                // the probe.
                 let is_anywhere = ["proc", "sched", "io"].contains(&provider)
                     && !description.text(Part::Name).is_empty();
                 found.insert(
@@ -282,7 +288,7 @@ impl Catalog {
 }
 
 impl Site {
-    /// Then no process can have its provider.
+    /// Tells whether the site is in the kernel, in which case no process can have its provider.
     fn is_the_kernels(&self) -> bool {
         !matches!(self.hook, Hook::Uprobes { .. } | Hook::Python)
     }

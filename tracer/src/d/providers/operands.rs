@@ -48,13 +48,13 @@ const UNKNOWN_FORM: Refusal = "in an unknown form";
 
 /// Where an operand is used.
 pub struct Context<'a> {
-    /// That of the probe, in the file.
+    /// The address of the probe in the file.
     pub address: u64,
     pub resolve: &'a dyn Fn(&str, Reference) -> Result<i64, Refusal>,
 }
 
-/// Gives the D for each of a probe's arguments. One that cannot be read is refused where a script
-/// uses it.
+/// Returns a D expression for each of a probe's arguments. One that cannot be read is refused where
+/// a script uses it.
 pub fn arguments(operands: &str, context: &Context<'_>) -> Vec<String> {
     let translate = |operand: &String| {
         argument(operand, context).unwrap_or_else(|refusal| {
@@ -121,7 +121,8 @@ fn register(name: &str) -> Result<String, Refusal> {
     REGISTERS.iter().enumerate().find_map(read).ok_or("in a register that probes are not given")
 }
 
-/// Of `%SEGMENT:DISPLACEMENT(BASE,INDEX,SCALE)`, in which any part may be missing.
+/// Returns D for the address `%SEGMENT:DISPLACEMENT(BASE,INDEX,SCALE)`, in which any part may be
+/// missing.
 fn address(operand: &str, context: &Context<'_>) -> Result<String, Refusal> {
     let (segment, operand) = match operand.split_once(':') {
         Some(("%fs", rest)) => (Some("uregs[R_FS]"), rest),
@@ -134,7 +135,8 @@ fn address(operand: &str, context: &Context<'_>) -> Result<String, Refusal> {
     let offset = displacement(offset, context)?;
     let mut registers = registers.split(',').map(str::trim);
     let [base, index, scale] = [(); 3].map(|()| registers.next().unwrap_or_default());
-    // A bare number is an address here but a constant in Intel's syntax, and one from %rip says nothing.
+    // A bare number is an address here but a constant in Intel's syntax, and one from %rip says
+    // nothing.
     let is_bare = base.is_empty() && index.is_empty() && segment.is_none();
     if (is_bare || base == "%rip") && matches!(offset, Offset::Number(_)) {
         return Err(UNKNOWN_FORM);

@@ -22,6 +22,8 @@ pub struct Subjects {
 }
 
 impl Subjects {
+    /// Returns the pid of the launched command, if there is one, and then those of the running
+    /// processes.
     pub fn pids(&self) -> Vec<u32> {
         self.launched
             .iter()
@@ -31,12 +33,14 @@ impl Subjects {
     }
 }
 
-/// On illumos, FreeBSD and macOS.
+/// The names of the C library's files on illumos, FreeBSD and macOS.
 const C_LIBRARIES: &str = "libc.so.1 libc.so.7 libthr.so.3 libSystem.B.dylib libsystem_c.dylib \
                            libsystem_kernel.dylib libsystem_malloc.dylib libsystem_pthread.dylib";
 
 impl Description {
-    /// The program is `a.out` too, and `libc` is short for `libc.so.6`.
+    /// Tells whether the description's module matches a process's file number `index`. The program,
+    /// at 0, is `a.out` too; `libc` is short for `libc.so.6`; and other systems' names for the C
+    /// library stand for Linux's.
     pub(super) fn names_file(&self, index: usize, file: &Module) -> bool {
         if C_LIBRARIES.split(' ').any(|library| library == self.text(Part::Module)) {
             return file.name.starts_with("libc.so");
@@ -50,7 +54,8 @@ impl Description {
 }
 
 impl Catalog {
-    /// The program first. Those of a command that waits are a forecast, without what it opens itself.
+    /// Returns a process's code files, the program first, and caches them. For a command that has
+    /// yet to start they are a forecast, without the libraries that it opens itself.
     pub(super) fn files_of(&mut self, pid: u32) -> Vec<Arc<Module>> {
         let read = || match &self.subjects.launched {
             Some((launched, command)) if *launched == pid => {
@@ -74,6 +79,8 @@ impl Catalog {
         self.files.entry(pid).or_insert_with(read).clone()
     }
 
+    /// Finds the entry and return probes that a description of the `pid` provider matches, and adds
+    /// them to their sites.
     pub(super) fn find_functions(&mut self, description: &Description) -> Result<Found, String> {
         let provider = description.text(Part::Provider);
         let name = description.text(Part::Name);
@@ -145,7 +152,9 @@ impl Catalog {
 }
 
 impl Site {
-    /// Adds those that are new, and gives the numbers of all. Each goes in its cookies, plus 1 and shifted.
+    /// Adds the probes that are new to the site, and returns the numbers of all that were given.
+    /// Each number goes in its probe's cookies, plus 1 and shifted left by `shift`. Fails if the
+    /// site then has more than `MAX_PROBES`.
     pub(super) fn include(
         &mut self,
         probes: impl Iterator<Item = Probe>,

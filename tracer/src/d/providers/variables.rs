@@ -24,11 +24,12 @@ pub struct Variables<'a> {
 }
 
 impl<'a> Variables<'a> {
+    /// Prepares to resolve the symbols of a file, whose tables are read only when first needed.
     pub fn new(elf: &'a Elf<'a>, file: &'a Module) -> Self {
         Self { elf, code: Code::new(elf, file), definitions: OnceCell::new() }
     }
 
-    /// Gives the number that the linker would put for this reference in the function at `user`.
+    /// Returns the number that the linker would put for this reference in the function at `user`.
     pub fn resolve(
         &self,
         name: &str,
@@ -93,7 +94,8 @@ impl<'a> Variables<'a> {
         })
     }
 
-    /// A program's own thread-local variables end at the thread pointer, which is aligned as they are.
+    /// A program's own thread-local variables end at the thread pointer, which is aligned as they
+    /// are.
     fn thread_block_bytes(&self) -> Option<u64> {
         let endian = self.elf.endian();
         let mut headers = self.elf.elf_program_headers().iter();

@@ -56,7 +56,8 @@ pub enum Cell {
 }
 
 impl Cell {
-    /// dtrace sorts all keys so, and prints those of one or two bytes so.
+    /// Returns the cell with an integer taken as unsigned, in its type's width. dtrace sorts all
+    /// keys that way, and prints those of one or two bytes that way.
     pub fn unsigned(&self) -> Cow<'_, Self> {
         match *self {
             Self::Integer(value, width @ Width(bytes)) => {
@@ -76,19 +77,23 @@ pub struct Names {
     pub processes: Processes,
 }
 
+/// Returns the integer in a cell, or 0 if the cell is missing or of another kind.
 pub fn number(cell: Option<&Cell>) -> i64 {
     if let Some(Cell::Integer(value, _)) = cell { *value as i64 } else { 0 }
 }
 
+/// Reads the native-endian 64-bit word at a byte offset. Returns 0 if it is out of bounds.
 pub fn word(bytes: &[u8], offset: usize) -> u64 {
     bytes.get(offset..).and_then(<[u8]>::first_chunk).map_or(0, |chunk| u64::from_ne_bytes(*chunk))
 }
 
 impl Names {
+    /// Creates a resolver with empty caches. Without `library`, user stacks have no frames.
     pub fn new(library: Option<Library>) -> Self {
         Self { library, ..Self::default() }
     }
-    /// Fields that lie one after another.
+
+    /// Decodes fields that lie one after another in `bytes`, and names their addresses and stacks.
     pub fn cells(&mut self, fields: &[Field], mut bytes: &[u8]) -> Vec<Cell> {
         fields
             .iter()
@@ -159,7 +164,8 @@ impl Names {
             .into()
     }
 
-    /// A return address may be just past its function, so the name is that of `back` bytes before.
+    /// Names an address in `image`, or in the kernel if that is `None`; an unknown one is given in
+    /// hex. A return address may be just past its function, so the lookup is `back` bytes earlier.
     pub fn name(
         &mut self,
         image: Option<Image>,

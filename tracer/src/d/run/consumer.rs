@@ -28,6 +28,8 @@ pub struct Consumer<'a> {
 }
 
 impl<'a> Consumer<'a> {
+    /// Creates a consumer with empty aggregations. With `is_for_terminal`, it makes the target's
+    /// strings printable, so that they cannot control the terminal.
     pub fn new(program: &'a Program, names: Names, is_for_terminal: bool) -> Self {
         Self {
             program,
@@ -52,6 +54,8 @@ impl<'a> Consumer<'a> {
         &self.program.enablings[record.half_word(header::ENABLING) as usize]
     }
 
+    /// Tells whether the record's clause prints, clears or truncates an aggregation, so that the
+    /// kernel's counts must be read first.
     pub fn needs_aggregations(&self, record: &Record) -> bool {
         self.enabling(record).actions.iter().any(|(action, _)| {
             matches!(action, Action::Printa(..) | Action::Clear(_) | Action::Truncate(_))
@@ -64,7 +68,7 @@ impl<'a> Consumer<'a> {
         (site, &site.probes[number as usize], site.first_id + number)
     }
 
-    /// Those that have run.
+    /// Returns the record's actions that have run, each with its fields and their values.
     fn actions(&mut self, record: &Record) -> Vec<(&'a Action, &'a [Field], Vec<Cell>)> {
         let enabling = self.enabling(record);
         let all = enabling
@@ -79,6 +83,8 @@ impl<'a> Consumer<'a> {
             .collect()
     }
 
+    /// Handles one record: reports its fault, holds it back for a speculation or for
+    /// `bufpolicy=ring`, or else carries out its actions.
     pub fn take(&mut self, record: Record) {
         if record.half_word(header::FAULT) != 0 {
             return self.report(&record, &self.describe_fault(&record));
@@ -131,7 +137,7 @@ impl<'a> Consumer<'a> {
         self.last.push(record, self.options.buffer_bytes as usize)
     }
 
-    /// Gives the records that the action commits.
+    /// Ends a speculation if the action is `commit` or `discard`. Returns the committed records.
     fn settle(&mut self, action: &Action, cells: &[Cell]) -> Vec<Record> {
         let ends = matches!(action, Action::Commit | Action::Discard);
         let held = ends.then(|| self.speculations.take(number(cells.first())));
@@ -284,7 +290,8 @@ impl<'a> Consumer<'a> {
         }
     }
 
-    /// Prints the records that were held to the end, and the aggregations that the script has not.
+    /// Prints the records that were held to the end, and the aggregations that the script has not
+    /// printed itself.
     pub fn finish(&mut self) {
         self.speculations = Speculations::default();
         let last = std::mem::take(&mut self.last);

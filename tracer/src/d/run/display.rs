@@ -13,7 +13,7 @@ fn put(out: &mut Vec<u8>, text: &str) {
     out.extend(text.bytes());
 }
 
-/// What `trace` prints.
+/// Prints a value as the `trace` action does.
 pub fn traced(out: &mut Vec<u8>, value: &Cell, look: Look, options: &Options) {
     match (value, look) {
         (Cell::Text(text), _) if options.shows_bytes => {
@@ -48,6 +48,7 @@ fn padded(out: &mut Vec<u8>, text: &[u8], width: usize) {
     );
 }
 
+/// Prints one value in dtrace's default format for a key of an aggregation.
 pub fn key(out: &mut Vec<u8>, cell: &Cell, options: &Options) {
     let is_narrow = matches!(cell, Cell::Integer(_, Width(1 | 2)));
     match &*if is_narrow { cell.unsigned() } else { Cow::Borrowed(cell) } {
@@ -87,7 +88,7 @@ pub fn stack(out: &mut Vec<u8>, frames: &[String], indent: usize) {
     frames.iter().for_each(|frame| out.extend(format!("{:indent$}{frame}\n", "").bytes()));
 }
 
-/// False if the table has no buckets.
+/// Prints a row's histogram. Returns false, and prints nothing, if the table has no buckets.
 pub fn distribution(out: &mut Vec<u8>, table: &Table, Totals(totals): &Totals) -> bool {
     let Function::Buckets(scale, bounds) = &table.aggregation.function else { return false };
     let counts: Vec<_> =
@@ -145,7 +146,7 @@ pub fn distribution(out: &mut Vec<u8>, table: &Table, Totals(totals): &Totals) -
     true
 }
 
-/// One key as it is shown, with its value in each table.
+/// Prints one row of aggregations: the key as `shown`, and then its value in each table.
 pub fn row(
     out: &mut Vec<u8>,
     shown: &[Cell],

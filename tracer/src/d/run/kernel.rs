@@ -34,7 +34,7 @@ pub struct Kernel<'a> {
     links: Vec<OwnedFd>,
 }
 
-/// For the unwinder and Python's probes, if the script needs either.
+/// Returns the plan for the unwinder and Python's probes, or `None` if the script needs neither.
 fn plan(Object { program, units, .. }: &Object, subjects: &Subjects) -> Option<Plan> {
     let uses = |routine| units.iter().any(|unit| unit.uses(Reference::Routine(routine)));
     let code_files =
@@ -63,7 +63,7 @@ fn keep_off(cpu: u32) {
     }
 }
 
-/// They are all in one file.
+/// Attaches `program` to `places` in a process. The places must all be in one file.
 fn attach_uprobes(program: BorrowedFd<'_>, pid: u32, places: &[Place]) -> Result<Vec<OwnedFd>> {
     let file = places[0].file.file().context("its file is gone")?;
     if uprobe::together().is_some() {
@@ -78,6 +78,8 @@ fn attach_uprobes(program: BorrowedFd<'_>, pid: u32, places: &[Place]) -> Result
 }
 
 impl<'a> Kernel<'a> {
+    /// Creates a script's maps and loads its programs; `begin` attaches them. Also starts and
+    /// returns the library, if the script needs the unwinder or Python's probes.
     pub fn load(object: &'a Object, subjects: &Subjects) -> Result<(Self, Option<Library>)> {
         let program = &object.program;
         let loaded = plan(object, subjects).map(Loaded::new).transpose()?;
@@ -115,10 +117,12 @@ impl<'a> Kernel<'a> {
         ))
     }
 
+    /// Tells whether the script has called `exit`.
     pub fn is_exiting(&self) -> bool {
         self.memory.word(control::STATE).load(SeqCst) == control::EXITING as u64
     }
 
+    /// Returns how many runs of the programs the kernel has skipped to prevent recursion.
     pub fn skipped_firings(&self) -> u64 {
         self.programs.iter().map(|(_, program)| proc::skipped_runs(program.as_fd())).sum()
     }
@@ -128,7 +132,7 @@ impl<'a> Kernel<'a> {
         Ok(programs.try_for_each(|(_, program)| sys::run_once(program.as_fd()))?)
     }
 
-    /// The instructions that the script's probes on a hook are at.
+    /// Returns the instructions that the script probes on a hook.
     fn places(&self, hook: Hook) -> Vec<Place> {
         let mut all = BTreeMap::<_, Place>::new();
         for enabling in &self.program.enablings {
@@ -147,7 +151,8 @@ impl<'a> Kernel<'a> {
         all.into_values().collect()
     }
 
-    /// No probe fires before BEGIN has, and none is missed after it. Timers count from then.
+    /// Attaches the programs and fires BEGIN. No probe fires before BEGIN has, and none is missed
+    /// after it. Timers count from then.
     pub fn begin(&mut self) -> Result<()> {
         for (hook, program) in &self.programs {
             match *hook {
@@ -196,7 +201,7 @@ impl<'a> Kernel<'a> {
         Ok(())
     }
 
-    /// Once this returns no probe fires, or is still firing.
+    /// Disables and detaches the probes. Once this returns no probe fires, or is still firing.
     pub fn stop(&mut self) {
         self.memory.word(control::STATE).store(0, SeqCst);
         self.await_probes();
@@ -209,6 +214,7 @@ impl<'a> Kernel<'a> {
         );
     }
 
+    /// Runs the clauses of END on this thread.
     pub fn end(&self) -> Result<()> {
         self.fire(Hook::End)
     }

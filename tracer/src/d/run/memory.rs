@@ -47,7 +47,8 @@ fn shared_array(bytes: u32) -> Result<(MapData, Mapping)> {
     Ok((map, mapping))
 }
 
-/// It takes its memory at once: the kernel gives little to a probe that runs with interrupts off.
+/// Creates a hash map that shares `room` bytes with others. It is preallocated, as the kernel gives
+/// little memory to a probe that runs with interrupts off.
 fn table(
     is_brief: bool,
     sizes @ [key, value]: [u32; 2],
@@ -65,6 +66,8 @@ fn table(
 }
 
 impl<'a> Memory<'a> {
+    /// Creates the control map and the ring buffer. Fails if `dynvarsize` has no room for one
+    /// element of an array.
     pub fn new(object: &'a Object) -> Result<Self> {
         let Program { variables, options, .. } = &object.program;
         for variable in variables {
@@ -87,7 +90,8 @@ impl<'a> Memory<'a> {
         Ok(Self { object, maps, control, ring: Ring::new(ring)? })
     }
 
-    /// The maps that the next program has of its own are new.
+    /// Creates the maps of constants and of scratch space for the next program to be linked, since
+    /// each program has its own.
     pub fn begin_unit(&mut self, unit: &Unit) -> Result<()> {
         let spaces = if matches!(unit.hook, Hook::Uprobes { .. } | Hook::Python) {
             scratch::SPACES.cast_unsigned()
@@ -108,7 +112,7 @@ impl<'a> Memory<'a> {
         Ok(())
     }
 
-    /// A map is made when a program first needs it.
+    /// Returns the file descriptor of a map, which is created when a program first needs it.
     pub fn descriptor(&mut self, map: Map) -> Result<i32> {
         if !self.maps.contains_key(&map) {
             let made = self
@@ -150,6 +154,7 @@ impl<'a> Memory<'a> {
         }
     }
 
+    /// Returns the word at a byte offset in the control map, which the programs share.
     pub fn word(&self, offset: i16) -> &AtomicU64 {
         &self.control.words()[offset as usize / 8]
     }
@@ -158,7 +163,8 @@ impl<'a> Memory<'a> {
         &self.control.words()[self.object.layout.part_of(cpu) as usize / 8..]
     }
 
-    /// Takes each CPU's counts.
+    /// Yields the kind, the CPU and the number of the drops since the last call, and resets each
+    /// count as it goes.
     pub fn take_drops(&self) -> impl Iterator<Item = (Loss, u32, u64)> {
         let take =
             |word: &AtomicU64| if word.load(Relaxed) == 0 { 0 } else { word.swap(0, SeqCst) };
@@ -171,12 +177,14 @@ impl<'a> Memory<'a> {
         (0..self.object.layout.cpus).flat_map(of_cpu).filter(|(.., count)| *count > 0)
     }
 
-    /// Gives the half that programs were counting in.
+    /// Makes the programs count in the other half of each aggregation, and returns the half that
+    /// they were counting in.
     pub fn switch_halves(&self) -> usize {
         self.word(control::HALF).fetch_xor(1, SeqCst) as usize
     }
 
-    /// Empties a half that no program is using, and visits each aggregation's number, keys and words.
+    /// Empties a half that no program is using, and visits each aggregation's number, keys and
+    /// words.
     pub fn take_half(
         &self,
         half: usize,

@@ -35,11 +35,12 @@ const PATIENCE_NS: u64 = 20_000_000;
 /// So that the kernel's tables stay small, and addresses are named while their processes live.
 const AGGREGATION_INTERVAL: Duration = Duration::from_millis(250);
 
+/// Writes a line to standard error with the prefix `dtrace: `, and ignores a failure to write.
 pub fn complain(message: impl Display) {
     let _ = io::stderr().write_all(format!("dtrace: {message}\n").as_bytes());
 }
 
-/// The probes that a script enables, as `-l` prints them.
+/// Returns the table of the probes that a script enables, as `-l` prints it.
 pub fn list(program: &Program) -> String {
     let line = |id: &dyn Display, [provider, module, function, name]: [&str; 4]| {
         format!("{id:>5} {provider:>10} {module:>17} {function:>33} {name}\n")
@@ -66,7 +67,7 @@ pub struct Running<'a> {
     consumer: Consumer<'a>,
     queue: Queue,
     clock: Clock,
-    /// Those whose addresses may have to be named after they have exited.
+    /// The processes whose addresses may have to be named after they have exited.
     watched: Vec<u32>,
 }
 
@@ -82,7 +83,7 @@ fn names_user_addresses(program: &Program) -> bool {
 }
 
 impl<'a> Running<'a> {
-    /// Returns once every probe is live.
+    /// Loads and attaches a compiled script, and fires BEGIN. Returns once every probe is live.
     pub fn start(object: &'a Object, subjects: &Subjects, is_for_terminal: bool) -> Result<Self> {
         let (mut kernel, library) = Kernel::load(object, subjects)?;
         kernel.begin()?;
@@ -92,7 +93,8 @@ impl<'a> Running<'a> {
         Ok(Self { kernel, consumer, queue: Queue::default(), clock: Clock::new(), watched })
     }
 
-    /// Gives the status of the script's `exit`, or 0.
+    /// Writes the script's output to `out` until it exits or `is_over` returns true, then fires END
+    /// and prints what is left. Returns the status of the script's `exit`, or 0.
     pub fn follow(mut self, out: &mut dyn Write, mut is_over: impl FnMut() -> bool) -> Result<u8> {
         let mut gathered = Instant::now();
         while !self.kernel.is_exiting() && !is_over() {

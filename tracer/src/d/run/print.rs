@@ -6,7 +6,8 @@ use crate::model::name::{before_nul, printable};
 
 const MARGIN: usize = 44;
 
-/// What begins from `limit` on is left out, as are the members that are 0.
+/// Prints a value and its members, as the `print` action does. Members that begin at or after byte
+/// `limit` are left out, as are those that are 0.
 pub fn print(out: &mut Vec<u8>, outline: &Outline, cells: &[Cell], limit: usize) {
     let Some(Cell::Bytes(bytes)) = cells.last() else { return };
     if let [Cell::Integer(address, _), _] = cells {

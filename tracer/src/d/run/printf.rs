@@ -9,7 +9,8 @@ use super::tables::Table;
 use crate::d::format::{Conversion, MAX_WIDTH, Number, Piece};
 use crate::d::ir::{Scalar, SymbolPart};
 
-/// For `printa`, `cells` are how the key is shown. A `%@` after the last table's shows that again.
+/// Formats `cells` as `printf` or `printa` does. For `printa`, `cells` are how the key is shown,
+/// and each `%@` takes the next table's value; after the last table, it shows that one's again.
 pub fn format(
     out: &mut Vec<u8>,
     pieces: &[Piece],
@@ -109,7 +110,8 @@ fn float(conversion: &Conversion, width: i32, precision: Option<usize>, value: f
         [b'%'].into_iter().chain(flags).chain([b'*', b'.', b'*', conversion.letter, 0]).collect();
     let mut text = vec![0u8; 2 * crate::d::format::MAX_WIDTH];
     let precision = precision.map_or(-1, |digits| digits as i32);
-    // SAFETY: the checker lets only e, f and g have a float, so the format takes exactly these arguments.
+    // SAFETY: the checker lets only e, f and g have a float, so the format takes exactly these
+    // arguments.
     let length = unsafe {
         libc::snprintf(
             text.as_mut_ptr().cast(),

@@ -37,7 +37,8 @@ impl Image {
 
 #[derive(Default)]
 pub struct Processes {
-    /// By device and inode, and by the time of the last write too: a file can be rewritten in place.
+    /// By device and inode, and by the time of the last write too: a file can be rewritten in
+    /// place.
     files: HashMap<(String, Option<SystemTime>), Rc<Namer>>,
     images: HashMap<Image, Known>,
     round: u64,
@@ -54,7 +55,8 @@ struct Known {
 }
 
 impl Processes {
-    /// From now on, mappings are read again before they are used.
+    /// Starts a round, in which mappings are read again before they are used. If many images and
+    /// files have piled up, it also forgets the older of the images that have ended.
     pub fn begin_round(&mut self) {
         self.fresh.clear();
         self.round += 1;

@@ -9,10 +9,12 @@ use crate::d::emit::layout::header;
 pub struct Record(pub Vec<u8>);
 
 impl Record {
+    /// Reads the 64-bit word at a byte offset. Returns 0 if it is out of bounds.
     pub fn word(&self, offset: i16) -> u64 {
         word(&self.0, offset as usize)
     }
 
+    /// Reads the 32-bit word at a byte offset. Returns 0 if it is out of bounds.
     pub fn half_word(&self, offset: i16) -> u32 {
         let bytes = self.0.get(offset as usize..).and_then(<[u8]>::first_chunk);
         bytes.map_or(0, |chunk| u32::from_ne_bytes(*chunk))
@@ -24,7 +26,8 @@ impl Record {
 pub struct Queue(Vec<Record>);
 
 impl Queue {
-    /// Gives those up to `time`. The others wait, as an older one may still come.
+    /// Drains the ring, and returns the records up to `time` in the order of time. The others wait,
+    /// as an older one may still come.
     pub fn take(&mut self, ring: &mut Ring, time: u64) -> Vec<Record> {
         ring.drain(|record| self.0.push(Record(record.into())));
         self.0.sort_by_key(|record| record.word(header::TIME));
@@ -42,7 +45,7 @@ pub struct Held {
 }
 
 impl Held {
-    /// The oldest make way.
+    /// Adds a record, first dropping the oldest ones to stay within `limit` bytes.
     pub fn push(&mut self, record: Record, limit: usize) {
         while self.bytes + record.0.len() > limit
             && let Some(oldest) = self.records.pop_front()
@@ -59,6 +62,8 @@ impl Held {
 pub struct Speculations(HashMap<u32, (i64, Vec<Record>)>);
 
 impl Speculations {
+    /// Adds a record to a speculation, and drops those of any other use of its id. `id_and_use` has
+    /// the id in its low 32 bits, and the number of the use above them.
     pub fn add(&mut self, id_and_use: i64, record: Record) {
         let held = self.0.entry(id_and_use as u32).or_default();
         if held.0 != id_and_use {
@@ -67,6 +72,7 @@ impl Speculations {
         held.1.push(record);
     }
 
+    /// Ends a speculation and returns its records, or none if they are from another use of the id.
     pub fn take(&mut self, id_and_use: i64) -> Vec<Record> {
         let held = self.0.remove(&(id_and_use as u32));
         held.filter(|latest| latest.0 == id_and_use).map_or(Vec::new(), |latest| latest.1)

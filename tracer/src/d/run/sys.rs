@@ -46,7 +46,8 @@ fn load_types() -> io::Result<OwnedFd> {
     }
 }
 
-/// If the verifier refuses it, the error has the end of its log.
+/// Loads a linked program, with the program type that `hook` needs. If the verifier refuses it, the
+/// error has the end of the verifier's log.
 pub fn load(hook: Hook, Linked { instructions, functions }: &Linked) -> io::Result<OwnedFd> {
     let (kind, flags, attachment) = match hook {
         Hook::Timer { .. } => (BPF_PROG_TYPE_PERF_EVENT, 0, None),
@@ -77,7 +78,8 @@ pub fn load(hook: Hook, Linked { instructions, functions }: &Linked) -> io::Resu
                     (log.as_mut_ptr() as u64, log.len() as u32, 1);
             }
         };
-        // SAFETY: the instructions, the functions, the licence and the log outlive the call, and have these lengths.
+        // SAFETY: the instructions, the functions, the licence and the log outlive the call, and
+        // have these lengths.
         unsafe { bpf_open(bpf_cmd::BPF_PROG_LOAD, fill) }
     };
     attempt(&mut []).or_else(|error| {
@@ -93,7 +95,7 @@ pub fn load(hook: Hook, Linked { instructions, functions }: &Linked) -> io::Resu
     })
 }
 
-/// On this thread.
+/// Runs a program once on this thread, through `BPF_PROG_TEST_RUN`.
 pub fn run_once(program: BorrowedFd<'_>) -> io::Result<()> {
     // SAFETY: the request has no addresses.
     unsafe {
@@ -105,6 +107,7 @@ pub fn run_once(program: BorrowedFd<'_>) -> io::Result<()> {
     .map(drop)
 }
 
+/// Attaches a program to a raw tracepoint, until the returned descriptor is closed.
 pub fn attach_to_tracepoint(program: BorrowedFd<'_>, name: &str) -> io::Result<OwnedFd> {
     let name = CString::new(name)?;
     // SAFETY: the name outlives the call.
@@ -116,6 +119,7 @@ pub fn attach_to_tracepoint(program: BorrowedFd<'_>, name: &str) -> io::Result<O
     }
 }
 
+/// Runs a program on `cpu` every `period_ns`, until the returned descriptor is closed.
 pub fn attach_to_timer(program: BorrowedFd<'_>, cpu: u32, period_ns: u64) -> io::Result<OwnedFd> {
     let mut event = perf_event_attr {
         type_: PERF_TYPE_SOFTWARE,

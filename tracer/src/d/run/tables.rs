@@ -21,7 +21,7 @@ pub struct Table<'a> {
     pub aggregation: &'a Aggregation,
     pub rows: HashMap<Vec<Cell>, Totals>,
     pub normal: i64,
-    /// It is then not printed at the end.
+    /// The script has printed it, so it is not printed again at the end.
     pub was_printed: bool,
 }
 
@@ -30,6 +30,7 @@ pub struct Table<'a> {
 pub struct Totals(pub BTreeMap<i64, i128>);
 
 impl<'a> Table<'a> {
+    /// Creates an empty table for `aggregation`, with no normalization.
     pub fn new(program: &'a Program, aggregation: &'a Aggregation) -> Self {
         Self { program, aggregation, rows: HashMap::new(), normal: 1, was_printed: false }
     }
@@ -42,7 +43,7 @@ impl<'a> Table<'a> {
         keys.iter().zip(&key_looks[way]).map(|(field, &look)| Field { look, ..*field }).collect()
     }
 
-    /// What one CPU has counted.
+    /// Merges the words that one CPU has counted for `key` into that key's row.
     pub fn add(&mut self, key: Key<'_>, words: &[u64], names: &mut Names) {
         let cells = match (key, &self.aggregation.by_probe) {
             (Key::Words(key), _) => names.cells(&self.fields_of(key), key.as_bytes()),
@@ -74,7 +75,8 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// Before it is normalized. That of a distribution is only for its order.
+    /// Returns a row's value before it is normalized. That of a distribution serves only to sort
+    /// it.
     pub fn value(&self, Totals(totals): &Totals) -> i128 {
         let at = |place| totals.get(&place).copied().unwrap_or(0);
         let count = at(0);
@@ -104,7 +106,8 @@ impl<'a> Table<'a> {
         }
     }
 
-    /// Of two distributions that weigh the same, that with more zeros is the greater.
+    /// Returns what a row is sorted by. Of two distributions that weigh the same, the one with more
+    /// zeros is the greater.
     fn rank_of(&self, key: &[Cell]) -> (i128, i128) {
         let has_buckets = matches!(self.aggregation.function, Function::Buckets(..));
         self.rows.get(key).map_or((0, 0), |totals| {
@@ -112,7 +115,7 @@ impl<'a> Table<'a> {
         })
     }
 
-    /// Keeps the `count` greatest, or if that is negative the least.
+    /// Keeps only the `count` rows with the greatest values, or if `count` is negative the least.
     pub fn truncate(&mut self, count: i64) {
         let mut keys = sorted_keys(&[self], &Options::default());
         if count > 0 {
@@ -122,7 +125,7 @@ impl<'a> Table<'a> {
     }
 }
 
-/// Those of any of the tables, in the order in which they are printed.
+/// Returns the keys that any of the tables has, in the order in which they are printed.
 pub fn sorted_keys(tables: &[&Table], options: &Options) -> Vec<Vec<Cell>> {
     let keys: BTreeSet<_> = tables.iter().flat_map(|table| table.rows.keys()).collect();
     let first = options.sort_aggregation % tables.len().max(1);

@@ -81,7 +81,7 @@ impl Call {
     /// The futex that the call waits on, if it is such a call.
     #[inline(always)]
     pub fn awaited_futex(self) -> Option<u64> {
-        let operation = self.operation().filter(|it| it.table == table::FUTEX)?;
+        let operation = self.operation().filter(|key| key.table == table::FUTEX)?;
         matches!(operation.number, FUTEX_WAIT | FUTEX_WAIT_BITSET).then(|| self.argument(0))
     }
 

@@ -35,7 +35,8 @@ pub fn seed(task: Task) {
 #[inline(always)]
 pub fn created(creator: TypedTask, new: TypedTask) {
     let Some(selectors) = selectors() else { return };
-    let (task, tid) = (new.untyped(), new.tid());
+    let task = new.untyped();
+    let tid = new.tid();
     // The bit is the last owner's, unless a scan has just found this task.
     if members::contains(tid) && members::state(task).is_none() {
         members::remove(tid);
@@ -53,7 +54,7 @@ pub fn created(creator: TypedTask, new: TypedTask) {
         adopt(
             task,
             task.process_name(),
-            is_thread && parent.as_ref().is_some_and(|it| it.named != 0),
+            is_thread && parent.as_ref().is_some_and(|parent| parent.named != 0),
         );
         // The creator may have matched by a name that is longer than `comm`, or that it has lost.
         if let (Some(thread), Some(parent)) = (members::state(task), parent) {

@@ -34,7 +34,9 @@ pub fn woken(thread: &mut Thread) {
 pub fn settle(task: TypedTask) {
     let Some(thread) = members::state(task.untyped()) else { return };
     let clock = Atomic::at(&mut thread.blocked_since);
-    let (since, id, until) = (clock.load(), thread.blocked_stack, now());
+    let since = clock.load();
+    let id = thread.blocked_stack;
+    let until = now();
     if since != 0 && clock.replace(since, until) {
         stacks::add(&id, until.saturating_sub(since));
     }
@@ -44,7 +46,9 @@ pub fn settle(task: TypedTask) {
 /// for the thread's stack loaded before the session begins.
 #[inline(always)]
 pub fn scan(task: TypedTask) {
-    let Some(thread) = members::state(task.untyped()).filter(|it| it.scanned < 2) else { return };
+    let Some(thread) = members::state(task.untyped()).filter(|thread| thread.scanned < 2) else {
+        return;
+    };
     if !stacks::has_room() {
         return status::thread_deferred();
     }

@@ -102,7 +102,8 @@ fn ancestor_node(cgroup: Address, level: u32) -> Address {
 /// that it matches. The path begins at the cgroup that the tracer sees as the root.
 #[inline(always)]
 pub fn match_cgroup(selectors: &Selectors, task: Task) -> CgroupMatch {
-    let (start, root) = (selectors.cgroup_start, selectors.cgroup_root);
+    let start = selectors.cgroup_start;
+    let root = selectors.cgroup_root;
     let none = CgroupMatch { accepted: NO_MATCH, level: 0, state: DEAD_STATE };
     if start == DEAD_STATE {
         return none;

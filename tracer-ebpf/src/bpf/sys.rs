@@ -112,7 +112,8 @@ pub fn kernel_stack(context: Context, buffer: &mut [u64; KERNEL_FRAMES]) -> usiz
 
 #[inline(always)]
 pub fn kernel_stack_of(task: *mut c_void, buffer: &mut [u64; KERNEL_FRAMES]) -> usize {
-    let (destination, size) = (buffer.as_mut_ptr().cast(), size_of_val(buffer) as u32);
+    let destination = buffer.as_mut_ptr().cast();
+    let size = size_of_val(buffer) as u32;
     // SAFETY: the buffer is this large; the verifier checks the task.
     unsafe { helper::bpf_get_task_stack(task.cast(), destination, size, 0) }.max(0) as usize
 }
@@ -136,7 +137,8 @@ pub fn ring_output<T, R, const N: usize>(
     bytes: usize,
     wake: bool,
 ) -> bool {
-    let (ring, record) = (ptr::from_ref(ring) as _, ptr::from_ref(record) as _);
+    let ring = ptr::from_ref(ring) as _;
+    let record = ptr::from_ref(record) as _;
     // SAFETY: the verifier checks that the record has that many bytes.
     unsafe { helper::bpf_ringbuf_output(ring, record, bytes as u64, wakeup_flag(wake)) == 0 }
 }
@@ -152,8 +154,11 @@ where
     S: FromBytes,
     F: FnMut(&mut S, u32) -> bool,
 {
-    extern "C" fn round<S, F: FnMut(&mut S, u32) -> bool>(index: u32, it: &mut (&mut S, F)) -> u64 {
-        u64::from(!(it.1)(it.0, index))
+    extern "C" fn round<S, F: FnMut(&mut S, u32) -> bool>(
+        index: u32,
+        context: &mut (&mut S, F),
+    ) -> u64 {
+        u64::from(!(context.1)(context.0, index))
     }
 
     #[inline(always)]

@@ -20,7 +20,8 @@ pub fn is_gone(task: Task) -> bool {
 #[inline(never)]
 pub fn adopt(task: Task, name: Address, named: bool) -> bool {
     let Some(selectors) = selectors() else { return false };
-    let (pid, tid) = (task.visible_pid(), task.visible_tid());
+    let pid = task.visible_pid();
+    let tid = task.visible_tid();
     if tid == 0 || pid == setting(&CONFIG.tracer_pid) {
         return false;
     }

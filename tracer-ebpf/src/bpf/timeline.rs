@@ -55,7 +55,8 @@ pub fn switched_out(task: TypedTask) {
 pub fn ended(task: Task, thread: &Thread) {
     if enabled(&CONFIG.timeline) {
         let cpu_time = task.cpu_time();
-        let (slice, total) = (cpu_time - thread.cpu_at_switch, cpu_time - thread.cpu_at_start);
+        let slice = cpu_time - thread.cpu_at_switch;
+        let total = cpu_time - thread.cpu_at_start;
         emit(thread, task.process_name().get(), kind::EXIT, slice, total);
     }
 }

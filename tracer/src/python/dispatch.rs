@@ -51,7 +51,8 @@ impl Opcodes {
     pub fn handlers(&self, table: &[u64]) -> Vec<(u64, u32)> {
         let address = |opcode: &u8| table[usize::from(*opcode)];
         // In a build without a JIT, such a label is unreachable and may fall on another handler.
-        let is_its_own = |jit: &u8| table.iter().filter(|it| **it == address(jit)).count() == 1;
+        let is_its_own =
+            |jit: &u8| table.iter().filter(|handler| **handler == address(jit)).count() == 1;
         let jit: Vec<_> = self.jit.iter().copied().filter(is_its_own).collect();
         let groups = [
             (self.leave, event::RETURN),
@@ -60,17 +61,18 @@ impl Opcodes {
             (jit.as_slice(), event::JIT),
             (self.enter, event::ENTER),
         ];
-        let all = groups
-            .iter()
-            .flat_map(|(opcodes, event)| opcodes.iter().map(move |it| (address(it), *event)));
+        let all = groups.iter().flat_map(|(opcodes, event)| {
+            opcodes.iter().map(move |opcode| (address(opcode), *event))
+        });
         let mut seen = HashSet::new();
         all.filter(|(handler, _)| seen.insert(*handler)).collect()
     }
 
     fn fits(&self, table: &[u64]) -> bool {
-        let (first, last) = (usize::from(*self.unused.start()), usize::from(*self.unused.end()));
+        let first = usize::from(*self.unused.start());
+        let last = usize::from(*self.unused.end());
         let unknown = table[first];
-        table[first..=last].iter().all(|it| *it == unknown)
+        table[first..=last].iter().all(|handler| *handler == unknown)
             && table[first - 1] != unknown
             && table[last + 1] != unknown
             && table.iter().collect::<HashSet<_>>().len() >= MIN_DISTINCT_HANDLERS
@@ -83,7 +85,7 @@ impl Opcodes {
             let runs = words.split(|word| !is_handler(*word));
             found.extend(
                 runs.flat_map(|run| run.windows(256))
-                    .filter(|it| self.fits(it))
+                    .filter(|table| self.fits(table))
                     .map(<[u64]>::to_vec),
             );
         }
@@ -95,8 +97,10 @@ impl Opcodes {
 /// The sections of data, with their pointers as they will be at load address 0.
 fn data_words(elf: &Elf<'_>) -> Vec<Vec<u64>> {
     let is_data = |kind| matches!(kind, SectionKind::Data | SectionKind::ReadOnlyData);
-    let sections =
-        elf.sections().filter(|it| is_data(it.kind()) && it.size() <= MAX_DATA_BYTES).take(16);
+    let sections = elf
+        .sections()
+        .filter(|section| is_data(section.kind()) && section.size() <= MAX_DATA_BYTES)
+        .take(16);
     let mut all: Vec<(u64, Vec<u64>)> = sections
         .filter_map(|section| {
             let bytes =
@@ -106,8 +110,11 @@ fn data_words(elf: &Elf<'_>) -> Vec<Vec<u64>> {
         })
         .collect();
     let relative = RelocationFlags::Elf { r_type: object::elf::R_X86_64_RELATIVE };
-    for (place, relocation) in
-        elf.dynamic_relocations().into_iter().flatten().filter(|it| it.1.flags() == relative)
+    for (place, relocation) in elf
+        .dynamic_relocations()
+        .into_iter()
+        .flatten()
+        .filter(|(_, relocation)| relocation.flags() == relative)
     {
         let word = all
             .iter_mut()

@@ -78,10 +78,10 @@ impl Interpreter {
 
 /// Extension modules link against these, so stripping leaves them.
 fn symbol(elf: &Elf<'_>, name: &str) -> Option<u64> {
-    let is_wanted = |it: &object::read::elf::ElfSymbol64<'_, '_, _, _>| {
-        it.is_definition() && it.name_bytes() == Ok(name.as_bytes())
+    let is_wanted = |symbol: &object::read::elf::ElfSymbol64<'_, '_, _, _>| {
+        symbol.is_definition() && symbol.name_bytes() == Ok(name.as_bytes())
     };
     // A static program that loads no modules may export nothing.
     let exported = elf.dynamic_symbols().find(is_wanted);
-    exported.or_else(|| elf.symbols().find(is_wanted)).map(|it| it.address())
+    exported.or_else(|| elf.symbols().find(is_wanted)).map(|symbol| symbol.address())
 }

@@ -66,10 +66,10 @@ impl Sites {
                 };
                 usdt::probes(elf)
                     .into_iter()
-                    .filter(|it| it.provider == "python" && it.name == name)
+                    .filter(|probe| probe.provider == "python" && probe.name == name)
                     .map(site)
                     .collect::<Option<Vec<_>>>()
-                    .filter(|it| !it.is_empty())
+                    .filter(|sites| !sites.is_empty())
             },
         );
         if let [Some(returns), Some(entries)] = markers {
@@ -85,9 +85,11 @@ impl Sites {
             event::ENTER_FIRST_ARGUMENT
         };
         let instructions = evaluator.iter().flat_map(|part| code.instructions(part));
-        let returns = instructions.filter(|it| it.flow_control() == FlowControl::Return);
-        let mut all: Vec<_> =
-            returns.map(|it| site(code, &it, event::LEAVE)).collect::<Option<_>>()?;
+        let returns =
+            instructions.filter(|instruction| instruction.flow_control() == FlowControl::Return);
+        let mut all: Vec<_> = returns
+            .map(|instruction| site(code, &instruction, event::LEAVE))
+            .collect::<Option<_>>()?;
         all.first()?;
         all.push(site(code, &code.instructions(evaluator.first()?).next()?, enter)?);
         Some(Self { source: "uprobes on its evaluator", all, from_bias })
@@ -123,12 +125,14 @@ fn in_handlers(
     let in_evaluator = |address| evaluator.iter().any(|part| part.contains(&address));
     let table = opcodes.find_table(elf, |address| code.function(address).is_some())?;
 
-    let own_functions =
-        table.iter().filter(|it| !in_evaluator(**it)).filter_map(|it| code.parts_of_function(*it));
+    let own_functions = table
+        .iter()
+        .filter(|handler| !in_evaluator(**handler))
+        .filter_map(|handler| code.parts_of_function(*handler));
     let functions: HashSet<_> = own_functions.flatten().chain(evaluator.iter().cloned()).collect();
     let entered_at: BTreeSet<_> = functions
         .iter()
-        .flat_map(|it| code.jump_targets(it))
+        .flat_map(|function| code.jump_targets(function))
         .chain(table.iter().copied())
         .collect();
 
@@ -150,7 +154,11 @@ fn cheapest_instruction(
     let mut instructions =
         code.instructions(&(handler..handler.checked_add(MAX_STRAIGHT_BYTES)?)).peekable();
     let first = *instructions.peek()?;
-    let own = instructions.take_while(|it| it.ip() == handler || !entered_at.contains(&it.ip()));
-    let end = own.into_iter().find(|it| is_emulated(it) || it.flow_control() != FlowControl::Next);
+    let own = instructions.take_while(|instruction| {
+        instruction.ip() == handler || !entered_at.contains(&instruction.ip())
+    });
+    let end = own.into_iter().find(|instruction| {
+        is_emulated(instruction) || instruction.flow_control() != FlowControl::Next
+    });
     Some(end.filter(is_emulated).unwrap_or(first))
 }

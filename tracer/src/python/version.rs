@@ -179,7 +179,10 @@ impl Version {
                 return Err(format!("this is a pre-release of Python {major}.{minor}"));
             }
             Some(&[_, _, minor, major]) => Some(Self(major, minor)),
-            _ => FIRST_WITH.iter().find(|(name, _)| symbol(elf, name).is_some()).map(|it| it.1),
+            _ => FIRST_WITH
+                .iter()
+                .find(|(name, _)| symbol(elf, name).is_some())
+                .map(|(_, version)| *version),
         };
         match version {
             Some(known @ (Self(2, 7) | Self(3, 8..=15))) => Ok(known),
@@ -192,7 +195,9 @@ impl Version {
         if self == Self(2, 7) {
             // The list's head is a private variable, which this function does nothing but load.
             let getter = code.function(symbol(elf, "PyInterpreterState_Head")?)?;
-            let load = code.instructions(&getter).find(|it| it.is_ip_rel_memory_operand())?;
+            let load = code
+                .instructions(&getter)
+                .find(|instruction| instruction.is_ip_rel_memory_operand())?;
             return Some(Runtime { head: load.ip_rel_memory_address(), lock: None, layout: V2_7 });
         }
         let runtime = symbol(elf, "_PyRuntime")?;
@@ -210,7 +215,7 @@ impl Version {
         };
         Some(Runtime {
             head: runtime.wrapping_add(head),
-            lock: lock.map(|it| runtime.wrapping_add(it)),
+            lock: lock.map(|offset| runtime.wrapping_add(offset)),
             layout,
         })
     }
@@ -219,8 +224,9 @@ impl Version {
 fn described(offsets: &[u8], at: &Groups) -> Option<(u64, Layout)> {
     let words = offsets.strip_prefix(b"xdebugpy").map(|_| offsets.as_chunks().0)?;
     let wide = |index: usize| u64::from_le_bytes(words[index]);
-    let word = |index| u16::try_from(wide(index)).ok().filter(|it| *it < 1 << 15);
-    let (header, is_free_threaded) = (word(at.object)?, wide(2) != 0);
+    let word = |index| u16::try_from(wide(index)).ok().filter(|offset| *offset < 1 << 15);
+    let header = word(at.object)?;
+    let is_free_threaded = wide(2) != 0;
     let layout = Layout {
         header,
         interpreter_next: word(8)?,

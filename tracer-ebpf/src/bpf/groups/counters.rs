@@ -109,7 +109,8 @@ pub fn waited(of: &Membership, ns: u64, throttled_ns: u64, is_sample: bool) {
 #[inline(never)]
 pub fn settle(task: Task, schedule: &mut Schedule) {
     let mark = Atomic::at(&mut schedule.cpu_charged);
-    let (charged, cpu_time) = (mark.load(), task.cpu_time());
+    let charged = mark.load();
+    let cpu_time = task.cpu_time();
     if cpu_time > charged
         && mark.replace(charged, cpu_time)
         && let Some(key) = key(&schedule.membership, table::LEFT_CPU, left::NO_SWITCH, 0)
@@ -117,7 +118,8 @@ pub fn settle(task: Task, schedule: &mut Schedule) {
         add_anywhere(&key, 0, cpu_time - charged);
     }
     let mark = Atomic::at(&mut schedule.since);
-    let (since, time) = (mark.load(), now());
+    let since = mark.load();
+    let time = now();
     let (number, detail) = block_key(schedule);
     if schedule.state == state::BLOCKED
         && time > since

@@ -43,7 +43,7 @@ pub fn of_pid(task: Task) -> u64 {
 
 #[inline(always)]
 pub fn of_name(task: Task, name: Address) -> u64 {
-    selectors().map_or(NO_MATCH, |it| select::match_name(it.name_start, task, name))
+    selectors().map_or(NO_MATCH, |selectors| select::match_name(selectors.name_start, task, name))
 }
 
 /// True if the rule comes before any that the process had.

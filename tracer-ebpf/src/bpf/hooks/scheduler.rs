@@ -14,8 +14,10 @@ use crate::{members, offcpu, python, status, threads, timeline};
 
 #[btf_tracepoint(function = "sched_switch")]
 fn sched_switch(context: BtfTracePointContext) -> i32 {
-    let (previous, next) = (TypedTask::new(context.arg(1)), TypedTask::new(context.arg(2)));
-    let (leaves, comes) = (members::contains(previous.tid()), members::contains(next.tid()));
+    let previous = TypedTask::new(context.arg(1));
+    let next = TypedTask::new(context.arg(2));
+    let leaves = members::contains(previous.tid());
+    let comes = members::contains(next.tid());
     let preempted = || context.arg::<u8>(0) != 0 || previous.is_runnable();
     let records = recorder::is_on();
     if records || (enabled(&CONFIG.follows_states) && (leaves || comes)) {

@@ -44,7 +44,8 @@ fn sched_process_exec(context: BtfTracePointContext) -> i32 {
 
 #[btf_tracepoint(function = "task_rename")]
 fn task_rename(context: BtfTracePointContext) -> i32 {
-    let (task, name) = (Task::at(context.arg(0)), Address(context.arg(1)));
+    let task = Task::at(context.arg(0));
+    let name = Address(context.arg(1));
     match (task.is_leader(), enabled(&CONFIG.follows_rules)) {
         (false, _) => {}
         (true, false) => lifecycle::renamed(task, name),

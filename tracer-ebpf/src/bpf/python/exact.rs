@@ -156,7 +156,8 @@ impl Hit {
             return event != event::ENTER && event != event::RAISE;
         }
         // Unwinding can run a finaliser, whose caller the frame then is.
-        let (python, wanted) = (&self.python, call.frame);
+        let python = &self.python;
+        let wanted = call.frame;
         event != event::RETURN
             && wanted
                 == iterate(MAX_HIDDEN_CALLERS, frame, move |caller, _| {
@@ -205,7 +206,8 @@ impl Hit {
     #[inline(never)]
     fn enter(&mut self, frame: u64) {
         let python = &self.python;
-        let (previous, code) = (python.previous(frame), python.code(frame));
+        let previous = python.previous(frame);
+        let code = python.code(frame);
         // From 3.13 on, `__init__` is called by a shim that never starts, but does return.
         let is_unseen = python.layout().frame_owner != ABSENT
             && python.layout().c_frame == ABSENT

@@ -119,8 +119,8 @@ fn hash_code<M: Memory>(python: &Python<M>, code: u64, path: &mut LastPath) -> u
 
 #[inline(never)]
 fn announce<M: Memory>(python: &Python<M>, function: u64, code: u64, thread: &Thread) -> bool {
-    let (first_line, file) =
-        (python.read(code, python.layout().code_first_line), python.place.file as u32);
+    let first_line = python.read(code, python.layout().code_first_line);
+    let file = python.place.file as u32;
     if python.is_code(code)
         && ring::send(&FunctionRecord {
             tag: tag::FUNCTION,

@@ -82,14 +82,17 @@ impl Queue {
     #[inline(always)]
     fn get(&self, index: u32) -> Option<(&Event, Python<Faulting>)> {
         let event = &self.events[opaque(index as usize) % MAX_EVENTS];
-        Python::at(self.place, Faulting).filter(|_| index < self.length).map(|it| (event, it))
+        Python::at(self.place, Faulting)
+            .filter(|_| index < self.length)
+            .map(|python| (event, python))
     }
 }
 
 #[inline(always)]
 pub fn enqueue(task: Task, python: &Python<Faulting>, call: &Call, is_call: bool) {
     if let Some(queue) = Queue::of(task) {
-        let (position, is_call) = (python.position(call.frame, call.code), is_call.into());
+        let position = python.position(call.frame, call.code);
+        let is_call = is_call.into();
         queue.events[queue.length as usize % MAX_EVENTS] =
             Event { function: call.function, code: call.code, position, is_call };
         (queue.place, queue.length) = (python.place, queue.length + 1);
@@ -144,7 +147,8 @@ fn encode(python: &Python<Faulting>, code: u64, member: u16, out: &mut [u8; SCRI
             _ => (3, 0xf0),
         };
         // The last byte stays 0.
-        let room = out.get_mut(opaque(*length as usize)..).and_then(|it| it.first_chunk_mut::<5>());
+        let room =
+            out.get_mut(opaque(*length as usize)..).and_then(|rest| rest.first_chunk_mut::<5>());
         let Some(room) = room else { return false };
         room[0] = lead | (point >> (6 * more)) as u8;
         for place in (1..4).filter(|place| *place <= more) {

@@ -50,7 +50,8 @@ impl<M: Memory> Python<M> {
         }
         let state = state as u32 >> (layout.width_shift % 32);
         let data = if state & ASCII != 0 { layout.ascii_data } else { layout.wide_data };
-        let (address, width) = (object.wrapping_add(data.into()), state as u8 & 7);
+        let address = object.wrapping_add(data.into());
+        let width = state as u8 & 7;
         let bytes = length.wrapping_mul(width.into()).min(MAX_NAME_BYTES as u64) as u32;
         (state & COMPACT != 0).then_some(Text { address, bytes, width })
     }

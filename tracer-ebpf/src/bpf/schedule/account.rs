@@ -65,7 +65,8 @@ pub fn list_block(schedule: &mut Schedule, wakeups: u64) {
 /// own state is left alone, so that its wait stays whole however often this runs.
 #[inline(never)]
 pub fn publish(task: Task, thread: &mut Thread) {
-    let (schedule, time) = (&mut thread.schedule, now());
+    let schedule = &mut thread.schedule;
+    let time = now();
     if task.is_dead() {
         super::is_running(task, schedule, time);
         list_block(schedule, 0);

@@ -230,7 +230,9 @@ pub fn switch_in(task: TypedTask, thread: &mut Thread, previous: TypedTask, time
 #[inline(always)]
 pub fn report_unfinished_wait(task: TypedTask, thread: &Thread) {
     // The time is read first, and the copy counts only if it is still the wait in progress.
-    let (time, schedule, mut wait) = (now(), &thread.schedule, thread.schedule.cpu_wait);
+    let time = now();
+    let schedule = &thread.schedule;
+    let mut wait = thread.schedule.cpu_wait;
     if !matches!(schedule.state, state::WOKEN | state::PREEMPTED)
         || task.untyped().0.read::<u8>(Field::TaskOnCpu) != 0
         || (wait.began != 0 && wait.began != schedule.since)

@@ -96,7 +96,8 @@ impl Stack {
 #[inline(always)]
 pub fn announce_new_code(space: u32, task: TypedTask) {
     let pages: u64 = task.0.follow(Field::TaskMemory).read(Field::MemoryExecutablePages);
-    let Some(thread) = members::state(task.untyped()).filter(|it| it.executable_pages != pages)
+    let Some(thread) =
+        members::state(task.untyped()).filter(|thread| thread.executable_pages != pages)
     else {
         return;
     };
@@ -190,7 +191,8 @@ fn hash(scratch: &mut Scratch) {
     record.id = id;
     iterate(record.depth.div_ceil(FRAMES_PER_ROUND), (), |(), round| {
         let Description { record, frames } = &mut scratch.stack;
-        let (mut id, first) = (record.id, (round * FRAMES_PER_ROUND) as usize % MAX_FRAMES);
+        let mut id = record.id;
+        let first = (round * FRAMES_PER_ROUND) as usize % MAX_FRAMES;
         for index in first..first + FRAMES_PER_ROUND as usize {
             // Past the end it is 0, which no frame is. A branch would multiply the verifier's paths.
             let is_frame =

@@ -63,6 +63,7 @@ crate::shared! {
 impl CallKey {
     pub const ENTERED: u16 = u16::MAX;
 
+    /// Returns the key that counts entries into a call, rather than one of its latency buckets.
     pub const fn entered(table: u16, number: i32) -> Self {
         Self { number, table, bucket: Self::ENTERED }
     }

@@ -56,7 +56,8 @@ crate::shared! {
         pub follows_rules: u8,
         /// Calls, times and bytes go to the counters of groups, and to nothing else.
         pub by_group: u8,
-        /// A D script takes the stacks and Python's calls, through the routines of `hooks/script.rs`.
+        /// A D script takes the stacks and Python's calls, through the routines of
+        /// `hooks/script.rs`.
         pub scripted: u8,
         /// Where `pt_regs` keeps the arguments of a call, by ABI.
         pub argument_offsets: [[u16; 4]; 2],

@@ -6,6 +6,7 @@ const SUB_BUCKETS: u64 = 1 << SUB_BITS;
 /// More than any value needs, and a power of two.
 pub const BUCKETS: usize = 1024;
 
+/// Returns the index of the bucket that holds `value`. Each value below 32 has its own.
 #[inline(always)]
 pub fn bucket(value: u64) -> u16 {
     // BPF cannot count leading zeros, and branches would multiply the verifier's paths.
@@ -17,7 +18,7 @@ pub fn bucket(value: u64) -> u16 {
     (shift * SUB_BUCKETS + (value >> shift)) as u16
 }
 
-/// The least and the greatest value of a bucket.
+/// Returns the least and the greatest value of a bucket.
 pub fn bounds(bucket: u16) -> (u64, u64) {
     let shift = (u64::from(bucket) / SUB_BUCKETS).saturating_sub(1);
     let least = (u64::from(bucket) - shift * SUB_BUCKETS) << shift;

@@ -13,7 +13,8 @@ pub mod format {
 const NO_LINE: u8 = 0x80;
 
 crate::shared! {
-    /// It takes a table a byte at a time, as a kernel program must.
+    /// A search for the line of a position. It takes a table a byte at a time, as a kernel program
+    /// must.
     pub struct Search {
         format: u32,
         /// In the table's own unit, as `end` is.
@@ -27,7 +28,8 @@ crate::shared! {
 }
 
 impl Search {
-    /// `position` is as the frame has it. `None` if the frame has not begun.
+    /// Starts a search for `position`, given as the frame stores it. Returns `None` if the frame
+    /// has not begun.
     #[inline(always)]
     pub fn new(format: u32, position: i32) -> Option<Self> {
         let position = u32::try_from(position).ok()?;
@@ -39,7 +41,7 @@ impl Search {
         Some(Self { format, position, end: 0, lines: 0, taken: 0, number: 0 })
     }
 
-    /// False once the line is known.
+    /// Takes the next byte of the line table. Returns false once the line is known.
     #[inline(always)]
     pub fn take(&mut self, byte: u8) -> bool {
         if self.format == format::LOCATIONS {
@@ -87,6 +89,7 @@ impl Search {
         self.lines = self.lines.wrapping_add(lines);
     }
 
+    /// Returns the line that the search has reached, in a function that begins at `first_line`.
     #[inline(always)]
     pub fn line(&self, first_line: u32) -> u32 {
         first_line.wrapping_add(self.lines.max(0).cast_unsigned())

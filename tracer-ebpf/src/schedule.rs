@@ -138,7 +138,8 @@ crate::shared! {
         pub has_ended: u64,
     }
 
-    /// The longest waits on a CPU so far. A wait gets in ever more rarely, so these need no limit of rate.
+    /// The longest waits on a CPU so far. New ones get in ever more rarely, so they need no rate
+    /// limit.
     pub struct Longest {
         pub least: u64,
         pub place_of_least: u64,
@@ -185,8 +186,8 @@ crate::shared! {
         pub queue: u64,
         pub queue_throttled_ns: u64,
         /// The last futexes on which it waited, the newest first: when the wait ended, with the
-        /// futex's mark in the low 16 bits. One is not enough, because a Python thread waits for the
-        /// GIL between a lock and its release.
+        /// futex's mark in the low 16 bits. One is not enough, because a Python thread waits for
+        /// the GIL between a lock and its release.
         pub recent_futexes: [u64; 4],
         pub membership: Membership,
         /// Its CPU clock, as far as a group has been charged for it.
@@ -195,7 +196,8 @@ crate::shared! {
         pub blocked_on: WaitKey,
     }
 
-    /// The recorder of one CPU. Its log is words: for each slice, its counts and then a [`SliceEnd`].
+    /// The recorder of one CPU. Its log is words: for each slice, its counts and then a
+    /// [`SliceEnd`].
     pub struct Recorder {
         /// How many words have ever been written.
         pub head: u64,
@@ -212,6 +214,7 @@ crate::shared! {
 }
 
 impl CpuWait {
+    /// Returns the time from the start of the wait to its end, or 0 if `ended` is the earlier.
     #[inline(always)]
     pub fn length_ns(&self) -> u64 {
         self.ended.saturating_sub(self.began)

@@ -82,17 +82,20 @@ impl Frame {
     /// no table, so a stack that comes to it is copied.
     pub const UNDECIDED: u64 = Self::in_file(Self::FILE_INDEXES - 1, 0);
 
+    /// Encodes a frame at `offset` in the file with this index. The offset is cut to 40 bits.
     #[inline(always)]
     pub const fn in_file(index: u32, offset: u64) -> u64 {
         let index = (index % Self::FILE_INDEXES) as u64;
         Self::FILE_TAG << 62 | index << Self::OFFSET_BITS | offset & ((1 << Self::OFFSET_BITS) - 1)
     }
 
+    /// Encodes a frame of the Python function with this id, which must fit in `ID_BITS`.
     #[inline(always)]
     pub const fn in_python(function: u64, is_entry: bool) -> u64 {
         Self::PYTHON_TAG << 62 | (is_entry as u64) << ID_BITS | function
     }
 
+    /// Decodes a frame from its word, whose top two bits say which kind it is.
     #[inline(always)]
     pub const fn decode(word: u64) -> Self {
         match word >> 62 {
@@ -126,7 +129,8 @@ pub mod tag {
 }
 
 crate::shared! {
-    /// Followed by `depth` frames, the leaf first. A caller's is the byte before its return address.
+    /// Followed by `depth` frames, the leaf first. A caller's is the byte before its return
+    /// address.
     pub struct StackRecord {
         pub tag: u64,
         pub id: StackId,

@@ -85,13 +85,15 @@ impl Saved {
 }
 
 impl Registers {
-    /// Becomes the caller's registers. `read` gives a word of the stack.
+    /// Unwinds one frame by `rule`, turning these registers into the caller's. `read` returns a
+    /// word of the stack.
     #[inline(always)]
     pub fn step(&mut self, rule: &Rule, read: impl Fn(u64) -> Option<u64>) -> Step {
         self.try_step(rule, &read).unwrap_or(Step::Broken)
     }
 
-    /// Reads the saved registers now.
+    /// Reads the registers that are saved on the stack now, rather than on demand. One that cannot
+    /// be read becomes 0.
     #[inline(always)]
     pub fn settle(&mut self, read: impl Fn(u64) -> Option<u64>) {
         self.fp = Saved { value: self.fp.get(&read).unwrap_or(0), address: 0 };

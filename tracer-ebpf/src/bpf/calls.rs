@@ -34,11 +34,14 @@ pub struct Call {
 }
 
 impl Call {
+    /// Describes the call with this number that `task` is making, in whichever ABI it uses.
     #[inline(always)]
     pub fn new(task: TypedTask, registers: Typed, number: i32) -> Self {
         Self { number, compat: task.in_compat_call(), registers }
     }
 
+    /// Describes a call that was entered earlier, taking its number from the saved registers. The
+    /// number is -1 if the task is in no call.
     #[inline(always)]
     pub fn returning(task: TypedTask, registers: Typed) -> Self {
         Self::new(task, registers, registers.read(Field::RegistersCallNumber))
@@ -54,6 +57,8 @@ impl Call {
         crate::sys::opaque(self.compat.into()) % 2
     }
 
+    /// Returns what user space has configured for this call's number, or zeros if the number is not
+    /// below `DENSE_NUMBERS`.
     #[inline(always)]
     pub fn kind(self) -> CallKind {
         let kinds = &CONFIG.call_kinds[self.abi()];
@@ -63,7 +68,7 @@ impl Call {
         setting(&kinds[crate::sys::opaque(self.number as usize) % DENSE_NUMBERS])
     }
 
-    /// One of the first four arguments.
+    /// Returns one of the first four arguments, cut to 32 bits for a 32-bit call.
     #[inline(always)]
     pub fn argument(self, index: usize) -> u64 {
         // The verifier must know each offset, which it does on each side of a branch.
@@ -73,12 +78,13 @@ impl Call {
         if self.compat { u64::from(of_abi(1) as u32) } else { of_abi(0) }
     }
 
+    /// Returns the operation of a `futex` call, without its flags.
     #[inline(always)]
     pub fn futex_operation(self) -> i32 {
         self.argument(1) as i32 & !FUTEX_FLAGS
     }
 
-    /// The futex that the call waits on, if it is such a call.
+    /// Returns the address of the futex that the call waits on, or `None` if it is no futex wait.
     #[inline(always)]
     pub fn awaited_futex(self) -> Option<u64> {
         let operation = self.operation().filter(|key| key.table == table::FUTEX)?;
@@ -100,6 +106,7 @@ impl Call {
     }
 }
 
+/// Counts a call and its operation on entry and starts timing them, as the settings ask.
 #[inline(always)]
 pub fn enter(task: TypedTask, call: Call) {
     if enabled(&CONFIG.count_syscalls) {
@@ -119,6 +126,7 @@ pub fn enter(task: TypedTask, call: Call) {
     }
 }
 
+/// Counts a call for the thread's group, and also its operation if it has one.
 #[inline(always)]
 pub fn count_for_group(membership: &Membership, call: Call) {
     counters::call(membership, call.key());
@@ -127,6 +135,8 @@ pub fn count_for_group(membership: &Membership, call: Call) {
     }
 }
 
+/// Records the latency of the call that is returning, and whether it failed. Does nothing if
+/// `enter` did not start timing it.
 #[inline(always)]
 pub fn exit(task: TypedTask, result: i64) {
     let returned = now();
@@ -150,6 +160,8 @@ pub fn exit(task: TypedTask, result: i64) {
     }
 }
 
+/// Counts one entry into a call or an operation: in the array if its number is small, and otherwise
+/// in the hash map.
 #[inline(always)]
 pub fn count(key: CallKey) {
     let number = key.number as u32 as usize;

@@ -13,21 +13,24 @@ pub const CHARACTER_DEVICE: u16 = 0o020000;
 pub const AF_INET: u16 = 2;
 pub const AF_INET6: u16 = 10;
 
+/// Returns the task's table of file descriptors, the kernel's `fdtable`.
 #[inline(always)]
 pub fn table_of(task: TypedTask) -> Typed {
     task.0.follow(Field::TaskFiles).follow(Field::FilesTable)
 }
 
+/// Returns whether the descriptor is an open IPv4 or IPv6 socket.
 #[inline(never)]
 pub fn is_ip_socket(table: Typed, descriptor: u32) -> bool {
     File::at(table, descriptor).is_ip_socket()
 }
 
-/// Null for a descriptor that is not open.
+/// A kernel `struct file`. It is null for a descriptor that is not open.
 #[derive(Clone, Copy)]
 pub struct File(Address);
 
 impl File {
+    /// Looks up a descriptor in a table from `table_of`. The file is null if it is not open.
     #[inline(always)]
     pub fn at(table: Typed, descriptor: u32) -> Self {
         let fits = descriptor < table.read(Field::TableCapacity);
@@ -38,18 +41,19 @@ impl File {
         })
     }
 
+    /// Returns the type bits of the inode's mode, such as `SOCKET` or `PIPE`, or 0 for a null file.
     #[inline(always)]
     pub fn kind(self) -> u16 {
         self.0.follow(Field::FileInode).read::<u16>(Field::InodeMode) & TYPE_MASK
     }
 
-    /// Where its base name is.
+    /// Returns the address of the file's base name.
     #[inline(always)]
     pub fn name(self) -> Address {
         self.0.member(Field::FilePath).follow(Field::PathDentry).follow(Field::DentryName)
     }
 
-    /// For a socket.
+    /// Returns the address of the `struct sock`. The file must be a socket.
     #[inline(always)]
     pub fn sock(self) -> Address {
         self.0.follow(Field::FilePrivate).follow(Field::SocketSock)

@@ -1,4 +1,5 @@
-//! Decides which tasks to trace: in a scan, and at creation, `exec`, a rename or a change of cgroup.
+//! Decides which tasks to trace: in a scan, and at creation, `exec`, a rename or a change of
+//! cgroup.
 
 use tracer_ebpf::call::{CallKey, table};
 use tracer_ebpf::field::Field;
@@ -10,6 +11,7 @@ use crate::sys::{CONFIG, enabled, entry, setting};
 use crate::threads::{adopt, begin, end, is_gone, note_image};
 use crate::{calls, members, status};
 
+/// Starts tracing an existing task that a scan has found, if a selector chooses it.
 #[inline(always)]
 pub fn seed(task: Task) {
     let Some(selectors) = selectors() else { return };
@@ -32,12 +34,15 @@ pub fn seed(task: Task) {
     }
 }
 
+/// Starts tracing a new task if it inherits that from its creator, or if a selector or a group's
+/// rule chooses it.
 #[inline(always)]
 pub fn created(creator: TypedTask, new: TypedTask) {
     let Some(selectors) = selectors() else { return };
     let task = new.untyped();
     let tid = new.tid();
-    // The bit is the last owner's, unless a scan has just found this task.
+    // If the bit is set, it is left from the tid's last owner, unless a scan has just found this
+    // task.
     if members::contains(tid) && members::state(task).is_none() {
         members::remove(tid);
     }
@@ -66,6 +71,8 @@ pub fn created(creator: TypedTask, new: TypedTask) {
     }
 }
 
+/// Handles an `exec`: starts tracing the launched command or a program whose name matches, and
+/// notes a traced thread's new program. `program` is the kernel's `linux_binprm`.
 #[inline(always)]
 pub fn executed(executor: TypedTask, old_tid: u32, program: Address) {
     let Some(selectors) = selectors() else { return };
@@ -115,7 +122,8 @@ fn take_over_leader(task: Task) {
     }
 }
 
-/// The hook fires before the task has its new name.
+/// Starts tracing a process, or reporting its socket bytes, if its new name matches. The name is
+/// passed in because the hook fires before the task has it.
 #[inline(always)]
 pub fn renamed(task: Task, name: Address) {
     let Some(selectors) = selectors() else { return };
@@ -131,6 +139,7 @@ pub fn renamed(task: Task, name: Address) {
     }
 }
 
+/// Starts tracing a thread, or its whole process, if it has moved into a selected cgroup.
 #[inline(always)]
 pub fn moved(task: Task, whole_process: bool) {
     if selectors().is_some_and(|selectors| select::in_cgroup(selectors, task)) {

@@ -27,27 +27,31 @@ fn word(tid: u32) -> &'static Atomic {
     &MEMBERS[tid as usize / 64 % WORDS]
 }
 
+/// Returns whether the thread with this kernel tid is traced.
 #[inline(always)]
 pub fn contains(tid: u32) -> bool {
     word(tid).load() >> (tid % 64) & 1 != 0
 }
 
+/// Marks the kernel tid as traced. This creates no state for it.
 #[inline(always)]
 pub fn insert(tid: u32) {
     word(tid).or(1 << (tid % 64));
 }
 
+/// Marks the kernel tid as not traced. Any state of its thread stays.
 #[inline(always)]
 pub fn remove(tid: u32) {
     word(tid).and(!(1 << (tid % 64)));
 }
 
+/// Returns the state that is kept for the thread, or `None` if it has none.
 #[inline(always)]
 pub fn state(task: Task) -> Option<&'static mut Thread> {
     entry(THREADS.get_ptr_mut(task.0.0))
 }
 
-/// The state of a member, for an event that is lost without it.
+/// Returns the state of a traced thread. If it has none, counts the caller's event as lost.
 #[inline(always)]
 pub fn state_or_lose(task: Task) -> Option<&'static mut Thread> {
     let found = state(task);
@@ -57,7 +61,8 @@ pub fn state_or_lose(task: Task) -> Option<&'static mut Thread> {
     found
 }
 
-/// Gives it all zeros. Of several CPUs that try at once, one succeeds.
+/// Creates a thread's state, all zeros. Of several CPUs that try at once, one succeeds and the
+/// others get `EEXIST`.
 #[inline(always)]
 pub fn create_state(task: Task) -> Result<&'static mut Thread, i32> {
     static EMPTY: Thread = zeroed();
@@ -65,7 +70,8 @@ pub fn create_state(task: Task) -> Result<&'static mut Thread, i32> {
     state(task).ok_or(0)
 }
 
-/// Of several CPUs that try at once, one gets to `finish` with the state.
+/// Passes a thread's state to `finish`, and then frees it. Of several CPUs that try at once, only
+/// one does so.
 #[inline(always)]
 pub fn remove_state(task: Task, finish: impl FnOnce(&mut Thread)) {
     if let Some(thread) = state(task)

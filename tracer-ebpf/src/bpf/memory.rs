@@ -12,7 +12,8 @@ use crate::kernel::TypedTask;
 use crate::sys::opaque;
 
 pub trait Memory: Copy {
-    /// Writes zeros if it fails.
+    /// Copies `bytes` bytes from the target's `address`. If that fails, writes zeros and returns
+    /// false.
     ///
     /// # Safety
     /// `destination` must take `bytes` bytes of any value.
@@ -46,7 +47,7 @@ pub trait Memory: Copy {
     }
 }
 
-/// That of the running task. A page that is not resident cannot be read.
+/// The memory of the running task. A page that is not resident cannot be read.
 #[derive(Clone, Copy)]
 pub struct Current;
 
@@ -58,7 +59,7 @@ impl Memory for Current {
     }
 }
 
-/// That of the running task, for programs that may sleep while a page is brought in.
+/// The memory of the running task, for programs that may sleep while a page is brought in.
 #[derive(Clone, Copy)]
 pub struct Faulting;
 
@@ -70,7 +71,7 @@ impl Memory for Faulting {
     }
 }
 
-/// That of any task, for programs that may sleep.
+/// The memory of any task, for programs that may sleep.
 #[derive(Clone, Copy)]
 pub struct Of(pub TypedTask);
 

@@ -9,6 +9,7 @@ use crate::stacks::{self, Stack};
 use crate::sys::{self, Atomic, CONFIG, Context, enabled, now};
 use crate::{members, status};
 
+/// Takes the stack of the current task as it blocks, and starts timing its wait.
 #[inline(always)]
 pub fn blocked(context: Context, task: TypedTask) {
     let Some(thread) = members::state_or_lose(task.untyped()) else { return };
@@ -21,6 +22,7 @@ pub fn blocked(context: Context, task: TypedTask) {
     }
 }
 
+/// Ends the thread's wait, if one is being timed, and adds its length to the stack that blocked.
 #[inline(always)]
 pub fn woken(thread: &mut Thread) {
     let since = Atomic::at(&mut thread.blocked_since).swap(0);
@@ -29,7 +31,7 @@ pub fn woken(thread: &mut Thread) {
     }
 }
 
-/// For a snapshot: counts the part of a wait that has passed.
+/// Counts the part of the task's wait that has passed so far, for a snapshot.
 #[inline(always)]
 pub fn settle(task: TypedTask) {
     let Some(thread) = members::state(task.untyped()) else { return };
@@ -42,8 +44,8 @@ pub fn settle(task: TypedTask) {
     }
 }
 
-/// At the attach: finds where a thread waits already. For every profile, it also has the tables
-/// for the thread's stack loaded before the session begins.
+/// Takes a thread's stack at the attach, to find where it is already waiting. For every profile,
+/// this also has the tables for that stack loaded before the session begins.
 #[inline(always)]
 pub fn scan(task: TypedTask) {
     let Some(thread) = members::state(task.untyped()).filter(|thread| thread.scanned < 2) else {

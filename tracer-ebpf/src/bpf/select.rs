@@ -25,6 +25,7 @@ pub static PIDS: HashMap<u32, u8, 1> = HashMap::new();
 #[btf_map]
 pub static TIDS: HashMap<u32, u8, 1> = HashMap::new();
 
+/// Returns the selectors, which user space may change while the programs run.
 #[inline(always)]
 pub fn selectors() -> Option<&'static mut Selectors> {
     entry(SELECTORS.get_ptr_mut(0))
@@ -51,7 +52,8 @@ fn advance_over(state: u16, text: Address) -> u16 {
     })
 }
 
-/// What the globs that begin at `start` make of `name`, and of the executable of the task.
+/// Matches `name` and the name of the task's executable against the globs that begin at state
+/// `start`. Returns the precedence of the first rule to match either, or `NO_MATCH`.
 #[inline(never)]
 pub fn match_name(start: u16, task: Task, name: Address) -> u64 {
     if start == DEAD_STATE {
@@ -60,12 +62,15 @@ pub fn match_name(start: u16, task: Task, name: Address) -> u64 {
     accepts(advance_over(start, name)).min(accepts(advance_over(start, task.executable_name())))
 }
 
+/// Returns whether the globs that begin at state `start` match `name` or the name of the task's
+/// executable.
 #[inline(always)]
 pub fn has_name(start: u16, task: Task, name: Address) -> bool {
     match_name(start, task, name) != NO_MATCH
 }
 
-/// The base name of what an `exec` runs, be it a script. The kernel cuts `comm` to 15 bytes.
+/// Returns the address of the base name of what an `exec` runs, even if that is a script. It is
+/// whole, whereas the kernel cuts `comm` to 15 bytes.
 #[inline(never)]
 pub fn program_name(program: Address) -> Address {
     let path = program.follow(Field::ExecFileName);
@@ -86,7 +91,7 @@ pub struct CgroupMatch {
 }
 
 impl CgroupMatch {
-    /// The `kernfs_node` of the cgroup that has matched.
+    /// Returns the `kernfs_node` of the cgroup that has matched.
     #[inline(always)]
     pub fn node(&self, task: Task) -> Address {
         ancestor_node(task.cgroup(), self.level)
@@ -98,8 +103,9 @@ fn ancestor_node(cgroup: Address, level: u32) -> Address {
     cgroup.member(Field::CgroupAncestors).element(level).follow(Field::CgroupNode)
 }
 
-/// The first rule to match the path of the task's cgroup or of one above it, and the outermost
-/// that it matches. The path begins at the cgroup that the tracer sees as the root.
+/// Finds the first rule to match the path of the task's cgroup or of one above it, and the
+/// outermost cgroup that it matches. The path begins at the cgroup that the tracer sees as the
+/// root.
 #[inline(always)]
 pub fn match_cgroup(selectors: &Selectors, task: Task) -> CgroupMatch {
     let start = selectors.cgroup_start;
@@ -125,11 +131,14 @@ pub fn match_cgroup(selectors: &Selectors, task: Task) -> CgroupMatch {
     })
 }
 
+/// Returns whether the task's cgroup, or one above it, matches a cgroup selector.
 #[inline(never)]
 pub fn in_cgroup(selectors: &Selectors, task: Task) -> bool {
     match_cgroup(selectors, task).accepted != NO_MATCH
 }
 
+/// Returns whether the task's socket bytes are wanted: its name matches the globs for that, or
+/// there are none.
 #[inline(always)]
 pub fn reports_io(selectors: &Selectors, task: Task, name: Address) -> bool {
     selectors.io_name_start == DEAD_STATE || has_name(selectors.io_name_start, task, name)

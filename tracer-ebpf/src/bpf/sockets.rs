@@ -103,6 +103,8 @@ impl Transfer {
     }
 }
 
+/// Notes, as a call is entered, whether it reads or writes an IP socket. `state` is only called if
+/// the call can move bytes.
 #[inline(always)]
 pub fn enter(task: TypedTask, call: Call, state: impl FnOnce() -> Option<&'static mut Thread>) {
     let kind = call.kind().transfer;
@@ -131,6 +133,8 @@ fn examine(task: TypedTask, thread: &mut Thread, call: &Call, kind: u8) {
     }
 }
 
+/// Reports the bytes that a returning call has moved on IP sockets, to the timeline or to the
+/// thread's group.
 #[inline(always)]
 pub fn exit(task: TypedTask, call: Call, result: i64) {
     let kind = call.kind().transfer;

@@ -15,49 +15,58 @@ macro_rules! index {
     };
 }
 
+/// Adds `events` to the counter for this kind of loss, which reaches `quality.lost`.
 #[inline(always)]
 pub fn lose(loss: Loss, events: u64) {
     STATUS[index!(lost) + loss as usize].add(events);
 }
 
+/// Counts a thread that has come under trace.
 #[inline(always)]
 pub fn thread_started(thread: &Thread) {
     STATUS[index!(started)].add(1);
     STATUS[index!(named_started)].add(thread.named.into());
 }
 
+/// Counts a traced thread that has ended.
 #[inline(always)]
 pub fn thread_ended(thread: &Thread) {
     STATUS[index!(named_ended)].add(thread.named.into());
     STATUS[index!(ended)].add(1);
 }
 
+/// Counts a thread whose stack a scan has left for the next scan.
 #[inline(always)]
 pub fn thread_deferred() {
     STATUS[index!(deferred)].add(1);
 }
 
+/// Notes that a scan has found a task that `--comm` or `--cgroup` matches.
 #[inline(always)]
 pub fn thread_matched() {
     STATUS[index!(matched)].add(1);
 }
 
+/// Notes that a traced thread has a seccomp filter.
 #[inline(always)]
 pub fn thread_filtered() {
     STATUS[index!(filtered)].add(1);
 }
 
+/// Counts one hit of a Python probe, and what it cost.
 #[inline(always)]
 pub fn python_probed(cost_ns: u64) {
     STATUS[index!(python_probes)].add(1);
     STATUS[index!(python_cost_ns)].add(cost_ns);
 }
 
+/// Counts a switch to a traced thread that the kernel did not report.
 #[inline(always)]
 pub fn switch_unseen() {
     STATUS[index!(unseen_switches)].add(1);
 }
 
+/// Counts a thread that a scan of the existing tasks has added or regrouped.
 #[inline(always)]
 pub fn thread_seeded() {
     STATUS[index!(seeded)].add(1);

@@ -15,6 +15,7 @@ use zerocopy::{FromBytes, IntoBytes};
 #[unsafe(no_mangle)]
 pub static CONFIG: Config = zeroed();
 
+/// Returns a value whose bytes are all zero. It can initialise a static.
 pub const fn zeroed<T: FromBytes>() -> T {
     // SAFETY: any bytes are a valid `FromBytes` value.
     unsafe { core::mem::zeroed() }
@@ -27,6 +28,7 @@ pub fn setting<T: Copy>(field: &T) -> T {
     unsafe { ptr::read_volatile(field) }
 }
 
+/// Returns whether a flag of [`CONFIG`] is set. The verifier removes the branch that is not taken.
 #[inline(always)]
 pub fn enabled(flag: &u8) -> bool {
     setting(flag) != 0
@@ -38,19 +40,22 @@ pub fn opaque(value: usize) -> usize {
     core::hint::black_box(value)
 }
 
+/// Returns the time on `CLOCK_MONOTONIC`, in nanoseconds.
 #[inline(always)]
 pub fn now() -> u64 {
     // SAFETY: the helper has no arguments.
     unsafe { helper::bpf_ktime_get_ns() }
 }
 
+/// Returns the number of the CPU on which the program is running.
 #[inline(always)]
 pub fn cpu() -> u32 {
     // SAFETY: the helper has no arguments.
     unsafe { helper::bpf_get_smp_processor_id() }
 }
 
-/// Zeros if the address cannot be read, which ends any walk along pointers.
+/// Reads a value from kernel memory. Returns zeros if the address cannot be read, which ends any
+/// walk along pointers.
 #[inline(always)]
 pub fn read_kernel<T: FromBytes>(address: u64) -> T {
     let mut value = MaybeUninit::<T>::uninit();
@@ -62,6 +67,7 @@ pub fn read_kernel<T: FromBytes>(address: u64) -> T {
     }
 }
 
+/// Fills `value` from kernel memory, or with zeros if the address cannot be read.
 #[inline(always)]
 pub fn read_kernel_into<T: FromBytes>(value: &mut T, address: u64) {
     let destination = ptr::from_mut(value).cast();
@@ -69,7 +75,8 @@ pub fn read_kernel_into<T: FromBytes>(value: &mut T, address: u64) {
     unsafe { helper::bpf_probe_read_kernel(destination, size_of::<T>() as u32, address as _) };
 }
 
-/// Gives the bytes written, with the NUL.
+/// Copies a string from kernel memory, cut to fit the buffer. Returns the number of bytes written,
+/// including the NUL, or 0 if it cannot be read.
 #[inline(always)]
 pub fn read_kernel_string<const N: usize>(buffer: &mut [u8; N], address: u64) -> u32 {
     let destination = buffer.as_mut_ptr().cast();
@@ -80,19 +87,19 @@ pub fn read_kernel_string<const N: usize>(buffer: &mut [u8; N], address: u64) ->
 /// What a hook passes to its program.
 pub type Context = *mut c_void;
 
-/// Where a context is, as a plain number.
+/// Returns the address of a context as a plain number, which the verifier allows arithmetic on.
 #[inline(always)]
 pub fn address_of(context: Context) -> u64 {
     read_kernel(ptr::from_ref(&core::hint::black_box(context)) as u64)
 }
 
-/// Stores after all earlier stores, for a reader in user space.
+/// Stores `value` after all earlier stores, so that a reader in user space sees those first.
 #[inline(always)]
 pub fn store_last(place: &mut u64, value: u64) {
     Atomic::at(place).swap(value);
 }
 
-/// The number that user space gave the probe when it attached it.
+/// Returns the number that user space gave the probe when it attached it.
 #[inline(always)]
 pub fn cookie(context: Context) -> u64 {
     // SAFETY: the verifier checks the context.
@@ -102,7 +109,8 @@ pub fn cookie(context: Context) -> u64 {
 /// The kernel's default for `perf_event_max_stack`.
 pub const KERNEL_FRAMES: usize = 127;
 
-/// Gives the bytes written; none for a sample of user code.
+/// Writes the current kernel stack to `buffer`. Returns the number of bytes written, which is 0 for
+/// a sample of user code.
 #[inline(always)]
 pub fn kernel_stack(context: Context, buffer: &mut [u64; KERNEL_FRAMES]) -> usize {
     let size = size_of_val(buffer) as u32;
@@ -110,6 +118,8 @@ pub fn kernel_stack(context: Context, buffer: &mut [u64; KERNEL_FRAMES]) -> usiz
     unsafe { helper::bpf_get_stack(context, buffer.as_mut_ptr().cast(), size, 0) }.max(0) as usize
 }
 
+/// Writes another task's kernel stack to `buffer`. Returns the number of bytes written, or 0 if
+/// that fails.
 #[inline(always)]
 pub fn kernel_stack_of(task: *mut c_void, buffer: &mut [u64; KERNEL_FRAMES]) -> usize {
     let destination = buffer.as_mut_ptr().cast();
@@ -118,18 +128,20 @@ pub fn kernel_stack_of(task: *mut c_void, buffer: &mut [u64; KERNEL_FRAMES]) -> 
     unsafe { helper::bpf_get_task_stack(task.cast(), destination, size, 0) }.max(0) as usize
 }
 
+/// Returns how many bytes of the ring user space has yet to read.
 #[inline(always)]
 pub fn waiting_bytes<T, const N: usize>(ring: &RingBuf<T, N>) -> u64 {
     // SAFETY: the pointer is to a ring buffer map.
     unsafe { helper::bpf_ringbuf_query(ptr::from_ref(ring) as _, BPF_RB_AVAIL_DATA.into()) }
 }
 
+/// Returns the ring buffer flag that forces a wakeup of the reader, or the one that prevents it.
 #[inline(always)]
 pub fn wakeup_flag(wake: bool) -> u64 {
     if wake { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP }.into()
 }
 
-/// Sends the first `bytes` of `record`.
+/// Sends the first `bytes` of `record`. Returns false if the ring is full.
 #[inline(always)]
 pub fn ring_output<T, R, const N: usize>(
     ring: &RingBuf<T, N>,
@@ -186,44 +198,49 @@ pub struct Atomic(UnsafeCell<u64>);
 unsafe impl Sync for Atomic {}
 
 impl Atomic {
+    /// Reads the word from memory, with no ordering against other accesses.
     #[inline(always)]
     pub fn load(&self) -> u64 {
         // SAFETY: the word is valid and aligned, so BPF reads it whole.
         unsafe { self.0.get().read_volatile() }
     }
 
+    /// Treats a word as atomic. The word must be in a map.
     #[inline(always)]
     pub fn at(word: &mut u64) -> &'static Self {
         // SAFETY: the layouts are the same, and the word is in a map, which outlives the program.
         unsafe { &*ptr::from_mut(word).cast() }
     }
 
-    /// Gives the value before.
+    /// Adds `amount`, and returns the previous value.
     #[inline(always)]
     pub fn add(&self, amount: u64) -> u64 {
         // SAFETY: the word is valid and aligned.
         unsafe { intrinsics::atomic_xadd::<u64, u64, { SeqCst }>(self.0.get(), amount) }
     }
 
+    /// Stores `value`, and returns the previous value.
     #[inline(always)]
     pub fn swap(&self, value: u64) -> u64 {
         // SAFETY: the word is valid and aligned.
         unsafe { intrinsics::atomic_xchg::<u64, { SeqCst }>(self.0.get(), value) }
     }
 
-    /// False if the value was not `old`.
+    /// Stores `new` if the value is `old`. Returns false if it was not.
     #[inline(always)]
     pub fn replace(&self, old: u64, new: u64) -> bool {
         // SAFETY: the word is valid and aligned.
         unsafe { intrinsics::atomic_cxchg::<u64, { SeqCst }, { SeqCst }>(self.0.get(), old, new).1 }
     }
 
+    /// Sets the bits that are set in `bits`.
     #[inline(always)]
     pub fn or(&self, bits: u64) {
         // SAFETY: the word is valid and aligned.
         unsafe { intrinsics::atomic_or::<u64, u64, { SeqCst }>(self.0.get(), bits) };
     }
 
+    /// Clears the bits that are clear in `bits`.
     #[inline(always)]
     pub fn and(&self, bits: u64) {
         // SAFETY: the word is valid and aligned.
@@ -231,7 +248,7 @@ impl Atomic {
     }
 }
 
-/// The entry that a map's lookup returned.
+/// Turns the result of a map's lookup into a mutable reference to the entry.
 #[inline(always)]
 pub fn entry<T: FromBytes + IntoBytes>(found: Option<*mut T>) -> Option<&'static mut T> {
     // SAFETY: map memory outlives the program's run, and holds plain bytes. Callers write only to
@@ -239,7 +256,8 @@ pub fn entry<T: FromBytes + IntoBytes>(found: Option<*mut T>) -> Option<&'static
     found.map(|value| unsafe { &mut *value })
 }
 
-/// An entry that other CPUs use too.
+/// Turns the result of a map's lookup into a shared reference, for an entry that other CPUs use
+/// too.
 #[inline(always)]
 pub fn shared<T: FromBytes>(found: Option<*const T>) -> Option<&'static T> {
     // SAFETY: map memory outlives the program's run, and holds plain bytes.

@@ -10,13 +10,14 @@ use crate::select::{self, TIDS, selectors};
 use crate::sys::{CONFIG, EEXIST, enabled, entry, setting};
 use crate::{members, schedule, stacks, status, timeline};
 
-/// Whether the hook that retires the task may already have run.
+/// Returns whether the hook that retires the task may already have run.
 #[inline(always)]
 pub fn is_gone(task: Task) -> bool {
     if enabled(&CONFIG.watches_switches) { task.is_dead() } else { task.is_exiting() }
 }
 
-/// Starts tracing a thread of the process called `name`. False if it was traced or may not be.
+/// Starts tracing a thread of the process called `name`. Returns false if it was traced already, or
+/// cannot be traced. `named` says that its process was given by pid, or launched by `run`.
 #[inline(never)]
 pub fn adopt(task: Task, name: Address, named: bool) -> bool {
     let Some(selectors) = selectors() else { return false };

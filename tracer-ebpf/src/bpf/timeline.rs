@@ -31,6 +31,7 @@ fn emit(thread: &Thread, name: Name, kind: u64, amount: u64, total: u64) {
     slot.submit(wakeup_flag(crossed));
 }
 
+/// Writes the record of a thread's start, if the timeline is on.
 #[inline(always)]
 pub fn started(task: Task, thread: &Thread, name: Address) {
     if enabled(&CONFIG.timeline) {
@@ -42,6 +43,7 @@ pub fn started(task: Task, thread: &Thread, name: Address) {
     }
 }
 
+/// Writes a record of the CPU time that a thread has used since its last switch.
 #[inline(always)]
 pub fn switched_out(task: TypedTask) {
     if let Some(thread) = members::state_or_lose(task.untyped()) {
@@ -51,6 +53,8 @@ pub fn switched_out(task: TypedTask) {
     }
 }
 
+/// Writes the record of a thread's end, with its last slice and its total CPU time under trace, if
+/// the timeline is on.
 #[inline(always)]
 pub fn ended(task: Task, thread: &Thread) {
     if enabled(&CONFIG.timeline) {
@@ -61,6 +65,7 @@ pub fn ended(task: Task, thread: &Thread) {
     }
 }
 
+/// Writes a record of bytes moved on an IP socket. `kind` is `kind::READ` or `kind::WRITE`.
 #[inline(always)]
 pub fn moved_bytes(task: TypedTask, thread: &Thread, kind: u64, bytes: u64) {
     emit(thread, task.process_name(), kind, bytes, 0);

@@ -30,6 +30,7 @@ pub struct Opcodes {
 }
 
 impl Opcodes {
+    /// Returns the opcodes of Python 3.11 to 3.15, or `None` for any other version.
     #[rustfmt::skip]
     pub fn of(version: Version) -> Option<Self> {
         Some(match version.1 {
@@ -47,7 +48,7 @@ impl Opcodes {
         })
     }
 
-    /// The handlers to probe, each with what it means.
+    /// Returns the address of each handler to probe, once, with the event that it means.
     pub fn handlers(&self, table: &[u64]) -> Vec<(u64, u32)> {
         let address = |opcode: &u8| table[usize::from(*opcode)];
         // In a build without a JIT, such a label is unreachable and may fall on another handler.
@@ -78,7 +79,8 @@ impl Opcodes {
             && table.iter().collect::<HashSet<_>>().len() >= MIN_DISTINCT_HANDLERS
     }
 
-    /// `None` unless exactly one table fits.
+    /// Finds the table of handlers in the file's data, by its shape. Returns `None` unless exactly
+    /// one table fits.
     pub fn find_table(&self, elf: &Elf<'_>, is_handler: impl Fn(u64) -> bool) -> Option<Vec<u64>> {
         let mut found = Vec::new();
         for words in data_words(elf) {

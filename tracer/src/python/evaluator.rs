@@ -11,7 +11,7 @@ use crate::symbols::code::Code;
 /// Its name in Python 3, and in 2.7.
 pub const NAMES: [&str; 2] = ["_PyEval_EvalFrameDefault", "PyEval_EvalFrameEx"];
 
-/// The addresses of its parts, that of `entry` first.
+/// Returns the address ranges of the evaluator's parts, with the one that holds `entry` first.
 pub fn parts(elf: &Elf<'_>, code: &Code<'_>, entry: u64) -> Option<Vec<Range<u64>>> {
     let mut parts = code.parts_of_function(entry)?;
     // Only its name leads to a part that is entered through the table of opcodes alone.

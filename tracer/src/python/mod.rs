@@ -28,7 +28,8 @@ pub struct Interpreter {
 }
 
 impl Interpreter {
-    /// `None` if the file is no CPython; an error if it is one that tracer cannot read.
+    /// Reads the CPython in a file. Returns `None` if the file has none, and an error if it has one
+    /// that tracer cannot read.
     pub fn find(module: &Module) -> Option<Result<Self, String>> {
         module.with_elf(|elf| {
             let evaluator = evaluator::NAMES.iter().find_map(|name| symbol(elf, name))?;
@@ -65,18 +66,21 @@ impl Interpreter {
         Ok(Self { version, has_jit, shared, sites, evaluator: offsets })
     }
 
-    /// Whether this file offset is in any part of the evaluator.
+    /// Returns whether this file offset is in any part of the evaluator.
     pub fn is_evaluator(&self, offset: u64) -> bool {
         let later = self.evaluator.partition_point(|part| part.start <= offset);
         self.evaluator[..later].last().is_some_and(|part| part.contains(&offset))
     }
 
+    /// Returns whether tracer knows where this interpreter's GIL is, which it needs to see waits
+    /// for it.
     pub fn has_readable_lock(&self) -> bool {
         self.shared.lock != 0 || self.shared.layout.interpreter_lock != shared::ABSENT
     }
 }
 
-/// Extension modules link against these, so stripping leaves them.
+/// Returns the address of a symbol that the file defines. Extension modules link against the
+/// exported ones, so stripping leaves them.
 fn symbol(elf: &Elf<'_>, name: &str) -> Option<u64> {
     let is_wanted = |symbol: &object::read::elf::ElfSymbol64<'_, '_, _, _>| {
         symbol.is_definition() && symbol.name_bytes() == Ok(name.as_bytes())

@@ -37,6 +37,9 @@ pub struct Site {
 }
 
 impl Sites {
+    /// Chooses where to probe for calls and returns: the opcode handlers from 3.11 on, and before
+    /// that the USDT probes or, without those, the evaluator's entry and returns. Returns `None` if
+    /// they cannot be found.
     pub fn find(
         elf: &Elf<'_>,
         code: &Code<'_>,

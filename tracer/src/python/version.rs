@@ -157,6 +157,7 @@ const V3_15: Groups = Groups {
 };
 
 impl Version {
+    /// Returns the format of this version's line tables, as one of the `format` constants.
     pub fn line_format(self) -> u32 {
         match self {
             Self(3, 11..) => format::LOCATIONS,
@@ -166,12 +167,14 @@ impl Version {
         }
     }
 
-    /// A frame that has not begun is at its first line.
+    /// Returns the source line of a frame's `position`, by its code's line table. A frame that has
+    /// not begun is at its first line.
     pub fn line_at(self, table: &[u8], first_line: u32, position: i32) -> u32 {
         let Some(mut search) = Search::new(self.line_format(), position) else { return first_line };
         _ = table.iter().all(|byte| search.take(*byte));
         search.line(first_line)
     }
+    /// Finds the version of the CPython in a file. The error says why tracer does not support it.
     pub fn of(elf: &Elf<'_>) -> Result<Self, String> {
         let stated = symbol(elf, "Py_Version").and_then(|address| read_at(elf, address, 4));
         let version = match stated {
@@ -191,6 +194,8 @@ impl Version {
         }
     }
 
+    /// Finds the list of interpreters, the GIL and the layout of this version's structures. Returns
+    /// `None` if the file is not laid out as expected.
     pub fn runtime(self, elf: &Elf<'_>, code: &Code<'_>) -> Option<Runtime> {
         if self == Self(2, 7) {
             // The list's head is a private variable, which this function does nothing but load.

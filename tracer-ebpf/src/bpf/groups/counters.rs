@@ -18,8 +18,9 @@ const SECOND_RANGE_LENGTH: u32 = 64;
 #[btf_map]
 static GROUP_COUNTERS: PerCpuHashMap<CounterKey, Counter, 1, NO_PREALLOC> = PerCpuHashMap::new();
 
-/// The kernel has only a few entries for that table at hand, and a new program can ask for dozens
-/// at once. What finds none counts here, where the room is set aside and all CPUs share it.
+/// The kernel keeps only a few free entries ready for `GROUP_COUNTERS`, and a new program can ask
+/// for dozens at once. A counter that gets none goes here, in a preallocated map that all CPUs
+/// share.
 #[btf_map]
 static SPARE_COUNTERS: HashMap<CounterKey, Counter, 1> = HashMap::new();
 
@@ -33,7 +34,9 @@ fn key(of: &Membership, table: u16, number: i32, detail: u16) -> Option<CounterK
     })
 }
 
-/// For a hook that nothing can interrupt with another addition to the same table.
+/// Adds one event and `amount` to a counter of the group, if the group keeps that table. The
+/// addition is not atomic, so it is only for a hook that nothing can interrupt with another
+/// addition to the same table.
 #[inline(always)]
 pub fn add(of: &Membership, table: u16, number: i32, detail: u16, amount: u64) {
     let Some(key) = key(of, table, number, detail) else { return };
@@ -68,18 +71,21 @@ fn bounded(number: i32) -> i32 {
     if is_usual { number } else { i32::MAX }
 }
 
+/// Counts one system call or operation for the group.
 #[inline(always)]
 pub fn call(of: &Membership, call: CallKey) {
     add(of, call.table, bounded(call.number), 0, 0);
 }
 
+/// Counts a switch away from the thread, and charges its group the CPU time not yet charged. `how`
+/// is one of the `left` constants.
 #[inline(always)]
 pub fn left_cpu(schedule: &mut Schedule, cpu_time: u64, how: i32) {
     let ran = cpu_time.saturating_sub(Atomic::at(&mut schedule.cpu_charged).swap(cpu_time));
     add(&schedule.membership, table::LEFT_CPU, how, 0, ran);
 }
 
-/// The number and the detail of what it is blocked on.
+/// Returns the counter's number and detail for what the thread is blocked on.
 #[inline(always)]
 fn block_key(schedule: &Schedule) -> (i32, u16) {
     let key = &schedule.blocked_on;
@@ -87,12 +93,15 @@ fn block_key(schedule: &Schedule) -> (i32, u16) {
     (key.call.min(DENSE_NUMBERS as i32).max(-1), u16::from(key.object) | flags)
 }
 
+/// Charges the group for `ns` that the thread spent blocked, by call and kind of object.
 #[inline(always)]
 pub fn was_blocked(schedule: &Schedule, ns: u64) {
     let (number, detail) = block_key(schedule);
     add(&schedule.membership, table::BLOCKED, number, detail, ns);
 }
 
+/// Charges the group for a wait for a CPU, and for the part of it that was throttling. The wait
+/// goes in a latency bucket only if `is_sample` is true.
 #[inline(always)]
 pub fn waited(of: &Membership, ns: u64, throttled_ns: u64, is_sample: bool) {
     // Without branches, which would multiply the verifier's paths.
@@ -104,8 +113,8 @@ pub fn waited(of: &Membership, ns: u64, throttled_ns: u64, is_sample: bool) {
     }
 }
 
-/// Charges the group for the run or the block in progress. The thread may be changing its state
-/// on another CPU; whoever moves a mark counts the time that it passes over.
+/// Charges the group for the run or the block in progress. The thread may be changing its state on
+/// another CPU, so whichever CPU advances a timestamp counts the time that it advanced by.
 #[inline(never)]
 pub fn settle(task: Task, schedule: &mut Schedule) {
     let mark = Atomic::at(&mut schedule.cpu_charged);

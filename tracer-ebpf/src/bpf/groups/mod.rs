@@ -37,6 +37,7 @@ fn of_unit(node: Address) -> u64 {
     id
 }
 
+/// Marks the cgroup's group as removed, if it has one, so that user space can delete it.
 #[inline(always)]
 pub fn cgroup_removed(cgroup: Address) {
     if let Some(group) = entry(GROUPS.get_ptr_mut(unit_id(cgroup.follow(Field::CgroupNode)))) {
@@ -44,7 +45,9 @@ pub fn cgroup_removed(cgroup: Address) {
     }
 }
 
-/// The limit on the rate is each group's own, so that a noisy one cannot hide the others.
+/// Returns whether a slow wait is to be reported as an incident, and if so notes it in its group.
+/// It is if the interval since the last has passed, or if it is over twice as long. The rate limit
+/// is each group's own, so that a noisy one cannot hide the others.
 #[inline(never)]
 pub fn admits_incident(wait: &CpuWait) -> bool {
     let (Some(group), Some(selectors)) = (entry(GROUPS.get_ptr_mut(&wait.group)), selectors())

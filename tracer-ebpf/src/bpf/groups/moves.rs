@@ -8,6 +8,8 @@ use crate::kernel::{Address, Task};
 use crate::sys::zeroed;
 use crate::{members, schedule, status, threads};
 
+/// Matches an existing task against the rules during a scan, and puts it in its group. If that
+/// changes anything, the task counts as seeded.
 #[inline(always)]
 pub fn seed(task: Task) {
     let own = rules::of_pid(task).min(rules::of_name(task, task.process_name()));
@@ -18,6 +20,7 @@ pub fn seed(task: Task) {
     }
 }
 
+/// Puts a new task in its group. A new process inherits the rule that matched its creator.
 #[inline(always)]
 pub fn created(creator: Task, task: Task) {
     if task.is_leader() {
@@ -31,7 +34,8 @@ pub fn created(creator: Task, task: Task) {
     };
 }
 
-/// At a rename, and at an `exec`.
+/// Matches a process's new name against the rules, at a rename or an `exec`, and regroups its
+/// threads if an earlier rule now matches.
 #[inline(always)]
 pub fn named(task: Task, name: Address) {
     if rules::offer(task, rules::of_name(task, name)) {
@@ -39,6 +43,7 @@ pub fn named(task: Task, name: Address) {
     }
 }
 
+/// Puts each thread of the task's process in the group that the rules now give it.
 #[inline(always)]
 pub fn place_process(task: Task) {
     task.for_each_thread(|thread| {
@@ -46,7 +51,7 @@ pub fn place_process(task: Task) {
     });
 }
 
-/// True if its group has changed.
+/// Puts a task in the group that the rules now give it. Returns true if its group has changed.
 #[inline(always)]
 pub fn place(task: Task) -> bool {
     let mut found = zeroed();
@@ -79,6 +84,8 @@ fn join(task: Task, new: &Membership) -> bool {
     has_moved
 }
 
+/// Cleans up after an exiting task: frees its state if it is no longer traced, and forgets its
+/// process's rule if it was the last thread.
 #[inline(always)]
 pub fn exits(task: Task) {
     if !members::contains(task.tid()) {

@@ -31,22 +31,28 @@ fn precedence(id: Option<&u32>) -> u64 {
     id.and_then(|id| shared(RULES.get_ptr(id))).map_or(NO_MATCH, |rule| rule.precedence)
 }
 
+/// Returns the precedence of the rule that has matched the process or an ancestor by name or pid,
+/// or `NO_MATCH`. A lower precedence wins.
 #[inline(never)]
 pub fn of_process(task: Task) -> u64 {
     precedence(shared(MATCHED.get_ptr(task.tgid())))
 }
 
+/// Returns the precedence of the rule that lists the task's pid, or `NO_MATCH`.
 #[inline(always)]
 pub fn of_pid(task: Task) -> u64 {
     precedence(shared(RULE_PIDS.get_ptr(task.visible_pid())))
 }
 
+/// Returns the precedence of the first rule that matches `name` or the name of the task's
+/// executable, or `NO_MATCH`.
 #[inline(always)]
 pub fn of_name(task: Task, name: Address) -> u64 {
     selectors().map_or(NO_MATCH, |selectors| select::match_name(selectors.name_start, task, name))
 }
 
-/// True if the rule comes before any that the process had.
+/// Makes the rule with precedence `accepted` the process's own, if it comes before any that the
+/// process had. Returns true if it was recorded.
 #[inline(never)]
 pub fn offer(task: Task, accepted: u64) -> bool {
     if accepted >= of_process(task) {
@@ -57,6 +63,7 @@ pub fn offer(task: Task, accepted: u64) -> bool {
     is_kept
 }
 
+/// Forgets which rule has matched the task's process.
 #[inline(always)]
 pub fn forget(task: Task) {
     let tgid = task.tgid();
@@ -66,7 +73,8 @@ pub fn forget(task: Task) {
     }
 }
 
-/// Gives no tables if the task is not to be traced.
+/// Sets `found` to the membership that the task's first matching rule gives it. That has no tables
+/// if the task is not to be traced.
 #[inline(never)]
 pub fn find(task: Task, found: &mut Membership) {
     *found = zeroed();

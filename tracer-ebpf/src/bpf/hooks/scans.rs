@@ -34,7 +34,7 @@ extern "C" fn seed(iteration: &TaskIteration) -> i32 {
     0
 }
 
-/// The same for rules, and again whenever they change.
+/// Puts the existing tasks in groups by the rules, at the start and whenever the rules change.
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter/task")]
 extern "C" fn regroup(iteration: &TaskIteration) -> i32 {

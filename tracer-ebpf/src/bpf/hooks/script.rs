@@ -24,7 +24,7 @@ extern "C" fn script_user_caller() -> u64 {
     stacks::script::caller()
 }
 
-/// For a probe in an interpreter: how many calls and returns it has shown.
+/// Handles a probe in an interpreter, and returns how many calls and returns it has queued.
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "uprobe")]
 extern "C" fn script_python_probe(context: sys::Context) -> u64 {

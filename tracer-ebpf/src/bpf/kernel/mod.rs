@@ -17,11 +17,13 @@ const PF_EXITING: u32 = 0x4;
 const PF_IO_WORKER: u32 = 0x10;
 const PF_KTHREAD: u32 = 0x20_0000;
 
+/// Returns the field's offset in bytes in the running kernel, or `Field::ABSENT`.
 #[inline(always)]
 pub fn offset(field: Field) -> u64 {
     setting(&CONFIG.offsets[field as usize]).into()
 }
 
+/// Returns whether the running kernel has the field.
 #[inline(always)]
 pub fn has(field: Field) -> bool {
     offset(field) != Field::ABSENT.into()
@@ -33,27 +35,31 @@ pub fn has(field: Field) -> bool {
 pub struct Address(pub u64);
 
 impl Address {
+    /// Returns the address of a field of the structure at this address, without reading it.
     #[inline(always)]
     pub fn member(self, field: Field) -> Self {
         Self(self.0 + offset(field))
     }
 
+    /// Reads the value at this address.
     #[inline(always)]
     pub fn get<T: FromBytes>(self) -> T {
         read_kernel(self.0)
     }
 
+    /// Reads a field of the structure at this address.
     #[inline(always)]
     pub fn read<T: FromBytes>(self, field: Field) -> T {
         self.member(field).get()
     }
 
+    /// Reads a pointer field of the structure at this address.
     #[inline(always)]
     pub fn follow(self, field: Field) -> Self {
         self.read(field)
     }
 
-    /// An element of the array of pointers that starts here.
+    /// Reads an element of the array of pointers that starts at this address.
     #[inline(always)]
     pub fn element(self, index: u32) -> Self {
         read_kernel(self.0 + u64::from(index) * 8)
@@ -65,32 +71,38 @@ impl Address {
 pub struct Typed(*const u8);
 
 impl Typed {
+    /// Wraps a pointer that the verifier has a type for, such as an argument of a BTF tracepoint.
     #[inline(always)]
     pub fn new(pointer: *const u8) -> Self {
         Self(pointer)
     }
 
+    /// Reads a field of the structure with a direct load.
     #[inline(always)]
     pub fn read<T: FromBytes>(self, field: Field) -> T {
         self.read_at(offset(field))
     }
 
+    /// Reads the value `offset` bytes into the structure. The verifier must know the offset.
     #[inline(always)]
     pub fn read_at<T: FromBytes>(self, offset: u64) -> T {
         // SAFETY: the verifier checks the access against the type, and a fault reads as zero.
         unsafe { self.0.add(offset as usize).cast::<T>().read() }
     }
 
+    /// Reads a pointer field, whose type the verifier then knows too.
     #[inline(always)]
     pub fn follow(self, field: Field) -> Self {
         Self(self.read::<u64>(field) as *const u8)
     }
 
+    /// Returns the pointer as an `Address`, whose reads go through a helper.
     #[inline(always)]
     pub fn address(self) -> Address {
         Address(self.0 as u64)
     }
 
+    /// Returns the raw pointer, for passing to a BPF helper.
     #[inline(always)]
     pub fn raw<T>(self) -> *mut T {
         self.0.cast_mut().cast()

@@ -15,48 +15,56 @@ pub type Name = [u64; 2];
 pub struct TypedTask(pub Typed);
 
 impl TypedTask {
+    /// Wraps a `task_struct` pointer that the verifier has a type for.
     #[inline(always)]
     pub fn new(pointer: *const u8) -> Self {
         Self(Typed(pointer))
     }
 
+    /// Returns the task that is running on this CPU.
     #[inline(always)]
     pub fn current() -> Self {
         // SAFETY: the helper has no arguments.
         Self::new(unsafe { bpf_get_current_task_btf() }.cast())
     }
 
+    /// Returns the same task as a `Task`, whose reads go through a helper.
     #[inline(always)]
     pub fn untyped(self) -> Task {
         Task(self.0.address())
     }
 
-    /// The id in the initial pid namespace.
+    /// Returns the thread id in the initial pid namespace.
     #[inline(always)]
     pub fn tid(self) -> u32 {
         self.0.read(Field::TaskTid)
     }
 
+    /// Returns whether the task is in `TASK_DEAD`, the state in which it makes its last switch.
     #[inline(always)]
     pub fn is_dead(self) -> bool {
         self.0.read::<u32>(Field::TaskState) == TASK_DEAD
     }
 
+    /// Returns whether the task's current system call uses the 32-bit ABI.
     #[inline(always)]
     pub fn in_compat_call(self) -> bool {
         self.0.read::<u32>(Field::TaskAbiFlags) & setting(&CONFIG.compat_flag) != 0
     }
 
+    /// Returns the task's CPU time in nanoseconds, as of the scheduler's last update.
     #[inline(always)]
     pub fn cpu_time(self) -> u64 {
         self.0.read(Field::TaskCpuTime)
     }
 
+    /// Returns the `comm` of the process's main thread.
     #[inline(always)]
     pub fn process_name(self) -> Name {
         self.0.follow(Field::TaskLeader).read(Field::TaskName)
     }
 
+    /// Returns the thread's own `comm`.
     #[inline(always)]
     pub fn name(self) -> Name {
         self.0.read(Field::TaskName)
@@ -80,30 +88,33 @@ impl TypedTask {
         TaskName { id, instance: process.instance, name: self.name() }
     }
 
+    /// Returns the id of the task's cgroup in the unified (v2) hierarchy.
     #[inline(always)]
     pub fn cgroup_id(self) -> u64 {
         let cgroup = self.0.follow(Field::TaskCgroups).follow(Field::CgroupsUnified);
         cgroup.follow(Field::CgroupNode).read(Field::NodeId)
     }
 
-    /// Running, or waiting for a CPU.
+    /// Returns whether the task is running or waiting for a CPU.
     #[inline(always)]
     pub fn is_runnable(self) -> bool {
         self.0.read::<u32>(Field::TaskState) == 0
     }
 
-    /// For a task that is seen from another CPU.
+    /// Returns whether the task is neither runnable nor still on a CPU. This is for a task that is
+    /// seen from another CPU.
     #[inline(always)]
     pub fn is_blocked(self) -> bool {
         !self.is_runnable() && self.0.read::<u8>(Field::TaskOnCpu) == 0
     }
 
-    /// How often it has blocked.
+    /// Returns how often the task has blocked, which is its count of voluntary switches.
     #[inline(always)]
     pub fn switches(self) -> u64 {
         self.0.read(Field::TaskVoluntarySwitches)
     }
 
+    /// Returns false for kernel threads and io_uring's threads, which never enter user mode.
     #[inline(always)]
     pub fn runs_user_code(self) -> bool {
         self.0.read::<u32>(Field::TaskFlags) & (PF_KTHREAD | PF_IO_WORKER) == 0
@@ -124,13 +135,15 @@ impl TypedTask {
         }
     }
 
-    /// As they were when the task last entered the kernel.
+    /// Returns the task's `pt_regs`: its registers as they were when it last entered the kernel.
     #[inline(always)]
     pub fn registers(self) -> Typed {
         // SAFETY: the verifier checks that the pointer is to a task.
         Typed(unsafe { bpf_task_pt_regs(self.0.raw()) } as *const u8)
     }
 
+    /// Sets `registers` to the task's saved user registers, from which unwinding starts. In a
+    /// system call, `pc` is moved back into the instruction that made the call.
     #[inline(always)]
     pub fn user_registers(self, registers: &mut Registers) {
         let saved = self.registers();

@@ -43,6 +43,8 @@ struct Hit {
     time: u64,
 }
 
+/// Handles a probe in the interpreter: updates the thread's shadow stack, and keeps the probe's own
+/// cost out of the times of its calls. `cookie` says which probe it is.
 #[inline(always)]
 pub fn hit(task: Task, cookie: u32, registers: Address) {
     let time = now();
@@ -89,7 +91,8 @@ pub fn finish(task: Task) {
     }
 }
 
-/// A process's probes are bound to one thread, and end with it. That is the leader while it lives.
+/// Tells user space if a process may lose its probes as this thread ends. They are bound to one
+/// thread, and end with it. That thread is the leader while it lives.
 #[inline(always)]
 pub fn thread_ends(task: Task, thread: &Thread) {
     let signal = task.0.follow(Field::TaskSignal);
@@ -120,7 +123,8 @@ impl Hit {
 
     #[inline(never)]
     fn follow(&mut self, event: u32, frame: u64) {
-        // A frame that an exception has ended did so at its last probe, so the time since is not its.
+        // A frame that an exception has ended did so at its last probe, so it is not charged for
+        // the time since then.
         iterate(MAX_SEARCH, (), |(), _| {
             let ended = self
                 .shadow

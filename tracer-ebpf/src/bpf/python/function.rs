@@ -35,6 +35,7 @@ pub struct Totals {
 #[btf_map]
 static FUNCTIONS: HashMap<u64, FunctionTotals, 1, NO_PREALLOC> = HashMap::new();
 
+/// Returns the counters of a function, or `None` if it has not been described to user space.
 #[inline(always)]
 pub fn totals(function: u64) -> Option<&'static Totals> {
     sys::shared(FUNCTIONS.get_ptr(function).map(|totals| totals.cast()))
@@ -61,13 +62,15 @@ pub struct LastPath {
     hash: u64,
 }
 
-/// The id of the function; 0 if it cannot be read, or there is no room to describe it.
+/// Returns the id of a code object's function, and describes it to user space if it is new. Returns
+/// 0 if it cannot be read, or there is no room to describe it.
 #[inline(never)]
 pub fn identify<M: Memory>(python: &Python<M>, code: u64, thread: &Thread) -> u64 {
     identify_in_walk(python, code, thread, &mut LastPath::default())
 }
 
-/// The same for one of many frames.
+/// Returns a function's id as `identify` does, for one of many frames of a stack. `path` saves
+/// hashing the same file's path again.
 #[inline(always)]
 pub fn identify_in_walk<M: Memory>(
     python: &Python<M>,
@@ -136,7 +139,8 @@ fn announce<M: Memory>(python: &Python<M>, function: u64, code: u64, thread: &Th
     totals(function).is_some()
 }
 
-/// Straight into the ring: a uprobe's program can be preempted, so it can have no scratch space.
+/// Sends one part of a function's description, writing it straight into the ring: a uprobe's
+/// program can be preempted, so it can have no scratch space.
 #[inline(never)]
 fn send_text<M: Memory>(python: &Python<M>, function: u64, code: u64, part: u8) -> bool {
     let layout = python.layout();

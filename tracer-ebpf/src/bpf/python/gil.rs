@@ -23,6 +23,8 @@ const LOCK_BYTES: u64 = 200;
 #[btf_map]
 static GIL_WAITS: HashMap<GilKey, u64, 1, NO_PREALLOC> = HashMap::new();
 
+/// Starts timing a futex wait if it is one for the GIL, and notes which thread and function hold
+/// that.
 #[inline(always)]
 pub fn wait_begins(task: TypedTask, futex: u64) {
     let Some(thread) = members::state(task.untyped()) else { return };
@@ -64,6 +66,7 @@ fn note_holder(task: TypedTask, thread: &mut Thread, futex: u64) {
     thread.gil_wait_began = now();
 }
 
+/// Ends the thread's wait for the GIL, if it is in one, and adds its length to the totals.
 #[inline(always)]
 pub fn call_returns(task: Task) {
     let Some(thread) = members::state(task).filter(|thread| thread.gil_wait_began != 0) else {
@@ -77,7 +80,8 @@ pub fn call_returns(task: Task) {
     }
 }
 
-/// A `pthread_t` is the thread's own thread pointer. The task is null if no thread has it.
+/// Finds the thread of this process with the given `pthread_t`, which is a thread's own thread
+/// pointer. The task is null if no thread has it.
 #[inline(never)]
 fn thread_with_pointer(task: Task, pointer: u64) -> Task {
     task.find_thread(move |thread| thread.0.read::<u64>(Field::TaskThreadPointer) == pointer)

@@ -12,6 +12,7 @@ const CHUNK_WORDS: usize = 6;
 const HEAD_WORDS: usize = 4;
 const CHUNK_BYTES: u32 = 8 * CHUNK_WORDS as u32;
 
+/// Returns the hash with one more word mixed in.
 #[inline(always)]
 pub fn mix(hash: u64, word: u64) -> u64 {
     let product = (hash ^ word).wrapping_mul(HASH_MULTIPLIER);
@@ -38,8 +39,8 @@ struct Hashing {
     bytes: u32,
 }
 
-/// Reads are what a stack costs, so the first chunk of a string comes with its head if it can. It
-/// cannot where the string ends just before a page that is not there.
+/// Starts hashing a string. Reads are the main cost of a stack, so the first chunk is read along
+/// with the string's head. That fails if the string ends just before a missing page.
 #[inline(never)]
 fn hash_start<M: Memory>(python: &Python<M>, string: u64, hashing: &mut Hashing) {
     let head = string.wrapping_add(python.layout().header.into());
@@ -78,7 +79,7 @@ fn hash_rest<M: Memory>(python: &Python<M>, hashing: &Hashing) -> u64 {
     })
 }
 
-/// 0 if it cannot be read.
+/// Returns `hash` with the Python string at `string` mixed in, or 0 if that cannot be read.
 #[inline(always)]
 pub fn hash_name<M: Memory>(python: &Python<M>, hash: u64, string: u64) -> u64 {
     let mut hashing = Hashing { hash, address: 0, bytes: 0 };

@@ -47,11 +47,13 @@ pub struct Place {
 }
 
 impl Place {
+    /// Returns where the thread's process was last seen to have its interpreter, if anywhere.
     #[inline(always)]
     pub fn of(thread: &Thread) -> Option<Self> {
         sys::shared(PYTHON_PLACES.get_ptr(thread.image)).copied()
     }
 
+    /// Records this as the place of the interpreter in the thread's process.
     #[inline(always)]
     pub fn remember(self, thread: &Thread) {
         if Self::of(thread) != Some(self) {
@@ -60,12 +62,15 @@ impl Place {
     }
 }
 
+/// Returns whether an offset in the file with this index is in the ranges that cover a Python
+/// evaluator.
 #[inline(always)]
 pub fn is_evaluator(file: u32, offset: u64) -> bool {
     let within = |&[start, end]: &[u32; 2]| (start.into()..end.into()).contains(&offset);
     sys::shared(INTERPRETERS.get_ptr(file)).is_some_and(|file| file.evaluator.iter().any(within))
 }
 
+/// Returns whether user space has registered the file with this index as a Python interpreter.
 #[inline(always)]
 pub fn is_interpreter(file: u32) -> bool {
     INTERPRETERS.get_ptr(file).is_some()
@@ -80,6 +85,7 @@ pub struct Python<M> {
 }
 
 impl<M: Memory> Python<M> {
+    /// Returns a reader for the interpreter at `place`, or `None` if its file is not registered.
     #[inline(always)]
     pub fn at(place: Place, memory: M) -> Option<Self> {
         Some(Self {
@@ -120,8 +126,9 @@ impl<M: Memory> Python<M> {
         if self.is_marker(frame) && self.previous(frame) == 0 { 0 } else { frame }
     }
 
-    /// The innermost frame of a thread, whose state is remembered from one call to the next. A
-    /// state that has been freed has no frame, so it is not mistaken for its successor.
+    /// Returns the thread's innermost frame, or 0 if it runs no Python. Its `PyThreadState` is
+    /// remembered from one call to the next. A state that has been freed has no frame, so it is not
+    /// mistaken for its successor.
     #[inline(never)]
     pub fn current_frame(&self, task: Task, thread: &mut Thread) -> u64 {
         let id: u64 = task.0.read(Field::TaskThreadPointer);
@@ -171,7 +178,8 @@ impl<M: Memory> Python<M> {
         self.read::<u32>(self.code(frame), self.layout().code_flags) & RESUMABLE != 0
     }
 
-    /// 3.15 runs the start of a generator expression before it makes the generator. That is no call.
+    /// 3.15 runs the start of a generator expression before it makes the generator. That is no
+    /// call.
     #[inline(always)]
     fn is_generator_to_be(&self, frame: u64) -> bool {
         self.layout().frame_owner != ABSENT

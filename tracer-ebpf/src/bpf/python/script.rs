@@ -64,6 +64,8 @@ impl Queue {
         entry(SCRIPT_QUEUES.get_ptr_mut(&task.0.0))
     }
 
+    /// Empties the task's queue and returns it, creating it if need be. If there is no room, counts
+    /// a loss and returns `None`.
     #[inline(always)]
     pub fn emptied(task: Task) -> Option<&'static mut Self> {
         static EMPTY: Queue = zeroed();
@@ -88,6 +90,7 @@ impl Queue {
     }
 }
 
+/// Adds a call, or a return if `is_call` is false, to the task's queue if it has one.
 #[inline(always)]
 pub fn enqueue(task: Task, python: &Python<Faulting>, call: &Call, is_call: bool) {
     if let Some(queue) = Queue::of(task) {
@@ -99,12 +102,15 @@ pub fn enqueue(task: Task, python: &Python<Faulting>, call: &Call, is_call: bool
     }
 }
 
+/// Frees the task's queue.
 #[inline(always)]
 pub fn forget(task: &Task) {
     let _ = SCRIPT_QUEUES.remove(&task.0.0);
 }
 
-/// The address of the function's names, plus 1 for a call.
+/// Returns the address of the file and function names for the queued event at `index`, plus 1 if it
+/// is a call. Returns `SKIPPED` if there is no room for the names, and `None` if there is no such
+/// event.
 #[inline(always)]
 pub fn event(task: Task, index: u32) -> Option<u64> {
     static EMPTY: Names = zeroed();
@@ -127,7 +133,8 @@ pub fn event(task: Task, index: u32) -> Option<u64> {
     Some(sys::address_of(core::ptr::from_mut(names).cast()) + u64::from(event.is_call))
 }
 
-/// As UTF-8, in which a lone surrogate stands for a byte that Python could not decode.
+/// Writes a name from a code object to `out` as UTF-8. A lone surrogate in the name stands for a
+/// byte that Python could not decode.
 #[inline(never)]
 fn encode(python: &Python<Faulting>, code: u64, member: u16, out: &mut [u8; SCRIPT_TEXT_BYTES]) {
     let Some(Text { address, bytes, width }) = python.name(code, member) else { return };
@@ -159,6 +166,7 @@ fn encode(python: &Python<Faulting>, code: u64, member: u16, out: &mut [u8; SCRI
     });
 }
 
+/// Returns the source line of the queued event at `index`, or `None` if there is no such event.
 #[inline(always)]
 pub fn line(task: Task, index: u32) -> Option<u32> {
     let (event, python) = Queue::of(task)?.get(index)?;

@@ -39,11 +39,13 @@ pub struct Shadow {
 }
 
 impl Shadow {
+    /// Returns the task's shadow stack, if it has one.
     #[inline(always)]
     pub fn of(task: Task) -> Option<&'static mut Self> {
         entry(SHADOWS.get_ptr_mut(task.0.0))
     }
 
+    /// Gives the task an empty shadow stack unless it has one. Returns `None` if there is no room.
     #[inline(always)]
     pub fn create(task: Task) -> Option<&'static mut Self> {
         let _ = SHADOWS.insert(task.0.0, &EMPTY, NO_EXIST);
@@ -52,7 +54,7 @@ impl Shadow {
         Some(shadow)
     }
 
-    /// 0 is the innermost.
+    /// Returns the call that is `from_top` places below the innermost, which is at 0.
     #[inline(always)]
     pub fn call(&self, from_top: u32) -> Option<&'static mut Call> {
         let depth = self.depth.checked_sub(from_top)?.checked_sub(1)?;
@@ -70,11 +72,15 @@ impl Shadow {
         self.resumed = thread_clock;
     }
 
+    /// Sets the reading of the thread's clock from which time is next charged, so that the probe's
+    /// own cost is skipped.
     #[inline(always)]
     pub fn resume_at(&mut self, thread_clock: u64) {
         self.resumed = thread_clock;
     }
 
+    /// Begins a call, noting whether its function is already on the stack. If there is no room,
+    /// counts a loss instead.
     #[inline(never)]
     pub fn push(&mut self, frame: u64, previous: u64, code: u64, function: u64) {
         let slot = function as usize % ACTIVE_SLOTS;
@@ -98,6 +104,8 @@ impl Shadow {
         self.active[slot] = self.active[slot].wrapping_add(1);
     }
 
+    /// Ends the innermost call and adds its times to its function's totals. A recursive call adds
+    /// no inclusive time, and an unknown function's own time goes to its caller.
     #[inline(never)]
     pub fn pop(&mut self) {
         let Some(call) = self.call(0) else { return };
@@ -117,6 +125,8 @@ impl Shadow {
     }
 }
 
+/// Ends all of the task's calls in progress, counting their time, and frees its shadow stack and
+/// its queue for scripts.
 #[inline(never)]
 pub fn finish(task: Task, thread: &Thread) {
     let Some(shadow) = Shadow::of(task) else { return };

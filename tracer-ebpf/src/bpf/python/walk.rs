@@ -20,6 +20,7 @@ pub struct Walk {
 }
 
 impl Walk {
+    /// Starts a walk, forgetting the cached path, whose string may have been freed since the last.
     #[inline(always)]
     pub fn begin(&mut self) {
         self.path = LastPath::default();
@@ -42,25 +43,26 @@ impl Walk {
         (self.word(member) >> (member % 8 * 8)) as u8
     }
 
+    /// Returns the address of the current frame's caller, or 0 if it has none.
     #[inline(always)]
     pub fn caller<M: Memory>(&self, python: &Python<M>) -> u64 {
         self.word(python.layout().frame_previous)
     }
 
-    /// Whether this is no function's frame, but the mark of a call from C.
+    /// Returns whether the current frame only marks a call from C, and is no function's.
     #[inline(always)]
     pub fn is_marker<M: Memory>(&self, python: &Python<M>) -> bool {
         self.byte(python.layout().frame_owner) >= OWNED_BY_C
     }
 
-    /// Whether the evaluator was called for this frame, and not for one of its callers. From 3.12
-    /// on a marker follows such a frame instead.
+    /// Returns whether the evaluator was called for this frame, and not for one of its callers.
+    /// From 3.12 on a marker follows such a frame instead.
     #[inline(always)]
     pub fn is_entry<M: Memory>(&self, python: &Python<M>) -> bool {
         python.layout().frame_owner == ABSENT || self.byte(python.layout().frame_is_entry) != 0
     }
 
-    /// The id of the frame's function; see [`identify_in_walk`].
+    /// Returns the id of the current frame's function; see [`identify_in_walk`].
     #[inline(always)]
     pub fn function<M: Memory>(&mut self, python: &Python<M>, thread: &Thread) -> u64 {
         let code = self.word(python.layout().frame_code) & !CODE_FLAGS;

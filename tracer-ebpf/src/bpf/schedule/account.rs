@@ -23,11 +23,14 @@ static WAITS: HashMap<WaitKey, WaitTotal, 1, NO_PREALLOC> = HashMap::new();
 #[unsafe(link_section = ".bss.serials")]
 static LAST_SERIAL: Atomic = zeroed();
 
+/// Returns a serial number that no other account of the session has. The first is 1.
 #[inline(always)]
 pub fn next_serial() -> u64 {
     LAST_SERIAL.add(1) + 1
 }
 
+/// Adds `count` waits, of `ns` in all, to the totals under `key`. Counts a loss if the table is
+/// full.
 #[inline(never)]
 pub fn add_wait(key: &WaitKey, ns: u64, count: u64) {
     let found = WAITS.get_ptr_mut(key).or_else(|| {
@@ -39,7 +42,8 @@ pub fn add_wait(key: &WaitKey, ns: u64, count: u64) {
     total.count += count;
 }
 
-/// Adds the time blocked up to `time`. A snapshot may do so at once; each part is added by one.
+/// Adds the time blocked up to `time` to the thread's account. A snapshot may be doing the same on
+/// another CPU, and each part of the time is added by only one of the two.
 #[inline(always)]
 pub fn end_block(schedule: &mut Schedule, time: u64) {
     let blocked = time.saturating_sub(Atomic::at(&mut schedule.since).swap(time));
@@ -47,8 +51,9 @@ pub fn end_block(schedule: &mut Schedule, time: u64) {
     schedule.unlisted_ns += blocked;
 }
 
-/// This waits until the thread runs. A thousand threads can be woken with interrupts off, and the
-/// table could not get memory for them all.
+/// Adds the blocked time that is not yet listed to the table of waits, or to the thread's group.
+/// This is put off until the thread runs: a thousand threads can be woken with interrupts off, and
+/// the table could not get memory for them all.
 #[inline(always)]
 pub fn list_block(schedule: &mut Schedule, wakeups: u64) {
     let blocked = core::mem::take(&mut schedule.unlisted_ns);
@@ -71,7 +76,7 @@ pub fn publish(task: Task, thread: &mut Thread) {
         super::is_running(task, schedule, time);
         list_block(schedule, 0);
     }
-    // It is filled in where it lies: on the stack it would take too much of what a call chain has.
+    // The record is filled in within the map, as it would take too much of the BPF stack.
     static EMPTY: AccountRecord = zeroed();
     let _ = ACCOUNTS.insert(schedule.account.serial, &EMPTY, NO_EXIST);
     let Some(record) = entry(ACCOUNTS.get_ptr_mut(schedule.account.serial)) else {

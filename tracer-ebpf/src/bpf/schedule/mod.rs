@@ -41,7 +41,8 @@ pub fn open(task: Task, schedule: &mut Schedule) {
     (schedule.blocked_on.call, schedule.blocked_on.object) = (-1, object::NONE);
 }
 
-/// For a thread that was blocked already when it joined a group.
+/// Finds the call in which a thread is blocked, if that is not known. This is for a thread that was
+/// blocked already when it joined a group.
 #[inline(always)]
 pub fn find_unknown_reason(task: TypedTask, schedule: &mut Schedule) {
     let key = &mut schedule.blocked_on;
@@ -50,7 +51,8 @@ pub fn find_unknown_reason(task: TypedTask, schedule: &mut Schedule) {
     }
 }
 
-/// At the start of the session, for the threads that were found at the attach.
+/// Restarts a thread's account, and finds what it is waiting for. This runs at the start of the
+/// session, for the threads that were found at the attach.
 #[inline(always)]
 pub fn reopen(task: TypedTask) {
     if let Some(thread) = members::state(task.untyped()) {
@@ -59,7 +61,7 @@ pub fn reopen(task: TypedTask) {
     }
 }
 
-/// Wall time on a CPU, up to `time`.
+/// Returns the wall time that the thread has spent on a CPU, up to `time`.
 #[inline(always)]
 pub fn running_ns(schedule: &Schedule, time: u64) -> u64 {
     let current =
@@ -67,7 +69,8 @@ pub fn running_ns(schedule: &Schedule, time: u64) -> u64 {
     schedule.account.running_ns + current
 }
 
-/// For a thread that is known to be on a CPU, whatever its state says.
+/// Records that a thread is on a CPU, whatever its state says. If the switch to it was not seen,
+/// this accounts for the time since its last state.
 #[inline(always)]
 pub fn is_running(task: Task, schedule: &mut Schedule, time: u64) {
     if schedule.state != state::RUNNING {
@@ -94,12 +97,15 @@ fn bridge_unseen_switch(task: Task, schedule: &mut Schedule, time: u64) {
     account::list_block(schedule, 1);
     schedule.account.running_ns += ran;
     (schedule.state, schedule.since, schedule.cpu_at_switch) = (state::RUNNING, time, cpu_time);
-    // Those of a thread that was found at the attach may simply have come before its account.
+    // A thread that was found at the attach may simply have been switched in before its account
+    // began, so that switch is not counted as unseen.
     if schedule.account.running_ns > ran {
         crate::status::switch_unseen();
     }
 }
 
+/// Accounts for the run that ends as a thread leaves its CPU. The thread is then waiting for a CPU
+/// if it was preempted, and otherwise blocked.
 #[inline(always)]
 pub fn switch_out(task: TypedTask, thread: &mut Thread, time: u64, preempted: bool) {
     let schedule = &mut thread.schedule;
@@ -123,7 +129,8 @@ pub fn switch_out(task: TypedTask, thread: &mut Thread, time: u64, preempted: bo
     }
 }
 
-/// Runs in the waker, which `sched_wakeup` may not.
+/// Notes which process is waking `task`, unless an interrupt is. This runs in the waker, which
+/// `sched_wakeup` may not.
 #[inline(always)]
 pub fn waking(context: Context, task: TypedTask) {
     let waker = TypedTask::current();
@@ -150,6 +157,7 @@ fn waiter(task: TypedTask, tid: u32) -> TaskName {
     TaskName { id: tid, instance: 0, name: task.name() }
 }
 
+/// Ends a blocked thread's wait, and begins its wait for a CPU.
 #[inline(always)]
 pub fn woken(task: TypedTask, thread: &mut Thread) {
     // A task that has not yet left its CPU can be woken too, which begins no wait.
@@ -176,6 +184,8 @@ fn queue(task: TypedTask, schedule: &mut Schedule, time: u64, cause: u32) {
     }
 }
 
+/// Notes that a thread has moved to `cpu`, if it is waiting for one. The first few moves and the
+/// last are kept.
 #[inline(always)]
 pub fn migrated(thread: &mut Thread, cpu: u32) {
     let wait = &mut thread.schedule.cpu_wait;
@@ -186,6 +196,8 @@ pub fn migrated(thread: &mut Thread, cpu: u32) {
     }
 }
 
+/// Accounts for the wait that ends as a thread takes the CPU from `previous`, and reports the wait
+/// to user space if it is among the worst.
 #[inline(never)]
 pub fn switch_in(task: TypedTask, thread: &mut Thread, previous: TypedTask, time: u64) {
     let schedule = &mut thread.schedule;
@@ -226,7 +238,8 @@ pub fn switch_in(task: TypedTask, thread: &mut Thread, previous: TypedTask, time
     }
 }
 
-/// At the end of the session. The thread may get its CPU meanwhile, so its state is only read.
+/// Reports a wait for a CPU that is still going on at the end of the session, if it is long enough.
+/// The thread may get its CPU meanwhile, so its state is only read.
 #[inline(always)]
 pub fn report_unfinished_wait(task: TypedTask, thread: &Thread) {
     // The time is read first, and the copy counts only if it is still the wait in progress.

@@ -46,6 +46,8 @@ pub fn find_call(task: TypedTask, key: &mut WaitKey) -> Option<Call> {
     Some(call)
 }
 
+/// Sets `key` to what a blocked task is waiting for: its call, and the futex, file or socket that
+/// the call names.
 #[inline(never)]
 pub fn find(task: TypedTask, key: &mut WaitKey, memory: impl Memory) {
     *key = zeroed();

@@ -32,6 +32,7 @@ static SLICE: PerCpuArray<Slice, 1> = PerCpuArray::new();
 #[unsafe(link_section = ".bss.recording")]
 static GROUPS_RECORD: Atomic = zeroed();
 
+/// Returns whether the flight recorder is wanted, by `wakeup` or by a group.
 #[inline(always)]
 pub fn is_on() -> bool {
     enabled(&CONFIG.wakeup) || (enabled(&CONFIG.by_group) && GROUPS_RECORD.load() != 0)
@@ -47,6 +48,7 @@ struct Slice {
     calls: [u64; CALL_KINDS],
 }
 
+/// Counts a system call in this CPU's current slice.
 #[inline(always)]
 pub fn count_call(number: i32, compat: bool) {
     let Some(slice) = entry(SLICE.get_ptr_mut(0)) else { return };
@@ -61,6 +63,7 @@ pub fn count_call(number: i32, compat: bool) {
     slice.calls[kind] += 1;
 }
 
+/// Counts an event in this CPU's current slice. `kind` is one of the `counted` constants.
 #[inline(always)]
 pub fn count(kind: u16) {
     if let Some(slice) = entry(SLICE.get_ptr_mut(0)) {
@@ -119,7 +122,8 @@ pub fn switch(
         true
     });
     for (count, kind) in slice.others.iter_mut().zip(u64::from(counted::OTHER_CALL)..) {
-        // Always written, and kept only if it is not zero: a branch would double the verifier's paths.
+        // Always written, and kept only if it is not zero: a branch would double the verifier's
+        // paths.
         log.write(counts, kind << 48 | *count);
         counts += opaque(core::mem::take(count).wrapping_neg() as usize) as u64 >> 63;
     }

@@ -21,6 +21,8 @@ static LONGEST: PerCpuArray<Longest, 1> = PerCpuArray::new();
 #[btf_map]
 static WORST_WAITS: RingBuf<CpuWait, 4096> = RingBuf::new();
 
+/// Adds a finished wait to the latency histogram. Sends it to user space if it is among this CPU's
+/// longest or, within a rate limit, if it is over the threshold.
 #[inline(always)]
 pub fn consider(wait: &CpuWait) {
     let (Some(buckets), Some(longest)) =
@@ -44,7 +46,8 @@ pub fn consider(wait: &CpuWait) {
     send(wait);
 }
 
-/// Its length is not known, so it is no sample for the distribution.
+/// Sends a wait that has not ended, if it is already among the longest or over the threshold. Its
+/// length is not known, so it is no sample for the distribution.
 #[inline(always)]
 pub fn offer_unfinished(wait: &CpuWait) {
     let least = entry(LONGEST.get_ptr_mut(0)).map_or(0, |longest| longest.least);
@@ -53,6 +56,7 @@ pub fn offer_unfinished(wait: &CpuWait) {
     }
 }
 
+/// Sends a wait to user space and wakes the reader. Counts a loss if the ring is full.
 #[inline(always)]
 pub fn send(wait: &CpuWait) {
     if !sys::ring_output(&WORST_WAITS, wait, size_of::<CpuWait>(), true) {

@@ -28,12 +28,15 @@ static SENT_SETS: [Atomic; MAPPING_SETS] = zeroed();
 #[unsafe(link_section = ".bss.copies")]
 static COPIES: Atomic = zeroed();
 
-/// Copies leave half of the ring to the small records, which nothing can stand in for.
+/// Returns whether the ring has room for a copy of a stack. Copies leave half of it to the small
+/// records, which nothing can stand in for.
 #[inline(always)]
 pub fn has_room() -> bool {
     !ring::is_fuller_than(4)
 }
 
+/// Sends the task's mappings, stack pages and registers for user space to finish unwinding, and
+/// gives the stack a unique id. Returns false if the ring has no room.
 #[inline(always)]
 pub fn send(scratch: &mut Scratch, memory: impl Memory) -> bool {
     if !has_room() {

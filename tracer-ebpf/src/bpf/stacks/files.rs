@@ -24,7 +24,7 @@ static FILES: HashMap<FileKey, u32, 1> = HashMap::new();
 #[unsafe(link_section = ".bss.files")]
 static LAST_INDEX: Atomic = zeroed();
 
-/// The inode's `ctime`, in Unix nanoseconds.
+/// Returns the inode's `ctime`, in Unix nanoseconds.
 #[inline(always)]
 pub fn change_time(inode: Address) -> u64 {
     let seconds: u64 = inode.read(Field::InodeChangedSeconds);
@@ -32,7 +32,8 @@ pub fn change_time(inode: Address) -> u64 {
     seconds.wrapping_mul(1_000_000_000).wrapping_add(nanoseconds.into())
 }
 
-/// The number of a file, which is mapped at the bounds in `scratch.file`.
+/// Returns the index of a file that is mapped at the bounds in `scratch.file`, and tells user space
+/// of it if it is new. Returns `UNKNOWN` if the indexes are used up or the ring is full.
 #[inline(always)]
 pub fn index(scratch: &mut Scratch, file: Address) -> u32 {
     let inode = file.follow(Field::FileInode);
@@ -90,7 +91,7 @@ impl Place {
     }
 }
 
-/// The path from the root of the process's mount namespace.
+/// Writes the file's path to `scratch.file`, from the root of the process's mount namespace.
 #[inline(always)]
 fn write_path(scratch: &mut Scratch, file: Address) {
     let mut place = Place::of(file.member(Field::FilePath));

@@ -48,8 +48,8 @@ pub fn date(scratch: &mut Scratch, thread: &Thread) {
     record.jit.perf_map.changed = files::change_time(Address(watched.inode));
 }
 
-/// Adds what only the description of a stack needs. True if user space has yet to look for the
-/// perf map of its process.
+/// Adds the process's start time, which only the description of a stack needs. Returns true if user
+/// space has yet to look for the perf map of that process.
 #[inline(always)]
 pub fn describe(scratch: &mut Scratch) -> bool {
     let record = &mut scratch.stack.record;

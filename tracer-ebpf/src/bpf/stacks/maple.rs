@@ -29,6 +29,8 @@ pub struct Search {
 }
 
 impl Search {
+    /// Searches the `mm_struct` at `memory` for `address`, and leaves the result in `area` and
+    /// `last`.
     #[inline(never)]
     pub fn run(&mut self, memory: Address, address: u64) {
         (self.area, self.last, self.address) =

@@ -12,7 +12,8 @@ use super::{files, moved};
 use crate::kernel::{Address, Task, TypedTask, has};
 use crate::sys::{now, opaque};
 
-/// A number that the threads of one program share, until it calls `exec`.
+/// Returns a number for the program that the task runs. The threads of a process share it, until
+/// the process calls `exec`.
 #[inline(always)]
 pub fn identify_image(task: Task) -> u64 {
     let started: u64 = task.leader().0.read(Field::TaskStartTime);
@@ -22,7 +23,7 @@ pub fn identify_image(task: Task) -> u64 {
         .wrapping_mul(HASH_MULTIPLIER)
 }
 
-/// A number that changes whenever a mapping of the task goes away.
+/// Returns a number that changes whenever a mapping of the task goes away.
 #[inline(always)]
 pub fn stamp(task: TypedTask, image: u64) -> u64 {
     if has(Field::MemoryGeneration) {
@@ -33,7 +34,7 @@ pub fn stamp(task: TypedTask, image: u64) -> u64 {
     }
 }
 
-/// The frame of the current instruction; `None` if that is not in executable memory.
+/// Returns the frame of the current instruction, or `None` if that is not in executable memory.
 #[inline(always)]
 pub fn locate(scratch: &mut Scratch) -> Option<u64> {
     let pc = scratch.registers.pc;
@@ -67,7 +68,8 @@ pub fn find_area(scratch: &mut Scratch, address: u64) -> Option<Address> {
     (fits && area.follow(Field::AreaMemory) == memory).then_some(area)
 }
 
-/// Sets `scratch.mapping` if `address` is in executable memory.
+/// Sets `scratch.mapping` to the mapping around `address`. Returns false if that is not executable
+/// memory.
 #[inline(never)]
 pub fn look_up(scratch: &mut Scratch, address: u64) -> bool {
     let Some(area) = find_area(scratch, address) else { return false };

@@ -36,7 +36,8 @@ const FRAMES_PER_ROUND: u32 = 4;
 
 type Counts = HashMap<StackId, u64, 1, NO_PREALLOC>;
 
-/// User space swaps the one entry to take a snapshot, and the kernel makes it wait for us.
+/// User space swaps the one entry to take a snapshot. The kernel makes that swap wait for the
+/// programs that are running.
 #[btf_map]
 static STACK_COUNTS: ArrayOfMaps<Counts, 1> = ArrayOfMaps::new();
 
@@ -44,7 +45,8 @@ static STACK_COUNTS: ArrayOfMaps<Counts, 1> = ArrayOfMaps::new();
 pub struct Stack(&'static mut Scratch);
 
 impl Stack {
-    /// `space` is a number of [`tracer_ebpf::stack::profile`] that nothing else on this CPU uses.
+    /// Begins an empty stack of `task` for `profile`. `space` picks the scratch space, and must be
+    /// a number of [`tracer_ebpf::stack::profile`] that nothing else on this CPU uses.
     #[inline(always)]
     pub fn begin(space: u32, profile: u32, task: TypedTask) -> Option<Self> {
         let scratch = Scratch::get(space)?;
@@ -60,7 +62,8 @@ impl Stack {
         Some(Self(scratch))
     }
 
-    /// `fill` writes return addresses to the buffer, and gives how many bytes.
+    /// Adds the kernel's frames, which must come first. `fill` writes return addresses to the
+    /// buffer, and returns how many bytes it wrote.
     #[inline(always)]
     pub fn add_kernel(&mut self, fill: impl FnOnce(&mut [u64; sys::KERNEL_FRAMES]) -> usize) {
         if let Some(buffer) = self.0.stack.frames.first_chunk_mut() {
@@ -68,18 +71,19 @@ impl Stack {
         }
     }
 
+    /// Unwinds the task's user stack and adds its frames, including Python's.
     #[inline(always)]
     pub fn add_user(&mut self, task: TypedTask, memory: impl Memory) {
         user::unwind(self.0, task, memory);
     }
 
-    /// For a caller that has the thread's state at hand.
+    /// Adds the user frames of the current task, for a caller that has the thread's state at hand.
     #[inline(always)]
     pub fn add_user_of(&mut self, task: TypedTask, thread: &mut Thread) {
         user::unwind_thread(self.0, task, thread, Current);
     }
 
-    /// Whether unwinding stopped at a file whose table is not loaded.
+    /// Returns whether unwinding stopped at a file whose table is not loaded.
     #[inline(always)]
     pub fn awaits_table(&self) -> bool {
         self.0.stack.record.end == end::COPIED
@@ -151,7 +155,8 @@ fn count(scratch: &mut Scratch, value: u64) -> bool {
     add(&record.id, value)
 }
 
-/// Adds to the count of a stack that has been described.
+/// Adds `value` to the count of a stack that has been described. Returns false if there is no room
+/// for the count.
 #[inline(never)]
 pub fn add(id: &StackId, value: u64) -> bool {
     let Some(counts) = STACK_COUNTS.get(0) else { return false };
@@ -194,7 +199,8 @@ fn hash(scratch: &mut Scratch) {
         let mut id = record.id;
         let first = (round * FRAMES_PER_ROUND) as usize % MAX_FRAMES;
         for index in first..first + FRAMES_PER_ROUND as usize {
-            // Past the end it is 0, which no frame is. A branch would multiply the verifier's paths.
+            // Past the end it is 0, which no frame is. A branch would multiply the verifier's
+            // paths.
             let is_frame =
                 sys::opaque(index.wrapping_sub(record.depth as usize)).cast_signed() >> 63;
             mix(&mut id, frames[index % MAX_FRAMES] & is_frame as u64);

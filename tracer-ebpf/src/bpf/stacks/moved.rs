@@ -17,7 +17,7 @@ use crate::sys;
 #[btf_map]
 static MOVED_CODE: HashMap<MovedCode, u64, 1> = HashMap::new();
 
-/// The file from which the anonymous `scratch.mapping` may have been copied, or 0. Sets
+/// Returns the file from which the anonymous `scratch.mapping` may have been copied, or 0. Sets
 /// `scratch.moved`, and the bounds in `scratch.file`.
 #[inline(never)]
 pub fn origin(scratch: &mut Scratch, flags: u64) -> Address {
@@ -53,7 +53,8 @@ pub fn origin(scratch: &mut Scratch, flags: u64) -> Address {
     if continues_a_file { next.follow(Field::AreaFile) } else { Address(0) }
 }
 
-/// The first frame of `scratch.mapping`, whose [`origin`] has this index.
+/// Returns the first frame of `scratch.mapping`, whose [`origin`] has this index. That is
+/// `Frame::UNDECIDED` until user space has judged whether the code is the file's.
 #[inline(always)]
 pub fn first_frame(scratch: &mut Scratch, index: u32) -> u64 {
     scratch.moved.file = index;

@@ -9,6 +9,7 @@ use crate::sys::{self, CONFIG, setting};
 #[btf_map]
 static STACK_RING: RingBuf<u64, 4096> = RingBuf::new();
 
+/// Returns whether unread records fill more than this many eighths of the ring.
 #[inline(always)]
 pub fn is_fuller_than(eighths: u64) -> bool {
     sys::waiting_bytes(&STACK_RING) > u64::from(setting(&CONFIG.stack_ring_bytes)) / 8 * eighths
@@ -20,12 +21,14 @@ pub fn send_start<T>(record: &T, bytes: usize, urgent: bool) -> bool {
     sys::ring_output(&STACK_RING, record, bytes, urgent || is_fuller_than(1))
 }
 
+/// Sends a whole record without waking the reader. Returns false if the ring is full.
 #[inline(always)]
 pub fn send<T>(record: &T) -> bool {
     sys::ring_output(&STACK_RING, record, size_of::<T>(), false)
 }
 
-/// For a record that is too large for the stack. It is dropped if `fill` gives false.
+/// Sends a record that is too large for the BPF stack, which `fill` writes straight into the ring.
+/// Returns false, and sends nothing, if the ring is full or `fill` returns false.
 #[inline(always)]
 pub fn send_in_place<T: FromBytes + 'static>(fill: impl FnOnce(&mut T) -> bool) -> bool {
     let Some(mut slot) = STACK_RING.reserve_untyped::<T>(0) else { return false };

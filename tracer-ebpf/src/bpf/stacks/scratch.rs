@@ -67,6 +67,7 @@ pub struct CachedRule {
 }
 
 impl Scratch {
+    /// Returns this CPU's scratch space with the given number, which is one of `profile`.
     #[inline(always)]
     pub fn get(space: u32) -> Option<&'static mut Self> {
         entry(STACK_SCRATCH.get_ptr_mut(space))

@@ -23,12 +23,14 @@ struct StandIn {
     thread: Thread,
 }
 
-/// The id, plus 1.
+/// Counts the current user stack and returns its id plus 1, or 0 if it was lost.
 #[inline(always)]
 pub fn identify() -> u64 {
     with_stack(|stack| stack.count(1).map_or(0, |id| id[1].wrapping_add(1)))
 }
 
+/// Returns the number of frames in the current user stack, or 0 if it cannot be unwound to its
+/// root.
 #[inline(always)]
 pub fn depth() -> u64 {
     with_stack(|stack| {
@@ -37,6 +39,8 @@ pub fn depth() -> u64 {
     })
 }
 
+/// Returns the return address of the innermost user function, or 0 if there is none or it cannot be
+/// found.
 #[inline(always)]
 pub fn caller() -> u64 {
     with_stack(|stack| match (stack.0.caller, stack.0.stack.record.end == end::ROOT) {
@@ -45,7 +49,8 @@ pub fn caller() -> u64 {
     })
 }
 
-/// If it was for lack of a table, the stack makes user space load that for the next time.
+/// Counts an unfinished stack as a loss, and returns 0. The stack is still sent, so that user space
+/// loads any table that it lacked, for the next time.
 #[inline(always)]
 fn give_up(stack: Stack) -> u64 {
     status::lose(Loss::StackUnfinished, 1);

@@ -27,6 +27,8 @@ type Table = Array<[u64; 2], 1, { (BPF_F_INNER_MAP | BPF_F_MMAPABLE) as usize }>
 #[btf_map]
 static UNWIND_TABLES: HashOfMaps<u32, Table, 1> = HashOfMaps::new();
 
+/// Adds the task's user frames to the stack in `scratch`. Marks the stack as broken if no state is
+/// kept for the task.
 #[inline(always)]
 pub fn unwind(scratch: &mut Scratch, task: TypedTask, memory: impl Memory) {
     match members::state(task.untyped()) {
@@ -35,6 +37,8 @@ pub fn unwind(scratch: &mut Scratch, task: TypedTask, memory: impl Memory) {
     }
 }
 
+/// Adds a thread's native user frames, and then its Python frames, to the stack in `scratch`. At a
+/// file whose table is not loaded, the rest of the stack is copied to user space.
 #[inline(always)]
 pub fn unwind_thread(
     scratch: &mut Scratch,
@@ -124,7 +128,7 @@ fn add_frame(scratch: &mut Scratch, pid: u32, memory: impl Memory) -> bool {
         record.pid = pid;
     }
 
-    // Each frame has two places, as two of one stack often want the same.
+    // Each frame has two slots in the cache, as two frames of one stack often hash to the same.
     let pair = &mut scratch.rules
         [(frame.wrapping_mul(HASH_MULTIPLIER) >> 40) as usize % CACHED_RULE_PAIRS];
     let place = sys::opaque((pair[1].frame == frame).into()) % 2;
@@ -148,7 +152,7 @@ fn add_frame(scratch: &mut Scratch, pid: u32, memory: impl Memory) -> bool {
     false
 }
 
-/// Puts it first in the pair. False if the frame's file has no table yet.
+/// Finds the frame's rule and puts it first in the pair. False if its file has no table yet.
 #[inline(never)]
 fn find_rule(frame: u64, [cached, older]: &mut [CachedRule; 2]) -> bool {
     *older = *cached;

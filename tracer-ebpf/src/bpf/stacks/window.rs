@@ -18,12 +18,14 @@ pub struct Window {
 }
 
 impl Window {
+    /// Discards the copy, so that it is not taken for a part of the next stack.
     #[inline(always)]
     pub fn close(&mut self) {
         self.bytes = 0;
     }
 
-    /// It ends with the page, as the next one may not be there.
+    /// Copies the stack from `sp` on, unless the window already holds `sp`. The copy stops at the
+    /// end of the page, as the next one may not be there.
     #[inline(always)]
     pub fn move_to(&mut self, sp: u64, memory: impl Memory) {
         if sp.wrapping_sub(self.start) >= self.bytes {
@@ -33,9 +35,10 @@ impl Window {
         }
     }
 
+    /// Reads a word of the stack: from the copy if it is there, and otherwise from the target.
     #[inline(always)]
     pub fn read(&self, address: u64, memory: impl Memory) -> Option<u64> {
-        // The rotation puts an address that is not a whole word in out of reach.
+        // The rotation turns an offset that is not a multiple of 8 into an index that is too large.
         let index = address.wrapping_sub(self.start).rotate_right(3);
         if index < self.bytes / 8 {
             Some(self.words[opaque(index as usize) % WORDS])

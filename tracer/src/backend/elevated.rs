@@ -96,7 +96,8 @@ fn send(socket: &mut impl Write, message: &impl Serialize) -> Result<()> {
 }
 
 fn receive<T: DeserializeOwned>(socket: &mut impl Read) -> Result<T> {
-    let (mut length, mut bytes) = ([0; 8], Vec::new());
+    let mut length = [0; 8];
+    let mut bytes = Vec::new();
     socket.read_exact(&mut length)?;
     socket.take(u64::from_le_bytes(length)).read_to_end(&mut bytes)?;
     Ok(postcard::from_bytes(&bytes)?)

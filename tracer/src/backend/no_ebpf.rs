@@ -25,7 +25,8 @@ pub mod host {
     use crate::backend::Check;
 
     pub fn checks() -> Vec<Check> {
-        let (found, cure) = ("eBPF is only on Linux".into(), Some("use the backend dtrace".into()));
+        let found = "eBPF is only on Linux".into();
+        let cure = Some("use the backend dtrace".into());
         vec![Check { name: "kernel", found, cure, essential: true }]
     }
 

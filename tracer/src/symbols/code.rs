@@ -47,19 +47,21 @@ impl<'a> Code<'a> {
     }
 
     pub fn jump_targets(&self, addresses: &Range<u64>) -> impl Iterator<Item = u64> + use<'a> {
-        let is_jump = |it: &Instruction| {
+        let is_jump = |instruction: &Instruction| {
             matches!(
-                it.flow_control(),
+                instruction.flow_control(),
                 FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch
             )
         };
-        self.instructions(addresses).filter(is_jump).map(|it| it.near_branch_target())
+        self.instructions(addresses).filter(is_jump).map(|jump| jump.near_branch_target())
     }
 
     /// Whether this is an entry of the PLT, which a tail call jumps into the middle of.
     fn is_stub(&self, address: u64) -> bool {
         let mut first = self.instructions(&(address..address.saturating_add(16))).take(2);
-        first.any(|it| it.is_jmp_near_indirect() && it.is_ip_rel_memory_operand())
+        first.any(|instruction| {
+            instruction.is_jmp_near_indirect() && instruction.is_ip_rel_memory_operand()
+        })
     }
 
     /// Whether the stack has a frame there, as it has not where a function begins.
@@ -117,21 +119,24 @@ impl<'a> Code<'a> {
     /// where functions begin: a branch to one is a tail call, and not to a cold part.
     pub fn exits(&self, function: &Range<u64>, entries: &HashSet<u64>) -> (Vec<u64>, bool) {
         let parts =
-            self.parts_of_function(function.start).filter(|it| it[0].start == function.start);
+            self.parts_of_function(function.start).filter(|parts| parts[0].start == function.start);
         let mut parts = parts.unwrap_or_else(|| vec![function.clone()]);
-        parts.retain(|it| it.start == function.start || !entries.contains(&it.start));
-        let is_outward =
-            |jump: &Instruction| !parts.iter().any(|it| it.contains(&jump.near_branch_target()));
-        let leaves = |it: &&Instruction| match it.flow_control() {
+        parts.retain(|part| part.start == function.start || !entries.contains(&part.start));
+        let is_outward = |jump: &Instruction| {
+            !parts.iter().any(|part| part.contains(&jump.near_branch_target()))
+        };
+        let leaves = |instruction: &&Instruction| match instruction.flow_control() {
             FlowControl::Return => true,
-            FlowControl::UnconditionalBranch => is_outward(it),
+            FlowControl::UnconditionalBranch => is_outward(instruction),
             // Any other may be a `switch`.
-            FlowControl::IndirectBranch => it.is_ip_rel_memory_operand(),
+            FlowControl::IndirectBranch => instruction.is_ip_rel_memory_operand(),
             _ => false,
         };
         let all: Vec<_> = parts.iter().flat_map(|part| self.instructions(part)).collect();
         let is_code = !all.iter().any(Instruction::is_invalid);
-        let may_leave = all.iter().any(|it| it.is_jcc_short_or_near() && is_outward(it));
+        let may_leave = all
+            .iter()
+            .any(|instruction| instruction.is_jcc_short_or_near() && is_outward(instruction));
         let exits = all.iter().filter(|_| is_code).filter(leaves).map(Instruction::ip);
         (exits.collect(), is_code && !may_leave)
     }

@@ -92,7 +92,7 @@ impl UnwindTable {
         builder.describe(elf.entry(), entry_bytes, only(cfa::ROOT));
         if arm
             && let Some(trampoline) =
-                elf.dynamic_symbols().find(|it| it.name() == Ok(ARM64_TRAMPOLINE))
+                elf.dynamic_symbols().find(|symbol| symbol.name() == Ok(ARM64_TRAMPOLINE))
         {
             let start = trampoline.address().saturating_sub(ARM64_INSTRUCTION_BYTES);
             builder.describe(start, 4 * ARM64_INSTRUCTION_BYTES, ARM64_SIGNAL);
@@ -113,8 +113,8 @@ impl UnwindTable {
     }
 
     pub fn function(&self, offset: u64) -> Option<&Range<u32>> {
-        let after = self.functions.partition_point(|it| u64::from(it.start) <= offset);
-        self.functions[..after].last().filter(|it| offset < it.end.into())
+        let after = self.functions.partition_point(|function| u64::from(function.start) <= offset);
+        self.functions[..after].last().filter(|function| offset < function.end.into())
     }
 }
 
@@ -288,8 +288,9 @@ impl Builder<'_> {
     /// Code that has no information, as far as the next that has. The functions must be in order.
     fn describe(&mut self, address: u64, bytes: u64, rule: Rule) {
         let Some(mut range) = self.offsets(address, bytes) else { return };
-        let next = self.functions.partition_point(|(it, _)| it.end <= range.start);
-        range.end = self.functions.get(next).map_or(range.end, |(it, _)| it.start.min(range.end));
+        let next = self.functions.partition_point(|(other, _)| other.end <= range.start);
+        range.end =
+            self.functions.get(next).map_or(range.end, |(other, _)| other.start.min(range.end));
         if !range.is_empty() {
             self.rows.push(Row { start: range.start, rule });
             self.functions.insert(next, (range, self.rows.len() - 1..self.rows.len()));

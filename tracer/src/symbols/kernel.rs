@@ -48,19 +48,24 @@ impl KernelSymbols {
         let line_at = |at| list[list[..at].rfind('\n').map_or(0, |end| end + 1)..].lines().next();
         let start = format!(" {name}");
         let line = list.as_bytes().find_iter(&start).filter_map(line_at).find(is_named)?;
-        u64::from_str_radix(line.split(' ').next()?, 16).ok().filter(|it| *it != 0)
+        u64::from_str_radix(line.split(' ').next()?, 16).ok().filter(|address| *address != 0)
     }
 
     fn parse(list: &str, kinds: &str) -> Self {
         let parse = |line| {
             let (address, rest) = str::split_once(line, ' ')?;
             let (kind, name) = rest.split_once(' ')?;
-            Some((u64::from_str_radix(address, 16).ok().filter(|it| *it != 0)?, kind, name))
+            Some((
+                u64::from_str_radix(address, 16).ok().filter(|address| *address != 0)?,
+                kind,
+                name,
+            ))
         };
         let mut symbols: Vec<_> = list.lines().filter_map(parse).collect();
         symbols.sort_by_key(|symbol| symbol.0);
         let mut table = SymbolTable::default();
-        let (mut start, mut next_start) = (u64::MAX, u64::MAX);
+        let mut start = u64::MAX;
+        let mut next_start = u64::MAX;
         for &(address, kind, name) in symbols.iter().rev() {
             if address != start {
                 (start, next_start) = (address, start);
@@ -82,8 +87,9 @@ impl KernelSymbols {
     pub fn find(&self, address: u64) -> Option<Frame> {
         let (entry, offset) = self.table.find(address)?;
         let mut parts = entry.split_str("\t").map(printable);
-        let (function, module) = (parts.next().unwrap_or_default(), parts.next());
-        let module = module.as_deref().map_or(CORE, |it| it.trim_matches(['[', ']']));
+        let function = parts.next().unwrap_or_default();
+        let module = parts.next();
+        let module = module.as_deref().map_or(CORE, |name| name.trim_matches(['[', ']']));
         Some(Frame::named(FrameKind::Kernel, module, &function, offset))
     }
 }

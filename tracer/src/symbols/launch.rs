@@ -35,7 +35,7 @@ pub fn code_files(command: &OsStr) -> Vec<PathBuf> {
 /// The program first, and then the libraries that it needs whose names begin so.
 pub fn with_libraries(command: &OsStr, prefix: &str) -> Vec<PathBuf> {
     let chain = std::iter::successors(on_path(command), |script| interpreter_of(script));
-    let program = chain.take(MAX_SCRIPT_DEPTH).last().and_then(|it| it.canonicalize().ok());
+    let program = chain.take(MAX_SCRIPT_DEPTH).last().and_then(|path| path.canonicalize().ok());
     let mut files = Vec::from_iter(program);
     for index in 0..MAX_LIBRARIES {
         let Some(file) = files.get(index).cloned() else { break };
@@ -55,7 +55,9 @@ fn on_path(name: &OsStr) -> Option<PathBuf> {
     if name.as_bytes().contains(&b'/') {
         return Some(name.into());
     }
-    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(|it| it.is_file())
+    env::split_paths(&env::var_os("PATH")?)
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file())
 }
 
 fn interpreter_of(script: &Path) -> Option<PathBuf> {
@@ -66,7 +68,7 @@ fn interpreter_of(script: &Path) -> Option<PathBuf> {
     let program = Path::new(OsStr::from_bytes(words.next()?));
     if program.ends_with("env") {
         return on_path(OsStr::from_bytes(
-            words.find(|it| !it.starts_with(b"-") && !it.contains(&b'='))?,
+            words.find(|word| !word.starts_with(b"-") && !word.contains(&b'='))?,
         ));
     }
     Some(program.into())
@@ -74,7 +76,8 @@ fn interpreter_of(script: &Path) -> Option<PathBuf> {
 
 /// Searches in the dynamic linker's order, with the usual folders in place of its cache.
 fn libraries(elf: &Elf<'_>, origin: &Path, prefix: &str) -> Option<Vec<PathBuf>> {
-    let (sections, endian) = (elf.elf_section_table(), elf.endian());
+    let sections = elf.elf_section_table();
+    let endian = elf.endian();
     let (entries, link) = sections.dynamic(endian, elf.data()).ok()??;
     let strings = sections.strings(endian, elf.data(), link).ok()?;
     let values = |tag: i64| {
@@ -83,11 +86,13 @@ fn libraries(elf: &Elf<'_>, origin: &Path, prefix: &str) -> Option<Vec<PathBuf>>
     };
     let from_environment = env::var("LD_LIBRARY_PATH").unwrap_or_default();
     let lists = values(DT_RPATH).chain([&*from_environment]).chain(values(DT_RUNPATH));
-    let folders =
-        lists.flat_map(|list| list.split(':')).filter(|it| !it.is_empty()).chain(SYSTEM_FOLDERS);
+    let folders = lists
+        .flat_map(|list| list.split(':'))
+        .filter(|folder| !folder.is_empty())
+        .chain(SYSTEM_FOLDERS);
     let origin = origin.to_string_lossy();
     let folders: Vec<PathBuf> = folders
-        .map(|it| it.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin).into())
+        .map(|folder| folder.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin).into())
         .collect();
     let find = |name| folders.iter().find_map(|folder| folder.join(name).canonicalize().ok());
     Some(values(DT_NEEDED).filter(|name| name.starts_with(prefix)).filter_map(find).collect())

@@ -47,7 +47,8 @@ impl Module {
         let read = || {
             let mappings = proc::mappings("/proc/self");
             let (start, end) = mappings.iter().find(|(_, name)| name == b"[vdso]")?.0.address;
-            let (mut memory, mut bytes) = (File::open("/proc/self/mem").ok()?, Vec::new());
+            let mut memory = File::open("/proc/self/mem").ok()?;
+            let mut bytes = Vec::new();
             memory.seek(SeekFrom::Start(start)).ok()?;
             memory.take(end - start).read_to_end(&mut bytes).ok()?;
             Some(Content::Bytes(bytes.into()))
@@ -129,11 +130,13 @@ mod tests {
     fn a_sparse_file_with_a_vast_symbol_table_is_not_read() {
         use std::os::unix::fs::FileExt;
         const VAST: u64 = 24 << 32;
-        let (bytes, file) = (vdso_bytes(), tempfile::tempfile().unwrap());
+        let bytes = vdso_bytes();
+        let file = tempfile::tempfile().unwrap();
         let word = |at: usize| u64::from_ne_bytes(*bytes[at..].first_chunk().unwrap());
         let mut headers = (word(0x28) as usize..bytes.len()).step_by(64);
-        let symbols =
-            headers.find(|it| word(*it) >> 32 == u64::from(object::elf::SHT_DYNSYM)).unwrap();
+        let symbols = headers
+            .find(|header| word(*header) >> 32 == u64::from(object::elf::SHT_DYNSYM))
+            .unwrap();
         file.write_all_at(&bytes, 0).and_then(|()| file.set_len(2 * VAST)).unwrap();
         let is_read =
             || Content::of_file(file.try_clone().unwrap()).unwrap().with_elf(|_| Some(()));

@@ -55,7 +55,7 @@ pub fn open_regular(path: &Path) -> Option<File> {
 fn reopen_if_regular(found: OwnedFd) -> Option<File> {
     let is_regular =
         FileType::from_raw_mode(fs::fstat(&found).ok()?.st_mode) == FileType::RegularFile;
-    let (path, flags) =
-        (format!("/proc/self/fd/{}", found.as_raw_fd()), OFlags::NONBLOCK | OFlags::CLOEXEC);
+    let path = format!("/proc/self/fd/{}", found.as_raw_fd());
+    let flags = OFlags::NONBLOCK | OFlags::CLOEXEC;
     is_regular.then(|| fs::open(path, flags, Mode::empty()).ok().map(File::from))?
 }

@@ -33,8 +33,9 @@ pub fn probes(elf: &Elf<'_>) -> Vec<Probe> {
             let shift = base.map_or(0, |base| base.wrapping_sub(word(1)));
             let moved = |index| if word(index) == 0 { 0 } else { word(index).wrapping_add(shift) };
             let mut texts = texts.split_str("\0").map(|text| printable(text).into_owned());
-            let (provider, name, arguments) =
-                (texts.next()?, texts.next()?.replace("__", "-"), texts.next()?);
+            let provider = texts.next()?;
+            let name = texts.next()?.replace("__", "-");
+            let arguments = texts.next()?;
             found.push(Probe { provider, name, address: moved(0), semaphore: moved(2), arguments });
         }
         Some(found)

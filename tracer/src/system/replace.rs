@@ -56,7 +56,7 @@ pub fn open(path: &Path, readers: Readers, old: Old) -> io::Result<Opened> {
     let (folder, name, existing) = locate(path)?;
     // In a shared folder, a stranger may have put it there in order to read the report.
     let is_shared = fs::fstat(&folder)?.st_mode & 0o002 != 0;
-    if geteuid().is_root() && existing.is_some_and(|it| !is_trusted(it.st_uid)) {
+    if geteuid().is_root() && existing.is_some_and(|stat| !is_trusted(stat.st_uid)) {
         if is_shared {
             return Err(io::Error::other(
                 "it is another user's, in a folder that all can write to",
@@ -75,7 +75,7 @@ pub fn open(path: &Path, readers: Readers, old: Old) -> io::Result<Opened> {
             let flags = OFlags::WRONLY | OFlags::NOFOLLOW | OFlags::NOCTTY | OFlags::CLOEXEC;
             let flags = if old == Old::AddedTo { flags | OFlags::APPEND } else { flags };
             let stream = File::from(fs::openat(&folder, &name, flags, Mode::empty())?);
-            let identity = |it: Stat| (it.st_dev, it.st_ino, it.st_mode);
+            let identity = |stat: Stat| (stat.st_dev, stat.st_ino, stat.st_mode);
             if existing.map(identity) != Some(identity(fs::fstat(&stream)?)) {
                 return Err(io::Error::other("it was replaced while it was being opened"));
             }
@@ -118,7 +118,7 @@ fn new_owner(folder: &OwnedFd) -> io::Result<Option<(Uid, Gid)>> {
     };
     Ok(Invoker::behind_sudo()
         .filter(could_create)
-        .map(|it| (Uid::from_raw(it.uid), Gid::from_raw(it.gid))))
+        .map(|user| (Uid::from_raw(user.uid), Gid::from_raw(user.gid))))
 }
 
 /// `/dev/stderr` and `/dev/fd/63` are links that only the kernel can follow.

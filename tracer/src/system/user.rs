@@ -23,7 +23,8 @@ impl Invoker {
 
     /// Makes `command` run as this user, with the groups and the home that a login gives.
     pub fn own(self, command: &mut Command) {
-        let (uid, gid) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
+        let uid = Uid::from_raw(self.uid);
+        let gid = Gid::from_raw(self.gid);
         let mut groups = vec![self.gid];
         if let Ok(Some(user)) = User::from_uid(uid) {
             command.env("HOME", &user.dir).env("SHELL", &user.shell);
@@ -60,11 +61,11 @@ fn groups_of(user: &str, _: Gid) -> Option<Vec<u32>> {
         .args(["-G", user])
         .output()
         .ok()
-        .filter(|it| it.status.success())?;
+        .filter(|output| output.status.success())?;
     str::from_utf8(&output.stdout)
         .ok()?
         .split_whitespace()
         .take(MAX_GROUPS)
-        .map(|it| it.parse().ok())
+        .map(|gid| gid.parse().ok())
         .collect()
 }

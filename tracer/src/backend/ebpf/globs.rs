@@ -108,8 +108,8 @@ mod tests {
             patterns in prop::collection::vec(r"(a|b|\*a|\?|\[ab\]|\[!a\]|\{a,bb\}){1,4}\*?", 1..4),
             name in "[abc]{0,6}",
         ) {
-            let globs: Vec<_> = patterns.iter().map(|it| Glob::of_name(it).unwrap()).collect();
-            let reference = |it: &String| globset::Glob::new(it).unwrap().compile_matcher().is_match(&name);
+            let globs: Vec<_> = patterns.iter().map(|pattern| Glob::of_name(pattern).unwrap()).collect();
+            let reference = |pattern: &String| globset::Glob::new(pattern).unwrap().compile_matcher().is_match(&name);
             prop_assert_eq!(matches(&globs, &name), patterns.iter().any(reference));
         }
     }

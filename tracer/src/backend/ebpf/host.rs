@@ -35,7 +35,8 @@ pub fn is_privileged() -> bool {
 
 /// The capabilities that stacks and Python need beyond the usual two, and that this process lacks.
 pub fn lacking_for_stacks() -> Vec<&'static str> {
-    let held = rustix::thread::capabilities(None).map_or(CapabilitySet::empty(), |it| it.effective);
+    let held =
+        rustix::thread::capabilities(None).map_or(CapabilitySet::empty(), |sets| sets.effective);
     let reading = CapabilitySet::DAC_READ_SEARCH | CapabilitySet::DAC_OVERRIDE;
     let wanted = [
         ("CAP_SYS_ADMIN", CapabilitySet::SYS_ADMIN),
@@ -71,8 +72,8 @@ pub fn checks() -> Vec<Check> {
         }
     };
     let system = rustix::system::uname();
-    let (release, machine) =
-        (system.release().to_string_lossy(), system.machine().to_string_lossy());
+    let release = system.release().to_string_lossy();
+    let machine = system.machine().to_string_lossy();
     let cgroups = cgroup_root().map(|path| format!("mounted at {}", path.display()));
     vec![
         check("kernel", true, is_recent().map(|()| format!("Linux {release} on {machine}"))),
@@ -92,8 +93,9 @@ type Finding = Result<String, (&'static str, &'static str)>;
 
 /// An enterprise kernel can have an old number, and all that tracer needs.
 fn is_recent() -> Result<(), (&'static str, &'static str)> {
-    let is_old = KernelVersion::current().is_ok_and(|it| it < KernelVersion::new(6, 1, 0));
-    match is_old && btf::kernel().is_some_and(|it| !it.has_function("bpf_loop")) {
+    let is_old =
+        KernelVersion::current().is_ok_and(|version| version < KernelVersion::new(6, 1, 0));
+    match is_old && btf::kernel().is_some_and(|types| !types.has_function("bpf_loop")) {
         true => Err(("this kernel has no bpf_loop", NEWER_KERNEL)),
         false => Ok(()),
     }

@@ -86,7 +86,7 @@ impl Library {
         let stack = values.first().and_then(|(_, number, _)| self.known.get(*number as usize));
         Ok(stack
             .iter()
-            .flat_map(|it| it.frames.iter().rev())
+            .flat_map(|stack| stack.frames.iter().rev())
             .map(|frame| &self.frames[*frame as usize])
             .collect())
     }

@@ -81,7 +81,8 @@ fn in_sized_batches<K: Entry, V: Entry>(
     const BATCH_BYTES: usize = 64 << 10;
     /// A batch must hold all the entries of one bucket.
     const MIN_BATCH: usize = 64;
-    let (info, key_bytes) = (map.info()?, key_length * size_of::<K>());
+    let info = map.info()?;
+    let key_bytes = key_length * size_of::<K>();
     ensure!(
         (info.key_size() as usize, info.value_size() as usize)
             == (key_bytes, value_length * size_of::<V>())
@@ -95,8 +96,8 @@ fn in_sized_batches<K: Entry, V: Entry>(
             other => bail!("cannot read a {other:?} in batches"),
         };
     let batch = (BATCH_BYTES / key_bytes.max(copies * size_of::<V>())).max(MIN_BATCH);
-    let (mut keys, mut values) =
-        (vec![K::new_zeroed(); batch * key_length], vec![V::new_zeroed(); batch * copies]);
+    let mut keys = vec![K::new_zeroed(); batch * key_length];
+    let mut values = vec![V::new_zeroed(); batch * copies];
     let mut bucket = 0u32;
     loop {
         let place = ptr::from_mut(&mut bucket) as u64;
@@ -113,7 +114,7 @@ fn in_sized_batches<K: Entry, V: Entry>(
 
         // SAFETY: the buffers hold `count` keys and values of the map's sizes, and take any bytes.
         let (result, count) = unsafe {
-            let (result, reply) = super::sys::bpf(command, |it| it.batch = request);
+            let (result, reply) = super::sys::bpf(command, |attributes| attributes.batch = request);
             (result, reply.batch.count)
         };
         let entries = keys.chunks(key_length).zip(values.chunks(copies)).take(count as usize);

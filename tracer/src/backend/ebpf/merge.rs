@@ -39,10 +39,13 @@ mod tests {
         fn nothing_is_lost_or_out_of_order(
             rounds in prop::collection::vec(prop::collection::vec(0..300u64, 0..20), 1..10),
         ) {
-            let (mut merge, mut pushed, mut released) = (Merge::default(), Vec::new(), Vec::new());
+            let mut merge = Merge::default();
+            let mut pushed = Vec::new();
+            let mut released = Vec::new();
             for (round, delays) in (0..).zip(rounds) {
                 for delay in delays {
-                    let (wall_ns, tid) = (round * 100 + delay, pushed.len() as u32);
+                    let wall_ns = round * 100 + delay;
+                    let tid = pushed.len() as u32;
                     pushed.push(Event { wall_ns, pid: 1, tid, comm: Default::default(), op: Op::Start });
                     merge.push(pushed[tid as usize]);
                 }

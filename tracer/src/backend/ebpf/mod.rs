@@ -112,7 +112,8 @@ impl<'a> Tracing<'a> {
             .transpose()?;
         let mut readers = features::open_readers(&mut probes, plan, clock)?;
         // The hooks go first, so that no task is born between the scan and them.
-        let (attaches, mut groups) = (plan.targets.may_run_already(), None);
+        let attaches = plan.targets.may_run_already();
+        let mut groups = None;
         if let Some(rules) = &plan.targets.rules {
             let groups = groups.insert(Groups::new(&mut probes, &plan.needs, sink)?);
             probes.attach_planned()?;
@@ -138,7 +139,7 @@ impl<'a> Tracing<'a> {
     /// keep the probes on the target.
     fn watch(&mut self, requests: &Receiver<Request>) -> Result<()> {
         let plan = self.plan;
-        let period = plan.snapshot_interval.map(|it| it.as_nanos() as u64);
+        let period = plan.snapshot_interval.map(|interval| interval.as_nanos() as u64);
         let began = self.part_began;
         let mut next_snapshot = period.map(|period| began + period);
         let mut deadline =
@@ -160,10 +161,11 @@ impl<'a> Tracing<'a> {
             }
             if is_due {
                 deadline =
-                    deadline.zip(plan.duration).map(|(it, more)| it + more.as_nanos() as u64);
+                    deadline.zip(plan.duration).map(|(time, more)| time + more.as_nanos() as u64);
                 self.cut()?;
             } else if next_snapshot.is_some_and(|time| time <= self.clock.now()) {
-                let (time, cpu_ns) = (self.clock.now(), clock::thread_cpu_ns());
+                let time = self.clock.now();
+                let cpu_ns = clock::thread_cpu_ns();
                 self.offer_snapshot()?;
                 let earliest = time + SNAPSHOT_SHARE * (clock::thread_cpu_ns() - cpu_ns);
                 next_snapshot =
@@ -186,8 +188,9 @@ impl<'a> Tracing<'a> {
                 }
                 Ok(Request::Regroup(rules, done)) => {
                     let mut groups = self.groups.iter_mut();
-                    let _ =
-                        done.send(groups.try_for_each(|it| it.follow(&rules, &mut self.probes)));
+                    let _ = done.send(
+                        groups.try_for_each(|groups| groups.follow(&rules, &mut self.probes)),
+                    );
                 }
                 Err(RecvTimeoutError::Timeout) => {}
             }
@@ -235,7 +238,7 @@ impl<'a> Tracing<'a> {
             }
         }
         if let Some(Err(TrySendError::Full(input))) =
-            self.unsent.take().map(|it| self.sink.try_send(Ok(it)))
+            self.unsent.take().map(|input| self.sink.try_send(Ok(input)))
         {
             self.unsent = input.ok();
         }

@@ -88,7 +88,8 @@ impl Slice {
 }
 
 fn event_name(kind: u16) -> String {
-    let (abi, number) = (usize::from(kind) / DENSE_NUMBERS, usize::from(kind) % DENSE_NUMBERS);
+    let abi = usize::from(kind) / DENSE_NUMBERS;
+    let number = usize::from(kind) % DENSE_NUMBERS;
     match kind {
         counted::OTHER_CALL => "sys_???".into(),
         counted::INTERRUPT => "irq_handler_entry".into(),

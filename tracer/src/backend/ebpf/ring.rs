@@ -29,7 +29,8 @@ pub struct Ring {
 
 impl Ring {
     pub fn new(map: MapData) -> Result<Self> {
-        let (page, bytes) = (rustix::param::page_size(), map.info()?.max_entries() as usize);
+        let page = rustix::param::page_size();
+        let bytes = map.info()?.max_entries() as usize;
         Ok(Self {
             consumer: Mapping::new(&map, 0, page, ProtFlags::READ | ProtFlags::WRITE)?,
             producer: Mapping::new(&map, page, page, ProtFlags::READ)?,
@@ -42,7 +43,8 @@ impl Ring {
     /// Hands over the records that were reserved before the call. False if one of them was not
     /// finished, so that it and those after it remain.
     pub fn drain(&mut self, mut visit: impl FnMut(&[u8])) -> bool {
-        let (consumer, data) = (&self.consumer.words()[0], self.data.words());
+        let consumer = &self.consumer.words()[0];
+        let data = self.data.words();
         let word = |index: u64| &data[index as usize & (data.len() - 1)];
         let end = self.producer.words()[0].load(Acquire) / 8;
         let mut position = consumer.load(Relaxed) / 8;

@@ -111,7 +111,7 @@ impl Accounts {
     fn read(&mut self) -> Result<Vec<ThreadAccount>> {
         self.collect()?;
         let mut threads: BTreeMap<_, _> =
-            self.records.iter().map(|(serial, it)| (*serial, thread(it))).collect();
+            self.records.iter().map(|(serial, record)| (*serial, thread(record))).collect();
         maps::read_all(self.waits.map(), |key: &WaitKey, total: &[WaitTotal]| {
             match threads.get_mut(&key.thread) {
                 Some(thread) if key.object == object::CPU => {
@@ -123,7 +123,7 @@ impl Accounts {
         })?;
         for (thread, record) in threads.values_mut().zip(self.records.values()) {
             // If the wait has ended since the record was made, it is in the list already.
-            let listed = thread.blocked.iter().map(|it| it.ns).sum();
+            let listed = thread.blocked.iter().map(|wait| wait.ns).sum();
             let ns = record.unlisted_ns.min(thread.times.blocked_ns.saturating_sub(listed));
             thread
                 .blocked
@@ -185,7 +185,9 @@ pub fn blocked(key: &WaitKey, total: WaitTotal) -> Blocked {
         call: (key.call != -1).then(|| Call::syscall(abi, key.call.into()).name),
         object: object_of(key),
         is_io: key.is_io != 0,
-        woken_by: (key.other.id != 0).then(|| task(&key.other)).filter(|it| !runs_softirqs(it)),
+        woken_by: (key.other.id != 0)
+            .then(|| task(&key.other))
+            .filter(|waker| !runs_softirqs(waker)),
         is_handed_over: key.handover != handover::NONE,
         was_held: key.handover == handover::AFTER_HOLDING,
         wakeups: total.count,

@@ -93,7 +93,8 @@ impl Timeline {
 fn decode(bytes: &[u8], clock: Clock, merge: &mut Merge) {
     let Ok(record) = Record::read_from_bytes(bytes) else { return };
     let Record { time, amount, pid, tid, .. } = record;
-    let (wall_ns, comm) = (clock.to_unix(time), Comm::new(record.name.as_bytes()));
+    let wall_ns = clock.to_unix(time);
+    let comm = Comm::new(record.name.as_bytes());
     let mut push = |op| merge.push(Event { wall_ns, pid, tid, comm, op });
     match record.kind {
         kind::START => push(Op::Start),

@@ -49,7 +49,7 @@ unsafe fn link(
 /// 6.6 to 6.9 it misses all of a process's threads but one.
 pub fn together() -> Option<bpf_attach_type> {
     KernelVersion::current()
-        .is_ok_and(|it| it >= KernelVersion::new(6, 10, 0))
+        .is_ok_and(|version| version >= KernelVersion::new(6, 10, 0))
         .then_some(bpf_attach_type::BPF_TRACE_UPROBE_MULTI)
 }
 
@@ -60,11 +60,11 @@ pub fn attach_together(
     pid: u32,
     probes: &[[u64; 3]],
 ) -> io::Result<Uprobe> {
-    let (path, columns) = (
-        path_of(file)?,
-        [0, 1, 2].map(|column| probes.iter().map(|it| it[column]).collect::<Vec<_>>()),
-    );
-    let [offsets, ref_ctr_offsets, cookies] = columns.each_ref().map(|it| it.as_ptr() as u64);
+    let path = path_of(file)?;
+    let columns =
+        [0, 1, 2].map(|column| probes.iter().map(|probe| probe[column]).collect::<Vec<_>>());
+    let [offsets, ref_ctr_offsets, cookies] =
+        columns.each_ref().map(|column| column.as_ptr() as u64);
     // SAFETY: the path and the columns outlive the call, each column has `cnt` words, and zeros are
     // valid for every member of the request.
     unsafe {

@@ -114,7 +114,8 @@ pub fn open(probes: &mut Probes, plan: &Plan, clock: Clock) -> Opened {
             })
         },
     )?;
-    let (latencies, longest) = (probes.take_map("LATENCIES")?, probes.take_map("LONGEST")?);
+    let latencies = probes.take_map("LATENCIES")?;
+    let longest = probes.take_map("LONGEST")?;
     let dropped = Quality::default();
     Ok(Some(Box::new(Explainer { latencies, longest, worst, dropped, reader: Some(reader) })))
 }
@@ -159,7 +160,7 @@ fn explain(wait: &CpuWait, logs: &Logs, clock: Clock) -> Explanation {
     let moves = wait.moves[..(wait.migrations as usize).min(MAX_MIGRATIONS)].iter();
     let queues: Vec<_> = [(wait.began, wait.first_cpu)]
         .into_iter()
-        .chain(moves.map(|it| (it.time, it.cpu as u32)))
+        .chain(moves.map(|migration| (migration.time, migration.cpu as u32)))
         .collect();
     let leaves = queues.iter().skip(1).map(|(time, _)| *time).chain([wait.ended]);
 
@@ -184,7 +185,7 @@ fn explain(wait: &CpuWait, logs: &Logs, clock: Clock) -> Explanation {
         steps.push(Step::Queued {
             time_ns: clock.to_unix(joined),
             cpu,
-            running: first.map(|it| it.task),
+            running: first.map(|slice| slice.task),
             running_for_ns,
         });
         for (index, slice) in slices.iter().enumerate() {
@@ -196,7 +197,7 @@ fn explain(wait: &CpuWait, logs: &Logs, clock: Clock) -> Explanation {
                 to: if ended == wait.ended {
                     Some(task(&wait.task))
                 } else {
-                    slices.get(index + 1).map(|it| it.task)
+                    slices.get(index + 1).map(|next| next.task)
                 },
                 ran_ns: slice.began.map(|began| ended - began),
                 events: slice.events(),

@@ -140,7 +140,7 @@ impl<'a> Btf<'a> {
         self.declared_members(parent).find_map(|(found, member)| match found {
             "" => self
                 .member(self.underlying(member.of)?, name)
-                .map(|it| Member { bit_offset: member.bit_offset + it.bit_offset, ..it }),
+                .map(|inner| Member { bit_offset: member.bit_offset + inner.bit_offset, ..inner }),
             _ if found == name => Some(Member { of: self.underlying(member.of)?, ..member }),
             _ => None,
         })

@@ -52,22 +52,23 @@ impl<'a> Btf<'a> {
         if wanted == Kind::Structure {
             return self.structures.get(name.as_bytes()).copied();
         }
-        self.types
-            .iter()
-            .copied()
-            .find(|it| it.kind() == wanted as u32 && self.is_called(it.word(0), name))
+        self.types.iter().copied().find(|candidate| {
+            candidate.kind() == wanted as u32 && self.is_called(candidate.word(0), name)
+        })
     }
 
     /// All of a kind whose names begin so, with the rest of each name.
     pub fn with_prefix(&self, wanted: Kind, prefix: &str) -> Vec<(&'a str, Type<'a>)> {
-        let all = self.types.iter().filter(|it| it.kind() == wanted as u32);
-        all.filter_map(|it| Some((self.name(*it).strip_prefix(prefix)?, *it))).collect()
+        let all = self.types.iter().filter(|candidate| candidate.kind() == wanted as u32);
+        all.filter_map(|found| Some((self.name(*found).strip_prefix(prefix)?, *found))).collect()
     }
 
     pub fn enumerator(&self, name: &str) -> Option<i32> {
-        let enumerations = self.types.iter().filter(|it| it.kind() == kind::ENUM);
-        let mut values = enumerations
-            .flat_map(|it| (0..it.items()).map(|item| [3, 4].map(|word| it.word(word + 2 * item))));
+        let enumerations = self.types.iter().filter(|candidate| candidate.kind() == kind::ENUM);
+        let mut values = enumerations.flat_map(|enumeration| {
+            (0..enumeration.items())
+                .map(|item| [3, 4].map(|word| enumeration.word(word + 2 * item)))
+        });
         values
             .find(|[name_at, _]| self.is_called(*name_at, name))
             .map(|[_, value]| value.cast_signed())
@@ -75,8 +76,10 @@ impl<'a> Btf<'a> {
 
     /// Of a typedef, it is that of its type.
     pub fn shape(&self, of: Type<'a>) -> Option<Shape<'a>> {
-        let (bytes, target) = (of.size_or_target(), || self.resolve(of.size_or_target()));
-        let (tag, has_flag) = (self.name(of), of.word(1) >> 31 != 0);
+        let bytes = of.size_or_target();
+        let target = || self.resolve(of.size_or_target());
+        let tag = self.name(of);
+        let has_flag = of.word(1) >> 31 != 0;
         Some(match of.kind() {
             kind::INT => Shape::Integer { bytes, is_signed: of.word(3) & SIGNED != 0 },
             kind::ENUM | kind::ENUM64 => Shape::Integer { bytes, is_signed: bytes >= 4 },
@@ -102,7 +105,7 @@ impl<'a> Btf<'a> {
 
     fn is_called(&self, offset: u32, name: &str) -> bool {
         let rest =
-            self.strings.get(offset as usize..).and_then(|it| it.strip_prefix(name.as_bytes()));
+            self.strings.get(offset as usize..).and_then(|text| text.strip_prefix(name.as_bytes()));
         rest.is_some_and(|rest| rest.first() == Some(&0))
     }
 }

@@ -34,7 +34,8 @@ impl<'a> Btf<'a> {
 
     /// None unless it is an enumeration of up to 32 bits.
     pub fn enumerators(&self, of: Type<'a>) -> Vec<(String, i64)> {
-        let Some(of) = self.underlying(of).filter(|it| it.kind() == kind::ENUM) else {
+        let Some(of) = self.underlying(of).filter(|underlying| underlying.kind() == kind::ENUM)
+        else {
             return Vec::new();
         };
         let named = |item| {

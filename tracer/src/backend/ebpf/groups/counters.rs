@@ -27,7 +27,8 @@ pub struct Counters {
 
 impl Counters {
     pub fn new(probes: &mut Probes, registry: Registry) -> Result<Self> {
-        let (map, spare) = (probes.take_map("GROUP_COUNTERS")?, probes.take_map("SPARE_COUNTERS")?);
+        let map = probes.take_map("GROUP_COUNTERS")?;
+        let spare = probes.take_map("SPARE_COUNTERS")?;
         Ok(Self { map, spare, registry, last: HashMap::default(), ended: Vec::new() })
     }
 
@@ -38,7 +39,9 @@ impl Counters {
         news.sort_unstable_by_key(|(key, ..)| key.group);
 
         // A group is registered before it counts, so this has all that were seen above.
-        let (mut groups, mut removed, mut unnamed) = (HashMap::default(), Vec::new(), Vec::new());
+        let mut groups = HashMap::default();
+        let mut removed = Vec::new();
+        let mut unnamed = Vec::new();
         let empty = |origin| GroupCounts { origin, threads: 0, counts: Vec::new() };
         self.registry.for_each(|id, group| {
             if group.phase & phase::NAMED == 0 {
@@ -69,12 +72,16 @@ impl Counters {
         let mut over = std::mem::replace(&mut self.ended, removed);
         over.retain(|id| groups.get(id).is_none_or(|group| group.threads == 0));
         self.forget(&over);
-        Ok(groups.into_values().filter(|it| it.threads > 0 || !it.counts.is_empty()).collect())
+        Ok(groups
+            .into_values()
+            .filter(|group| group.threads > 0 || !group.counts.is_empty())
+            .collect())
     }
 
     /// The counters that have moved since the last reading, as they were and as they are.
     fn changed(&mut self) -> Result<Vec<(CounterKey, Counter, Counter)>> {
-        let (mut spare, mut changed) = (HashMap::default(), Vec::new());
+        let mut spare = HashMap::default();
+        let mut changed = Vec::new();
         maps::read_all(self.spare.map(), |key: &CounterKey, one: &[Counter]| {
             spare.insert(*key, one[0]);
         })?;
@@ -87,7 +94,13 @@ impl Counters {
             let sum = |of: fn(&Counter) -> u64| {
                 per_cpu.iter().chain(&spare).map(of).fold(0, u64::wrapping_add)
             };
-            note(*key, Counter { events: sum(|it| it.events), amount: sum(|it| it.amount) });
+            note(
+                *key,
+                Counter {
+                    events: sum(|counter| counter.events),
+                    amount: sum(|counter| counter.amount),
+                },
+            );
         })?;
         spare.into_iter().for_each(|(key, now)| note(key, now));
         Ok(changed)

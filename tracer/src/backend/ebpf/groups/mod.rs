@@ -69,7 +69,7 @@ fn needed_hooks(rules: &Rules) -> BTreeSet<Hook> {
 }
 
 fn wants_chronologies(needs: &Needs) -> bool {
-    needs.wakeup.is_some_and(|it| it.threshold_ns.is_some())
+    needs.wakeup.is_some_and(|wakeup| wakeup.threshold_ns.is_some())
 }
 
 pub struct Groups {
@@ -90,7 +90,8 @@ impl Groups {
         if !needs.by_group {
             return Ok(Self { rules, counting: None });
         }
-        let (counters, sink) = (Counters::new(probes, registry.clone())?, sink.clone());
+        let counters = Counters::new(probes, registry.clone())?;
+        let sink = sink.clone();
         // The wall clock may be set in the months that a daemon runs.
         let _slow_waits = WaitReader::spawn(probes, needs, Clock::new, move |wait, explain| {
             let Explanation { chronology, group_ids } = explain();
@@ -115,6 +116,6 @@ impl Groups {
     }
 
     pub fn read(&mut self, probes: &mut Probes) -> Result<Vec<GroupCounts>> {
-        self.counting.as_mut().map_or(Ok(Vec::new()), |it| it.counters.read(probes))
+        self.counting.as_mut().map_or(Ok(Vec::new()), |counting| counting.counters.read(probes))
     }
 }

@@ -29,7 +29,7 @@ pub fn check(rules: &Rules) -> Result<()> {
 fn compile(rules: &Rules, precedences: &[u64], half: bool) -> Result<(Selectors, Globs)> {
     let all = || rules.in_order.iter().map(|rule| &rule.selection);
     ensure!(all().len() <= MAX_RULES as usize, "there can be at most {MAX_RULES} groups");
-    let pids: usize = all().map(|it| it.pids.len()).sum();
+    let pids: usize = all().map(|selection| selection.pids.len()).sum();
     ensure!(pids <= MAX_PIDS as usize, "there can be at most {MAX_PIDS} pids; select by cgroup");
     let ranked = |globs_of: fn(&Selection) -> &[Glob]| -> Vec<_> {
         let rules = all().zip(precedences);
@@ -38,8 +38,8 @@ fn compile(rules: &Rules, precedences: &[u64], half: bool) -> Result<(Selectors,
     let mut globs = Globs::new(half);
     let selectors = Selectors {
         incident_interval_ns: rules.incident_interval.as_nanos() as u64,
-        name_start: globs.add_ranked(&ranked(|it| &it.comms))?,
-        cgroup_start: globs.add_ranked(&ranked(|it| &it.cgroups))?,
+        name_start: globs.add_ranked(&ranked(|selection| &selection.comms))?,
+        cgroup_start: globs.add_ranked(&ranked(|selection| &selection.cgroups))?,
         ..Selectors::new_zeroed()
     };
     Ok((selectors, globs))
@@ -122,7 +122,7 @@ fn for_kernel(rule: &Rule, precedence: u64) -> group::Rule {
     let wakeup = rule.needs.as_ref().and_then(|needs| needs.wakeup);
     group::Rule {
         precedence,
-        threshold_ns: wakeup.and_then(|it| it.threshold_ns).unwrap_or(u64::MAX),
+        threshold_ns: wakeup.and_then(|wakeup| wakeup.threshold_ns).unwrap_or(u64::MAX),
         tables: rule.needs.iter().flat_map(tables).fold(0, |bits, table| bits | 1 << table),
         is_per_unit: rule.selection.name.is_none().into(),
     }

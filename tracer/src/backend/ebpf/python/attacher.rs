@@ -92,7 +92,7 @@ impl Attacher {
             None => probes.program::<UProbe>(PROGRAM)?.fd()?.as_fd().try_clone_to_owned()?,
         };
         let costs = calibrate::measure(program.as_fd())
-            .map_err(|it| anyhow!("{}, or {SAMPLE_INSTEAD}", explain(&it)))?;
+            .map_err(|error| anyhow!("{}, or {SAMPLE_INSTEAD}", explain(&error)))?;
         Ok(Self {
             program,
             cookies: probes.take_map("PYTHON_PROBES")?,
@@ -136,7 +136,8 @@ impl Attacher {
         }
         self.close_those_of_the_dead();
 
-        let sites = interpreter.and_then(|it| Ok((it.version, it.has_jit, it.sites.as_ref()?)));
+        let sites = interpreter
+            .and_then(|python| Ok((python.version, python.has_jit, python.sites.as_ref()?)));
         let attached = sites.map_err(String::clone).and_then(|(version, has_jit, sites)| {
             if has_jit && asks_for_jit(pid) {
                 return Err("its JIT, which PYTHON_JIT turns on, hides calls".into());
@@ -173,7 +174,7 @@ impl Attacher {
     pub fn unbind(&mut self, pid: u32) -> Vec<u32> {
         let theirs: Vec<_> = self.probed.extract_if(|key, _| key.0 == Some(pid)).collect();
         let (files, probes): (_, Vec<_>) =
-            theirs.into_iter().map(|((_, index), it)| (index, it.probes)).unzip();
+            theirs.into_iter().map(|((_, index), probed)| (index, probed.probes)).unzip();
         // Before any new ones go in: if these still work, each call would be counted twice.
         concurrently(probes.into_iter().flatten(), drop);
         files
@@ -181,9 +182,9 @@ impl Attacher {
 
     fn close_those_of_the_dead(&mut self) {
         if self.probed.len() > super::REMEMBERED_PROCESSES {
-            self.probed.retain(|(pid, _), it| pid.is_none() || it.process.is_some());
+            self.probed.retain(|(pid, _), probed| pid.is_none() || probed.process.is_some());
         }
-        for probed in self.probed.values_mut().filter(|it| it.has_exited()) {
+        for probed in self.probed.values_mut().filter(|probed| probed.has_exited()) {
             probed.close_in_background();
             probed.process = None;
         }
@@ -197,7 +198,8 @@ impl Attacher {
     ) -> io::Result<Vec<Uprobe>> {
         let first = *self.first_cookies.entry(index).or_insert(self.used_cookies);
         self.used_cookies = self.used_cookies.max(first + sites.all.len() as u32);
-        let (mut probed, pid) = (Probed::default(), pid.map(live_thread));
+        let mut probed = Probed::default();
+        let pid = pid.map(live_thread);
         let attached = sites.all.iter().zip(first..).try_for_each(|(site, cookie)| {
             let cost_ns =
                 if site.is_emulated { self.costs.emulated_ns } else { self.costs.stepped_ns };
@@ -227,7 +229,7 @@ impl Attacher {
     }
 
     pub fn detach(&mut self) {
-        let probed = self.probed.values_mut().flat_map(|it| it.probes.drain(..));
+        let probed = self.probed.values_mut().flat_map(|probed| probed.probes.drain(..));
         concurrently(probed.chain(self.costs.probes.drain(..)), drop);
     }
 }

@@ -61,6 +61,6 @@ pub fn measure(program: BorrowedFd<'_>) -> io::Result<Costs> {
 }
 
 fn file_offset(address: u64) -> Option<u64> {
-    let mapped = Mapped::own().into_iter().find(|it| it.addresses.contains(&address))?;
+    let mapped = Mapped::own().into_iter().find(|mapped| mapped.addresses.contains(&address))?;
     Some(mapped.offset + address - mapped.addresses.start)
 }

@@ -77,7 +77,8 @@ impl Functions {
         }
         let text =
             self.partial.entry(record.function).or_default().get_mut(usize::from(record.part));
-        let (start, piece) = (record.offset as usize, record.bytes.get(..record.length.into()));
+        let start = record.offset as usize;
+        let piece = record.bytes.get(..record.length.into());
         if let (Some(text), Some(piece), true) = (text, piece, start < MAX_LINE_TABLE_BYTES) {
             text.width = record.width;
             text.bytes.resize(text.bytes.len().max(start + piece.len()), 0);
@@ -124,7 +125,7 @@ impl Functions {
 
     pub fn flow_event(&self, record: &FlowRecord) -> Option<FlowEvent> {
         let Known { function, version, line_table, .. } =
-            self.known.get(&record.function).filter(|it| it.is_wanted)?;
+            self.known.get(&record.function).filter(|known| known.is_wanted)?;
         Some(FlowEvent {
             wall_ns: self.clock.to_unix(record.time),
             pid: record.pid,

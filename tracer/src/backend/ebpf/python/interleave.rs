@@ -56,7 +56,8 @@ pub fn interleave<T: Copy>(
     // The innermost evaluator may be about to link its frame in, or may just have unlinked it.
     let mut idle = if reaches_root { evaluators.saturating_sub(groups.clone().count()) } else { 0 };
 
-    let (mut frames, mut calls_python) = (Vec::new(), false);
+    let mut frames = Vec::new();
+    let mut calls_python = false;
     for &(frame, role) in native {
         match role {
             Role::Evaluator if idle > 0 => idle -= 1,

@@ -139,7 +139,8 @@ impl Counters {
 fn cost_note(status: &Status) -> Option<String> {
     let Status { python_probes, python_cost_ns, .. } = *status;
     (python_probes > 0).then(|| {
-        let (all, each) = (brief(python_cost_ns), brief(python_cost_ns / python_probes));
+        let all = brief(python_cost_ns);
+        let each = brief(python_cost_ns / python_probes);
         format!(
             "exact Python tracing cost the target {all}: {python_probes} probes at {each} each. \
              That measured cost has been taken out of the times"

@@ -28,7 +28,7 @@ pub fn open(record: &FileRecord) -> Module {
     let reversed = record.path.get(..record.path_bytes as usize).unwrap_or_default();
     let parts = reversed.rsplit_str("\0").map(OsStr::from_bytes);
     let path: PathBuf =
-        [OsStr::new("/")].into_iter().chain(parts.filter(|it| !it.is_empty())).collect();
+        [OsStr::new("/")].into_iter().chain(parts.filter(|part| !part.is_empty())).collect();
     let root = Root::of_process(record.pid);
 
     let is_the_file = |file: &File| {
@@ -81,7 +81,7 @@ pub fn preload(probes: &mut Probes, plan: &Plan) -> Result<Vec<(u32, Arc<Module>
         return Ok(modules);
     }
 
-    let own = Mapped::own().into_iter().map(|it| it.path).filter(|path| {
+    let own = Mapped::own().into_iter().map(|mapped| mapped.path).filter(|path| {
         let name = path.file_name().unwrap_or_default().as_bytes();
         name.starts_with(b"ld-") || name.starts_with(b"libc.")
     });

@@ -127,8 +127,8 @@ pub struct Stacks {
 impl Stacks {
     pub fn new(probes: &mut Probes, plan: &Plan, clock: Clock, sink: &Sink) -> Result<Self> {
         let create = || Counts::create(STACKS_PER_SNAPSHOT, BPF_F_NO_PREALLOC);
-        let (current, counts) =
-            (probes.take_map::<MapOfMaps>("STACK_COUNTS")?, [create()?, create()?]);
+        let current = probes.take_map::<MapOfMaps>("STACK_COUNTS")?;
+        let counts = [create()?, create()?];
         current.insert(&0u32, counts[0].map())?;
 
         let (to_unwinder, jobs) = mpsc::channel();
@@ -155,7 +155,9 @@ impl Stacks {
         let functions = Functions::new(&plan.needs, clock);
         let jit = JitNames::new();
         let python = python::Counters::new(probes, &plan.needs)?;
-        let (frames, sink, shared_reader) = (plan.needs.frames, sink.clone(), reader.clone());
+        let frames = plan.needs.frames;
+        let sink = sink.clone();
+        let shared_reader = reader.clone();
         let threads = [
             thread::spawn(move || reader::drain_until_closed(&shared_reader, &waiter)),
             thread::spawn(move || unwinder.run(jobs)),

@@ -146,7 +146,9 @@ impl Modules {
             );
             told.ok()
         });
-        if file.python().is_some() && python.as_ref().is_none_or(|it| !it.has_readable_lock()) {
+        if file.python().is_some()
+            && python.as_ref().is_none_or(|python| !python.has_readable_lock())
+        {
             self.hidden_locks += u64::from(self.wants_lock);
         }
         let first = *file.shared.first_loaded.get_or_init(|| index);
@@ -157,7 +159,8 @@ impl Modules {
             }
         }
         // The table works at once, but the call then waits for a grace period.
-        let (tables, module) = (self.tables.clone(), file.module.clone());
+        let tables = self.tables.clone();
+        let module = file.module.clone();
         let shared = file.shared.clone();
         self.installing.retain(|thread| !thread.is_finished());
         self.installing.push(thread::spawn(move || {

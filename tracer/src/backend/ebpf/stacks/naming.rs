@@ -90,7 +90,8 @@ impl Naming {
     }
 
     pub fn number(&mut self, raw: &RawStack) -> u32 {
-        let (header, words) = (&raw.header, self.words_in_order(raw));
+        let header = &raw.header;
+        let words = self.words_in_order(raw);
         let mut frames = Vec::with_capacity(words.len() + 1);
         for &word in words.iter().take(self.max_frames) {
             if let RawFrame::Anonymous { address } = RawFrame::decode(word) {

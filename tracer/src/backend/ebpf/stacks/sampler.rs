@@ -23,7 +23,8 @@ pub struct Sampler {
 
 impl Sampler {
     pub fn new(frequency: u32) -> Result<Self> {
-        let limit = std::fs::read_to_string(RATE_LIMIT).ok().and_then(|it| it.trim().parse().ok());
+        let limit =
+            std::fs::read_to_string(RATE_LIMIT).ok().and_then(|text| text.trim().parse().ok());
         let limit = limit.unwrap_or(u32::MAX);
         ensure!(
             frequency <= limit,

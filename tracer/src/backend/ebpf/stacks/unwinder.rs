@@ -132,8 +132,10 @@ impl Unwinder {
             tag::PROCESS => {
                 let ProcessRecord { mapping_set, pid, .. } = read(record)?;
                 let (_, mappings) = &self.mapping_sets[mapping_set as usize % MAPPING_SETS];
-                let files: Vec<_> =
-                    mappings.values().filter_map(|it| file_index(it.first_frame)).collect();
+                let files: Vec<_> = mappings
+                    .values()
+                    .filter_map(|mapping| file_index(mapping.first_frame))
+                    .collect();
                 files.into_iter().for_each(|index| self.probe_if_python(pid as u32, index));
             }
             tag::UNBOUND => {

@@ -34,6 +34,7 @@ fn cure(backend: Backend) -> &'static str {
     }
 }
 
+/// Starts the backend for `plan` under `sudo`, which may ask for a password, and returns its feed.
 pub fn start(plan: &Plan) -> Result<Feed> {
     let cure = cure(plan.backend);
     let (mut socket, theirs) = UnixStream::pair()?;
@@ -66,7 +67,8 @@ pub fn start(plan: &Plan) -> Result<Feed> {
     }))
 }
 
-/// The privileged side, with the socket as its standard input.
+/// Runs the privileged side, with the socket as its standard input. Unless it is `detached`, it
+/// only starts a detached copy of itself.
 pub fn serve(detached: bool) -> Result<()> {
     if !detached {
         // Lets sudo exit, so that it neither reads the command's terminal nor gets its Ctrl-C.

@@ -42,7 +42,7 @@ impl Control {
         let _ = self.0.send(Request::Stop);
     }
 
-    /// Each call adds exactly one snapshot to the feed.
+    /// Asks the backend for a snapshot. Each call adds exactly one to the feed.
     pub fn ask_for_snapshot(&self) {
         let _ = self.0.send(Request::Snapshot);
     }
@@ -68,6 +68,7 @@ impl Feed {
     }
 }
 
+/// Starts the plan's backend on a thread of its own. A failure to start arrives in the feed.
 pub fn start(plan: Plan) -> Feed {
     Feed::spawn(move |sink, requests| match plan.backend {
         Backend::Ebpf => ebpf::trace(&plan, sink, &requests),
@@ -83,6 +84,7 @@ pub fn check_plan(plan: &Plan) -> Result<()> {
     }
 }
 
+/// Checks whether this machine can run `backend`, and returns the findings of `tracer doctor`.
 pub fn checks(backend: Backend) -> Vec<Check> {
     match backend {
         Backend::Ebpf => ebpf::host::checks(),
@@ -90,6 +92,7 @@ pub fn checks(backend: Backend) -> Vec<Check> {
     }
 }
 
+/// Fails with the first problem that stops all tracing on this machine, and how to fix it.
 pub fn require_essentials(backend: Backend) -> Result<()> {
     let essentials = checks(backend).into_iter().filter(|check| check.essential);
     let problem =
@@ -97,6 +100,7 @@ pub fn require_essentials(backend: Backend) -> Result<()> {
     problem.map_or(Ok(()), Err)
 }
 
+/// Tells whether this process has the privileges to run `backend` without `sudo`.
 pub fn is_privileged(backend: Backend) -> bool {
     match backend {
         Backend::Ebpf => ebpf::host::is_privileged(),
@@ -104,7 +108,8 @@ pub fn is_privileged(backend: Backend) -> bool {
     }
 }
 
-/// The capabilities that stacks and Python need beyond the usual, and that this process lacks.
+/// Lists the capabilities that stacks and Python need beyond the usual, and that this process
+/// lacks.
 pub fn lacking_for_stacks(backend: Backend) -> Vec<&'static str> {
     if backend == Backend::Ebpf { ebpf::host::lacking_for_stacks() } else { Vec::new() }
 }

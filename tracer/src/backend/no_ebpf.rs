@@ -9,14 +9,17 @@ use anyhow::Result;
 use super::{Request, Sink};
 use crate::model::plan::{Backend, Plan, Rules};
 
+/// Always fails, saying that eBPF is only on Linux.
 pub(super) fn trace(_: &Plan, _: &Sink, _: &Receiver<Request>) -> Result<()> {
     super::require_essentials(Backend::Ebpf)
 }
 
+/// Refuses all rules, saying that eBPF is only on Linux.
 pub fn check_rules(_: &Rules) -> Result<()> {
     super::require_essentials(Backend::Ebpf)
 }
 
+/// Returns no files, as only the eBPF backend loads any ahead of a command.
 pub fn code_files(_: &OsStr) -> Vec<PathBuf> {
     Vec::new()
 }
@@ -24,17 +27,19 @@ pub fn code_files(_: &OsStr) -> Vec<PathBuf> {
 pub mod host {
     use crate::backend::Check;
 
+    /// Returns the one finding that eBPF is only on Linux.
     pub fn checks() -> Vec<Check> {
         let found = "eBPF is only on Linux".into();
         let cure = Some("use the backend dtrace".into());
         vec![Check { name: "kernel", found, cure, essential: true }]
     }
 
-    /// No privileges would help.
+    /// Returns true, so that `sudo` is not tried: no privileges would help.
     pub fn is_privileged() -> bool {
         true
     }
 
+    /// Returns no capabilities, as only Linux has them.
     pub fn lacking_for_stacks() -> Vec<&'static str> {
         Vec::new()
     }

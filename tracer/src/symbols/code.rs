@@ -17,19 +17,22 @@ pub struct Code<'a> {
 }
 
 impl<'a> Code<'a> {
+    /// Creates a view of the machine code in `elf`, which must be the file of `module`.
     pub fn new(elf: &'a Elf<'a>, module: &'a Module) -> Self {
         Self { elf, module }
     }
 
+    /// Converts a virtual address to a file offset. `None` if the file has no byte for it.
     pub fn offset(&self, address: u64) -> Option<u64> {
         self.module.code().segments.offset(address)
     }
 
+    /// Reads `length` bytes of the file at a virtual address.
     pub fn bytes(&self, address: u64, length: u64) -> Option<&'a [u8]> {
         segments::read_at(self.elf, address, length)
     }
 
-    /// The addresses of the function around `address`, from the unwind table.
+    /// Returns the addresses of the function around `address`, from the unwind table.
     pub fn function(&self, address: u64) -> Option<Range<u64>> {
         let offset = self.offset(address)?;
         let offsets = self.module.code().table.function(offset)?;
@@ -37,6 +40,8 @@ impl<'a> Code<'a> {
         Some(start..start.checked_add(offsets.len() as u64)?)
     }
 
+    /// Decodes the instructions at `addresses`, up to `MAX_FUNCTION_BYTES`. It yields none if the
+    /// bytes cannot be read.
     pub fn instructions(
         &self,
         addresses: &Range<u64>,
@@ -46,6 +51,7 @@ impl<'a> Code<'a> {
         Decoder::with_ip(64, bytes, addresses.start, DecoderOptions::NONE).into_iter()
     }
 
+    /// Lists the targets of the direct jumps at `addresses`, conditional or not.
     pub fn jump_targets(&self, addresses: &Range<u64>) -> impl Iterator<Item = u64> + use<'a> {
         let is_jump = |instruction: &Instruction| {
             matches!(
@@ -64,7 +70,7 @@ impl<'a> Code<'a> {
         })
     }
 
-    /// Whether the stack has a frame there, as it has not where a function begins.
+    /// Tells whether the stack has a frame at `address`. It has none where a function begins.
     pub fn has_frame_at(&self, address: u64) -> bool {
         let rule = self.offset(address).map(|offset| self.module.code().table.rule(offset));
         rule.is_some_and(|rule| match rule.cfa {
@@ -84,7 +90,8 @@ impl<'a> Code<'a> {
         })
     }
 
-    /// The function, and then the parts of it that a compiler or BOLT has moved away.
+    /// Returns the addresses of a function, and then of the parts that a compiler or BOLT has moved
+    /// away from it.
     ///
     /// A tail call leads to the start of a function, with no frame on the stack. Any other jump
     /// stays within the function.
@@ -115,8 +122,8 @@ impl<'a> Code<'a> {
         Some(parts)
     }
 
-    /// The addresses of its returns and its tail calls, and whether those are all. `entries` are
-    /// where functions begin: a branch to one is a tail call, and not to a cold part.
+    /// Returns the addresses of a function's returns and tail calls, and whether those are all.
+    /// `entries` are where functions begin: a branch to one is a tail call, and not to a cold part.
     pub fn exits(&self, function: &Range<u64>, entries: &HashSet<u64>) -> (Vec<u64>, bool) {
         let parts =
             self.parts_of_function(function.start).filter(|parts| parts[0].start == function.start);

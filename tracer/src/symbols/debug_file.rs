@@ -27,7 +27,8 @@ pub struct DebugFile {
     pub path: PathBuf,
 }
 
-/// Those of the `paths` that exist under the target's `root`, or in tracer's own debug folder.
+/// Opens those of the `paths` that exist under the target's `root`, or in tracer's own debug
+/// folder.
 pub fn open_each(
     paths: impl IntoIterator<Item = PathBuf>,
     root: Option<&Root>,
@@ -60,7 +61,7 @@ fn in_debug_folder(path: &Path) -> Option<PathBuf> {
     direct.starts_with(DEBUG_FOLDER).then_some(direct)
 }
 
-/// The debug file of `elf`, which is at `path`: by its build id, or else by its debug link.
+/// Finds the debug file of `elf`, which is at `path`, by its build id or else by its debug link.
 pub fn separate(elf: &Elf<'_>, path: &Path, root: Option<&Root>) -> Option<DebugFile> {
     let id = build_id(elf);
     let link = elf.gnu_debuglink().ok().flatten().filter(|(name, _)| !name.contains(&b'/'));
@@ -85,7 +86,7 @@ pub fn separate(elf: &Elf<'_>, path: &Path, root: Option<&Root>) -> Option<Debug
     })
 }
 
-/// The file to which dwz has moved what `elf`, which is at `path`, shares with others.
+/// Finds the file to which dwz has moved what `elf`, which is at `path`, shares with others.
 pub fn supplementary(elf: &Elf<'_>, path: &Path, root: Option<&Root>) -> Option<DebugFile> {
     let gnu_link = elf.gnu_debugaltlink().ok().flatten();
     let (name, id) =
@@ -106,7 +107,7 @@ fn debug_sup(elf: &Elf<'_>) -> Option<(Vec<u8>, Vec<u8>)> {
     Some((name.to_vec(), rest.split(length as usize).ok()?.to_vec()))
 }
 
-/// What the linker has noted as the identity of the file's code.
+/// Returns the build id, which the linker has noted as the identity of the file's code.
 pub fn build_id(elf: &Elf<'_>) -> Option<Vec<u8>> {
     Some(elf.build_id().ok()??.into())
 }
@@ -128,7 +129,7 @@ fn checksum(file: &Content) -> io::Result<u32> {
     Ok(sum.finalize())
 }
 
-/// MiniDebugInfo, as Fedora ships it.
+/// Unpacks the MiniDebugInfo in `.gnu_debugdata`, as Fedora ships it.
 pub fn embedded(elf: &Elf<'_>) -> Option<Content> {
     let (_, compressed) = elf::section(elf, ".gnu_debugdata")?;
     Some(Content::Bytes(unpack_xz(&compressed, MAX_MINI_DEBUG_BYTES)?.into()))

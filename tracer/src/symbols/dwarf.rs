@@ -34,7 +34,7 @@ pub struct Function {
 }
 
 impl Dwarf {
-    /// Reads that of the module's debug file, or else its own.
+    /// Reads the DWARF in the module's debug file, or else in the module itself.
     pub fn read(module: &Arc<Module>) -> Option<Self> {
         let read = |elf: &Elf<'_>, path: &Path| {
             elf.section_by_name(".debug_info")?;
@@ -56,7 +56,7 @@ impl Dwarf {
         })
     }
 
-    /// The functions at `address`, the innermost first. The last is the one that was not inlined.
+    /// Lists the functions at `address`, the innermost first. Only the last was not inlined.
     pub fn functions(&self, address: u64) -> Vec<Function> {
         let unit = self.complete(self.context.find_dwarf_and_unit(address));
         let (Some(unit), Ok(mut frames)) = (unit, self.complete(self.context.find_frames(address)))

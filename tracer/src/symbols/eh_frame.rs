@@ -50,7 +50,8 @@ fn only(cfa: u16) -> Rule {
 }
 
 impl UnwindTable {
-    /// For a file that cannot be read, frame pointers are still worth a try.
+    /// Returns a table that leaves every offset to frame pointers, which are still worth a try in a
+    /// file that cannot be read.
     pub fn unknown() -> Self {
         Self { rows: vec![Row { start: 0, rule: only(cfa::UNKNOWN) }], functions: Vec::new() }
     }
@@ -60,7 +61,7 @@ impl UnwindTable {
         Self::read_up_to(MAX_ROWS, elf, debug_file, segments)
     }
 
-    /// The functions that do not fit in `max_rows` are left to frame pointers.
+    /// Like [`Self::read`], but functions that do not fit in `max_rows` are left to frame pointers.
     pub(super) fn read_up_to(
         max_rows: usize,
         elf: &Elf<'_>,
@@ -100,18 +101,20 @@ impl UnwindTable {
         builder.finish(&starts)
     }
 
+    /// Returns the unwind rule that holds at a file offset.
     pub fn rule(&self, offset: u64) -> &Rule {
         let after = self.rows.partition_point(|row| u64::from(row.start) <= offset);
         &self.rows[after - 1].rule
     }
 
-    /// The first offset after `offset` at which a function ends or begins.
+    /// Returns the first offset after `offset` at which a function ends or begins.
     pub fn next_boundary(&self, offset: u64) -> Option<u64> {
         let ended = self.functions.partition_point(|function| u64::from(function.end) <= offset);
         let Range { start, end } = *self.functions.get(ended)?;
         Some(if offset < start.into() { start } else { end }.into())
     }
 
+    /// Returns the file offsets of the function around `offset`, if the table describes one.
     pub fn function(&self, offset: u64) -> Option<&Range<u32>> {
         let after = self.functions.partition_point(|function| u64::from(function.start) <= offset);
         self.functions[..after].last().filter(|function| offset < function.end.into())

@@ -19,9 +19,10 @@ use super::held_file::HeldFile;
 
 /// A larger section is left unread.
 const MAX_SECTION_BYTES: u64 = 1 << 30;
-/// Of all parts together. A sparse file can claim any size at no cost to its owner.
+/// The limit on all parts that are read of a file. A sparse file can claim any size at no cost to
+/// its owner.
 const MAX_HELD_BYTES: u64 = 2 << 30;
-/// Of a symbol or a section. Mangled C++ can reach thousands of bytes.
+/// The limit on the name of a symbol or a section. Mangled C++ can reach thousands of bytes.
 pub const MAX_NAME_BYTES: usize = 16 << 10;
 /// A table of names is read in blocks that begin this far apart.
 const NAME_BLOCK_BYTES: u64 = 64 << 10;
@@ -70,12 +71,12 @@ impl<'a> ReadRef<'a> for &'a Parts {
 }
 
 impl Content {
-    /// `None` if the file cannot be read.
+    /// Holds an open file as content. Returns `None` if the file cannot be read.
     pub fn of_file(file: std::fs::File) -> Option<Self> {
         Some(Self::File(HeldFile::new(file).ok()?.into()))
     }
 
-    /// In bytes.
+    /// Returns the size in bytes. For a file, it is the size when the file was opened.
     pub fn size(&self) -> u64 {
         match self {
             Self::File(held) => held.size(),
@@ -83,7 +84,8 @@ impl Content {
         }
     }
 
-    /// `None` if this is not a 64-bit ELF file, or has been written to since it was opened.
+    /// Parses the content as ELF, and returns what `read` makes of it. `None` if this is not a
+    /// 64-bit ELF file, or has been written to since it was opened.
     pub fn with_elf<T>(&self, read: impl FnOnce(&Elf<'_>) -> Option<T>) -> Option<T> {
         let held_bytes = Rc::new(Cell::new(0));
         let cursor = Cursor { content: self.clone(), position: 0, held_bytes: held_bytes.clone() };
@@ -95,6 +97,8 @@ impl Content {
         }
     }
 
+    /// Reads into `buffer` from the byte at `position`, and returns the count, which is 0 at the
+    /// end.
     pub fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<usize> {
         match self {
             Self::File(held) => held.file.read_at(buffer, position),
@@ -131,14 +135,14 @@ impl ReadCacheOps for Cursor {
     }
 }
 
-/// The address and the bytes of a section, uncompressed.
+/// Returns the address and the uncompressed bytes of the named section.
 pub fn section<'a>(elf: &Elf<'a>, name: &str) -> Option<(u64, Cow<'a, [u8]>)> {
     let section = elf.section_by_name(name)?;
     Some((section.address(), uncompressed(&section)?))
 }
 
-/// The bytes of all sections of this name, one after the other. Only a file that has not been
-/// linked has more than one.
+/// Returns the bytes of all sections of this name, one after the other. Only a file that has not
+/// been linked has more than one.
 pub fn joined_sections(elf: &Elf<'_>, name: &str) -> Option<Vec<u8>> {
     let mut joined = Vec::new();
     for section in elf.sections().filter(|section| section.name() == Ok(name)) {
@@ -150,8 +154,8 @@ pub fn joined_sections(elf: &Elf<'_>, name: &str) -> Option<Vec<u8>> {
     Some(joined)
 }
 
-/// The relocations that are applied when the file is loaded. Each comes once, however many section
-/// headers point at it.
+/// Lists the relocations that are applied when the file is loaded. Each comes once, however many
+/// section headers point at it.
 pub fn relocations<'a>(elf: &Elf<'a>) -> impl Iterator<Item = &'a Rela64<Endianness>> {
     let endian = elf.endian();
     let mut headers: Vec<_> = elf.elf_section_table().iter().collect();

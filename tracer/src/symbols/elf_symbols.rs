@@ -30,7 +30,8 @@ const SUFFIXES: [&str; 14] = [
     "warm",
 ];
 
-/// From the file, and from its debug file or its MiniDebugInfo. `None` if it cannot be read.
+/// Reads the symbols of a module's file, and of its debug file or its MiniDebugInfo. Returns `None`
+/// if the module cannot be read.
 pub fn read(module: &Module) -> Option<SymbolTable> {
     module.with_elf(|elf| {
         // In Go, `main.cold` is a function of the package `main`.
@@ -53,7 +54,8 @@ pub fn read(module: &Module) -> Option<SymbolTable> {
     })
 }
 
-/// How many underscores a name begins with. Of `read` and `__libc_read`, people know the first.
+/// Counts a name's leading underscores, up to three. Aliases with fewer are preferred: of `read`
+/// and `__libc_read`, people know the first.
 pub fn underscores(name: &[u8]) -> u32 {
     name.iter().take(3).take_while(|&&byte| byte == b'_').count() as u32
 }

@@ -15,12 +15,12 @@ pub struct HeldFile {
     checksum: u32,
 }
 
-/// The file's `ctime`, in Unix nanoseconds.
+/// Returns the file's `ctime`, in Unix nanoseconds.
 pub fn change_time(metadata: &Metadata) -> u64 {
     (metadata.ctime() as u64).wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec() as u64)
 }
 
-/// The key by which the kernel programs know the file, but for its device.
+/// Returns the key by which the kernel programs know the file, with its device left as 0.
 pub fn file_key(metadata: &Metadata) -> FileKey {
     FileKey {
         inode: metadata.ino(),
@@ -40,13 +40,13 @@ impl HeldFile {
         Ok(Self { file, key, checksum })
     }
 
-    /// Its size when it was opened.
+    /// Returns the size in bytes that the file had when it was opened.
     pub fn size(&self) -> u64 {
         self.key.size
     }
 
-    /// Whether nothing has been written to it. If only its `ctime` has moved, it may have been
-    /// deleted or renamed, or else overwritten by `cp -p`, so then its bytes decide.
+    /// Tells whether nothing has been written to the file. If only its `ctime` has moved, it may
+    /// have been deleted or renamed, or else overwritten by `cp -p`, so then its bytes decide.
     pub fn is_unchanged(&self) -> bool {
         let Ok(key) = self.file.metadata().map(|metadata| file_key(&metadata)) else {
             return false;

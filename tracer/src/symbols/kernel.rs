@@ -10,7 +10,7 @@ use crate::model::profile::{Frame, FrameKind};
 use crate::system::proc;
 
 const CORE: &str = "vmlinux";
-/// The letters with which the list marks them.
+/// The type letters with which `/proc/kallsyms` marks functions.
 const FUNCTIONS: &str = "tTwW";
 /// The list has no sizes, so a function ends where the next symbol begins, or after this.
 const MAX_FUNCTION_BYTES: u64 = 64 << 10;
@@ -27,20 +27,23 @@ fn list() -> String {
 }
 
 impl KernelSymbols {
-    /// Whether a module has been loaded or unloaded since the names were read.
+    /// Tells whether a module has been loaded or unloaded since the names were read.
     pub fn is_outdated(&self) -> bool {
         self.modules != proc::kernel_modules()
     }
 
+    /// Reads the kernel's functions from `/proc/kallsyms`. If it gives no addresses, `hidden` is
+    /// set.
     pub fn read() -> Self {
         Self::parse(&list(), FUNCTIONS)
     }
 
+    /// Like [`Self::read`], but includes the kernel's variables.
     pub fn read_with_variables() -> Self {
         Self::parse(&list(), &format!("{FUNCTIONS}bBdDrR"))
     }
 
-    /// Of a function, or with `CONFIG_KALLSYMS_ALL` of a variable too.
+    /// Returns the address of a kernel function, or with `CONFIG_KALLSYMS_ALL` of a variable too.
     pub fn address_of(name: &str) -> Option<u64> {
         static LIST: OnceLock<String> = OnceLock::new();
         let list = LIST.get_or_init(list);
@@ -79,11 +82,13 @@ impl KernelSymbols {
         Self { table, hidden: symbols.is_empty(), modules: proc::kernel_modules() }
     }
 
+    /// Returns the frame for a kernel address, named `[unknown]` if no symbol covers it.
     pub fn frame(&self, address: u64) -> Frame {
         // A raw address would tell the reader of a report where the kernel is.
         self.find(address).unwrap_or_else(|| Frame::named(FrameKind::Kernel, CORE, "[unknown]", 0))
     }
 
+    /// Returns the frame for a kernel address, or `None` if no symbol covers it.
     pub fn find(&self, address: u64) -> Option<Frame> {
         let (entry, offset) = self.table.find(address)?;
         let mut parts = entry.split_str("\t").map(printable);

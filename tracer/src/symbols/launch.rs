@@ -27,12 +27,12 @@ const SYSTEM_FOLDERS: [&str; 6] = [
     "/usr/lib",
 ];
 
-/// The program, or the interpreter of a script; and the Python library that it links, if any.
+/// Finds the command's program, or a script's interpreter, and any Python library that it links.
 pub fn code_files(command: &OsStr) -> Vec<PathBuf> {
     with_libraries(command, "libpython")
 }
 
-/// The program first, and then the libraries that it needs whose names begin so.
+/// Finds the command's program, and then the libraries that it needs whose names have `prefix`.
 pub fn with_libraries(command: &OsStr, prefix: &str) -> Vec<PathBuf> {
     let chain = std::iter::successors(on_path(command), |script| interpreter_of(script));
     let program = chain.take(MAX_SCRIPT_DEPTH).last().and_then(|path| path.canonicalize().ok());

@@ -22,7 +22,7 @@ pub struct Mapped {
     pub path: PathBuf,
 }
 
-/// A path from `/proc`, without the kernel's remark.
+/// Strips the ` (deleted)` that the kernel may append to a path in `/proc`.
 pub fn undeleted(path: &[u8]) -> &Path {
     OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).as_ref()
 }
@@ -32,11 +32,13 @@ fn link_to_file(process: &str, Range { start, end }: &Range<u64>) -> PathBuf {
 }
 
 impl Mapped {
+    /// Lists the executable file mappings of a process; none if they cannot be read.
     pub fn all(pid: u32) -> Vec<Self> {
         Self::listed_in(format!("/proc/{pid}"))
     }
 
-    /// `/proc` may be of another pid namespace, which has no number for this process.
+    /// Lists tracer's own executable file mappings. It does not go by pid, as `/proc` may be of
+    /// another pid namespace, which has no number for this process.
     pub fn own() -> Vec<Self> {
         Self::listed_in("/proc/self".into())
     }
@@ -61,7 +63,8 @@ impl Mapped {
         files_of_code.map(describe).collect()
     }
 
-    /// Through the mapping, so that it is the file that runs even if its path has another now.
+    /// Opens the file through the mapping, to get the one that runs even if its path has another
+    /// now.
     pub fn open(&self) -> Module {
         let Self { process, addresses, .. } = self;
         let file = open_regular(&link_to_file(process, addresses));

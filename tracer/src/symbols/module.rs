@@ -34,7 +34,8 @@ pub struct Code {
 }
 
 impl Module {
-    /// Without the file, frames still get its name and their offsets.
+    /// Creates a module for the file at `path`. Without the `file`, frames still get the module's
+    /// name and their offsets.
     pub fn new(path: PathBuf, file: Option<File>, root: Option<Root>) -> Self {
         let name =
             printable(path.file_name().unwrap_or(path.as_os_str()).as_encoded_bytes()).into();
@@ -42,7 +43,8 @@ impl Module {
         Self { name, path, root, content, debug_file: OnceLock::new(), code: OnceLock::new() }
     }
 
-    /// The kernel gives every 64-bit process the same one, so ours stands for the target's.
+    /// Reads tracer's own vDSO. The kernel gives every 64-bit process the same one, so it stands
+    /// for the target's.
     pub fn vdso() -> Self {
         let read = || {
             let mappings = proc::mappings("/proc/self");
@@ -56,12 +58,13 @@ impl Module {
         Self { content: read(), ..Self::new("[vdso]".into(), None, None) }
     }
 
-    /// `None` if the file cannot be read, or has been written to since it was opened.
+    /// Parses the file as ELF, and returns what `read` makes of it. `None` if the file cannot be
+    /// read, or has been written to since it was opened.
     pub fn with_elf<T>(&self, read: impl FnOnce(&Elf<'_>) -> Option<T>) -> Option<T> {
         self.content.as_ref()?.with_elf(read)
     }
 
-    /// The open file, unless it was gone.
+    /// Returns the open file, unless it was gone or this is the vDSO.
     pub fn file(&self) -> Option<&File> {
         match &self.content {
             Some(Content::File(held)) => Some(&held.file),
@@ -69,12 +72,12 @@ impl Module {
         }
     }
 
-    /// Whether the file is open, and nothing has been written to it since.
+    /// Tells whether the file is open, and nothing has been written to it since.
     pub fn is_unchanged(&self) -> bool {
         matches!(&self.content, Some(Content::File(held)) if held.is_unchanged())
     }
 
-    /// Whether the start of the file has a digest of the rest.
+    /// Tells whether the file has a GNU or Go build id: a digest, at its start, of the rest.
     pub fn has_build_id(&self) -> bool {
         let has_id = |elf: &Elf<'_>| {
             Some(debug_file::build_id(elf).is_some() || elf::section(elf, GO_BUILD_ID).is_some())
@@ -82,14 +85,14 @@ impl Module {
         self.with_elf(has_id) == Some(true)
     }
 
-    /// The separate file to which its debug information was moved.
+    /// Returns the separate file to which the debug information was moved. It is looked for once.
     pub(super) fn debug_file(&self) -> Option<&DebugFile> {
         let find =
             || self.with_elf(|elf| debug_file::separate(elf, &self.path, self.root.as_ref()));
         self.debug_file.get_or_init(find).as_ref()
     }
 
-    /// Its unwind table and its segments, which are read on the first call.
+    /// Returns the unwind table and the segments, which are read on the first call.
     pub fn code(&self) -> &Code {
         let read = |elf: &Elf<'_>| {
             let segments = Segments::of(elf);

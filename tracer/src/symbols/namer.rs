@@ -34,12 +34,12 @@ impl Namer {
         namer
     }
 
-    /// The module's name, if its file could not be read.
+    /// Returns the module's name if its file could not be read, and otherwise `None`.
     pub fn unreadable(&self) -> Option<&str> {
         self.symbols.is_none().then_some(&self.module.name)
     }
 
-    /// The innermost inlined function first; never empty.
+    /// Returns the frames at a file offset, the innermost inlined function first; at least one.
     pub fn frames(&self, offset: u64) -> Vec<Frame> {
         let module = &self.module.name;
         let code = self.module.code();

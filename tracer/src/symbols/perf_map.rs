@@ -1,4 +1,4 @@
-//! The history of a perf map, in which a JIT names the code that it makes: `START SIZE name`, in hex.
+//! The history of a perf map, in which a JIT names its code: `START SIZE name`, in hex.
 //!
 //! A JIT reuses memory, so an address has the name of the last line that was written before the
 //! sample. Lines have no times, but a sample says how large the file was and when it had last
@@ -107,7 +107,7 @@ impl PerfMap {
         self.gaps.extend((position < end).then_some(position));
     }
 
-    /// The bytes that have been read, and what their lines take in memory beyond that.
+    /// Returns the bytes that have been read, plus what their lines take in memory beyond that.
     pub fn cost(&self) -> u64 {
         self.cost
     }
@@ -143,7 +143,7 @@ impl PerfMap {
         Some(())
     }
 
-    /// The name that `address` had when the sample was taken.
+    /// Returns the name that `address` had when the sample was taken.
     pub fn name(&self, address: u64, sample: &Sample) -> JitName {
         let own = self.written_by_process(sample);
         let Some(Range { start: earliest, end: latest }) = self.time_of(sample) else {

@@ -52,7 +52,7 @@ pub(super) enum Text {
 }
 
 impl Reading {
-    /// How much memory it takes.
+    /// Returns how many bytes of memory the reading's text takes.
     pub fn held_bytes(&self) -> usize {
         let (Text::Read(bytes) | Text::InFile { ends: bytes, .. }) = &self.text;
         bytes.len()
@@ -60,7 +60,7 @@ impl Reading {
 }
 
 impl Text {
-    /// In bytes.
+    /// Returns the length of the text in bytes, even if it is still in the file.
     pub fn size(&self) -> u64 {
         match self {
             Self::Read(bytes) => bytes.len() as u64,
@@ -85,7 +85,8 @@ impl Text {
 }
 
 impl PerfMapFile {
-    /// Call this early: once the process is gone, its container can no longer be found.
+    /// Prepares to follow the perf map of a process, which need not exist yet. Call this early:
+    /// once the process is gone, its container can no longer be found.
     pub fn of_process(pid: u32) -> Option<Self> {
         let of_process = Root::of_process(pid).zip(proc::inner_pid_and_uid(pid));
         let (root, (own_pid, uid)) = of_process.or_else(|| Some((Root::own()?, (pid, 0))))?;

@@ -15,7 +15,7 @@ const SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
 const STUB_BYTES: u64 = 16;
 const MAX_BYTES_OF_NAMES: u64 = 64 << 20;
 
-/// The sections that hold stubs.
+/// Lists the sections that hold PLT stubs; none unless the file is for x86-64.
 pub fn sections<'a, 'f>(
     elf: &'f Elf<'a>,
 ) -> impl Iterator<Item = ElfSection64<'a, 'f, Endianness, &'a Parts>> {
@@ -23,7 +23,7 @@ pub fn sections<'a, 'f>(
     names.filter_map(|name| elf.section_by_name(name))
 }
 
-/// The addresses of each stub, and its name as gdb and objdump give it: `function@plt`.
+/// Lists the addresses of each stub, and its name as gdb and objdump give it: `function@plt`.
 pub fn stubs(elf: &Elf<'_>) -> Vec<(Range<u64>, Vec<u8>)> {
     // A stub jumps through a slot, whose relocation names the function.
     let mut by_slot = HashMap::new();

@@ -18,19 +18,22 @@ const KERNEL_FILE_SYSTEMS: [FsWord; 5] =
     [0x9fa0, 0x6265_6572, 0x6462_6720, 0x7472_6163, 0x7363_6673];
 
 impl Root {
+    /// Opens tracer's own root folder.
     pub fn own() -> Option<Self> {
         Self::at("/")
     }
 
+    /// Opens the root folder of a process. `None` if it has exited, or access is denied.
     pub fn of_process(pid: u32) -> Option<Self> {
         Self::at(&format!("/proc/{pid}/root"))
     }
 
+    /// Opens the folder at `path`, to use as a root.
     pub(super) fn at(path: &str) -> Option<Self> {
         fs::open(path, LOOK_ONLY | OFlags::DIRECTORY, Mode::empty()).ok().map(|fd| Self(fd.into()))
     }
 
-    /// Where it is in its mount namespace, which is `/` unless the process has called `chroot`.
+    /// Returns where the root is in its mount namespace: `/`, unless the process called `chroot`.
     pub(super) fn location(&self) -> Option<PathBuf> {
         std::fs::read_link(format!("/proc/self/fd/{}", self.0.as_raw_fd())).ok()
     }
@@ -47,6 +50,7 @@ impl Root {
     }
 }
 
+/// Opens `path` for reading, only if it is a regular file, and without blocking.
 pub fn open_regular(path: &Path) -> Option<File> {
     reopen_if_regular(fs::open(path, LOOK_ONLY, Mode::empty()).ok()?)
 }

@@ -8,7 +8,8 @@ use gimli::{AttributeValue, DebugInfoOffset, Reader, ReaderOffsetId, UnitOffset,
 /// The contents of a DWARF section, as gimli reads them.
 pub type Bytes = gimli::EndianArcSlice<gimli::LittleEndian>;
 
-/// Of references from an inlined call to its declaration, which a damaged file can make a circle.
+/// How many references are followed from an inlined call to its declaration. In a damaged file they
+/// can form a cycle.
 const MAX_REFERENCES: u32 = 8;
 const MAX_NESTED_SCOPES: usize = 64;
 
@@ -18,7 +19,7 @@ const MAX_NESTED_SCOPES: usize = 64;
 pub struct Scopes(RefCell<HashMap<u64, Vec<u8>>>);
 
 impl Scopes {
-    /// What comes before the name of the function that `entry` stands for, such as `space::Class::`.
+    /// Returns the scopes before the name of the function at `entry`, such as `space::Class::`.
     pub fn prefix(&self, unit: UnitRef<'_, Bytes>, entry: UnitOffset) -> Vec<u8> {
         self.of_declaration(unit, entry, MAX_REFERENCES).unwrap_or_default()
     }

@@ -11,7 +11,8 @@ use super::{Elf, segments};
 
 type Header = FileHeader64<Endianness>;
 
-/// The address of `.eh_frame`, and its bytes with all that follows them in their segment.
+/// Finds `.eh_frame` by the program headers, and returns its address, and its bytes with all that
+/// follows them in their segment.
 pub fn eh_frame<'a>(elf: &Elf<'a>) -> Option<(u64, &'a [u8])> {
     let endian = elf.endian();
     let mut headers = elf.elf_program_headers().iter();
@@ -22,7 +23,7 @@ pub fn eh_frame<'a>(elf: &Elf<'a>) -> Option<(u64, &'a [u8])> {
     Some((address, rest_of_segment(elf, address)?))
 }
 
-/// The dynamic symbols, and the table of their names.
+/// Finds the dynamic symbols, and the table of their names, by the dynamic segment.
 pub fn symbols<'a>(elf: &Elf<'a>) -> Option<(&'a [Sym64<Endianness>], &'a [u8])> {
     let endian = elf.endian();
     let mut headers = elf.elf_program_headers().iter();

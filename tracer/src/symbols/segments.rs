@@ -48,7 +48,7 @@ impl Segment {
 }
 
 impl Segments {
-    /// The segments that are loaded.
+    /// Reads the file's loadable segments, up to `MAX_SEGMENTS`.
     pub fn of(elf: &Elf<'_>) -> Self {
         let endian = elf.endian();
         let headers = elf.elf_program_headers().iter();
@@ -62,18 +62,18 @@ impl Segments {
         Self(segments.collect())
     }
 
-    /// The address of the byte at `offset`, if that is loaded.
+    /// Returns the virtual address of the byte at `offset`, if that byte is loaded.
     pub fn address(&self, offset: u64) -> Option<u64> {
         Some(self.0.iter().find(|segment| segment.has_offset(offset))?.address_of(offset))
     }
 
-    /// The offset of the byte at `address`, if the file has it.
+    /// Returns the file offset of the byte at `address`, if the file has it.
     pub fn offset(&self, address: u64) -> Option<u64> {
         Some(self.0.iter().find(|segment| segment.has_address(address))?.offset_of(address))
     }
 
-    /// The offset of the first of these `bytes` of memory, if they lie where the file has code.
-    /// It wraps below zero if they begin well before the code.
+    /// Returns the file offset of the first of these `bytes` of memory, if they lie where the file
+    /// has code. It wraps below zero if they begin well before the code.
     pub fn offset_of_moved(&self, moved: &MovedCode, bytes: u64) -> Option<u64> {
         let start = self.address_of_anchor(moved)?.wrapping_sub(moved.distance);
         let overlaps = |segment: &&Segment| {

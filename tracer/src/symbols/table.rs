@@ -44,7 +44,7 @@ impl SymbolTable {
         }
     }
 
-    /// Must come between an `add` and a search.
+    /// Sorts the symbols and links the nested ones. Call it between an `add` and a search.
     pub fn sort(&mut self) {
         self.symbols.sort_by_key(|symbol| (symbol.order(), symbol.rank));
         let mut open = Vec::<(u32, u64)>::new();
@@ -55,18 +55,18 @@ impl SymbolTable {
         }
     }
 
-    /// The best name of the innermost symbol that covers `address`, and how far into it that is.
+    /// Returns the best name of the innermost symbol around `address`, and how far into it that is.
     pub fn find(&self, address: u64) -> Option<(&[u8], u64)> {
         let symbol = self.innermost(address).first()?;
         Some((self.name(symbol), address - symbol.addresses.start))
     }
 
-    /// All names of that symbol, the best first.
+    /// Lists all names of the innermost symbol around `address`, the best first.
     pub fn aliases(&self, address: u64) -> impl Iterator<Item = &[u8]> {
         self.innermost(address).iter().map(|symbol| self.name(symbol))
     }
 
-    /// Where the first symbol after `address` begins.
+    /// Returns where the first symbol after `address` begins.
     pub fn next_start(&self, address: u64) -> Option<u64> {
         Some(self.symbols.get(self.count_up_to(address))?.addresses.start)
     }

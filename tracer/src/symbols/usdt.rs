@@ -19,7 +19,7 @@ pub struct Probe {
     pub arguments: String,
 }
 
-/// A probe can be in several places, if the compiler has copied its code.
+/// Lists the file's USDT probes. One can be in several places, if the compiler copied its code.
 pub fn probes(elf: &Elf<'_>) -> Vec<Probe> {
     let read = || {
         let base = elf.section_by_name(".stapsdt.base").map(|section| section.address());

@@ -17,8 +17,8 @@ const PIPE_BYTES: usize = if cfg!(target_os = "linux") { 4096 } else { 512 };
 
 static ABANDON: AtomicBool = AtomicBool::new(false);
 
-/// From now on, a stream whose reader takes nothing for a second fails, so that the session can
-/// end and its other outputs be written.
+/// Makes a stream fail from now on if its reader takes nothing for a second, so that the session
+/// can end and its other outputs be written.
 pub fn abandon_stuck_streams() {
     ABANDON.store(true, Relaxed);
 }
@@ -42,7 +42,8 @@ enum Commit {
 }
 
 impl Destination {
-    /// `hold` keeps everything back until [`Self::commit`], for a command that shares the stream.
+    /// Opens standard output. `hold` keeps everything back until [`Self::commit`], for a command
+    /// that shares the stream.
     pub fn stdout(hold: bool) -> io::Result<Self> {
         let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         let commit = if hold { Commit::Release(Spool::default()) } else { Commit::Nothing };
@@ -53,10 +54,13 @@ impl Destination {
         Ok(Self { name, can_stall: !file.metadata()?.is_file(), file, commit })
     }
 
+    /// Opens a draft that replaces `path` at [`Self::commit`]. A device or pipe is written
+    /// directly.
     pub fn file(path: &Path) -> io::Result<Self> {
         Self::open(path, Readers::ByUmask, Old::Replaced)
     }
 
+    /// Like [`Self::file`], but a new file can be read only by its owner.
     pub fn private_file(path: &Path) -> io::Result<Self> {
         Self::open(path, Readers::Owner, Old::Replaced)
     }
@@ -69,7 +73,7 @@ impl Destination {
         Self::new(path.display().to_string(), file, commit)
     }
 
-    /// A file that is in place at once, and begins with what it had.
+    /// Opens a file for appending. It is in place at once, and keeps what it had.
     pub fn appending(path: &Path) -> io::Result<Self> {
         let mut destination = Self::open(path, Readers::ByUmask, Old::AddedTo)?;
         if let Commit::Replace(_) = destination.commit {
@@ -78,14 +82,17 @@ impl Destination {
         destination.place().map(|()| destination)
     }
 
+    /// Returns what messages call this destination: its path, or "standard output".
     pub fn name(&self) -> &str {
         &self.name
     }
 
+    /// Tells whether writes are kept back until [`Self::commit`], as [`Self::stdout`] can ask.
     pub fn is_held(&self) -> bool {
         matches!(self.commit, Commit::Release(_))
     }
 
+    /// Tells whether writes go straight to a terminal, which held output does not.
     pub fn is_terminal(&self) -> bool {
         !self.is_held() && self.file.is_terminal()
     }
@@ -100,6 +107,7 @@ impl Destination {
         Ok(())
     }
 
+    /// Completes the output: releases what was held, or syncs the file and puts it in place.
     pub fn commit(mut self) -> io::Result<()> {
         match self.commit {
             Commit::Sync => self.file.sync_data(),

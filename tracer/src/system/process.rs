@@ -16,12 +16,13 @@ fn to_pid(pid: u32) -> Result<Pid> {
 
 #[cfg(target_os = "linux")]
 impl Process {
-    /// The error for a thread's id is `INVAL` or `NOENT`, by the kernel's version.
+    /// Opens a pidfd for a process. For a thread's id the error is `INVAL` or `NOENT`, depending on
+    /// the kernel's version.
     pub fn open(pid: u32) -> Result<Self> {
         rustix::process::pidfd_open(to_pid(pid)?, rustix::process::PidfdFlags::empty()).map(Self)
     }
 
-    /// Whether all of its threads have ended.
+    /// Tells whether all of the process's threads have ended.
     pub fn has_exited(&self) -> bool {
         use rustix::event::{PollFd, PollFlags, Timespec, poll};
         poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
@@ -30,12 +31,12 @@ impl Process {
 
 #[cfg(not(target_os = "linux"))]
 impl Process {
-    /// Does not check that the process exists.
+    /// Makes a handle for `pid`, without checking that the process exists.
     pub fn open(pid: u32) -> Result<Self> {
         Ok(Self(to_pid(pid)?, false.into()))
     }
 
-    /// Whether its pid is free, or was at an earlier call.
+    /// Tells whether the pid is free, or was at an earlier call.
     pub fn has_exited(&self) -> bool {
         self.1.update(|was| was || rustix::process::test_kill_process(self.0) == Err(Errno::SRCH));
         self.1.get()

@@ -49,6 +49,9 @@ pub enum Old {
     AddedTo,
 }
 
+/// Opens `path` for writing: a draft for a file that is new or to be replaced, and otherwise the
+/// stream itself. As root, it refuses another user's file in a folder that all can write to, or if
+/// only the owner is to read it.
 pub fn open(path: &Path, readers: Readers, old: Old) -> io::Result<Opened> {
     if let Some(stream) = own_descriptor(path)? {
         return Ok(Opened::Stream(stream));
@@ -218,6 +221,7 @@ impl Replacement {
         Ok(())
     }
 
+    /// Syncs the draft and renames it over the file, or copies it in if the file is a mount point.
     pub fn commit(mut self, draft: &File) -> io::Result<()> {
         // Some file systems report a full disk only now.
         draft.sync_data()?;

@@ -14,7 +14,7 @@ pub struct Invoker {
 }
 
 impl Invoker {
-    /// `None` unless this process is root on behalf of another user.
+    /// Returns the user who ran `sudo`, or `None` unless this process is root on behalf of another.
     pub fn behind_sudo() -> Option<Self> {
         let id = |name| env::var(name).ok()?.parse().ok();
         let invoker = Self { uid: id("SUDO_UID")?, gid: id("SUDO_GID")? };

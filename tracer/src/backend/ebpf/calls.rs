@@ -30,7 +30,7 @@ pub fn set_up(plan: &Plan, setup: &mut Setup) {
     setup.config.count_operations =
         call_tables.iter().any(|table| *table != CallTable::Syscall).into();
     setup.config.time_calls = (*latency).into();
-    // It has the calls with unusual numbers, and with `--latency` the buckets of all calls.
+    // This map has the calls with unusual numbers, and with `--latency` the buckets of all calls.
     setup.map_sizes.insert("SPARSE_CALLS", if *latency { 1 << 16 } else { 1 << 12 });
     setup.hooks.extend((!call_tables.is_empty()).then_some(Hook::SysEnter));
     setup.hooks.extend(latency.then_some(Hook::SysExit));
@@ -151,6 +151,7 @@ impl CallCounters {
     }
 }
 
+/// Names the system call or operation that the kernel programs count under `table` and `number`.
 pub fn call(table: u16, number: i64) -> Call {
     match table {
         table::FUTEX => Call::operation(CallTable::Futex, number),

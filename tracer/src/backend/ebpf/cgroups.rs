@@ -15,8 +15,8 @@ use crate::model::name::printable;
 pub struct CgroupPaths(HashMap<u64, Option<String>>);
 
 impl CgroupPaths {
-    /// The path as `--cgroup` takes it. The root has none, nor has a cgroup that is gone or is
-    /// outside of tracer's own hierarchy.
+    /// Returns a cgroup's path as `--cgroup` takes it. The root has none, nor has a cgroup that is
+    /// gone or is outside of tracer's own hierarchy.
     pub fn path_of(&mut self, id: u64) -> Option<String> {
         if !self.0.contains_key(&id) {
             self.read_hierarchy();

@@ -13,6 +13,7 @@ pub struct Clock {
 }
 
 impl Clock {
+    /// Measures the offsets of the BPF clock from this process's monotonic clock and Unix time.
     pub fn new() -> Self {
         let mut clock =
             Self { namespace_shift: proc::monotonic_offset_ns().unwrap_or(0), unix_shift: 0 };
@@ -20,15 +21,18 @@ impl Clock {
         clock
     }
 
+    /// Returns the time in nanoseconds, as the kernel programs would read it now.
     pub fn now(self) -> u64 {
         read(ClockId::Monotonic).wrapping_sub_signed(self.namespace_shift)
     }
 
+    /// Converts a time that the kernel programs have read to Unix nanoseconds.
     pub fn to_unix(self, time: u64) -> u64 {
         time.wrapping_add(self.unix_shift)
     }
 }
 
+/// Returns the CPU time that the calling thread has used, in nanoseconds.
 pub fn thread_cpu_ns() -> u64 {
     read(ClockId::ThreadCPUTime)
 }

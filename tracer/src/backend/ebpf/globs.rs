@@ -23,11 +23,13 @@ pub struct Globs {
 }
 
 impl Globs {
-    /// A second set of globs, which is to replace those that are in use, takes the other `half`.
+    /// Creates an empty set, whose states are numbered in the upper or lower half of the range. A
+    /// set that is to replace the one in use takes the other `half`.
     pub fn new(half: bool) -> Self {
         Self { base: 1 + usize::from(half) * MAX_STATES, states: Vec::new() }
     }
 
+    /// Lists the states, each with the number that is its key in the kernel's map.
     pub fn states(&self) -> impl Iterator<Item = (u16, &GlobState)> {
         (self.base as u16..).zip(&self.states)
     }
@@ -37,7 +39,8 @@ impl Globs {
         self.add_ranked(&globs.iter().map(|glob| (glob, 0)).collect::<Vec<_>>())
     }
 
-    /// A state accepts with the least number among the globs that match there.
+    /// Adds the states that match any of `globs`, and returns the one to start from. A state
+    /// accepts with the least number among the globs that match there.
     pub fn add_ranked(&mut self, globs: &[(&Glob, u64)]) -> Result<u16> {
         if globs.is_empty() {
             return Ok(DEAD_STATE);
@@ -108,8 +111,11 @@ mod tests {
             patterns in prop::collection::vec(r"(a|b|\*a|\?|\[ab\]|\[!a\]|\{a,bb\}){1,4}\*?", 1..4),
             name in "[abc]{0,6}",
         ) {
-            let globs: Vec<_> = patterns.iter().map(|pattern| Glob::of_name(pattern).unwrap()).collect();
-            let reference = |pattern: &String| globset::Glob::new(pattern).unwrap().compile_matcher().is_match(&name);
+            let globs: Vec<_> =
+                patterns.iter().map(|pattern| Glob::of_name(pattern).unwrap()).collect();
+            let reference = |pattern: &String| {
+                globset::Glob::new(pattern).unwrap().compile_matcher().is_match(&name)
+            };
             prop_assert_eq!(matches(&globs, &name), patterns.iter().any(reference));
         }
     }

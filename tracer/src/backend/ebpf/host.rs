@@ -20,12 +20,13 @@ pub const NEWER_KERNEL: &str = "tracer needs Linux 6.1 or later";
 /// The kernel's `PROC_PID_INIT_INO`.
 pub const INITIAL_PID_NAMESPACE: u32 = 0xefff_fffc;
 
-/// The inode of tracer's.
+/// Returns the inode number of tracer's pid namespace.
 pub fn pid_namespace() -> Result<u32> {
     Ok(fs::metadata("/proc/self/ns/pid").context("cannot read /proc/self; mount /proc")?.ino()
         as u32)
 }
 
+/// Tells whether this process has `CAP_SYS_ADMIN`, or both `CAP_BPF` and `CAP_PERFMON`.
 pub fn is_privileged() -> bool {
     rustix::thread::capabilities(None).is_ok_and(|sets| {
         sets.effective.contains(CapabilitySet::SYS_ADMIN)
@@ -33,7 +34,8 @@ pub fn is_privileged() -> bool {
     })
 }
 
-/// The capabilities that stacks and Python need beyond the usual two, and that this process lacks.
+/// Lists the capabilities that stacks and Python need beyond the usual two, and that this process
+/// lacks.
 pub fn lacking_for_stacks() -> Vec<&'static str> {
     let held =
         rustix::thread::capabilities(None).map_or(CapabilitySet::empty(), |sets| sets.effective);
@@ -46,24 +48,26 @@ pub fn lacking_for_stacks() -> Vec<&'static str> {
     wanted.into_iter().filter(|(_, any)| !held.intersects(*any)).map(|(name, _)| name).collect()
 }
 
-/// Tracer holds a descriptor for each CPU, each uprobe, and each file that a target maps.
+/// Raises the soft limit on open files to the hard limit. Tracer holds a descriptor for each CPU,
+/// each uprobe, and each file that a target maps.
 pub fn raise_open_files_limit() {
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
-/// How many threads the machine has now.
+/// Returns how many threads the machine has now.
 pub fn existing_threads() -> Option<u32> {
     LoadAverage::current().ok().map(|load| load.max)
 }
 
-/// Where the cgroup2 hierarchy is mounted.
+/// Returns where the cgroup2 hierarchy is mounted, if it is.
 pub fn cgroup_root() -> Option<PathBuf> {
     proc::mount_point("cgroup2")
 }
 
 pub const NO_CGROUP2: &str = "mount it with `mount -t cgroup2 none /sys/fs/cgroup`";
 
+/// Checks the kernel, privileges, BTF, lockdown, locked memory and cgroup2, for `tracer doctor`.
 pub fn checks() -> Vec<Check> {
     let check = |name, essential, finding: Result<String, (&str, &str)>| match finding {
         Ok(found) => Check { name, found, cure: None, essential },

@@ -23,7 +23,7 @@ use crate::model::quality::Quality;
 /// By name, each with all that it calls.
 pub type Routines = HashMap<String, Vec<bpf_insn>>;
 
-/// Its maps are there, and nothing is attached yet.
+/// The loaded object: its maps exist, and nothing is attached yet.
 pub struct Loaded {
     plan: Plan,
     probes: Probes,
@@ -39,6 +39,7 @@ pub struct Library {
 }
 
 impl Loaded {
+    /// Loads the programs and maps for `plan`, and links the routines that scripts call.
     pub fn new(plan: Plan) -> Result<Self> {
         targets::check(&plan.targets)?;
         let selection = targets::Selection::new(&plan.targets)?;
@@ -48,6 +49,7 @@ impl Loaded {
         Ok(Self { plan, probes, routines })
     }
 
+    /// Starts the threads that handle stacks, attaches the hooks and finds the running targets.
     /// `python_program` is what the probes in interpreters are to run.
     pub fn start(self, python_program: Option<OwnedFd>) -> Result<Library> {
         let Self { plan, mut probes, .. } = self;
@@ -64,7 +66,7 @@ impl Loaded {
     }
 }
 
-/// aya links them too, but keeps the result to itself.
+/// Links the routines that scripts call. aya links them too, but keeps the result to itself.
 fn routines(probes: &Probes) -> Result<Routines> {
     let mut object = aya_obj::Object::parse(OBJECT)?;
     object.programs.retain(|name, _| name.starts_with("script_"));
@@ -80,7 +82,7 @@ fn routines(probes: &Probes) -> Result<Routines> {
 }
 
 impl Library {
-    /// The frames of a stack, the leaf first, by the id that its routine gave.
+    /// Returns the frames of a stack, the leaf first, by the id that its routine gave.
     pub fn frames(&mut self, id: u64) -> Result<Vec<&Frame>> {
         let values = self.ask(id.checked_sub(1))?.stacks.values;
         let stack = values.first().and_then(|(_, number, _)| self.known.get(*number as usize));
@@ -91,7 +93,7 @@ impl Library {
             .collect())
     }
 
-    /// All that has been lost, and the notes.
+    /// Returns the counts of all that has been lost so far, and the notes.
     pub fn quality(&mut self) -> Result<Quality> {
         let mut quality = self.ask(None)?.quality;
         self.probes.account(&mut quality)?;
@@ -110,7 +112,7 @@ impl Library {
         Ok(*snapshot)
     }
 
-    /// Returns once the probes are out of the targets.
+    /// Detaches everything, and returns once the probes are out of the targets.
     pub fn finish(mut self) -> Result<()> {
         self.probes.detach();
         self.stacks.finish()

@@ -19,7 +19,7 @@ pub struct Plain<T>(pub T);
 // SAFETY: the bounds say that any bytes are a value, and that a value has no padding.
 unsafe impl<T: FromBytes + IntoBytes + Copy + 'static> aya::Pod for Plain<T> {}
 
-/// For a map whose sizes are known only at run time.
+/// Creates a map whose sizes are known only at run time.
 pub fn create(
     kind: bpf_map_type,
     [key_bytes, value_bytes]: [u32; 2],
@@ -33,6 +33,7 @@ pub fn create(
     )?)
 }
 
+/// Creates a BPF ring buffer. `bytes` must be a power of two, and at least a page.
 pub fn create_ring(bytes: u32) -> Result<MapData> {
     create(bpf_map_type::BPF_MAP_TYPE_RINGBUF, [0, 0], bytes, 0)
 }
@@ -143,6 +144,7 @@ impl TryFrom<Map> for MapOfMaps {
 }
 
 impl MapOfMaps {
+    /// Stores `inner` under `key`, and blocks for an RCU grace period.
     pub fn insert<K: aya::Pod>(&self, key: &K, inner: &MapData) -> Result<()> {
         let own = MapData::from_fd(self.0.fd().as_fd().try_clone_to_owned()?)?;
         // The system call is the same for every kind of map; the value is a descriptor.
@@ -161,6 +163,7 @@ pub struct Mapping {
 unsafe impl Send for Mapping {}
 
 impl Mapping {
+    /// Maps `bytes` of a BPF map into memory, starting `offset` bytes into it.
     pub fn new(map: &MapData, offset: usize, bytes: usize, access: ProtFlags) -> Result<Self> {
         let fd = map.fd().as_fd();
         // SAFETY: the kernel picks the address, so nothing is mapped over.
@@ -169,6 +172,7 @@ impl Mapping {
         Ok(Self { start: NonNull::new(start.cast()).expect("mmap never gives null"), bytes })
     }
 
+    /// Returns the memory as 64-bit atomics, which the kernel may write at any time.
     pub fn words(&self) -> &[AtomicU64] {
         // SAFETY: the mapping is page-aligned, this long, and lives as long as `self`.
         unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.bytes / 8) }

@@ -12,11 +12,13 @@ pub struct Merge {
 }
 
 impl Merge {
+    /// Holds an event until [`Self::release`] gives it out in time order.
     pub fn push(&mut self, event: Event) {
         self.waiting.push(event);
     }
 
-    /// The events before `complete_until`, in order. Those of one instant stay as they came.
+    /// Removes and returns the events before `complete_until`, in time order. Those of one instant
+    /// keep the order in which they came.
     pub fn release(&mut self, complete_until: u64) -> std::vec::Drain<'_, Event> {
         // Each ring is a sorted run, which this sort merges in linear time.
         self.waiting.sort_by_key(|event| event.wall_ns);

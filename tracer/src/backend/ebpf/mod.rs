@@ -51,9 +51,11 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// Reading the symbols for the first stacks can take a second, and slices must not merge meanwhile.
 const WAITING_SLICES: usize = 20;
 
-/// Snapshots take no more than this part of a CPU, as a divisor; large ones come less often.
+/// Snapshots take at most one part in this many of a CPU's time, so large ones come less often.
 const SNAPSHOT_SHARE: u64 = 10;
 
+/// Runs a whole session: loads and attaches the programs, sends inputs to `sink` until the targets
+/// end, the time is up or a stop is requested, and then sends the last snapshot.
 pub(super) fn trace(plan: &Plan, sink: &Sink, requests: &Receiver<Request>) -> Result<()> {
     targets::check(&plan.targets)?;
     let (mut tracing, timeline) = Tracing::start(plan, sink).map_err(host::explain)?;

@@ -74,7 +74,7 @@ impl Probes {
         })
     }
 
-    /// Of a map that has not been taken.
+    /// Returns the descriptor of a map, unless the map has been taken.
     pub fn descriptor_of(&self, name: &str) -> Option<RawFd> {
         let data = match self.object.map(name) {
             None if name == STATUS => self.status.map(),
@@ -95,10 +95,12 @@ impl Probes {
         Some(data.fd().as_fd().as_raw_fd())
     }
 
+    /// Takes ownership of a map as the type `M`. Each map can be taken only once.
     pub fn take_map<M: TryFrom<Map, Error = MapError>>(&mut self, name: &str) -> Result<M> {
         Ok(self.object.take_map(name).with_context(|| format!("no map {name}"))?.try_into()?)
     }
 
+    /// Takes ownership of a ring buffer's map. Each can be taken only once.
     pub fn take_ring(&mut self, name: &str) -> Result<MapData> {
         match self.object.take_map(name) {
             Some(Map::RingBuf(ring)) => Ok(ring),
@@ -106,6 +108,7 @@ impl Probes {
         }
     }
 
+    /// Borrows the named program as the type `P`. It fails if the program is of another type.
     pub fn program<'a, P>(&'a mut self, name: &str) -> Result<&'a mut P>
     where
         &'a mut P: TryFrom<&'a mut Program, Error = ProgramError>,
@@ -132,10 +135,12 @@ impl Probes {
         Ok(())
     }
 
+    /// Detaches all hooks, in parallel so that they share one RCU grace period.
     pub fn detach(&mut self) {
         concurrently(self.links.drain(..), drop);
     }
 
+    /// Runs the named task iterator over all tasks, and returns when it has finished.
     pub fn run_over_tasks(&mut self, name: &str) -> Result<()> {
         let program: &mut Iter = self.program(name)?;
         let link = program.attach()?;
@@ -147,6 +152,7 @@ impl Probes {
         Ok(())
     }
 
+    /// Reads the current counters of the programs, such as the tasks seen and the events lost.
     pub fn status(&self) -> Result<Status> {
         Ok(self.status.get(&0, 0)?.0)
     }
@@ -166,7 +172,8 @@ impl Probes {
     }
 }
 
-/// For operations that each wait for an RCU grace period: side by side they share one.
+/// Runs `work` on each item in a thread of its own, and returns the results in order. It is for
+/// operations that each wait for an RCU grace period: side by side they share one.
 pub fn concurrently<T: Send, R: Send>(
     items: impl Iterator<Item = T>,
     work: impl Fn(T) -> R + Sync,

@@ -26,7 +26,7 @@ const END_WORDS: usize = size_of::<SliceEnd>() / 8;
 /// The most that the kernel may have written past the head that it shows.
 const UNFINISHED_WORDS: u64 = 2 * DENSE_NUMBERS as u64 + 8 + END_WORDS as u64;
 
-/// The hooks at which the recorder counts events and follows migrations, beside the scheduler's own.
+/// The hooks at which the recorder counts events and follows migrations, beside the scheduler's.
 pub const HOOKS: [Hook; 4] =
     [Hook::SysEnter, Hook::SchedMigrateTask, Hook::IrqHandlerEntry, Hook::SoftirqEntry];
 
@@ -76,6 +76,8 @@ impl Slice {
         }
     }
 
+    /// Lists the slice's events by name and count, the most frequent first. One `sched_switch` is
+    /// always included.
     pub fn events(&self) -> Vec<(String, u64)> {
         let counts = self
             .counts
@@ -110,6 +112,7 @@ pub struct Logs {
 }
 
 impl Logs {
+    /// Maps the flight recorder's per-CPU headers and logs into memory, read-only.
     pub fn new(probes: &mut Probes, needs: &Needs) -> Result<Self> {
         let words_per_cpu = log_words(needs) as usize;
         let recorders: Array<MapData, Plain<Recorder>> = probes.take_map("RECORDERS")?;
@@ -123,7 +126,7 @@ impl Logs {
         })
     }
 
-    /// The slices of a CPU that overlap `times`, in order, as far as the log still has them.
+    /// Returns the slices of a CPU that overlap `times`, in order, as far as the log has them.
     pub fn slices(&self, cpu: u32, times: RangeInclusive<u64>) -> Vec<Slice> {
         let Some(header) = self.recorders.words().chunks(RECORDER_WORDS).nth(cpu as usize) else {
             return Vec::new();

@@ -28,6 +28,7 @@ pub struct Ring {
 }
 
 impl Ring {
+    /// Maps a ring buffer's positions and data into memory for reading.
     pub fn new(map: MapData) -> Result<Self> {
         let page = rustix::param::page_size();
         let bytes = map.info()?.max_entries() as usize;
@@ -81,6 +82,7 @@ impl Waiter {
     const RING: u64 = 0;
     const CLOSED: u64 = 1;
 
+    /// Creates a waiter for `rings`, and the handle whose drop closes it.
     pub fn new(rings: &[Ring]) -> Result<(Self, Open)> {
         let epoll = epoll::create(CreateFlags::CLOEXEC)?;
         // Edge-triggered: a ring that is merely not empty must not keep the reader awake.
@@ -93,12 +95,12 @@ impl Waiter {
         Ok((Self { epoll, _closed: closed }, open))
     }
 
-    /// True once it is closed.
+    /// Sleeps until a ring wakes the reader, or for 50 ms. Returns true once the waiter is closed.
     pub fn wait(&self) -> bool {
         self.wait_for(Some(&Self::INTERVAL))
     }
 
-    /// For a ring whose every record wakes the reader.
+    /// Like [`Self::wait`] but with no timeout, for a ring whose every record wakes the reader.
     pub fn wait_untimed(&self) -> bool {
         self.wait_for(None)
     }

@@ -28,7 +28,7 @@ pub enum Hook {
 }
 
 impl Hook {
-    /// The name of the tracepoint, which is also that of its program.
+    /// Returns the name of the tracepoint, which is also that of its program.
     pub fn name(self) -> &'static str {
         match self {
             Self::SchedWaking => "sched_waking",
@@ -75,7 +75,7 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// A setup that traces nothing yet.
+    /// Creates a setup that traces nothing yet.
     pub fn new(max_threads: u32) -> Self {
         Self {
             config: Config::new_zeroed(),
@@ -99,7 +99,7 @@ impl Setup {
         self.config.follows_states = 1;
     }
 
-    /// Has them tell its time waiting for a CPU from its time blocked, too.
+    /// Has the programs also tell a thread's time waiting for a CPU from its time blocked.
     pub fn time_waits(&mut self) {
         self.follow_states();
         self.hooks.extend([Hook::SchedWakeup, Hook::SchedWakeupNew]);

@@ -133,7 +133,7 @@ impl Accounts {
     }
 }
 
-/// The task that the kernel programs have named.
+/// Converts the kernel programs' name for a task to a `Task`.
 pub fn task(name: &TaskName) -> Task {
     Task {
         id: Some(name.id).filter(|id| *id != INVISIBLE),
@@ -174,11 +174,12 @@ fn thread(record: &AccountRecord) -> ThreadAccount {
     }
 }
 
-/// It wakes a thread on a device's behalf.
+/// Tells whether the task is a `ksoftirqd`, which wakes threads on a device's behalf.
 fn runs_softirqs(task: &Task) -> bool {
     task.comm.bytes().starts_with(b"ksoftirqd/")
 }
 
+/// Converts the kernel's key and total for one kind of wait to a `Blocked`.
 pub fn blocked(key: &WaitKey, total: WaitTotal) -> Blocked {
     let abi = ARCHITECTURE.abis[usize::from(key.is_compat != 0)];
     Blocked {

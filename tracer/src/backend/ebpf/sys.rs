@@ -6,11 +6,12 @@ use std::os::fd::{FromRawFd, OwnedFd};
 use aya_obj::generated::{bpf_attr, bpf_cmd};
 use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
 
+/// Turns the negative result of a system call into the error that `errno` holds.
 pub fn checked(result: i32) -> io::Result<i32> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
-/// Gives the result, and the request as the kernel left it.
+/// Makes the `bpf` system call, and returns its result and the request as the kernel left it.
 ///
 /// # Safety
 /// Each address that `fill` puts in the request must be good for what the command does with it.
@@ -28,6 +29,8 @@ pub unsafe fn bpf(
     }
 }
 
+/// Makes the `bpf` system call, and returns the descriptor that it creates.
+///
 /// # Safety
 /// As for [`bpf`], and the command must be one that gives a new descriptor.
 pub unsafe fn bpf_open(command: bpf_cmd, fill: impl FnOnce(&mut bpf_attr)) -> io::Result<OwnedFd> {
@@ -35,6 +38,8 @@ pub unsafe fn bpf_open(command: bpf_cmd, fill: impl FnOnce(&mut bpf_attr)) -> io
     unsafe { bpf(command, fill).0.map(|descriptor| OwnedFd::from_raw_fd(descriptor)) }
 }
 
+/// Calls `perf_event_open`, and returns the event's descriptor, which closes on `exec`.
+///
 /// # Safety
 /// Each address in `event` must be good until this returns.
 pub unsafe fn open_event(mut event: perf_event_attr, pid: i32, cpu: i32) -> io::Result<OwnedFd> {

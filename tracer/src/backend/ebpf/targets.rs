@@ -48,6 +48,7 @@ pub struct Selection<'a> {
 }
 
 impl<'a> Selection<'a> {
+    /// Compiles `targets` to the selectors and glob automata that the kernel programs use.
     pub fn new(targets: &'a Targets) -> Result<Self> {
         let mut globs = Globs::new(false);
         let selectors = Selectors {
@@ -89,6 +90,7 @@ impl<'a> Selection<'a> {
         }
     }
 
+    /// Writes the selectors and their globs to the kernel's maps.
     pub fn install(&self, probes: &mut Probes) -> Result<()> {
         SelectorMaps::new(probes)?.set(self.selectors, &self.globs)
     }
@@ -100,10 +102,12 @@ pub struct SelectorMaps {
 }
 
 impl SelectorMaps {
+    /// Takes the maps of selectors and glob states from `probes`.
     pub fn new(probes: &mut Probes) -> Result<Self> {
         Ok(Self { states: probes.take_map("GLOBS")?, selectors: probes.take_map("SELECTORS")? })
     }
 
+    /// Writes the states of `globs`, and only then the `selectors` that point into them.
     pub fn set(&mut self, selectors: Selectors, globs: &Globs) -> Result<()> {
         for (number, state) in globs.states() {
             self.states.insert(number, Plain(*state), 0)?;
@@ -111,18 +115,20 @@ impl SelectorMaps {
         Ok(self.selectors.set(0, Plain(selectors), 0)?)
     }
 
+    /// Deletes the glob states with these numbers from the kernel's map.
     pub fn free(&mut self, numbers: &[u16]) -> Result<()> {
         Ok(numbers.iter().try_for_each(|number| self.states.remove(number))?)
     }
 }
 
-/// A cgroup's id is the inode of its folder.
+/// Returns the id of the root of the cgroup2 mount. A cgroup's id is the inode of its folder.
 pub fn cgroup_root_id() -> Result<u64> {
     let missing =
         || format!("selecting by cgroup needs the cgroup2 file system; {}", host::NO_CGROUP2);
     Ok(host::cgroup_root().with_context(missing)?.metadata()?.ino())
 }
 
+/// Starts tracing the targets that already run. It fails if a listed pid or tid is not found.
 pub fn seed(targets: &Targets, probes: &mut Probes) -> Result<()> {
     let pids = Wanted::new(probes, "PIDS", &targets.pids)?;
     let tids = Wanted::new(probes, "TIDS", &targets.tids)?;
@@ -136,6 +142,7 @@ pub fn seed(targets: &Targets, probes: &mut Probes) -> Result<()> {
     Ok(())
 }
 
+/// Runs a task iterator until a pass selects no new task, at most `MAX_SCANS` times.
 pub fn scan_until_settled(probes: &mut Probes, program: &str) -> Result<()> {
     let mut seeded = probes.status()?.seeded;
     for _ in 0..MAX_SCANS {

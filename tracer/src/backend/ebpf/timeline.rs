@@ -46,6 +46,7 @@ pub struct Timeline {
 }
 
 impl Timeline {
+    /// Creates the timeline's rings, and gives them to the kernel programs.
     pub fn new(probes: &mut Probes) -> Result<Self> {
         let outer: MapOfMaps = probes.take_map("TIMELINE")?;
         let add_ring = |index: u32| {
@@ -58,6 +59,7 @@ impl Timeline {
         })
     }
 
+    /// Creates a waiter for these rings, and the handle whose drop ends [`Self::drain`].
     pub fn waiter(&self) -> Result<(Waiter, Open)> {
         Waiter::new(&self.rings)
     }

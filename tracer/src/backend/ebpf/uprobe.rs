@@ -45,15 +45,16 @@ unsafe fn link(
     }
 }
 
-/// What a program must be loaded for to be given to [`attach_together`], if that works here. From
-/// 6.6 to 6.9 it misses all of a process's threads but one.
+/// Returns the attach type that a program must be loaded with for [`attach_together`], or `None`
+/// before Linux 6.10. From 6.6 to 6.9 that link misses all of a process's threads but one.
 pub fn together() -> Option<bpf_attach_type> {
     KernelVersion::current()
         .is_ok_and(|version| version >= KernelVersion::new(6, 10, 0))
         .then_some(bpf_attach_type::BPF_TRACE_UPROBE_MULTI)
 }
 
-/// Taking them out then takes as long as taking out one. Each is its offset, semaphore and cookie.
+/// Attaches `program` to many places in a file with one link, so that removing them all takes as
+/// long as removing one. Each of `probes` is an offset, a semaphore and a cookie.
 pub fn attach_together(
     program: BorrowedFd<'_>,
     file: &File,
@@ -77,6 +78,7 @@ pub fn attach_together(
     }
 }
 
+/// Attaches `program` to one place through a perf event. The program can read `cookie`.
 pub fn attach(program: BorrowedFd<'_>, place: &Place<'_>, cookie: u64) -> io::Result<Uprobe> {
     let path = path_of(place.file)?;
     let kind = fs::read_to_string(EVENT_TYPE)

@@ -49,7 +49,8 @@ pub struct Explanation {
 pub struct WaitReader(Option<(Open, JoinHandle<()>)>);
 
 impl WaitReader {
-    /// `visit` gets each wait, and a function that gives its chronology.
+    /// Starts the thread that reads the waits which the kernel reports. `visit` gets each wait, and
+    /// a function that gives its chronology.
     pub fn spawn(
         probes: &mut Probes,
         needs: &Needs,
@@ -87,7 +88,7 @@ struct Explainer {
     latencies: PerCpuArray<MapData, Plain<[WaitTotal; BUCKETS]>>,
     longest: PerCpuArray<MapData, Plain<Longest>>,
     worst: Arc<Mutex<Worst>>,
-    /// Of the waits for which there was no room.
+    /// The counts of the waits for which there was no room.
     dropped: Quality,
     reader: Option<WaitReader>,
 }

@@ -41,7 +41,7 @@ mod kind {
 
 pub struct Btf<'a> {
     strings: &'a [u8],
-    /// By id, less one.
+    /// The types in order of id. Ids begin at 1, so each is at its id less one.
     types: Vec<Type<'a>>,
     structures: HashMap<&'a [u8], Type<'a>>,
 }
@@ -87,6 +87,7 @@ impl Type<'_> {
 }
 
 impl<'a> Btf<'a> {
+    /// Indexes raw BTF in this machine's byte order. Returns `None` if it is malformed.
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         let header = Type(bytes.as_chunks().0.get(..6)?);
         if header.word(0) & 0xffff != MAGIC {
@@ -112,11 +113,12 @@ impl<'a> Btf<'a> {
         Some(btf)
     }
 
-    /// The offset of `structure.member.member…`, or the size of a bare `structure`.
+    /// Returns the byte offset of `structure.member.member…`, or the size of a bare `structure`.
     pub fn offset(&self, path: &str) -> Option<u32> {
         self.bit_offset(path).map(|bits| bits / 8)
     }
 
+    /// Like [`Self::offset`], but in bits, which also locates a bit field.
     pub fn bit_offset(&self, path: &str) -> Option<u32> {
         let mut names = path.split('.');
         let mut current = *self.structures.get(names.next()?.as_bytes())?;
@@ -131,11 +133,13 @@ impl<'a> Btf<'a> {
         Some(offset)
     }
 
+    /// Tells whether the BTF describes a function of this name, by searching all types.
     pub fn has_function(&self, name: &str) -> bool {
         self.find(Kind::Function, name).is_some()
     }
 
-    /// Looks inside anonymous structures and unions too, as C does.
+    /// Finds a member by name, with its type stripped of typedefs and qualifiers. It looks inside
+    /// anonymous structures and unions too, as C does.
     pub fn member(&self, parent: Type<'a>, name: &str) -> Option<Member<'a>> {
         self.declared_members(parent).find_map(|(found, member)| match found {
             "" => self
@@ -146,7 +150,7 @@ impl<'a> Btf<'a> {
         })
     }
 
-    /// With their names, and with their types as they were written.
+    /// Lists the members of a structure or union, with their names and their types as declared.
     pub fn declared_members(&self, of: Type<'a>) -> impl Iterator<Item = (&'a str, Member<'a>)> {
         let count = if matches!(of.kind(), kind::STRUCT | kind::UNION) { of.items() } else { 0 };
         (1..=count).filter_map(move |item| {

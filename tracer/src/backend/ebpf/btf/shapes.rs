@@ -6,7 +6,7 @@ use super::{Btf, KERNEL_BTF, Type, kind};
 
 const SIGNED: u32 = 1 << 24;
 
-/// `None` within it is `void`.
+/// What a type is, in C's terms. A `None` in place of a type means `void`.
 pub enum Shape<'a> {
     Integer {
         bytes: u32,
@@ -17,7 +17,7 @@ pub enum Shape<'a> {
     },
     Pointer(Option<Type<'a>>),
     Array(Option<Type<'a>>, u32),
-    /// One that is only declared has no definition, which is its type and its size.
+    /// A structure or union. Its definition is its type and size, or `None` if it is only declared.
     Record {
         is_union: bool,
         tag: &'a str,
@@ -34,20 +34,22 @@ pub enum Kind {
     Function = kind::FUNC as isize,
 }
 
-/// That of the running kernel, read once.
+/// Returns the running kernel's BTF, which is read once. `None` if it cannot be read or parsed.
 pub fn kernel() -> Option<&'static Btf<'static>> {
     static KERNEL: OnceLock<Option<Btf>> = OnceLock::new();
     KERNEL.get_or_init(|| Btf::parse(std::fs::read(KERNEL_BTF).ok()?.leak())).as_ref()
 }
 
 impl Type<'_> {
-    /// The same for one type, however it was found.
+    /// Returns a number that identifies this type, however the type was found.
     pub fn identity(self) -> usize {
         self.0.as_ptr().addr()
     }
 }
 
 impl<'a> Btf<'a> {
+    /// Finds the first type of this kind and name. Only structures are indexed; for other kinds it
+    /// searches all types.
     pub fn find(&self, wanted: Kind, name: &str) -> Option<Type<'a>> {
         if wanted == Kind::Structure {
             return self.structures.get(name.as_bytes()).copied();
@@ -57,12 +59,13 @@ impl<'a> Btf<'a> {
         })
     }
 
-    /// All of a kind whose names begin so, with the rest of each name.
+    /// Lists the types of a kind whose names begin with `prefix`, each with the rest of its name.
     pub fn with_prefix(&self, wanted: Kind, prefix: &str) -> Vec<(&'a str, Type<'a>)> {
         let all = self.types.iter().filter(|candidate| candidate.kind() == wanted as u32);
         all.filter_map(|found| Some((self.name(*found).strip_prefix(prefix)?, *found))).collect()
     }
 
+    /// Returns the value of the named constant, from any enumeration of up to 32 bits.
     pub fn enumerator(&self, name: &str) -> Option<i32> {
         let enumerations = self.types.iter().filter(|candidate| candidate.kind() == kind::ENUM);
         let mut values = enumerations.flat_map(|enumeration| {
@@ -74,7 +77,7 @@ impl<'a> Btf<'a> {
             .map(|[_, value]| value.cast_signed())
     }
 
-    /// Of a typedef, it is that of its type.
+    /// Describes a type as C sees it, looking through typedefs and qualifiers. `None` for `void`.
     pub fn shape(&self, of: Type<'a>) -> Option<Shape<'a>> {
         let bytes = of.size_or_target();
         let target = || self.resolve(of.size_or_target());
@@ -99,6 +102,7 @@ impl<'a> Btf<'a> {
         })
     }
 
+    /// Returns the type's name, which is empty if the type is anonymous.
     pub(super) fn name(&self, of: Type<'a>) -> &'a str {
         str::from_utf8(self.string(of.word(0))).unwrap_or_default()
     }

@@ -2,11 +2,13 @@
 
 use super::{Btf, Type, kind};
 
+/// Returns the C spelling of a pointer to the type `name`, such as `char *` or `char **`.
 pub fn pointer_to(name: &str) -> String {
     format!("{name}{}*", if name.ends_with('*') { "" } else { " " })
 }
 
-/// The outermost count comes first.
+/// Returns the C spelling of an array of `count` of the type `name`. If that is an array too, the
+/// outermost count comes first.
 pub fn array_of(name: &str, count: u32) -> String {
     match name.split_once('[') {
         Some((element, counts)) => format!("{element}[{count}][{counts}"),
@@ -15,7 +17,8 @@ pub fn array_of(name: &str, count: u32) -> String {
 }
 
 impl<'a> Btf<'a> {
-    /// Without qualifiers, and without a function's parameters.
+    /// Returns the C spelling of a type, without qualifiers or a function's parameters. `None`
+    /// stands for `void`.
     pub fn spelling(&self, of: Option<Type<'a>>) -> String {
         let Some(of) = of else { return "void".into() };
         let target = || self.spelling(self.by_id(of.size_or_target()));
@@ -32,7 +35,7 @@ impl<'a> Btf<'a> {
         }
     }
 
-    /// None unless it is an enumeration of up to 32 bits.
+    /// Lists the names and values of an enumeration of up to 32 bits. For other types it is empty.
     pub fn enumerators(&self, of: Type<'a>) -> Vec<(String, i64)> {
         let Some(of) = self.underlying(of).filter(|underlying| underlying.kind() == kind::ENUM)
         else {

@@ -26,12 +26,15 @@ pub struct Counters {
 }
 
 impl Counters {
+    /// Takes the maps of the groups' counters from `probes`.
     pub fn new(probes: &mut Probes, registry: Registry) -> Result<Self> {
         let map = probes.take_map("GROUP_COUNTERS")?;
         let spare = probes.take_map("SPARE_COUNTERS")?;
         Ok(Self { map, spare, registry, last: HashMap::default(), ended: Vec::new() })
     }
 
+    /// Returns what each group has counted since the last call, leaving out those with neither
+    /// threads nor counts. It also deletes the groups that have ended from the kernel's maps.
     pub fn read(&mut self, probes: &mut Probes) -> Result<Vec<GroupCounts>> {
         probes.run_over_tasks("settle_groups")?;
         let mut news = self.changed()?;
@@ -106,13 +109,13 @@ impl Counters {
         Ok(changed)
     }
 
-    /// The ids are sorted.
+    /// Deletes these groups and their counters from the kernel. `ids` must be sorted.
     fn forget(&mut self, ids: &[u64]) {
         if ids.is_empty() {
             return;
         }
         for (key, _) in self.last.extract_if(|key, _| ids.binary_search(&key.group).is_ok()) {
-            // It may be in either, or in both.
+            // The counter may be in either map, or in both.
             let _ = (self.map.remove(&Plain(key)), self.spare.remove(&Plain(key)));
         }
         ids.iter().for_each(|id| self.registry.remove(*id));

@@ -84,6 +84,8 @@ struct Counting {
 }
 
 impl Groups {
+    /// Takes the maps for rules. When counting by group, it also starts the thread that sends slow
+    /// waits to `sink`.
     pub fn new(probes: &mut Probes, needs: &Needs, sink: &Sink) -> Result<Self> {
         let registry = Registry::new(probes)?;
         let rules = Installed::new(probes, registry.clone())?;
@@ -104,7 +106,8 @@ impl Groups {
         Ok(Self { rules, counting: Some(Counting { counters, is_recording, _slow_waits }) })
     }
 
-    /// Hooks are only ever added: without them for a while, the recorder would tell false stories.
+    /// Puts `rules` in force, and attaches the hooks that they need. Hooks are only ever added: if
+    /// one were missing for a while, the flight recorder would give false chronologies.
     pub fn follow(&mut self, rules: &Rules, probes: &mut Probes) -> Result<()> {
         if let Some(counting) = &mut self.counting {
             probes.attach(needed_hooks(rules))?;
@@ -115,6 +118,7 @@ impl Groups {
         self.rules.replace(rules, probes)
     }
 
+    /// Returns what each group has counted since the last call; nothing unless counting by group.
     pub fn read(&mut self, probes: &mut Probes) -> Result<Vec<GroupCounts>> {
         self.counting.as_mut().map_or(Ok(Vec::new()), |counting| counting.counters.read(probes))
     }

@@ -18,6 +18,7 @@ type Map = HashMap<MapData, u64, Plain<Group>>;
 pub struct Registry(Arc<Mutex<Map>>);
 
 impl Registry {
+    /// Takes the kernel's map of groups from `probes`. Clones of the result share it.
     pub fn new(probes: &mut Probes) -> Result<Self> {
         Ok(Self(Arc::new(Mutex::new(probes.take_map("GROUPS")?))))
     }
@@ -26,31 +27,37 @@ impl Registry {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Registers a group under `name`, which is truncated to fit the kernel's record.
     pub fn add(&self, id: u64, name: &str) -> Result<()> {
         let mut group = Group { phase: phase::NAMED, ..Group::new_zeroed() };
         group.name.iter_mut().zip(name.bytes()).for_each(|(place, byte)| *place = byte);
         Ok(self.map().insert(id, Plain(group), 0)?)
     }
 
+    /// Flags a group as removed, but keeps its name. An unknown id is ignored.
     pub fn mark_removed(&self, id: u64) -> Result<()> {
         let mut map = self.map();
         let Ok(Plain(group)) = map.get(&id, 0) else { return Ok(()) };
         Ok(map.insert(id, Plain(Group { phase: group.phase | phase::REMOVED, ..group }), 0)?)
     }
 
+    /// Deletes a group from the kernel's map, if it is there.
     pub fn remove(&self, id: u64) {
         let _ = self.map().remove(&id);
     }
 
+    /// Returns the rule or unit that a group stands for, or `Origin::Unknown` if it is not listed.
     pub fn origin(&self, id: u64) -> Origin {
         self.map().get(&id, 0).map_or(Origin::Unknown, |Plain(group)| origin(id, &group))
     }
 
+    /// Calls `visit` with each group and its id. The registry is locked meanwhile.
     pub fn for_each(&self, mut visit: impl FnMut(u64, &Group)) -> Result<()> {
         maps::read_all(self.map().map(), |id: &u64, group: &[Group]| visit(*id, &group[0]))
     }
 }
 
+/// Returns the rule or unit that a group stands for. The `UNIT` bit of the id tells which.
 pub fn origin(id: u64, group: &Group) -> Origin {
     let name = from_buffer(&group.name);
     if id & UNIT == 0 { Origin::Rule(name.into()) } else { Origin::Unit(name.into()) }

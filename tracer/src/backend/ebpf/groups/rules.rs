@@ -58,6 +58,7 @@ pub struct Installed {
 }
 
 impl Installed {
+    /// Takes the maps for rules from `probes`. No rule is in force until [`Self::replace`].
     pub fn new(probes: &mut Probes, registry: Registry) -> Result<Self> {
         Ok(Self {
             selectors: SelectorMaps::new(probes)?,
@@ -71,7 +72,8 @@ impl Installed {
         })
     }
 
-    /// Nothing has changed if the rules themselves are at fault.
+    /// Replaces the kernel's rules, and regroups the running tasks by the new ones. If it fails
+    /// because of the rules themselves, the old ones stay in force unchanged.
     pub fn replace(&mut self, rules: &Rules, probes: &mut Probes) -> Result<()> {
         let ids: Vec<_> = rules.in_order.iter().map(|rule| self.id_of(&rule.selection)).collect();
         let precedences: Vec<_> =
@@ -84,7 +86,7 @@ impl Installed {
         let mut old = std::mem::take(&mut self.ids);
         let mut pids = BTreeMap::new();
         for ((rule, &id), &precedence) in rules.in_order.iter().zip(&ids).zip(&precedences) {
-            // An old rule's too: the rule that had taken one of its pids may be gone.
+            // Pids are listed for old rules too: the rule that had taken one of them may be gone.
             for pid in rule.selection.pids.difference(&rules.exited) {
                 pids.entry(*pid).or_insert(id);
             }

@@ -86,6 +86,8 @@ fn explain(error: &io::Error) -> String {
 }
 
 impl Attacher {
+    /// Prepares to probe interpreters, and measures what a uprobe costs here. With `whole_files`,
+    /// probes will apply to every process that runs an interpreter's file.
     pub fn new(probes: &mut Probes, whole_files: bool) -> Result<Self> {
         let program = match probes.script_program.take() {
             Some(program) => program,
@@ -110,13 +112,15 @@ impl Attacher {
         })
     }
 
-    /// From now on an interpreter that is found has already run for a moment.
+    /// Marks the start of the session, and fails if an interpreter could not be probed before it.
+    /// An interpreter that is found from now on has already run for a moment, and counts as late.
     pub fn begin(&mut self) -> Result<(), String> {
         self.has_begun = true;
         self.refusal.take().map_or(Ok(()), Err)
     }
 
-    /// Process `pid` has mapped the file, or is about to.
+    /// Probes the interpreter in a file that process `pid` has mapped or is about to map, unless
+    /// that was tried already. A failure is kept for [`Self::account`].
     pub fn found(
         &mut self,
         pid: u32,
@@ -213,6 +217,7 @@ impl Attacher {
         attached.inspect_err(|_| probed.close_in_background()).map(|()| probed.probes)
     }
 
+    /// Adds the interpreters that were probed late or not at all, and the notes, to `quality`.
     pub fn account(&self, quality: &mut Quality) {
         quality.lose("python_attached_late", self.late);
         quality.lose("python_not_traced", self.missed);
@@ -228,6 +233,7 @@ impl Attacher {
         }
     }
 
+    /// Removes all uprobes, including those of the calibration, and waits until they are gone.
     pub fn detach(&mut self) {
         let probed = self.probed.values_mut().flat_map(|probed| probed.probes.drain(..));
         concurrently(probed.chain(self.costs.probes.drain(..)), drop);

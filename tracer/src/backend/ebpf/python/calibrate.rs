@@ -34,7 +34,8 @@ extern "C" fn begins_with_a_move() {
     }
 }
 
-/// The program turns tracer away at once, so this is the cost of all but the program.
+/// Measures the median cost of an emulated and of a single-stepped uprobe, in tracer itself. The
+/// program returns at once for tracer, so this is the cost of all but the program.
 pub fn measure(program: BorrowedFd<'_>) -> io::Result<Costs> {
     let file = File::open("/proc/self/exe")?;
     let mut probes = Vec::new();

@@ -58,6 +58,7 @@ impl Text {
 }
 
 impl Functions {
+    /// Creates an empty table, with the filters on files and function names that `needs` gives.
     pub fn new(needs: &Needs, clock: Clock) -> Self {
         let filters =
             [&needs.python_files, &needs.python_functions].map(|globs| NameFilter::new(globs));
@@ -70,6 +71,7 @@ impl Functions {
         }
     }
 
+    /// Stores a piece of a function's name, path or line table until [`Self::add`] completes it.
     /// Two threads may describe a function at once; their pieces are the same.
     pub fn add_text(&mut self, record: &TextRecord) {
         if self.known.contains_key(&record.function) {
@@ -86,6 +88,8 @@ impl Functions {
         }
     }
 
+    /// Completes a function from the pieces of text that came before its record, and decides
+    /// whether the filters allow it.
     pub fn add(&mut self, record: &FunctionRecord, version: Version) {
         let mut texts = self.partial.remove(&record.function).unwrap_or_default();
         let [name, file, qualname] =
@@ -119,10 +123,12 @@ impl Functions {
         });
     }
 
+    /// Returns the function with this id, once it is described, even if the filters exclude it.
     pub fn get(&self, id: u64) -> Option<&Function> {
         self.known.get(&id).map(|known| &known.function)
     }
 
+    /// Converts a call or return to an event. `None` if its function is unknown or filtered out.
     pub fn flow_event(&self, record: &FlowRecord) -> Option<FlowEvent> {
         let Known { function, version, line_table, .. } =
             self.known.get(&record.function).filter(|known| known.is_wanted)?;
@@ -136,6 +142,7 @@ impl Functions {
         })
     }
 
+    /// Sets the snapshot's Python function statistics and GIL waits from the kernel's `counts`.
     pub fn fill(&self, snapshot: &mut Snapshot, counts: &Counts) {
         let called = counts.functions.iter().filter(|(_, totals)| totals.calls > 0);
         let stats = called.filter_map(|(id, totals)| {

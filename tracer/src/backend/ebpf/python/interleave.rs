@@ -33,7 +33,7 @@ const PLUMBING: &[&str] = &[
 ];
 
 impl Role {
-    /// For a frame in the interpreter's file that is not the evaluator.
+    /// Classifies, by its name, a function in the interpreter's file that is not the evaluator.
     pub fn of_function(name: Option<&str>) -> Self {
         let Some(name) = name else { return Self::Nameless };
         let passes_calls_on = PLUMBING.iter().any(|prefix| name.starts_with(prefix))
@@ -44,8 +44,9 @@ impl Role {
     }
 }
 
-/// Both lists and the result have the leaf first. A Python frame comes with whether the evaluator
-/// was called for it. `reaches_root` says that neither list was cut short.
+/// Merges Python frames into a native stack, in place of the evaluator's frames. Both lists and the
+/// result have the leaf first. A Python frame comes with whether the evaluator was called for it.
+/// `reaches_root` says that neither list was cut short.
 pub fn interleave<T: Copy>(
     native: &[(T, Role)],
     python: &[(T, bool)],

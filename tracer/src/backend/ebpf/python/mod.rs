@@ -22,7 +22,7 @@ use crate::model::input::Snapshot;
 use crate::model::plan::{Needs, Plan};
 use crate::model::units::brief;
 
-/// Beyond this many, what is known of those that have ended is dropped.
+/// Beyond this many processes, what is known of those that have ended is dropped.
 pub const REMEMBERED_PROCESSES: usize = 4096;
 const MAX_INTERPRETERS: u32 = 256;
 const MAX_PROBES: u32 = 32 * MAX_INTERPRETERS;
@@ -102,6 +102,7 @@ pub struct Counters {
 }
 
 impl Counters {
+    /// Takes the maps of Python's function totals and GIL waits from `probes`.
     pub fn new(probes: &mut Probes, needs: &Needs) -> Result<Self> {
         Ok(Self {
             needs: needs.clone(),
@@ -111,6 +112,7 @@ impl Counters {
         })
     }
 
+    /// Sets the flag that lets the probes in interpreters count.
     pub fn begin(&mut self) -> Result<()> {
         Ok(self.active.set(0, 1, 0)?)
     }
@@ -125,6 +127,7 @@ impl Counters {
         }
     }
 
+    /// Reads the cumulative totals of functions and GIL waits, without resetting them.
     pub fn read(&self) -> Result<Counts> {
         let functions = self.functions.iter().take_while(|_| self.needs.python_calls);
         let functions = functions.map(|entry| entry.map(|(id, Plain(totals))| (id, totals)));

@@ -22,8 +22,8 @@ use crate::symbols::{Mapped, Module, Root, file_key, open_regular, undeleted};
 
 pub const MAX_PRELOADED: u32 = 8;
 
-/// Through the process while it lives, which works for deleted files too; else by path, from its
-/// root, its parent's or ours.
+/// Opens the file that a record describes. It goes through the process while that lives, which
+/// works for deleted files too; else by path, from the root of the process, its parent or tracer.
 pub fn open(record: &FileRecord) -> Module {
     let reversed = record.path.get(..record.path_bytes as usize).unwrap_or_default();
     let parts = reversed.rsplit_str("\0").map(OsStr::from_bytes);
@@ -72,8 +72,9 @@ fn has_name_of(file: &File, path: &Path) -> bool {
         .is_ok_and(|link| undeleted(link.as_os_str().as_bytes()).file_name() == path.file_name())
 }
 
-/// The files that are sure to be needed, numbered ahead of the kernel: the vDSO and, for a
-/// command that is yet to start or a script, its program, the dynamic linker and the C library.
+/// Opens the files that are sure to be needed, and numbers them ahead of the kernel: the vDSO and,
+/// for a command that is yet to start or a script, its program, the dynamic linker and the C
+/// library.
 pub fn preload(probes: &mut Probes, plan: &Plan) -> Result<Vec<(u32, Arc<Module>)>> {
     let mut modules = vec![(Frame::VDSO_INDEX, Module::vdso().into())];
     let code_files = &plan.targets.code_files;

@@ -16,7 +16,7 @@ const STALE: &str = "some JIT frames have no names: their perf map is older than
                      so it was taken for that of an earlier process with the same pid";
 const UNREAD: &str = "some JIT frames have no names: their perf map was not read to its end, as \
                       the session's maps took more than 1 GiB, or as it was rewritten meanwhile";
-/// Of all maps that are kept.
+/// The limit on the total cost, in bytes, of all perf maps that are kept.
 const MAX_COST: u64 = 1 << 30;
 
 /// What has happened to the perf map of a process.
@@ -30,7 +30,7 @@ pub enum Update {
 }
 
 impl Update {
-    /// How much memory its text takes.
+    /// Returns how many bytes of memory the update's text takes.
     pub fn held_bytes(&self) -> usize {
         if let Self::Read { reading, .. } = self { reading.held_bytes() } else { 0 }
     }
@@ -54,13 +54,13 @@ fn nanoseconds(clock: ClockId) -> u64 {
     (time.tv_sec * 1_000_000_000 + time.tv_nsec) as u64
 }
 
-/// The time by the clock that dates files.
+/// Returns the Unix time in nanoseconds, by the clock that dates files.
 pub fn unix_now() -> u64 {
     nanoseconds(ClockId::Realtime)
 }
 
 impl JitNames {
-    /// Call it before any stack is taken.
+    /// Notes the present as the start of the session, so call it before any stack is taken.
     pub fn new() -> Self {
         let session_began = unix_now();
         Self {
@@ -107,7 +107,7 @@ impl JitNames {
         self.ended.retain(|image| !unused.contains(image));
     }
 
-    /// The frame for an anonymous address in `stack`, and a note if its name is in doubt.
+    /// Returns the frame for an anonymous address in `stack`, and a note if its name is in doubt.
     pub fn frame(&self, stack: &StackRecord, address: u64) -> (Frame, Option<&'static str>) {
         let StackRecord { pid, jit, .. } = *stack;
         let next_owner = self.owners.range((pid, jit.started + 1)..=(pid, u64::MAX)).next();

@@ -49,7 +49,7 @@ use crate::model::profile::ProfileKind;
 const RING_BYTES: u32 = 16 << 20;
 /// The kernel numbers this many files. Those that are loaded ahead of it get the numbers above.
 const FILE_LIMIT: u32 = 16_384;
-/// Stacks through further ones keep coming as copies.
+/// How many places of moved code the kernel keeps. Stacks through further ones come as copies.
 const MOVED_CODE_PLACES: u32 = 1024;
 const STACKS_PER_SNAPSHOT: u32 = 1 << 19;
 /// Only a snapshot frees the stacks of a perf map's earlier versions, so these many call for one.
@@ -125,6 +125,8 @@ pub struct Stacks {
 }
 
 impl Stacks {
+    /// Takes the maps for stacks, and starts the reader, unwinder and resolver threads. Sampling
+    /// does not start until [`Self::begin`].
     pub fn new(probes: &mut Probes, plan: &Plan, clock: Clock, sink: &Sink) -> Result<Self> {
         let create = || Counts::create(STACKS_PER_SNAPSHOT, BPF_F_NO_PREALLOC);
         let current = probes.take_map::<MapOfMaps>("STACK_COUNTS")?;
@@ -228,7 +230,7 @@ impl Stacks {
         }
     }
 
-    /// To be called often: CPUs come and go.
+    /// Starts sampling on any CPU that has come online. Call it often, as CPUs come and go.
     pub fn poll(&mut self, probes: &mut Probes) -> Result<()> {
         self.sampler.as_mut().map_or(Ok(()), |sampler| sampler.cover_online_cpus(probes))
     }
@@ -239,17 +241,18 @@ impl Stacks {
         if self.off_cpu { probes.run_over_tasks("settle") } else { Ok(()) }
     }
 
+    /// Stops sampling and Python tracing, and counts the Python calls in progress.
     pub fn stop(&mut self, probes: &mut Probes) -> Result<()> {
         self.sampler.iter_mut().for_each(Sampler::stop);
         self.python.end(probes)
     }
 
-    /// Whether a JIT has made so many stacks that a snapshot should be taken to free them.
+    /// Tells whether a JIT has made so many stacks that a snapshot should be taken to free them.
     pub fn needs_snapshot(&self) -> bool {
         self.dated_stacks.load(Relaxed) >= DATED_STACKS_PER_SNAPSHOT && self.backlog() == 0
     }
 
-    /// How many snapshots wait for their stacks to be named.
+    /// Returns how many snapshots wait for their stacks to be named.
     pub fn backlog(&self) -> usize {
         Arc::strong_count(&self.in_flight) - 1
     }
@@ -285,7 +288,7 @@ impl Stacks {
         super::maps::take_all(self.counts[1].map())
     }
 
-    /// Returns when all that was published has been sent.
+    /// Ends the three threads, and returns when all that was published has been sent.
     pub fn finish(self) -> Result<()> {
         drop((self.draining, self.reader));
         let failed = self.threads.into_iter().filter_map(|thread| thread.join().err()).count();

@@ -24,7 +24,7 @@ use crate::model::quality::Quality;
 use crate::python::Interpreter;
 use crate::symbols::Module;
 
-/// Of kernel memory. Past it, a file's stacks keep coming as copies.
+/// The kernel memory that all unwind tables may take. Past it, a file's stacks come as copies.
 const MAX_TABLE_BYTES: usize = 1 << 30;
 
 pub struct Modules {
@@ -65,7 +65,7 @@ struct Shared {
 type Table = Array<MapData, Plain<Row>>;
 
 impl CodeFile {
-    /// `None` if it is no Python interpreter.
+    /// Returns the Python interpreter in this file, or why it is unusable. `None` if it has none.
     pub fn python(&self) -> Option<Result<&Arc<Interpreter>, &String>> {
         let found =
             self.shared.python.get_or_init(|| Some(Interpreter::find(&self.module)?.map(Arc::new)));
@@ -74,6 +74,7 @@ impl CodeFile {
 }
 
 impl Modules {
+    /// Takes the maps of unwind tables, moved code and interpreters from `probes`.
     pub fn new(probes: &mut Probes, needs: &Needs, resolver: Sender<Work>) -> Result<Self> {
         Ok(Self {
             files: HashMap::new(),
@@ -121,10 +122,13 @@ impl Modules {
         frame
     }
 
+    /// Returns the file that has this index, whether or not it is loaded.
     pub fn get(&self, index: u32) -> Option<&CodeFile> {
         self.files.get(&index)
     }
 
+    /// Returns the file that has this index. The first call also tells the kernel of any Python
+    /// interpreter in it, starts to install its unwind table, and passes it to the resolver.
     pub fn load(&mut self, index: u32) -> Option<&CodeFile> {
         let file = self.files.get_mut(&index)?;
         if std::mem::replace(&mut file.is_loaded, true) {
@@ -175,11 +179,13 @@ impl Modules {
         Some(file)
     }
 
+    /// Adds to `quality` the interpreters whose GIL or frames could not be read.
     pub fn account(&self, quality: &mut Quality) {
         quality.lose("gil_unseen", self.hidden_locks);
         quality.notes.extend(self.notes.iter().cloned());
     }
 
+    /// Waits for the threads that are installing unwind tables in the kernel.
     pub fn await_tables(&mut self) {
         self.installing.drain(..).for_each(|thread| drop(thread.join()));
     }

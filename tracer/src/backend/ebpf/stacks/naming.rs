@@ -17,7 +17,7 @@ use crate::model::profile::{Frame, FrameKind, Numbering, Stack};
 use crate::python::Interpreter;
 use crate::symbols::{KernelSymbols, Namer};
 
-/// The functions through which a tracepoint calls a program, which are no part of the target's work.
+/// The functions through which a tracepoint calls a program, which are not the target's work.
 const PROBE_FUNCTIONS: [&str; 3] = ["bpf_trace_run", "__bpf_trace_", "__traceiter_"];
 const MAX_PROBE_FRAMES: usize = 6;
 const NO_PYTHON_FRAMES: &str = "some stacks show Python's evaluator in place of its frames: they were taken before tracer had read that interpreter";
@@ -55,6 +55,7 @@ fn exists(pid: u32) -> bool {
 }
 
 impl Naming {
+    /// Creates a namer that truncates stacks at `max_frames`. Kernel symbols are read on first use.
     pub fn new(max_frames: u32, functions: Functions, jit: JitNames) -> Self {
         Self {
             max_frames: max_frames as usize,
@@ -66,6 +67,7 @@ impl Naming {
         }
     }
 
+    /// Restarts the numbering of frames and stacks, and drops the kernel's symbols if outdated.
     pub fn begin_anew(&mut self) {
         self.numbers = Numbers::default();
         // A module that is loaded can have the addresses of one that was unloaded.
@@ -74,7 +76,8 @@ impl Naming {
         }
     }
 
-    /// Only after a snapshot, as the records of a process can come after its end.
+    /// Forgets the working folders of processes that have ended, once there are too many. Call it
+    /// only after a snapshot, as the records of a process can come after its end.
     pub fn forget_folders_of_the_dead(&mut self) {
         let folders = &mut self.functions.working_folders;
         if folders.len() > REMEMBERED_PROCESSES {
@@ -89,6 +92,7 @@ impl Naming {
         snapshot.quality.notes.extend(self.numbers.notes.iter().cloned());
     }
 
+    /// Names the frames of a stack, and returns the stack's number. Equal stacks share a number.
     pub fn number(&mut self, raw: &RawStack) -> u32 {
         let header = &raw.header;
         let words = self.words_in_order(raw);

@@ -14,7 +14,8 @@ use crate::backend::ebpf::probes::Probes;
 use crate::symbols::PerfMapFile;
 use crate::system::process::Process;
 
-/// Of processes at once. The samples of others cannot be ordered among their maps' lines.
+/// How many processes' maps the kernel can watch at once. The samples of other processes cannot be
+/// ordered among their maps' lines.
 pub const MAX_WATCHED: u32 = 8192;
 /// How often to look at the processes that have sent no new stack.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -40,7 +41,7 @@ struct Watched {
 }
 
 impl PerfMaps {
-    /// Also shows the kernel programs where tracer's descriptors are.
+    /// Takes the map of watched files, and shows the programs where tracer's descriptors are.
     pub fn new(probes: &mut Probes) -> Result<Self> {
         probes.run_over_tasks("find_tracer_files")?;
         Ok(Self {

@@ -32,6 +32,8 @@ pub struct Reader {
     with_folder: HashSet<u64>,
 }
 
+/// Drains the ring each time that `waiter` wakes, until it is closed. A round is skipped while too
+/// many bytes are queued for the other threads.
 pub fn drain_until_closed(reader: &Mutex<Reader>, waiter: &Waiter) {
     while !waiter.wait() {
         if let Ok(mut reader) = reader.lock()
@@ -44,6 +46,7 @@ pub fn drain_until_closed(reader: &Mutex<Reader>, waiter: &Waiter) {
 }
 
 impl Reader {
+    /// Creates a reader that turns the records of `ring` into `jobs` for the unwinder.
     pub fn new(ring: Ring, perf_maps: PerfMaps, jobs: Sender<Job>) -> Self {
         Self {
             ring,
@@ -55,6 +58,7 @@ impl Reader {
         }
     }
 
+    /// Queues a job for the unwinder, without draining the ring first.
     pub fn send(&mut self, job: Job) {
         if matches!(job, Job::Publish(_)) && self.with_folder.len() > REMEMBERED_PROCESSES {
             self.with_folder.clear();
@@ -105,7 +109,7 @@ impl Reader {
     }
 }
 
-/// The pid and the image of the process whose new code, or new Python function, the record tells of.
+/// Returns the pid and image of the process whose new code or Python function the record reports.
 fn process_of(record: &[u8]) -> Option<(u32, u64)> {
     let (pid, image) = match tag_of(record)? {
         tag::PROCESS => read(record).map(|ProcessRecord { pid, image, .. }| (pid, image))?,

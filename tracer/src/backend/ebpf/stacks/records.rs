@@ -12,7 +12,7 @@ pub struct Queued {
 }
 
 impl Queued {
-    /// Adds `bytes` to the `total`.
+    /// Adds `bytes` to the `total`, until the result is dropped.
     pub fn new(bytes: usize, total: &Arc<AtomicUsize>) -> Self {
         total.fetch_add(bytes, Relaxed);
         Self { bytes, total: total.clone() }
@@ -37,7 +37,7 @@ impl Records {
         Self { _queued: Queued::new(bytes.len(), queued_bytes), bytes }
     }
 
-    /// The records, in the order of the ring.
+    /// Iterates over the records, in the order of the ring.
     pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
         let mut rest = &self.bytes[..];
         std::iter::from_fn(move || {
@@ -55,12 +55,12 @@ pub fn append(bytes: &mut Vec<u8>, record: &[u8]) {
     bytes.extend(record);
 }
 
-/// The word that says what kind of record this is.
+/// Returns the record's first word, which says what kind of record it is.
 pub fn tag_of(record: &[u8]) -> Option<u64> {
     read(record)
 }
 
-/// The start of the record as a `T`, unless it is too short.
+/// Reads the start of the record as a `T`. Returns `None` if the record is too short.
 pub fn read<T: FromBytes>(record: &[u8]) -> Option<T> {
     T::read_from_prefix(record).ok().map(|(value, _)| value)
 }

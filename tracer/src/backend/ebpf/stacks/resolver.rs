@@ -20,7 +20,8 @@ use crate::python::Interpreter;
 use crate::symbols::{Module, Namer};
 
 const FLOW_EVENTS_PER_BATCH: usize = 4096;
-/// One would do, but that a wakeup can be counted just after the snapshot that missed its wait.
+/// How many snapshots an idle stack of a JIT is kept for. One would do, except that a wakeup can be
+/// counted just after the snapshot that missed its wait.
 const MAX_IDLE_SNAPSHOTS: u8 = 2;
 
 #[derive(Default)]
@@ -78,10 +79,12 @@ pub struct Resolver {
 }
 
 impl Resolver {
+    /// Creates a resolver that knows no stacks yet, and truncates each at `max_frames`.
     pub fn new(max_frames: u32, functions: Functions, jit: JitNames) -> Self {
         Self { naming: Naming::new(max_frames, functions, jit), known: HashMap::default() }
     }
 
+    /// Handles `work` until its channel closes, and sends snapshots and flow events to `sink`.
     pub fn run(mut self, work: Receiver<Work>, sink: &Sink) {
         let send = |input| drop(sink.send(Ok(input)));
         for work in work {

@@ -22,6 +22,7 @@ pub struct Sampler {
 }
 
 impl Sampler {
+    /// Creates a sampler of `frequency` Hz, with no timers yet. It fails above the kernel's limit.
     pub fn new(frequency: u32) -> Result<Self> {
         let limit =
             std::fs::read_to_string(RATE_LIMIT).ok().and_then(|text| text.trim().parse().ok());
@@ -33,7 +34,8 @@ impl Sampler {
         Ok(Self { period_ns: 1_000_000_000 / u64::from(frequency), timers: None, late_cpus: 0 })
     }
 
-    /// A CPU that goes offline loses its timer for good, and gets a new one when it is back.
+    /// Starts a timer on each online CPU that has none. A CPU that goes offline loses its timer for
+    /// good, and gets a new one when it is back.
     pub fn cover_online_cpus(&mut self, probes: &mut Probes) -> Result<()> {
         let online =
             aya::util::online_cpus().map_err(|(path, error)| anyhow!("{path}: {error}"))?;
@@ -60,6 +62,7 @@ impl Sampler {
         Ok(())
     }
 
+    /// Closes the timers of all CPUs.
     pub fn stop(&mut self) {
         self.timers = None;
     }

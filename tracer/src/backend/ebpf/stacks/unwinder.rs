@@ -63,11 +63,13 @@ pub struct Unwinder {
 }
 
 impl Unwinder {
+    /// Creates an unwinder that feeds `resolver`. With an `attacher`, it also probes interpreters.
     pub fn new(modules: Modules, attacher: Option<Attacher>, resolver: Sender<Work>) -> Self {
         let mapping_sets = vec![Default::default(); MAPPING_SETS];
         Self { modules, attacher, resolver, mapping_sets, copies: HashMap::new() }
     }
 
+    /// Handles `jobs` until their channel closes, and then removes the probes from interpreters.
     pub fn run(mut self, jobs: Receiver<Job>) {
         for job in jobs {
             match job {

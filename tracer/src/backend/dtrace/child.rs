@@ -103,13 +103,15 @@ pub fn program() -> Result<PathBuf, (String, &'static str)> {
     let folders = env::split_paths(&path)
         .chain(["/usr/sbin".into()])
         .filter(|_| name.components().count() == 1);
-    let given = Some(name.clone()).filter(|it| it.components().count() > 1);
-    folders.map(|folder| folder.join(&name)).chain(given).find(|it| it.is_file()).ok_or_else(|| {
-        (
-            format!("there is no program {}", name.display()),
-            "install DTrace, or name its program in TRACER_DTRACE",
-        )
-    })
+    let given = Some(name.clone()).filter(|path| path.components().count() > 1);
+    folders.map(|folder| folder.join(&name)).chain(given).find(|path| path.is_file()).ok_or_else(
+        || {
+            (
+                format!("there is no program {}", name.display()),
+                "install DTrace, or name its program in TRACER_DTRACE",
+            )
+        },
+    )
 }
 
 impl Child {
@@ -144,7 +146,8 @@ impl Child {
 
         let (stdout, stderr) =
             process.stdout.take().zip(process.stderr.take()).context("dtrace has no streams")?;
-        let ((sender, said), parser) = (mpsc::sync_channel(QUEUED_BATCHES), Parser::new(marker));
+        let (sender, said) = mpsc::sync_channel(QUEUED_BATCHES);
+        let parser = Parser::new(marker);
         let complaints = sender.clone();
         thread::spawn(move || read_records(stdout, parser, &sender));
         thread::spawn(move || {
@@ -154,7 +157,7 @@ impl Child {
                 .filter(|line| !line.trim_ascii().is_empty());
             lines
                 .map(|line| Said::Complaint(printable(line.trim_ascii()).into()))
-                .try_for_each(|it| complaints.send(it))
+                .try_for_each(|complaint| complaints.send(complaint))
         });
         Ok(Self { process, said, _watchdog: watchdog, _script: file })
     }
@@ -197,7 +200,8 @@ fn read_records(mut stdout: impl Read, mut parser: Parser, sender: &SyncSender<S
 /// The first complaint that has a known cure.
 pub fn explain(complaints: &[String]) -> Option<anyhow::Error> {
     CURES.iter().find_map(|(part, cure)| {
-        let complaint = complaints.iter().find(|it| it.to_lowercase().contains(part))?;
+        let complaint =
+            complaints.iter().find(|complaint| complaint.to_lowercase().contains(part))?;
         Some(anyhow!("{complaint}; {cure}"))
     })
 }

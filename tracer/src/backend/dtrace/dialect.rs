@@ -384,8 +384,8 @@ impl Dialect {
     pub(super) fn transfers(&self) -> impl Iterator<Item = (&Transfer, &[&str])> {
         COMMON_TRANSFERS
             .iter()
-            .map(|it| (it, self.twins))
-            .chain(self.transfers.iter().map(|it| (it, &[""][..])))
+            .map(|transfer| (transfer, self.twins))
+            .chain(self.transfers.iter().map(|transfer| (transfer, &[""][..])))
     }
 }
 

@@ -29,7 +29,8 @@ pub struct Members {
 impl Members {
     /// D could follow a process's parents to a pid, but not to a name.
     pub fn find(plan: &Plan) -> Result<Self> {
-        let (targets, groups) = (&plan.targets, script::groups(plan)?);
+        let targets = &plan.targets;
+        let groups = script::groups(plan)?;
         let mut members = Self {
             named: targets.pids.iter().copied().chain(targets.launched).collect(),
             ..Self::default()
@@ -41,13 +42,14 @@ impl Members {
             );
             ensure!(pid != std::process::id(), "pid {pid} is tracer itself");
         }
-        if groups.iter().all(|it| it.pids.is_empty() && it.comms.is_empty()) {
+        if groups.iter().all(|group| group.pids.is_empty() && group.comms.is_empty()) {
             return Ok(members);
         }
         let listing =
             Command::new("ps").args(["-A", "-o", "pid=", "-o", "ppid=", "-o", "comm="]).output();
         let listing = listing.context("cannot run ps, which lists the targets; check PATH")?.stdout;
-        let (mut children, mut named) = (BTreeMap::<u32, Vec<u32>>::new(), Vec::new());
+        let mut children = BTreeMap::<u32, Vec<u32>>::new();
+        let mut named = Vec::new();
         for line in String::from_utf8_lossy(&listing).lines() {
             let mut rest = line;
             let mut number = || {
@@ -66,7 +68,7 @@ impl Members {
             let mut found: Vec<_> = named
                 .iter()
                 .filter(|(_, name)| !comms.is_empty() && filter.allows(name))
-                .map(|it| it.0)
+                .map(|process| process.0)
                 .collect();
             members.has_matched |= !found.is_empty();
             found.extend(pids);

@@ -38,7 +38,7 @@ pub fn script_for(plan: &Plan) -> Result<String> {
     let members = script::groups(plan)?
         .into_iter()
         .rev()
-        .flat_map(|it| it.pids.into_iter().map(move |pid| (pid, it.number)));
+        .flat_map(|group| group.pids.into_iter().map(move |pid| (pid, group.number)));
     // tracer's pid ends the script, and none has this one.
     script::generate(
         plan,
@@ -60,7 +60,7 @@ pub fn checks() -> Vec<Check> {
     };
     let system = rustix::system::uname();
     let [name, release, machine] =
-        [system.sysname(), system.release(), system.machine()].map(|it| it.to_string_lossy());
+        [system.sysname(), system.release(), system.machine()].map(|field| field.to_string_lossy());
     let is_foreign = cfg!(all(target_os = "linux", not(target_arch = "x86_64")));
     let found =
         format!("{name} {release} on {machine}, whose dialect is {}", Dialect::native().name);
@@ -79,7 +79,8 @@ pub fn checks() -> Vec<Check> {
 
 pub(super) fn trace(mut plan: Plan, sink: &Sink, requests: &Receiver<Request>) -> Result<()> {
     super::require_essentials(plan.backend)?;
-    let (mut earlier, mut waiting) = (Earlier::default(), None::<Sender<Result<()>>>);
+    let mut earlier = Earlier::default();
+    let mut waiting = None::<Sender<Result<()>>>;
     // A program cannot be changed while it runs, so new rules take a new dtrace.
     loop {
         let (mut tracing, start) = Tracing::start(&plan, earlier)?;
@@ -115,8 +116,9 @@ struct Tracing<'a> {
 impl<'a> Tracing<'a> {
     /// Returns once every probe is live.
     fn start(plan: &'a Plan, earlier: Earlier) -> Result<(Self, Start)> {
-        let (dialect, marker, members) =
-            (Dialect::of(plan), records::new_marker(), Members::find(plan)?);
+        let dialect = Dialect::of(plan);
+        let marker = records::new_marker();
+        let members = Members::find(plan)?;
         let setting = Setting {
             dialect,
             marker,
@@ -155,12 +157,16 @@ impl<'a> Tracing<'a> {
     /// Returns when dtrace has ended. Never waits for the sink: a stuck output must not keep the
     /// probes on the target, and the kernel gives up on a dtrace that is stuck in a write for 40 s.
     fn follow(&mut self, sink: &Sink, requests: &Receiver<Request>) -> Result<()> {
-        let (began, mut last_heard, mut last_polled) =
-            (Instant::now(), Instant::now(), Instant::now());
-        let (mut is_ending, mut reported) = (false, None);
+        let began = Instant::now();
+        let mut last_heard = Instant::now();
+        let mut last_polled = Instant::now();
+        let mut is_ending = false;
+        let mut reported = None;
         loop {
-            let is_due =
-                self.plan.duration.is_some_and(|it| !self.plan.repeat && began.elapsed() >= it);
+            let is_due = self
+                .plan
+                .duration
+                .is_some_and(|duration| !self.plan.repeat && began.elapsed() >= duration);
             if !is_ending && (self.obey(requests) || is_due || self.targets_have_ended()) {
                 is_ending = true;
                 self.child.ask_to_end();
@@ -209,7 +215,8 @@ impl<'a> Tracing<'a> {
     }
 
     fn targets_have_ended(&self) -> bool {
-        let (targets, census) = (&self.plan.targets, self.members.census());
+        let targets = &self.plan.targets;
+        let census = self.members.census();
         match targets.launched {
             Some(_) => census.named_alive == 0,
             None => !targets.is_open_ended() && !targets.all && census.alive == 0,

@@ -47,7 +47,9 @@ impl Parser {
 
     /// The records that these bytes complete; `None` for one that is garbled.
     pub fn feed(&mut self, bytes: &[u8]) -> Vec<Option<Record>> {
-        let (length, mut records, mut start) = (self.end.needle().len(), Vec::new(), 0);
+        let length = self.end.needle().len();
+        let mut records = Vec::new();
+        let mut start = 0;
         let mut searched = self.pending.len().saturating_sub(length - 1);
         self.pending.extend(bytes);
         while let Some(end) = self.end.find(&self.pending[searched..]).map(|end| searched + end) {
@@ -62,7 +64,8 @@ impl Parser {
     /// An action that fails can leave a record without its end, and then the next one follows it.
     fn parse(&self, bytes: &[u8], records: &mut Vec<Option<Record>>) {
         let starts: Vec<_> = bytes.find_iter(&self.marker).chain([bytes.len()]).collect();
-        let (mut record, mut has_begun) = (None::<Record>, false);
+        let mut record = None::<Record>;
+        let mut has_begun = false;
         for piece in starts.windows(2).map(|pair| &bytes[pair[0] + self.marker.len()..pair[1]]) {
             if let Some(text) = piece.strip_prefix(b"'") {
                 record.iter_mut().for_each(|record| record.texts.push(text.into()));
@@ -74,7 +77,7 @@ impl Parser {
                 let kind = words.next()?.into();
                 Some(Record {
                     kind,
-                    numbers: words.map(|it| it.parse().ok()).collect::<Option<_>>()?,
+                    numbers: words.map(|word| word.parse().ok()).collect::<Option<_>>()?,
                     texts: Vec::new(),
                 })
             });
@@ -94,7 +97,7 @@ mod tests {
     fn print(Record { kind, numbers, texts }: &Record) -> Vec<u8> {
         let mut bytes = format!(
             "{MARKER}{kind}{}",
-            numbers.iter().map(|it| format!(" {it}")).collect::<String>()
+            numbers.iter().map(|number| format!(" {number}")).collect::<String>()
         )
         .into_bytes();
         texts.iter().for_each(|text| bytes.extend([MARKER.as_bytes(), b"'", text].concat()));
@@ -115,7 +118,8 @@ mod tests {
         ) {
             let records: Vec<_> = fields.into_iter().map(|(numbers, texts)| Record { kind: "ran".into(), numbers, texts }).collect();
             let bytes: Vec<_> = records.iter().flat_map(print).collect();
-            let (bytes, mut parser) = (&bytes[..cut.index(bytes.len() + 1)], Parser::new(MARKER));
+            let bytes = &bytes[..cut.index(bytes.len() + 1)];
+            let mut parser = Parser::new(MARKER);
             let read: Vec<_> = bytes.chunks(size).flat_map(|piece| parser.feed(piece)).collect();
             let whole = bytes.find_iter("~0123.").count();
             prop_assert_eq!(read, records[..whole].iter().cloned().map(Some).collect::<Vec<_>>());

@@ -22,7 +22,7 @@ pub struct Contents {
 impl Contents {
     pub(super) fn new(what: &'static str, usual: &[&str], on_request: &[&str]) -> Self {
         let [usual, on_request] =
-            [usual, on_request].map(|names| names.iter().map(|it| it.to_string()).collect());
+            [usual, on_request].map(|names| names.iter().map(|name| name.to_string()).collect());
         Self {
             what,
             usual,
@@ -40,7 +40,7 @@ impl Contents {
     }
 
     fn gives(&self, collector: &str) -> bool {
-        self.all().any(|it| it == collector)
+        self.all().any(|name| name == collector)
     }
 
     /// The reason and the hint, if it cannot give this.
@@ -63,9 +63,10 @@ impl Contents {
 
     pub fn shared_with(&self, other: &Self) -> Result<Self> {
         let shared = |names: &[String]| {
-            names.iter().filter(|it| other.gives(it)).cloned().collect::<Vec<_>>()
+            names.iter().filter(|name| other.gives(name)).cloned().collect::<Vec<_>>()
         };
-        let (usual, mut options) = (shared(&self.usual), self.options.clone());
+        let usual = shared(&self.usual);
+        let mut options = self.options.clone();
         ensure!(
             !usual.is_empty(),
             "{} with {} has nothing in common with {} with {}; report on them one at a time",

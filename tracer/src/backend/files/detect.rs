@@ -85,7 +85,7 @@ fn is_recording(input: &Peeked) -> bool {
     let mut start = Vec::new();
     let unpacked = flate2::read::GzDecoder::new(&input.head[..]);
     let _ = unpacked.take(recording::SIGNATURE.len() as u64).read_to_end(&mut start);
-    [&start, &input.head].iter().any(|it| it.starts_with(recording::SIGNATURE))
+    [&start, &input.head].iter().any(|bytes| bytes.starts_with(recording::SIGNATURE))
 }
 
 fn open_text(input: Peeked) -> Result<Opened> {
@@ -97,7 +97,10 @@ fn open_text(input: Peeked) -> Result<Opened> {
     // The last may be only a part.
     lines.truncate(lines.len() - usize::from(!input.is_whole && lines.len() > 1));
     let after = |skipped: usize| {
-        Text::after(&head[..lines[..skipped].iter().map(|it| it.len()).sum()], input.into_bytes())
+        Text::after(
+            &head[..lines[..skipped].iter().map(|line| line.len()).sum()],
+            input.into_bytes(),
+        )
     };
 
     let format_of = |line: &[u8]| {

@@ -31,7 +31,7 @@ impl Meter {
 impl fmt::Display for Meter {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [read, expected] =
-            [&self.0.read, &self.0.expected].map(|it| it.load(Relaxed) as f64 / 1e6);
+            [&self.0.read, &self.0.expected].map(|bytes| bytes.load(Relaxed) as f64 / 1e6);
         write!(formatter, "read {read:.1} MB")?;
         // The size of a pipe is not known.
         if read <= expected && expected > 0.0 {

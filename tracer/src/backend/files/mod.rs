@@ -80,11 +80,12 @@ impl Opened {
 
 fn open_again_later(path: &Path, meter: &Meter) -> Result<Vec<Opened>> {
     let first = paths::open(path, &Meter::default())?.into_iter().next();
-    let (path, meter) = (path.to_owned(), meter.clone());
+    let path = path.to_owned();
+    let meter = meter.clone();
     let read = move |reading: &mut Reading| {
-        paths::open(&path, &meter)?.into_iter().try_for_each(|it| (it.reader)(reading))
+        paths::open(&path, &meter)?.into_iter().try_for_each(|input| (input.reader)(reading))
     };
-    Ok(first.map(|it| Opened::new(it.contents, read)).into_iter().collect())
+    Ok(first.map(|input| Opened::new(input.contents, read)).into_iter().collect())
 }
 
 /// Inputs that add up.
@@ -97,7 +98,9 @@ pub struct Inputs {
 
 impl Inputs {
     pub fn open(paths: &[PathBuf]) -> Result<Self> {
-        let (meter, mut readers, mut shared) = (Meter::default(), Vec::new(), None::<Contents>);
+        let meter = Meter::default();
+        let mut readers = Vec::new();
+        let mut shared = None::<Contents>;
         for path in paths {
             let name = display_name(path);
             let opened = match paths.len() > MAX_OPEN_FILES && path.is_file() {

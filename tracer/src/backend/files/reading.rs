@@ -196,7 +196,7 @@ impl<'a> Reading<'a> {
         let frames: Vec<_> = stacks.new_frames.into_iter().map(|frame| self.frame(frame)).collect();
         let renumber = |stack: Stack| {
             self.stack(Stack {
-                frames: stack.frames.iter().map(|it| frames[*it as usize]).collect(),
+                frames: stack.frames.iter().map(|frame| frames[*frame as usize]).collect(),
                 ..stack
             })
         };

@@ -23,10 +23,12 @@ pub fn open(file: impl Read + Send + 'static) -> Result<Opened> {
 }
 
 fn read(mut reader: Reader, reading: &mut Reading) -> Result<()> {
-    let (start, recorded) = (&reader.header.start, reader.header.options.wakeup);
+    let start = &reader.header.start;
+    let recorded = reader.header.options.wakeup;
     reading.begin(&start.backend, start.started_ns);
     let wanted = reading.query.needs.wakeup.unwrap_or(recorded);
-    let [wanted_ns, recorded_ns] = [wanted, recorded].map(|it| it.threshold_ns.unwrap_or(u64::MAX));
+    let [wanted_ns, recorded_ns] =
+        [wanted, recorded].map(|needs| needs.threshold_ns.unwrap_or(u64::MAX));
     if wanted.explain > recorded.explain || wanted_ns < recorded_ns {
         reading.quality().note(format!(
             "the recording has only the {} longest wait(s) of each slice, and those over its own --threshold",

@@ -40,7 +40,8 @@ impl Text {
     ) -> Result<()> {
         // Where files were joined, each may have begun with a byte order mark.
         let mut visit = |line: &[u8]| visit(line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line));
-        let (mut buffer, mut filled) = (vec![0; BUFFER_BYTES], 0);
+        let mut buffer = vec![0; BUFFER_BYTES];
+        let mut filled = 0;
         loop {
             if filled == buffer.len() {
                 ensure!(filled < MAX_LINE_BYTES, "{}: it is longer than 16 MiB", self.place());

@@ -110,7 +110,8 @@ impl Cpus {
     }
 
     fn leg(&self, cpu: u32, time_ns: u64) -> Leg {
-        let (running, ended) = self.cpus.get(&cpu).map_or((None, 0), |it| (it.running, it.ended));
+        let (running, ended) =
+            self.cpus.get(&cpu).map_or((None, 0), |log| (log.running, log.ended));
         Leg {
             time_ns,
             cpu,
@@ -121,7 +122,7 @@ impl Cpus {
 
     fn end_leg(&self, wait: &mut Wait) {
         if let Some(leg) = wait.legs.last_mut() {
-            leg.slices.end = self.cpus.get(&leg.cpu).map_or(0, |it| it.ended);
+            leg.slices.end = self.cpus.get(&leg.cpu).map_or(0, |log| log.ended);
         }
     }
 
@@ -143,7 +144,7 @@ impl Cpus {
         self.end_leg(wait);
         // The trace does not have the migration, so all that is known is that it has happened.
         if wait.cpu != cpu {
-            let ended = self.cpus.get(&cpu).map_or(0, |it| it.ended);
+            let ended = self.cpus.get(&cpu).map_or(0, |log| log.ended);
             wait.legs.push(Leg {
                 time_ns: now_ns,
                 cpu,
@@ -162,8 +163,8 @@ impl Cpus {
             leg.slices.start -= (slices.len() - first) as u64;
             let running =
                 slices.get(first).map(|slice| (slice.task, slice.began_ns)).or(leg.running);
-            leg.running =
-                running.filter(|(_, began_ns)| began_ns.is_none_or(|it| it <= span.start));
+            leg.running = running
+                .filter(|(_, began_ns)| began_ns.is_none_or(|began_ns| began_ns <= span.start));
         }
         Wait { began_ns: span.start, ended_ns: span.end, cpu, legs: vec![leg] }
     }
@@ -173,7 +174,7 @@ impl Cpus {
         let mut owners = BTreeSet::new();
         for &Leg { time_ns, cpu, running, ref slices } in &wait.legs {
             let (kept, is_whole) =
-                self.cpus.get(&cpu).map_or((Vec::new(), true), |it| it.slices(slices));
+                self.cpus.get(&cpu).map_or((Vec::new(), true), |log| log.slices(slices));
             let running = running.filter(|_| is_whole);
             let running_for_ns = running.and_then(|(_, since_ns)| time_ns.checked_sub(since_ns?));
             steps.push(Step::Queued {

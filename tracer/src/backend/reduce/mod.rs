@@ -141,7 +141,7 @@ impl<'a> Reducer<'a> {
         self.missing_switches += 1;
         self.cpus.forget(cpu);
         if let Some(thread) =
-            self.threads.get_mut(&tid).filter(|it| it.state == State::Running { cpu })
+            self.threads.get_mut(&tid).filter(|thread| thread.state == State::Running { cpu })
         {
             thread.forget();
         }
@@ -193,7 +193,9 @@ impl<'a> Reducer<'a> {
 
     /// Moves a thread to a state, and gives the state that it was in and for how long.
     fn enter(&mut self, task: Task, state: State) -> Option<(State, u64)> {
-        let (now_ns, window, is_summed) = (self.now_ns, self.window.clone(), self.needs.summary);
+        let now_ns = self.now_ns;
+        let window = self.window.clone();
+        let is_summed = self.needs.summary;
         let thread = self.thread(task)?;
         let is_first = !std::mem::replace(&mut thread.has_appeared, true);
         let left = thread.enter(state, now_ns, is_summed.then_some(&window));
@@ -228,8 +230,9 @@ impl<'a> Reducer<'a> {
             .into_iter()
             .for_each(Thread::forget);
         let Some((state, ns)) = self.enter(to, State::Running { cpu }) else { return };
-        let (now_ns, counts, pid) =
-            (self.now_ns, self.counts_for(to.id), self.process_of(to).id.unwrap_or(0));
+        let now_ns = self.now_ns;
+        let counts = self.counts_for(to.id);
+        let pid = self.process_of(to).id.unwrap_or(0);
         let Some(thread) = self.threads.get_mut(&to.id.unwrap_or(0)) else { return };
         if let Some(process) = behind.filter(|_| state == State::Runnable) {
             *thread.behind.entry(process).or_default() +=
@@ -285,7 +288,8 @@ impl<'a> Reducer<'a> {
         else {
             return;
         };
-        let (now_ns, counts) = (self.now_ns, self.counts_for(Some(tid)));
+        let now_ns = self.now_ns;
+        let counts = self.counts_for(Some(tid));
         let window = self.window.clone();
         let left = self.thread_by_id(tid).change_call(call, now_ns, &window);
         let left = left.filter(|(_, began_ns)| {
@@ -300,7 +304,8 @@ impl<'a> Reducer<'a> {
 
     /// A marker comes just after the end of its wait, or just before.
     fn mark(&mut self, task: Task, delay_ns: u64, cpu: u32, names: &Names) {
-        let (now_ns, pid) = (self.now_ns, self.process_of(task).id.unwrap_or(0));
+        let now_ns = self.now_ns;
+        let pid = self.process_of(task).id.unwrap_or(0);
         if self.needs.wakeup.is_none() || !self.counts_for(task.id) {
             return;
         }

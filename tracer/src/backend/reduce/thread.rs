@@ -86,10 +86,8 @@ impl Thread {
     }
 
     fn count(&mut self, now_ns: u64, window: &Range<u64>, is_woken: bool) {
-        let (ns, times) = (
-            overlap(std::mem::replace(&mut self.counted_ns, now_ns)..now_ns, window),
-            &mut self.times,
-        );
+        let ns = overlap(std::mem::replace(&mut self.counted_ns, now_ns)..now_ns, window);
+        let times = &mut self.times;
         match self.state {
             _ if ns == 0 => return,
             State::Unknown => return,
@@ -125,7 +123,8 @@ impl Thread {
         if self.is_kernel {
             times.kernel_ns = times.on_cpu_ns;
         }
-        let (blocked, behind) = (blocked.collect(), self.behind.into_iter().collect());
+        let blocked = blocked.collect();
+        let behind = self.behind.into_iter().collect();
         ThreadAccount {
             serial: 0,
             lacks_kernel_time: false,

@@ -20,7 +20,8 @@ fn reads(code: &str, arrays: &[String]) -> String {
 /// What comes before the first element, that with its key rewritten, and what follows.
 fn element<'a>(code: &'a str, arrays: &[String]) -> Option<(&'a str, String, &'a str)> {
     let (start, name) = arrays.iter().filter_map(|name| Some((code.find(name)?, name))).min()?;
-    let (rest, mut depth) = (&code[start + name.len()..], 1);
+    let rest = &code[start + name.len()..];
+    let mut depth = 1;
     let end = rest.find(|character| {
         depth += i32::from(character == '[') - i32::from(character == ']');
         depth == 0

@@ -90,7 +90,8 @@ impl Script<'_> {
         if !needs.timeline && !is_summed {
             return Ok(());
         }
-        let (dialect, io_comms) = (self.setting.dialect, &self.plan.targets.io_comms);
+        let dialect = self.setting.dialect;
+        let io_comms = &self.plan.targets.io_comms;
         let is_wanted = format!(
             "this->group > 0 && ({})",
             if io_comms.is_empty() { "1".into() } else { self.is_named(io_comms)? }
@@ -119,10 +120,8 @@ impl Script<'_> {
                 &begin,
             );
 
-            let ((returns, _), is_ours) = (
-                self.probes_of("$RETURN", transfer.calls, twins),
-                format!("self->transfer == {index}"),
-            );
+            let (returns, _) = self.probes_of("$RETURN", transfer.calls, twins);
+            let is_ours = format!("self->transfer == {index}");
             self.clause(
                 &returns,
                 &is_ours,
@@ -132,8 +131,8 @@ impl Script<'_> {
                     format!("this->bytes = {}", transfer.bytes),
                 ],
             );
-            let (is_write, op) =
-                (i32::from(transfer.is_write), if transfer.is_write { "write" } else { "read" });
+            let is_write = i32::from(transfer.is_write);
+            let op = if transfer.is_write { "write" } else { "read" };
             let count = match is_summed {
                 true => format!("@bytes[this->group, (int64_t){is_write}] = sum(this->bytes)"),
                 false => {

@@ -77,14 +77,18 @@ impl Clause {
         } else {
             format!("/{}/\n", rewrite(&self.predicate))
         };
-        let statements: String =
-            self.statements.iter().map(|it| format!("\t{};\n", rewrite(it))).collect();
+        let statements: String = self
+            .statements
+            .iter()
+            .map(|statement| format!("\t{};\n", rewrite(statement)))
+            .collect();
         format!("{probes}\n{predicate}{{\n{statements}}}\n")
     }
 }
 
 pub fn generate(plan: &Plan, setting: &Setting) -> Result<String> {
-    let (groups, dialect) = (groups(plan)?, setting.dialect);
+    let groups = groups(plan)?;
+    let dialect = setting.dialect;
     let needs = union(plan);
     for collector in needs.collectors() {
         if let Some(reason) = dialect.lack(collector) {
@@ -165,11 +169,11 @@ impl Script<'_> {
         let probes: BTreeSet<_> = probes.split(", ").map(String::from).collect();
         let statements: Vec<_> = statements
             .iter()
-            .map(|it| it.as_ref().to_owned())
-            .filter(|it| !it.is_empty())
+            .map(|statement| statement.as_ref().to_owned())
+            .filter(|statement| !statement.is_empty())
             .collect();
         if predicate.contains("this->group")
-            || statements.iter().any(|it| it.contains("this->group"))
+            || statements.iter().any(|statement| statement.contains("this->group"))
         {
             self.asking.extend(probes.iter().cloned());
         }
@@ -182,16 +186,19 @@ impl Script<'_> {
     }
 
     fn probes_of(&self, probe: &str, calls: &[&str], twins: &[&str]) -> (String, String) {
-        let (probe, test) = (self.expand(probe), self.expand("$IS_CALL"));
+        let probe = self.expand(probe);
+        let test = self.expand("$IS_CALL");
         let names =
             calls.iter().flat_map(|call| twins.iter().map(move |twin| format!("{call}{twin}")));
-        let (mut probes, mut tests) = (Vec::new(), BTreeSet::new());
+        let mut probes = Vec::new();
+        let mut tests = BTreeSet::new();
         for name in names {
             let abis = self.setting.dialect.abis;
-            let numbers = [0, 1].map(|abi| abis.get(abi).and_then(|it| it.syscall_number(&name)));
+            let numbers =
+                [0, 1].map(|index| abis.get(index).and_then(|abi| abi.syscall_number(&name)));
             if abis.is_empty() || numbers != [None; 2] {
                 // No call has so large a number.
-                let [number, foreign] = numbers.map(|it| it.unwrap_or(1 << 32).to_string());
+                let [number, foreign] = numbers.map(|number| number.unwrap_or(1 << 32).to_string());
                 tests.insert(test.replace("NUMBER", &number).replace("FOREIGN", &foreign));
                 probes.push(probe.replace("CALL", &name));
             }
@@ -203,8 +210,8 @@ impl Script<'_> {
     fn record(&self, kind: &str, numbers: &[&str], texts: &[&str]) -> String {
         let arguments = numbers
             .iter()
-            .map(|it| format!(", (int64_t)({it})"))
-            .chain(texts.iter().map(|it| format!(", {it}")));
+            .map(|number| format!(", (int64_t)({number})"))
+            .chain(texts.iter().map(|text| format!(", {text}")));
         let format = self.format(kind, &" %d".repeat(numbers.len()), &vec!["%s"; texts.len()]);
         format!("printf({format}{})", arguments.collect::<String>())
     }
@@ -245,7 +252,7 @@ impl Script<'_> {
         for piece in pieces {
             let (name, rest) = piece.split_at(
                 piece
-                    .find(|it: char| !matches!(it, 'A'..='Z' | '0'..='9' | '_'))
+                    .find(|character: char| !matches!(character, 'A'..='Z' | '0'..='9' | '_'))
                     .unwrap_or(piece.len()),
             );
             let fact = self.setting.dialect.fact(name).map(|fact| self.expand(fact));
@@ -270,18 +277,19 @@ impl Script<'_> {
             Some(format!("{}{name}[", scope.replace(' ', "->")))
         };
         let kept = self.declarations.iter().filter(|_| !self.setting.dialect.can_remove_elements);
-        let kept: Vec<_> = kept.filter_map(|it| name_of(it)).collect();
-        let texts = self
-            .clauses
-            .iter()
-            .chain(&clauses)
-            .map(|it| it.text(|code| arrays::without_removals(&self.expand(code), &kept)));
+        let kept: Vec<_> = kept.filter_map(|declaration| name_of(declaration)).collect();
+        let texts =
+            self.clauses.iter().chain(&clauses).map(|clause| {
+                clause.text(|code| arrays::without_removals(&self.expand(code), &kept))
+            });
         let body = texts.collect::<Vec<_>>().join("\n");
         // D would give a variable the type of the first value that it sees.
         let declared = |scope: &str| {
             let arrow = format!("{scope}->");
             let names = body.split(&arrow).skip(1).filter_map(|rest| {
-                let length = rest.find(|it: char| !it.is_ascii_alphanumeric() && it != '_')?;
+                let length = rest.find(|character: char| {
+                    !character.is_ascii_alphanumeric() && character != '_'
+                })?;
                 (!rest[length..].starts_with('[')).then(|| &rest[..length])
             });
             names
@@ -290,7 +298,11 @@ impl Script<'_> {
                 .map(|name| format!("{scope} int64_t {name};\n"))
                 .collect::<String>()
         };
-        let arrays = self.declarations.iter().map(|it| format!("{it};\n")).collect::<String>();
+        let arrays = self
+            .declarations
+            .iter()
+            .map(|declaration| format!("{declaration};\n"))
+            .collect::<String>();
         Ok([options, arrays + &declared("self") + &declared("this"), body].join("\n"))
     }
 }

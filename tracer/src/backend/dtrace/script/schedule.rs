@@ -175,10 +175,8 @@ impl Script<'_> {
             );
         }
         if needs.by_group {
-            let (left, joined) = (
-                "@threads[group_of_thread[this->thread]] = sum(-1)",
-                "@threads[this->its_group] = sum(1)",
-            );
+            let left = "@threads[group_of_thread[this->thread]] = sum(-1)";
+            let joined = "@threads[this->its_group] = sum(1)";
             let has_moved = "this->its_group != group_of_thread[this->thread]";
             self.clause(
                 probes,
@@ -294,7 +292,7 @@ impl Script<'_> {
                 self.declarations.extend(["int64_t told_at[int64_t]", "int64_t told_ns[int64_t]"]);
                 for (group, rule) in (1..).zip(&rules.in_order) {
                     let Some(threshold_ns) =
-                        rule.needs.as_ref().and_then(|it| it.wakeup?.threshold_ns)
+                        rule.needs.as_ref().and_then(|needs| needs.wakeup?.threshold_ns)
                     else {
                         continue;
                     };
@@ -311,7 +309,11 @@ impl Script<'_> {
                         &["@slow[this->its_group] = count()", &is_due],
                     );
                 }
-                if self.clauses.last().is_some_and(|it| it.statements[0].starts_with("@slow")) {
+                if self
+                    .clauses
+                    .last()
+                    .is_some_and(|clause| clause.statements[0].starts_with("@slow"))
+                {
                     self.report("slow", &["@slow"], 1, 0);
                 }
                 self.clause(
@@ -395,7 +397,7 @@ impl Script<'_> {
 
     /// So that each slice of a recording has its own worst waits.
     pub(super) fn forget_longest(&self, needs: &Needs) -> Vec<String> {
-        let places = needs.wakeup.map_or(0, |it| it.explain.max(1));
+        let places = needs.wakeup.map_or(0, |wakeup| wakeup.explain.max(1));
         (1..=places).map(|place| format!("longest[{place}] = 0")).collect()
     }
 }

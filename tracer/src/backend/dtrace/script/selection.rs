@@ -39,7 +39,7 @@ pub fn groups(plan: &Plan) -> Result<Vec<Group>> {
             });
         }
     }
-    let selectors: usize = groups.iter().map(|it| it.pids.len() + it.comms.len()).sum();
+    let selectors: usize = groups.iter().map(|group| group.pids.len() + group.comms.len()).sum();
     ensure!(
         selectors <= MAX_SELECTORS,
         "DTrace takes up to {MAX_SELECTORS} pids and names; select with wider patterns"
@@ -160,12 +160,12 @@ impl Script<'_> {
             "this->rank = 0".into(),
         ];
         for group in self.groups.iter().rev() {
-            let (number, mut tests) =
-                (group.number, vec![format!("this->known == {}", group.number)]);
+            let number = group.number;
+            let mut tests = vec![format!("this->known == {}", group.number)];
             tests.extend(
                 Some(&group.comms)
-                    .filter(|it| !it.is_empty())
-                    .map(|it| self.is_named(it))
+                    .filter(|comms| !comms.is_empty())
+                    .map(|comms| self.is_named(comms))
                     .transpose()?,
             );
             // This finds those that were born while dtrace started.

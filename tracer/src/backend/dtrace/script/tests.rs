@@ -76,8 +76,9 @@ fn members_in(text: &str) -> BTreeSet<&str> {
     let arrows = text.match_indices("->").chain(text.match_indices('.'));
     let names =
         arrows.filter(|(at, _)| !text[..*at].ends_with("this") && !text[..*at].ends_with("self"));
-    let names =
-        names.filter_map(|(at, arrow)| text[at + arrow.len()..].split(|it| !is_in_name(it)).next());
+    let names = names.filter_map(|(at, arrow)| {
+        text[at + arrow.len()..].split(|character| !is_in_name(character)).next()
+    });
     names.filter(|name| !name.is_empty()).collect()
 }
 

@@ -147,7 +147,8 @@ impl<'a> Translator<'a> {
     }
 
     pub fn take(&mut self, record: Record, outbox: &mut VecDeque<Input>) {
-        let (clock, [time, second]) = (self.clock.unwrap_or_default(), record.numbers());
+        let clock = self.clock.unwrap_or_default();
+        let [time, second] = record.numbers();
         match &*record.kind {
             "began" => (self.clock, self.now) = (Some(Clock { began: time, unix: second }), time),
             "ran" | "read" | "write" | "flow" if self.is_backed_up => {
@@ -190,7 +191,10 @@ impl<'a> Translator<'a> {
         let has_room = snapshots < MAX_WAITING_SNAPSHOTS;
         let is_cut = has_room
             && self.plan.repeat
-            && self.plan.duration.is_some_and(|it| u128::from(part_ns) >= it.as_nanos());
+            && self
+                .plan
+                .duration
+                .is_some_and(|duration| u128::from(part_ns) >= duration.as_nanos());
         let unasked = usize::from(is_cut || (has_room && self.plan.snapshot_interval.is_some()));
         for _ in 0..std::mem::take(&mut self.asked).max(unasked) {
             outbox.push_back(Input::Snapshot(self.snapshot().into()));
@@ -203,8 +207,8 @@ impl<'a> Translator<'a> {
     }
 
     fn snapshot(&mut self) -> Snapshot {
-        let (clock, totals) =
-            (self.clock.unwrap_or_default(), Totals::new(&self.printed, self.plan, self.dialect));
+        let clock = self.clock.unwrap_or_default();
+        let totals = Totals::new(&self.printed, self.plan, self.dialect);
         let mut snapshot = Snapshot { elapsed_ns: clock.elapsed(self.now), ..Snapshot::default() };
         snapshot.wakeups.worst = self.worst.take(&mut self.earlier.quality);
         snapshot.quality = self.earlier.quality.clone();

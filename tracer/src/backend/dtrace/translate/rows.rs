@@ -58,13 +58,16 @@ impl Rows {
         self.passed_until = now.map_or(i64::MAX, |now| now - DELAY_NS).max(self.passed_until);
         self.last_row_ns = self.last_row_ns.max(clock.to_unix(clock.began));
         let later = self.waiting.split_off(&(self.passed_until, 0));
-        let (mut events, mut flow) = (Vec::new(), Vec::new());
+        let mut events = Vec::new();
+        let mut flow = Vec::new();
         for record in std::mem::replace(&mut self.waiting, later).into_values() {
             let [time, pid, tid, value, first_line, line] = record.numbers();
-            let (wall_ns, pid, tid) = (clock.to_unix(time), pid as u32, tid as u32);
+            let wall_ns = clock.to_unix(time);
+            let pid = pid as u32;
+            let tid = tid as u32;
             if record.kind == "flow" {
-                let function =
-                    Some(function(&record, first_line)).filter(|it| self.filter.allows(it));
+                let function = Some(function(&record, first_line))
+                    .filter(|function| self.filter.allows(function));
                 flow.extend(function.map(|function| FlowEvent {
                     wall_ns,
                     pid,
@@ -91,7 +94,8 @@ impl Rows {
             "write" => Op::Write { bytes: amount(value) },
             _ => Op::Sched { cpu_ns: amount(value) },
         };
-        let (thread, ran_ns) = ((row.pid, row.tid), op.cpu_ns().unwrap_or(0));
+        let thread = (row.pid, row.tid);
+        let ran_ns = op.cpu_ns().unwrap_or(0);
         let cpu_ns = self.started.entry(thread).or_insert_with(|| {
             events.push(Event {
                 wall_ns: row.wall_ns.saturating_sub(ran_ns).max(self.last_row_ns).min(row.wall_ns),

@@ -49,7 +49,7 @@ impl Stacks {
         };
         let mut frames: Vec<_> = lines(3, FrameKind::Kernel)
             .chain(lines(2, FrameKind::Native))
-            .map(|it| self.number(it))
+            .map(|line| self.number(line))
             .collect();
         if frames.len() > self.depth {
             frames.truncate(self.depth);
@@ -81,7 +81,7 @@ impl Stacks {
         snapshot.stacks.values =
             values.map(|((kind, stack), value)| (kind, stack, value)).collect();
         snapshot.quality.notes.extend(self.has_unnamed.then(|| UNNAMED_NOTE.into()));
-        for [profile, total] in totals.into_iter().flat_map(|it| it.of("stacked")) {
+        for [profile, total] in totals.into_iter().flat_map(|totals| totals.of("stacked")) {
             let missing =
                 amount(total).saturating_sub(self.sums.get(&profile).copied().unwrap_or(0));
             // How many waits a missing time was is not known.

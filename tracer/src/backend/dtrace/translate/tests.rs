@@ -17,10 +17,9 @@ fn translate(bytes: &[u8]) -> Vec<Input> {
     {
         (kind.new)(&Options::DEFAULT).require(&mut plan.needs);
     }
-    let (mut translator, mut outbox) = (
-        Translator::new(&plan, Dialect::named("linux").unwrap(), Earlier::default()),
-        VecDeque::new(),
-    );
+    let mut translator =
+        Translator::new(&plan, Dialect::named("linux").unwrap(), Earlier::default());
+    let mut outbox = VecDeque::new();
     for record in Parser::new(str::from_utf8(&PRINTED[..17]).unwrap()).feed(bytes) {
         translator.take(record.unwrap(), &mut outbox);
     }
@@ -35,14 +34,14 @@ fn real_output_has_the_workloads_answers() {
     else {
         panic!()
     };
-    assert!(events.is_sorted_by_key(|it| it.wall_ns) && snapshot.quality.is_complete());
-    let count = |is: fn(&Op) -> bool| events.iter().filter(|it| is(&it.op)).count();
+    assert!(events.is_sorted_by_key(|event| event.wall_ns) && snapshot.quality.is_complete());
+    let count = |is: fn(&Op) -> bool| events.iter().filter(|event| is(&event.op)).count();
     assert_eq!(count(|op| matches!(op, Op::Write { .. })), 3);
     assert_eq!([count(|op| *op == Op::Start), count(|op| matches!(op, Op::Exit { .. }))], [3, 3]);
-    let sends = snapshot.calls.iter().filter(|it| it.call.name == "sendto");
+    let sends = snapshot.calls.iter().filter(|stats| stats.call.name == "sendto");
     assert_eq!(
         sends
-            .map(|it| [it.entered, it.returns.durations.count()])
+            .map(|stats| [stats.entered, stats.returns.durations.count()])
             .collect::<Vec<_>>()
             .concat()
             .iter()
@@ -50,10 +49,10 @@ fn real_output_has_the_workloads_answers() {
         6
     );
 
-    let sleeper = snapshot.threads.iter().find(|it| it.comm.bytes() == b"sleep").unwrap();
+    let sleeper = snapshot.threads.iter().find(|thread| thread.comm.bytes() == b"sleep").unwrap();
     // dtrace has stopped it once, in order to name its frames.
     let [first, rest] = ["clock_nanosleep", "restart_syscall"]
-        .map(|call| sleeper.blocked.iter().find(|it| it.on() == call).unwrap().ns);
+        .map(|call| sleeper.blocked.iter().find(|blocked| blocked.on() == call).unwrap().ns);
     assert_eq!((first + rest) / 10_000_000, 49);
     assert!(snapshot.stacks.values.iter().any(|(_, _, ns)| *ns >= rest));
     assert_eq!(
@@ -70,9 +69,10 @@ proptest! {
         let rows = |bytes| -> Vec<_> {
             translate(bytes).into_iter().flat_map(|input| if let Input::Events(rows) = input { rows } else { Vec::new() }).collect()
         };
-        let (part, whole) = (rows(&PRINTED[..cut.index(PRINTED.len())]), rows(PRINTED));
-        prop_assert!(part.is_sorted_by_key(|it| it.wall_ns));
-        prop_assert!(part.iter().filter(|it| it.op.name() == "SCHED").all(|row| whole.contains(row)));
+        let part = rows(&PRINTED[..cut.index(PRINTED.len())]);
+        let whole = rows(PRINTED);
+        prop_assert!(part.is_sorted_by_key(|row| row.wall_ns));
+        prop_assert!(part.iter().filter(|row| row.op.name() == "SCHED").all(|row| whole.contains(row)));
     }
 }
 
@@ -87,7 +87,8 @@ fn rows_that_a_stuck_output_has_no_room_for_are_counted_as_lost() {
         numbers: numbers.into(),
         texts: Vec::new(),
     };
-    let (ticks, rows_per_tick) = (12, 100_000);
+    let ticks = 12;
+    let rows_per_tick = 100_000;
     for time in (1..=ticks).map(|tick| tick * 10_000_000_000) {
         for _ in 0..rows_per_tick {
             translator.take(record("read", &[time, 7, 7, 1]), &mut outbox);

@@ -34,7 +34,8 @@ impl PythonFilter {
     pub fn allows(&self, Function { file, name, .. }: &Function) -> bool {
         let [files, functions] = &self.0;
         functions.allows(name)
-            && (files.allows(file) || file.rsplit('/').next().is_some_and(|it| files.allows(it)))
+            && (files.allows(file)
+                || file.rsplit('/').next().is_some_and(|base_name| files.allows(base_name)))
     }
 }
 
@@ -77,7 +78,8 @@ impl<'a> Totals<'a> {
 
     /// The rows in which the call of a record counts: its own, and that of its operation.
     pub fn rows(&self, record: &Record) -> impl Iterator<Item = Call> + use<> {
-        let (call, [_, _, _, argument]) = (self.syscall(record), record.numbers());
+        let call = self.syscall(record);
+        let [_, _, _, argument] = record.numbers();
         // illumos has `so_socket`, and macOS `fcntl_nocancel`.
         let usual = call.name.trim_start_matches("so_").trim_end_matches("_nocancel");
         let operation =
@@ -132,7 +134,7 @@ impl<'a> Totals<'a> {
     pub fn waits(&self) -> Histogram {
         let mut waits = Histogram::default();
         self.of("waits")
-            .map(|it| it.map(amount))
+            .map(|numbers| numbers.map(amount))
             .for_each(|[_, rounded, count, ns]| waits.add(bucket(rounded), count, ns));
         waits
     }
@@ -195,11 +197,10 @@ impl<'a> Totals<'a> {
         let mut cpu: HashMap<_, _> =
             self.of("cpu").map(|[thread, ns]| (thread, amount(ns))).collect();
         for (thread, state, call, ns, visits) in ended.chain(in_progress) {
-            let (Some(ThreadAccount { times, blocked, .. }), ns) =
-                (threads.get_mut(&thread), amount(ns))
-            else {
+            let Some(ThreadAccount { times, blocked, .. }) = threads.get_mut(&thread) else {
                 continue;
             };
+            let ns = amount(ns);
             match state {
                 state::RUNNING => {
                     times.stolen_ns += ns;

@@ -76,10 +76,8 @@ impl Stories {
             running_for_ns: began_at(first).map(|time| amount(began - time)),
         }];
         steps.extend(switches.iter().enumerate().skip(first).map(|(index, &(time, from))| {
-            let (to, ran_ns) = (
-                switches.get(index + 1).map_or(waiter, |it| it.1),
-                began_at(index).map(|it| amount(time - it)),
-            );
+            let to = switches.get(index + 1).map_or(waiter, |next| next.1);
+            let ran_ns = began_at(index).map(|since| amount(time - since));
             Step::Switch(Switch {
                 time_ns: clock.to_unix(time),
                 cpu,

@@ -22,12 +22,13 @@ struct Parser {
 }
 
 pub fn parse(text: &[u8]) -> Result<Metadata> {
-    let (mut parser, mut offset) = (Parser::default(), 0);
+    let mut parser = Parser::default();
+    let mut offset = 0;
     for fragment in text.split(|byte| *byte == SEPARATOR) {
         if !fragment.trim_ascii().is_empty() {
             let taken = serde_json::from_slice(fragment)
                 .map_err(Into::into)
-                .and_then(|it| parser.take(&it));
+                .and_then(|json| parser.take(&json));
             taken.with_context(|| format!("the fragment at byte {offset}"))?;
         }
         offset += fragment.len() + 1;
@@ -36,7 +37,7 @@ pub fn parse(text: &[u8]) -> Result<Metadata> {
 }
 
 fn text(value: &Value) -> Option<String> {
-    value.as_str().map(|it| printable(it.as_bytes()).into())
+    value.as_str().map(|text| printable(text.as_bytes()).into())
 }
 
 fn number(object: &Value, key: &str, default: Option<u64>) -> Result<u64> {
@@ -60,7 +61,7 @@ fn ranges(object: &Value) -> Result<Vec<RangeInclusive<i128>>> {
 }
 
 fn path(location: &Value) -> Result<Path> {
-    let scope = Scope::ALL.iter().find(|it| location["origin"] == it.2).map(|it| it.0);
+    let scope = Scope::ALL.iter().find(|names| location["origin"] == names.2).map(|names| names.0);
     let mut path = Path { scope, outwards: 0, names: Vec::new() };
     for step in list(location, "path") {
         match text(step) {
@@ -74,12 +75,13 @@ fn path(location: &Value) -> Result<Path> {
 
 impl Parser {
     fn take(&mut self, fragment: &Value) -> Result<()> {
-        let class = |key| fragment.get(key).map(|it| self.class(it)).transpose();
+        let class = |key| fragment.get(key).map(|field| self.class(field)).transpose();
         match fragment["type"].as_str().unwrap_or_default() {
             "preamble" => {
                 ensure!(fragment["version"] == 2, "it is not version 2 of CTF");
-                let has_extensions =
-                    fragment["extensions"].as_object().is_some_and(|it| !it.is_empty());
+                let has_extensions = fragment["extensions"]
+                    .as_object()
+                    .is_some_and(|extensions| !extensions.is_empty());
                 ensure!(
                     !has_extensions,
                     "it needs extensions of CTF 2, which tracer does not have"
@@ -96,7 +98,9 @@ impl Parser {
                 self.metadata.packet_header = class("packet-header-field-class")?;
                 let entries = fragment["environment"].as_object().into_iter().flatten();
                 self.metadata.environment.extend(
-                    entries.map(|(key, it)| (key.clone(), text(it).unwrap_or(it.to_string()))),
+                    entries.map(|(key, value)| {
+                        (key.clone(), text(value).unwrap_or(value.to_string()))
+                    }),
                 );
                 self.metadata.uuid = self.metadata.uuid.take().or(text(&fragment["uid"]));
             }
@@ -147,8 +151,8 @@ impl Parser {
         }
         let kind = field["type"].as_str().unwrap_or_default();
         let role = list(field, "roles")
-            .find_map(|name| Role::ALL.iter().find(|it| name == it.3))
-            .map(|it| it.0);
+            .find_map(|name| Role::ALL.iter().find(|known| name == known.3))
+            .map(|known| known.0);
         let integer = |bits| Integer {
             bits,
             is_signed: kind.ends_with("-signed-integer"),
@@ -174,8 +178,9 @@ impl Parser {
                 Class::new(Shape::Integer(integer(None)), 8)
             }
             "null-terminated-string" => {
-                let is =
-                    |prefix| field["encoding"].as_str().is_some_and(|it| it.starts_with(prefix));
+                let is = |prefix| {
+                    field["encoding"].as_str().is_some_and(|encoding| encoding.starts_with(prefix))
+                };
                 Class::new(
                     Shape::Text { unit: if is("utf-32") { 4 } else { 1 + u8::from(is("utf-16")) } },
                     8,
@@ -197,10 +202,10 @@ impl Parser {
                 least_alignment,
             ),
             "structure" => {
-                let member = |it: &Value| {
+                let member = |member: &Value| {
                     Ok((
-                        text(&it["name"]).context("a member has no name")?,
-                        self.class(&it["field-class"])?,
+                        text(&member["name"]).context("a member has no name")?,
+                        self.class(&member["field-class"])?,
                     ))
                 };
                 Class::new(
@@ -212,8 +217,9 @@ impl Parser {
             }
             "optional" => {
                 // Without ranges its selector is a boolean.
-                let values =
-                    Some(ranges(field)?).filter(|it| !it.is_empty()).unwrap_or(vec![1..=i128::MAX]);
+                let values = Some(ranges(field)?)
+                    .filter(|ranges| !ranges.is_empty())
+                    .unwrap_or(vec![1..=i128::MAX]);
                 let choice = Choice {
                     selected_by: Selection::Values(values),
                     class: self.class(&field["field-class"])?,
@@ -228,10 +234,10 @@ impl Parser {
                 )
             }
             "variant" => {
-                let choice = |it: &Value| {
+                let choice = |option: &Value| {
                     Ok(Choice {
-                        selected_by: Selection::Values(ranges(it)?),
-                        class: self.class(&it["field-class"])?,
+                        selected_by: Selection::Values(ranges(option)?),
+                        class: self.class(&option["field-class"])?,
                     })
                 };
                 let choices = list(field, "options").map(choice).collect::<Result<_>>()?;

@@ -104,7 +104,8 @@ enum Meaning {
 type Entered<'a> = (&'a str, bool);
 
 fn entered(event: &str) -> Option<Entered<'_>> {
-    let (event, is_compat) = event.strip_prefix("compat_").map_or((event, false), |it| (it, true));
+    let (event, is_compat) =
+        event.strip_prefix("compat_").map_or((event, false), |rest| (rest, true));
     let call = ["syscall_entry_", "syscalls:sys_enter_", "sys_"]
         .iter()
         .find_map(|prefix| event.strip_prefix(prefix));
@@ -116,20 +117,25 @@ fn is_return(event: &str) -> bool {
     event == "exit_syscall"
         || ["syscall_exit_", "syscalls:sys_exit_", "raw_syscalls:sys_exit"]
             .iter()
-            .any(|it| event.starts_with(it))
+            .any(|prefix| event.starts_with(prefix))
 }
 
 impl Vocabulary {
     pub fn learn(&mut self, metadata: &Metadata) {
         let machine = metadata.environment.get("machine");
         let by_name = MACHINES.iter().find(|(names, ..)| {
-            names.iter().any(|name| machine.is_some_and(|it| it.starts_with(name)))
+            names.iter().any(|name| machine.is_some_and(|machine| machine.starts_with(name)))
         });
         let has = |calls: &[Entered]| {
-            metadata.events.iter().filter_map(|it| entered(&it.name)).any(|it| calls.contains(&it))
+            metadata
+                .events
+                .iter()
+                .filter_map(|event| entered(&event.name))
+                .any(|call| calls.contains(&call))
         };
-        self.abis =
-            self.abis.or(by_name.or_else(|| MACHINES.iter().find(|it| has(it.1))).map(|it| it.2));
+        self.abis = self.abis.or(by_name
+            .or_else(|| MACHINES.iter().find(|known| has(known.1)))
+            .map(|known| known.2));
         self.has_raw_calls |=
             metadata.events.iter().any(|event| event.name == "raw_syscalls:sys_enter");
     }
@@ -162,7 +168,8 @@ impl Vocabulary {
         self.has_calls |= matches!(meaning, Meaning::Enter | Meaning::EnterByNumber { .. });
         let name = match (call, &meaning) {
             (Some((call, is_compat)), Meaning::Enter) => {
-                let usual = FUNCTIONS.iter().find(|it| it.0 == call).map_or(call, |it| it.1);
+                let usual =
+                    FUNCTIONS.iter().find(|names| names.0 == call).map_or(call, |names| names.1);
                 let number = self
                     .abi(is_compat)
                     .and_then(|abi| abi.syscall_number(call).or_else(|| abi.syscall_number(usual)));

@@ -84,10 +84,14 @@ impl<'a> Compiler<'a> {
             (Scope::EventHeader, &stream.event_header),
             (Scope::CommonContext, &stream.event_context),
         ])?;
-        let (shared_slots, mut events) = (self.slots, HashMap::default());
-        let (metadata, is_only) = (self.metadata, self.metadata.streams.len() <= 1);
-        for event in
-            metadata.events.iter().filter(|it| it.stream_id.map_or(is_only, |id| id == stream.id))
+        let shared_slots = self.slots;
+        let mut events = HashMap::default();
+        let metadata = self.metadata;
+        let is_only = self.metadata.streams.len() <= 1;
+        for event in metadata
+            .events
+            .iter()
+            .filter(|event| event.stream_id.map_or(is_only, |id| id == stream.id))
         {
             self.slots = shared_slots;
             let program = self.scopes([
@@ -103,7 +107,8 @@ impl<'a> Compiler<'a> {
                 ),
             );
         }
-        let clock = metadata.clocks.iter().find(|(name, _)| self.clock.is_none_or(|it| it == name));
+        let clock =
+            metadata.clocks.iter().find(|(name, _)| self.clock.is_none_or(|wanted| wanted == name));
         let discarded = packet_context.iter().find_map(|op| match op {
             Op::Integer { slot, bits, .. } if *slot == Role::Discarded as Slot => Some(*bits),
             _ => None,
@@ -142,10 +147,8 @@ impl<'a> Compiler<'a> {
         match &class.shape {
             Shape::Integer(integer) => {
                 let slot = self.slot(class, self.role(integer));
-                let (is_signed, is_big_endian) = (
-                    integer.is_signed,
-                    integer.is_big_endian.unwrap_or(self.metadata.is_big_endian),
-                );
+                let is_signed = integer.is_signed;
+                let is_big_endian = integer.is_big_endian.unwrap_or(self.metadata.is_big_endian);
                 program.push(match integer.bits {
                     None => Op::Leb128 { slot, is_signed },
                     Some(bits @ ..=64) => Op::Integer { slot, bits, is_signed, is_big_endian },
@@ -227,7 +230,7 @@ impl<'a> Compiler<'a> {
                     .labels
                     .iter()
                     .filter(|(label, _)| label == name)
-                    .map(|it| it.1.clone())
+                    .map(|labelled| labelled.1.clone())
                     .collect(),
             ),
             Selection::Values(values) => (None, values.clone()),
@@ -240,10 +243,11 @@ impl<'a> Compiler<'a> {
         if !self.metadata.has_named_roles {
             return integer.role;
         }
-        let named =
-            Role::ALL.iter().find(|it| it.1 == self.scope && Some(&it.2) == self.path.last());
+        let named = Role::ALL
+            .iter()
+            .find(|known| known.1 == self.scope && Some(&known.2) == self.path.last());
         named
-            .map(|it| it.0)
+            .map(|known| known.0)
             .or((self.scope == Scope::EventHeader && integer.clock.is_some()).then_some(Role::Time))
     }
 

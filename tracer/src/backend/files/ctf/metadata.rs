@@ -34,7 +34,8 @@ pub fn read(path: &Path) -> Result<Metadata> {
 }
 
 fn unpack(bytes: &[u8], order: fn([u8; 4]) -> u32) -> Result<Vec<u8>> {
-    let (mut text, mut offset) = (Vec::new(), 0);
+    let mut text = Vec::new();
+    let mut offset = 0;
     while let Some(packet) = bytes.get(offset..).filter(|rest| !rest.is_empty()) {
         let word = |at: usize| Some(order(*packet.get(at..)?.first_chunk()?));
         let content = || {

@@ -63,7 +63,7 @@ pub fn open(root: &Path, meter: &Meter) -> Result<Vec<Opened>> {
         }
     }
     let (mut traces, others): (Vec<_>, Vec<_>) =
-        traces.into_values().partition(|it| !it.vocabulary.collectors().is_empty());
+        traces.into_values().partition(|trace| !trace.vocabulary.collectors().is_empty());
     let skipped = if traces.is_empty() { 0 } else { others.len() };
     traces.extend(others.into_iter().filter(|_| skipped == 0));
     traces.sort_by_key(|trace| trace.parts.iter().map(|part| part.began_ns).min());
@@ -90,17 +90,17 @@ fn find(
     if folder.join(METADATA).is_file() {
         found.push((
             folder.into(),
-            entries.iter().map(|entry| entry.path()).filter(|it| it.is_file()).collect(),
+            entries.iter().map(|entry| entry.path()).filter(|path| path.is_file()).collect(),
         ));
     }
-    let mut inner = entries.iter().map(|entry| entry.path()).filter(|it| it.is_dir());
+    let mut inner = entries.iter().map(|entry| entry.path()).filter(|path| path.is_dir());
     inner.try_for_each(|folder| find(&folder, depth + 1, seen, found))
 }
 
 impl Trace {
     fn open(self, meter: &Meter, skipped: usize) -> Opened {
         let usual = Some(self.vocabulary.collectors())
-            .filter(|it| !it.is_empty())
+            .filter(|collectors| !collectors.is_empty())
             .unwrap_or(vec!["events"]);
         let mut others = vec!["timeline", "summary", "syscall", "wakeup", "events"];
         others.retain(|name| !usual.contains(name));
@@ -121,7 +121,8 @@ impl Trace {
     }
 
     fn read(self, meter: &Meter, reading: &mut Reading) -> Result<()> {
-        let (Self { parts, mut vocabulary }, query) = (self, reading.query);
+        let Self { parts, mut vocabulary } = self;
+        let query = reading.query;
         let mut streams = Stream::join(parts, meter);
         let mut next = Vec::new();
         for stream in &mut streams {
@@ -130,9 +131,10 @@ impl Trace {
         let times = next
             .iter()
             .enumerate()
-            .filter_map(|(index, it)| Some(Reverse((it.as_ref()?.time_ns, index))));
+            .filter_map(|(index, event)| Some(Reverse((event.as_ref()?.time_ns, index))));
         let mut order: BinaryHeap<_> = times.collect();
-        let (mut gaps, mut started) = (Vec::new(), None);
+        let mut gaps = Vec::new();
+        let mut started = None;
 
         let mut last_ns = 0;
         while let Some(mut first) = order.peek_mut() {

@@ -135,8 +135,8 @@ impl Cursor<'_> {
                         1 => rest.find_byte(0),
                         _ => rest
                             .chunks_exact(unit)
-                            .position(|it| it.iter().all(|byte| *byte == 0))
-                            .map(|it| it * unit),
+                            .position(|character| character.iter().all(|byte| *byte == 0))
+                            .map(|index| index * unit),
                     };
                     self.advance(8 * (length.ok_or(Fault::Short)? + unit) as u64)?;
                     values.texts[slot as usize] = Comm::new(rest);
@@ -199,7 +199,8 @@ impl Cursor<'_> {
     }
 
     fn take_leb128(&mut self, is_signed: bool) -> Result<u64, Fault> {
-        let (mut value, mut shift) = (0, 0u32);
+        let mut value = 0;
+        let mut shift = 0u32;
         loop {
             let byte = self.take_bits(8, false)? >> 56;
             value |= (byte & 0x7f).unbounded_shl(shift);

@@ -65,7 +65,8 @@ struct Packet {
 
 impl Packets {
     fn open(part: &Part, clock: u64) -> Result<Self> {
-        let (name, layout) = (part.name.clone(), part.layout.clone());
+        let name = part.name.clone();
+        let layout = part.layout.clone();
         let values = Values {
             numbers: vec![0; layout.slots],
             texts: vec![Comm::default(); layout.slots],
@@ -85,7 +86,8 @@ impl Packets {
     }
 
     fn next(&mut self) -> Result<Option<Packet>> {
-        let (start, file_bits) = (self.next_packet, self.window.file_bits);
+        let start = self.next_packet;
+        let file_bits = self.window.file_bits;
         if start == file_bits {
             return Ok(None);
         }
@@ -106,9 +108,10 @@ impl Packets {
             layout.context("the metadata does not have this packet's class of stream")?.clone();
         self.window.run(&layout.packet_context, &mut self.values)?;
 
-        let (bits, content) = (self.role(Role::PacketBits), self.role(Role::ContentBits));
+        let bits = self.role(Role::PacketBits);
+        let content = self.role(Role::ContentBits);
         let bits = bits
-            .or(content.and_then(|it| it.checked_next_multiple_of(8)))
+            .or(content.and_then(|bits| bits.checked_next_multiple_of(8)))
             .unwrap_or(file_bits - start);
         let content = content.unwrap_or(bits);
         let is_possible = bits > 0
@@ -127,8 +130,8 @@ impl Packets {
             began_ns,
             ended_ns: self
                 .role(Role::EndTime)
-                .and_then(|it| layout.clock.nanoseconds(it))
-                .filter(|it| *it >= began_ns),
+                .and_then(|cycles| layout.clock.nanoseconds(cycles))
+                .filter(|ended_ns| *ended_ns >= began_ns),
             discarded: self.role(Role::Discarded).unwrap_or(0),
             sequence: self.role(Role::Sequence),
             layout,
@@ -136,7 +139,8 @@ impl Packets {
     }
 
     fn event(&mut self, packet: &Packet, vocabulary: &mut Vocabulary) -> Result<SchedEvent> {
-        let (layout, start) = (&*packet.layout, self.window.place);
+        let layout = &*packet.layout;
+        let start = self.window.place;
         self.window.run(&layout.event_header, &mut self.values)?;
         let id = self.role(Role::EventClass);
         let class = id.map_or_else(|| layout.events.values().next(), |id| layout.events.get(&id));
@@ -189,14 +193,14 @@ impl Stream {
             let next = self
                 .packets
                 .as_mut()
-                .map(|it| it.next().with_context(|| it.place()))
+                .map(|packets| packets.next().with_context(|| packets.place()))
                 .transpose()?
                 .flatten();
             let (Some(packets), Some(packet)) = (&mut self.packets, next) else {
                 let Some(part) = self.parts.next() else { return Ok(None) };
                 self.packets = Some(Packets::open(
                     &part,
-                    self.packets.as_ref().map_or(0, |it| it.values.clock),
+                    self.packets.as_ref().map_or(0, |packets| packets.values.clock),
                 )?);
                 continue;
             };

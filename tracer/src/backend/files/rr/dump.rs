@@ -153,7 +153,7 @@ impl Dump {
 
     fn take_registers(&mut self, line: &[u8]) -> Option<()> {
         let Some(&(_, abi, number, arguments)) =
-            REGISTERS.iter().find(|it| line.starts_with(it.0.as_bytes()))
+            REGISTERS.iter().find(|registers| line.starts_with(registers.0.as_bytes()))
         else {
             return Some(());
         };

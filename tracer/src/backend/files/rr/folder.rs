@@ -17,7 +17,7 @@ pub fn open(folder: &Path, meter: &Meter) -> Result<Option<Opened>> {
     if folder.join("trace_0").is_file() {
         let parts = (0..)
             .map(|number| folder.join(format!("trace_{number}")))
-            .take_while(|it| it.is_file());
+            .take_while(|path| path.is_file());
         let mut bytes: Box<dyn Read + Send> = Box::new(io::empty());
         for part in parts {
             bytes = Box::new(bytes.chain(detect::open_file(&part, meter)?));
@@ -30,7 +30,8 @@ pub fn open(folder: &Path, meter: &Meter) -> Result<Option<Opened>> {
         "it has all of rr's traces; give one of them, such as its latest-trace"
     );
     let is_binary = ["version", "events"].iter().all(|name| folder.join(name).is_file());
-    let (folder, meter) = (std::path::absolute(folder)?, meter.clone());
+    let folder = std::path::absolute(folder)?;
+    let meter = meter.clone();
     Ok(is_binary
         .then(|| Opened::new(dump::contents(), move |reading| read_dump(&folder, &meter, reading))))
 }
@@ -63,7 +64,7 @@ fn read_dump(folder: &Path, meter: &Meter, reading: &mut Reading) -> Result<()> 
             &whole_characters(&message)
                 .trim_ascii()
                 .iter()
-                .map(|&it| if it == b'\n' { b' ' } else { it })
+                .map(|&byte| if byte == b'\n' { b' ' } else { byte })
                 .collect::<Vec<_>>()
         )
     );

@@ -35,7 +35,7 @@ const PSEUDO_EVENTS: [&str; 9] = [
 pub fn begins_with(line: &[u8]) -> bool {
     let is_row = || {
         text::words(line).count() == COLUMNS
-            && text::words(line).take(ECX + 1).all(|it| integer(it).is_some())
+            && text::words(line).take(ECX + 1).all(|word| integer(word).is_some())
     };
     is_heading(line) || is_row()
 }
@@ -69,12 +69,14 @@ fn name_of(reason: i64) -> String {
 
 fn read(mut text: Text, reading: &mut Reading) -> Result<()> {
     reading.begin("rr", 0);
-    let (mut tables, mut follows_flush) = (Tables::default(), false);
+    let mut tables = Tables::default();
+    let mut follows_flush = false;
     let wanted = reading.query.needs.call_tables.clone();
     let [wants_events, wants_branches] =
-        [CallTable::Events, CallTable::InstructionsPerBranch].map(|it| wanted.contains(&it));
+        [CallTable::Events, CallTable::InstructionsPerBranch].map(|table| wanted.contains(&table));
     text.for_each_line(|line| {
-        let (mut row, mut columns) = ([&b""[..]; COLUMNS + 1], 0);
+        let mut row = [&b""[..]; COLUMNS + 1];
+        let mut columns = 0;
         for (place, word) in row.iter_mut().zip(text::words(line)) {
             (*place, columns) = (word, columns + 1);
         }
@@ -85,7 +87,8 @@ fn read(mut text: Text, reading: &mut Reading) -> Result<()> {
             integer(row[index])
                 .with_context(|| format!("{} is no event of rr", text::excerpt(line)))
         };
-        let (_, reason) = (column(0)?, column(REASON)?);
+        column(0)?;
+        let reason = column(REASON)?;
         ensure!(
             columns == COLUMNS || (reason < 0 && columns <= IS_EXIT + 1),
             "this event has {columns} columns and not {COLUMNS}; the file is cut short or damaged"

@@ -130,7 +130,7 @@ fn parse(line: &[u8]) -> Vec<Frame> {
     let mut name = offset.map_or(line, |(name, _)| name);
     if let Some((scope, _)) = text::split_once(name, "::")
         && let Some(arguments) =
-            name.iter().rposition(|it| b"(<".contains(it)).filter(|it| *it > scope.len())
+            name.iter().rposition(|byte| b"(<".contains(byte)).filter(|index| *index > scope.len())
         && super::labelled(name).source.is_none()
     {
         name = &name[..arguments];
@@ -261,8 +261,9 @@ impl Stacks {
                 text::excerpt(line)
             );
             // What dtrace says on its standard error may have been saved too.
-            let drops = line.strip_prefix(b"dtrace: ").filter(|it| it.contains_str(" drop"));
-            let count = drops.and_then(|it| text::number(text::words(it).next()?, 10));
+            let drops =
+                line.strip_prefix(b"dtrace: ").filter(|message| message.contains_str(" drop"));
+            let count = drops.and_then(|message| text::number(text::words(message).next()?, 10));
             reading.quality().lose("discarded_events", count.unwrap_or(0).min(u32::MAX.into()));
             return Ok(());
         }
@@ -303,7 +304,8 @@ impl Stacks {
     fn end(&mut self, value: u64, reading: &mut Reading) -> Result<()> {
         self.has_stacks = true;
         let key = self.key.take().map(|key| text::words(&key).collect::<Vec<_>>().join(&b' '));
-        let thread = key.as_deref().map(Comm::new).filter(|it| Some(it.bytes()) == key.as_deref());
+        let thread =
+            key.as_deref().map(Comm::new).filter(|comm| Some(comm.bytes()) == key.as_deref());
         if let Some(long) = key.filter(|_| thread.is_none()) {
             self.stack.push(reading.frame(super::labelled(&long)));
         } else if self.stack.is_empty() {

@@ -40,8 +40,8 @@ pub fn first_line(lines: &[&[u8]]) -> Option<usize> {
     // A title can end in a number too, but then a blank line or a rule tells it from the stacks.
     let is_title = !data[0].contains(&b';')
         && split(data[0]).is_some_and(|(stack, ..)| !stack.is_empty())
-        && data.get(1).is_some_and(|it| !is_stack(it))
-        && data.windows(2).any(|it| it.iter().all(|it| is_stack(it)));
+        && data.get(1).is_some_and(|line| !is_stack(line))
+        && data.windows(2).any(|pair| pair.iter().all(|line| is_stack(line)));
     let first = if is_title {
         first + 1 + data[1..].iter().position(|line| is_stack(line))?
     } else {
@@ -91,7 +91,7 @@ fn split(line: &[u8]) -> Option<(&[u8], u64, bool)> {
     Some((
         stack.trim_ascii(),
         text::number(whole, 10)?.checked_add(is_rounded_up.into())?,
-        fraction.iter().any(|it| *it != b'0'),
+        fraction.iter().any(|digit| *digit != b'0'),
     ))
 }
 

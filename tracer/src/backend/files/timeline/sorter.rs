@@ -26,7 +26,7 @@ impl Sorter {
     pub fn add(&mut self, event: Event, reading: &mut Reading) -> Result<()> {
         self.count += 1;
         ensure!(
-            self.accounts.as_ref().is_none_or(|it| it.now_ns <= event.wall_ns),
+            self.accounts.as_ref().is_none_or(|accounts| accounts.now_ns <= event.wall_ns),
             "it is more than {MAX_DISORDER} rows out of order; sort the rows by wall_nsec"
         );
         if self.in_order.back().is_none_or(|last| last.wall_ns <= event.wall_ns) {
@@ -43,12 +43,12 @@ impl Sorter {
 
     /// False if no row is left.
     fn pass_on(&mut self, reading: &mut Reading) -> Result<bool> {
-        let first_ns = self.in_order.front().map(|it| Reverse(it.wall_ns));
+        let first_ns = self.in_order.front().map(|event| Reverse(event.wall_ns));
         let late = self
             .late
             .first_entry()
-            .filter(|it| Some(Reverse(it.key().0)) > first_ns)
-            .map(|it| it.remove());
+            .filter(|entry| Some(Reverse(entry.key().0)) > first_ns)
+            .map(|entry| entry.remove());
         let Some(event) = late.or_else(|| self.in_order.pop_front()) else { return Ok(false) };
         let accounts = self.accounts.get_or_insert_with(|| {
             Accounts::new(event.wall_ns, reading.begin("csv", event.wall_ns))

@@ -52,8 +52,10 @@ impl<'a> Lexer<'a> {
     /// Gives the token that it was at.
     pub fn advance(&mut self) -> Result<Token<'a>> {
         let rest = self.skip_space()?;
-        let word = &rest
-            [..rest.iter().take_while(|it| it.is_ascii_alphanumeric() || **it == b'_').count()];
+        let word = &rest[..rest
+            .iter()
+            .take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_')
+            .count()];
         let (token, length) = match rest {
             [] => (Token::End, 0),
             [b'0'..=b'9', ..] => {
@@ -98,7 +100,7 @@ impl<'a> Lexer<'a> {
 }
 
 fn number(word: &[u8]) -> Option<u64> {
-    let suffix = word.iter().rev().take_while(|it| b"uUlL".contains(it)).count();
+    let suffix = word.iter().rev().take_while(|byte| b"uUlL".contains(byte)).count();
     match &word[..word.len() - suffix] {
         [b'0', b'x' | b'X', digits @ ..] => text::number(digits, 16),
         digits @ [b'0', ..] => text::number(digits, 8),

@@ -33,13 +33,13 @@ impl Block {
 
     fn number<T: std::str::FromStr>(&self, key: &str) -> Result<Option<T>> {
         self.text(key)
-            .map(|it| it.parse().ok().with_context(|| format!("`{key}` cannot be {it}")))
+            .map(|text| text.parse().ok().with_context(|| format!("`{key}` cannot be {text}")))
             .transpose()
     }
 
     /// `None` for that of the trace.
     fn is_big_endian(&self) -> Option<bool> {
-        self.text("byte_order").filter(|it| *it != "native").map(|it| it != "le")
+        self.text("byte_order").filter(|order| *order != "native").map(|order| order != "le")
     }
 }
 
@@ -80,7 +80,8 @@ impl<'a> Parser<'a> {
     }
 
     fn add(&mut self, kind: &str, block: Block) -> Result<()> {
-        let (metadata, class) = (&mut self.metadata, |key| block.classes.get(key).cloned());
+        let metadata = &mut self.metadata;
+        let class = |key| block.classes.get(key).cloned();
         let name = block.text("name").unwrap_or_default().to_owned();
         match kind {
             "trace" => {
@@ -91,8 +92,8 @@ impl<'a> Parser<'a> {
             "env" => metadata.environment.extend(block.values),
             "clock" => {
                 let frequency = block.number("freq")?.unwrap_or(Clock::PLAIN.frequency);
-                let (offset_seconds, offset_cycles) =
-                    (block.number("offset_s")?.unwrap_or(0), block.number("offset")?.unwrap_or(0));
+                let offset_seconds = block.number("offset_s")?.unwrap_or(0);
+                let offset_cycles = block.number("offset")?.unwrap_or(0);
                 metadata.clocks.push((name, Clock { frequency, offset_seconds, offset_cycles }));
             }
             "stream" => metadata.streams.push(StreamClass {

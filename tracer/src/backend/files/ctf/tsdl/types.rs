@@ -108,7 +108,7 @@ impl Parser<'_> {
             bits: Some(bits),
             is_signed: matches!(block.text("signed"), Some("true" | "TRUE" | "1")),
             is_big_endian: block.is_big_endian(),
-            clock: block.text("map").and_then(|it| it.split('.').nth(1)).map(String::from),
+            clock: block.text("map").and_then(|path| path.split('.').nth(1)).map(String::from),
             ..Integer::default()
         };
         Class::new(
@@ -120,7 +120,8 @@ impl Parser<'_> {
     /// A structure, a variant or an enumeration: its definition, or the use of its name.
     fn compound(&mut self, keyword: &str) -> Result<Rc<Class>> {
         let name = self.word()?.map(|name| format!("{keyword} {name}"));
-        let (mut selector, mut container) = (None, None);
+        let mut selector = None;
+        let mut container = None;
         if keyword == "variant" && self.accept("<")? {
             selector = Some(path(&self.dotted()?));
             self.expect(">")?;
@@ -195,7 +196,7 @@ impl Parser<'_> {
                 Token::Word(_) => match self.dotted()?[..] {
                     ["env", key] => {
                         let length =
-                            self.metadata.environment.get(key).and_then(|it| it.parse().ok());
+                            self.metadata.environment.get(key).and_then(|text| text.parse().ok());
                         Length::Fixed(length.with_context(|| format!("env.{key} is no length"))?)
                     }
                     ref names => Length::Field(path(names)),
@@ -214,7 +215,8 @@ impl Parser<'_> {
         let Shape::Integer(integer) = &container.shape else {
             bail!("an enumeration must be of integers")
         };
-        let (mut labels, mut next) = (Vec::new(), 0);
+        let mut labels = Vec::new();
+        let mut next = 0;
         self.expect("{")?;
         while !self.accept("}")? {
             let label = self.value()?;

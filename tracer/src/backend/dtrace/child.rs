@@ -16,17 +16,18 @@ use super::records::{Parser, Record};
 use crate::model::name::printable;
 
 const VARIABLE: &str = "TRACER_DTRACE";
-/// Behind so many batches dtrace waits, and the kernel counts what it drops.
+/// Once this many batches are queued, dtrace has to wait, and the kernel counts what it drops.
 const QUEUED_BATCHES: usize = 64;
 
-/// It waits for the end of its input, which only tracer holds open. It then removes the script and
-/// ends its process group, which dtrace is in. dtrace cannot be left to notice by itself: it passes
-/// over writes that fail, and a probe on tracer's exit is not live while it compiles.
+/// A shell script that waits for the end of its input, which only tracer holds open. It then
+/// removes the D script and ends its process group, which dtrace is in. dtrace cannot be left to
+/// notice by itself: it ignores writes that fail, and a probe on tracer's exit is not live while it
+/// compiles.
 const WATCHDOG: &str = r#"read -r line; rm -f -- "$1"; kill -s TERM 0"#;
 
 const NO_MEMORY: &str = "DTrace has too little memory for its buffers; free some";
 
-/// Part of what dtrace says, and the cure.
+/// Each entry has part of an error message of dtrace, in lower case, and the hint to show for it.
 const CURES: [(&str, &str); 11] = [
     (
         "integrity protection",
@@ -96,7 +97,8 @@ impl Drop for Watchdog {
     }
 }
 
-/// It is in `sbin`, which a user's path may not have.
+/// Finds the program that `TRACER_DTRACE` names, or else `dtrace`. It searches `PATH` and then
+/// `/usr/sbin`, which a user's path may not have. The error is a message and a hint.
 pub fn program() -> Result<PathBuf, (String, &'static str)> {
     let name = PathBuf::from(env::var_os(VARIABLE).unwrap_or("dtrace".into()));
     let path = env::var_os("PATH").unwrap_or_default();
@@ -115,6 +117,8 @@ pub fn program() -> Result<PathBuf, (String, &'static str)> {
 }
 
 impl Child {
+    /// Runs dtrace on `script`, with a watchdog that ends it if tracer dies. Its complaints, and
+    /// the records that `marker` frames, arrive on `said`.
     pub fn start(script: &str, marker: &str) -> Result<Self> {
         let program = program().map_err(|(found, cure)| anyhow!("{found}; {cure}"))?;
         // Only its owner can read it, and so learn the marker.
@@ -162,12 +166,12 @@ impl Child {
         Ok(Self { process, said, _watchdog: watchdog, _script: file })
     }
 
-    /// It then runs its END clause.
+    /// Sends SIGTERM to dtrace, which then runs its END clause.
     pub fn ask_to_end(&self) {
         let _ = kill_process(Pid::from_child(&self.process), Signal::TERM);
     }
 
-    /// For a dtrace that has ended before its time.
+    /// Waits for a dtrace that has ended too early, and returns the error that explains why.
     pub fn failure(&mut self, complaints: &[String]) -> anyhow::Error {
         let status =
             self.process.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
@@ -197,7 +201,7 @@ fn read_records(mut stdout: impl Read, mut parser: Parser, sender: &SyncSender<S
     }
 }
 
-/// The first complaint that has a known cure.
+/// Returns an error with a complaint and its hint, if any of the complaints has a known hint.
 pub fn explain(complaints: &[String]) -> Option<anyhow::Error> {
     CURES.iter().find_map(|(part, cure)| {
         let complaint =
@@ -206,7 +210,7 @@ pub fn explain(complaints: &[String]) -> Option<anyhow::Error> {
     })
 }
 
-/// What a complaint says was lost: the reason, and the count.
+/// Returns the reason and the count of the loss that a complaint reports, if it reports one.
 pub fn loss(complaint: &str) -> Option<(&'static str, u64)> {
     let complaint = complaint.split_once(": ")?.1;
     if complaint.starts_with("error on enabled probe") || complaint.starts_with("error in probe") {

@@ -7,7 +7,7 @@
 use crate::model::calls::Abi;
 use crate::model::plan::Plan;
 
-/// Its name, its text and its source.
+/// A fact's name, its text in D, and the source file that defines what the text uses.
 type Fact = (&'static str, &'static str, &'static str);
 
 pub struct Dialect {
@@ -20,13 +20,15 @@ pub struct Dialect {
     caveats: &'static [(&'static str, &'static str)],
     /// The calls that can move bytes on a socket, beside [`COMMON_TRANSFERS`].
     transfers: &'static [Transfer],
-    /// The calls that can do so unseen.
+    /// The calls that can move bytes on a socket without the script seeing how many.
     pub asynchronous_calls: &'static [&'static str],
-    /// What may follow the name of a common call.
+    /// The suffixes that may follow the name of a common call, such as `_nocancel`.
     pub twins: &'static [&'static str],
-    /// For a system whose probes have only the numbers of calls: by `$CALL_ABI`, what names them.
+    /// The ABIs that name the calls, indexed by `$CALL_ABI`, on a system whose probes have only the
+    /// numbers of calls.
     pub abis: &'static [Abi],
-    /// Runs of numbers, with their names after `F_`. With none, they are Linux's.
+    /// Runs of consecutive `fcntl` commands: the first number, and the names without `F_`. If there
+    /// are none, the commands are Linux's.
     pub fcntl_commands: &'static [(i64, &'static str)],
     /// The names of a process are cut after this many bytes.
     pub name_bytes: usize,
@@ -346,24 +348,28 @@ const LINUX: Dialect = Dialect {
 impl Dialect {
     pub const ALL: [&Self; 4] = [&MACOS, &FREEBSD, &ILLUMOS, &LINUX];
 
+    /// Returns the dialect with this name: `macos`, `freebsd`, `illumos` or `linux`.
     pub fn named(name: &str) -> Option<&'static Self> {
         Self::ALL.into_iter().find(|dialect| dialect.name == name)
     }
 
-    /// Solaris is close to illumos.
+    /// Returns the dialect of this system. One that has none gets that of illumos, which is close
+    /// to Solaris.
     pub fn native() -> &'static Self {
         Self::named(std::env::consts::OS).unwrap_or(&ILLUMOS)
     }
 
+    /// Returns the dialect that the plan names, or else that of this system.
     pub fn of(plan: &Plan) -> &'static Self {
         plan.dialect.as_deref().and_then(Self::named).unwrap_or(Self::native())
     }
 
+    /// Returns the D text that `$NAME` stands for, which may refer to other facts.
     pub(super) fn fact(&self, name: &str) -> Option<&'static str> {
         self.facts.iter().chain(COMMON).find(|fact| fact.0 == name).map(|fact| fact.1)
     }
 
-    /// Why it cannot serve this collector.
+    /// Returns the reason why this dialect cannot serve the collector, or `None` if it can.
     pub fn lack(&self, collector: &str) -> Option<&'static str> {
         self.lacks
             .iter()
@@ -372,6 +378,7 @@ impl Dialect {
             .map(|(_, reason)| *reason)
     }
 
+    /// Returns the ways in which the collector gives less with this dialect than with eBPF.
     pub fn caveats<'a>(&'a self, collector: &'a str) -> impl Iterator<Item = &'static str> + 'a {
         CAVEATS
             .iter()
@@ -380,7 +387,8 @@ impl Dialect {
             .map(|(_, caveat)| *caveat)
     }
 
-    /// Each with what may follow the names of its calls.
+    /// Returns the calls that can move bytes on a socket, each with the suffixes that may follow
+    /// their names.
     pub(super) fn transfers(&self) -> impl Iterator<Item = (&Transfer, &[&str])> {
         COMMON_TRANSFERS
             .iter()

@@ -18,7 +18,7 @@ fn exists(pid: u32) -> bool {
 
 #[derive(Default)]
 pub struct Members {
-    /// By pid, with its group.
+    /// The group of each process that is a target at the start, by pid.
     pub at_start: BTreeMap<u32, i64>,
     named: BTreeSet<u32>,
     alive: BTreeSet<u32>,
@@ -27,7 +27,9 @@ pub struct Members {
 }
 
 impl Members {
-    /// D could follow a process's parents to a pid, but not to a name.
+    /// Finds the running processes that the plan selects, and their descendants if it follows
+    /// children. It runs `ps`, because D could follow a process's parents to a pid, but not to a
+    /// name.
     pub fn find(plan: &Plan) -> Result<Self> {
         let targets = &plan.targets;
         let groups = script::groups(plan)?;
@@ -95,22 +97,27 @@ impl Members {
         Ok(members)
     }
 
+    /// Notes that a process is traced. Adding one that is already known to be alive changes
+    /// nothing.
     pub fn add(&mut self, pid: u32) {
         self.ever += u64::from(self.alive.insert(pid));
     }
 
+    /// Notes that a process has ended.
     pub fn remove(&mut self, pid: u32) {
         self.alive.remove(&pid);
         self.named.remove(&pid);
     }
 
-    /// One may have ended while dtrace started, or its record may have been dropped.
+    /// Drops the processes that no longer exist. One may have ended while dtrace started, or the
+    /// record of its end may have been dropped.
     pub fn forget_the_dead(&mut self) {
         self.alive.retain(|pid| exists(*pid));
         self.named.retain(|pid| exists(*pid));
     }
 
-    /// It counts processes, as DTrace does not know a thread until it runs.
+    /// Returns the counts of the targets. They are of processes, as DTrace does not know a thread
+    /// until it runs.
     pub fn census(&self) -> Census {
         Census {
             ever: self.ever,

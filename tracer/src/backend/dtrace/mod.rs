@@ -28,11 +28,12 @@ use crate::model::input::{Input, Start};
 use crate::model::plan::{Plan, Rules};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
-/// For dtrace to start, and to go without a word once it has been asked to end.
+/// How long dtrace may take to start, or stay silent once it has been asked to end.
 const PATIENCE: Duration = Duration::from_secs(120);
 const MAX_COMPLAINTS: usize = 20;
 
-/// The program for a plan, without the processes that are its targets' descendants already.
+/// Returns the D program for a plan, leaving out the processes that are already descendants of its
+/// targets.
 pub fn script_for(plan: &Plan) -> Result<String> {
     let dialect = Dialect::of(plan);
     let members = script::groups(plan)?
@@ -51,6 +52,7 @@ pub fn script_for(plan: &Plan) -> Result<String> {
     )
 }
 
+/// Checks that the dialect suits this machine, and that the dtrace program can be found.
 pub fn checks() -> Vec<Check> {
     let check = |name, found: String, cure: Option<&str>| Check {
         name,
@@ -77,6 +79,8 @@ pub fn checks() -> Vec<Check> {
     ]
 }
 
+/// Runs a session with DTrace, and sends its inputs to `sink` until it ends. New rules restart
+/// dtrace.
 pub(super) fn trace(mut plan: Plan, sink: &Sink, requests: &Receiver<Request>) -> Result<()> {
     super::require_essentials(plan.backend)?;
     let mut earlier = Earlier::default();
@@ -203,7 +207,7 @@ impl<'a> Tracing<'a> {
         }
     }
 
-    /// True if dtrace is to end.
+    /// Handles one pending request, and returns true if dtrace is to end.
     fn obey(&mut self, requests: &Receiver<Request>) -> bool {
         match requests.try_recv() {
             Ok(Request::Snapshot) => self.translator.ask_for_snapshot(),

@@ -15,17 +15,19 @@ pub struct Record {
 }
 
 impl Record {
-    /// Those that it lacks are 0.
+    /// Returns the first `N` numbers of the record, with 0 for those that it lacks.
     pub fn numbers<const N: usize>(&self) -> [i64; N] {
         std::array::from_fn(|index| self.numbers.get(index).copied().unwrap_or(0))
     }
 
+    /// Returns the text at `index`, which is empty if the record lacks it.
     pub fn text(&self, index: usize) -> &[u8] {
         self.texts.get(index).map_or(&[], Vec::as_slice)
     }
 }
 
-/// Its first byte is nowhere else in it, so no two can overlap.
+/// Returns a random marker to frame records with. Its first byte is nowhere else in it, so no two
+/// occurrences can overlap.
 pub fn new_marker() -> String {
     format!("~{:016x}", RandomState::new().hash_one(0))
 }
@@ -37,6 +39,7 @@ pub struct Parser {
 }
 
 impl Parser {
+    /// Creates a parser for the records that `marker` frames.
     pub fn new(marker: &str) -> Self {
         Self {
             marker: marker.into(),
@@ -45,7 +48,8 @@ impl Parser {
         }
     }
 
-    /// The records that these bytes complete; `None` for one that is garbled.
+    /// Takes more of dtrace's output, and returns the records that it completes, with `None` for
+    /// one that is garbled.
     pub fn feed(&mut self, bytes: &[u8]) -> Vec<Option<Record>> {
         let length = self.end.needle().len();
         let mut records = Vec::new();

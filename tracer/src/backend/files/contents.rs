@@ -11,7 +11,7 @@ pub struct Contents {
     /// The collectors that it gives unasked.
     pub usual: Vec<String>,
     pub(super) on_request: Vec<String>,
-    /// Those with which it was made.
+    /// The options with which the input was made.
     pub options: Options,
     pub has_times: bool,
     pub has_tids: bool,
@@ -20,6 +20,8 @@ pub struct Contents {
 }
 
 impl Contents {
+    /// Describes an input that has these collectors and threads' names, but no times, tids or
+    /// latencies.
     pub(super) fn new(what: &'static str, usual: &[&str], on_request: &[&str]) -> Self {
         let [usual, on_request] =
             [usual, on_request].map(|names| names.iter().map(|name| name.to_string()).collect());
@@ -43,7 +45,7 @@ impl Contents {
         self.all().any(|name| name == collector)
     }
 
-    /// The reason and the hint, if it cannot give this.
+    /// Checks that the input can give this collector. The error has the reason and a hint.
     pub fn check(&self, collector: &str) -> Result<(), String> {
         if self.gives(collector) {
             return Ok(());
@@ -61,6 +63,8 @@ impl Contents {
         ))
     }
 
+    /// Returns what both inputs can give. Fails if `other` gives none of this one's usual
+    /// collectors.
     pub fn shared_with(&self, other: &Self) -> Result<Self> {
         let shared = |names: &[String]| {
             names.iter().filter(|name| other.gives(name)).cloned().collect::<Vec<_>>()

@@ -54,7 +54,8 @@ impl Peeked {
         Box::new(Cursor::new(self.head).chain(self.rest))
     }
 
-    /// As UTF-8 without a byte order mark, and with line feeds.
+    /// Decodes the stream to UTF-8 without a byte order mark. If its lines end in carriage returns
+    /// alone, those become line feeds.
     pub fn into_text(self) -> io::Result<Self> {
         let unmarked = match self.head[..] {
             [1..0x80, 0, 1..0x80, 0, ..] => Some(UTF_16LE),
@@ -72,7 +73,7 @@ impl Peeked {
     }
 }
 
-/// For text whose lines end in them alone.
+/// Turns carriage returns into line feeds, for text whose lines end in them alone.
 struct CarriageReturns(Bytes);
 
 impl Read for CarriageReturns {

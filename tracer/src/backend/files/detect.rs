@@ -17,7 +17,7 @@ const MAX_COMPRESSIONS: usize = 4;
 const KINDS: &str = "tracer reads its own recordings, folders with CTF or rr traces, rr's dumps, DTrace's stacks, \
                      folded stacks, the text of `perf script`, and timelines in CSV";
 
-/// By their first bytes.
+/// The kinds of file that are refused, by their first bytes, each with its message.
 const REFUSED: &[(&[u8], &str)] = &[
     (b"\x04\x22\x4d\x18", "it is compressed with lz4; pipe it through `lz4cat`"),
     (b"PK\x03\x04", "it is a zip archive or a spreadsheet; unpack it, or save it as CSV"),
@@ -44,6 +44,7 @@ const TEXT_FORMATS: [TextFormat; 4] = [
     TextFormat(timeline::begins_with, timeline::open),
 ];
 
+/// Opens a file, and has `meter` expect its size and count what is read from it.
 pub fn open_file(path: &Path, meter: &Meter) -> Result<Bytes> {
     let file = File::open(path).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => anyhow!("there is no such file or folder; check the path"),
@@ -56,6 +57,8 @@ pub fn open_file(path: &Path, meter: &Meter) -> Result<Bytes> {
     Ok(Box::new(meter.follow(file)))
 }
 
+/// Decompresses a stream if need be, and opens it with the reader for its kind. Fails with a hint
+/// if tracer does not read that kind.
 pub fn open_stream(bytes: Bytes) -> Result<Opened> {
     let mut input = Peeked::new(bytes)?;
     for _ in 0..MAX_COMPRESSIONS {

@@ -15,14 +15,17 @@ struct Bytes {
 }
 
 impl Meter {
+    /// Adds to the number of bytes that the inputs are expected to have.
     pub(super) fn expect(&self, bytes: u64) {
         self.0.expected.fetch_add(bytes, Relaxed);
     }
 
+    /// Adds to the number of bytes that have been read.
     pub(super) fn advance(&self, bytes: u64) {
         self.0.read.fetch_add(bytes, Relaxed);
     }
 
+    /// Wraps a reader, so that this meter counts the bytes that are read from it.
     pub(super) fn follow<R: Read>(&self, source: R) -> Metered<R> {
         Metered(source, self.clone())
     }

@@ -28,10 +28,10 @@ use crate::model::name::printable;
 use crate::model::plan::Needs;
 use crate::model::stack_limits::MAX_DEPTH;
 
-/// Of more files, each is closed once its kind is known.
+/// With more inputs than this, each file is closed once its kind is known, and opened again later.
 const MAX_OPEN_FILES: usize = 16;
 
-/// What a plan is to a live backend.
+/// What to read from the inputs. It has the role that a plan has for a live backend.
 pub struct Query {
     pub needs: Needs,
     /// Counted from the start of each input.
@@ -50,6 +50,7 @@ impl Query {
         self.frames.map_or(MAX_DEPTH, |frames| MAX_DEPTH.min(frames as usize))
     }
 
+    /// Returns a query for all of each input: every time, every thread, and stacks at full depth.
     pub fn whole(needs: Needs) -> Self {
         Self {
             needs,
@@ -97,6 +98,7 @@ pub struct Inputs {
 }
 
 impl Inputs {
+    /// Opens the inputs and finds their kinds. Fails if they have no collector in common.
     pub fn open(paths: &[PathBuf]) -> Result<Self> {
         let meter = Meter::default();
         let mut readers = Vec::new();
@@ -123,10 +125,13 @@ impl Inputs {
         Ok(Self { contents, readers, meter })
     }
 
+    /// Returns a handle that shows how much of the inputs has been read.
     pub fn meter(&self) -> Meter {
         self.meter.clone()
     }
 
+    /// Starts to read the inputs on another thread, one after another, and returns the feed of what
+    /// they hold.
     pub fn read(self, query: Query) -> Feed {
         Feed::spawn(move |sink, requests| {
             let mut reading = Reading::new(&query, sink, requests);

@@ -49,6 +49,7 @@ pub struct Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
+    /// Creates an empty reading that sends to `sink`. Any request stops it when it next sends rows.
     pub fn new(query: &'a Query, sink: &'a Sink, requests: Receiver<Request>) -> Self {
         Self {
             query,
@@ -67,7 +68,8 @@ impl<'a> Reading<'a> {
         }
     }
 
-    /// An input begins at this Unix time, or at 0 if it has none. Gives the window in that time.
+    /// Begins an input at this Unix time, or at 0 if it has none, and returns the query's window in
+    /// that time. The first input also starts the session.
     pub fn begin(&mut self, backend: &str, origin_ns: u64) -> Range<u64> {
         let Range { start, end } = self.query.window;
         self.window = origin_ns.saturating_add(start)..origin_ns.saturating_add(end);
@@ -79,7 +81,8 @@ impl<'a> Reading<'a> {
         self.window.clone()
     }
 
-    /// An input ends, this long after it began.
+    /// Ends an input that lasted this long, and adds its part of the window to the elapsed time.
+    /// Fails if it ends before the window begins.
     pub fn end(&mut self, length_ns: u64) -> Result<()> {
         let Range { start, end } = self.query.window;
         ensure!(start <= length_ns, "it is only {} long; give an earlier --from", brief(length_ns));
@@ -87,10 +90,13 @@ impl<'a> Reading<'a> {
         Ok(())
     }
 
+    /// Returns the notes and losses of the final snapshot, for a reader to add to.
     pub fn quality(&mut self) -> &mut Quality {
         &mut self.sum.quality
     }
 
+    /// Queues a row of the timeline if one is needed and the row is in the window, and sends a full
+    /// batch. Fails if the row is earlier than the last, or the reading has been stopped.
     pub fn add_row(&mut self, row: Event) -> Result<()> {
         if !self.query.needs.timeline || !self.window.contains(&row.wall_ns) {
             return Ok(());
@@ -103,11 +109,13 @@ impl<'a> Reading<'a> {
         if self.rows.len() < ROWS_PER_BATCH { Ok(()) } else { self.send_rows() }
     }
 
+    /// Sends the queued rows of the timeline, if any. Fails with [`Stopped`] if nobody wants them.
     pub fn send_rows(&mut self) -> Result<()> {
         let rows = std::mem::take(&mut self.rows);
         if rows.is_empty() { Ok(()) } else { self.send(Input::Events(rows)) }
     }
 
+    /// Sends those rows of Python's flow that are in the window, if the flow is needed.
     pub fn add_flow(&mut self, mut rows: Vec<FlowEvent>) -> Result<()> {
         rows.retain(|row| self.query.needs.python_flow && self.window.contains(&row.wall_ns));
         if rows.is_empty() { Ok(()) } else { self.send(Input::Flow(rows)) }
@@ -190,7 +198,8 @@ impl<'a> Reading<'a> {
         Ok(())
     }
 
-    /// Rows that come twice are left for the collectors to add up.
+    /// Adds a snapshot to the sum, renumbering its frames and stacks. Rows that come twice are left
+    /// for the collectors to add up.
     pub fn add(&mut self, snapshot: Snapshot) -> Result<()> {
         let Snapshot { calls, stacks, python, gil, threads, wakeups, quality, .. } = snapshot;
         let frames: Vec<_> = stacks.new_frames.into_iter().map(|frame| self.frame(frame)).collect();
@@ -222,6 +231,7 @@ impl<'a> Reading<'a> {
         Ok(())
     }
 
+    /// Sends the remaining rows, the snapshot that sums all inputs, and the end of the session.
     pub fn finish(mut self) {
         let _ = self.send_rows();
         let stacks = &mut self.sum.stacks;

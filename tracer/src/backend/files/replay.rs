@@ -8,6 +8,7 @@ use super::reading::Reading;
 use super::{Contents, Opened};
 use crate::recording::{Piece, Reader};
 
+/// Opens a recording, and reads its header to learn what it can give.
 pub fn open(file: impl Read + Send + 'static) -> Result<Opened> {
     let reader = Reader::open(file)?;
     let options = reader.header.options.clone();

@@ -21,14 +21,15 @@ pub struct Text {
 }
 
 impl Text {
-    /// Skips the lines that are `above` the data.
+    /// Starts to read `bytes` after `above`, the lines at their beginning that come before the
+    /// data.
     pub fn after(above: &[u8], mut bytes: Bytes) -> io::Result<Self> {
         let offset = io::copy(&mut (&mut bytes).take(above.len() as u64), &mut io::sink())?;
         let lines = above.find_iter("\n").count() as u64;
         Ok(Self { bytes, above: above.into(), lines, offset })
     }
 
-    /// Visits those that are not blank, without the space at their ends. An error gets its place.
+    /// Visits each line that is not blank, without the space at its end. An error gets its place.
     pub fn for_each_line(&mut self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         self.for_each_line_or_blank(|line| if line.is_empty() { Ok(()) } else { visit(line) })
     }
@@ -73,6 +74,7 @@ impl Text {
         format!("line {}, at byte {}", self.lines + 1, self.offset)
     }
 
+    /// Returns the error for a text that ends in the middle of `within`, such as "a stack".
     pub fn cut_short(&self, within: &str) -> anyhow::Error {
         anyhow!(
             "line {}, at byte {}: it ends within {within}; copy it again, or remove that",
@@ -82,6 +84,7 @@ impl Text {
     }
 }
 
+/// Splits a line at runs of ASCII white space.
 pub fn words(line: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> + Clone {
     line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
 }
@@ -99,6 +102,8 @@ pub fn split_once<'a>(line: &'a [u8], separator: &str) -> Option<(&'a [u8], &'a 
     }
 }
 
+/// Parses digits in this radix. Returns `None` if there are none, a byte is no digit, or the number
+/// overflows.
 pub fn number(digits: &[u8], radix: u32) -> Option<u64> {
     let step = |sum: u64, digit: &u8| {
         sum.checked_mul(radix.into())?.checked_add(char::from(*digit).to_digit(radix)?.into())
@@ -115,7 +120,8 @@ pub fn seconds(text: &[u8]) -> Option<u64> {
     ns.filter(|ns| *ns < super::reading::MAX_VALUE)
 }
 
-/// A comment, or a shell's prompt or a code fence that was copied with the data.
+/// Returns whether a line is a comment, or a shell's prompt or a code fence that was copied with
+/// the data.
 pub fn is_remark(line: &[u8]) -> bool {
     let mut words = words(line);
     let is_prompt = |word: &[u8]| matches!(word, [b'$' | b'#' | b'%' | b'>']);
@@ -132,7 +138,7 @@ pub fn is_remark(line: &[u8]) -> bool {
     }
 }
 
-/// The beginning of a line, for a message.
+/// Returns up to 60 bytes of the beginning of a line, made printable and quoted, for a message.
 pub fn excerpt(line: &[u8]) -> String {
     let shown = cut(line.trim_ascii(), 60);
     format!(

@@ -41,7 +41,7 @@ pub enum EventKind {
     Exit {
         tid: u32,
     },
-    /// The call is that of the name.
+    /// The entry of a system call. The event's name says which call it is.
     Enter,
     Return {
         result: i64,
@@ -81,6 +81,7 @@ pub struct Name {
 }
 
 impl Name {
+    /// Returns the row under which this name is counted in the table of events.
     pub(super) fn as_event(&self) -> Call {
         Call {
             table: CallTable::Events,
@@ -98,16 +99,19 @@ pub struct Names {
 }
 
 impl Names {
+    /// Returns the number of a name, and gives it the next one if it is new.
     pub fn number(&mut self, name: Name) -> u32 {
         let number = self.numbers.number(name);
         self.all.extend(self.numbers.take_new());
         number
     }
 
+    /// Returns the name that has this number. Panics if none has.
     pub fn get(&self, number: u32) -> &Name {
         &self.all[number as usize]
     }
 
+    /// Returns all names, in the order of their numbers.
     pub fn all(&self) -> impl Iterator<Item = &Name> {
         self.all.iter()
     }

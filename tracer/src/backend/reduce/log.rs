@@ -10,7 +10,7 @@ use super::Names;
 use crate::model::summary::Task;
 use crate::model::wakeup::{Cause, Chronology, Owner, Step, Switch};
 
-/// Of a wait behind more switches on one CPU, only the last so many are told.
+/// If a wait is behind more switches than this on one CPU, its chronology has only the last ones.
 const KEPT_SLICES: usize = 4096;
 const MAX_LEGS: usize = 256;
 
@@ -59,14 +59,17 @@ struct Leg {
 }
 
 impl Cpus {
+    /// Creates the state of all CPUs. Without `keeps_logs`, it has only what each one is running.
     pub fn new(keeps_logs: bool) -> Self {
         Self { cpus: HashMap::default(), keeps_logs }
     }
 
+    /// Returns the task that a CPU is running, or `None` if that is not known.
     pub fn running(&self, cpu: u32) -> Option<Task> {
         Some(self.cpus.get(&cpu)?.running?.0)
     }
 
+    /// Counts an event with this name in the CPU's current slice, if logs are kept.
     pub fn count(&mut self, cpu: u32, name: u32) {
         if self.keeps_logs {
             let Cpu { counts, counted, .. } = self.cpus.entry(cpu).or_default();
@@ -78,6 +81,7 @@ impl Cpus {
         }
     }
 
+    /// Forgets which task a CPU is running, as after a missing switch.
     pub fn forget(&mut self, cpu: u32) {
         self.cpus.entry(cpu).and_modify(|cpu| cpu.running = None);
     }
@@ -126,10 +130,13 @@ impl Cpus {
         }
     }
 
+    /// Returns a wait that begins now, in the queue of this CPU.
     pub fn begin_wait(&self, cpu: u32, now_ns: u64) -> Wait {
         Wait { began_ns: now_ns, ended_ns: now_ns, cpu, legs: vec![self.leg(cpu, now_ns)] }
     }
 
+    /// Moves a wait to the queue of this CPU, unless it is there already. Beyond `MAX_LEGS` queues,
+    /// the new one replaces the last.
     pub fn migrate(&self, wait: &mut Wait, cpu: u32, now_ns: u64) {
         if wait.cpu != cpu {
             self.end_leg(wait);
@@ -139,7 +146,7 @@ impl Cpus {
         }
     }
 
-    /// Just after the switch to the task.
+    /// Ends a wait on this CPU. It must be called just after the switch to the waiting task.
     pub fn end_wait(&self, wait: &mut Wait, cpu: u32, now_ns: u64) {
         self.end_leg(wait);
         // The trace does not have the migration, so all that is known is that it has happened.
@@ -155,7 +162,8 @@ impl Cpus {
         (wait.cpu, wait.ended_ns) = (cpu, now_ns);
     }
 
-    /// For a marker whose wakeup is not in the trace: what its CPU ran in that time.
+    /// Builds a wait from what the CPU ran during `span`, for a marker whose wakeup is not in the
+    /// trace.
     pub fn guess_wait(&self, cpu: u32, span: Range<u64>) -> Wait {
         let mut leg = self.leg(cpu, span.start);
         if let Some(Cpu { slices, .. }) = self.cpus.get(&cpu) {
@@ -169,6 +177,7 @@ impl Cpus {
         Wait { began_ns: span.start, ended_ns: span.end, cpu, legs: vec![leg] }
     }
 
+    /// Returns the chronology of a wait that has ended, from the slices that its CPUs still keep.
     pub fn chronology(&self, wait: &Wait, task: Task, pid: u32, names: &Names) -> Chronology {
         let mut steps = Vec::new();
         let mut owners = BTreeSet::new();
@@ -209,7 +218,7 @@ impl Cpu {
         self.slices.get(number.checked_sub(oldest)? as usize)
     }
 
-    /// Those of them that are still kept, and whether all are.
+    /// Returns the slices with these numbers that are still kept, and whether all are.
     fn slices(&self, numbers: &Range<u64>) -> (Vec<&Slice>, bool) {
         let oldest = self.ended - self.slices.len() as u64;
         let [start, end] =

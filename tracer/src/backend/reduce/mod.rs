@@ -28,6 +28,7 @@ use crate::model::worst::Worst;
 /// Linux returns errors as the negative numbers down to this.
 const LAST_ERROR: i64 = -4095;
 
+/// Returns the length of the part of `span` that is within `window`.
 pub fn overlap(span: Range<u64>, window: &Range<u64>) -> u64 {
     span.end.min(window.end).saturating_sub(span.start.max(window.start))
 }
@@ -55,7 +56,8 @@ pub struct Reducer<'a> {
 }
 
 impl<'a> Reducer<'a> {
-    /// If there are any `tids`, only those threads count.
+    /// Creates a reducer that counts what happens within `window`. If there are any `tids`, only
+    /// those threads count.
     pub fn new(needs: &'a Needs, window: Range<u64>, tids: &'a BTreeSet<u32>) -> Self {
         Self {
             needs,
@@ -77,6 +79,8 @@ impl<'a> Reducer<'a> {
         }
     }
 
+    /// Applies the next event of the trace. One that is earlier than the last counts at the time of
+    /// the last.
     pub fn take(&mut self, event: &SchedEvent, names: &Names) {
         let &SchedEvent { time_ns, cpu, name, by, ref kind } = event;
         if let EventKind::Gap { until_ns, events, packets } = *kind {
@@ -136,7 +140,7 @@ impl<'a> Reducer<'a> {
         }
     }
 
-    /// Nothing is known of the thread that seemed to be running.
+    /// Counts a missing switch, and forgets the state of the thread that seemed to be running.
     fn miss_switch(&mut self, cpu: u32, tid: u32) {
         self.missing_switches += 1;
         self.cpus.forget(cpu);
@@ -152,7 +156,7 @@ impl<'a> Reducer<'a> {
             && (self.tids.is_empty() || tid.is_some_and(|tid| self.tids.contains(&tid)))
     }
 
-    /// `None` for the idle task.
+    /// Returns the thread of a task, which is added if it is new, or `None` for the idle task.
     fn thread(&mut self, task: Task) -> Option<&mut Thread> {
         let thread = self.thread_by_id(task.id.filter(|tid| *tid != 0)?);
         thread.comm = task.comm;
@@ -319,7 +323,9 @@ impl<'a> Reducer<'a> {
             Some(Chronology { marked_after_ns, ..self.cpus.chronology(&wait, task, pid, names) });
     }
 
-    /// Counts the states in progress up to `end_ns`.
+    /// Counts the states in progress up to `end_ns`, and returns the snapshot. With
+    /// `prefers_marker`, the trace's last marker, if it has one, is explained in place of the worst
+    /// waits.
     pub fn finish(mut self, end_ns: u64, names: &Names, prefers_marker: bool) -> Snapshot {
         let mut tasks: Vec<_> =
             self.threads.values().map(|thread| Task::new(thread.tid, thread.comm)).collect();

@@ -41,7 +41,7 @@ pub struct Thread {
     pub last_wait: Option<Wait>,
     /// A marker has come for the wait in progress.
     pub is_marked: bool,
-    /// In the window or not.
+    /// All of its time on a CPU, in the window or not.
     pub all_cpu_ns: u64,
     times: Times,
     /// The time and the wakeups, by call and by whether it could be interrupted.
@@ -50,16 +50,19 @@ pub struct Thread {
 }
 
 impl Thread {
+    /// Creates a thread whose state is unknown, with no time counted.
     pub fn new(tid: u32) -> Self {
         Self { tid, ..Self::default() }
     }
 
-    /// An event is missing, so the time since the last one goes to no state.
+    /// Makes the state unknown and drops any wait. An event is missing, so the time since the last
+    /// one goes to no state.
     pub fn forget(&mut self) {
         (self.state, self.wait, self.is_marked) = (State::Unknown, None, false);
     }
 
-    /// Gives the state that it was in, and for how long. With no window, no account is kept.
+    /// Moves the thread to `state`, and returns the state that it was in and for how long. With no
+    /// window, no account is kept.
     pub fn enter(
         &mut self,
         state: State,
@@ -74,7 +77,8 @@ impl Thread {
         (std::mem::replace(&mut self.state, state), ns)
     }
 
-    /// Gives the call that it was in, and since when.
+    /// Notes that the thread enters `call`, or with `None` that it returns. Returns the call that
+    /// it was in, and since when.
     pub fn change_call(
         &mut self,
         call: Option<u32>,
@@ -108,6 +112,8 @@ impl Thread {
         times.lifetime_ns += ns;
     }
 
+    /// Returns the account of the thread's time, as a thread of `process`. All the CPU time of a
+    /// kernel thread is kernel time.
     pub fn into_account(self, process: Task, names: &Names) -> ThreadAccount {
         let blocked =
             self.blocked.into_iter().map(|((call, is_uninterruptible), (ns, wakeups))| {

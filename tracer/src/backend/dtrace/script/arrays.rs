@@ -1,7 +1,8 @@
 //! Assigning 0 removes an element of an array. Where that does harm, each integer is kept as twice
 //! itself plus one, which is never 0; an element that was never set still reads as 0.
 
-/// `arrays` has the names of those of integers, each with its `[`.
+/// Rewrites a statement or a predicate so that it never stores 0 in one of `arrays`. These are the
+/// names of the arrays of integers, each with its `[`.
 pub fn without_removals(code: &str, arrays: &[String]) -> String {
     match element(code, arrays)
         .filter(|(before, _, after)| before.is_empty() && after.starts_with(" = "))
@@ -17,7 +18,8 @@ fn reads(code: &str, arrays: &[String]) -> String {
     })
 }
 
-/// What comes before the first element, that with its key rewritten, and what follows.
+/// Splits `code` at its first array element: what comes before, the element with its key rewritten,
+/// and what follows.
 fn element<'a>(code: &'a str, arrays: &[String]) -> Option<(&'a str, String, &'a str)> {
     let (start, name) = arrays.iter().filter_map(|name| Some((code.find(name)?, name))).min()?;
     let rest = &code[start + name.len()..];

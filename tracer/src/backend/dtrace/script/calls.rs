@@ -8,7 +8,8 @@ use crate::model::plan::Needs;
 use crate::model::profile::ProfileKind;
 
 impl Script<'_> {
-    /// Where one probe is for all calls, `$IS_CALL` and the arguments go by these.
+    /// Adds the clause that sets `this->abi` and `this->number`, on a system with one probe for all
+    /// calls. `$IS_CALL` and the arguments depend on these.
     pub(super) fn identify_calls(&mut self, needs: &Needs) {
         let has_calls = !needs.call_tables.is_empty() || needs.timeline || needs.summary;
         if has_calls && !self.setting.dialect.abis.is_empty() {
@@ -20,6 +21,8 @@ impl Script<'_> {
         }
     }
 
+    /// Adds the clauses that count system calls and, as needed, time them and track which call each
+    /// thread is in.
     pub(super) fn count_calls(&mut self, needs: &Needs) {
         // A wait is known by the number of its call, and these counts give that a name.
         let tracks_calls = needs.summary || needs.profiles.contains(&ProfileKind::OffCpu);
@@ -85,6 +88,8 @@ impl Script<'_> {
         }
     }
 
+    /// Adds the clauses that count the bytes moved on IPv4 and IPv6 sockets, as rows of the
+    /// timeline or as sums by group.
     pub(super) fn count_bytes(&mut self, needs: &Needs) -> Result<()> {
         let is_summed = needs.by_group && needs.summary;
         if !needs.timeline && !is_summed {

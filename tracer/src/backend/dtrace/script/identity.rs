@@ -12,7 +12,8 @@ use super::Script;
 const SLOTS: u32 = 1024;
 const ENDED_THREADS: &str = "int64_t ended_threads[int64_t]";
 
-/// No CPU sees two new threads at one time. It comes round after 52 days.
+/// The D expression for a new thread's serial. It is unique because no CPU sees two new threads at
+/// one time, and it wraps around after 52 days.
 pub const NEW_SERIAL: &str = "((int64_t)(this->now & 0xfffffffffffff) << 10 | cpu & 1023)";
 
 fn process_slot(pid: &str) -> String {
@@ -24,12 +25,13 @@ fn thread_slot(thread: &str) -> String {
     format!("ended_threads[({thread} ^ (int64_t){thread} >> 32) & {}]", SLOTS - 1)
 }
 
-/// The test that the process with this pid is past its probe of exit.
+/// Returns the D test that the process with this pid is past its probe of exit.
 pub fn has_exited(pid: &str) -> String {
     format!("({} == {pid})", process_slot(pid))
 }
 
 impl Script<'_> {
+    /// Adds the clauses that keep each process's time of birth, and the table of recent exits.
     pub(super) fn note_births_and_exits(&mut self) {
         self.declarations.extend(["int64_t born_at[int64_t]", "int64_t exited_pids[int64_t]"]);
         self.clause("$FORK", "$CHILD_PID != pid", &["born_at[$CHILD_PID] = timestamp"]);
@@ -48,8 +50,9 @@ impl Script<'_> {
         );
     }
 
-    /// These come before all other clauses. What has just run a program lives, whichever of its
-    /// threads have ended on the way.
+    /// Adds the clauses that clear a recorded exit at `exec`, and at the start of a thread. They
+    /// come before all other clauses. A process that has just run a program is alive, whichever of
+    /// its threads have ended on the way.
     pub(super) fn revive_at_exec(&mut self) {
         self.clause("$EXEC", &has_exited("pid"), &[format!("{} = 0", process_slot("pid"))]);
         if self.declarations.contains(ENDED_THREADS) {
@@ -66,6 +69,8 @@ impl Script<'_> {
         !self.expand("$THREAD_START").is_empty()
     }
 
+    /// Adds the clause that keeps the table of ended threads, on a system where a thread can still
+    /// be scheduled after its probe of exit.
     pub(super) fn note_thread_ends(&mut self) {
         if self.threads_outlive_their_ends() {
             self.declarations.insert(ENDED_THREADS);
@@ -73,7 +78,8 @@ impl Script<'_> {
         }
     }
 
-    /// The statement that calls off the first move of a thread that has in fact ended.
+    /// Returns the statement that cancels the first change of state of a thread that has in fact
+    /// ended. It is empty on a system where that cannot happen.
     pub(super) fn ignore_ended_thread(&self) -> String {
         if !self.threads_outlive_their_ends() {
             return String::new();

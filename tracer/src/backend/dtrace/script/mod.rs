@@ -86,6 +86,8 @@ impl Clause {
     }
 }
 
+/// Returns the D program for a plan. Fails if the plan asks for something that DTrace or this
+/// dialect cannot do.
 pub fn generate(plan: &Plan, setting: &Setting) -> Result<String> {
     let groups = groups(plan)?;
     let dialect = setting.dialect;
@@ -123,7 +125,8 @@ pub fn generate(plan: &Plan, setting: &Setting) -> Result<String> {
     script.into_text()
 }
 
-/// What the plan needs, or any of its groups.
+/// Returns the plan's needs, with the call tables, summary and wakeups that any of its groups
+/// needs.
 pub fn union(plan: &Plan) -> Needs {
     let mut all = plan.needs.clone();
     for needs in
@@ -163,7 +166,7 @@ impl Script<'_> {
         self.clause("END", "", &last);
     }
 
-    /// An empty predicate is true.
+    /// Adds a clause, leaving out statements that are empty. An empty predicate is true.
     fn clause(&mut self, probes: &str, predicate: &str, statements: &[impl AsRef<str>]) {
         let probes = self.expand(probes).replace("CALL", "");
         let probes: BTreeSet<_> = probes.split(", ").map(String::from).collect();

@@ -5,6 +5,7 @@ use super::Script;
 use crate::model::plan::Needs;
 
 impl Script<'_> {
+    /// Adds the clauses that count and time Python's calls and, if needed, print their flow.
     pub(super) fn follow_python(&mut self, needs: &Needs) {
         if !needs.traces_python_calls() {
             return;

@@ -11,7 +11,7 @@ use super::identity::NEW_SERIAL;
 use crate::model::plan::Needs;
 use crate::model::profile::ProfileKind;
 
-/// Each is a variable, and a statement for every long wait.
+/// Each explained wait takes a variable, and a statement that runs for every long wait.
 const MAX_EXPLAINED: u32 = 16;
 const KEPT_SWITCHES: u32 = 16;
 /// It finds the threads that were on a CPU before the start, and never leave it.
@@ -24,6 +24,7 @@ pub mod state {
     pub const BLOCKED: i64 = 4;
     pub const ENDED: i64 = 5;
 
+    /// Returns the number of the state that `$NAME` stands for in a clause, as text.
     pub(in super::super) fn number(name: &str) -> Option<String> {
         let all = [
             ("RUNNING", RUNNING),
@@ -47,6 +48,8 @@ fn owner(needs: &Needs) -> &'static str {
 }
 
 impl Script<'_> {
+    /// Adds the clauses that track the state of each thread, if any collector needs that. Fails if
+    /// more waits are to be explained than DTrace can keep.
     pub(super) fn follow_threads(&mut self, needs: &Needs) -> Result<()> {
         let off_cpu = needs.profiles.contains(&ProfileKind::OffCpu);
         if !(needs.summary || needs.timeline || needs.wakeup.is_some() || needs.by_group || off_cpu)
@@ -110,7 +113,8 @@ impl Script<'_> {
         Ok(())
     }
 
-    /// Sets what the clauses of a move go by. There is none if `this->next` is 0.
+    /// Sets the variables that the clauses of a move (a change of state) use. There is no move if
+    /// `this->next` is 0.
     fn begin_move(&mut self, probes: &str, thread: &str, group: &str, next: &str) {
         let statements = [
             format!("this->thread = {thread}"),
@@ -395,7 +399,8 @@ impl Script<'_> {
         Ok(())
     }
 
-    /// So that each slice of a recording has its own worst waits.
+    /// Returns the statements that clear the longest waits, so that each slice of a recording has
+    /// its own worst waits.
     pub(super) fn forget_longest(&self, needs: &Needs) -> Vec<String> {
         let places = needs.wakeup.map_or(0, |wakeup| wakeup.explain.max(1));
         (1..=places).map(|place| format!("longest[{place}] = 0")).collect()

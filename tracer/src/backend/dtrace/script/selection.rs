@@ -15,12 +15,15 @@ const MAX_ALTERNATIVES: usize = 64;
 const MAX_SELECTORS: usize = 64;
 
 pub struct Group {
-    /// From 1, in the order of precedence; negative if its tasks are only kept from the later ones.
+    /// Counted from 1, in the order of precedence. It is negative if the group's tasks are not
+    /// traced, but only kept out of the later groups.
     pub number: i64,
     pub pids: BTreeSet<u32>,
     pub comms: Vec<Glob>,
 }
 
+/// Returns a group for each of the plan's rules, or a single one if it has no rules. Fails if the
+/// plan selects by cgroup, or has too many pids and names.
 pub fn groups(plan: &Plan) -> Result<Vec<Group>> {
     const NO_CGROUPS: &str = "DTrace cannot select by cgroup; select by pid or by name, in the daemon with a [[group]] for each";
     let targets = &plan.targets;
@@ -68,7 +71,8 @@ fn alternatives(pattern: &str) -> Option<Vec<String>> {
 }
 
 impl Script<'_> {
-    /// The test that the process's name matches any of the globs. D has only searches for that.
+    /// Returns the D test that the process's name matches any of the globs. D has only substring
+    /// searches for that, so this fails for a glob that they cannot express.
     pub(super) fn is_named(&self, globs: &[Glob]) -> Result<String> {
         let mut tests = Vec::new();
         for Glob { text, .. } in globs {
@@ -104,6 +108,7 @@ impl Script<'_> {
         Ok(if tests.is_empty() { "0".into() } else { tests.join(" || ") })
     }
 
+    /// Adds the BEGIN clauses that give a group to each process that is a target already.
     pub(super) fn seed(&mut self) {
         self.declarations.insert("int64_t group_of[int64_t]");
         let seeds: Vec<_> = self
@@ -115,7 +120,8 @@ impl Script<'_> {
         seeds.chunks(SEEDS_PER_CLAUSE).for_each(|seeds| self.clause("BEGIN", "", seeds));
     }
 
-    /// The group of another thread than the one that runs, of which only what is known already tells.
+    /// Returns the D expression for the group of a thread other than the one that runs. It can use
+    /// only what is already known of that thread.
     pub(super) fn group_of_other(&self, pid: &str, thread: &str) -> String {
         let known = if self.plan.targets.all { "1".into() } else { format!("group_of[{pid}]") };
         format!("({} && {} ? {known} : 0)", self.is_another(pid), self.is_listed(thread))
@@ -136,7 +142,7 @@ impl Script<'_> {
         }
     }
 
-    /// The clauses that come before all others, and set `this->group` for them.
+    /// Adds the clauses that come before all others, and set `this->group` for them.
     pub(super) fn decide_groups(&mut self) -> Result<()> {
         // A program's size is limited, and a clause is compiled once for each of its probes.
         let is_covered = |probe: &&String| {
@@ -189,7 +195,8 @@ impl Script<'_> {
         self.plan.targets.follow_children || self.plan.targets.rules.is_some()
     }
 
-    /// These come after all others, so that a process is traced to its last event.
+    /// Adds the clauses that follow forks and exits, and that end the script when tracer ends. They
+    /// come after all others, so that a process is traced to its last event.
     pub(super) fn follow_processes(&mut self) {
         self.asking.extend(["$FORK", "$EXEC"].map(|probe| self.expand(probe)));
         if !self.plan.targets.tids.is_empty() {

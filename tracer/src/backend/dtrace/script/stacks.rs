@@ -17,6 +17,7 @@ const AGGREGATIONS: [(&str, &[&str]); 2] =
 const TICK: &str = "tick-100ms";
 
 impl Script<'_> {
+    /// Adds the clauses that add up the stacks of each profile that is needed.
     pub(super) fn count_stacks(&mut self, needs: &Needs) {
         if needs.profiles.is_empty() {
             return;
@@ -71,7 +72,8 @@ impl Script<'_> {
         self.report("stacked", &["@stack_totals"], 1, 0);
     }
 
-    /// Prints them as time goes, and gives the statements that do so at the end.
+    /// Adds the clauses that print and empty the stacks at intervals, and returns the statements
+    /// that do so at the end.
     pub(super) fn report_stacks(&mut self) -> Vec<String> {
         let reports = [0, 1].map(|half| -> Vec<_> {
             let used = AGGREGATIONS.iter().zip(self.has_stacks).filter(|(_, is_used)| *is_used);

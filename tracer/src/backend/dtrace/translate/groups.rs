@@ -15,12 +15,13 @@ fn rule(plan: &Plan, group: i64) -> Option<&Rule> {
     plan.targets.rules.as_ref()?.in_order.get(usize::try_from(group).ok()?.checked_sub(1)?)
 }
 
-/// `None` in a session without rules.
+/// Returns the origin of the group with this number, or `None` in a session without rules.
 pub fn origin(plan: &Plan, group: i64) -> Option<Origin> {
     rule(plan, group)?.selection.name.clone().map(Origin::Rule)
 }
 
 impl Groups {
+    /// Returns what each group's counts have gained since the last call, and its number of threads.
     pub fn news(&mut self, totals: &Totals, plan: &Plan) -> Vec<GroupCounts> {
         let mut now = BTreeMap::<_, u64>::new();
         for_each_count(totals, |group, metric, label, value| {

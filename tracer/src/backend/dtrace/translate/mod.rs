@@ -93,6 +93,8 @@ pub struct Translator<'a> {
 }
 
 impl<'a> Translator<'a> {
+    /// Creates a translator that goes on from `earlier`, and notes the dialect's caveats for the
+    /// plan's collectors.
     pub fn new(plan: &'a Plan, dialect: &'static Dialect, mut earlier: Earlier) -> Self {
         let profiles = [(ProfileKind::OffCpu, "offcpu"), (ProfileKind::Syscall, "syscall-stacks")];
         let profiles = profiles.into_iter().filter(|(kind, _)| plan.needs.profiles.contains(kind));
@@ -125,19 +127,22 @@ impl<'a> Translator<'a> {
         }
     }
 
+    /// Returns the Unix time at which the script began, or `None` until it has said so.
     pub fn started_ns(&self) -> Option<u64> {
         self.clock.map(|clock| clock.to_unix(clock.began))
     }
 
+    /// Returns whether the record of the script's END clause has arrived.
     pub fn has_ended(&self) -> bool {
         self.has_ended
     }
 
-    /// It comes with the next tick.
+    /// Asks for one more snapshot, which comes with the next tick.
     pub fn ask_for_snapshot(&mut self) {
         self.asked += 1;
     }
 
+    /// Counts a loss. The complaint about the first error in a probe is also kept as a note.
     pub fn lose(&mut self, reason: &str, count: u64, complaint: &str) {
         let quality = &mut self.earlier.quality;
         if reason == "dtrace_probe_errors" && !quality.lost.contains_key(reason) {
@@ -146,6 +151,7 @@ impl<'a> Translator<'a> {
         quality.lose(reason, count);
     }
 
+    /// Handles one record of the script, and adds to `outbox` any inputs that it completes.
     pub fn take(&mut self, record: Record, outbox: &mut VecDeque<Input>) {
         let clock = self.clock.unwrap_or_default();
         let [time, second] = record.numbers();
@@ -234,6 +240,7 @@ impl<'a> Translator<'a> {
         snapshot
     }
 
+    /// Adds the remaining rows, the last snapshot and the end of the session to `outbox`.
     pub fn finish(&mut self, outbox: &mut VecDeque<Input>) {
         let clock = self.clock.unwrap_or_default();
         self.rows.pass_on(None, clock, outbox);
@@ -243,6 +250,8 @@ impl<'a> Translator<'a> {
         });
     }
 
+    /// Returns the counts that the next dtrace of the session takes over, and counts the restart as
+    /// a loss.
     pub fn into_earlier(mut self) -> Earlier {
         let Snapshot { mut quality, python, mut groups, .. } = self.snapshot();
         quality.lose("dtrace_restarts", 1);

@@ -30,6 +30,7 @@ pub struct Rows {
 }
 
 impl Rows {
+    /// Creates an empty queue, which filters Python's flow by the globs in `needs`.
     pub fn new(needs: &Needs) -> Self {
         let (waiting, started) = Default::default();
         Self {
@@ -43,6 +44,8 @@ impl Rows {
         }
     }
 
+    /// Queues the record of a row. If later rows have already been passed on, it is dropped and
+    /// counted in `late`.
     pub fn add(&mut self, record: Record) {
         let [time] = record.numbers();
         self.count += 1;
@@ -53,7 +56,8 @@ impl Rows {
         }
     }
 
-    /// With no `now`, all that are left.
+    /// Moves to `outbox`, in order, the rows that are more than `DELAY_NS` older than `now`. With
+    /// no `now`, it moves all that are left.
     pub fn pass_on(&mut self, now: Option<i64>, clock: Clock, outbox: &mut VecDeque<Input>) {
         self.passed_until = now.map_or(i64::MAX, |now| now - DELAY_NS).max(self.passed_until);
         self.last_row_ns = self.last_row_ns.max(clock.to_unix(clock.began));

@@ -32,14 +32,17 @@ pub struct Stacks {
 }
 
 impl Stacks {
+    /// Creates an empty table, with the depth and the split by thread that `needs` asks for.
     pub fn new(needs: &Needs) -> Self {
         Self { depth: needs.frames as usize, has_threads: needs.split_threads, ..Self::default() }
     }
 
+    /// Forgets the numbers of all frames and stacks, so that the next part numbers its own.
     pub fn begin_anew(&mut self) {
         (self.frames, self.of_line, self.stacks) = Default::default();
     }
 
+    /// Adds the value of a `stack` record to its stack, which is cut if it is too deep.
     pub fn add(&mut self, record: &Record) {
         let [profile, value] = record.numbers();
         let Some(&kind) = ProfileKind::TRACED.get(profile as usize) else { return };
@@ -73,7 +76,8 @@ impl Stacks {
         })
     }
 
-    /// The last snapshot has `totals`, against which the stacks are checked.
+    /// Moves the frames, stacks and values since the last snapshot into `snapshot`. The last
+    /// snapshot has `totals`, and what the stacks lack of those is counted as lost.
     pub fn fill(&mut self, snapshot: &mut Snapshot, totals: Option<&Totals>) {
         (snapshot.stacks.new_frames, snapshot.stacks.new_stacks) =
             (self.frames.take_new(), self.stacks.take_new());
@@ -96,7 +100,7 @@ impl Stacks {
     }
 }
 
-/// Of ``module`function+0x1f``, ``module`0x401000`` or `0x401000`.
+/// Parses ``module`function+0x1f``, ``module`0x401000`` or `0x401000`.
 fn frame(kind: FrameKind, line: &str) -> Frame {
     let hex = |text: &str| u64::from_str_radix(text.strip_prefix("0x")?, 16).ok();
     let (module, place) = line.split_once('`').unwrap_or(("", line));

@@ -20,17 +20,20 @@ pub struct Totals<'a> {
     records: &'a [Record],
     plan: &'a Plan,
     dialect: &'a Dialect,
-    /// By what `call_of` has for it in the script.
+    /// The name of each call, by the value that `call_of` has for it in the script.
     call_names: HashMap<i64, String>,
 }
 
 pub struct PythonFilter([NameFilter; 2]);
 
 impl PythonFilter {
+    /// Creates a filter from the globs for Python's files and functions in `needs`.
     pub fn new(needs: &Needs) -> Self {
         Self([&needs.python_files, &needs.python_functions].map(|globs| NameFilter::new(globs)))
     }
 
+    /// Returns whether the function's name passes, and either the path or the base name of its
+    /// file.
     pub fn allows(&self, Function { file, name, .. }: &Function) -> bool {
         let [files, functions] = &self.0;
         functions.allows(name)
@@ -39,12 +42,15 @@ impl PythonFilter {
     }
 }
 
+/// Returns the Python function that begins at `line`, with the file and the name in the record's
+/// first two texts.
 pub fn function(record: &Record, line: i64) -> Function {
     let [file, name] = [0, 1].map(|index| printable(whole_characters(record.text(index))).into());
     Function { file, name, line: line as u32, qualname: None }
 }
 
 impl<'a> Totals<'a> {
+    /// Wraps the records of one printing, and learns the names of system calls from them.
     pub fn new(records: &'a [Record], plan: &'a Plan, dialect: &'a Dialect) -> Self {
         let mut totals = Self { records, plan, dialect, call_names: HashMap::new() };
         let name = |record: &Record| {
@@ -55,10 +61,12 @@ impl<'a> Totals<'a> {
         totals
     }
 
+    /// Returns the records of this kind, in the order in which they were printed.
     pub fn records(&self, kind: &'a str) -> impl Iterator<Item = &'a Record> + use<'a> {
         self.records.iter().filter(move |record| record.kind == kind)
     }
 
+    /// Returns the first `N` numbers of each record of this kind.
     pub fn of<const N: usize>(&self, kind: &'a str) -> impl Iterator<Item = [i64; N]> + use<'a, N> {
         self.records(kind).map(Record::numbers)
     }
@@ -76,7 +84,8 @@ impl<'a> Totals<'a> {
         }
     }
 
-    /// The rows in which the call of a record counts: its own, and that of its operation.
+    /// Returns the rows in which the call of a record counts: its own, and that of its operation if
+    /// it has one.
     pub fn rows(&self, record: &Record) -> impl Iterator<Item = Call> + use<> {
         let call = self.syscall(record);
         let [_, _, _, argument] = record.numbers();
@@ -100,6 +109,8 @@ impl<'a> Totals<'a> {
         [call].into_iter().chain(operation)
     }
 
+    /// Returns the counts and times of calls, for the tables that the plan needs. A call can have
+    /// several rows, which the caller must add up.
     pub fn calls(&self) -> Vec<CallStats> {
         let mut calls = Vec::new();
         for record in self.records("calls") {
@@ -131,6 +142,7 @@ impl<'a> Totals<'a> {
         calls
     }
 
+    /// Returns the histogram of the waits for a CPU, over all groups.
     pub fn waits(&self) -> Histogram {
         let mut waits = Histogram::default();
         self.of("waits")
@@ -139,6 +151,7 @@ impl<'a> Totals<'a> {
         waits
     }
 
+    /// Returns the calls and times of each Python function that passes the plan's filter.
     pub fn python(&self) -> Vec<FunctionStats> {
         let filter = PythonFilter::new(&self.plan.needs);
         let row = |record| {
@@ -153,11 +166,12 @@ impl<'a> Totals<'a> {
         self.records("python").map(row).filter(|row| filter.allows(&row.function)).collect()
     }
 
+    /// Returns a row of time blocked in `call`, which is a value of the script's `call_of`.
     pub fn blocked(&self, call: i64, wakeups: u64, ns: u64) -> Blocked {
         Blocked::plain(self.call_names.get(&call).cloned(), Object::Unknown, wakeups, ns)
     }
 
-    /// With the states in progress counted up to `now`.
+    /// Returns the account of each thread, with the states in progress counted up to `now`.
     pub fn threads(&self, now: i64) -> Vec<ThreadAccount> {
         let mut names: Vec<_> = self.records("names").collect();
         names.sort_by_key(|record| record.numbers::<5>()[4]);

@@ -38,6 +38,7 @@ fn thread(record: &Record, tid: i64, pid: i64, born: i64) -> Task {
 }
 
 impl Stories {
+    /// Keeps a `switch` record for the next wait that is printed for its CPU.
     pub fn add_switch(&mut self, record: &Record) {
         let [cpu, time, tid, pid, born, group] = record.numbers();
         let process =
@@ -51,7 +52,8 @@ impl Stories {
         });
     }
 
-    /// Puts a wait together with the switches that were printed before it.
+    /// Returns the story of a wait, made of its record and the switches that were printed before
+    /// it.
     pub fn tell(&mut self, record: &Record, clock: Clock) -> Story {
         let [cpu, ended, ns, was, group, pid, tid, born] = record.numbers();
         let began = ended - ns;

@@ -32,7 +32,8 @@ pub struct Clock {
 impl Clock {
     pub const PLAIN: Self = Self { frequency: 1_000_000_000, offset_seconds: 0, offset_cycles: 0 };
 
-    /// `None` if that is before the clock's origin, or absurdly late.
+    /// Converts a reading of this clock to nanoseconds since its origin. Returns `None` if that is
+    /// before the origin, or absurdly late.
     pub fn nanoseconds(self, cycles: u64) -> Option<u64> {
         let cycles = i128::from(cycles) + i128::from(self.offset_cycles);
         let ns = if self.frequency == Self::PLAIN.frequency {
@@ -56,7 +57,7 @@ pub struct StreamClass {
 
 #[derive(Default)]
 pub struct EventClass {
-    /// `None` for the only one.
+    /// `None` means the trace's only stream.
     pub stream_id: Option<u64>,
     pub id: u64,
     pub name: String,
@@ -199,7 +200,9 @@ pub struct Path {
 }
 
 impl Class {
-    /// A structure or an array is aligned at least as its parts are.
+    /// Creates a class with an alignment in bits. A structure or an array is aligned at least as
+    /// its parts are. Fails if the alignment or the size is impossible, or the types are nested too
+    /// deep.
     pub fn new(shape: Shape, alignment: u64) -> Result<Rc<Self>> {
         ensure!(
             alignment.is_power_of_two() && alignment <= MAX_ALIGNMENT,

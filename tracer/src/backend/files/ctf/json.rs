@@ -21,6 +21,7 @@ struct Parser {
     aliases: HashMap<String, Rc<Class>>,
 }
 
+/// Parses the metadata of CTF 2. An error names the byte at which the faulty fragment begins.
 pub fn parse(text: &[u8]) -> Result<Metadata> {
     let mut parser = Parser::default();
     let mut offset = 0;

@@ -17,8 +17,8 @@ const MAX_CPUS: u64 = 1 << 16;
 /// Calls that are numbered in so many ways are damage, and stay unknown.
 const MAX_NUMBERED_CALLS: usize = 1 << 14;
 
-/// A machine's names; for a trace that gives none, calls that only it has; its ABI, and that of
-/// its 32-bit tasks.
+/// For each machine: its names; calls that only it has, for a trace that gives no name; and its ABI
+/// with that of its 32-bit tasks.
 const MACHINES: [(&[&str], &[Entered], [Abi; 2]); 4] = [
     (&["x86_64"], &[("mmap_pgoff", true), ("vm86old", true)], [Abi::X86_64, Abi::I386]),
     (&["i386", "i586", "i686"], &[("vm86old", false)], [Abi::I386; 2]),
@@ -121,6 +121,8 @@ fn is_return(event: &str) -> bool {
 }
 
 impl Vocabulary {
+    /// Learns from the metadata which machine the trace is from, and whether it has perf's raw
+    /// events for system calls.
     pub fn learn(&mut self, metadata: &Metadata) {
         let machine = metadata.environment.get("machine");
         let by_name = MACHINES.iter().find(|(names, ..)| {
@@ -140,6 +142,8 @@ impl Vocabulary {
             metadata.events.iter().any(|event| event.name == "raw_syscalls:sys_enter");
     }
 
+    /// Works out what the events with this name mean, and notes that the trace has them. `slot_of`
+    /// finds a field by its scope and name.
     pub fn interpret(
         &mut self,
         event: &str,
@@ -207,7 +211,7 @@ impl Vocabulary {
         self.has_switches && (self.has_wakeups || self.has_markers)
     }
 
-    /// Those that its events are enough for.
+    /// Returns the collectors that the trace's events are enough for.
     pub fn collectors(&self) -> Vec<&'static str> {
         let all = [
             ("timeline", self.has_switches),
@@ -218,7 +222,7 @@ impl Vocabulary {
         all.into_iter().filter_map(|(name, is_held)| is_held.then_some(name)).collect()
     }
 
-    /// On how far its events go, for what was asked of it.
+    /// Returns notes on the limits of the trace's events, for the collectors in `needs`.
     pub fn remarks(&self, needs: &Needs) -> impl Iterator<Item = &'static str> {
         let wants_calls = needs.call_tables.contains(&CallTable::Syscall);
         let remarks = [
@@ -293,6 +297,7 @@ fn of_scheduler(event: &str, field: impl Fn(&str) -> Option<Slot>) -> Option<Mea
 }
 
 impl Interpretation {
+    /// Builds the event whose fields have been read into `values`. Fails if its CPU is impossible.
     pub fn event(
         &self,
         time_ns: u64,

@@ -34,6 +34,8 @@ pub struct StreamLayout {
 }
 
 impl Layout {
+    /// Compiles the programs that read a trace's packets and events, and adds the events' names to
+    /// `vocabulary`.
     pub fn new(metadata: &Metadata, vocabulary: &mut Vocabulary) -> Result<Self> {
         vocabulary.learn(metadata);
         let mut compiler = Compiler {

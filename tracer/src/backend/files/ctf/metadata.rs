@@ -17,6 +17,7 @@ const PACKET_BITS_AT: usize = 28;
 const SCHEMES_AT: usize = 32;
 const MAJOR_VERSION_AT: usize = 35;
 
+/// Reads and parses a metadata file of CTF 1.8 or 2, plain or in packets. It must be under 64 MiB.
 pub fn read(path: &Path) -> Result<Metadata> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_BYTES).read_to_end(&mut bytes)?;

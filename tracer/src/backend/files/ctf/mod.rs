@@ -40,7 +40,8 @@ struct Trace {
     vocabulary: Vocabulary,
 }
 
-/// Each trace of a kernel under `root`, the earliest first; or if there is none, each other trace.
+/// Opens each trace of a kernel under `root`, the earliest first. If there is none, it opens each
+/// other trace.
 pub fn open(root: &Path, meter: &Meter) -> Result<Vec<Opened>> {
     let mut folders = Vec::new();
     find(root, 0, &mut HashSet::new(), &mut folders)?;

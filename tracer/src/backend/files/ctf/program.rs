@@ -74,6 +74,7 @@ pub struct Values {
 }
 
 impl Values {
+    /// Returns the integer that is in a slot. A signed one is sign-extended to 64 bits.
     pub fn number(&self, slot: Slot) -> u64 {
         self.numbers[slot as usize]
     }
@@ -102,6 +103,7 @@ pub struct Cursor<'a> {
 }
 
 impl Cursor<'_> {
+    /// Runs a program from `place`, and stores the fields that it reads in `values`.
     pub fn run(&mut self, program: &[Op], values: &mut Values) -> Result<(), Fault> {
         for op in program {
             match *op {
@@ -180,14 +182,14 @@ impl Cursor<'_> {
         self.advance(0).map(drop)
     }
 
-    /// Gives the place before.
+    /// Moves on by `bits`, and returns the place from before the move.
     fn advance(&mut self, bits: u64) -> Result<u64, Fault> {
         let after =
             self.place.checked_add(bits).filter(|after| *after <= self.end).ok_or(Fault::Short)?;
         Ok(std::mem::replace(&mut self.place, after))
     }
 
-    /// They come at the top of the word.
+    /// Reads `bits` bits, and returns them at the top of the word.
     fn take_bits(&mut self, bits: u32, is_big_endian: bool) -> Result<u64, Fault> {
         let place = self.advance(bits.into())?;
         let bytes =

@@ -33,7 +33,8 @@ pub struct Part {
 }
 
 impl Part {
-    /// `None` for an empty file.
+    /// Reads the first packet of a file, to learn its stream and when it begins. Returns `None` for
+    /// an empty file.
     pub fn open(name: String, path: PathBuf, layout: Arc<Layout>) -> Result<Option<Self>> {
         let mut part = Self { name, path, layout, bytes: 0, began_ns: 0, stream: None };
         let mut packets = Packets::open(&part, 0)?;
@@ -168,6 +169,8 @@ pub struct Stream {
 }
 
 impl Stream {
+    /// Groups files into their streams, each in the order of time. A file that does not say which
+    /// stream it is of makes one of its own.
     pub fn join(parts: Vec<Part>, meter: &Meter) -> Vec<Self> {
         let mut streams = BTreeMap::<_, Vec<Part>>::new();
         for (index, part) in parts.into_iter().enumerate() {
@@ -180,6 +183,7 @@ impl Stream {
         streams.into_values().map(stream).collect()
     }
 
+    /// Returns the stream's next event, or a gap where events were lost, or `None` at its end.
     pub fn next(&mut self, vocabulary: &mut Vocabulary) -> Result<Option<SchedEvent>> {
         loop {
             if let (Some(packets), Some(packet)) = (&mut self.packets, &self.packet)

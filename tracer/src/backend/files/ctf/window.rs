@@ -25,6 +25,7 @@ pub struct Window {
 }
 
 impl Window {
+    /// Opens a stream's file at its first bit, without reading any of it yet.
     pub fn open(path: &Path) -> Result<Self> {
         let file = File::open(path)?;
         let file_bits = file.metadata()?.len() * 8;

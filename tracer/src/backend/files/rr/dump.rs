@@ -19,10 +19,13 @@ const REGISTERS: [(&str, Abi, &str, [&str; 2]); 3] = [
     ("x0:", Abi::Aarch64, "x8:0x", ["x0:0x", " x1:0x"]),
 ];
 
+/// Returns whether a line names an event as today's `rr dump` does, so that a dump can begin with
+/// it.
 pub fn begins_with(line: &[u8]) -> bool {
     line.contains_str("global_time:") && line.contains_str("event:`")
 }
 
+/// Returns what today's rr trace can give: tables of calls, and of events.
 pub fn contents() -> Contents {
     let tables = ["syscall", "futex", "fcntl", "socketcall", "flush"];
     Contents {
@@ -31,6 +34,7 @@ pub fn contents() -> Contents {
     }
 }
 
+/// Opens the text of today's `rr dump`, without reading any of it yet.
 pub fn open(text: Text) -> Opened {
     Opened::new(contents(), |reading| read(text, reading))
 }
@@ -52,6 +56,7 @@ struct Dump {
     buffered: u64,
 }
 
+/// Counts the calls and events of a dump, and adds their tables to `reading`.
 pub fn read(mut text: Text, reading: &mut Reading) -> Result<()> {
     let wanted = &reading.query.needs.call_tables;
     let mut dump = Dump {

@@ -12,7 +12,7 @@ use crate::backend::files::text::Text;
 use crate::backend::files::{Meter, Opened, detect};
 use crate::model::name::{printable, whole_characters};
 
-/// `None` if the folder is not rr's.
+/// Opens the folder of an rr trace, old or binary. Returns `None` if the folder is not rr's.
 pub fn open(folder: &Path, meter: &Meter) -> Result<Option<Opened>> {
     if folder.join("trace_0").is_file() {
         let parts = (0..)

@@ -14,6 +14,7 @@ use crate::model::name::printable;
 pub const RAW_DUMP_OF_TODAY: &str = "it is today's `rr dump -r`, which does not say which system call an event is; \
                                      use `rr dump | tracer report -`";
 
+/// Returns whether a line is the heading of today's `rr dump -r`, which tracer refuses.
 pub fn is_raw_dump_of_today(line: &[u8]) -> bool {
     text::words(line).take(4).eq(["global_time", "tid", "reason", "ticks"].map(str::as_bytes))
 }

@@ -32,6 +32,7 @@ const PSEUDO_EVENTS: [&str; 9] = [
     "USR_SYSCALLBUF_RESET",
 ];
 
+/// Returns whether a line is the heading of an old rr trace, or one of its events with registers.
 pub fn begins_with(line: &[u8]) -> bool {
     let is_row = || {
         text::words(line).count() == COLUMNS
@@ -44,6 +45,7 @@ fn is_heading(line: &[u8]) -> bool {
     line.trim_ascii_start().starts_with(b"global_time") && line.contains_str("entry/exit")
 }
 
+/// Opens the text of an old rr trace, without reading any of it yet.
 pub fn open(text: Text) -> Opened {
     let tables = ["syscall", "futex", "fcntl", "socketcall", "flush", "insns/rcb"];
     Opened::new(Contents::new("an old rr trace", &tables, &["events"]), |reading| {

@@ -94,7 +94,8 @@ fn first_row(lines: &[&[u8]]) -> Option<usize> {
     lines.iter().position(|line| is_padded_row(line)).filter(|_| has_only_rows)
 }
 
-/// That of the first stack. Above it may be a title, of which some lines are indented too.
+/// Finds the first line of DTrace's first stack, or failing that of its heading or its rows. Above
+/// it may be a title, of which some lines are indented too.
 pub fn first_line(lines: &[&[u8]]) -> Option<usize> {
     let is_part =
         |line: &&[u8]| line.trim_ascii().is_empty() || (is_indented(line) && !is_probe(line));
@@ -119,11 +120,12 @@ pub fn first_line(lines: &[&[u8]]) -> Option<usize> {
     lines[first..end].iter().any(|line| is_indented(line)).then_some(first)
 }
 
+/// Opens a text of DTrace's stacks, without reading any of it yet.
 pub fn open(text: Text) -> Opened {
     Opened::new(super::contents("a file of DTrace's stacks"), |reading| read(text, reading))
 }
 
-/// The leaf first: `outer->inner` is an inlined call.
+/// Parses a line into its frames, the leaf first. `outer->inner` is an inlined call.
 fn parse(line: &[u8]) -> Vec<Frame> {
     let offset =
         line.rsplit_once_str("+0x").filter(|(_, offset)| text::number(offset, 16).is_some());

@@ -22,7 +22,7 @@ fn is_stack(line: &[u8]) -> bool {
     is_text(line) && split(line).is_some() && !line.contains(&0)
 }
 
-/// Whether the lines are nothing but folded stacks.
+/// Returns whether the lines are nothing but folded stacks, blank lines and comments.
 pub fn is_all(lines: &[&[u8]]) -> bool {
     lines.iter().all(|line| !is_text(line) || (is_stack(line) && !line.starts_with(b"  ")))
 }
@@ -72,11 +72,12 @@ fn end_of_title(lines: &[&[u8]], first_stack: usize) -> usize {
     found.unwrap_or(first_stack)
 }
 
+/// Opens a text of folded stacks, without reading any of it yet.
 pub fn open(text: Text) -> Opened {
     Opened::new(super::contents("a file of folded stacks"), |reading| read(text, reading))
 }
 
-/// A thread can have any name.
+/// Whether a line is a remark. A thread can have any name, so a stack may begin as a remark does.
 fn is_remark(line: &[u8]) -> bool {
     let is_stack = || line.contains(&b';') && !line.contains_str("; ") && split(line).is_some();
     text::is_remark(line) && !is_stack()

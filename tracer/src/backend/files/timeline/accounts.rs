@@ -44,6 +44,8 @@ impl Task {
 }
 
 impl Accounts {
+    /// Creates empty accounts for a timeline that begins at `origin_ns`. Only the time and the
+    /// bytes within `window` count.
     pub fn new(origin_ns: u64, window: Range<u64>) -> Self {
         Self {
             origin_ns,
@@ -56,6 +58,8 @@ impl Accounts {
         }
     }
 
+    /// Counts a row, which must not be earlier than the last. Fails if the values of all rows add
+    /// up to 2^62 or more.
     pub fn add(&mut self, event: &Event) -> Result<()> {
         let Event { wall_ns, pid, tid, comm, op } = *event;
         self.now_ns = wall_ns;
@@ -86,6 +90,7 @@ impl Accounts {
         Ok(())
     }
 
+    /// Ends the input at its last row, and adds the accounts to `reading` if a summary is needed.
     pub fn finish(self, reading: &mut Reading) -> Result<()> {
         reading.end(self.now_ns - self.origin_ns)?;
         if !reading.query.needs.summary {

@@ -25,12 +25,13 @@ const REQUIRED: usize = 6;
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const MAX_HEADING_BYTES: usize = 64 << 10;
 
-/// Whether a line names enough of a timeline's columns to be meant as its heading.
+/// Returns whether a line names enough of a timeline's columns to be meant as its heading.
 pub fn begins_with(line: &[u8]) -> bool {
     Layout::guess(line).is_some_and(|(layout, _)| layout.known_columns() >= 2)
 }
 
-/// Whether a line is a timeline's heading even if it looks like a comment, as NumPy writes it.
+/// Returns whether a line is a timeline's heading even if it looks like a comment, as NumPy writes
+/// it.
 pub fn is_whole_heading(line: &[u8]) -> bool {
     Layout::of(line).is_ok()
 }
@@ -121,12 +122,12 @@ impl Layout {
         cells::content(self.places[column].and_then(|place| row.get(place)).unwrap_or_default())
     }
 
-    /// Whether a row says what happened, which makes it data whatever else it holds.
+    /// Returns whether a row says what happened, which makes it data whatever else it holds.
     pub fn has_op(&self, row: &ByteRecord) -> bool {
         op_named(self.cell(row, OP), 0).is_some()
     }
 
-    /// Whether a row could be the units of the columns, or a rule below their names.
+    /// Returns whether a row could be the units of the columns, or a rule below their names.
     pub fn is_below_heading(&self, row: &ByteRecord) -> bool {
         !self.has_op(row) && !row.as_slice().iter().any(|byte| matches!(byte, b'0'..=b'9' | b'#'))
     }

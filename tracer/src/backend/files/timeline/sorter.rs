@@ -41,7 +41,7 @@ impl Sorter {
         }
     }
 
-    /// False if no row is left.
+    /// Passes on the earliest row. Returns false if no row is left.
     fn pass_on(&mut self, reading: &mut Reading) -> Result<bool> {
         let first_ns = self.in_order.front().map(|event| Reverse(event.wall_ns));
         let late = self

@@ -28,11 +28,12 @@ pub struct Lexer<'a> {
 }
 
 impl<'a> Lexer<'a> {
-    /// It has no token until it advances.
+    /// Creates a lexer at the start of `text`. It has no token until it advances.
     pub fn new(text: &'a [u8]) -> Self {
         Self { text, start: 0, end: 0, token: Token::End }
     }
 
+    /// Returns the line and the byte at which the current token begins, for a message.
     pub fn place(&self) -> String {
         format!(
             "line {}, at byte {}",
@@ -41,6 +42,7 @@ impl<'a> Lexer<'a> {
         )
     }
 
+    /// Returns an excerpt of the current token, or "the end", for a message.
     pub fn found(&self) -> String {
         if self.token == Token::End {
             "the end".into()
@@ -49,7 +51,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    /// Gives the token that it was at.
+    /// Moves to the next token, and returns the one that it was at.
     pub fn advance(&mut self) -> Result<Token<'a>> {
         let rest = self.skip_space()?;
         let word = &rest[..rest

@@ -37,12 +37,13 @@ impl Block {
             .transpose()
     }
 
-    /// `None` for that of the trace.
+    /// Returns the block's byte order, or `None` if it is that of the trace.
     fn is_big_endian(&self) -> Option<bool> {
         self.text("byte_order").filter(|order| *order != "native").map(|order| order != "le")
     }
 }
 
+/// Parses the metadata of CTF 1.8. An error names the line and the byte at which it was found.
 pub fn parse(text: &[u8]) -> Result<Metadata> {
     let metadata = Metadata { has_named_roles: true, ..Metadata::default() };
     let mut parser =

@@ -27,7 +27,7 @@ fn path(names: &[&str]) -> Path {
 }
 
 impl Parser<'_> {
-    /// Takes a `typealias` or a `typedef`, if one is next.
+    /// Parses a `typealias` or a `typedef` if one is next, and returns whether one was.
     pub(super) fn definition(&mut self) -> Result<bool> {
         let Token::Word(keyword @ ("typealias" | "typedef")) = self.lexer.token else {
             return Ok(false);
@@ -58,7 +58,8 @@ impl Parser<'_> {
         class.cloned().with_context(|| format!("there is no type `{name}`"))
     }
 
-    /// It can have several words, like `unsigned long`. If `is_declared`, the last one is a field's.
+    /// Parses the name of a type, which can have several words, like `unsigned long`. If
+    /// `is_declared`, the last word is a field's name, and is left unread.
     fn type_name(&mut self, is_declared: bool) -> Result<String> {
         let mut words = Vec::new();
         while let Token::Word(word) | Token::Sign(word @ "*") = self.lexer.token {
@@ -73,7 +74,8 @@ impl Parser<'_> {
         if words.is_empty() { self.unexpected("a type") } else { Ok(words.join(" ")) }
     }
 
-    /// `is_declared` says that a name follows it.
+    /// Parses a type: its definition, or the use of its name. `is_declared` says that a declared
+    /// name follows it.
     pub(super) fn class(&mut self, is_declared: bool) -> Result<Rc<Class>> {
         let Token::Word(
             keyword @ ("integer" | "floating_point" | "string" | "struct" | "variant" | "enum"),

@@ -32,7 +32,8 @@ impl<'a> FrameText<'a> {
     }
 }
 
-/// Whether a line is the `file:line` or `file[address]` that `-F +srcline` puts below a frame.
+/// Returns whether a line is the `file:line` or `file[address]` that `-F +srcline` puts below a
+/// frame.
 pub fn is_source_line(line: &[u8]) -> bool {
     let place = line.strip_suffix(b" (inlined)").unwrap_or(line);
     let has_line = place

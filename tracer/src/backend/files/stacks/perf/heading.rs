@@ -262,7 +262,8 @@ fn without_trailer(text: &[u8]) -> &[u8] {
     AFTER_FRAME.into_iter().fold(text, cut)
 }
 
-/// Whether a line has only what perf adds below a call graph: registers, an instruction or its source.
+/// Returns whether a line has only what perf adds below a call graph: registers, an instruction or
+/// its source.
 pub fn is_trailer(line: &[u8]) -> bool {
     let is_source = matches!(line, [b'|', b'0'..=b'9', ..]);
     is_source || AFTER_FRAME.iter().any(|trailer| line.starts_with(trailer.as_bytes()))

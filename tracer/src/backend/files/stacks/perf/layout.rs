@@ -107,7 +107,7 @@ pub fn first_flat_line(lines: &[&[u8]]) -> Option<usize> {
 }
 
 impl Layout {
-    /// Studies the lines from the first sample on.
+    /// Works out which fields the samples have, from the lines that begin with the first sample.
     pub fn of(lines: &[&[u8]]) -> Self {
         let has_times = lines.iter().any(|line| timed_heading(line).is_some());
         let layout = Self { has_times, has_tids: true, has_headings: true };

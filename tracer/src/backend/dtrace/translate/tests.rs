@@ -72,7 +72,8 @@ proptest! {
         let part = rows(&PRINTED[..cut.index(PRINTED.len())]);
         let whole = rows(PRINTED);
         prop_assert!(part.is_sorted_by_key(|row| row.wall_ns));
-        prop_assert!(part.iter().filter(|row| row.op.name() == "SCHED").all(|row| whole.contains(row)));
+        let mut slices = part.iter().filter(|row| row.op.name() == "SCHED");
+        prop_assert!(slices.all(|row| whole.contains(row)));
     }
 }
 

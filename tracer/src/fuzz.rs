@@ -92,18 +92,19 @@ mod tests {
             let start = place.index(bytes.len());
             bytes.splice(start..(start + length).min(bytes.len()), new.iter().copied());
         }
-        bytes.truncate(cut.map_or(usize::MAX, |it| it.index(bytes.len())));
+        bytes.truncate(cut.map_or(usize::MAX, |place| place.index(bytes.len())));
         bytes
     }
 
     #[test]
     fn damage_to_any_sample_is_read_or_refused() {
-        let folders = fs::read_dir("../fuzz/samples").unwrap().map(|it| it.unwrap().path());
-        for sample in
-            folders.flat_map(|folder| fs::read_dir(folder).unwrap()).map(|it| it.unwrap().path())
+        let folders = fs::read_dir("../fuzz/samples").unwrap().map(|entry| entry.unwrap().path());
+        for sample in folders
+            .flat_map(|folder| fs::read_dir(folder).unwrap())
+            .map(|entry| entry.unwrap().path())
         {
             let bytes = fs::read(&sample).unwrap();
-            let is_script = sample.extension().is_some_and(|it| it == "d");
+            let is_script = sample.extension().is_some_and(|extension| extension == "d");
             let read = match is_script {
                 #[cfg(target_os = "linux")]
                 true => script,
@@ -120,10 +121,12 @@ mod tests {
                 |(changes, cut)| {
                     let error = read(&damaged(bytes.clone(), &changes, cut))
                         .err()
-                        .map(|it| format!("{it:#}"));
+                        .map(|error| format!("{error:#}"));
                     // The reader's thread has panicked if it ends without a word.
                     let is_explained = |error: &String| {
-                        let is_stray = |it: char| it.is_control() && !(is_script && it == '\n');
+                        let is_stray = |character: char| {
+                            character.is_control() && !(is_script && character == '\n')
+                        };
                         !error.starts_with("the backend") && !error.contains(is_stray)
                     };
                     prop_assert!(error.as_ref().is_none_or(is_explained), "{error:?}");

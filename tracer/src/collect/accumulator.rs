@@ -91,8 +91,9 @@ impl Accumulator {
             if let Some(total) = series.get_mut(&labels) {
                 *total += amount;
             } else {
-                let other =
-                    || labels.clone().map(|it| if it.is_empty() { it } else { OTHER.into() });
+                let other = || {
+                    labels.clone().map(|label| if label.is_empty() { label } else { OTHER.into() })
+                };
                 let labels = if series.len() < limit { labels } else { other() };
                 *series.entry(labels).or_default() += amount;
             }
@@ -109,7 +110,7 @@ fn begin_at_zero(group: &mut GroupTotals, needs: &Needs) {
     if needs.summary {
         [Metric::Cpu, Metric::Runnable, Metric::Throttled]
             .into_iter()
-            .for_each(|it| begin(it, &[""]));
+            .for_each(|metric| begin(metric, &[""]));
         begin(Metric::Switches, &["voluntary", "involuntary"]);
         begin(Metric::SocketBytes, &["read", "write"]);
     }
@@ -142,7 +143,8 @@ mod tests {
 
     #[test]
     fn a_group_that_is_gone_makes_room_for_another() {
-        let (mut accumulator, start) = (Accumulator::new(LIMITS), Instant::now());
+        let mut accumulator = Accumulator::new(LIMITS);
+        let start = Instant::now();
         ["a", "b"].iter().for_each(|group| call(&mut accumulator, group, "read", 1, start));
         accumulator.add("idle", &Needs::default(), 1, Vec::new(), start);
         assert_eq!(accumulator.admit("d"), OTHER);
@@ -158,19 +160,20 @@ mod tests {
         fn series_are_bounded_add_up_and_never_go_down(
             calls in prop::collection::vec(("[a-e]|other", "[p-t]|other", 0..100u64), 0..80),
         ) {
-            let (mut accumulator, mut before) = (Accumulator::new(LIMITS), BTreeMap::new());
+            let mut accumulator = Accumulator::new(LIMITS);
+            let mut before = BTreeMap::new();
             for (group, name, amount) in &calls {
                 call(&mut accumulator, group, name, *amount, Instant::now());
                 let groups = accumulator.totals().groups.iter();
                 let now: BTreeMap<_, _> = groups
-                    .flat_map(|(group, it)| it.series[&CALLS].iter().map(move |it| (group, it)))
+                    .flat_map(|(group, totals)| totals.series[&CALLS].iter().map(move |entry| (group, entry)))
                     .map(|(group, (labels, total))| ((group.clone(), labels.clone()), *total))
                     .collect();
                 prop_assert!(before.iter().all(|(series, total)| now.get(series) >= Some(total)));
                 before = now;
             }
             prop_assert!(before.len() <= (LIMITS.groups + 1) * (LIMITS.label_values + 1));
-            prop_assert_eq!(before.values().sum::<u64>(), calls.iter().map(|it| it.2).sum::<u64>());
+            prop_assert_eq!(before.values().sum::<u64>(), calls.iter().map(|call| call.2).sum::<u64>());
         }
     }
 }

@@ -47,7 +47,9 @@ impl Collector for Stacks {
         self.frames.extend_from_slice(&snapshot.stacks.new_frames);
         self.stacks.extend_from_slice(&snapshot.stacks.new_stacks);
         self.weight.clone_from(&snapshot.stacks.weight);
-        for &(_, stack, value) in snapshot.stacks.values.iter().filter(|it| it.0 == self.kind) {
+        for &(_, stack, value) in
+            snapshot.stacks.values.iter().filter(|(kind, ..)| *kind == self.kind)
+        {
             *self.values.entry(stack).or_default() += value;
         }
     }
@@ -90,7 +92,9 @@ impl Collector for Stacks {
 fn marked(profile: &Profile, marker: &str, what: &str) -> Option<String> {
     let number = profile.frames.iter().position(|frame| *frame == Frame::marker(marker))? as u32;
     let stacks = profile.stacks.iter().filter(|(stack, _)| stack.frames.first() == Some(&number));
-    let (value, total) = (stacks.map(|(_, value)| value).sum::<u64>(), profile.total());
-    let (unit, share) = (profile.unit(), 100.0 * value as f64 / total as f64);
+    let value = stacks.map(|(_, value)| value).sum::<u64>();
+    let total = profile.total();
+    let unit = profile.unit();
+    let share = 100.0 * value as f64 / total as f64;
     (value > 0).then(|| format!("{value} of {total} {unit} ({share:.1}%) have stacks that {what}, and are marked {marker}"))
 }

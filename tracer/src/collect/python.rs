@@ -52,7 +52,8 @@ impl Collector for Python {
     }
 
     fn report(&mut self, quality: &mut Quality) -> Body {
-        let (functions, top) = (std::mem::take(&mut self.functions), self.options.top);
+        let functions = std::mem::take(&mut self.functions);
+        let top = self.options.top;
         match self.kind {
             Kind::Calls if quality.lost.contains_key("python_jit") => {
                 quality.note(JIT_NOTE);

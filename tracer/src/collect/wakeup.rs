@@ -44,8 +44,9 @@ impl Collector for Wakeup {
     }
 
     fn report(&mut self, quality: &mut Quality) -> Body {
-        let (latencies, worst) = (std::mem::take(&mut self.latencies), self.worst.take(quality));
-        if worst.iter().any(|it| it.is_unfinished) {
+        let latencies = std::mem::take(&mut self.latencies);
+        let worst = self.worst.take(quality);
+        if worst.iter().any(|wait| wait.is_unfinished) {
             quality.note(UNFINISHED_NOTE);
         }
         Body::Wakeups(Wakeups { latencies, worst, longest_ns: self.longest_ns })

@@ -89,8 +89,10 @@ impl Collection {
         self.refresh()?;
         self.source.regroup(config.rules(&self.pids.exited()))?;
         for (name, old) in std::mem::take(&mut self.python) {
-            let is_wanted =
-                config.groups.iter().any(|it| it.name == name && old.serves(&it.collecting));
+            let is_wanted = config
+                .groups
+                .iter()
+                .any(|group| group.name == name && old.serves(&group.collecting));
             match config.rules_for(&name, &self.pids.exited()).filter(|_| is_wanted) {
                 Some(rules) => match old.source.regroup(rules) {
                     Ok(()) => drop(python.insert(name, old)),
@@ -107,9 +109,9 @@ impl Collection {
     /// The sessions that `config` needs beside those that run.
     fn start_python(&self, config: &Config) -> Result<BTreeMap<String, PythonGroup>> {
         let mut started = BTreeMap::new();
-        for group in config.groups.iter().filter(|it| it.collecting.wants_python()) {
+        for group in config.groups.iter().filter(|group| group.collecting.wants_python()) {
             let name = &group.name;
-            if self.python.get(name).is_none_or(|it| !it.serves(&group.collecting)) {
+            if self.python.get(name).is_none_or(|running| !running.serves(&group.collecting)) {
                 let rules = config.rules_for(name, &self.pids.exited()).unwrap_or_default();
                 let python = PythonGroup::start(config, rules, &group.collecting);
                 started.insert(name.clone(), python.with_context(|| format!("group {name}"))?);
@@ -119,8 +121,11 @@ impl Collection {
     }
 
     fn adopt(&mut self, config: &Config) {
-        self.needs =
-            config.groups.iter().map(|it| (it.name.clone(), it.collecting.needs())).collect();
+        self.needs = config
+            .groups
+            .iter()
+            .map(|group| (group.name.clone(), group.collecting.needs()))
+            .collect();
         self.needs_of_units = config.of_units.needs();
         self.accumulator.limits = config.limits;
         self.pids.keep_only(config);
@@ -208,7 +213,7 @@ impl Collection {
         }
         let folders = self.names.folders_of(name);
         let cgroups: Vec<_> =
-            folders.filter_map(|it| Glob::of_cgroups_named("**", it).ok()).collect();
+            folders.filter_map(|folder| Glob::of_cgroups_named("**", folder).ok()).collect();
         let is_service = name.ends_with(".service");
         let selection = Selection { name: Some(name.into()), cgroups, ..Selection::default() };
         let mut rules = self.config.rules(&self.pids.exited());

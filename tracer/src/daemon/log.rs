@@ -9,7 +9,7 @@ use crate::system::console;
 /// A child of a service inherits the variable, so it names the stream.
 static IS_JOURNAL: LazyLock<bool> = LazyLock::new(|| {
     let stream =
-        rustix::fs::fstat(std::io::stderr()).map(|it| format!("{}:{}", it.st_dev, it.st_ino));
+        rustix::fs::fstat(std::io::stderr()).map(|stat| format!("{}:{}", stat.st_dev, stat.st_ino));
     stream.is_ok_and(|stream| std::env::var("JOURNAL_STREAM") == Ok(stream))
 });
 

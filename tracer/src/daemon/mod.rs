@@ -41,7 +41,7 @@ const MAX_AGE: Duration = Duration::from_secs(12);
 pub fn check(path: Option<&Path>) -> Result<String> {
     let config = Config::load(path)?;
     let pages = if Token::of(&config)?.is_some() { "on" } else { "off" };
-    let python = match config.groups.iter().any(|it| it.collecting.wants_python()) {
+    let python = match config.groups.iter().any(|group| group.collecting.wants_python()) {
         true => "; its python collector needs root, or the drop-in /usr/share/tracer/stacks.conf",
         false => "",
     };
@@ -78,14 +78,15 @@ pub fn run(path: Option<PathBuf>) -> bool {
 
 async fn serve(path: Option<PathBuf>) -> Result<()> {
     let mut hangup = signal(SignalKind::hangup())?;
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let config = Config::load(path.as_deref())?;
     backend::require_essentials(config.backend)?;
     let listener = config.listen.bind().and_then(TcpListener::from_std).map_err(|error| {
         anyhow!("cannot listen on {}: {}; set another `listen`", config.listen, describe(&error))
     })?;
-    let (address, state) = (listener.local_addr()?, Arc::new(State::new(&config)?));
+    let address = listener.local_addr()?;
+    let state = Arc::new(State::new(&config)?);
     tokio::spawn(http::serve(listener, state.clone()));
     if address.ip().is_unspecified() {
         log::info(format_args!(
@@ -94,21 +95,23 @@ async fn serve(path: Option<PathBuf>) -> Result<()> {
         ));
     }
 
-    let (starting, first) = (state.clone(), config.clone());
+    let starting = state.clone();
+    let first = config.clone();
     let saving = spawn_blocking(move || starting.start(&first)).await??;
     log::info(format_args!("tracing {}; serving http://{address}/metrics", scope(&config)));
     notify(&[NotifyState::Ready]);
 
     let watchdog = sd_notify::watchdog_enabled().map(|limit| limit / 3);
     let mut rounds =
-        interval(watchdog.map_or(ROUND, |it| it.clamp(Duration::from_millis(10), ROUND)));
+        interval(watchdog.map_or(ROUND, |period| period.clamp(Duration::from_millis(10), ROUND)));
     rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         let state = state.clone();
         tokio::select! {
             _ = rounds.tick() => spawn_blocking(move || tend(&state)).await??,
             _ = hangup.recv() => {
-                let (path, first) = (path.clone(), config.clone());
+                let path = path.clone();
+                let first = config.clone();
                 spawn_blocking(move || reload(&state, path.as_deref(), &first)).await?
             }
             _ = terminate.recv() => break,
@@ -123,7 +126,7 @@ async fn serve(path: Option<PathBuf>) -> Result<()> {
 
 /// The watchdog hears from the daemon only while counts come all the way from the kernel.
 fn tend(state: &State) -> Result<()> {
-    if state.with_collection(|it| Ok(it.age() > MAX_AGE))? {
+    if state.with_collection(|collection| Ok(collection.age() > MAX_AGE))? {
         state.refreshed(|_| Ok(()))?;
     }
     notify(&[NotifyState::Watchdog]);
@@ -140,7 +143,8 @@ fn reload(state: &State, path: Option<&Path>, first: &Config) {
     state.config_is_current.store(reloaded.is_ok(), Relaxed);
     match reloaded {
         Ok(config) => {
-            let fixed = |it: &Config| (it.listen, it.state_dir.clone(), it.spare_threads);
+            let fixed =
+                |config: &Config| (config.listen, config.state_dir.clone(), config.spare_threads);
             if fixed(&config) != fixed(first) {
                 log::warning("`listen`, `state_dir` and `limits.threads` change only at a restart");
             }

@@ -28,7 +28,8 @@ impl Source {
     pub fn start(plan: Plan, on_slow_wait: impl Fn(SlowWait) + Send + 'static) -> Result<Self> {
         let feed = backend::start(plan);
         let backend = Session::await_start(&feed)?.backend;
-        let (Feed { inputs, control }, (sender, snapshots)) = (feed, mpsc::channel());
+        let Feed { inputs, control } = feed;
+        let (sender, snapshots) = mpsc::channel();
         thread::spawn(move || {
             for input in inputs {
                 match input {

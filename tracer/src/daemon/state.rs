@@ -53,8 +53,8 @@ impl State {
     /// Returns once the probes are live. The thread saves incidents, and ends after [`Self::stop`].
     pub fn start(self: Arc<Self>, config: &Config) -> Result<JoinHandle<()>> {
         let store = Store::open(self.incidents.clone(), config.retention)?;
-        let ((queue, slow_waits), unsaved) =
-            (mpsc::sync_channel(QUEUED_INCIDENTS), self.unsaved.clone());
+        let (queue, slow_waits) = mpsc::sync_channel(QUEUED_INCIDENTS);
+        let unsaved = self.unsaved.clone();
         let enqueue = move |wait| {
             unsaved.fetch_add(queue.try_send(wait).is_err().into(), Relaxed);
         };
@@ -124,9 +124,9 @@ impl State {
                         self.save(&mut store, &group, chronology, &backend);
                     }
                 }
-                Err(RecvTimeoutError::Timeout) => {
-                    store.make_room(0).unwrap_or_else(|it| log::warning(format_args!("{it:#}")))
-                }
+                Err(RecvTimeoutError::Timeout) => store
+                    .make_room(0)
+                    .unwrap_or_else(|error| log::warning(format_args!("{error:#}"))),
                 Err(RecvTimeoutError::Disconnected) => return,
             }
         }

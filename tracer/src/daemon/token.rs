@@ -32,7 +32,7 @@ impl Token {
         );
         let token = text.trim();
         ensure!(
-            token.len() >= MIN_CHARACTERS && token.bytes().all(|it| it.is_ascii_graphic()),
+            token.len() >= MIN_CHARACTERS && token.bytes().all(|byte| byte.is_ascii_graphic()),
             "expected one word of {MIN_CHARACTERS} or more ASCII characters, as `openssl rand -hex 16` gives"
         );
         Ok(Self(token.into()))

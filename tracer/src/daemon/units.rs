@@ -19,7 +19,10 @@ pub fn selections() -> [Selection; 2] {
     let id = "[0-9a-f]".repeat(ID_DIGITS);
     let containers = [format!("**/{{,*[-:]}}{id}{{,.scope}}"), "**/lxc.payload.*".into()];
     [&containers[..], &["**/*.service".into()]].map(|patterns| Selection {
-        cgroups: patterns.iter().filter_map(|it| Glob::of_cgroups_like(it).ok()).collect(),
+        cgroups: patterns
+            .iter()
+            .filter_map(|pattern| Glob::of_cgroups_like(pattern).ok())
+            .collect(),
         ..Selection::default()
     })
 }
@@ -78,7 +81,7 @@ impl Names {
     }
 
     pub fn folders_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
-        let named = self.known.iter().filter(move |(_, it)| it.name.as_deref() == Some(name));
+        let named = self.known.iter().filter(move |(_, known)| known.name.as_deref() == Some(name));
         named.map(|(folder, _)| folder.as_str())
     }
 }
@@ -106,7 +109,8 @@ fn read_links(folder: &std::path::Path) -> Option<HashMap<String, String>> {
 fn a_container_waits_for_its_name_but_not_for_good() {
     let logs = tempfile::tempdir().unwrap();
     let mut names = Names { kubelet_logs: logs.path().into(), ..Names::default() };
-    let ([web, pause], start) = (["ab", "cd"].map(|it| it.repeat(32)), Instant::now());
+    let [web, pause] = ["ab", "cd"].map(|digits| digits.repeat(32));
+    let start = Instant::now();
     let folder = format!("cri-containerd-{web}.scope");
     assert_eq!([names.of(&folder, start, true), names.of(&pause, start, true)], [None, None]);
 

@@ -57,7 +57,8 @@ impl Folder {
             };
             anyhow!("cannot read {}: {}; {cure}", self.0.display(), console::describe(&error))
         })?;
-        let files = entries.flatten().filter(|it| it.file_type().is_ok_and(|it| it.is_file()));
+        let files =
+            entries.flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
         let id = |name: &str| name.strip_suffix(EXTENSION).map(String::from);
         let ids = files.filter_map(|file| id(file.file_name().to_str()?));
         let mut ids: Vec<_> = ids.filter(|id| time_of(id).is_some()).collect();
@@ -71,9 +72,9 @@ impl Folder {
         group: Option<&str>,
     ) -> Result<impl Iterator<Item = Result<(String, Incident)>>> {
         let all = self.ids()?.into_iter().rev().filter_map(move |id| match self.read(&id) {
-            Ok(incident) => {
-                group.is_none_or(|it| is_named(&incident.group, it)).then_some(Ok((id, incident)))
-            }
+            Ok(incident) => group
+                .is_none_or(|wanted| is_named(&incident.group, wanted))
+                .then_some(Ok((id, incident))),
             Err(error) => self.path(&id).exists().then_some(Err(error)),
         });
         Ok(all)

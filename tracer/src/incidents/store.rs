@@ -98,7 +98,7 @@ fn claim(Folder(path): &Folder) -> Result<File> {
     replace::create_folder(path, replace::Owner::Process)?;
     let flags = libc::O_DIRECTORY | libc::O_NOFOLLOW;
     let folder = File::options().read(true).custom_flags(flags).open(path)?;
-    let (owner, mode) = folder.metadata().map(|it| (it.uid(), it.mode()))?;
+    let (owner, mode) = folder.metadata().map(|metadata| (metadata.uid(), metadata.mode()))?;
     let user = rustix::process::geteuid().as_raw();
     ensure!(owner == user, "it belongs to user {owner}, and the daemon runs as {user}");
     ensure!(mode & 0o022 == 0, "other users can write to it");
@@ -119,7 +119,8 @@ fn encode(incident: Incident, wait: Chronology, backend: &str) -> Result<Vec<u8>
     snapshot.wakeups.latencies.record(wait.delay_ns);
     snapshot.wakeups.worst.push(wait);
 
-    let (mut bytes, start) = (Vec::new(), Start { backend: backend.into(), started_ns });
+    let mut bytes = Vec::new();
+    let start = Start { backend: backend.into(), started_ns };
     let mut writer = Writer::new(vec!["wakeup".into()], Options::DEFAULT, Some(incident));
     writer.begin(&mut bytes, &start)?;
     writer.write(&mut bytes, &Input::Snapshot(snapshot.into()))?;

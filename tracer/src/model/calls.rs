@@ -36,8 +36,8 @@ impl Operation {
             "futex" => Some(Self::Futex),
             "fcntl" => Some(Self::Fcntl),
             "socketcall" => Some(Self::Multiplexed),
-            name => (CallTable::Socketcall.operations()).find_map(|(number, it)| {
-                it.eq_ignore_ascii_case(name).then_some(Self::Socket(number))
+            name => (CallTable::Socketcall.operations()).find_map(|(number, known)| {
+                known.eq_ignore_ascii_case(name).then_some(Self::Socket(number))
             }),
         }
     }

@@ -47,7 +47,11 @@ impl Histogram {
             return Vec::new();
         };
         let count = |power| {
-            self.0.iter().filter(|(index, _)| octave(index) == power).map(|(_, it)| it.count).sum()
+            self.0
+                .iter()
+                .filter(|(index, _)| octave(index) == power)
+                .map(|(_, bucket)| bucket.count)
+                .sum()
         };
         (octave(first)..=octave(last)).map(|power| (1 << power, count(power))).collect()
     }

@@ -140,7 +140,8 @@ pub fn from_printable(mut text: &[u8]) -> Cow<'_, [u8]> {
 /// For a command that is suggested to the user.
 pub fn shell_word(bytes: &[u8]) -> String {
     let word = printable(bytes);
-    let is_plain = word.chars().all(|it| it.is_alphanumeric() || "/._-+".contains(it));
+    let is_plain =
+        word.chars().all(|character| character.is_alphanumeric() || "/._-+".contains(character));
     if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 

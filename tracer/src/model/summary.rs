@@ -101,7 +101,7 @@ impl ThreadAccount {
 
     /// Adds up the waits that are alike, and puts them in an order that depends on nothing else.
     pub fn tidy(&mut self) {
-        self.blocked.retain(|it| it.ns > 0);
+        self.blocked.retain(|wait| wait.ns > 0);
         self.blocked.sort_by(|a, b| a.reason().cmp(&b.reason()));
         self.blocked.dedup_by(|later, first| {
             let is_alike = later.reason() == first.reason();
@@ -110,7 +110,7 @@ impl ThreadAccount {
             }
             is_alike
         });
-        self.blocked.sort_by_key(|it| Reverse(it.ns));
+        self.blocked.sort_by_key(|wait| Reverse(wait.ns));
 
         let mut behind = BTreeMap::<Task, u64>::new();
         self.behind.iter().for_each(|(task, ns)| *behind.entry(*task).or_default() += ns);

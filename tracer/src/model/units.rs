@@ -137,8 +137,8 @@ mod tests {
 
     #[test]
     fn sizes_are_decimal_unless_they_say_otherwise() {
-        let sizes =
-            ["256MB", "1.5 KiB", "4096", "2g", "-1", "MB", "1 bit"].map(|it| parse_size(it).ok());
+        let sizes = ["256MB", "1.5 KiB", "4096", "2g", "-1", "MB", "1 bit"]
+            .map(|text| parse_size(text).ok());
         assert_eq!(
             sizes,
             [Some(256_000_000), Some(1536), Some(4096), Some(2_000_000_000), None, None, None]

@@ -20,7 +20,7 @@ pub struct Wakeups {
 impl Wakeups {
     /// The histogram knows the longest only to within a bucket.
     pub fn max_ns(&self) -> u64 {
-        let explained = self.worst.first().map(|it| it.delay_ns);
+        let explained = self.worst.first().map(|wait| wait.delay_ns);
         Some(self.longest_ns)
             .filter(|ns| *ns > 0)
             .or(explained)

@@ -26,7 +26,7 @@ impl Worst {
     pub fn consider(&mut self, delay_ns: u64, explain: impl FnOnce() -> Chronology) {
         let WakeupNeeds { explain: longest, threshold_ns } = self.needs;
         let is_wanted = |place: usize, delay_ns| {
-            place < longest as usize || threshold_ns.is_some_and(|it| delay_ns > it)
+            place < longest as usize || threshold_ns.is_some_and(|threshold| delay_ns > threshold)
         };
         let place = self.kept.partition_point(|kept| kept.delay_ns >= delay_ns);
         if !is_wanted(place, delay_ns) {

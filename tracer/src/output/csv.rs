@@ -71,7 +71,7 @@ impl Timeline {
 
 /// The columns of a table are its JSON keys.
 pub fn write_table(out: &mut dyn Write, document: &Document) -> io::Result<()> {
-    let bodies = || document.reports.iter().map(|it| &it.body);
+    let bodies = || document.reports.iter().map(|report| &report.body);
     let grid = bodies().find_map(Grid::of).or_else(|| bodies().find_map(Grid::of_slices));
     let grid = grid.or_else(|| Grid::of_changes(&document.reports));
     grid.map_or(Ok(()), |grid| write_grid(out, grid))
@@ -101,7 +101,8 @@ mod tests {
         let comm = Comm::new(comm);
         let events: Vec<_> =
             ops.iter().map(|&op| Event { wall_ns: 100, pid: 812, tid: 813, comm, op }).collect();
-        let (timeline, mut out) = (Timeline { wide }, Vec::new());
+        let timeline = Timeline { wide };
+        let mut out = Vec::new();
         timeline.heading(&mut out).unwrap();
         timeline.rows(&mut out, &events).unwrap();
         String::from_utf8(out).unwrap()

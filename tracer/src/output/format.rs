@@ -47,7 +47,10 @@ impl Format {
     /// `None` if the extension says nothing.
     pub fn of_path(path: &Path) -> Option<Self> {
         let name = path.to_string_lossy().to_lowercase();
-        EXTENSIONS.iter().find(|(extension, _)| name.ends_with(extension)).map(|it| it.1)
+        EXTENSIONS
+            .iter()
+            .find(|(extension, _)| name.ends_with(extension))
+            .map(|(_, format)| *format)
     }
 
     /// Whether the extension is that of something else, like `.png`, and text would come as a surprise.
@@ -100,7 +103,7 @@ impl Format {
     /// Whether a session with collectors of these shapes can be written in this format, or else
     /// what the format holds.
     pub fn check(self, shapes: &[Shape]) -> Result<(), &'static str> {
-        let count = |shape| shapes.iter().filter(|it| **it == shape).count();
+        let count = |shape| shapes.iter().filter(|other| **other == shape).count();
         if shapes == [Shape::Wakeups] {
             return Ok(());
         }

@@ -45,8 +45,9 @@ impl Grid {
                 ],
                 rows.shown().iter().map(|row| {
                     let held = row.holder_function.as_ref();
-                    let (name, file, line) =
-                        (held.map(|it| &it.name), held.map(|it| &it.file), held.map(|it| it.line));
+                    let name = held.map(|function| &function.name);
+                    let file = held.map(|function| &function.file);
+                    let line = held.map(|function| function.line);
                     [
                         json!(row.waiter_tid),
                         json!(row.holder_tid),

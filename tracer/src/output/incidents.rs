@@ -34,21 +34,21 @@ pub fn write(out: &mut dyn Write, format: Format, all: &[(String, Incident)]) ->
         "culprit_group",
         "summary",
     ];
-    let rows = all.iter().map(|(id, it)| {
+    let rows = all.iter().map(|(id, incident)| {
         [
             json!(id),
-            json!(it.time_ns.to_string()),
-            json!(it.group),
-            json!(it.trigger),
-            json!(it.cause.name()),
-            json!(it.delay_ns),
-            json!(it.task.id),
-            json!(it.task.comm.text()),
-            json!(it.culprit.and_then(|task| task.id)),
-            json!(it.culprit.map(|task| task.comm.to_string())),
-            json!(it.blame.as_ref().and_then(|culprit| culprit.process?.id)),
-            json!(it.blame.as_ref().and_then(|culprit| culprit.group.as_ref())),
-            json!(it.sentence()),
+            json!(incident.time_ns.to_string()),
+            json!(incident.group),
+            json!(incident.trigger),
+            json!(incident.cause.name()),
+            json!(incident.delay_ns),
+            json!(incident.task.id),
+            json!(incident.task.comm.text()),
+            json!(incident.culprit.and_then(|task| task.id)),
+            json!(incident.culprit.map(|task| task.comm.to_string())),
+            json!(incident.blame.as_ref().and_then(|culprit| culprit.process?.id)),
+            json!(incident.blame.as_ref().and_then(|culprit| culprit.group.as_ref())),
+            json!(incident.sentence()),
         ]
     });
     match format {
@@ -59,9 +59,15 @@ pub fn write(out: &mut dyn Write, format: Format, all: &[(String, Incident)]) ->
 }
 
 fn write_text(out: &mut dyn Write, all: &[(String, Incident)]) -> io::Result<()> {
-    let width = all.iter().map(|(_, it)| it.group.chars().count()).fold(5, usize::max);
+    let width = all.iter().map(|(_, incident)| incident.group.chars().count()).fold(5, usize::max);
     writeln!(out, "{:22}  {:19}  {:width$}  WHAT", "ID", "TIME", "GROUP")?;
-    all.iter().try_for_each(|(id, it)| {
-        writeln!(out, "{id:22}  {}  {:width$}  {}", local_time(it.time_ns), it.group, it.sentence())
+    all.iter().try_for_each(|(id, incident)| {
+        writeln!(
+            out,
+            "{id:22}  {}  {:width$}  {}",
+            local_time(incident.time_ns),
+            incident.group,
+            incident.sentence()
+        )
     })
 }

@@ -75,10 +75,11 @@ pub fn write(out: &mut dyn Write, totals: &Totals, config_is_current: bool) -> i
     family("tracer_threads", "Threads in the group.", MetricType::GAUGE, &mut threads)?;
 
     let mut lost =
-        totals.lost.iter().map(|(reason, it)| counter([("reason", &**reason)], *it as f64));
+        totals.lost.iter().map(|(reason, events)| counter([("reason", &**reason)], *events as f64));
     let help = "Events that the other metrics or the incidents lack.";
     family("tracer_lost_events_total", help, MetricType::COUNTER, &mut lost)?;
-    let (help, is_current) = ("0 while the last reload is refused.", f64::from(config_is_current));
+    let help = "0 while the last reload is refused.";
+    let is_current = f64::from(config_is_current);
     let name = "tracer_config_last_reload_successful";
     family(name, help, MetricType::GAUGE, &mut once(gauge([], is_current)))?;
     let version = gauge([("version", env!("CARGO_PKG_VERSION"))], 1.0);
@@ -96,14 +97,16 @@ fn labelled<'a>(labels: impl IntoIterator<Item = (&'a str, &'a str)>) -> proto::
 }
 
 fn counter<'a>(labels: impl IntoIterator<Item = (&'a str, &'a str)>, value: f64) -> proto::Metric {
-    let (mut metric, mut counter) = (labelled(labels), proto::Counter::default());
+    let mut metric = labelled(labels);
+    let mut counter = proto::Counter::default();
     counter.set_value(value);
     metric.set_counter(counter);
     metric
 }
 
 fn gauge<const N: usize>(labels: [(&str, &str); N], value: f64) -> proto::Metric {
-    let (mut metric, mut gauge) = (labelled(labels), proto::Gauge::default());
+    let mut metric = labelled(labels);
+    let mut gauge = proto::Gauge::default();
     gauge.set_value(value);
     metric.set_gauge(gauge);
     metric
@@ -112,7 +115,8 @@ fn gauge<const N: usize>(labels: [(&str, &str); N], value: f64) -> proto::Metric
 fn histogram(label: (&str, &str), group: &GroupTotals) -> Option<proto::Metric> {
     let mut histogram = proto::Histogram::default();
     histogram.set_sample_sum(group.sum(Metric::WaitTime)? as f64 / 1e9);
-    let (mut count, mut buckets) = (0, Vec::new());
+    let mut count = 0;
+    let mut buckets = Vec::new();
     for index in 0..=WAIT_BOUNDS_US.len() {
         count += group.sum(Metric::Waits(index as u8))?;
         let Some(bound_us) = WAIT_BOUNDS_US.get(index) else { break };

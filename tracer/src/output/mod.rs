@@ -113,7 +113,8 @@ impl Output {
 
     /// Writes the rest, and puts the result in place.
     pub fn finish(mut self, document: &Document) -> io::Result<()> {
-        let (out, streamed) = (&mut self.writer, !self.streams.is_empty());
+        let out = &mut self.writer;
+        let streamed = !self.streams.is_empty();
         if let Some(mut rows) = self.postponed {
             self.streams.end(&mut rows)?;
             text::write(out, document, false)?;

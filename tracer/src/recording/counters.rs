@@ -116,17 +116,18 @@ pub fn flatten(snapshot: &Snapshot, mut visit: impl FnMut(Counter, &[u64])) {
         visit(Counter::Gil { waiter_tid, holder_tid, instances, function }, &[wait_ns]);
     }
     for account in &snapshot.threads {
-        let (thread, it) = (account.serial, account.times);
-        let times = [
-            it.lifetime_ns,
-            it.on_cpu_ns,
-            it.runnable_ns,
-            it.stolen_ns,
-            it.blocked_ns,
-            it.kernel_ns,
-            it.throttled_ns,
+        let thread = account.serial;
+        let times = account.times;
+        let values = [
+            times.lifetime_ns,
+            times.on_cpu_ns,
+            times.runnable_ns,
+            times.stolen_ns,
+            times.blocked_ns,
+            times.kernel_ns,
+            times.throttled_ns,
         ];
-        visit(Counter::Times { thread }, &times);
+        visit(Counter::Times { thread }, &values);
         for Blocked { call, object, is_io, woken_by, is_handed_over, was_held, wakeups, ns } in
             account.blocked.iter().cloned()
         {
@@ -168,12 +169,13 @@ pub fn restore(
     let size = sums
         .iter()
         .flat_map(|(_, values)| values)
-        .fold(0u64, |sum, it| sum.saturating_add(it.unsigned_abs()));
+        .fold(0u64, |sum, value| sum.saturating_add(value.unsigned_abs()));
     ensure!(size < MAX_VALUE, "its counts are too large to be true");
     // A thread's times then come before its waits.
     sums.sort();
 
-    let (mut threads, mut taken_back) = (BTreeMap::new(), Vec::new());
+    let mut threads = BTreeMap::new();
+    let mut taken_back = Vec::new();
     for (counter, signed) in sums {
         let values = signed.map(|value| value.max(0).cast_unsigned());
         let [first, second, third, ..] = values;
@@ -214,7 +216,7 @@ pub fn restore(
                 })
             }
             Counter::Times { thread } => {
-                threads.extend(names.get(&thread).map(|it| (thread, it.account(times(values)))))
+                threads.extend(names.get(&thread).map(|name| (thread, name.account(times(values)))))
             }
             Counter::Blocked { thread, call, .. } if signed[0] < 0 => {
                 taken_back.push((thread, call, signed[0].unsigned_abs()))
@@ -238,17 +240,17 @@ pub fn restore(
                     wakeups: second,
                     ns: first,
                 };
-                threads.entry(thread).and_modify(|it| it.blocked.push(blocked));
+                threads.entry(thread).and_modify(|account| account.blocked.push(blocked));
             }
             Counter::Behind { thread, task } => {
-                threads.entry(thread).and_modify(|it| it.behind.push((task, first)));
+                threads.entry(thread).and_modify(|account| account.behind.push((task, first)));
             }
             Counter::Waits { bucket } => snapshot.wakeups.latencies.add(bucket, first, second),
             Counter::Lost(reason) => snapshot.quality.lose(&reason, first),
         }
     }
     for (thread, call, ns) in taken_back {
-        threads.entry(thread).and_modify(|it| take_back(it, &call, ns));
+        threads.entry(thread).and_modify(|account| take_back(account, &call, ns));
     }
     snapshot.threads = threads.into_values().collect();
     Ok(())
@@ -257,14 +259,17 @@ pub fn restore(
 fn times(
     [lifetime_ns, on_cpu_ns, runnable_ns, stolen_ns, blocked_ns, kernel_ns, throttled_ns]: [u64; 7],
 ) -> Times {
-    let (kernel_ns, throttled_ns) = (kernel_ns.min(on_cpu_ns), throttled_ns.min(runnable_ns));
+    let kernel_ns = kernel_ns.min(on_cpu_ns);
+    let throttled_ns = throttled_ns.min(runnable_ns);
     Times { lifetime_ns, on_cpu_ns, runnable_ns, stolen_ns, blocked_ns, kernel_ns, throttled_ns }
 }
 
 /// A wait in progress has no waker yet. When it ends, all of its time moves to the counter that has
 /// one, and the part from before the chosen slices must come off that.
 fn take_back(thread: &mut ThreadAccount, call: &Option<String>, mut ns: u64) {
-    thread.blocked.sort_by_key(|it| (it.call != *call, it.wakeups == 0, std::cmp::Reverse(it.ns)));
+    thread
+        .blocked
+        .sort_by_key(|wait| (wait.call != *call, wait.wakeups == 0, std::cmp::Reverse(wait.ns)));
     for blocked in &mut thread.blocked {
         let part = ns.min(blocked.ns);
         (blocked.ns, ns) = (blocked.ns - part, ns - part);

@@ -90,7 +90,8 @@ fn harmless(line: &[u8]) -> Cow<'_, str> {
     if !text.contains('\\') {
         return text;
     }
-    let (mut safe, mut characters) = (String::new(), text.chars().peekable());
+    let mut safe = String::new();
+    let mut characters = text.chars().peekable();
     while let Some(character) = characters.next() {
         safe.push(character);
         if character == '\\' {

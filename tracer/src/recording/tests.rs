@@ -12,8 +12,9 @@ const SLICE_NS: u64 = 100;
 
 /// Gives the file, and its length after each slice.
 fn record(snapshots: impl Iterator<Item = Snapshot>) -> (Vec<u8>, Vec<usize>) {
-    let (mut writer, mut bytes, mut lengths) =
-        (Writer::new(Vec::new(), Options::DEFAULT, None), Vec::new(), Vec::new());
+    let mut writer = Writer::new(Vec::new(), Options::DEFAULT, None);
+    let mut bytes = Vec::new();
+    let mut lengths = Vec::new();
     writer.begin(&mut bytes, &Start::default()).unwrap();
     lengths.push(bytes.len());
     for (number, snapshot) in (1..).zip(snapshots) {
@@ -61,7 +62,7 @@ proptest! {
         let (bytes, lengths) = calls(&each);
         let length = lengths[0] + cut.index(bytes.len() - lengths[0]);
         let read = sum(&bytes[..length], 0..u64::MAX).unwrap();
-        let whole = lengths[1..].iter().filter(|it| **it <= length).count();
+        let whole = lengths[1..].iter().filter(|end| **end <= length).count();
         prop_assert_eq!(total(&read), each[..whole].iter().sum::<u64>());
         prop_assert_eq!(read.quality.lost.get("recording_cut_short"), Some(&1));
     }
@@ -70,7 +71,7 @@ proptest! {
     fn a_changed_bit_never_changes_a_count_unnoticed(place: prop::sample::Index, bit in 0..8u8) {
         let mut bytes = calls(&[5, 60, 700]).0;
         *place.get_mut(&mut bytes) ^= 1 << bit;
-        prop_assert!(sum(&bytes, 0..u64::MAX).ok().is_none_or(|it| total(&it) == 765 || !it.quality.is_complete()));
+        prop_assert!(sum(&bytes, 0..u64::MAX).ok().is_none_or(|snapshot| total(&snapshot) == 765 || !snapshot.quality.is_complete()));
     }
 }
 
@@ -88,9 +89,10 @@ fn a_long_wait_is_whole_in_the_sum_and_only_its_part_in_a_window() {
                     ns,
                 )
             };
-            let (comm, times) =
-                (Comm::default(), Times { lifetime_ns: ns, blocked_ns: ns, ..Times::default() });
-            let (blocked, behind) = (vec![blocked], Vec::new());
+            let comm = Comm::default();
+            let times = Times { lifetime_ns: ns, blocked_ns: ns, ..Times::default() };
+            let blocked = vec![blocked];
+            let behind = Vec::new();
             let thread = ThreadAccount {
                 serial: 1,
                 lacks_kernel_time: false,
@@ -109,7 +111,7 @@ fn a_long_wait_is_whole_in_the_sum_and_only_its_part_in_a_window() {
         sum(&bytes, window).unwrap().threads[0]
             .blocked
             .iter()
-            .map(|it| (it.ns, it.woken_by))
+            .map(|wait| (wait.ns, wait.woken_by))
             .collect()
     };
     assert_eq!(waits(0..u64::MAX), [(250, Some(waker))]);

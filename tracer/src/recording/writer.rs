@@ -61,15 +61,22 @@ impl Writer {
         };
         match input {
             Input::Events(events) => {
-                let rows = events.iter().map(|it| {
-                    (step(it.wall_ns), it.pid, it.tid, it.comm, it.op.name(), it.op.amount())
+                let rows = events.iter().map(|event| {
+                    (
+                        step(event.wall_ns),
+                        event.pid,
+                        event.tid,
+                        event.comm,
+                        event.op.name(),
+                        event.op.amount(),
+                    )
                 });
                 self.add(out, &Record::Events(rows.collect()))
             }
             Input::Flow(events) => {
-                let rows = events.iter().map(|it| {
-                    let function = self.functions.number(it.function.clone());
-                    (step(it.wall_ns), it.pid, it.tid, it.is_call, function, it.line)
+                let rows = events.iter().map(|event| {
+                    let function = self.functions.number(event.function.clone());
+                    (step(event.wall_ns), event.pid, event.tid, event.is_call, function, event.line)
                 });
                 let rows = rows.collect();
                 for function in self.functions.take_new() {
@@ -88,8 +95,14 @@ impl Writer {
 
     fn write_slice(&mut self, out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
         let Snapshot { stacks, threads, wakeups, quality, .. } = snapshot;
-        stacks.new_frames.iter().try_for_each(|it| self.add(out, &Record::Frame(it.clone())))?;
-        stacks.new_stacks.iter().try_for_each(|it| self.add(out, &Record::Stack(it.clone())))?;
+        stacks
+            .new_frames
+            .iter()
+            .try_for_each(|frame| self.add(out, &Record::Frame(frame.clone())))?;
+        stacks
+            .new_stacks
+            .iter()
+            .try_for_each(|stack| self.add(out, &Record::Stack(stack.clone())))?;
         for name in threads.iter().map(ThreadName::of) {
             if self.threads.insert(name.serial, name) != Some(name) {
                 self.add(out, &Record::Thread(name))?;
@@ -131,8 +144,8 @@ impl Writer {
         let before = std::mem::replace(&mut self.totals, totals);
         let gone = before.keys().filter(|number| !self.totals.contains_key(number));
         let change = |number: &u32| {
-            let [now, then] =
-                [&self.totals, &before].map(|it| it.get(number).copied().unwrap_or_default());
+            let [now, then] = [&self.totals, &before]
+                .map(|totals| totals.get(number).copied().unwrap_or_default());
             let length = 1 + (0..now.len()).rfind(|&index| now[index] != then[index])?;
             let steps = (0..length).map(|index| now[index].wrapping_sub(then[index]));
             Some([i64::from(*number)].into_iter().chain(steps).collect())

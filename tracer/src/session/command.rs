@@ -38,7 +38,8 @@ impl Waiting {
         if let Some(invoker) = Invoker::behind_sudo() {
             invoker.own(&mut command);
         }
-        let ((mut pid_in, mut pid_out), (mut at_gate, gate)) = (io::pipe()?, io::pipe()?);
+        let (mut pid_in, mut pid_out) = io::pipe()?;
+        let (mut at_gate, gate) = io::pipe()?;
         let gate_in_child = gate.as_raw_fd();
         let wait = move || {
             // SAFETY: this is the child's copy, which nothing there uses.

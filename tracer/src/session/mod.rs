@@ -105,7 +105,8 @@ impl Session {
         mut progress: Progress,
     ) -> Result<Document> {
         self.write_each(&progress, |output| output.begin(&start));
-        let (mut quality, mut at_last_cut) = (Quality::default(), Quality::default());
+        let mut quality = Quality::default();
+        let mut at_last_cut = Quality::default();
         let duration_ns = loop {
             if !self.anyone_reads() {
                 feed.control.stop();
@@ -146,8 +147,9 @@ impl Session {
 
     fn document(&mut self, start: &Start, duration_ns: u64, mut quality: Quality) -> Document {
         let collectors = self.collectors.iter_mut();
-        let reports =
-            collectors.map(|(name, it)| Report { name, body: it.report(&mut quality) }).collect();
+        let reports = collectors
+            .map(|(name, collector)| Report { name, body: collector.report(&mut quality) })
+            .collect();
         Document { start: start.clone(), duration_ns, quality, reports }
     }
 
@@ -182,7 +184,7 @@ impl Session {
         match folder.outputs(document.start.started_ns) {
             Ok(outputs) => {
                 let names: Vec<_> =
-                    outputs.iter().map(|it| it.destination().name().to_owned()).collect();
+                    outputs.iter().map(|output| output.destination().name().to_owned()).collect();
                 self.complete(outputs, document);
                 if !self.has_failed {
                     names.iter().for_each(|name| console::say(format_args!("wrote {name}")));

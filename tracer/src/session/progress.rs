@@ -78,9 +78,10 @@ impl Progress {
                 };
                 // An operation is also a system call, so the two do not add up.
                 self.calls = count(true).max(count(false))
-                    + snapshot.python.iter().map(|it| it.calls).sum::<u64>();
-                let values = snapshot.stacks.values.iter().filter(|it| it.0 == ProfileKind::Cpu);
-                self.samples += values.map(|it| it.2).sum::<u64>();
+                    + snapshot.python.iter().map(|function| function.calls).sum::<u64>();
+                let values =
+                    snapshot.stacks.values.iter().filter(|(kind, ..)| *kind == ProfileKind::Cpu);
+                self.samples += values.map(|(_, _, samples)| *samples).sum::<u64>();
                 self.lost = snapshot.quality.lost.values().sum();
             }
             Input::Census(census) => self.count_threads(*census),
@@ -93,7 +94,8 @@ impl Progress {
         if before.is_none() && !now.matched && !self.patterns.is_empty() {
             self.say(&format!("warning: nothing matches {} yet; waiting for it", self.patterns));
         }
-        let named_ended = before.is_some_and(|it| it.named_alive > 0) && now.named_alive == 0;
+        let named_ended =
+            before.is_some_and(|census| census.named_alive > 0) && now.named_alive == 0;
         if self.ends_with_targets && named_ended && now.alive > 0 {
             self.say("the given processes have exited; still tracing their descendants");
         }
@@ -140,7 +142,8 @@ impl Progress {
 
     /// A note for the report, if the targets call for one.
     pub(super) fn note(&self) -> Option<String> {
-        let never_matched = self.census.is_some_and(|it| it.ever == 0) && !self.patterns.is_empty();
+        let never_matched =
+            self.census.is_some_and(|census| census.ever == 0) && !self.patterns.is_empty();
         never_matched.then(|| format!("nothing matched {}", self.patterns))
     }
 }

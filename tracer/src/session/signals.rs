@@ -44,7 +44,9 @@ impl Ending {
         thread::spawn(move || {
             // SIGXFSZ is caught so that the write fails, and is reported as that.
             let mut first_came = None;
-            for (earlier, signal) in self.0.forever().filter(|it| *it != SIGXFSZ).enumerate() {
+            for (earlier, signal) in
+                self.0.forever().filter(|signal| *signal != SIGXFSZ).enumerate()
+            {
                 control.stop();
                 if earlier > 0 {
                     crate::system::destination::abandon_stuck_streams();

@@ -144,17 +144,18 @@ fn columns(body: &Body, label_of: impl Fn(&Function) -> String) -> Vec<Column> {
             |row| row.wait_ns,
         )],
         Body::Summary(summary) => {
-            let of =
-                |name, value| column(name, &summary.threads, |it| it.process.to_string(), value);
+            let of = |name, value| {
+                column(name, &summary.threads, |thread| thread.process.to_string(), value)
+            };
             let blocked = summary.threads.iter().flat_map(|thread| {
                 thread
                     .blocked
                     .iter()
-                    .map(|it| (format!("{} in {}", thread.process, it.on()), it.ns))
+                    .map(|wait| (format!("{} in {}", thread.process, wait.on()), wait.ns))
             });
             vec![
-                of("on_cpu_ns", |it| it.times.on_cpu_ns),
-                of("runnable_ns", |it| it.times.runnable_ns),
+                of("on_cpu_ns", |thread| thread.times.on_cpu_ns),
+                of("runnable_ns", |thread| thread.times.runnable_ns),
                 ("blocked_ns", blocked.collect(), true),
             ]
         }
@@ -181,7 +182,8 @@ fn columns(body: &Body, label_of: impl Fn(&Function) -> String) -> Vec<Column> {
 
 fn stacks(sides: [&Profile; 2]) -> StackChanges {
     // Two kinds of input may give one frame different kinds.
-    let (mut texts, mut labels) = (Numbering::default(), Vec::new());
+    let mut texts = Numbering::default();
+    let mut labels = Vec::new();
     let mut rows = BTreeMap::<Vec<u32>, [u64; 2]>::new();
     for (side, folded) in sides.map(Profile::folded).into_iter().enumerate() {
         let number = |label: &crate::model::profile::Label| {

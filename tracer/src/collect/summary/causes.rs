@@ -96,12 +96,13 @@ pub fn rank(threads: &[ThreadAccount]) -> Vec<Finding<'_>> {
             (Cause::Throttled, times.throttled_ns),
             (Cause::Stolen, times.stolen_ns),
         ];
-        let blocked = thread.blocked.iter().map(|it| (context.cause(thread, it), it.ns, Some(it)));
+        let blocked =
+            thread.blocked.iter().map(|wait| (context.cause(thread, wait), wait.ns, Some(wait)));
         for (cause, ns, example) in own
             .map(|(cause, ns)| (cause, ns, None))
             .into_iter()
             .chain(blocked)
-            .filter(|it| it.1 > 0)
+            .filter(|(_, ns, _)| *ns > 0)
         {
             // A thread that never ran while others worked holds nothing up, whatever it is in.
             let is_idle = cause >= Cause::Sleep
@@ -109,7 +110,7 @@ pub fn rank(threads: &[ThreadAccount]) -> Vec<Finding<'_>> {
             // Nor does a pool's scramble for the CPU, as its threads wake to exit.
             let is_idle =
                 is_idle || (cause == Cause::Runnable && ns < times.lifetime_ns / BRIEF_QUEUEING);
-            let subject = example.map(|it| (it.on(), subject_of(it, cause)));
+            let subject = example.map(|wait| (wait.on(), subject_of(wait, cause)));
             let finding = findings.entry((cause, is_idle, subject)).or_insert_with(|| Finding {
                 cause,
                 example,
@@ -124,7 +125,7 @@ pub fn rank(threads: &[ThreadAccount]) -> Vec<Finding<'_>> {
             finding.threads.insert(index);
             finding.processes.add(thread.owner(), ns);
             example
-                .and_then(|it| it.woken_by)
+                .and_then(|wait| wait.woken_by)
                 .into_iter()
                 .for_each(|waker| finding.others.add(waker, ns));
             if cause == Cause::Runnable {
@@ -134,30 +135,43 @@ pub fn rank(threads: &[ThreadAccount]) -> Vec<Finding<'_>> {
     }
     let mut findings: Vec<_> = findings.into_values().collect();
     let mut by_cause = HashMap::<_, u64>::new();
-    findings.iter().for_each(|it| *by_cause.entry((it.cause, it.is_idle)).or_default() += it.ns);
-    findings.iter_mut().for_each(|it| it.cause_ns = by_cause[&(it.cause, it.is_idle)]);
-    let busy: u64 = findings.iter().filter(|it| !it.is_idle).map(|it| it.ns).sum();
+    findings.iter().for_each(|finding| {
+        *by_cause.entry((finding.cause, finding.is_idle)).or_default() += finding.ns
+    });
+    findings
+        .iter_mut()
+        .for_each(|finding| finding.cause_ns = by_cause[&(finding.cause, finding.is_idle)]);
+    let busy: u64 =
+        findings.iter().filter(|finding| !finding.is_idle).map(|finding| finding.ns).sum();
     let mostly_idle = (busy as f64) < BUSY_SHARE * context.longest_life as f64;
-    findings.sort_by_cached_key(|it| {
-        let weight = match it.cause {
+    findings.sort_by_cached_key(|finding| {
+        let weight = match finding.cause {
             Cause::Cpu => CPU_WEIGHT,
-            Cause::Runnable if it.is_idle => 0.0,
+            Cause::Runnable if finding.is_idle => 0.0,
             _ => 1.0,
         };
-        let of_cause = (it.cause_ns as f64 * weight) as u64;
+        let of_cause = (finding.cause_ns as f64 * weight) as u64;
         // Of idle waits, those of threads that did stir say most, and those for a traced process
         // least: its own time says more. Brief queueing says as little.
-        let waker = it.others.largest().map(|(task, _)| task.identity());
-        let is_derived = it.is_idle
-            && (matches!(it.cause, Cause::Child | Cause::Runnable)
+        let waker = finding.others.largest().map(|(task, _)| task.identity());
+        let is_derived = finding.is_idle
+            && (matches!(finding.cause, Cause::Child | Cause::Runnable)
                 || waker.is_some_and(|waker| context.traced.contains(&waker)));
-        let is_live = !it.is_idle || it.threads.iter().any(|&index| has_run(&threads[index]));
-        (it.is_idle != mostly_idle, is_derived, !is_live, Reverse(of_cause), Reverse(it.ns))
+        let is_live =
+            !finding.is_idle || finding.threads.iter().any(|&index| has_run(&threads[index]));
+        (
+            finding.is_idle != mostly_idle,
+            is_derived,
+            !is_live,
+            Reverse(of_cause),
+            Reverse(finding.ns),
+        )
     });
     // What is too brief to matter must not come first for being of the right kind.
-    let longest = findings.iter().map(|it| it.ns).max().unwrap_or(0).min(context.longest_life);
-    findings.sort_by_key(|it| {
-        let ns = if it.is_idle { it.ns } else { it.cause_ns };
+    let longest =
+        findings.iter().map(|finding| finding.ns).max().unwrap_or(0).min(context.longest_life);
+    findings.sort_by_key(|finding| {
+        let ns = if finding.is_idle { finding.ns } else { finding.cause_ns };
         ns < longest / NEGLIGIBLE
     });
     findings
@@ -202,7 +216,7 @@ type ProcessIdentity = (Option<u32>, u64);
 fn contended_futexes(threads: &[ThreadAccount]) -> HashSet<(ProcessIdentity, u64)> {
     let mut futexes = HashMap::<_, Turns>::new();
     for (index, thread) in threads.iter().enumerate() {
-        for blocked in thread.blocked.iter().filter(|it| it.woken_by.is_some()) {
+        for blocked in thread.blocked.iter().filter(|wait| wait.woken_by.is_some()) {
             let Object::Futex { address, .. } = blocked.object else { continue };
             let turns = futexes.entry((thread.owner().identity(), address)).or_default();
             turns.threads.insert(index);
@@ -224,7 +238,7 @@ struct Context {
 
 impl Context {
     fn new(threads: &[ThreadAccount]) -> Self {
-        let longest_life = threads.iter().map(|it| it.times.lifetime_ns).max().unwrap_or(0);
+        let longest_life = threads.iter().map(|thread| thread.times.lifetime_ns).max().unwrap_or(0);
         let is_busy = |thread: &ThreadAccount| {
             (thread.times.on_cpu_ns + thread.times.runnable_ns) as f64
                 > BUSY_SHARE * longest_life as f64

@@ -39,13 +39,17 @@ impl Collector for Accounts {
 
     fn report(&mut self, quality: &mut Quality) -> Body {
         let mut threads = std::mem::take(&mut self.threads);
-        threads.retain(|it| it.times.lifetime_ns > 0);
+        threads.retain(|thread| thread.times.lifetime_ns > 0);
         threads.iter_mut().for_each(ThreadAccount::tidy);
-        if threads.iter().any(|it| it.lacks_kernel_time) {
+        if threads.iter().any(|thread| thread.lacks_kernel_time) {
             quality.note(NO_KERNEL_TIME);
         }
-        threads.sort_by_key(|it| {
-            (Reverse(it.times.lifetime_ns.saturating_sub(it.times.blocked_ns)), it.tid, it.serial)
+        threads.sort_by_key(|thread| {
+            (
+                Reverse(thread.times.lifetime_ns.saturating_sub(thread.times.blocked_ns)),
+                thread.tid,
+                thread.serial,
+            )
         });
         let findings = causes::rank(&threads);
         let mut diagnosis = sentences::diagnose(&findings, &threads, &self.options);

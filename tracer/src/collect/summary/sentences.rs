@@ -24,7 +24,8 @@ pub fn diagnose(
             then: None,
         };
     };
-    let busy: u64 = findings.iter().filter(|it| !it.is_idle).map(|it| it.ns).sum();
+    let busy: u64 =
+        findings.iter().filter(|finding| !finding.is_idle).map(|finding| finding.ns).sum();
     let amount = |finding: &Finding| match finding.is_idle {
         true if finding.threads.len() == 1 => brief(finding.ns),
         true => format!("{} over {} threads", brief(finding.ns), finding.threads.len()),
@@ -44,8 +45,10 @@ pub fn diagnose(
         vec![format!("{} {}: {}.", name(&first.processes), verdict(first, threads), amount(first))];
     let second = findings
         .iter()
-        .find(|it| it.cause != first.cause && !it.is_idle)
-        .filter(|it| !first.is_idle && it.cause_ns as f64 >= SECOND_SHARE * first.cause_ns as f64);
+        .find(|finding| finding.cause != first.cause && !finding.is_idle)
+        .filter(|finding| {
+            !first.is_idle && finding.cause_ns as f64 >= SECOND_SHARE * first.cause_ns as f64
+        });
     if first.is_idle {
         let times: Times = threads.iter().map(|thread| thread.times).sum();
         let first_process = threads[0].owner().identity();
@@ -116,7 +119,9 @@ fn keyword(finding: &Finding<'_>) -> &'static str {
 fn verdict(finding: &Finding<'_>, threads: &[ThreadAccount]) -> String {
     let doing = activity(finding);
     match finding.cause {
-        Cause::Cpu if threads.iter().any(|it| it.lacks_kernel_time) => "is CPU-bound".into(),
+        Cause::Cpu if threads.iter().any(|thread| thread.lacks_kernel_time) => {
+            "is CPU-bound".into()
+        }
         Cause::Cpu => {
             let times: Times = threads.iter().map(|thread| thread.times).sum();
             let place =
@@ -155,7 +160,7 @@ fn verdict(finding: &Finding<'_>, threads: &[ThreadAccount]) -> String {
 }
 
 fn is_off_cpu(finding: &Finding<'_>) -> bool {
-    finding.example.is_some_and(|it| it.object == Object::OffCpu)
+    finding.example.is_some_and(|wait| wait.object == Object::OffCpu)
 }
 
 fn activity(finding: &Finding<'_>) -> String {

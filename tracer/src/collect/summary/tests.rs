@@ -11,8 +11,9 @@ fn blocked(call: &str, object: Object, ms: u64) -> Blocked {
 }
 
 fn thread(on_cpu_ms: u64, runnable_ms: u64, blocked: Vec<Blocked>) -> ThreadAccount {
-    let (on_cpu_ns, runnable_ns) = (on_cpu_ms * MS, runnable_ms * MS);
-    let blocked_ns = blocked.iter().map(|it| it.ns).sum();
+    let on_cpu_ns = on_cpu_ms * MS;
+    let runnable_ns = runnable_ms * MS;
+    let blocked_ns = blocked.iter().map(|wait| wait.ns).sum();
     let lifetime_ns = on_cpu_ns + runnable_ns + blocked_ns;
     let times = Times { lifetime_ns, on_cpu_ns, runnable_ns, blocked_ns, ..Times::default() };
     let comm = Comm::new(b"app");

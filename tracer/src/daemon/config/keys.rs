@@ -53,8 +53,12 @@ pub fn read(text: &str, folder: &Path) -> Result<Config> {
 
     if let Some(table) = top.get("limits") {
         let keys = ["groups", "label_values", "python_functions", "expire_after", "threads"];
-        let (table, limits) = (table.table(&keys, TOP)?, &mut config.limits);
-        set(&mut config.spare_threads, table.parse("threads", count)?.map(|it| it as u32));
+        let table = table.table(&keys, TOP)?;
+        let limits = &mut config.limits;
+        set(
+            &mut config.spare_threads,
+            table.parse("threads", count)?.map(|threads| threads as u32),
+        );
         set(&mut limits.groups, table.parse("groups", count)?);
         set(&mut limits.label_values, table.parse("label_values", count)?);
         set(&mut limits.python_functions, table.parse("python_functions", count)?);
@@ -147,13 +151,13 @@ fn syntax(text: &str, error: &toml::de::Error) -> Problem {
 type Parsed<T> = std::result::Result<T, String>;
 
 fn count(text: &str) -> Parsed<usize> {
-    let count = text.parse().ok().filter(|it| (1..=1_000_000).contains(it));
+    let count = text.parse().ok().filter(|count| (1..=1_000_000).contains(count));
     count.ok_or_else(|| "expected a number from 1 to 1000000".into())
 }
 
 fn quota(text: &str) -> Parsed<u64> {
     Some(parse_size(text)?)
-        .filter(|it| *it >= 4096)
+        .filter(|bytes| *bytes >= 4096)
         .ok_or_else(|| "that holds no incident; try 256MB".into())
 }
 

@@ -86,7 +86,7 @@ impl Collecting {
 
     /// What these of its collectors need.
     fn needs_of(&self, wanted: impl Fn(&str) -> bool) -> Needs {
-        let threshold_ns = self.threshold.map(|it| it.as_nanos() as u64);
+        let threshold_ns = self.threshold.map(|threshold| threshold.as_nanos() as u64);
         let options = Options {
             wakeup: WakeupNeeds { explain: 0, threshold_ns },
             python_files: self.python_files.clone(),
@@ -97,7 +97,7 @@ impl Collecting {
         let kinds = self.collectors.iter().filter(|name| wanted(name));
         kinds
             .filter_map(|name| collect::find(name))
-            .for_each(|it| (it.new)(&options).require(&mut needs));
+            .for_each(|kind| (kind.new)(&options).require(&mut needs));
         needs
     }
 
@@ -113,7 +113,7 @@ impl Collecting {
 impl Config {
     /// Without a path, the usual file is read if it is there.
     pub fn load(path: Option<&Path>) -> Result<Self> {
-        let usual = Some(Path::new(DEFAULT_PATH)).filter(|it| it.try_exists().unwrap_or(true));
+        let usual = Some(Path::new(DEFAULT_PATH)).filter(|path| path.try_exists().unwrap_or(true));
         let Some(path) = path.or(usual) else { return Ok(Self::default()) };
         let text = read_text(path).with_context(|| format!("cannot read {}", path.display()))?;
         let text = without_markup(&text);
@@ -148,10 +148,12 @@ impl Config {
             needs: (!collecting.collectors.is_empty()).then(|| collecting.needs()),
         };
         let in_order = match self.groups.is_empty() {
-            true => units::selections().map(|it| rule(it, &self.of_units)).into(),
-            false => {
-                self.groups.iter().map(|it| rule(it.selection.clone(), &it.collecting)).collect()
-            }
+            true => units::selections().map(|selection| rule(selection, &self.of_units)).into(),
+            false => self
+                .groups
+                .iter()
+                .map(|group| rule(group.selection.clone(), &group.collecting))
+                .collect(),
         };
         Rules { in_order, incident_interval: self.incident_interval, exited: exited.clone() }
     }
@@ -159,7 +161,7 @@ impl Config {
     /// For a session of one group's own. The rules before it still take their tasks.
     pub fn rules_for(&self, name: &str, exited: &BTreeSet<u32>) -> Option<Rules> {
         let mut rules = self.rules(exited);
-        rules.in_order.truncate(self.groups.iter().position(|it| it.name == name)? + 1);
+        rules.in_order.truncate(self.groups.iter().position(|group| group.name == name)? + 1);
         rules.in_order.iter_mut().for_each(|rule| rule.needs = None);
         rules.in_order.last_mut()?.needs = Some(Needs::default());
         Some(rules)
@@ -174,7 +176,7 @@ pub fn read_text(path: &Path) -> Result<String> {
         decoder.strip_bom(true).build(file).take(MAX_BYTES + 1).read_to_end(&mut bytes)
     });
     ensure!(
-        read.map_err(|it| anyhow!(describe(&it)))? as u64 <= MAX_BYTES,
+        read.map_err(|error| anyhow!(describe(&error)))? as u64 <= MAX_BYTES,
         "it is larger than 4 MiB"
     );
     let text = String::from_utf8(bytes).map_err(|error| {
@@ -201,8 +203,9 @@ fn line_at(text: &str, offset: usize) -> usize {
 #[test]
 fn the_packaged_file_shows_the_defaults() {
     let text = std::fs::read_to_string("../packaging/tracer.toml").unwrap();
-    let lines =
-        text.lines().map(|it| it.strip_prefix('#').filter(|it| !it.starts_with(' ')).unwrap_or(it));
+    let lines = text
+        .lines()
+        .map(|line| line.strip_prefix('#').filter(|rest| !rest.starts_with(' ')).unwrap_or(line));
     let config = keys::read(&lines.collect::<Vec<_>>().join("\n"), Path::new("/"));
     assert_eq!(config.ok(), Some(Config::default()));
 }

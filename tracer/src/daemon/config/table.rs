@@ -16,8 +16,9 @@ pub type Result<T> = std::result::Result<T, Problem>;
 
 /// What to say of a word that is none of `known`.
 pub fn suggestion(word: &str, known: &[&str]) -> String {
-    let likeness = |it: &&str| (strsim::jaro_winkler(&word.to_lowercase(), it) * 1000.0) as u32;
-    match known.iter().copied().max_by_key(likeness).filter(|it| likeness(it) > 800) {
+    let likeness =
+        |candidate: &&str| (strsim::jaro_winkler(&word.to_lowercase(), candidate) * 1000.0) as u32;
+    match known.iter().copied().max_by_key(likeness).filter(|best| likeness(best) > 800) {
         Some(best) => format!("did you mean `{best}`?"),
         None => format!("expected one of: {}", known.join(", ")),
     }
@@ -58,7 +59,11 @@ impl<'a> Table<'a> {
         key: &'static str,
         parse: impl Fn(&str) -> std::result::Result<T, E>,
     ) -> Result<C> {
-        self.get(key).into_iter().flat_map(Value::items).map(|it| it.parse(&parse)).collect()
+        self.get(key)
+            .into_iter()
+            .flat_map(Value::items)
+            .map(|element| element.parse(&parse))
+            .collect()
     }
 }
 

@@ -115,8 +115,12 @@ impl Streaming for Rows {
     fn rows(&mut self, out: &mut dyn Write, input: &Input) -> io::Result<()> {
         let mut text = Vec::new();
         match input {
-            Input::Events(events) => events.iter().try_for_each(|it| self.event(&mut text, it))?,
-            Input::Flow(events) => events.iter().try_for_each(|it| self.flow(&mut text, it))?,
+            Input::Events(events) => {
+                events.iter().try_for_each(|event| self.event(&mut text, event))?
+            }
+            Input::Flow(events) => {
+                events.iter().try_for_each(|event| self.flow(&mut text, event))?
+            }
             _ => {}
         }
         Inert(out).write_all(&text)

@@ -133,7 +133,7 @@ fn of_changes(changes: &Changes, report: &Report) -> Value {
     if let Some(stacks) = &changes.stacks {
         let row = |(labels, [before, after]): &(Vec<u32>, [u64; 2])| {
             let frames: Vec<_> =
-                labels.iter().map(|&it| &stacks.labels[it as usize].text).collect();
+                labels.iter().map(|&label| &stacks.labels[label as usize].text).collect();
             json!({"frames": frames, "before": before, "after": after})
         };
         report["unit"] = stacks.unit.into();

@@ -20,11 +20,11 @@ pub fn summary(summary: &Summary) -> Value {
     let process = |(process, threads): (Task, Vec<&ThreadAccount>)| {
         with_times(
             json!({"pid": process.id, "comm": process.comm.text(), "threads": threads.len()}),
-            threads.iter().map(|it| it.times).sum(),
+            threads.iter().map(|thread| thread.times).sum(),
         )
     };
     let diagnosis = &summary.diagnosis;
-    let wait = |it: &Wait| json!({"what": it.what, "threads": it.threads, "ns": it.ns, "idle": it.is_idle});
+    let wait = |wait: &Wait| json!({"what": wait.what, "threads": wait.threads, "ns": wait.ns, "idle": wait.is_idle});
     json!({
         "diagnosis": {"cause": diagnosis.cause, "sentences": diagnosis.sentences, "next": diagnosis.next, "then": diagnosis.then},
         "waits": summary.waits.iter().map(wait).collect::<Value>(),
@@ -70,7 +70,7 @@ fn thread(thread: &ThreadAccount) -> Value {
         .for_each(|blocked| by_call.entry(blocked.on()).or_default().push(blocked));
     let mut by_call: Vec<_> = by_call
         .into_iter()
-        .map(|(on, all)| (on, all.iter().map(|it| it.ns).sum::<u64>(), all))
+        .map(|(on, all)| (on, all.iter().map(|wait| wait.ns).sum::<u64>(), all))
         .collect();
     by_call.sort_by_key(|(_, ns, _)| Reverse(*ns));
     let detail = |blocked: &&Blocked| {
@@ -99,7 +99,7 @@ pub fn wakeups(wakeups: &Wakeups) -> Value {
         "p99_ns": wakeups.percentile(99),
         "max_ns": wakeups.max_ns(),
         "histogram": octaves.map(|(from_ns, count)| json!({"from_ns": from_ns, "count": count})).collect::<Value>(),
-        "worst": wakeups.worst.iter().map(|it| chronology(it, &zone)).collect::<Value>(),
+        "worst": wakeups.worst.iter().map(|wait| chronology(wait, &zone)).collect::<Value>(),
     })
 }
 

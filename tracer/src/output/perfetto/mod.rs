@@ -128,7 +128,7 @@ impl Packets {
                 wall_ns,
                 INSTANT,
                 op.name().into(),
-                op.bytes().map(|it| number("bytes", it)).into_iter().collect(),
+                op.bytes().map(|bytes| number("bytes", bytes)).into_iter().collect(),
             ),
         }
     }

@@ -15,7 +15,8 @@ use crate::model::report::{Body, Document};
 /// The profile of that collector, or else the session's only one, or else who was in the way of
 /// its waits.
 pub fn find<'a>(document: &'a Document, name: Option<&str>) -> Option<Cow<'a, Profile>> {
-    let reports = || document.reports.iter().filter(|it| name.is_none_or(|name| name == it.name));
+    let reports =
+        || document.reports.iter().filter(|report| name.is_none_or(|name| name == report.name));
     let profile = reports().find_map(|report| match &report.body {
         Body::Profile(profile) => Some(Cow::Borrowed(profile)),
         _ => None,
@@ -29,7 +30,8 @@ pub fn find<'a>(document: &'a Document, name: Option<&str>) -> Option<Cow<'a, Pr
 }
 
 pub fn find_changes<'a>(document: &'a Document, name: Option<&str>) -> Option<&'a StackChanges> {
-    let mut reports = document.reports.iter().filter(|it| name.is_none_or(|name| name == it.name));
+    let mut reports =
+        document.reports.iter().filter(|report| name.is_none_or(|name| name == report.name));
     reports.find_map(|report| match &report.body {
         Body::Changes(changes) => changes.stacks.as_ref(),
         _ => None,

@@ -115,9 +115,11 @@ pub fn write(out: &mut dyn Write, stacks: &Stacks, document: &Document) -> io::R
     sample_type.extend(period.map(|_| value_type("cpu", "nanoseconds")));
 
     // Ids begin at 1.
-    let (mut modules, mut functions) = (Numbering::default(), Numbering::default());
+    let mut modules = Numbering::default();
+    let mut functions = Numbering::default();
     let location = |(id, frame): (u32, &Frame)| {
-        let (file, line) = frame.source.as_ref().map_or(("", 0), |it| (&*it.file, it.line));
+        let (file, line) =
+            frame.source.as_ref().map_or(("", 0), |source| (&*source.file, source.line));
         let function_id = 1 + functions.number((string(&frame.label()), string(file)));
         Location {
             id,

@@ -25,8 +25,12 @@ pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     {
         if let Some(thread) = thread {
             // A line of digits alone would be read as the value.
-            let is_number =
-                thread.text().trim().trim_start_matches('+').bytes().all(|it| it.is_ascii_digit());
+            let is_number = thread
+                .text()
+                .trim()
+                .trim_start_matches('+')
+                .bytes()
+                .all(|byte| byte.is_ascii_digit());
             writeln!(out, "  {}{thread}", if is_number { "thread-" } else { "" })?;
         } else if frames.is_empty() {
             writeln!(out, "{INDENT}{}", Frame::INCOMPLETE)?;

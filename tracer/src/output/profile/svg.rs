@@ -28,7 +28,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, document: &Document) -> io:
     if document.duration_ns > 0 {
         subtitle += &format!(" in {}", brief(document.duration_ns));
     }
-    let has = |kind| stacks.labels.iter().any(|it| it.kind == Some(kind));
+    let has = |kind| stacks.labels.iter().any(|label| label.kind == Some(kind));
     let legend =
         [(FrameKind::Python, "; Python is green"), (FrameKind::Kernel, "; the kernel is blue")];
     subtitle.extend(legend.into_iter().filter(|(kind, _)| has(*kind)).map(|(_, words)| words));
@@ -45,8 +45,10 @@ pub fn write_changes(
     changes: &StackChanges,
     document: &Document,
 ) -> io::Result<()> {
-    let ([before, after], unit) = (changes.totals(), changes.unit);
-    let gone: u64 = changes.rows.iter().filter(|(_, it)| it[1] == 0).map(|(_, it)| it[0]).sum();
+    let [before, after] = changes.totals();
+    let unit = changes.unit;
+    let gone: u64 =
+        changes.rows.iter().filter(|(_, values)| values[1] == 0).map(|(_, values)| values[0]).sum();
     let mut subtitle = format!(
         "{before} {unit} before and {after} after; red has grown, blue has shrunk, and {gone} were in stacks that are gone"
     );

@@ -31,8 +31,8 @@ pub fn write(out: &mut dyn Write, name: &str, changes: &Changes) -> io::Result<(
                 row.name
             )
         };
-        let (gap, title) =
-            (if index > 0 { "\n" } else { "" }, time.unwrap_or(measure.name).replace('_', " "));
+        let gap = if index > 0 { "\n" } else { "" };
+        let title = time.unwrap_or(measure.name).replace('_', " ");
         writeln!(
             out,
             "{gap}{:>10} {:>10} {:>11} {:>9}  {name}: {title}",

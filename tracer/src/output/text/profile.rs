@@ -8,7 +8,8 @@ const FUNCTIONS: usize = 15;
 const STACKS: usize = 5;
 
 pub fn write(out: &mut dyn Write, name: &str, profile: &Profile) -> io::Result<()> {
-    let (total, unit) = (profile.total(), profile.unit());
+    let total = profile.total();
+    let unit = profile.unit();
     let rate = profile.frequency.map(|rate| format!(" at {rate} Hz")).unwrap_or_default();
     writeln!(out, "{name}: {total} {unit}{rate}")?;
     if total == 0 {

@@ -28,7 +28,11 @@ pub fn write(out: &mut dyn Write, summary: &Summary, duration_ns: u64) -> io::Re
     if has_threads {
         // The threads of a pool have one name but for a number.
         let pool = |thread: &ThreadAccount| {
-            thread.comm.text().trim_end_matches(|it: char| it.is_ascii_digit()).to_owned()
+            thread
+                .comm
+                .text()
+                .trim_end_matches(|character: char| character.is_ascii_digit())
+                .to_owned()
         };
         let is_idle = |thread: &ThreadAccount| {
             thread.times.blocked_ns >= thread.times.lifetime_ns - thread.times.lifetime_ns / 1000
@@ -92,7 +96,7 @@ fn write_times(
         (
             label(name, &ids, members[0]),
             members.len(),
-            members.iter().map(|it| it.times).sum::<Times>(),
+            members.iter().map(|thread| thread.times).sum::<Times>(),
         )
     };
     let mut rows: Vec<_> = groups.into_iter().map(row).collect();
@@ -101,15 +105,15 @@ fn write_times(
         let rest = rows.split_off(limit);
         rows.push((
             format!("{} more", rest.len()),
-            rest.iter().map(|it| it.1).sum(),
-            rest.iter().map(|it| it.2).sum(),
+            rest.iter().map(|(_, threads, _)| *threads).sum(),
+            rest.iter().map(|(_, _, times)| *times).sum(),
         ));
     }
 
     let width =
         rows.iter().map(|(label, ..)| label.chars().count()).max().unwrap_or(0).max(heading.len());
     let headings = ["WALL", "USER", "KERNEL", "RUNNABLE", "STOLEN", "BLOCKED"]
-        .map(|it| format!(" {it:>8}"))
+        .map(|title| format!(" {title:>8}"))
         .concat();
     writeln!(out, "\n{heading:width$} THREADS{headings}")?;
     for (label, threads, times) in rows {

@@ -108,10 +108,8 @@ pub fn chronology_text(chronology: &Chronology, zone: &TimeZone) -> String {
         format!("{}.{:09}", time.strftime("%H:%M:%S"), time_ns % 1_000_000_000)
     };
     let began_ns = woken_ns + chronology.marked_after_ns;
-    let (from, to) = (
-        clock(began_ns.saturating_sub(Chronology::MARGIN_NS)),
-        clock(began_ns + delay_ns + Chronology::MARGIN_NS),
-    );
+    let from = clock(began_ns.saturating_sub(Chronology::MARGIN_NS));
+    let to = clock(began_ns + delay_ns + Chronology::MARGIN_NS);
     let mut text = format!(
         "Processing wakeup_latency: {task} on CPU {cpu} for {} us\nReading the trace between {from} and {to}\n",
         delay_ns / 1000
@@ -129,7 +127,8 @@ pub fn chronology_text(chronology: &Chronology, zone: &TimeZone) -> String {
                 } else {
                     "Migrated to".into()
                 };
-                let (running, since) = (known(*running), microseconds(*running_for_ns));
+                let running = known(*running);
+                let since = microseconds(*running_for_ns);
                 format!(
                     "[{}] {event} CPU {cpu}, currently running {running} since {since} us\n",
                     clock(*time_ns)
@@ -140,7 +139,9 @@ pub fn chronology_text(chronology: &Chronology, zone: &TimeZone) -> String {
                     .iter()
                     .map(|(name, count)| format!("{:21}- {name}: {count}\n", ""))
                     .collect();
-                let (time, to, ran) = (clock(*time_ns), known(*to), microseconds(*ran_ns));
+                let time = clock(*time_ns);
+                let to = known(*to);
+                let ran = microseconds(*ran_ns);
                 format!(
                     "[{time}] sched_switch on cpu {cpu} from {from} to {to}, ran for {ran} us, events:\n{events}"
                 )
@@ -172,7 +173,8 @@ fn the_layout_is_the_documented_one() {
         running: Some(running),
         running_for_ns: Some(ns),
     };
-    let (victim, gzip) = (task("victim", 4242), task("gzip", 977));
+    let victim = task("victim", 4242);
+    let gzip = task("gzip", 977);
     let events = vec![("sys_read".into(), 25), ("sched_switch".into(), 1)];
     let switch = Switch {
         time_ns: ten + 51_012_000,

@@ -37,7 +37,7 @@ pub fn report(bytes: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// Compiles it as far as can be done without loading it.
+/// Compiles the bytes as a D script, as far as can be done without loading it.
 #[cfg(target_os = "linux")]
 pub fn script(bytes: &[u8]) -> Result<()> {
     use crate::d::{self, Object, Options, Part, Source, Subjects};
@@ -56,7 +56,8 @@ pub fn script(bytes: &[u8]) -> Result<()> {
     d::with_large_stack(compile)?
 }
 
-/// Only parses it, so the fuzzer gets through far more inputs.
+/// Returns whether the bytes parse as a D script. It does no more than parse, so the fuzzer gets
+/// through far more inputs.
 #[cfg(target_os = "linux")]
 pub fn script_syntax(bytes: &[u8]) -> bool {
     crate::d::is_well_formed(bytes)

@@ -38,19 +38,23 @@ pub struct Accumulator {
 }
 
 impl Accumulator {
+    /// Makes an accumulator that has no groups yet.
     pub fn new(limits: Limits) -> Self {
         Self { limits, totals: Totals::default(), last_seen: HashMap::new() }
     }
 
+    /// Returns all that has been counted, for the groups that have not expired.
     pub fn totals(&self) -> &Totals {
         &self.totals
     }
 
+    /// Counts `events` as lost for `reason`. A count of 0 makes the counter appear at zero.
     pub fn lose(&mut self, reason: &str, events: u64) {
         *self.totals.lost.entry(reason.into()).or_default() += events;
     }
 
-    /// The name under which a group that is not in the configuration counts.
+    /// Returns the name under which a group that is not in the configuration counts: its own, or
+    /// `other` if it is new and the limit on groups has been reached.
     pub fn admit<'a>(&self, name: &'a str) -> &'a str {
         let groups = &self.totals.groups;
         let listed = groups.len() - usize::from(groups.contains_key(OTHER));
@@ -67,6 +71,8 @@ impl Accumulator {
         self.last_seen.retain(|name, _| self.totals.groups.contains_key(name));
     }
 
+    /// Adds threads and increments to a group, and creates the group if it is new. Label values
+    /// beyond the limits count as `other`.
     pub fn add(
         &mut self,
         name: &str,
@@ -101,7 +107,8 @@ impl Accumulator {
     }
 }
 
-/// Prometheus sees no increase in a series that first appears with its first event.
+/// Creates the series that `needs` implies, at zero. Prometheus sees no increase in a series that
+/// first appears with its first event.
 fn begin_at_zero(group: &mut GroupTotals, needs: &Needs) {
     let mut begin = |metric, labels: &[&str]| {
         let zero = |label: &&str| (Count::new(metric, [*label], 0).labels, 0);
@@ -166,14 +173,17 @@ mod tests {
                 call(&mut accumulator, group, name, *amount, Instant::now());
                 let groups = accumulator.totals().groups.iter();
                 let now: BTreeMap<_, _> = groups
-                    .flat_map(|(group, totals)| totals.series[&CALLS].iter().map(move |entry| (group, entry)))
+                    .flat_map(|(group, totals)| {
+                        totals.series[&CALLS].iter().map(move |entry| (group, entry))
+                    })
                     .map(|(group, (labels, total))| ((group.clone(), labels.clone()), *total))
                     .collect();
                 prop_assert!(before.iter().all(|(series, total)| now.get(series) >= Some(total)));
                 before = now;
             }
             prop_assert!(before.len() <= (LIMITS.groups + 1) * (LIMITS.label_values + 1));
-            prop_assert_eq!(before.values().sum::<u64>(), calls.iter().map(|call| call.2).sum::<u64>());
+            let called: u64 = calls.iter().map(|(_, _, amount)| amount).sum();
+            prop_assert_eq!(before.values().sum::<u64>(), called);
         }
     }
 }

@@ -16,6 +16,7 @@ struct Calls {
     rows: Vec<CallStats>,
 }
 
+/// Makes the collector that reports the calls of one table.
 pub fn collector(table: CallTable, options: &Options) -> Box<dyn Collector> {
     Box::new(Calls { table, options: options.clone(), rows: Vec::new() })
 }

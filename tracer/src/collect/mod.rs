@@ -150,11 +150,13 @@ pub const IMPORTED_KINDS: &[Kind] = &[
 pub type Named = (&'static str, Box<dyn Collector>);
 
 impl Kind {
+    /// Makes a collector of this kind, paired with its name.
     pub fn start(&self, options: &Options) -> Named {
         (self.name, (self.new)(options))
     }
 }
 
+/// Returns the kind of collector with this name, including those only for other tools' files.
 pub fn find(name: &str) -> Option<&'static Kind> {
     KINDS.iter().chain(IMPORTED_KINDS).find(|kind| kind.name == name)
 }

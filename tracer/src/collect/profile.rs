@@ -23,6 +23,7 @@ struct Stacks {
     weight: Weight,
 }
 
+/// Makes the collector that adds up the stacks of one kind of profile.
 pub fn collector(kind: ProfileKind, options: &Options) -> Box<dyn Collector> {
     Box::new(Stacks {
         kind,

@@ -27,6 +27,7 @@ struct Python {
     waits: Vec<GilWait>,
 }
 
+/// Makes the `python`, `python-flow` or `gil` collector, as `kind` says.
 pub fn collector(kind: Kind, options: &Options) -> Box<dyn Collector> {
     Box::new(Python { kind, options: options.clone(), functions: Vec::new(), waits: Vec::new() })
 }
@@ -66,7 +67,7 @@ impl Collector for Python {
     }
 }
 
-/// One function may have been counted in several interpreters.
+/// Adds up the rows of each function, which may have been counted in several interpreters.
 fn by_function(rows: Vec<FunctionStats>) -> Vec<FunctionStats> {
     let mut sums = BTreeMap::<_, [u64; 3]>::new();
     for row in rows {

@@ -19,6 +19,7 @@ struct Wakeup {
     worst: Worst,
 }
 
+/// Makes the `wakeup` collector.
 pub fn collector(options: &Options) -> Box<dyn Collector> {
     let needs = options.wakeup;
     Box::new(Wakeup {

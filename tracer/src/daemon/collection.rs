@@ -47,6 +47,8 @@ pub struct Collection {
 }
 
 impl Collection {
+    /// Starts the backend, and a session for each group that collects Python calls. `on_slow_wait`
+    /// is called on another thread with the waits that pass their group's threshold.
     pub fn start(
         config: &Config,
         on_slow_wait: impl Fn(SlowWait) + Send + 'static,
@@ -72,11 +74,13 @@ impl Collection {
         Ok(collection)
     }
 
+    /// Returns the name of the backend that is running.
     pub fn backend(&self) -> &str {
         &self.source.backend
     }
 
-    /// What can be refused is tried first, so that a failure leaves the old configuration whole.
+    /// Switches to a new configuration. What can be refused is tried first, so that a failure
+    /// leaves the old configuration whole.
     pub fn reconfigure(&mut self, config: &Config) -> Result<()> {
         ensure!(config.backend == self.config.backend, "`backend` changes only at a restart");
         self.pids.keep_only(&self.config);
@@ -132,6 +136,7 @@ impl Collection {
         self.config = config.clone();
     }
 
+    /// Returns the time since the last refresh, or since the start if there has been none.
     pub fn age(&self) -> Duration {
         self.last_round.elapsed()
     }
@@ -190,7 +195,8 @@ impl Collection {
         news.lost.iter().for_each(|(reason, events)| self.accumulator.lose(reason, *events));
     }
 
-    /// If `can_wait`, this is `None` for a container whose name may still come.
+    /// Returns the name of the group that `origin` counts under. If `can_wait`, this is `None` for
+    /// a container whose name may still come.
     pub fn name_of(&mut self, origin: &Origin, can_wait: bool) -> Option<String> {
         match origin {
             Origin::Rule(name) => Some(name.clone()),
@@ -201,12 +207,14 @@ impl Collection {
         }
     }
 
+    /// Adds threads and increments to the totals of the named group.
     pub fn add(&mut self, name: &str, threads: u64, counts: Vec<Count>) {
         let needs = self.needs.get(name).unwrap_or(&self.needs_of_units);
         self.accumulator.add(name, needs, threads, counts, Instant::now());
     }
 
-    /// For a session that traces one group; `None` if there is no such group now.
+    /// Returns the rules for a session that traces one group, or `None` if there is no such group
+    /// now.
     pub fn rules_for(&self, name: &str) -> Option<Rules> {
         if !self.config.groups.is_empty() {
             return self.config.rules_for(name, &self.pids.exited());
@@ -232,6 +240,7 @@ impl Collection {
         })
     }
 
+    /// Stops every session, and returns when their probes are off.
     pub fn stop(&mut self) {
         self.python.values().for_each(|python| python.source.stop());
         self.source.stop();

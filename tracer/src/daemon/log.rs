@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 use crate::model::name::printable;
 use crate::system::console;
 
-/// A child of a service inherits the variable, so it names the stream.
+/// Whether standard error is the journal. A child of a service inherits `JOURNAL_STREAM`, so the
+/// device and inode in it are compared with those of the stream.
 static IS_JOURNAL: LazyLock<bool> = LazyLock::new(|| {
     let stream =
         rustix::fs::fstat(std::io::stderr()).map(|stat| format!("{}:{}", stat.st_dev, stat.st_ino));
@@ -23,14 +24,17 @@ fn log(priority: u8, label: &str, message: impl Display) {
     }
 }
 
+/// Logs a message as an error, which is priority 3 in the journal.
 pub fn error(message: impl Display) {
     log(3, "error: ", message);
 }
 
+/// Logs a message as a warning, which is priority 4 in the journal.
 pub fn warning(message: impl Display) {
     log(4, "warning: ", message);
 }
 
+/// Logs a message with no label, which is priority 6 in the journal.
 pub fn info(message: impl Display) {
     log(6, "", message);
 }

@@ -1,6 +1,7 @@
 //! Keeping the process small. glibc holds on to freed memory, and has a heap for each thread.
 
-/// To be called before any thread starts.
+/// Turns off transparent huge pages on Linux, and limits glibc to one heap. It must be called
+/// before any thread starts.
 pub fn stay_small() {
     // The kernel would fill the heap's free pages again, to make huge ones.
     #[cfg(target_os = "linux")]
@@ -12,6 +13,7 @@ pub fn stay_small() {
     };
 }
 
+/// Returns the heap's free pages to the kernel. It does nothing without glibc.
 pub fn give_back() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: this only releases pages that are free.

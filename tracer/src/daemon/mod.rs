@@ -60,7 +60,7 @@ fn scope(config: &Config) -> String {
     }
 }
 
-/// False if it failed, which it has logged.
+/// Runs the daemon until SIGTERM or SIGINT. Returns false if it failed, which it has logged.
 pub fn run(path: Option<PathBuf>) -> bool {
     memory::stay_small();
     // Incidents tell what other users' programs do.

@@ -37,7 +37,7 @@ impl GivenPids {
         self.reported.retain(|pid| pids.contains(pid));
     }
 
-    /// The pids whose processes have exited, or never existed.
+    /// Returns the pids whose processes have exited, or never existed.
     pub fn exited(&self) -> BTreeSet<u32> {
         let is_gone = |handle: &Result<Process, Errno>| match handle {
             Ok(process) => process.has_exited(),

@@ -22,7 +22,8 @@ pub struct PythonGroup {
     last: HashMap<Function, [u64; 2]>,
 }
 
-/// For Python and for profiles, which `what` names.
+/// Fails if the daemon lacks the capabilities to take stacks, which Python and profiles need.
+/// `what` names the one that is asked for, in the message.
 pub fn require_capabilities(backend: Backend, what: &str) -> Result<()> {
     let lacking = backend::lacking_for_stacks(backend).join(", ");
     ensure!(
@@ -34,12 +35,14 @@ pub fn require_capabilities(backend: Backend, what: &str) -> Result<()> {
 }
 
 impl PythonGroup {
+    /// Starts the session that counts the Python calls of the tasks that `rules` select.
     pub fn start(config: &Config, rules: Rules, collecting: &Collecting) -> Result<Self> {
         require_capabilities(config.backend, "the python collector")?;
         let source = Source::start(config.plan(rules, collecting.python_needs()), drop)?;
         Ok(Self { source, collecting: collecting.clone(), last: HashMap::new() })
     }
 
+    /// Takes a snapshot and discards it, so that later counts begin from now.
     pub fn forget_so_far(&mut self) -> Result<()> {
         self.source.ask();
         let snapshot = self.source.receive(Duration::MAX)?.unwrap_or_default();
@@ -47,13 +50,15 @@ impl PythonGroup {
         Ok(())
     }
 
+    /// Returns whether `wanted` asks for Python calls with the same filters as this session has.
     pub fn serves(&self, wanted: &Collecting) -> bool {
         let Collecting { python_files, python_functions, .. } = &self.collecting;
         wanted.wants_python()
             && (python_files, python_functions) == (&wanted.python_files, &wanted.python_functions)
     }
 
-    /// What is new in the totals. The busiest come first, as the series may run out.
+    /// Returns the increments since the last totals, and remembers these. The busiest functions
+    /// come first, as the series may run out.
     pub fn counts(&mut self, totals: Vec<FunctionStats>) -> Vec<Count> {
         let mut now = HashMap::<Function, [u64; 2]>::new();
         for row in totals {
@@ -79,7 +84,7 @@ impl PythonGroup {
     }
 }
 
-/// The end of a long path says most.
+/// Shortens a text for a label. It keeps the end, which says most in a long path.
 fn label(text: &str) -> &str {
     let start =
         text.char_indices().nth_back(MAX_LABEL_CHARACTERS - 1).map_or(0, |(index, _)| index);

@@ -24,7 +24,8 @@ pub struct Source {
 }
 
 impl Source {
-    /// Returns once the probes are live.
+    /// Starts a backend, and returns once the probes are live. `on_slow_wait` is called on another
+    /// thread.
     pub fn start(plan: Plan, on_slow_wait: impl Fn(SlowWait) + Send + 'static) -> Result<Self> {
         let feed = backend::start(plan);
         let backend = Session::await_start(&feed)?.backend;
@@ -43,17 +44,20 @@ impl Source {
         Ok(Self { backend, control, snapshots, is_awaited: false, quality: Quality::default() })
     }
 
+    /// Replaces the backend's rules, with no gap in the counts.
     pub fn regroup(&self, rules: Rules) -> Result<()> {
         self.control.regroup(rules)
     }
 
+    /// Asks for a snapshot without waiting for it, unless the last one has not been received yet.
     pub fn ask(&mut self) {
         if !std::mem::replace(&mut self.is_awaited, true) {
             self.control.ask_for_snapshot();
         }
     }
 
-    /// Returns the snapshot that was asked for, with only the losses and failures that are new.
+    /// Returns the snapshot that was asked for, with only the losses and failures that are new, or
+    /// `None` if it does not come within `patience`.
     pub fn receive(&mut self, patience: Duration) -> Result<Option<Snapshot>> {
         let mut snapshot = match self.snapshots.recv_timeout(patience) {
             Ok(snapshot) => snapshot?,
@@ -66,7 +70,7 @@ impl Source {
         Ok(Some(snapshot))
     }
 
-    /// Returns when the probes are off, and every slow wait has been handed on.
+    /// Stops the backend. Returns when the probes are off, and every slow wait has been handed on.
     pub fn stop(&self) {
         self.control.stop();
         self.snapshots.iter().for_each(drop);

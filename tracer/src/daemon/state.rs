@@ -27,7 +27,7 @@ pub struct State {
     pub config_is_current: AtomicBool,
     is_live: AtomicBool,
     token: Mutex<Option<Token>>,
-    /// With the least time between a group's incidents.
+    /// The limits on saved incidents, and the least time between a group's incidents.
     retention: Mutex<(Retention, Duration)>,
     collection: Mutex<Option<Collection>>,
     unsaved: Arc<AtomicU64>,
@@ -38,6 +38,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl State {
+    /// Makes the state of a daemon whose probes are not live yet. Fails if the token is unusable.
     pub fn new(config: &Config) -> Result<Self> {
         Ok(Self {
             token: Token::of(config)?.into(),
@@ -50,7 +51,8 @@ impl State {
         })
     }
 
-    /// Returns once the probes are live. The thread saves incidents, and ends after [`Self::stop`].
+    /// Opens the folder of incidents, starts collecting, and returns once the probes are live. The
+    /// returned thread saves incidents, and ends after [`Self::stop`].
     pub fn start(self: Arc<Self>, config: &Config) -> Result<JoinHandle<()>> {
         let store = Store::open(self.incidents.clone(), config.retention)?;
         let (queue, slow_waits) = mpsc::sync_channel(QUEUED_INCIDENTS);
@@ -63,19 +65,22 @@ impl State {
         Ok(thread::spawn(move || self.keep_incidents(store, slow_waits)))
     }
 
+    /// Returns whether the probes have started, and have not been told to stop.
     pub fn is_live(&self) -> bool {
         self.is_live.load(Relaxed)
     }
 
+    /// Returns the current token, or `None` if none is configured and so the pages are off.
     pub fn token(&self) -> Option<Token> {
         lock(&self.token).clone()
     }
 
+    /// Calls `work` with the collection locked. Fails if the probes have not started yet.
     pub fn with_collection<T>(&self, work: impl FnOnce(&mut Collection) -> Result<T>) -> Result<T> {
         work(lock(&self.collection).as_mut().context("the probes are not live")?)
     }
 
-    /// `read` sees the counts as they are now.
+    /// Brings the counts up to now, and calls `read` with the collection still locked.
     pub fn refreshed<T>(&self, read: impl FnOnce(&Collection) -> Result<T>) -> Result<T> {
         self.with_collection(|collection| {
             collection.refresh()?;
@@ -84,6 +89,7 @@ impl State {
         })
     }
 
+    /// Applies a new configuration, and reads its token anew. A failure keeps the old ones.
     pub fn reconfigure(&self, config: &Config) -> Result<()> {
         let token = Token::of(config)?;
         self.with_collection(|collection| collection.reconfigure(config))?;

@@ -17,6 +17,8 @@ const MIN_CHARACTERS: usize = 16;
 pub struct Token(Arc<str>);
 
 impl Token {
+    /// Reads the token from `token_file`, or returns `None` if that is not set. Fails if the file
+    /// is open to every user, or is not one word of 16 or more ASCII characters.
     pub fn of(config: &Config) -> Result<Option<Self>> {
         let read = |path: &Path| {
             Self::read(path).with_context(|| format!("cannot use the token in {}", path.display()))
@@ -38,7 +40,8 @@ impl Token {
         Ok(Self(token.into()))
     }
 
-    /// Takes it as a bearer token, or as the password of any user, which is what browsers can send.
+    /// Returns whether an `Authorization` header has the token: as a bearer token, or as the
+    /// password of any user, which is what browsers can send.
     pub fn admits(&self, authorization: &str) -> bool {
         let (scheme, given) = authorization.split_once(' ').unwrap_or_default();
         let given = match &*scheme.to_ascii_lowercase() {

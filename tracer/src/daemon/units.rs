@@ -14,7 +14,8 @@ const SHORT_ID_DIGITS: usize = 12;
 const KUBELET_LOGS: &str = "/var/log/containers";
 const LINK_PATIENCE: Duration = Duration::from_secs(10);
 
-/// Containers come first, so the services in one and the service around it do not count it.
+/// Returns the selections of containers and of services. Containers come first, so the services in
+/// one and the service around it do not count it.
 pub fn selections() -> [Selection; 2] {
     let id = "[0-9a-f]".repeat(ID_DIGITS);
     let containers = [format!("**/{{,*[-:]}}{id}{{,.scope}}"), "**/lxc.payload.*".into()];
@@ -54,7 +55,8 @@ impl Names {
         self.links = None;
     }
 
-    /// If `can_wait`, this is `None` while the kubelet may still come to name the container.
+    /// Returns the group name for a cgroup's folder. If `can_wait`, this is `None` while the
+    /// kubelet may still come to name the container.
     pub fn of(&mut self, folder: &str, now: Instant, can_wait: bool) -> Option<String> {
         let new = || Known { name: None, first_seen: now, last_seen: now };
         let known = self.known.entry(folder.into()).or_insert_with(new);
@@ -80,6 +82,7 @@ impl Names {
         known.name.clone()
     }
 
+    /// Returns the known cgroup folders whose group has this name.
     pub fn folders_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
         let named = self.known.iter().filter(move |(_, known)| known.name.as_deref() == Some(name));
         named.map(|(folder, _)| folder.as_str())

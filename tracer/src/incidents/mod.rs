@@ -40,6 +40,7 @@ fn is_named(group: &str, wanted: &str) -> bool {
 pub struct Folder(PathBuf);
 
 impl Folder {
+    /// Names the folder of incidents in a daemon's state directory, without creating it.
     pub fn under(state_dir: &Path) -> Self {
         Self(state_dir.join("incidents"))
     }
@@ -48,7 +49,7 @@ impl Folder {
         self.0.join(format!("{id}{EXTENSION}"))
     }
 
-    /// The oldest first.
+    /// Returns the ids of the saved incidents, the oldest first.
     pub fn ids(&self) -> Result<Vec<String>> {
         let entries = fs::read_dir(&self.0).map_err(|error| {
             let cure = match error.kind() {
@@ -66,7 +67,8 @@ impl Folder {
         Ok(ids)
     }
 
-    /// The newest first. One that is deleted meanwhile is left out.
+    /// Reads the incidents of one group or of all, with their ids, the newest first. One that is
+    /// deleted meanwhile is left out.
     pub fn list(
         &self,
         group: Option<&str>,
@@ -80,7 +82,8 @@ impl Folder {
         Ok(all)
     }
 
-    /// The recording of an incident.
+    /// Returns the path of an incident's recording. The id `latest` stands for the newest, of
+    /// `group` if one is given.
     pub fn find(&self, id: &str, group: Option<&str>) -> Result<PathBuf> {
         if id == LATEST {
             let (id, _) = self.list(group)?.flatten().next().context("there is no incident")?;

@@ -41,6 +41,8 @@ pub struct Store {
 }
 
 impl Store {
+    /// Creates and locks the folder, and measures the incidents in it. Fails if another user owns
+    /// it or can write to it, or another daemon is using it.
     pub fn open(folder: Folder, retention: Retention) -> Result<Self> {
         let _lock = claim(&folder).with_context(|| {
             format!("cannot keep incidents in {}, so set another state_dir", folder.0.display())
@@ -54,7 +56,7 @@ impl Store {
         Ok(Self { retention, folder, sizes, total_bytes, _lock })
     }
 
-    /// Gives its id.
+    /// Writes an incident's recording, deleting older ones to make room, and returns its id.
     pub fn save(&mut self, incident: Incident, wait: Chronology, backend: &str) -> Result<String> {
         let mut time = Timestamp::from_microsecond((incident.time_ns / 1000) as i64)?;
         while self.sizes.contains_key(&time) {
@@ -74,7 +76,7 @@ impl Store {
         Ok(id)
     }
 
-    /// Deletes those that are too old, and then the oldest until `bytes` more would fit.
+    /// Deletes the incidents that are too old, and then the oldest until `bytes` more would fit.
     pub fn make_room(&mut self, bytes: u64) -> Result<()> {
         let Retention { max_bytes, max_age } = self.retention;
         let earliest = Timestamp::now().saturating_sub(max_age)?;

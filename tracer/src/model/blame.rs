@@ -27,7 +27,8 @@ pub struct Program {
 }
 
 pub struct Process {
-    /// `None` if the source does not say which process a thread is in. The thread then stands alone.
+    /// `None` if the source does not say which process a thread is in. The thread then stands
+    /// alone.
     pub task: Option<Task>,
     pub threads: Vec<(Task, u64)>,
 }
@@ -84,7 +85,7 @@ impl Shares {
         Self { programs, unknown_ns }
     }
 
-    /// The programs that are in a group, by group.
+    /// Returns the programs that are in a group, by group, with the largest group first.
     pub fn groups(&self) -> Vec<Group<'_>> {
         let mut by_name = BTreeMap::<&str, Vec<&Program>>::new();
         for program in &self.programs {
@@ -98,7 +99,8 @@ impl Shares {
         groups
     }
 
-    /// The largest program, unless it is outside of a group whose programs add up to more.
+    /// Returns who is to blame: the largest program, unless it is outside of a group whose programs
+    /// add up to more. Returns `None` if nobody is known to have had the CPU.
     pub fn culprit(&self) -> Option<Culprit> {
         let largest = self.programs.first()?;
         let groups = self.groups();
@@ -121,29 +123,29 @@ impl Shares {
 }
 
 impl Process {
-    /// The time of all its threads.
+    /// Returns the time for which all its threads had the CPU.
     pub fn ns(&self) -> u64 {
         self.threads.iter().map(|(_, ns)| ns).sum()
     }
 
-    /// The process, or the thread that stands for it.
+    /// Returns the process, or its longest-running thread if the process is not known.
     pub fn name(&self) -> Task {
         self.task.unwrap_or(self.threads[0].0)
     }
 
-    /// How many of its threads ran. One that was renamed meanwhile counts once.
+    /// Returns how many of its threads ran. One that was renamed meanwhile counts once.
     pub fn thread_count(&self) -> usize {
         self.threads.iter().map(|(thread, _)| thread.id).collect::<BTreeSet<_>>().len()
     }
 }
 
 impl Program {
-    /// The time of all its processes.
+    /// Returns the time for which all its processes had the CPU.
     pub fn ns(&self) -> u64 {
         self.processes.iter().map(Process::ns).sum()
     }
 
-    /// Its name, with its pid or with how many processes it has.
+    /// Returns its name, with its pid or with how many processes it has.
     pub fn description(&self) -> String {
         let first = &self.processes[0];
         let name = first.name();
@@ -157,18 +159,18 @@ impl Program {
 }
 
 impl Group<'_> {
-    /// The time of all its programs.
+    /// Returns the time for which all its programs had the CPU.
     pub fn ns(&self) -> u64 {
         self.programs.iter().map(|program| program.ns()).sum()
     }
 
-    /// How many of its processes ran. One that changed its name meanwhile counts once.
+    /// Returns how many of its processes ran. One that changed its name meanwhile counts once.
     pub fn process_count(&self) -> usize {
         let processes = self.programs.iter().flat_map(|program| &program.processes);
         processes.map(|process| process.name().identity()).collect::<BTreeSet<_>>().len()
     }
 
-    /// Its name, with how many of its processes ran.
+    /// Returns its name with how many of its processes ran, as in `8 processes in batch`.
     pub fn description(&self) -> String {
         match self.process_count() {
             1 => format!("1 process in {}", self.name),

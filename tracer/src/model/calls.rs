@@ -31,6 +31,7 @@ impl Operation {
     /// `FUTEX_PRIVATE_FLAG` and `FUTEX_CLOCK_REALTIME`.
     const FUTEX_FLAGS: i32 = 128 | 256;
 
+    /// Returns how the named system call counts, or `None` if it is in none of these tables.
     pub fn of(syscall: &str) -> Option<Self> {
         match base_name(syscall) {
             "futex" => Some(Self::Futex),
@@ -42,7 +43,7 @@ impl Operation {
         }
     }
 
-    /// The table and the number of a call with these first two arguments.
+    /// Returns the table and the row's number for a call with these first two arguments.
     pub fn row(self, [first, second]: [i32; 2]) -> (CallTable, i64) {
         match self {
             Self::Futex => (CallTable::Futex, (second & !Self::FUTEX_FLAGS).into()),
@@ -53,7 +54,8 @@ impl Operation {
     }
 }
 
-/// Without the suffix of a 32-bit ABI's wider variant.
+/// Returns a system call's name without the suffix of a 32-bit ABI's wider variant, which is
+/// `_time64` or `64`.
 pub fn base_name(syscall: &str) -> &str {
     syscall.strip_suffix("_time64").or_else(|| syscall.strip_suffix("64")).unwrap_or(syscall)
 }
@@ -83,12 +85,14 @@ pub struct Returns {
 }
 
 impl CallStats {
+    /// Makes a row for a call that was entered this many times, with no returns recorded.
     pub fn untimed(call: Call, entered: u64) -> Self {
         Self { call, entered, returns: Returns::default() }
     }
 }
 
 impl Returns {
+    /// Adds the errors and durations of `other` to these.
     pub fn merge(&mut self, other: &Self) {
         self.errors += other.errors;
         self.durations.merge(&other.durations);
@@ -105,6 +109,7 @@ pub enum Abi {
 }
 
 impl Abi {
+    /// Returns the name that reports show for the ABI.
     pub fn name(self) -> &'static str {
         match self {
             Self::X86_64 => "x86_64",
@@ -114,10 +119,12 @@ impl Abi {
         }
     }
 
+    /// Returns whether the ABI is that of 32-bit x86 or 32-bit Arm.
     pub fn is_32_bit(self) -> bool {
         matches!(self, Self::I386 | Self::Arm)
     }
 
+    /// Returns the name of a Linux system call, or `None` if this ABI has no such number.
     pub fn syscall_name(self, number: i64) -> Option<&'static str> {
         let number = usize::try_from(number).ok()?;
         let name = match self {
@@ -134,6 +141,7 @@ impl Abi {
         Some(name.trim_start_matches("r#"))
     }
 
+    /// Returns the number of a Linux system call in this ABI. Only those below 1024 are found.
     pub fn syscall_number(self, name: &str) -> Option<i64> {
         (0..1024).find(|number| self.syscall_name(*number) == Some(name))
     }
@@ -143,12 +151,14 @@ impl Call {
     pub const UNKNOWN: &str = "???";
     /// For a call of which an input gives only the name.
     pub const NO_NUMBER: i64 = -1;
+    /// Makes a row of the system call table, named [`Self::UNKNOWN`] if the number is not known.
     pub fn syscall(abi: Abi, number: i64) -> Self {
         let name = abi.syscall_name(number).unwrap_or(Self::UNKNOWN).into();
         Self { table: CallTable::Syscall, name, number, abi: Some(abi) }
     }
 
-    /// A row of the futex, fcntl or socketcall table.
+    /// Makes a row of the futex, fcntl or socketcall table, named [`Self::UNKNOWN`] if the number
+    /// is not known.
     pub fn operation(table: CallTable, number: i64) -> Self {
         let found = table.operations().find(|&(known, _)| known == number);
         let name =
@@ -158,6 +168,7 @@ impl Call {
 }
 
 impl CallTable {
+    /// Returns the name of the table, which is also that of its collector.
     pub fn name(self) -> &'static str {
         match self {
             Self::Syscall => "syscall",
@@ -171,6 +182,7 @@ impl CallTable {
         }
     }
 
+    /// Returns whether reports show a number beside the name of each row.
     pub fn has_numbers(self) -> bool {
         !matches!(self, Self::Buffered | Self::Events)
     }
@@ -184,7 +196,8 @@ impl CallTable {
         }
     }
 
-    /// Numbers and names, without the prefix, of `linux/futex.h`, `fcntl.h` and `net.h`.
+    /// Returns the numbers and names, without the prefix, that `linux/futex.h`, `fcntl.h` or
+    /// `net.h` defines for this table. The other tables have none.
     pub fn operations(self) -> impl Iterator<Item = (i64, &'static str)> {
         let runs: &[(i64, &str)] = match self {
             Self::Futex => &[(

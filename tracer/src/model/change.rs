@@ -29,6 +29,7 @@ pub struct Change {
 }
 
 impl Change {
+    /// Returns the later value minus the earlier one.
     pub fn amount(&self) -> i64 {
         self.after.wrapping_sub(self.before).cast_signed()
     }
@@ -45,6 +46,7 @@ pub struct StackChanges {
 }
 
 impl StackChanges {
+    /// Returns the sums over all stacks, before and after.
     pub fn totals(&self) -> [u64; 2] {
         [0, 1].map(|side| self.rows.iter().map(|(_, values)| values[side]).sum())
     }

@@ -84,7 +84,8 @@ pub fn demangle_label(label: &str) -> Cow<'_, str> {
     }
 }
 
-/// A demangler for C++ leaves the hash on a name of Rust's older scheme, and escapes such as `$LT$`.
+/// A demangler for C++ leaves the hash on a name of Rust's older scheme, and escapes such as
+/// `$LT$`.
 fn finish_rust(label: &str) -> Option<String> {
     let (path, rest) = label.rsplit_once("::h")?;
     let (hash, suffix) = rest.split_at_checked(16)?;

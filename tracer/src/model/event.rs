@@ -36,7 +36,8 @@ pub enum Op {
 }
 
 impl Op {
-    /// `amount` is its bytes or its CPU time.
+    /// Returns the operation with this name, or `None` if there is none. `amount` is its bytes or
+    /// its CPU time in nanoseconds.
     pub fn named(name: &[u8], amount: u64) -> Option<Self> {
         Some(match name {
             b"START" => Self::Start,
@@ -48,9 +49,11 @@ impl Op {
         })
     }
 
+    /// Returns the bytes moved or the CPU time in nanoseconds, or 0 for a start.
     pub fn amount(self) -> u64 {
         self.bytes().or(self.cpu_ns()).unwrap_or(0)
     }
+    /// Returns the word that a timeline shows in its `op` column.
     pub fn name(self) -> &'static str {
         match self {
             Self::Start => "START",
@@ -61,6 +64,7 @@ impl Op {
         }
     }
 
+    /// Returns the CPU time of a slice or an exit, and `None` for other operations.
     pub fn cpu_ns(self) -> Option<u64> {
         match self {
             Self::Sched { cpu_ns } | Self::Exit { cpu_ns } => Some(cpu_ns),
@@ -68,6 +72,7 @@ impl Op {
         }
     }
 
+    /// Returns the size of a read or a write, and `None` for other operations.
     pub fn bytes(self) -> Option<u64> {
         match self {
             Self::Read { bytes } | Self::Write { bytes } => Some(bytes),

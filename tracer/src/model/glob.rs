@@ -15,17 +15,20 @@ pub struct Glob {
 pub struct NameFilter(GlobSet);
 
 impl NameFilter {
+    /// Compiles the globs into one filter.
     pub fn new(globs: &[Glob]) -> Self {
         let globs = globs.iter().filter_map(|glob| globset::Glob::new(&glob.text).ok());
         Self(GlobSet::new(globs).unwrap_or_default())
     }
 
+    /// Returns whether `name` matches one of the globs, or there are no globs.
     pub fn allows(&self, name: &str) -> bool {
         self.0.is_empty() || self.0.is_match(name)
     }
 }
 
 impl Glob {
+    /// Parses a pattern for names, in which `*` also matches `/`. An empty one is refused.
     pub fn of_name(text: &str) -> Result<Self, String> {
         if text.is_empty() {
             return Err("the pattern is empty; '*' matches every name".into());
@@ -33,7 +36,8 @@ impl Glob {
         Self::new(text, false)
     }
 
-    /// A cgroup, with or without the usual mount point and outer slashes. The root is "".
+    /// Parses a pattern for cgroups, with or without the usual mount point and outer slashes. The
+    /// root is written `/`, and matches the empty path.
     pub fn of_cgroup(text: &str) -> Result<Self, String> {
         if text.is_empty() {
             return Err("the pattern is empty; '/' is the root".into());
@@ -47,12 +51,13 @@ impl Glob {
         Ok(Self { text: text.into(), ..Self::new(&path, true)? })
     }
 
-    /// A pattern over whole paths, taken as it is.
+    /// Parses a pattern over whole cgroup paths, taking it exactly as it is.
     pub fn of_cgroups_like(pattern: &str) -> Result<Self, String> {
         Self::new(pattern, true)
     }
 
-    /// The cgroups whose folders have exactly this name, in those that `above` matches.
+    /// Makes a pattern for the cgroups whose folders have exactly this name, within those that
+    /// `above` matches.
     pub fn of_cgroups_named(above: &str, name: &str) -> Result<Self, String> {
         Self::of_cgroups_like(&format!("{above}/{}", globset::escape(name)))
     }

@@ -26,7 +26,7 @@ pub enum Origin {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GroupCounts {
     pub origin: Origin,
-    /// How many it has now.
+    /// How many threads the group has now.
     pub threads: u64,
     pub counts: Vec<Count>,
 }
@@ -43,6 +43,7 @@ pub struct Count {
 pub type Labels = [Box<str>; 2];
 
 impl Count {
+    /// Makes a count with up to two label values. Those that are not given are empty.
     pub fn new<const N: usize>(metric: Metric, labels: [&str; N], amount: u64) -> Self {
         let labels = [0, 1].map(|index| labels.get(index).copied().unwrap_or_default().into());
         Self { metric, labels, amount }
@@ -81,7 +82,7 @@ pub struct GroupTotals {
 }
 
 impl GroupTotals {
-    /// Over all labels; `None` if the metric is not collected.
+    /// Returns the metric's sum over all labels, or `None` if it is not collected.
     pub fn sum(&self, metric: Metric) -> Option<u64> {
         self.series.get(&metric).map(|series| series.values().sum())
     }

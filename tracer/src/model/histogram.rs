@@ -15,6 +15,7 @@ struct Bucket {
 }
 
 impl Histogram {
+    /// Adds `count` durations, whose sum is `total_ns`, to a bucket. A count of 0 adds nothing.
     pub fn add(&mut self, bucket: u16, count: u64, total_ns: u64) {
         if count > 0 {
             let bucket = self.0.entry(bucket).or_default();
@@ -23,24 +24,28 @@ impl Histogram {
         }
     }
 
+    /// Adds all durations of `other` to this histogram.
     pub fn merge(&mut self, other: &Self) {
         other.buckets().for_each(|(bucket, count, total_ns)| self.add(bucket, count, total_ns));
     }
 
+    /// Adds one duration to the bucket that it belongs in.
     pub fn record(&mut self, ns: u64) {
         self.add(tracer_ebpf::histogram::bucket(ns), 1, ns);
     }
 
-    /// Each with its count and total time.
+    /// Returns the index, count and total nanoseconds of each bucket in use, the shortest first.
     pub fn buckets(&self) -> impl Iterator<Item = (u16, u64, u64)> {
         self.0.iter().map(|(index, bucket)| (*index, bucket.count, bucket.total_ns))
     }
 
+    /// Returns how many durations have been added.
     pub fn count(&self) -> u64 {
         self.0.values().map(|bucket| bucket.count).sum()
     }
 
-    /// For each power of two from the shortest duration to the longest: it, and the count.
+    /// Returns each power of two, in nanoseconds, from the shortest duration to the longest, with
+    /// the count of the durations from there to the next power.
     pub fn octaves(&self) -> Vec<(u64, u64)> {
         let octave = |index: &u16| bounds(*index).0.max(1).ilog2();
         let (Some(first), Some(last)) = (self.0.keys().next(), self.0.keys().last()) else {
@@ -56,12 +61,14 @@ impl Histogram {
         (octave(first)..=octave(last)).map(|power| (1 << power, count(power))).collect()
     }
 
+    /// Returns the exact sum of all durations.
     pub fn total_ns(&self) -> u64 {
         self.0.values().map(|bucket| bucket.total_ns).sum()
     }
 
-    /// The duration that this many percent do not exceed: exact if it is alone in its bucket,
-    /// and otherwise within 5%. `None` if there are no durations.
+    /// Returns the nanoseconds that this many percent of the durations do not exceed: exact if that
+    /// duration is alone in its bucket, and otherwise within 5%. Returns `None` if there are no
+    /// durations.
     pub fn percentile(&self, percent: u64) -> Option<u64> {
         let rank = (u128::from(self.count()) * u128::from(percent)).div_ceil(100).max(1);
         let mut seen = 0;

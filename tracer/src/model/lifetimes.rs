@@ -67,7 +67,8 @@ impl Lifetimes {
         }
     }
 
-    /// Says who had these ids at a time, for what is no row of the timeline.
+    /// Returns which process and thread had these ids at a time. It is for events that are not rows
+    /// of the timeline.
     pub fn at(&self, pid: u32, tid: u32, wall_ns: u64) -> Instances {
         Instances {
             process: self.processes.get(&pid).map_or(0, |holders| holders.at(wall_ns)),

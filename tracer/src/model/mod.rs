@@ -25,7 +25,7 @@ pub mod wakeup;
 pub mod weight;
 pub mod worst;
 
-/// Property tests draw the same cases on every run.
+/// Returns a configuration with which property tests draw the same cases on every run.
 #[cfg(test)]
 pub fn seeded() -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};

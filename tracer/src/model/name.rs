@@ -29,10 +29,12 @@ impl Comm {
         name
     }
 
+    /// Returns the raw bytes of the name, without the NULs that pad it.
     pub fn bytes(&self) -> &[u8] {
         before_nul(&self.0)
     }
 
+    /// Returns the name as [`printable`] text.
     pub fn text(&self) -> Cow<'_, str> {
         printable(self.bytes())
     }
@@ -94,7 +96,8 @@ fn is_active(character: char) -> bool {
         || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}'..='\u{ffff}')
 }
 
-/// The bytes as one line of harmless text: whatever is not is written as `\xNN`.
+/// Returns the bytes as one line of harmless text. Invalid UTF-8, and characters that could control
+/// a terminal, break the line or reorder it, are written as `\xNN`.
 pub fn printable(bytes: &[u8]) -> Cow<'_, str> {
     if let Ok(text) = str::from_utf8(bytes)
         && !text.contains(is_active)
@@ -137,7 +140,8 @@ pub fn from_printable(mut text: &[u8]) -> Cow<'_, [u8]> {
     bytes.into()
 }
 
-/// For a command that is suggested to the user.
+/// Returns the bytes as one printable shell word, quoted if need be, for a command that is
+/// suggested to the user.
 pub fn shell_word(bytes: &[u8]) -> String {
     let word = printable(bytes);
     let is_plain =

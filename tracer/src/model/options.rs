@@ -31,7 +31,8 @@ pub struct Options {
     pub replay: Option<Replay>,
 }
 
-/// Files that can be reported on again. To trace the program anew would not bring their moment back.
+/// Files that can be reported on again. To trace the program anew would not bring their moment
+/// back.
 #[derive(Clone, Debug)]
 pub struct Replay {
     /// What reports on them, as a shell would take it.

@@ -61,10 +61,12 @@ pub struct Targets {
 }
 
 impl Targets {
+    /// Returns whether a target may be running before the session starts. It is false only for a
+    /// launched command with no pids beside it.
     pub fn may_run_already(&self) -> bool {
         self.launched.is_none() || !self.pids.is_empty()
     }
-    /// Whether a process that is no descendant of a target can still become one.
+    /// Returns whether a process that is no descendant of a target can still become one.
     pub fn is_open_ended(&self) -> bool {
         let by_pattern = !self.comms.is_empty() || !self.cgroups.is_empty();
         (self.all || by_pattern || self.rules.is_some()) && self.tids.is_empty()
@@ -129,14 +131,14 @@ pub struct Needs {
 /// Which waits for a CPU get a chronology.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct WakeupNeeds {
-    /// This many of the longest,
+    /// This many of the longest waits get one.
     pub explain: u32,
-    /// and all that are longer than this.
+    /// So do all waits that are longer than this.
     pub threshold_ns: Option<u64>,
 }
 
 impl Needs {
-    /// The names of the collectors that have asked for something, beside the profiles.
+    /// Returns the names of the collectors that have asked for something, except the profiles.
     pub fn collectors(&self) -> impl Iterator<Item = &'static str> {
         let plain = [
             ("summary", self.summary),
@@ -149,10 +151,12 @@ impl Needs {
         let tables = self.call_tables.iter().map(|table| table.name());
         plain.into_iter().filter_map(|(name, is_wanted)| is_wanted.then_some(name)).chain(tables)
     }
+    /// Returns whether stacks are needed: for a profile, Python's calls, the GIL or a D script.
     pub fn takes_stacks(&self) -> bool {
         !self.profiles.is_empty() || self.traces_python_calls() || self.gil || self.scripted
     }
 
+    /// Returns whether Python's calls are probed, either to count them or to list them.
     pub fn traces_python_calls(&self) -> bool {
         self.python_calls || self.python_flow
     }

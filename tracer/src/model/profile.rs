@@ -33,6 +33,7 @@ impl ProfileKind {
 
     pub const TRACED: [Self; 4] = [Self::Cpu, Self::OffCpu, Self::Syscall, Self::Io];
 
+    /// Returns the heading of a flame graph of this kind.
     pub fn title(self) -> &'static str {
         match self {
             Self::Cpu => "On CPU",
@@ -83,15 +84,17 @@ impl Frame {
     pub const EMPTY: &str = "[empty]";
     pub const INCOMPLETE: &str = "[incomplete]";
 
+    /// Makes the frame at `offset` bytes from the start of a known function.
     pub fn named(kind: FrameKind, module: &str, function: &str, offset: u64) -> Self {
         Self { function: Some(function.into()), ..Self::unnamed(kind, module, offset) }
     }
 
+    /// Makes the frame at `offset` in a module, for code whose function is not known.
     pub fn unnamed(kind: FrameKind, module: &str, offset: u64) -> Self {
         Self { kind, module: module.into(), function: None, offset, source: None, qualname: None }
     }
 
-    /// The frame of a Python function.
+    /// Makes the frame of a Python function.
     pub fn of_python(function: &Function) -> Self {
         Self {
             source: Some(Source { file: function.file.clone(), line: function.line }),
@@ -100,18 +103,19 @@ impl Frame {
         }
     }
 
-    /// Undoes [`Self::of_python`].
+    /// Undoes [`Self::of_python`]. Returns `None` for a frame that is not a Python function's.
     pub fn python_function(&self) -> Option<Function> {
         let Source { file, line } =
             self.source.clone().filter(|_| self.kind == FrameKind::Python)?;
         Some(Function { file, name: self.function.clone()?, line, qualname: self.qualname.clone() })
     }
 
+    /// Makes a frame that is a remark and not code, such as [`Self::TRUNCATED`].
     pub fn marker(text: &str) -> Self {
         Self::named(FrameKind::Marker, "", text, 0)
     }
 
-    /// The frame as DTrace prints it.
+    /// Returns the frame as DTrace prints it, with its module and offset where it has them.
     pub fn with_offset(&self) -> String {
         let Self { module, offset, .. } = self;
         match &self.function {
@@ -123,7 +127,7 @@ impl Frame {
         }
     }
 
-    /// The frame in a folded stack, where all places in a function are one.
+    /// Returns the frame's text in a folded stack, where all places in a function are one.
     pub fn label(&self) -> String {
         let name = match &self.function {
             Some(function) => function.to_string(),
@@ -193,12 +197,13 @@ impl Profile {
         self.weight.unit().unwrap_or(self.kind.unit())
     }
 
+    /// Returns the sum of all stacks' values, in [its unit](Self::unit).
     pub fn total(&self) -> u64 {
         self.stacks.iter().map(|(_, value)| value).sum()
     }
 
-    /// By label, the qualified names of the Python frames for which those say more. A label that
-    /// stands for functions with different ones is left out.
+    /// Returns, by label, the qualified names of the Python frames for which those say more than
+    /// the plain names. A label that stands for functions with different ones is left out.
     pub fn qualnames(&self) -> BTreeMap<String, Arc<str>> {
         let mut by_label = BTreeMap::new();
         for frame in self.frames.iter().filter(|frame| frame.qualname.is_some()) {
@@ -209,6 +214,7 @@ impl Profile {
         by_label.into_iter().filter_map(|(label, qualname)| Some((label, qualname?))).collect()
     }
 
+    /// Turns the frames into labels, and adds up the stacks that then read the same.
     pub fn folded(&self) -> Folded {
         let mut labels = Numbering::default();
         let of_frames: Vec<_> = (self.frames.iter())
@@ -235,11 +241,13 @@ impl Profile {
 }
 
 impl Folded {
+    /// Returns the text of each label in `row`, in the same order.
     pub fn texts<'a>(&'a self, row: &'a [u32]) -> impl DoubleEndedIterator<Item = &'a str> {
         row.iter().map(|&label| &*self.labels[label as usize].text)
     }
 
-    /// Each function with its own value and that of all stacks through it, the hottest first.
+    /// Returns each function with its own value and that of all stacks through it, the hottest
+    /// first. Those with no value of their own are left out.
     pub fn functions(&self, kind: ProfileKind) -> Vec<(&str, u64, u64)> {
         let mut rows: Vec<_> = self.labels.iter().map(|label| (&*label.text, 0, 0)).collect();
         let mut last_seen_in = vec![usize::MAX; rows.len()];
@@ -277,6 +285,7 @@ impl<T> Default for Numbering<T> {
 }
 
 impl<T: Clone + Eq + std::hash::Hash> Numbering<T> {
+    /// Returns the number of `value`, and gives it the next one, from 0, if it is new.
     pub fn number(&mut self, value: T) -> u32 {
         let next = self.numbers.len() as u32;
         *self.numbers.entry(value).or_insert_with_key(|value| {
@@ -290,7 +299,7 @@ impl<T: Clone + Eq + std::hash::Hash> Numbering<T> {
         self.numbers.len()
     }
 
-    /// The values that were numbered since the last call.
+    /// Returns the values that were first numbered since the last call, in order.
     pub fn take_new(&mut self) -> Vec<T> {
         std::mem::take(&mut self.new)
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub struct Function {
     pub file: Arc<str>,
     pub name: Arc<str>,
-    /// Its first.
+    /// The function's first line.
     pub line: u32,
     /// With its class or its enclosing function, from Python 3.11 on.
     #[serde(default)]
@@ -18,7 +18,7 @@ pub struct Function {
 }
 
 impl Function {
-    /// Its qualified name if it has one, and otherwise its name.
+    /// Returns its qualified name if it has one, and otherwise its name.
     pub fn full_name(&self) -> &str {
         self.qualname.as_ref().unwrap_or(&self.name)
     }
@@ -57,7 +57,7 @@ pub struct FlowEvent {
     pub tid: u32,
     pub is_call: bool,
     pub function: Function,
-    /// The line then current.
+    /// The line that was running at the call or return.
     pub line: u32,
 }
 
@@ -68,7 +68,7 @@ pub struct Rows<T> {
 }
 
 impl<T> Rows<T> {
-    /// For rows that have the largest first.
+    /// Returns the first `top` rows, or all if there is no limit. The largest must come first.
     pub fn shown(&self) -> &[T] {
         &self.all[..self.all.len().min(self.top.unwrap_or(usize::MAX))]
     }

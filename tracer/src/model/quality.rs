@@ -16,6 +16,7 @@ pub struct Quality {
 }
 
 impl Quality {
+    /// Counts `events` as lost for `reason`. A count of 0 adds no entry.
     pub fn lose(&mut self, reason: &str, events: u64) {
         if events > 0 {
             *self.lost.entry(reason.into()).or_default() += events;
@@ -36,7 +37,8 @@ impl Quality {
         self.failures.push(note.into());
     }
 
-    /// Returns the losses and failures that came after `earlier` in the same session, and all notes.
+    /// Returns the losses and failures that came after `earlier` in the same session, and all
+    /// notes.
     pub fn since(&self, earlier: &Self) -> Self {
         let mut quality = Self { notes: self.notes.clone(), ..Self::default() };
         let new_failures = self.failures.iter().filter(|note| !earlier.failures.contains(note));
@@ -47,11 +49,12 @@ impl Quality {
         quality
     }
 
+    /// Returns whether no event was lost. Notes do not count against that.
     pub fn is_complete(&self) -> bool {
         self.lost.is_empty()
     }
 
-    /// A sentence for each reason: what was lost, and how to lose less.
+    /// Returns a sentence for each reason: what was lost, and how to lose less.
     pub fn losses(&self) -> impl Iterator<Item = String> {
         self.lost.iter().map(|(reason, count)| format!("{count} {} ({reason})", explain(reason)))
     }

@@ -22,16 +22,17 @@ pub struct Task {
 }
 
 impl Task {
-    /// A task of which only the id and the name are known.
+    /// Makes a task of which only the id and the name are known.
     pub fn new(id: u32, comm: Comm) -> Self {
         Self { id: Some(id), comm, instance: 0 }
     }
 
-    /// What stays the same when the task is renamed.
+    /// Returns the id and the instance, which stay the same when the task is renamed.
     pub fn identity(self) -> (Option<u32>, u64) {
         (self.id, self.instance)
     }
 
+    /// Returns whether this is a CPU's idle task, whose id is 0.
     pub fn is_idle(self) -> bool {
         self.id == Some(0)
     }
@@ -81,7 +82,7 @@ pub struct ThreadAccount {
     /// The source does not say which part of its CPU time was in the kernel.
     pub lacks_kernel_time: bool,
     pub pid: u32,
-    /// Its process's; see [`Task::instance`].
+    /// The instance of its process; see [`Task::instance`].
     pub instance: u64,
     pub tid: u32,
     pub process: Comm,
@@ -94,7 +95,7 @@ pub struct ThreadAccount {
 }
 
 impl ThreadAccount {
-    /// The process that the thread belongs to.
+    /// Returns the process that the thread belongs to.
     pub fn owner(&self) -> Task {
         Task { id: Some(self.pid), comm: self.process, instance: self.instance }
     }
@@ -137,7 +138,7 @@ pub struct Blocked {
 }
 
 impl Blocked {
-    /// A wait of which only this is known.
+    /// Makes a wait that has no known waker, and is not marked as disk I/O or a lock's handover.
     pub fn plain(call: Option<String>, object: Object, wakeups: u64, ns: u64) -> Self {
         Self {
             call,
@@ -154,7 +155,7 @@ impl Blocked {
     fn reason(&self) -> impl Ord {
         (&self.call, &self.object, self.is_io, self.woken_by, self.is_handed_over, self.was_held)
     }
-    /// The call, or the kind of wait.
+    /// Returns the name of the system call, or the kind of wait if it was outside of one.
     pub fn on(&self) -> &str {
         match (&self.call, &self.object) {
             (Some(call), _) => call,

@@ -59,7 +59,8 @@ pub fn parse_positive_duration(text: &str) -> Result<Duration, String> {
     if duration.is_zero() { Err("the time must be more than zero".into()) } else { Ok(duration) }
 }
 
-/// The spellings of each power of a size, without its `B` or `byte`: the decimal ones, and the binary.
+/// The spellings of each power of a size, without its `B` or `byte`: the decimal ones, and the
+/// binary.
 const PREFIXES: [([&str; 2], [&str; 2]); 5] = [
     (["", ""], ["", ""]),
     (["k", "kilo"], ["ki", "kibi"]),
@@ -85,7 +86,7 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
     if (0.0..1e18).contains(&bytes) { Ok(bytes as u64) } else { Err(expected()) }
 }
 
-/// Three significant digits and a unit: `812 ns`, `1.25 ms`, `63.0 s`.
+/// Formats a time with three significant digits and a unit: `812 ns`, `1.25 ms`, `63.0 s`.
 pub fn brief(nanoseconds: u64) -> String {
     if nanoseconds < 1000 {
         return format!("{nanoseconds} ns");

@@ -18,7 +18,8 @@ pub struct Wakeups {
 }
 
 impl Wakeups {
-    /// The histogram knows the longest only to within a bucket.
+    /// Returns the longest wait, or 0 if there was none. The histogram knows it only to within a
+    /// bucket, so an exact figure is used where there is one.
     pub fn max_ns(&self) -> u64 {
         let explained = self.worst.first().map(|wait| wait.delay_ns);
         Some(self.longest_ns)
@@ -28,12 +29,14 @@ impl Wakeups {
             .unwrap_or(0)
     }
 
+    /// Returns a percentile of the waits in nanoseconds, at most [`Self::max_ns`], or 0 if the
+    /// histogram is empty.
     pub fn percentile(&self, percent: u64) -> u64 {
         self.latencies.percentile(percent).unwrap_or(0).min(self.max_ns())
     }
 
-    /// The explained waits as stacks: the thread that waited, the process that ran, and its thread
-    /// unless that is the main one.
+    /// Returns the explained waits as a profile in microseconds. Each stack has the thread that
+    /// waited, the process that ran, and its thread unless that is the main one.
     pub fn culprits(&self) -> Profile {
         let mut frames = Numbering::default();
         let mut values = BTreeMap::<Vec<u32>, u64>::new();
@@ -75,6 +78,7 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// Returns the word that outputs use for the cause.
     pub fn name(self) -> &'static str {
         match self {
             Self::Woken => "woken",
@@ -141,12 +145,13 @@ impl Chronology {
     /// How much of the trace on each side of the wait is part of its window.
     pub const MARGIN_NS: u64 = 1_000_000;
 
-    /// The owners, for looking up by thread.
+    /// Returns the owners in a map, for looking up by thread.
     pub fn owners_by_thread(&self) -> BTreeMap<Task, &Owner> {
         self.owners.iter().map(|owner| (owner.thread, owner)).collect()
     }
 
-    /// The wait's time by the thread that had the CPU meanwhile; `None` where that is not known.
+    /// Divides the wait's nanoseconds among the threads that had the CPU meanwhile. The key is
+    /// `None` where the thread is not known.
     pub fn time_by_thread(&self) -> BTreeMap<Option<Task>, u64> {
         let end = self.woken_ns.saturating_add(self.delay_ns);
         let mut shares = BTreeMap::new();
@@ -168,7 +173,7 @@ impl Chronology {
         shares
     }
 
-    /// The slices that ran while the task waited.
+    /// Returns the context switches during the wait. Each ends a slice that ran meanwhile.
     pub fn switches(&self) -> impl Iterator<Item = &Switch> {
         self.steps.iter().filter_map(|step| match step {
             Step::Switch(switch) => Some(switch),

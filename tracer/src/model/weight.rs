@@ -10,7 +10,8 @@ pub enum Weight {
     /// The values are in the profile's own unit.
     #[default]
     Plain,
-    /// They count samples of an `event` of perf's that is not CPU time, and whose period is unknown.
+    /// They count samples of an `event` of perf's that is not CPU time, and whose period is
+    /// unknown.
     Counts { event: Arc<str> },
     /// They count samples, each of which stands for `period` of perf's `event`.
     Samples { event: Arc<str>, period: u64 },
@@ -39,12 +40,12 @@ pub fn split_modifiers(event: &str) -> (&str, &str) {
     split.filter(|(_, modifiers)| modifiers.chars().all(is_modifier)).unwrap_or((event, ""))
 }
 
-/// Whether the samples of an event show where CPU time goes.
+/// Returns whether the samples of an event show where CPU time goes.
 pub fn is_cpu_time(event: &str) -> bool {
     matches!(unit_of_event(event), "cycles" | "nanoseconds") && !event.starts_with("offcpu-time")
 }
 
-/// Whether an event is known to be something other than CPU time.
+/// Returns whether an event is known to be something other than CPU time.
 pub fn is_other_than_cpu_time(event: &str) -> bool {
     event != UNNAMED_EVENT && !is_cpu_time(event)
 }
@@ -58,7 +59,7 @@ fn measure_the_same(event: &str, other: &str) -> bool {
 }
 
 impl Weight {
-    /// Whether the values are in the profile's own unit.
+    /// Returns whether the values are in the profile's own unit.
     pub fn is_plain(&self) -> bool {
         *self == Self::Plain
     }

@@ -14,15 +14,17 @@ pub struct Worst {
 }
 
 impl Worst {
+    /// Makes an empty selection, which will keep the waits that `needs` asks for.
     pub fn new(needs: WakeupNeeds) -> Self {
         Self { needs, kept: Vec::new(), dropped: 0 }
     }
 
+    /// Keeps a wait if it is among the worst so far.
     pub fn offer(&mut self, wait: Chronology) {
         self.consider(wait.delay_ns, || wait)
     }
 
-    /// `explain` is called only if the wait is among the worst so far.
+    /// Keeps a wait if it is among the worst so far, and calls `explain` only in that case.
     pub fn consider(&mut self, delay_ns: u64, explain: impl FnOnce() -> Chronology) {
         let WakeupNeeds { explain: longest, threshold_ns } = self.needs;
         let is_wanted = |place: usize, delay_ns| {
@@ -51,7 +53,8 @@ impl Worst {
         }
     }
 
-    /// Begins anew. The waits for which there was no room are added to `quality`.
+    /// Returns the kept waits, the longest first, and begins anew. The waits for which there was no
+    /// room are counted as lost in `quality`.
     pub fn take(&mut self, quality: &mut super::quality::Quality) -> Vec<Chronology> {
         quality.lose("wait_unexplained", std::mem::take(&mut self.dropped));
         std::mem::take(&mut self.kept)

@@ -28,12 +28,14 @@ pub struct Timeline {
 }
 
 impl Timeline {
+    /// Writes the line that names the timeline's columns.
     pub fn heading(self, out: &mut dyn Write) -> io::Result<()> {
         let last = if self.wide { ",tid" } else { "" };
         writeln!(out, "wall_nsec,op,nbytes,cpu_nsec,pid,execname{last}")
     }
 
-    // Runs for every context switch of the target, so it avoids `write!`.
+    /// Writes a line for each event. Only the wide layout names the task of a read or a write.
+    /// It runs for every context switch of the target, so it avoids `write!`.
     pub fn rows(self, out: &mut dyn Write, events: &[Event]) -> io::Result<()> {
         let mut rows = Vec::with_capacity(events.len() * 64);
         let mut digits = itoa::Buffer::new();
@@ -69,6 +71,7 @@ impl Timeline {
     }
 }
 
+/// Writes the document's first table, or else the slices of its chronologies, or else its changes.
 /// The columns of a table are its JSON keys.
 pub fn write_table(out: &mut dyn Write, document: &Document) -> io::Result<()> {
     let bodies = || document.reports.iter().map(|report| &report.body);
@@ -77,6 +80,7 @@ pub fn write_table(out: &mut dyn Write, document: &Document) -> io::Result<()> {
     grid.map_or(Ok(()), |grid| write_grid(out, grid))
 }
 
+/// Writes a line of the grid's keys, and then its rows. A null becomes an empty field.
 pub fn write_grid(out: &mut dyn Write, grid: Grid) -> io::Result<()> {
     writeln!(out, "{}", grid.keys.join(","))?;
     for row in grid.rows {

@@ -15,7 +15,7 @@ const FORMATS: [(&str, Format); 3] =
 
 pub struct DatedFolder {
     pub path: PathBuf,
-    /// The collectors.
+    /// The names of the collectors whose profiles are written.
     profiles: Vec<&'static str>,
 }
 
@@ -27,6 +27,8 @@ impl DatedFolder {
         Ok(Self { path, profiles })
     }
 
+    /// Opens the three files of each profile, named after `started_ns`, or after the first later
+    /// second whose names are free.
     pub fn outputs(&self, started_ns: u64) -> io::Result<Vec<Output>> {
         let mut time = Timestamp::from_nanosecond(started_ns.into()).map_err(io::Error::other)?;
         // Another run in the same second, or the hour that comes twice, must not lose its files.

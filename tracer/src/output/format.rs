@@ -44,7 +44,7 @@ const EXTENSIONS: &[(&str, Format)] = &[
 ];
 
 impl Format {
-    /// `None` if the extension says nothing.
+    /// Returns the format that a path's extension picks, in any case, or `None` if it picks none.
     pub fn of_path(path: &Path) -> Option<Self> {
         let name = path.to_string_lossy().to_lowercase();
         EXTENSIONS
@@ -53,7 +53,8 @@ impl Format {
             .map(|(_, format)| *format)
     }
 
-    /// Whether the extension is that of something else, like `.png`, and text would come as a surprise.
+    /// Returns whether the extension is that of something else, like `.png`, so that text would
+    /// come as a surprise.
     pub fn is_foreign(path: &Path) -> bool {
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         // A date or a version number is no extension.
@@ -62,15 +63,17 @@ impl Format {
         !says_nothing && Self::of_path(path).is_none()
     }
 
-    /// All extensions that pick a format.
+    /// Returns all extensions that pick a format, each with its dot.
     pub fn extensions() -> Vec<&'static str> {
         EXTENSIONS.iter().map(|(extension, _)| *extension).collect()
     }
 
+    /// Returns whether a file of this format has a single profile and no other report.
     pub fn holds_one_profile(self) -> bool {
         matches!(self, Self::Folded | Self::Svg | Self::Stacks | Self::Pprof)
     }
 
+    /// Returns the `Content-Type` with which the daemon serves this format.
     pub fn media_type(self) -> &'static str {
         match self {
             Self::Text | Self::Folded | Self::Stacks => "text/plain; charset=utf-8",
@@ -82,15 +85,17 @@ impl Format {
         }
     }
 
+    /// Returns whether the format is not text.
     pub fn is_binary(self) -> bool {
         matches!(self, Self::Pprof | Self::Perfetto | Self::Recording)
     }
 
+    /// Returns whether the format can show the result of `--diff`.
     pub fn holds_changes(self) -> bool {
         !self.is_binary() && self != Self::Stacks
     }
 
-    /// The collectors that asking for this format implies.
+    /// Returns the collectors that asking for this format implies.
     pub fn default_collectors(self) -> &'static [&'static str] {
         match self {
             Self::Csv | Self::Perfetto => &["timeline"],
@@ -100,8 +105,8 @@ impl Format {
         }
     }
 
-    /// Whether a session with collectors of these shapes can be written in this format, or else
-    /// what the format holds.
+    /// Checks that a session with collectors of these shapes can be written in this format. The
+    /// error says what the format holds.
     pub fn check(self, shapes: &[Shape]) -> Result<(), &'static str> {
         let count = |shape| shapes.iter().filter(|other| **other == shape).count();
         if shapes == [Shape::Wakeups] {
@@ -121,6 +126,8 @@ impl Format {
         }
     }
 
+    /// Returns whether this format writes the report of `shape`, in a session whose collectors have
+    /// `shapes`.
     pub fn holds(self, shape: Shape, shapes: &[Shape]) -> bool {
         match self {
             Self::Text | Self::Json | Self::Html | Self::Recording => true,

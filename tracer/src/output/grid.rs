@@ -13,7 +13,8 @@ pub struct Grid {
 }
 
 impl Grid {
-    /// `None` for a report that is no table.
+    /// Returns the grid of a table of calls, Python functions or GIL waits, and `None` for a report
+    /// that is no table.
     pub fn of(body: &Body) -> Option<Self> {
         match body {
             Body::Table(table) => Some(of_calls(table)),
@@ -64,7 +65,8 @@ impl Grid {
         }
     }
 
-    /// The changes in all of these reports, if they have changes.
+    /// Returns the changes in all of these reports as one grid, or `None` if one of them is not a
+    /// report of changes.
     pub fn of_changes(reports: &[Report]) -> Option<Self> {
         let mut rows = Vec::new();
         for report in reports {
@@ -91,7 +93,7 @@ impl Grid {
         ))
     }
 
-    /// The slices of all chronologies.
+    /// Returns a row for each slice of each chronology, or `None` unless the report is of wakeups.
     pub fn of_slices(body: &Body) -> Option<Self> {
         let Body::Wakeups(wakeups) = body else { return None };
         let keys = [
@@ -124,6 +126,7 @@ impl Grid {
         Some(Self::new(keys, rows, 0))
     }
 
+    /// Makes a grid from rows that each have one value for each key.
     pub fn new<const N: usize>(
         keys: [&str; N],
         rows: impl Iterator<Item = [Value; N]>,
@@ -132,6 +135,7 @@ impl Grid {
         Self { keys: keys.map(String::from).into(), rows: rows.map(Vec::from).collect(), total }
     }
 
+    /// Returns an object with the `total` and the `rows`, each of which is an object by key.
     pub fn into_json(self) -> Value {
         let object = |row| self.keys.iter().cloned().zip(row).collect::<Value>();
         json!({"rows": self.rows.into_iter().map(object).collect::<Value>(), "total": self.total})

@@ -32,9 +32,11 @@ const COUNTERS: &[(Metric, &str, &[&str], &str)] = &[
     (Metric::Incidents, "tracer_incidents_total", &["trigger"], "Incidents saved."),
 ];
 
-/// As the crate's types, a series takes ten times the memory of its text. So few stay in the cache.
+/// In the prometheus crate's types, a series takes ten times the memory of its text. A batch this
+/// small stays in the cache.
 const SERIES_AT_ONCE: usize = 64;
 
+/// Writes all of the daemon's metrics. `config_is_current` is false if the last reload was refused.
 pub fn write(out: &mut dyn Write, totals: &Totals, config_is_current: bool) -> io::Result<()> {
     let mut text = Vec::new();
     let mut family =

@@ -50,7 +50,8 @@ pub struct Output {
 }
 
 impl Output {
-    /// `shapes` are those of the session's collectors.
+    /// Makes an output that has written nothing yet. `shapes` are those of the session's
+    /// collectors.
     pub fn new(format: Format, destination: Destination, shapes: &[Shape], style: Style) -> Self {
         let streaming: Box<dyn Streaming> = match format {
             Format::Json => Box::new(json::Events::default()),
@@ -70,6 +71,7 @@ impl Output {
         Self { format, style, streams, postponed, recorder: None, writer }
     }
 
+    /// Makes an output that passes the session's inputs to `recorder`.
     pub fn recording(destination: Destination, recorder: recording::Writer) -> Self {
         Self {
             recorder: Some(recorder),
@@ -77,18 +79,23 @@ impl Output {
         }
     }
 
+    /// Returns whether this output records the session's inputs.
     pub fn is_recording(&self) -> bool {
         self.recorder.is_some()
     }
 
+    /// Returns whether this output writes rows to a terminal as they come.
     pub fn streams_to_terminal(&self) -> bool {
         !self.streams.is_empty() && self.postponed.is_none() && self.destination().is_terminal()
     }
 
+    /// Returns the file or stream that this output writes to.
     pub fn destination(&self) -> &Destination {
         self.writer.get_ref()
     }
 
+    /// Writes what comes before the first row. A recording is put in place at once, so that it can
+    /// be read while it grows.
     pub fn begin(&mut self, start: &Start) -> io::Result<()> {
         if let Some(recorder) = &mut self.recorder {
             recorder.begin(self.writer.get_mut(), start)?;
@@ -135,7 +142,7 @@ impl Output {
     }
 }
 
-/// A document without streamed reports, in memory.
+/// Renders a document that has no streamed reports into memory.
 pub fn to_bytes(format: Format, document: &Document) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     render(&mut bytes, format, Style::default(), document, false, Lifetimes::default())?;

@@ -27,14 +27,17 @@ pub struct Streams {
 }
 
 impl Streams {
+    /// Prepares to write up to two streams, in the order of `shapes`.
     pub fn new(format: Box<dyn Streaming>, shapes: Vec<Shape>) -> Self {
         Self { format, shapes, second: None }
     }
 
+    /// Returns whether the output has no report that streams.
     pub fn is_empty(&self) -> bool {
         self.shapes.is_empty()
     }
 
+    /// Opens the first stream in `out`, and the second, if there is one, in a spool.
     pub fn begin(&mut self, out: &mut dyn Write) -> io::Result<()> {
         if let Some(&shape) = self.shapes.get(1) {
             self.format.open(self.second.insert(BufWriter::new(Spool::default())), shape, false)?;
@@ -42,6 +45,7 @@ impl Streams {
         self.shapes.first().map_or(Ok(()), |&shape| self.format.open(out, shape, true))
     }
 
+    /// Writes the rows of `input` to their stream. An input that belongs to none is ignored.
     pub fn write(&mut self, out: &mut dyn Write, input: &Input) -> io::Result<()> {
         match (
             self.shapes.iter().position(|shape| Some(*shape) == Shape::of_streamed(input)),
@@ -53,11 +57,12 @@ impl Streams {
         }
     }
 
-    /// See [`Streaming::take_lifetimes`].
+    /// Takes the format's record of who had which id when. See [`Streaming::take_lifetimes`].
     pub fn take_lifetimes(&mut self) -> Lifetimes {
         self.format.take_lifetimes()
     }
 
+    /// Closes the first stream, and then copies the second from its spool and closes that.
     pub fn end(&mut self, out: &mut dyn Write) -> io::Result<()> {
         if !self.is_empty() {
             self.format.close(out)?;

@@ -16,7 +16,7 @@ use crate::model::summary::{Blocked, Object, Task, ThreadAccount, Times};
 /// Sums of plausible values cannot overflow.
 pub const MAX_VALUE: u64 = 1 << 62;
 
-/// Those that a counter does not use are zero.
+/// The values of one counter. Those that it does not use are zero.
 pub type Values = [i64; 7];
 
 /// Each comment lists the values.
@@ -73,6 +73,7 @@ pub struct ThreadName {
 }
 
 impl ThreadName {
+    /// Returns the ids and names of a thread, without its times.
     pub fn of(account: &ThreadAccount) -> Self {
         let ThreadAccount { serial, pid, instance, tid, process, comm, lacks_kernel_time, .. } =
             *account;

@@ -29,14 +29,14 @@ impl Read for Counted {
 }
 
 impl Lines {
-    /// The file may have been decompressed.
+    /// Starts to read a recording, which may have been decompressed.
     pub fn new(file: Box<dyn Read + Send>) -> io::Result<Self> {
         let mut file = BufReader::new(Counted(file, 0));
         let is_plain = file.fill_buf()?.starts_with(b"{");
         Ok(Self { file, is_plain, member: Vec::new(), taken: 0, offset: 0 })
     }
 
-    /// `None` at the end of what is whole.
+    /// Returns the next line that is not blank, or `None` at the end of what is whole.
     pub fn next(&mut self) -> Result<Option<Cow<'_, str>>> {
         loop {
             while self.member.get(self.taken).is_some_and(u8::is_ascii_whitespace) {

@@ -1,8 +1,8 @@
 //! The file format of recordings and incidents, which `docs/recordings.md` describes: lines of JSON
 //! in a series of gzip members.
 //!
-//! Each member has a checksum and whole lines, so a file that was cut short yields all but its last.
-//! The types of the model that appear here are part of the format, and so are their names.
+//! Each member has a checksum and whole lines, so a file that was cut short yields all but its
+//! last. The types of the model that appear here are part of the format, and so are their names.
 
 mod counters;
 mod lines;
@@ -69,10 +69,10 @@ struct Slice {
     waits: Vec<Chronology>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     longest_wait_ns: Option<u64>,
-    /// All of them, if they have changed.
+    /// All of the notes, if they have changed since the slice before.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     notes: Option<Vec<String>>,
-    /// Of the values of its stacks.
+    /// What the values of the slice's stacks stand for.
     #[serde(default, skip_serializing_if = "Weight::is_plain")]
     weight: Weight,
 }

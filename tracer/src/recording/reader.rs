@@ -23,13 +23,13 @@ const MAX_DEFINED_BYTES: u64 = 2 << 30;
 pub struct Reader {
     pub header: Header,
     lines: Lines,
-    /// Counted from the start.
+    /// The chosen part of the recording, in nanoseconds from its start.
     window: Range<u64>,
     /// The number of frames that the caller keeps of a stack.
     depth: usize,
     size: StacksSize,
     has_cut_names: bool,
-    /// Of the lines that have defined functions and counters.
+    /// The size of the lines that have defined functions and counters.
     defining_bytes: u64,
     functions: Vec<Function>,
     sums: Vec<(Counter, Values)>,
@@ -49,6 +49,7 @@ pub enum Piece {
 }
 
 impl Reader {
+    /// Reads and checks the header. Fails if the file is no recording, or is of another version.
     pub fn open(file: impl Read + Send + 'static) -> Result<Self> {
         let mut lines = Lines::new(Box::new(file))?;
         let line =
@@ -81,19 +82,22 @@ impl Reader {
         })
     }
 
-    /// Chooses the slices and the waits. Rows are the caller's to choose. A stack that is deeper than
-    /// `depth` keeps one frame more than that, so that the caller can tell and mark it.
+    /// Chooses the slices and the waits. Rows are the caller's to choose. A stack that is deeper
+    /// than `depth` keeps one frame more than that, so that the caller can tell and mark it.
     pub fn choose(&mut self, window: Range<u64>, waits: WakeupNeeds, depth: usize) {
         self.window = window;
         self.worst = Worst::new(waits);
         self.depth = depth;
     }
 
-    /// Whether what has been read has its counts by time, as all but a brief session's has.
+    /// Returns whether what has been read has its counts by time, as the recordings of all but
+    /// brief sessions do.
     pub fn is_sliced(&self) -> bool {
         self.slices > 1 || self.header.incident.is_some()
     }
 
+    /// Returns the next batch of rows, or at the end the sum of the slices. The error for a damaged
+    /// file says at which byte the damage begins.
     pub fn next(&mut self) -> Result<Piece> {
         loop {
             match self.take_record() {

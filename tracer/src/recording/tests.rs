@@ -71,7 +71,9 @@ proptest! {
     fn a_changed_bit_never_changes_a_count_unnoticed(place: prop::sample::Index, bit in 0..8u8) {
         let mut bytes = calls(&[5, 60, 700]).0;
         *place.get_mut(&mut bytes) ^= 1 << bit;
-        prop_assert!(sum(&bytes, 0..u64::MAX).ok().is_none_or(|snapshot| total(&snapshot) == 765 || !snapshot.quality.is_complete()));
+        if let Ok(snapshot) = sum(&bytes, 0..u64::MAX) {
+            prop_assert!(total(&snapshot) == 765 || !snapshot.quality.is_complete());
+        }
     }
 }
 

@@ -30,6 +30,7 @@ pub struct Writer {
 }
 
 impl Writer {
+    /// Makes a writer whose header will have these collectors, options and incident.
     pub fn new(collectors: Vec<String>, options: Options, incident: Option<Incident>) -> Self {
         Self {
             header: Header {
@@ -48,12 +49,15 @@ impl Writer {
         }
     }
 
+    /// Writes the header, as a gzip member of its own.
     pub fn begin(&mut self, out: &mut dyn Write, start: &Start) -> io::Result<()> {
         self.header.start = start.clone();
         add_line(&mut self.lines, &self.header)?;
         self.end_member(out)
     }
 
+    /// Records rows, a snapshot as a slice, or the end, and ignores other inputs. Rows reach `out`
+    /// only when their gzip member ends.
     pub fn write(&mut self, out: &mut dyn Write, input: &Input) -> io::Result<()> {
         let mut last_ns = self.header.start.started_ns;
         let mut step = |time_ns: u64| {

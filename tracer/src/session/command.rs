@@ -32,6 +32,8 @@ pub struct Running {
 }
 
 impl Waiting {
+    /// Forks the command, and returns once the child waits before its `exec`. Under `sudo`, the
+    /// child runs as the user who invoked that.
     pub fn fork(program: &OsString, arguments: &[OsString]) -> io::Result<Self> {
         let mut command = Command::new(program);
         command.args(arguments);
@@ -62,13 +64,13 @@ impl Waiting {
         }
     }
 
-    /// Returns after its `exec`.
+    /// Lets the command go on, and returns after its `exec`.
     pub fn start(mut self) -> io::Result<Child> {
         self.gate.write_all(&[1])?;
         self.spawning.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
-    /// From then on it gets tracer's signals, and its end stops the backend.
+    /// Starts the command. From then on it gets tracer's signals, and its end stops the backend.
     pub fn release(self, control: Control) -> io::Result<Running> {
         let signals = Forwarding::catch()?;
         let child = self.start()?;
@@ -90,11 +92,12 @@ impl Waiting {
 }
 
 impl Running {
+    /// Returns whether the command has exited, without waiting for it or reaping it.
     pub fn has_exited(&self) -> bool {
         has_exited(Pid::from_child(&self.child))
     }
 
-    /// The exit status as a shell would give it.
+    /// Waits for the command to end, and returns its exit status as a shell would give it.
     pub fn wait(&mut self) -> io::Result<u8> {
         let status = self.child.wait()?;
         Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)

@@ -48,6 +48,7 @@ impl std::fmt::Display for OutputFailed {
 impl std::error::Error for OutputFailed {}
 
 impl Session {
+    /// Makes a session that writes to `outputs`, and also to dated files if there is a `folder`.
     pub fn new(collectors: Vec<Named>, outputs: Vec<Output>, folder: Option<DatedFolder>) -> Self {
         Self {
             collectors,
@@ -59,7 +60,8 @@ impl Session {
         }
     }
 
-    /// A whole session with no outputs.
+    /// Runs a whole session with no outputs, and returns its document. `start` starts a backend for
+    /// what the collectors need.
     pub fn unattended(
         collectors: Vec<Named>,
         progress: Progress,
@@ -70,17 +72,19 @@ impl Session {
         session.collect(&feed, Self::await_start(&feed)?, progress)
     }
 
+    /// Returns what all the collectors together need from the backend.
     pub fn needs(&self) -> Needs {
         let mut needs = Needs::default();
         self.collectors.iter().for_each(|(_, collector)| collector.require(&mut needs));
         needs
     }
 
-    /// Whether rows will appear on a terminal while the session runs.
+    /// Returns whether rows will appear on a terminal while the session runs.
     pub fn streams_to_terminal(&self) -> bool {
         self.outputs.iter().any(Output::streams_to_terminal)
     }
 
+    /// Returns whether one of the outputs is a recording.
     pub fn is_recorded(&self) -> bool {
         self.outputs.iter().any(Output::is_recording)
     }
@@ -97,7 +101,8 @@ impl Session {
         }
     }
 
-    /// Follows the feed to its end.
+    /// Passes the feed to the collectors and outputs until it ends, and returns the reports on the
+    /// time since the last cut, or on the whole session if there was none.
     pub fn collect(
         &mut self,
         feed: &Feed,

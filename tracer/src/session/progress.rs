@@ -34,10 +34,12 @@ impl Progress {
     /// How fresh the status line's figures are.
     pub const SNAPSHOT_INTERVAL: Duration = Duration::from_millis(500);
 
+    /// Returns whether standard error is a terminal that can show a status line.
     pub fn can_draw() -> bool {
         io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
     }
 
+    /// Makes the display for a live session. It warns about `targets` even with no status line.
     pub fn new(targets: &Targets, status_line: bool) -> Self {
         let comms = targets.comms.iter().map(|glob| format!("--comm '{}'", glob.text));
         let cgroups = targets.cgroups.iter().map(|glob| format!("--cgroup '{}'", glob.text));
@@ -55,16 +57,19 @@ impl Progress {
         }
     }
 
+    /// Makes a display with no status line, and no targets to warn about.
     pub fn silent() -> Self {
         Self::new(&Targets::default(), false)
     }
 
+    /// Makes the display for a session that reads files, whose status line shows `meter`.
     pub fn of_reading(meter: Meter, status_line: bool) -> Self {
         let mut progress = Self::new(&Targets::default(), status_line);
         progress.meter = Some(meter);
         progress
     }
 
+    /// Updates the status line's figures from an input, and warns about the targets if need be.
     pub(super) fn observe(&mut self, input: &Input) {
         match input {
             Input::Events(events) => self.rows += events.len() as u64,
@@ -106,12 +111,14 @@ impl Progress {
         console::say(message);
     }
 
+    /// Clears the status line, if there is one, so that other text can be written.
     pub(super) fn erase(&self) {
         if self.drawn.is_some() {
             console::write(ERASE_LINE);
         }
     }
 
+    /// Redraws the status line, if there is one and it was not drawn just now.
     pub(super) fn refresh(&mut self) {
         if self.drawn.is_none_or(|drawn| drawn.elapsed() < REDRAW_INTERVAL) {
             return;
@@ -140,7 +147,7 @@ impl Progress {
         line + &format!("  lost: {}", self.lost)
     }
 
-    /// A note for the report, if the targets call for one.
+    /// Returns a note for the report if the targets' patterns have never matched a thread.
     pub(super) fn note(&self) -> Option<String> {
         let never_matched =
             self.census.is_some_and(|census| census.ever == 0) && !self.patterns.is_empty();

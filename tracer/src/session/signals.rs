@@ -33,13 +33,16 @@ fn is_ignored(signal: c_int) -> bool {
 pub struct Ending(Signals);
 
 impl Ending {
+    /// Starts to catch SIGINT, SIGTERM and SIGXFSZ, and SIGHUP unless that is being ignored.
     pub fn catch() -> io::Result<Self> {
         // A shell ignores SIGINT for background jobs, yet scripts end the session with it.
-        // Only `nohup` is taken at its word.
+        // Only an ignored SIGHUP, as `nohup` leaves it, stays ignored.
         let hangup = (!is_ignored(SIGHUP)).then_some(SIGHUP);
         Ok(Self(Signals::new([SIGINT, SIGTERM, SIGXFSZ].into_iter().chain(hangup))?))
     }
 
+    /// Starts a thread that stops the backend at the first signal. A second abandons stuck output
+    /// streams, and a third or later one kills tracer once `PATIENCE` has passed.
     pub fn deliver_to(mut self, control: Control) {
         thread::spawn(move || {
             // SIGXFSZ is caught so that the write fails, and is reported as that.
@@ -63,11 +66,14 @@ impl Ending {
 pub struct Forwarding(SignalsInfo<WithRawSiginfo>);
 
 impl Forwarding {
+    /// Starts to catch the signals that are forwarded to the command, and SIGCHLD and SIGXFSZ.
     pub fn catch() -> io::Result<Self> {
         // With SIGCHLD ignored, the command's exit status would be thrown away.
         Ok(Self(SignalsInfo::new(FORWARDED.into_iter().chain([SIGCHLD, SIGXFSZ]))?))
     }
 
+    /// Starts a thread that calls `send` with each signal to forward, except those that came from
+    /// the terminal's keys.
     pub fn deliver_to(mut self, send: impl Fn(c_int) + Send + 'static) {
         thread::spawn(move || {
             for info in self.0.forever().filter(|info| FORWARDED.contains(&info.si_signo)) {
@@ -95,12 +101,13 @@ fn is_typed(system: &str, code: c_int, comes_from_outside: impl FnOnce() -> bool
     }
 }
 
-/// Whether tracer is in the foreground of a terminal, and the sender is not in that terminal's session.
+/// Whether tracer is in the foreground of a terminal, and the sender is not in that terminal's
+/// session.
 fn comes_from_outside_the_session(info: &libc::siginfo_t) -> bool {
     // SAFETY: the kernel fills in the sender's pid for SIGINT and SIGQUIT, or leaves it 0.
     let sender = Pid::from_raw(unsafe { info.si_pid() });
     let is_in_foreground = File::open("/dev/tty").is_ok_and(|tty| tcgetpgrp(tty) == Ok(getpgrp()));
-    // One that has exited already was a `kill`.
+    // A sender that has exited already was a `kill` command, and not the terminal.
     let is_outside = |sender| getsid(Some(sender)).is_ok_and(|session| Ok(session) != getsid(None));
     is_in_foreground && sender.is_none_or(is_outside)
 }

@@ -62,18 +62,19 @@ impl Pairing {
             .extend(after.into_iter().map(|function| (function.clone(), label(function))));
     }
 
-    /// The later input's function that this earlier one is beyond doubt. That takes a qualified
-    /// name: in another tool's profile, a frame's line may be any line of its function.
+    /// Returns the later input's function that is certainly the same as this earlier one. That
+    /// takes a qualified name: in another tool's profile, a frame's line may be any line of its
+    /// function.
     pub fn partner(&self, before: &Function) -> Option<&Function> {
         self.partners.get(before)
     }
 
-    /// The name of the row for a function of the earlier input.
+    /// Returns the name of the row for a function of the earlier input.
     pub fn label_before(&self, function: &Function) -> String {
         self.labels[0][function].clone()
     }
 
-    /// The name of the row for a function of the later input.
+    /// Returns the name of the row for a function of the later input.
     pub fn label_after(&self, function: &Function) -> String {
         self.labels[1][function].clone()
     }

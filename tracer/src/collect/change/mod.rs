@@ -33,7 +33,8 @@ pub fn share_units(before: &mut Document, after: &mut Document) -> Result<(), St
     Ok(())
 }
 
-/// Both have the same collectors, and all of their rows.
+/// Returns a document of the changes from `before` to `after`. Both must have the same collectors,
+/// and all of their rows.
 pub fn between(mut before: Document, after: Document, top: Option<usize>) -> Document {
     let report = |(before, after): (&mut Report, &Report)| {
         let pairing = Pairing::new(functions_in(&before.body), functions_in(&after.body));

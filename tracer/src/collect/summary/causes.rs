@@ -12,7 +12,7 @@ use crate::model::summary::{Blocked, Object, Task, ThreadAccount};
 const CPU_WEIGHT: f64 = 0.6;
 /// Below this share of one thread's time, what is not idle does not explain the session.
 const BUSY_SHARE: f64 = 0.25;
-/// Fractions, as divisors.
+/// These two are divisors: 200 stands for 1/200 of a time.
 const NEGLIGIBLE: u64 = 200;
 const BRIEF_QUEUEING: u64 = 20;
 const SYNC_CALLS: [&str; 6] = ["fsync", "fdatasync", "sync", "syncfs", "sync_file_range", "msync"];
@@ -64,14 +64,15 @@ impl Tally {
         *self.0.entry(task).or_default() += ns;
     }
 
-    /// Whether one name has nearly all of the time.
+    /// Returns whether the processes of one name have at least 90% of the time.
     pub fn has_one_name(&self) -> bool {
         let name = self.largest().map(|(task, _)| task.comm);
         let others = self.0.iter().filter(|(task, _)| Some(task.comm) != name);
         others.map(|(_, ns)| ns).sum::<u64>() <= self.0.values().sum::<u64>() / 10
     }
 
-    /// The name with the most time: its largest process, and how many it has.
+    /// Finds the name with the most time, and returns its largest process and how many processes it
+    /// has. Returns `None` if the tally is empty.
     pub fn largest(&self) -> Option<(Task, usize)> {
         let mut by_name = BTreeMap::<_, (u64, usize)>::new();
         for (task, ns) in &self.0 {
@@ -84,7 +85,7 @@ impl Tally {
     }
 }
 
-/// The most telling first.
+/// Sorts the threads' time into findings, and returns them with the most telling first.
 pub fn rank(threads: &[ThreadAccount]) -> Vec<Finding<'_>> {
     let context = Context::new(threads);
     let mut findings = BTreeMap::new();
@@ -212,7 +213,7 @@ impl Turns {
 /// See [`Task::identity`].
 type ProcessIdentity = (Option<u32>, u64);
 
-/// By process and address.
+/// Returns the process and address of each futex that behaves as a lock.
 fn contended_futexes(threads: &[ThreadAccount]) -> HashSet<(ProcessIdentity, u64)> {
     let mut futexes = HashMap::<_, Turns>::new();
     for (index, thread) in threads.iter().enumerate() {
@@ -267,7 +268,8 @@ impl Context {
                 Cause::Lock
             }
             Object::Peer(_) => Cause::Network,
-            // A client that does not read holds its server up; one that does not write, not.
+            // A client that does not read holds its server up. One that does not write only leaves
+            // the server idle.
             Object::Clients(_) if call.starts_with("send") || call.starts_with("write") => {
                 Cause::Network
             }

@@ -22,6 +22,7 @@ struct Accounts {
     threads: Vec<ThreadAccount>,
 }
 
+/// Makes the `summary` collector.
 pub fn collector(options: &Options) -> Box<dyn Collector> {
     Box::new(Accounts { options: options.clone(), threads: Vec::new() })
 }

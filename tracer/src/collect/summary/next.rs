@@ -28,7 +28,8 @@ fn leads(finding: &Finding<'_>) -> &'static [Lead] {
     }
 }
 
-/// `None` if the report has all that there is to collect about it.
+/// Returns a command line that would say more about a finding, or `None` if the report has all that
+/// there is to collect about it.
 pub fn command_for(finding: &Finding<'_>, options: &Options) -> Option<String> {
     let is_missing = |lead: &Lead| !options.reported.contains(&lead.collector);
     let wanted = leads(finding).iter().copied();

@@ -11,6 +11,8 @@ const SECOND_SHARE: f64 = 0.2;
 /// Waits for a CPU that add up to this can hold a spike, however idle the program is.
 const NOTICEABLE_NS: u64 = 20_000_000;
 
+/// Puts the first of the ranked findings into words, with a second cause if that is large enough,
+/// and suggests the commands to run next.
 pub fn diagnose(
     findings: &[Finding<'_>],
     threads: &[ThreadAccount],
@@ -76,7 +78,7 @@ pub fn diagnose(
     Diagnosis { cause: keyword(first), sentences, next, then }
 }
 
-/// A row for the list of waits.
+/// Returns a finding's row in the list of waits, or `None` if it is time on a CPU.
 pub fn wait(finding: &Finding<'_>) -> Option<Wait> {
     let Finding { threads, ns, .. } = finding;
     let is_brief = finding.is_idle && finding.cause == Cause::Runnable;

@@ -32,7 +32,7 @@ const COLLECTORS: &[&str] =
     &["summary", "syscall", "futex", "fcntl", "socketcall", "wakeup", "python"];
 const MAX_NAME_BYTES: usize = 200;
 
-/// Relative paths count from `folder`.
+/// Parses and checks the text of a configuration. Relative paths count from `folder`.
 pub fn read(text: &str, folder: &Path) -> Result<Config> {
     let document = DeTable::parse(text).map_err(|error| syntax(text, &error))?;
     let top = Table::new(document.get_ref(), TOP, &[])?;

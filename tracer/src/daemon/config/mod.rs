@@ -33,7 +33,7 @@ pub struct Config {
     pub listen: Listen,
     pub state_dir: PathBuf,
     pub token_file: Option<PathBuf>,
-    /// With none, each service and container is one.
+    /// If there are none, each service and each container is a group.
     pub groups: Vec<Group>,
     pub of_units: Collecting,
     pub limits: Limits,
@@ -80,6 +80,7 @@ impl Default for Config {
 }
 
 impl Collecting {
+    /// Returns whether `python` is among the collectors.
     pub fn wants_python(&self) -> bool {
         self.collectors.contains(&"python")
     }
@@ -101,17 +102,20 @@ impl Collecting {
         needs
     }
 
+    /// Returns what the collectors need, except `python`, which has a session of its own.
     pub fn needs(&self) -> Needs {
         self.needs_of(|name| name != "python")
     }
 
+    /// Returns what the `python` collector needs, which is nothing if it is not wanted.
     pub fn python_needs(&self) -> Needs {
         self.needs_of(|name| name == "python")
     }
 }
 
 impl Config {
-    /// Without a path, the usual file is read if it is there.
+    /// Reads and checks a configuration file. Without a path, the usual file is read if it is
+    /// there, and otherwise the defaults apply.
     pub fn load(path: Option<&Path>) -> Result<Self> {
         let usual = Some(Path::new(DEFAULT_PATH)).filter(|path| path.try_exists().unwrap_or(true));
         let Some(path) = path.or(usual) else { return Ok(Self::default()) };
@@ -127,6 +131,7 @@ impl Config {
         Ok(config)
     }
 
+    /// Returns the plan of a session, on the configured backend, for the tasks that `rules` select.
     pub fn plan(&self, rules: Rules, needs: Needs) -> Plan {
         Plan {
             backend: self.backend,
@@ -136,12 +141,14 @@ impl Config {
         }
     }
 
-    /// For the session that runs for good.
+    /// Returns the plan of the session that counts by group for as long as the daemon runs.
     pub fn plan_of_counts(&self, exited: &BTreeSet<u32>) -> Plan {
         let needs = Needs { by_group: true, ..Needs::default() };
         Plan { spare_threads: Some(self.spare_threads), ..self.plan(self.rules(exited), needs) }
     }
 
+    /// Returns a rule for each configured group, or those for containers and services if there is
+    /// none. `exited` has the configured pids whose processes are gone.
     pub fn rules(&self, exited: &BTreeSet<u32>) -> Rules {
         let rule = |selection, collecting: &Collecting| Rule {
             selection,
@@ -158,7 +165,8 @@ impl Config {
         Rules { in_order, incident_interval: self.incident_interval, exited: exited.clone() }
     }
 
-    /// For a session of one group's own. The rules before it still take their tasks.
+    /// Returns the rules for a session of one group's own, or `None` if no such group is
+    /// configured. The rules before it still take their tasks.
     pub fn rules_for(&self, name: &str, exited: &BTreeSet<u32>) -> Option<Rules> {
         let mut rules = self.rules(exited);
         rules.in_order.truncate(self.groups.iter().position(|group| group.name == name)? + 1);
@@ -168,7 +176,8 @@ impl Config {
     }
 }
 
-/// A byte order mark picks the encoding.
+/// Reads a text file of up to 4 MiB, and turns all line ends into LF. A byte order mark picks the
+/// encoding, which is otherwise UTF-8.
 pub fn read_text(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| {

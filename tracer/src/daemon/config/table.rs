@@ -7,14 +7,14 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 pub struct Problem {
-    /// In bytes.
+    /// Where the problem is in the text, in bytes.
     pub place: Range<usize>,
     pub message: String,
 }
 
 pub type Result<T> = std::result::Result<T, Problem>;
 
-/// What to say of a word that is none of `known`.
+/// Returns a hint for a word that is none of `known`: the most similar one, or else all of them.
 pub fn suggestion(word: &str, known: &[&str]) -> String {
     let likeness =
         |candidate: &&str| (strsim::jaro_winkler(&word.to_lowercase(), candidate) * 1000.0) as u32;
@@ -28,7 +28,8 @@ pub fn suggestion(word: &str, known: &[&str]) -> String {
 pub struct Table<'a>(&'a DeTable<'a>);
 
 impl<'a> Table<'a> {
-    /// Refuses all other keys. Those of `elsewhere` belong to the top of the file.
+    /// Wraps a table, and refuses any key that is not in `keys`. For one that is in `elsewhere`,
+    /// the message says that it belongs at the top of the file.
     pub fn new(table: &'a DeTable<'a>, keys: &[&str], elsewhere: &[&str]) -> Result<Self> {
         let Some(key) = table.keys().find(|key| !keys.contains(&&**key.get_ref())) else {
             return Ok(Self(table));
@@ -41,10 +42,12 @@ impl<'a> Table<'a> {
         Err(Problem { place: key.span(), message: format!("unknown key `{name}`; {cure}") })
     }
 
+    /// Returns the value of `key`, or `None` if the table does not set it.
     pub fn get(self, key: &'static str) -> Option<Value<'a>> {
         self.0.get(key).map(|value| Value { key, value })
     }
 
+    /// Parses the value of `key`, or returns `None` if the table does not set it.
     pub fn parse<T, E: Display>(
         self,
         key: &'static str,
@@ -53,7 +56,8 @@ impl<'a> Table<'a> {
         self.get(key).map(|value| value.parse(parse)).transpose()
     }
 
-    /// One value stands for a list of one.
+    /// Parses each item in the list at `key`. One value stands for a list of one, and a missing key
+    /// for an empty list.
     pub fn parse_each<T, E: Display, C: FromIterator<T>>(
         self,
         key: &'static str,
@@ -74,14 +78,17 @@ pub struct Value<'a> {
 }
 
 impl<'a> Value<'a> {
+    /// Returns where the value begins in the text, in bytes.
     pub fn offset(self) -> usize {
         self.value.span().start
     }
 
+    /// Makes an error that points at this value.
     pub fn problem(self, message: impl Display) -> Problem {
         Problem { place: self.value.span(), message: message.to_string() }
     }
 
+    /// Returns the elements of an array, or else this value alone.
     pub fn items(self) -> Vec<Self> {
         match self.value.get_ref() {
             DeValue::Array(items) => items.iter().map(|value| Self { value, ..self }).collect(),
@@ -89,6 +96,7 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Returns this value as a table, whose keys are checked as by [`Table::new`].
     pub fn table(self, keys: &[&str], elsewhere: &[&str]) -> Result<Table<'a>> {
         let key = self.key;
         let heading = if key == "group" { "[[group]]".into() } else { format!("[{key}]") };
@@ -98,7 +106,8 @@ impl<'a> Value<'a> {
         Table::new(table.ok_or_else(complaint)?, keys, elsewhere)
     }
 
-    /// Numbers and words read the same with quotes and without.
+    /// Passes the value's text to `parse`, and names the key in any error. Numbers and words read
+    /// the same with quotes and without.
     pub fn parse<T, E: Display>(
         self,
         parse: impl Fn(&str) -> std::result::Result<T, E>,

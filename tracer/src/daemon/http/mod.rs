@@ -37,7 +37,8 @@ struct Connection {
     is_being_served: Arc<AtomicBool>,
 }
 
-/// Accepts and serves connections until the daemon ends. `axum::serve` would set none of the limits.
+/// Accepts and serves connections until the daemon ends. `axum::serve` would set none of the
+/// limits.
 pub async fn serve(listener: TcpListener, state: Arc<State>) {
     let router = routes::router(state);
     let mut open = VecDeque::<Connection>::new();

@@ -131,6 +131,8 @@ impl Streaming for Rows {
     }
 }
 
+/// Writes the reports' data and the script that draws them. The page's head comes first, unless
+/// `streamed` says that a stream has written it.
 pub fn write(out: &mut dyn Write, document: &Document, streamed: bool) -> io::Result<()> {
     write!(
         out,

@@ -92,7 +92,8 @@ fn write_flow_event(out: &mut Vec<u8>, event: &FlowEvent) -> io::Result<()> {
     write!(out, "}}")
 }
 
-/// `streamed` says that a stream has opened the document.
+/// Writes the reports that do not stream, the session and its quality, and closes the document.
+/// `streamed` says that a stream has opened it already.
 pub fn write(out: &mut dyn Write, document: &Document, streamed: bool) -> io::Result<()> {
     if !streamed {
         write!(out, "{OPENING}")?;

@@ -11,6 +11,7 @@ use crate::model::summary::{Blocked, Summary, Task, ThreadAccount, Times, Wait};
 use crate::model::wakeup::{Chronology, Wakeups};
 use crate::output::text::{blame, chronology_text, share_rows};
 
+/// Returns the JSON of a summary: its diagnosis, waits, processes and threads.
 pub fn summary(summary: &Summary) -> Value {
     let mut processes = BTreeMap::<_, Vec<&ThreadAccount>>::new();
     summary
@@ -24,7 +25,14 @@ pub fn summary(summary: &Summary) -> Value {
         )
     };
     let diagnosis = &summary.diagnosis;
-    let wait = |wait: &Wait| json!({"what": wait.what, "threads": wait.threads, "ns": wait.ns, "idle": wait.is_idle});
+    let wait = |wait: &Wait| {
+        json!({
+            "what": wait.what,
+            "threads": wait.threads,
+            "ns": wait.ns,
+            "idle": wait.is_idle,
+        })
+    };
     json!({
         "diagnosis": {"cause": diagnosis.cause, "sentences": diagnosis.sentences, "next": diagnosis.next, "then": diagnosis.then},
         "waits": summary.waits.iter().map(wait).collect::<Value>(),
@@ -89,6 +97,7 @@ fn thread(thread: &ThreadAccount) -> Value {
     object
 }
 
+/// Returns the JSON of the waits for a CPU: their distribution, and the worst one by one.
 pub fn wakeups(wakeups: &Wakeups) -> Value {
     let zone = TimeZone::system();
     let octaves = wakeups.latencies.octaves().into_iter();

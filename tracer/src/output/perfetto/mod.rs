@@ -33,7 +33,7 @@ pub struct Packets {
     packets: Vec<Packet>,
     /// By track: when its last slice ended.
     described: HashMap<u64, u64>,
-    /// By track.
+    /// The name that each process track was last given.
     process_names: HashMap<u64, String>,
     lifetimes: Lifetimes,
 }

@@ -55,7 +55,8 @@ pub fn join(labels: &[String], stack: &[u32]) -> String {
     stack.iter().map(|&label| &*labels[label as usize]).collect::<Vec<_>>().join(";")
 }
 
-/// The format has no quoting, so a name must not read as two frames, a comment or a value.
+/// Alters a label so that it cannot be read as two frames, a comment or a value, since the format
+/// has no quoting.
 pub fn escape(label: &str) -> String {
     let mut text = label.trim_start().replace(';', ":");
     if let Some((name, last)) = text.trim_end().rsplit_once(' ')

@@ -12,8 +12,8 @@ use crate::model::change::StackChanges;
 use crate::model::profile::Profile;
 use crate::model::report::{Body, Document};
 
-/// The profile of that collector, or else the session's only one, or else who was in the way of
-/// its waits.
+/// Returns the profile of the named collector, or else the session's only one, or else a profile of
+/// who was in the way of its waits.
 pub fn find<'a>(document: &'a Document, name: Option<&str>) -> Option<Cow<'a, Profile>> {
     let reports =
         || document.reports.iter().filter(|report| name.is_none_or(|name| name == report.name));
@@ -29,6 +29,8 @@ pub fn find<'a>(document: &'a Document, name: Option<&str>) -> Option<Cow<'a, Pr
     })
 }
 
+/// Returns the changes in the stacks of the named collector, or with no name those of the first
+/// report that has any.
 pub fn find_changes<'a>(document: &'a Document, name: Option<&str>) -> Option<&'a StackChanges> {
     let mut reports =
         document.reports.iter().filter(|report| name.is_none_or(|name| name == report.name));

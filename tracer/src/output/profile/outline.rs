@@ -1,7 +1,7 @@
 //! How much of each stack a flame graph draws.
 //!
-//! Its base is at the bottom, so a few deep stacks would push all that matters out of view. The graph
-//! ends a little above the height that nearly all of its width stays under.
+//! Its base is at the bottom, so a few deep stacks would push all that matters out of view. The
+//! graph ends a little above the height that nearly all of its width stays under.
 
 use std::ops::Range;
 
@@ -18,14 +18,16 @@ const MAX_BOXES: usize = 1_000_000;
 const MAX_TEXT_BYTES: usize = 1 << 30;
 
 pub struct Outline {
-    /// How many frames of each stack matter: those that are drawn, and the first that is too narrow.
+    /// How many frames of each stack matter: those that are drawn, and the first that is too
+    /// narrow.
     pub depths: Vec<usize>,
     /// Stacks that would be drawn higher than this are cut there.
     pub height: usize,
 }
 
 impl Outline {
-    /// Takes sorted stacks with their widths, and the labels that their numbers stand for.
+    /// Works out how much of each stack to draw. It takes sorted stacks with their widths, and the
+    /// labels that their numbers stand for.
     pub fn of(stacks: &[(&[u32], u64)], labels: &[String]) -> Self {
         let width = |range: &Range<usize>| {
             stacks[range.clone()].iter().map(|(_, width)| width).sum::<u64>() as f64

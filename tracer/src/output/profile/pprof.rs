@@ -99,6 +99,7 @@ struct Function {
     filename: u32,
 }
 
+/// Writes a profile for pprof, with the document's losses and notes as its comments.
 pub fn write(out: &mut dyn Write, stacks: &Stacks, document: &Document) -> io::Result<()> {
     let mut strings = Numbering::default();
     let mut string = |text: &str| strings.number(text.to_owned());

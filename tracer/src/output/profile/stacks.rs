@@ -9,6 +9,7 @@ const HEADING: &str =
     "CPU     ID                    FUNCTION:NAME\n  0      2                             :END \n";
 const INDENT: &str = "              ";
 
+/// Writes a profile as DTrace prints stacks. With `top`, only the largest are written.
 pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     // The layout has no place for the process, so its stacks add up with those of the others.
     let mut merged = BTreeMap::<_, u64>::new();

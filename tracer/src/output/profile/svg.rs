@@ -39,7 +39,8 @@ pub fn write(out: &mut dyn Write, profile: &Profile, document: &Document) -> io:
     draw(out, lines, (profile.kind, profile.unit()), subtitle, colours, document)
 }
 
-/// Widths are those after. A stack that is gone has none, so the subtitle gives their sum.
+/// Draws a differential flame graph, whose widths are those of the later profile. A stack that is
+/// gone has no width, so the subtitle gives the sum of those.
 pub fn write_changes(
     out: &mut dyn Write,
     changes: &StackChanges,

@@ -6,6 +6,7 @@ use crate::model::calls::{CallStats, Returns};
 use crate::model::report::{PERCENTILES, Table};
 use crate::model::units::brief;
 
+/// Writes each call's count and share, with its errors and latencies if calls were timed.
 pub fn write(out: &mut dyn Write, table: &Table) -> io::Result<()> {
     let title = table.kind.name();
     let labels: Vec<_> = table.rows.iter().map(|row| label(row, table.mixes_abis)).collect();

@@ -8,6 +8,7 @@ use crate::model::units::brief;
 /// A profile has a row for each function, and most of them hardly change.
 const FUNCTIONS: usize = 25;
 
+/// Writes a table for each measure, with the values before and after, and their difference.
 pub fn write(out: &mut dyn Write, name: &str, changes: &Changes) -> io::Result<()> {
     let top = changes.top.unwrap_or(if changes.stacks.is_some() { FUNCTIONS } else { usize::MAX });
     for (index, measure) in changes.measures.iter().enumerate() {

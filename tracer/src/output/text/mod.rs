@@ -39,6 +39,7 @@ impl Streaming for Lines {
     }
 }
 
+/// Writes the reports that do not stream. `streamed` says that rows have been written before.
 pub fn write(out: &mut dyn Write, document: &Document, streamed: bool) -> io::Result<()> {
     let reports = document.reports.iter().filter(|report| !matches!(report.body, Body::Streamed));
     for (index, report) in reports.enumerate() {

@@ -7,6 +7,7 @@ use crate::model::profile::Profile;
 const FUNCTIONS: usize = 15;
 const STACKS: usize = 5;
 
+/// Writes a profile's total, its hottest functions, and its largest stacks with the leaf first.
 pub fn write(out: &mut dyn Write, name: &str, profile: &Profile) -> io::Result<()> {
     let total = profile.total();
     let unit = profile.unit();

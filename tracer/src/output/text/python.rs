@@ -15,6 +15,7 @@ const TABLES: [(&str, &str, Column, u64, bool); 3] = [
     ("Inclusive function on-CPU times (us)", "TOTAL", |row| row.inclusive_ns, 1000, false),
 ];
 
+/// Writes a line for each event, which begins with `->` for a call and `<-` for a return.
 pub fn write_flow(out: &mut dyn Write, events: &[FlowEvent]) -> io::Result<()> {
     events.iter().try_for_each(|FlowEvent { is_call, function, line, .. }| {
         writeln!(
@@ -27,6 +28,7 @@ pub fn write_flow(out: &mut dyn Write, events: &[FlowEvent]) -> io::Result<()> {
     })
 }
 
+/// Writes the tables of calls, exclusive time and inclusive time, each with the largest last.
 pub fn write_tables(out: &mut dyn Write, rows: &Rows<FunctionStats>) -> io::Result<()> {
     let keys = keys(&rows.all);
     for (title, heading, column, divisor, adds_up) in TABLES {
@@ -81,6 +83,7 @@ fn keys(rows: &[FunctionStats]) -> Vec<(&str, String)> {
     keys.collect()
 }
 
+/// Writes the total wait for the interpreter lock, and who waited for whom in which function.
 pub fn write_gil(out: &mut dyn Write, rows: &Rows<GilWait>) -> io::Result<()> {
     let total: u64 = rows.all.iter().map(|row| row.wait_ns).sum();
     writeln!(out, "gil: threads waited {} for the interpreter lock", brief(total))?;

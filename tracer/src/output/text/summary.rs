@@ -12,6 +12,7 @@ const ROWS: usize = 6;
 /// A pid or a tid, and what tells its task from others that had it.
 type Identity = (u32, u64);
 
+/// Writes the diagnosis, the tables of time by process and by thread, and the list of waits.
 pub fn write(out: &mut dyn Write, summary: &Summary, duration_ns: u64) -> io::Result<()> {
     summary.diagnosis.sentences.iter().try_for_each(|sentence| writeln!(out, "{sentence}"))?;
     summary.diagnosis.next.iter().try_for_each(|next| writeln!(out, "Next: {next}"))?;

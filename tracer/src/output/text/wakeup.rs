@@ -16,6 +16,7 @@ const BLAMED_WAITS: usize = 10;
 /// Further programs, and those with less than 1% of a wait, share a row.
 const SHARE_ROWS: usize = 5;
 
+/// Writes the percentiles, the blame for the longest waits, the histogram and the chronologies.
 pub fn write(out: &mut dyn Write, wakeups: &Wakeups) -> io::Result<()> {
     let count = wakeups.latencies.count();
     if count == 0 && wakeups.worst.is_empty() {
@@ -46,7 +47,8 @@ pub fn write(out: &mut dyn Write, wakeups: &Wakeups) -> io::Result<()> {
         .try_for_each(|chronology| write!(out, "\n{}", chronology_text(chronology, &zone)))
 }
 
-/// Who had the CPU during a wait and for how long: the programs, and then the groups of several.
+/// Returns who had the CPU during a wait, each after its nanoseconds: first the programs, and then
+/// the groups that have several.
 pub fn share_rows(wait: &Chronology) -> Vec<(u64, String)> {
     let shares = Shares::of(wait);
     if shares.programs.is_empty() {
@@ -82,7 +84,7 @@ fn in_full(program: &Program) -> String {
     text
 }
 
-/// One sentence on who waited, for how long, and who is to blame.
+/// Returns one sentence on who waited, for how long, and who is to blame.
 pub fn blame(wait: &Chronology) -> String {
     let shares = Shares::of(wait);
     let reason = match shares.culprit().filter(|culprit| culprit.ns >= shares.unknown_ns) {
@@ -99,6 +101,7 @@ pub fn blame(wait: &Chronology) -> String {
     format!("{} waited {bound}{}{reason}.", wait.task, brief(wait.delay_ns))
 }
 
+/// Returns the steps of a wait as lines of text, with clock times in `zone`.
 pub fn chronology_text(chronology: &Chronology, zone: &TimeZone) -> String {
     let Chronology { task, cpu, cause, woken_ns, delay_ns, steps, .. } = chronology;
     let clock = |time_ns: u64| {

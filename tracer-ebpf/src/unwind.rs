@@ -95,7 +95,7 @@ impl Registers {
     /// Reads the registers that are saved on the stack now, rather than on demand. One that cannot
     /// be read becomes 0.
     #[inline(always)]
-    pub fn settle(&mut self, read: impl Fn(u64) -> Option<u64>) {
+    pub fn read_saved(&mut self, read: impl Fn(u64) -> Option<u64>) {
         self.fp = Saved { value: self.fp.get(&read).unwrap_or(0), address: 0 };
         self.bx = Saved { value: self.bx.get(&read).unwrap_or(0), address: 0 };
     }

@@ -33,7 +33,7 @@ pub fn woken(thread: &mut Thread) {
 
 /// Counts the part of the task's wait that has passed so far, for a snapshot.
 #[inline(always)]
-pub fn settle(task: TypedTask) {
+pub fn flush(task: TypedTask) {
     let Some(thread) = members::state(task.untyped()) else { return };
     let clock = Atomic::at(&mut thread.blocked_since);
     let since = clock.load();

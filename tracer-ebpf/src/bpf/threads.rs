@@ -80,7 +80,7 @@ pub fn end(task: Task, thread: &mut Thread) {
         schedule::account::publish(task, thread);
     }
     if enabled(&CONFIG.by_group) {
-        counters::settle(task, &mut thread.schedule);
+        counters::flush(task, &mut thread.schedule);
     }
 }
 

@@ -25,7 +25,7 @@ use crate::model::plan::{Backend, Plan};
 pub const SUBCOMMAND: &str = "serve-probes";
 
 /// Only eBPF can do with less than root.
-fn cure(backend: Backend) -> &'static str {
+fn hint(backend: Backend) -> &'static str {
     match backend {
         Backend::Ebpf => {
             "tracing takes root: run tracer as root, or give it CAP_BPF and CAP_PERFMON"
@@ -36,7 +36,7 @@ fn cure(backend: Backend) -> &'static str {
 
 /// Starts the backend for `plan` under `sudo`, which may ask for a password, and returns its feed.
 pub fn start(plan: &Plan) -> Result<Feed> {
-    let cure = cure(plan.backend);
+    let hint = hint(plan.backend);
     let (mut socket, theirs) = UnixStream::pair()?;
     let status = Command::new("sudo")
         .args(["-p", "[tracer] tracing takes root; password for %p: ", "--"])
@@ -45,8 +45,8 @@ pub fn start(plan: &Plan) -> Result<Feed> {
         .stdin(OwnedFd::from(theirs))
         .stdout(Stdio::null())
         .status()
-        .map_err(|error| anyhow!("cannot run sudo: {error}; {cure}"))?;
-    ensure!(status.success(), "sudo refused; {cure}");
+        .map_err(|error| anyhow!("cannot run sudo: {error}; {hint}"))?;
+    ensure!(status.success(), "sudo refused; {hint}");
 
     send(&mut socket, plan).context("the privileged part of tracer did not start")?;
     let mut reader = BufReader::new(socket.try_clone()?);

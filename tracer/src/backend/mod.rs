@@ -96,7 +96,7 @@ pub fn checks(backend: Backend) -> Vec<Check> {
 pub fn require_essentials(backend: Backend) -> Result<()> {
     let essentials = checks(backend).into_iter().filter(|check| check.essential);
     let problem =
-        essentials.filter_map(|check| Some(anyhow!("{}; {}", check.found, check.cure?))).next();
+        essentials.filter_map(|check| Some(anyhow!("{}; {}", check.found, check.hint?))).next();
     problem.map_or(Ok(()), Err)
 }
 
@@ -119,7 +119,7 @@ pub struct Check {
     pub name: &'static str,
     pub found: String,
     /// What to do, if the finding is a problem.
-    pub cure: Option<String>,
+    pub hint: Option<String>,
     /// Whether that problem stops all tracing.
     pub essential: bool,
 }

@@ -30,8 +30,8 @@ pub mod host {
     /// Returns the one finding that eBPF is only on Linux.
     pub fn checks() -> Vec<Check> {
         let found = "eBPF is only on Linux".into();
-        let cure = Some("use the backend dtrace".into());
-        vec![Check { name: "kernel", found, cure, essential: true }]
+        let hint = Some("use the backend dtrace".into());
+        vec![Check { name: "kernel", found, hint, essential: true }]
     }
 
     /// Returns true, so that `sudo` is not tried: no privileges would help.

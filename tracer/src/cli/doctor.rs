@@ -29,10 +29,10 @@ impl Doctor {
     /// status if a collector that this system should support does not work.
     pub fn execute(self) -> Result<u8> {
         let machine = backend::checks(self.backend);
-        let blocked = machine.iter().any(|check| check.essential && check.cure.is_some());
+        let blocked = machine.iter().any(|check| check.essential && check.hint.is_some());
         let collectors: Vec<_> =
             KINDS.iter().map(|kind| try_collector(kind, self.backend, blocked)).collect();
-        let works = collectors.iter().all(|check| check.cure.is_none() || !check.essential);
+        let works = collectors.iter().all(|check| check.hint.is_none() || !check.essential);
 
         let report = if self.format == "json" {
             let list = |checks: &[Check]| checks.iter().map(to_json).collect::<Vec<_>>();
@@ -52,7 +52,7 @@ impl Doctor {
 /// failure.
 fn try_collector(kind: &Kind, backend: Backend, blocked: bool) -> Check {
     let check =
-        |found: &str, cure| Check { name: kind.name, found: found.into(), cure, essential: true };
+        |found: &str, hint| Check { name: kind.name, found: found.into(), hint, essential: true };
     if let Some(reason) = Dialect::native().lack(kind.name).filter(|_| backend == Backend::Dtrace) {
         return Check { essential: false, ..check(reason, Some(String::new())) };
     }
@@ -70,15 +70,15 @@ fn try_collector(kind: &Kind, backend: Backend, blocked: bool) -> Check {
 }
 
 fn to_json(check: &Check) -> serde_json::Value {
-    let cure = check.cure.as_ref().filter(|cure| !cure.is_empty());
-    json!({"name": check.name, "ok": check.cure.is_none(), "found": check.found, "cure": cure})
+    let hint = check.hint.as_ref().filter(|hint| !hint.is_empty());
+    json!({"name": check.name, "ok": check.hint.is_none(), "found": check.found, "cure": hint})
 }
 
 fn to_text(checks: &[Check]) -> String {
-    let line = |Check { name, found, cure, .. }: &Check| match cure.as_deref() {
+    let line = |Check { name, found, hint, .. }: &Check| match hint.as_deref() {
         None => format!("  ok    {name:15} {found}\n"),
         Some("") => format!("  -     {name:15} {found}\n"),
-        Some(cure) => format!("  FAIL  {name:15} {found}\n{:24}cure: {cure}\n", ""),
+        Some(hint) => format!("  FAIL  {name:15} {found}\n{:24}cure: {hint}\n", ""),
     };
     checks.iter().map(line).collect()
 }

@@ -108,7 +108,7 @@ async fn serve(path: Option<PathBuf>) -> Result<()> {
     loop {
         let state = state.clone();
         tokio::select! {
-            _ = rounds.tick() => spawn_blocking(move || tend(&state)).await??,
+            _ = rounds.tick() => spawn_blocking(move || poll(&state)).await??,
             _ = hangup.recv() => {
                 let path = path.clone();
                 let first = config.clone();
@@ -125,7 +125,7 @@ async fn serve(path: Option<PathBuf>) -> Result<()> {
 }
 
 /// The watchdog hears from the daemon only while counts come all the way from the kernel.
-fn tend(state: &State) -> Result<()> {
+fn poll(state: &State) -> Result<()> {
     if state.with_collection(|collection| Ok(collection.age() > MAX_AGE))? {
         state.refreshed(|_| Ok(()))?;
     }

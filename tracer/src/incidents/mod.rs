@@ -52,11 +52,11 @@ impl Folder {
     /// Returns the ids of the saved incidents, the oldest first.
     pub fn ids(&self) -> Result<Vec<String>> {
         let entries = fs::read_dir(&self.0).map_err(|error| {
-            let cure = match error.kind() {
+            let hint = match error.kind() {
                 io::ErrorKind::PermissionDenied => "incidents are private, so use sudo",
                 _ => "give the daemon's state_dir with --state-dir",
             };
-            anyhow!("cannot read {}: {}; {cure}", self.0.display(), console::describe(&error))
+            anyhow!("cannot read {}: {}; {hint}", self.0.display(), console::describe(&error))
         })?;
         let files =
             entries.flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));

@@ -152,12 +152,12 @@ pub fn unwritable(name: &str, error: &io::Error) -> anyhow::Error {
             std::env::temp_dir().display()
         );
     }
-    let cure = match error.kind() {
+    let hint = match error.kind() {
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
             "free some space, or write elsewhere"
         }
         io::ErrorKind::NotFound => "create its folder, or give another path",
         _ => "give another path",
     };
-    anyhow::anyhow!("cannot write {name}: {}; {cure}", super::console::describe(error))
+    anyhow::anyhow!("cannot write {name}: {}; {hint}", super::console::describe(error))
 }

@@ -116,7 +116,7 @@ pub fn waited(of: &Membership, ns: u64, throttled_ns: u64, is_sample: bool) {
 /// Charges the group for the run or the block in progress. The thread may be changing its state on
 /// another CPU, so whichever CPU advances a timestamp counts the time that it advanced by.
 #[inline(never)]
-pub fn settle(task: Task, schedule: &mut Schedule) {
+pub fn flush(task: Task, schedule: &mut Schedule) {
     let mark = Atomic::at(&mut schedule.cpu_charged);
     let charged = mark.load();
     let cpu_time = task.cpu_time();

@@ -73,7 +73,7 @@ fn join(task: Task, new: &Membership) -> bool {
     if old.tables == 0 {
         schedule::open(task, &mut thread.schedule);
     } else {
-        counters::settle(task, &mut thread.schedule);
+        counters::flush(task, &mut thread.schedule);
     }
     thread.schedule.membership = *new;
     thread.reports_io = (new.tables >> table::BYTES) as u8 & 1;

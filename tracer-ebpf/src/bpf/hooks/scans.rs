@@ -46,12 +46,12 @@ extern "C" fn regroup(iteration: &TaskIteration) -> i32 {
 
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter/task")]
-extern "C" fn settle_groups(iteration: &TaskIteration) -> i32 {
+extern "C" fn flush_groups(iteration: &TaskIteration) -> i32 {
     if let Some(task) = iteration.member()
         && let Some(thread) = members::state(task.untyped())
     {
         schedule::find_unknown_reason(task, &mut thread.schedule);
-        counters::settle(task.untyped(), &mut thread.schedule);
+        counters::flush(task.untyped(), &mut thread.schedule);
         counters::add(&thread.schedule.membership, table::THREADS, 0, 0, 0);
     }
     0
@@ -76,9 +76,9 @@ extern "C" fn find_tracer_files(_: &TaskIteration) -> i32 {
 
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter/task")]
-extern "C" fn settle(iteration: &TaskIteration) -> i32 {
+extern "C" fn flush_offcpu(iteration: &TaskIteration) -> i32 {
     if let Some(task) = iteration.member() {
-        offcpu::settle(task);
+        offcpu::flush(task);
     }
     0
 }

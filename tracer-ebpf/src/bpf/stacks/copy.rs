@@ -95,7 +95,7 @@ fn send_mapping(scratch: &Scratch, set: u64) {
 fn send_pages(scratch: &mut Scratch, memory: impl Memory) {
     let sp = scratch.registers.sp;
     // Registers that the frames so far have saved are below `sp`, and still to be read.
-    scratch.registers.settle(|address| memory.read(address));
+    scratch.registers.read_saved(|address| memory.read(address));
     if mappings::find_area(scratch, sp).is_none() {
         return;
     }

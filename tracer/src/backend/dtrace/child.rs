@@ -28,7 +28,7 @@ const WATCHDOG: &str = r#"read -r line; rm -f -- "$1"; kill -s TERM 0"#;
 const NO_MEMORY: &str = "DTrace has too little memory for its buffers; free some";
 
 /// Each entry has part of an error message of dtrace, in lower case, and the hint to show for it.
-const CURES: [(&str, &str); 11] = [
+const HINTS: [(&str, &str); 11] = [
     (
         "integrity protection",
         "SIP removes the providers that tracer needs; start in Recovery, and run `csrutil enable --without dtrace`",
@@ -120,7 +120,7 @@ impl Child {
     /// Runs dtrace on `script`, with a watchdog that ends it if tracer dies. Its complaints, and
     /// the records that `marker` frames, arrive on `said`.
     pub fn start(script: &str, marker: &str) -> Result<Self> {
-        let program = program().map_err(|(found, cure)| anyhow!("{found}; {cure}"))?;
+        let program = program().map_err(|(found, hint)| anyhow!("{found}; {hint}"))?;
         // Only its owner can read it, and so learn the marker.
         let mut file =
             NamedTempFile::with_suffix(".d").context("cannot write the script; set TMPDIR")?;
@@ -203,10 +203,10 @@ fn read_records(mut stdout: impl Read, mut parser: Parser, sender: &SyncSender<S
 
 /// Returns an error with a complaint and its hint, if any of the complaints has a known hint.
 pub fn explain(complaints: &[String]) -> Option<anyhow::Error> {
-    CURES.iter().find_map(|(part, cure)| {
+    HINTS.iter().find_map(|(part, hint)| {
         let complaint =
             complaints.iter().find(|complaint| complaint.to_lowercase().contains(part))?;
-        Some(anyhow!("{complaint}; {cure}"))
+        Some(anyhow!("{complaint}; {hint}"))
     })
 }
 

@@ -23,7 +23,7 @@ pub struct Dialect {
     /// The calls that can move bytes on a socket without the script seeing how many.
     pub asynchronous_calls: &'static [&'static str],
     /// The suffixes that may follow the name of a common call, such as `_nocancel`.
-    pub twins: &'static [&'static str],
+    pub suffixes: &'static [&'static str],
     /// The ABIs that name the calls, indexed by `$CALL_ABI`, on a system whose probes have only the
     /// numbers of calls.
     pub abis: &'static [Abi],
@@ -194,7 +194,7 @@ const MACOS: Dialect = Dialect {
     ],
     transfers: &[Transfer { saved: "arg3", ..BSD_SENDFILE }],
     asynchronous_calls: &["aio_read", "aio_write", "lio_listio", "recvmsg_x", "sendmsg_x"],
-    twins: &["", "_nocancel"],
+    suffixes: &["", "_nocancel"],
     abis: &[],
     fcntl_commands: &[
         (0, "DUPFD GETFD SETFD GETFL SETFL GETOWN SETOWN GETLK SETLK SETLKW"),
@@ -227,7 +227,7 @@ const FREEBSD: Dialect = Dialect {
     caveats: &[("timeline", "the socket bytes of 32-bit and Linux programs, and of aio_readv and aio_writev, may not be seen")],
     transfers: &[Transfer { saved: "arg5", ..BSD_SENDFILE }],
     asynchronous_calls: &["aio_read", "aio_write", "lio_listio"],
-    twins: &[""],
+    suffixes: &[""],
     abis: &[],
     fcntl_commands: &[
         (0, "DUPFD GETFD SETFD GETFL SETFL GETOWN SETOWN OGETLK OSETLK OSETLKW DUP2FD GETLK SETLK SETLKW SETLK_REMOTE \
@@ -261,7 +261,7 @@ const ILLUMOS: Dialect = Dialect {
         Transfer { calls: &["sendfilev"], descriptor: "arg1", ..WRITE },
     ],
     asynchronous_calls: &[],
-    twins: &[""],
+    suffixes: &[""],
     abis: &[],
     fcntl_commands: &[
         (0, "DUPFD GETFD SETFD GETFL SETFL"), (6, "SETLK SETLKW"), (9, "DUP2FD ALLOCSP FREESP"), (14, "GETLK"), (23, "GETOWN SETOWN"),
@@ -337,7 +337,7 @@ const LINUX: Dialect = Dialect {
         Transfer { calls: &["sendmmsg"], is_write: true, ..MESSAGES },
     ],
     asynchronous_calls: &["io_uring_enter", "io_submit", "socketcall"],
-    twins: &["", "64", "_time64"],
+    suffixes: &["", "64", "_time64"],
     abis: &[Abi::X86_64, Abi::I386],
     fcntl_commands: &[],
     name_bytes: 15,
@@ -392,7 +392,7 @@ impl Dialect {
     pub(super) fn transfers(&self) -> impl Iterator<Item = (&Transfer, &[&str])> {
         COMMON_TRANSFERS
             .iter()
-            .map(|transfer| (transfer, self.twins))
+            .map(|transfer| (transfer, self.suffixes))
             .chain(self.transfers.iter().map(|transfer| (transfer, &[""][..])))
     }
 }

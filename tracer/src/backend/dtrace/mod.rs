@@ -54,10 +54,10 @@ pub fn script_for(plan: &Plan) -> Result<String> {
 
 /// Checks that the dialect suits this machine, and that the dtrace program can be found.
 pub fn checks() -> Vec<Check> {
-    let check = |name, found: String, cure: Option<&str>| Check {
+    let check = |name, found: String, hint: Option<&str>| Check {
         name,
         found,
-        cure: cure.map(String::from),
+        hint: hint.map(String::from),
         essential: true,
     };
     let system = rustix::system::uname();
@@ -74,7 +74,7 @@ pub fn checks() -> Vec<Check> {
         ),
         match child::program() {
             Ok(path) => check("dtrace", path.display().to_string(), None),
-            Err((found, cure)) => check("dtrace", found, Some(cure)),
+            Err((found, hint)) => check("dtrace", found, Some(hint)),
         },
     ]
 }

@@ -1,4 +1,4 @@
-//! What this machine allows, and how to cure what it does not.
+//! What this machine allows, and how to fix what it does not.
 
 use std::fs;
 use std::io;
@@ -70,9 +70,9 @@ pub const NO_CGROUP2: &str = "mount it with `mount -t cgroup2 none /sys/fs/cgrou
 /// Checks the kernel, privileges, BTF, lockdown, locked memory and cgroup2, for `tracer doctor`.
 pub fn checks() -> Vec<Check> {
     let check = |name, essential, finding: Result<String, (&str, &str)>| match finding {
-        Ok(found) => Check { name, found, cure: None, essential },
-        Err((found, cure)) => {
-            Check { name, found: found.into(), cure: Some(cure.into()), essential }
+        Ok(found) => Check { name, found, hint: None, essential },
+        Err((found, hint)) => {
+            Check { name, found: found.into(), hint: Some(hint.into()), essential }
         }
     };
     let system = rustix::system::uname();
@@ -153,14 +153,14 @@ fn locked_memory() -> String {
     format!("{limit}, which eBPF maps do not count against from Linux 5.11 on")
 }
 
-/// Adds the likely cure to a refusal by the kernel.
+/// Adds a hint at the likely fix to a refusal by the kernel.
 pub fn explain(error: Error) -> Error {
     let cause = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error());
-    let cure = match cause {
+    let hint = match cause {
         Some(libc::EPERM) => "a seccomp profile or a security module forbids eBPF; allow bpf(2)",
         Some(libc::ENOMEM) => "raise the memory limit of tracer's cgroup",
         Some(libc::EMFILE) => "raise the limit on open files with `ulimit -n`",
         _ => return error,
     };
-    anyhow!("{error:#}; {cure}")
+    anyhow!("{error:#}; {hint}")
 }

@@ -132,7 +132,7 @@ pub fn cgroup_root_id() -> Result<u64> {
 pub fn seed(targets: &Targets, probes: &mut Probes) -> Result<()> {
     let pids = Wanted::new(probes, "PIDS", &targets.pids)?;
     let tids = Wanted::new(probes, "TIDS", &targets.tids)?;
-    scan_until_settled(probes, "seed")?;
+    scan_until_stable(probes, "seed")?;
     if let Some(pid) = pids.missing()? {
         bail!("process {pid} exited before tracing began; start it with `tracer run -- COMMAND`");
     }
@@ -143,7 +143,7 @@ pub fn seed(targets: &Targets, probes: &mut Probes) -> Result<()> {
 }
 
 /// Runs a task iterator until a pass selects no new task, at most `MAX_SCANS` times.
-pub fn scan_until_settled(probes: &mut Probes, program: &str) -> Result<()> {
+pub fn scan_until_stable(probes: &mut Probes, program: &str) -> Result<()> {
     let mut seeded = probes.status()?.seeded;
     for _ in 0..MAX_SCANS {
         probes.run_over_tasks(program).context("cannot scan the running tasks")?;

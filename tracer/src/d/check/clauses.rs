@@ -119,7 +119,7 @@ impl Checker<'_> {
 
     /// Python is probed in the processes that the command line or the script names. It is probed in
     /// all if the command line names none, and a clause is open to any or none is named at all.
-    fn settle_targets(&mut self) {
+    fn choose_python_targets(&mut self) {
         let mut sites =
             self.program.enablings.iter().map(|enabling| &self.catalog.sites[enabling.site]);
         let targets = &mut self.program.targets;
@@ -171,7 +171,7 @@ impl Checker<'_> {
     /// Returns the finished program, after settling which processes it targets and adding each
     /// site's code that tells which probe has fired.
     pub(super) fn finish(mut self) -> Result<Program> {
-        self.settle_targets();
+        self.choose_python_targets();
         for (index, site) in self.catalog.sites.clone().into_iter().enumerate() {
             self.site = index;
             let is_used = self.program.enablings.iter().any(|enabling| enabling.site == index);

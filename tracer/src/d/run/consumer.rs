@@ -93,9 +93,9 @@ impl<'a> Consumer<'a> {
         match actions.first() {
             Some((Action::Speculate, _, id)) => self.speculations.add(number(id.first()), record),
             _ if self.options.keeps_last => {
-                // The kernel uses a speculation's id again, so it is settled now.
+                // The kernel uses a speculation's id again, so the speculation ends now.
                 for (action, _, cells) in &actions {
-                    self.settle(action, cells)
+                    self.end_speculation(action, cells)
                         .into_iter()
                         .for_each(|committed| self.keep(committed));
                 }
@@ -138,7 +138,7 @@ impl<'a> Consumer<'a> {
     }
 
     /// Ends a speculation if the action is `commit` or `discard`. Returns the committed records.
-    fn settle(&mut self, action: &Action, cells: &[Cell]) -> Vec<Record> {
+    fn end_speculation(&mut self, action: &Action, cells: &[Cell]) -> Vec<Record> {
         let ends = matches!(action, Action::Commit | Action::Discard);
         let held = ends.then(|| self.speculations.take(number(cells.first())));
         held.filter(|_| matches!(action, Action::Commit)).unwrap_or_default()
@@ -233,7 +233,7 @@ impl<'a> Consumer<'a> {
                 )
             }
             Action::Commit | Action::Discard => {
-                let held = self.settle(action, cells);
+                let held = self.end_speculation(action, cells);
                 self.release(held)
             }
             Action::Print(outline) => {

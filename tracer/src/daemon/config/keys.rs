@@ -135,7 +135,7 @@ fn set<T>(place: &mut T, value: Option<T>) {
 fn syntax(text: &str, error: &toml::de::Error) -> Problem {
     let place = error.span().unwrap_or(0..0);
     let line = text.lines().nth(super::line_at(text, place.start) - 1).unwrap_or_default();
-    let cure = match line.split_once('=') {
+    let hint = match line.split_once('=') {
         _ if line.trim() == "[group]" => "; each group begins with [[group]]",
         _ if line.contains('\u{a0}') => "; the line has a no-break space, so retype its spaces",
         _ if error.message().contains("duplicate") => "; keep one of them",
@@ -145,7 +145,7 @@ fn syntax(text: &str, error: &toml::de::Error) -> Problem {
         }
         _ => "",
     };
-    Problem { place, message: format!("{}{cure}", error.message()) }
+    Problem { place, message: format!("{}{hint}", error.message()) }
 }
 
 type Parsed<T> = std::result::Result<T, String>;

@@ -1,4 +1,4 @@
-//! Taking values out of TOML, with complaints that give the place and the cure.
+//! Taking values out of TOML, with complaints that give the place and a hint.
 
 use std::fmt::Display;
 use std::ops::Range;
@@ -35,11 +35,11 @@ impl<'a> Table<'a> {
             return Ok(Self(table));
         };
         let name = &**key.get_ref();
-        let cure = match elsewhere.contains(&name) {
+        let hint = match elsewhere.contains(&name) {
             true => "move it above the first heading in brackets".into(),
             false => suggestion(name, keys),
         };
-        Err(Problem { place: key.span(), message: format!("unknown key `{name}`; {cure}") })
+        Err(Problem { place: key.span(), message: format!("unknown key `{name}`; {hint}") })
     }
 
     /// Returns the value of `key`, or `None` if the table does not set it.
@@ -125,6 +125,6 @@ impl<'a> Value<'a> {
                 );
             }
         };
-        parse(&text).map_err(|cure| self.problem(format!("`{key}` cannot be \"{text}\": {cure}")))
+        parse(&text).map_err(|hint| self.problem(format!("`{key}` cannot be \"{text}\": {hint}")))
     }
 }

@@ -41,7 +41,7 @@ impl Script<'_> {
             if needs.call_tables.contains(&table)
                 && (table != CallTable::Socketcall || has_socketcall)
             {
-                let (probes, is_call) = self.entries_of(&[table.name()], dialect.twins);
+                let (probes, is_call) = self.entries_of(&[table.name()], dialect.suffixes);
                 self.clause(
                     &probes,
                     &format!("this->group > 0 && {is_call}"),
@@ -102,8 +102,8 @@ impl Script<'_> {
             if io_comms.is_empty() { "1".into() } else { self.is_named(io_comms)? }
         );
         let uncounted = "@uncounted = count()";
-        for (index, (transfer, twins)) in (1..).zip(dialect.transfers()) {
-            let (entries, is_call) = self.entries_of(transfer.calls, twins);
+        for (index, (transfer, suffixes)) in (1..).zip(dialect.transfers()) {
+            let (entries, is_call) = self.entries_of(transfer.calls, suffixes);
             let is_transfer = format!(
                 "{is_wanted} && {is_call} && ({} & $NO_TRANSFER_FLAGS) == 0",
                 transfer.flags
@@ -125,7 +125,7 @@ impl Script<'_> {
                 &begin,
             );
 
-            let (returns, _) = self.probes_of("$RETURN", transfer.calls, twins);
+            let (returns, _) = self.probes_of("$RETURN", transfer.calls, suffixes);
             let is_ours = format!("self->transfer == {index}");
             self.clause(
                 &returns,

@@ -184,15 +184,16 @@ impl Script<'_> {
     }
 
     /// The probes at the entries of these calls, and the test that one is for them.
-    fn entries_of(&self, calls: &[&str], twins: &[&str]) -> (String, String) {
-        self.probes_of("$ENTRY", calls, twins)
+    fn entries_of(&self, calls: &[&str], suffixes: &[&str]) -> (String, String) {
+        self.probes_of("$ENTRY", calls, suffixes)
     }
 
-    fn probes_of(&self, probe: &str, calls: &[&str], twins: &[&str]) -> (String, String) {
+    fn probes_of(&self, probe: &str, calls: &[&str], suffixes: &[&str]) -> (String, String) {
         let probe = self.expand(probe);
         let test = self.expand("$IS_CALL");
-        let names =
-            calls.iter().flat_map(|call| twins.iter().map(move |twin| format!("{call}{twin}")));
+        let names = calls
+            .iter()
+            .flat_map(|call| suffixes.iter().map(move |suffix| format!("{call}{suffix}")));
         let mut probes = Vec::new();
         let mut tests = BTreeSet::new();
         for name in names {

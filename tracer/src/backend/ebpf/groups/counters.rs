@@ -36,7 +36,7 @@ impl Counters {
     /// Returns what each group has counted since the last call, leaving out those with neither
     /// threads nor counts. It also deletes the groups that have ended from the kernel's maps.
     pub fn read(&mut self, probes: &mut Probes) -> Result<Vec<GroupCounts>> {
-        probes.run_over_tasks("settle_groups")?;
+        probes.run_over_tasks("flush_groups")?;
         let mut news = self.changed()?;
         // By group, so that each group's memory is gone over once.
         news.sort_unstable_by_key(|(key, ..)| key.group);

@@ -47,7 +47,7 @@ pub fn set_up(plan: &Plan, setup: &mut Setup) {
         recorder::set_up(&plan.needs, setup);
         setup.hooks.insert(Hook::CgroupRmdir);
         setup.standby_hooks.extend(OPTIONAL_HOOKS.into_iter().chain(recorder::HOOKS));
-        setup.programs.insert(Program::Scan("settle_groups"));
+        setup.programs.insert(Program::Scan("flush_groups"));
     }
 }
 

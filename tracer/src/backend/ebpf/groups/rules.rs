@@ -104,7 +104,7 @@ impl Installed {
         self.half = !self.half;
         old.keys().try_for_each(|id| self.rules.remove(id))?;
 
-        targets::scan_until_settled(probes, "regroup")?;
+        targets::scan_until_stable(probes, "regroup")?;
         pids.keys().try_for_each(|pid| self.pids.remove(pid))?;
         old.keys().try_for_each(|&id| self.registry.mark_removed(id.into()))?;
         let states = globs.states().map(|(number, _)| number).collect();

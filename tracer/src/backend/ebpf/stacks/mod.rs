@@ -93,7 +93,7 @@ pub fn set_up(plan: &Plan, setup: &mut Setup) {
         setup.config.off_cpu = 1;
         setup.watch_switches();
         setup.hooks.insert(Hook::SchedWakeup);
-        setup.programs.insert(Program::Scan("settle"));
+        setup.programs.insert(Program::Scan("flush_offcpu"));
     }
     if wants(ProfileKind::Syscall) {
         setup.config.syscall_stacks = 1;
@@ -238,7 +238,7 @@ impl Stacks {
     /// Counts the waits in progress up to now.
     pub fn flush(&mut self, probes: &mut Probes) -> Result<()> {
         self.is_flushed = true;
-        if self.off_cpu { probes.run_over_tasks("settle") } else { Ok(()) }
+        if self.off_cpu { probes.run_over_tasks("flush_offcpu") } else { Ok(()) }
     }
 
     /// Stops sampling and Python tracing, and counts the Python calls in progress.

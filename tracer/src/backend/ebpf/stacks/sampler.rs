@@ -11,7 +11,7 @@ use aya::programs::perf_event::{
 use crate::backend::ebpf::probes::Probes;
 
 const RATE_LIMIT: &str = "/proc/sys/kernel/perf_event_max_sample_rate";
-const CURE: &str = "cannot start the sampling timer, which takes CAP_PERFMON, or CAP_SYS_ADMIN \
+const HINT: &str = "cannot start the sampling timer, which takes CAP_PERFMON, or CAP_SYS_ADMIN \
                     where kernel.perf_event_paranoid is above 2";
 
 pub struct Sampler {
@@ -54,7 +54,7 @@ impl Sampler {
                     timers.insert(cpu, program.take_link(link)?);
                     self.late_cpus += u64::from(!at_start);
                 }
-                Err(error) if at_start => return Err(error).context(CURE),
+                Err(error) if at_start => return Err(error).context(HINT),
                 // It is on its way up or down.
                 Err(_) => {}
             }

@@ -186,7 +186,7 @@ fn read(mut text: Text, reading: &mut Reading) -> Result<()> {
         Ok(())
     })?;
     stacks.is_after_blank = true;
-    stacks.settle(b"", reading)?;
+    stacks.resolve_pending_line(b"", reading)?;
     if stacks.is_open() { Err(text.cut_short("a stack")) } else { stacks.count_rows(reading) }
 }
 
@@ -196,7 +196,7 @@ impl Stacks {
     }
 
     /// Decides on a line that ends in a number, now that the `next` one is known.
-    fn settle(&mut self, next: &[u8], reading: &mut Reading) -> Result<()> {
+    fn resolve_pending_line(&mut self, next: &[u8], reading: &mut Reading) -> Result<()> {
         if let Some(keys) = self.last_keys.take() {
             let is_value = value(next).is_some() && next.len() >= VALUE_COLUMNS;
             let goes_on = !self.is_after_blank && (is_value || indent(next) >= self.frame_indent);
@@ -255,7 +255,7 @@ impl Stacks {
     }
 
     fn take(&mut self, line: &[u8], reading: &mut Reading) -> Result<()> {
-        self.settle(line, reading)?;
+        self.resolve_pending_line(line, reading)?;
         if !is_indented(line) || is_probe(line) {
             ensure!(
                 !self.is_open(),

@@ -67,6 +67,11 @@ impl Type<'_> {
         self.word(1) >> 24 & 0x1f
     }
 
+    /// Returns BTF's `kind_flag`, whose meaning depends on the kind.
+    fn has_flag(self) -> bool {
+        self.word(1) >> 31 != 0
+    }
+
     fn items(self) -> usize {
         (self.word(1) & 0xffff) as usize
     }

@@ -82,7 +82,7 @@ impl<'a> Btf<'a> {
         let bytes = of.size_or_target();
         let target = || self.resolve(of.size_or_target());
         let tag = self.name(of);
-        let has_flag = of.word(1) >> 31 != 0;
+        let has_flag = of.has_flag();
         Some(match of.kind() {
             kind::INT => Shape::Integer { bytes, is_signed: of.word(3) & SIGNED != 0 },
             kind::ENUM | kind::ENUM64 => Shape::Integer { bytes, is_signed: bytes >= 4 },

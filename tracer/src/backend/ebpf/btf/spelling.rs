@@ -27,6 +27,7 @@ impl<'a> Btf<'a> {
             kind::INT | kind::FLOAT | kind::TYPEDEF => self.name(of).into(),
             kind::POINTER => pointer_to(&target()),
             kind::ARRAY => array_of(&self.spelling(self.by_id(of.word(3))), of.word(5)),
+            kind::FORWARD if of.has_flag() => tagged("union"),
             kind::STRUCT | kind::FORWARD => tagged("struct"),
             kind::UNION => tagged("union"),
             kind::ENUM | kind::ENUM64 => tagged("enum"),
@@ -47,4 +48,14 @@ impl<'a> Btf<'a> {
         };
         (0..of.items()).map(named).collect()
     }
+}
+
+#[test]
+fn a_forward_declaration_is_a_union_if_its_flag_is_set() {
+    let forward = |flag: u32| [1, flag << 31 | kind::FORWARD << 24, 0];
+    let header = [super::MAGIC, 24, 0, 24, 24, 3];
+    let words = header.into_iter().chain(forward(0)).chain(forward(1));
+    let bytes: Vec<u8> = words.flat_map(u32::to_ne_bytes).chain(*b"\0t\0").collect();
+    let btf = Btf::parse(&bytes).unwrap();
+    assert_eq!([1, 2].map(|id| btf.spelling(btf.by_id(id))), ["struct t", "union t"]);
 }

@@ -119,8 +119,10 @@ pub fn generate(plan: &Plan, setting: &Setting) -> Result<String> {
     script.follow_threads(&needs)?;
     script.count_stacks(&needs);
     script.follow_python(&needs);
-    script.follow_processes();
+    // On Linux a timer's probe can come between two clauses. An exit is noted before the process
+    // leaves its group, or that probe would adopt it again.
     script.note_births_and_exits();
+    script.follow_processes();
     script.end(&needs);
     script.into_text()
 }

@@ -196,7 +196,7 @@ impl Script<'_> {
     }
 
     /// Adds the clauses that follow forks and exits, and that end the script when tracer ends. They
-    /// come after all others, so that a process is traced to its last event.
+    /// come after those that count, so that a process is traced to its last event.
     pub(super) fn follow_processes(&mut self) {
         self.asking.extend(["$FORK", "$EXEC"].map(|probe| self.expand(probe)));
         if !self.plan.targets.tids.is_empty() {

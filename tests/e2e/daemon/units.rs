@@ -82,7 +82,9 @@ fn guest_only_a_task_counts_where_it_is_and_its_quota_shows() {
     fs::write(format!("{ROOT}/cgroup.subtree_control"), "+cpu").unwrap();
     fs::create_dir(format!("{ROOT}/limited")).unwrap();
     fs::write(format!("{ROOT}/limited/cpu.max"), "20000 200000").unwrap();
-    let daemon = Daemon::start(&group("limited", "cgroup = '/limited'"));
+    // With an interval, a long wait of another cause could take the place of the throttled ones.
+    let config = format!("[incidents]\ninterval = 0\n{}", group("limited", "cgroup = '/limited'"));
+    let mut daemon = Daemon::start(&config);
     within("limited", "spin 0 2000 0");
     let script = format!(
         "for place in limited . limited; do echo 0 >{ROOT}/$place/cgroup.procs; $WORKLOAD getppid 50; done"
@@ -94,5 +96,6 @@ fn guest_only_a_task_counts_where_it_is_and_its_quota_shows() {
     let [throttled, runnable] =
         ["throttled_seconds_total", "runnable_seconds_total"].map(|it| metrics.sum(it, &[]));
     assert!(1.0 < throttled && throttled <= runnable, "{throttled} of {runnable}");
+    daemon.process.says("throttled by its quota");
     assert!(daemon.listed_incidents().iter().any(|it| it["cause"] == "throttled"));
 }

@@ -52,7 +52,8 @@ pub fn run(options: &Options) -> Result<()> {
             .args(["build", "--locked", "--release", "-p", "tracer", "-p", "tracer-tests"])
             .run()?;
         // The peers need tracefs, and the machine should not be left with it mounted.
-        let script = r#"mount -t tracefs none /sys/kernel/tracing && exec "$@" --inside"#;
+        let script = r#"folder=/sys/kernel/tracing
+            mountpoint -q $folder || mount -t tracefs none $folder && exec "$@" --inside"#;
         return as_root("unshare")
             .args(["--mount", "sh", "-c", script, "sh"])
             .arg(std::env::current_exe()?)

@@ -4,11 +4,9 @@ use std::fs;
 
 use crate::harness::*;
 
-const OWN_PIDS: &str = "/usr/bin/unshare --pid --fork --kill-child --mount-proc";
-
 /// Runs a script in a pid namespace of its own, and gives what it printed.
 pub fn with_own_pids(folder: &Folder, script: &str) -> String {
-    finish(shell(OWN_PIDS, script).current_dir(folder.path())).success().stdout
+    finish(shell(NEW_PID_NAMESPACE, script).current_dir(folder.path())).success().stdout
 }
 
 pub fn processes_named(report: &Report, name: &str) -> usize {

@@ -3,6 +3,7 @@
 use std::fs;
 
 use crate::harness::*;
+use crate::report::json;
 
 const HAS_QUALNAMES: &str = "import sys; assert sys.version_info >= (3, 11)";
 
@@ -39,10 +40,6 @@ fn record_methods(python: &str, folder: &Folder, name: &str, classes: &[(&str, u
     path
 }
 
-fn report_on(words: &str) -> Report {
-    Report::parse(&finish(&mut tracer(&format!("report {words} -f json"))).success().stdout)
-}
-
 #[test]
 fn methods_of_one_name_are_told_apart_in_reports_and_in_a_diff() {
     needs_root!();
@@ -56,7 +53,7 @@ fn methods_of_one_name_are_told_apart_in_reports_and_in_a_diff() {
         }
         let after = record_methods(python, &folder, "after", &edited);
 
-        let report = report_on(&before);
+        let report = json(&before);
         let rows = report.list("python", "rows").iter().filter(|row| row["name"] == "run");
         let rows: Vec<_> =
             rows.map(|row| (row["count"].as_u64(), row["qualname"].as_str())).collect();
@@ -64,7 +61,7 @@ fn methods_of_one_name_are_told_apart_in_reports_and_in_a_diff() {
             ["Reader.run", "Writer.run"].map(|name| is_qualified.then_some(name));
         assert_eq!(rows, [(Some(300), reader), (Some(100), writer)]);
 
-        let changes = report_on(&format!("--diff {before} {after}"));
+        let changes = json(&format!("--diff {before} {after}"));
         let rows = changes.list("python", "rows").iter().filter(|row| {
             row["measure"] == "count" && row["name"].as_str().unwrap().contains("run (/tmp")
         });

@@ -7,13 +7,16 @@ use rustix::process::Signal;
 
 use crate::harness::*;
 
+/// Counts tracer's descriptors of files whose path ends so.
+fn times_open(tracer: &Process, path: &str) -> usize {
+    let descriptors = fs::read_dir(format!("/proc/{}/fd", tracer.pid())).unwrap().flatten();
+    let paths = descriptors.filter_map(|entry| fs::read_link(entry.path()).ok());
+    paths.filter(|open| open.ends_with(path)).count()
+}
+
 /// Waits until tracer has opened a file whose path ends so.
 fn await_open(tracer: &Process, path: &str) {
-    eventually("tracer to open the file", || {
-        let descriptors = fs::read_dir(format!("/proc/{}/fd", tracer.pid())).unwrap().flatten();
-        let mut paths = descriptors.filter_map(|entry| fs::read_link(entry.path()).ok());
-        paths.any(|open| open.ends_with(path))
-    });
+    eventually("tracer to open the file", || times_open(tracer, path) > 0);
 }
 
 /// Time for tracer to read a file, and for the clock that dates files to move on.
@@ -220,9 +223,7 @@ print('ready', flush=True); sys.stdin.readline()";
     let tracer = attach(&format!("{} -c syscall-stacks", target.pid()));
     target.run_to_next_gate();
     pause();
-    let descriptors = fs::read_dir(format!("/proc/{}/fd", tracer.pid())).unwrap().flatten();
-    let paths = descriptors.filter_map(|entry| fs::read_link(entry.path()).ok());
-    assert_eq!(paths.filter(|path| path.ends_with(&python)).count(), 1);
+    assert_eq!(times_open(&tracer, &python), 1);
     target.finish().success();
     assert_eq!(tracer.report().profile("syscall-stacks").through(&["Py_RunMain", "getppid"]), 10);
 }

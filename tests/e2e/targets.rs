@@ -105,8 +105,6 @@ fn comm_matches_a_script_and_warns_until_then() {
     assert_eq!(tracer.interrupt().calls("???"), 15);
 }
 
-const NEW_PID_NAMESPACE: &str = "/usr/bin/unshare --pid --fork --kill-child --mount-proc";
-
 #[test]
 fn a_target_in_a_container_has_the_pid_that_the_user_sees() {
     needs_root!();

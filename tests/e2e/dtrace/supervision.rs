@@ -147,7 +147,7 @@ fn host_only_a_note_says_that_mach_traps_are_not_counted() {
     let notes = |dialect: &str| {
         let words = attach_words(&format!("-d 50ms -f json --dialect {dialect}"));
         let ended = finish(&mut with(&Folder::new(), UNTIL_TOLD, &words)).success();
-        Report::parse(&ended.stdout).0["quality"]["notes"].to_string()
+        Report::parse(&ended.stdout).notes()
     };
     assert!(notes("macos").contains("Mach traps") && !notes("freebsd").contains("Mach"));
 }

@@ -22,6 +22,7 @@ pub const WORKLOAD: &str = env!("CARGO_BIN_EXE_workload");
 pub const PYTHON: &str = "/usr/bin/python3";
 pub const PACKAGING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../packaging");
 pub const NOBODY: u32 = 65534;
+pub const NEW_PID_NAMESPACE: &str = "/usr/bin/unshare --pid --fork --kill-child --mount-proc";
 /// Only a hang takes this long.
 fn patience() -> Duration {
     Duration::from_secs(if in_guest() { 300 } else { 40 })

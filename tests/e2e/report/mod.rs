@@ -32,6 +32,6 @@ fn folded(bytes: impl AsRef<[u8]>) -> String {
     report_on(bytes, "-f folded --strict").success().stdout
 }
 
-fn json(words: &str) -> Report {
+pub fn json(words: &str) -> Report {
     Report::parse(&report(&format!("{words} -f json")).success().stdout)
 }

@@ -11,6 +11,7 @@ use super::elf::MAX_NAME_BYTES;
 use super::module::{Code, Module};
 use super::table::SymbolTable;
 use super::{Elf, debug_file, plt, sectionless};
+use crate::model::name::before_nul;
 
 /// What compilers and BOLT append, after a dot, to name a part or a specialised copy of a function.
 const SUFFIXES: [&str; 14] = [
@@ -128,7 +129,7 @@ impl Builder {
         let offset = symbol.st_name(endian);
         let Some(rest) = names.bytes.get(offset as usize..) else { return };
         let rest = rest.get(..MAX_NAME_BYTES).unwrap_or(rest);
-        let name = &rest[..rest.find_byte(0).unwrap_or(rest.len())];
+        let name = before_nul(rest);
         // arm64's `$x` marks code, and mold's `puts$plt` a stub, which has its name already.
         if name.starts_with(b"$") || name.ends_with(b"$plt") || name.ends_with(b"$pltgot") {
             return;

@@ -37,7 +37,8 @@ pub fn thread_cpu_ns() -> u64 {
     read(ClockId::ThreadCPUTime)
 }
 
-fn read(clock: ClockId) -> u64 {
+/// Reads a clock, in nanoseconds.
+pub fn read(clock: ClockId) -> u64 {
     let time = clock_gettime(clock);
     (time.tv_sec * 1_000_000_000 + time.tv_nsec) as u64
 }

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
-use rustix::time::{ClockId, clock_gettime};
+use rustix::time::ClockId;
 use tracer_ebpf::stack::StackRecord;
 
+use crate::backend::ebpf::clock;
 use crate::model::profile::{Frame, FrameKind};
 use crate::symbols::{JitName, PerfMap, Reading, Sample};
 
@@ -49,14 +50,9 @@ pub struct JitNames {
     session_began: u64,
 }
 
-fn nanoseconds(clock: ClockId) -> u64 {
-    let time = clock_gettime(clock);
-    (time.tv_sec * 1_000_000_000 + time.tv_nsec) as u64
-}
-
 /// Returns the Unix time in nanoseconds, by the clock that dates files.
 pub fn unix_now() -> u64 {
-    nanoseconds(ClockId::Realtime)
+    clock::read(ClockId::Realtime)
 }
 
 impl JitNames {
@@ -68,7 +64,7 @@ impl JitNames {
             cost: 0,
             ended: HashSet::default(),
             owners: BTreeSet::new(),
-            booted: session_began.saturating_sub(nanoseconds(ClockId::Boottime)),
+            booted: session_began.saturating_sub(clock::read(ClockId::Boottime)),
             session_began,
         }
     }

@@ -311,7 +311,7 @@ impl Stacks {
         if let Some(long) = key.filter(|_| thread.is_none()) {
             self.stack.push(reading.frame(super::labelled(&long)));
         } else if self.stack.is_empty() {
-            self.stack.push(reading.frame(Frame::marker("[empty]")));
+            self.stack.push(reading.frame(Frame::marker(Frame::EMPTY)));
         }
         super::count(reading, [None, thread], self.stack.drain(..).rev().collect(), value)
     }

@@ -224,8 +224,10 @@ impl<'a> Reducer<'a> {
 
     fn switch(&mut self, cpu: u32, from: Task, leaving: Leaving, to: Task, names: &Names) {
         // The thread that leaves may be about to be forgotten.
-        let process = self.known_process_of(from);
-        let behind = self.needs.summary.then(|| process.unwrap_or(self.with_instance(from)));
+        let is_needed = self.needs.summary || self.needs.wakeup.is_some();
+        let process = is_needed.then(|| self.known_process_of(from)).flatten();
+        let behind =
+            self.needs.summary.then(|| process.unwrap_or_else(|| self.with_instance(from)));
         self.cpus.switch(cpu, from, process, to, self.now_ns);
         self.leave(cpu, from, leaving, names);
 

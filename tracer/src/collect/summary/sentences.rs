@@ -131,9 +131,10 @@ fn verdict(finding: &Finding<'_>, threads: &[ThreadAccount]) -> String {
             format!("is CPU-bound, running mostly in {place}")
         }
         Cause::Runnable => {
-            let in_the_way = finding.others.largest().map(|(task, _)| task.identity());
+            let largest = finding.others.largest();
+            let in_the_way = largest.map(|(task, _)| task.identity());
             // Only the process that ran last is known. Those before it may have run for longer.
-            let doing = match finding.others.largest() {
+            let doing = match largest {
                 Some((task, _)) if !task.is_idle() => {
                     format!("waiting for a CPU, mostly right behind {}", name(&finding.others))
                 }

@@ -167,7 +167,7 @@ fn shares(wait: &Chronology) -> Value {
             "share": share(group.ns()),
         })
     });
-    let rows = share_rows(wait).into_iter();
+    let rows = share_rows(wait, &shares).into_iter();
     json!({
         "processes": processes.collect::<Value>(),
         "groups": groups.collect::<Value>(),

@@ -28,7 +28,7 @@ pub fn write(out: &mut dyn Write, wakeups: &Wakeups) -> io::Result<()> {
     writeln!(out, "wakeup: {count} {waits} for a CPU; p50 {p50}, p99 {p99}, max {max}")?;
     for wait in wakeups.worst.iter().take(BLAMED_WAITS) {
         writeln!(out, "{}", blame(wait))?;
-        for (ns, who) in share_rows(wait) {
+        for (ns, who) in share_rows(wait, &Shares::of(wait)) {
             let percent = 100.0 * ns as f64 / wait.delay_ns.max(1) as f64;
             writeln!(out, "{percent:7.1}% {:>8}  {who}", brief(ns))?;
         }
@@ -49,8 +49,7 @@ pub fn write(out: &mut dyn Write, wakeups: &Wakeups) -> io::Result<()> {
 
 /// Returns who had the CPU during a wait, each after its nanoseconds: first the programs, and then
 /// the groups that have several.
-pub fn share_rows(wait: &Chronology) -> Vec<(u64, String)> {
-    let shares = Shares::of(wait);
+pub fn share_rows(wait: &Chronology, shares: &Shares) -> Vec<(u64, String)> {
     if shares.programs.is_empty() {
         return Vec::new();
     }

@@ -6,6 +6,8 @@
 // Some of the model is only for what eBPF can see.
 #![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
+#[cfg(target_os = "linux")]
+mod arch;
 mod backend;
 mod cli;
 mod collect;

@@ -7,6 +7,7 @@
 // A key or value that is not borrowed is copied to the stack, of which there is little.
 #![allow(clippy::needless_borrows_for_generic_args)]
 
+mod arch;
 mod calls;
 mod files;
 mod groups;

@@ -84,19 +84,15 @@ pub enum Reading {
     Routine(Routine),
 }
 
-/// The kernel code that scripts share with the collectors.
+/// The name of kernel code that scripts share with the collectors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Routine {
-    UserStack,
-    UserDepth,
-    UserCaller,
-    PythonProbe,
-    PythonEvent,
-    PythonLine,
-}
+pub struct Routine(pub &'static str);
 
 impl Routine {
-    pub const UNWINDING: [Self; 3] = [Self::UserStack, Self::UserDepth, Self::UserCaller];
+    pub const USER_STACK: Self = Self("script_user_stack");
+    pub const USER_DEPTH: Self = Self("script_user_depth");
+    pub const USER_CALLER: Self = Self("script_user_caller");
+    pub const UNWINDING: [Self; 3] = [Self::USER_STACK, Self::USER_DEPTH, Self::USER_CALLER];
 }
 
 /// Numbered as DTrace numbers them.
@@ -386,7 +382,7 @@ pub struct Program {
     pub matched: Vec<usize>,
     /// One run of these hooks is many firings, for as long as this gives another item.
     pub rounds: Vec<(Hook, Int)>,
-    /// The processes in which Python is probed, or whose stacks are likely to be taken.
+    /// The processes in which a runtime is probed, or whose stacks are likely to be taken.
     pub targets: Targets,
     pub user_frames: u32,
     /// The strings that the script itself has.
@@ -398,6 +394,11 @@ pub struct Program {
 }
 
 impl Program {
+    /// Lists the enablings whose sites are on a hook.
+    pub fn enablings_on(&self, hook: Hook) -> impl Iterator<Item = &Enabling> {
+        self.enablings.iter().filter(move |enabling| self.sites[enabling.site].site.hook == hook)
+    }
+
     /// Returns the id (`epid`) of each enabling, numbered as Oracle's dtrace does: 1 is its own
     /// handler of ERROR, the script's handlers come next, and the rest go by their probes.
     pub fn enabling_ids(&self) -> Vec<u32> {

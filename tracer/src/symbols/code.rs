@@ -1,15 +1,12 @@
-//! A file's machine code, for x86-64.
+//! A file's machine code. The methods that decode it are those of [`MachineCode`].
 
-use std::collections::HashSet;
-use std::ops::Range;
+use std::ops::{Deref, Range};
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
-use tracer_ebpf::unwind::cfa;
+use object::ReadRef;
+use tracer_ebpf::unwind::Rule;
 
-use super::{Elf, Module, segments};
-
-/// Larger than any evaluator.
-const MAX_FUNCTION_BYTES: u64 = 4 << 20;
+use super::{Elf, Module};
+use crate::arch::x86_64::MachineCode;
 
 pub struct Code<'a> {
     elf: &'a Elf<'a>,
@@ -26,125 +23,29 @@ impl<'a> Code<'a> {
     pub fn offset(&self, address: u64) -> Option<u64> {
         self.module.code().segments.offset(address)
     }
+}
 
-    /// Reads `length` bytes of the file at a virtual address.
-    pub fn bytes(&self, address: u64, length: u64) -> Option<&'a [u8]> {
-        segments::read_at(self.elf, address, length)
+impl MachineCode for Code<'_> {
+    fn bytes(&self, address: u64, length: u64) -> Option<&[u8]> {
+        self.elf.data().read_bytes_at(self.offset(address)?, length).ok()
     }
 
-    /// Returns the addresses of the function around `address`, from the unwind table.
-    pub fn function(&self, address: u64) -> Option<Range<u64>> {
+    fn function(&self, address: u64) -> Option<Range<u64>> {
         let offset = self.offset(address)?;
         let offsets = self.module.code().table.function(offset)?;
         let start = address.checked_sub(offset - u64::from(offsets.start))?;
         Some(start..start.checked_add(offsets.len() as u64)?)
     }
 
-    /// Decodes the instructions at `addresses`, up to `MAX_FUNCTION_BYTES`. It yields none if the
-    /// bytes cannot be read.
-    pub fn instructions(
-        &self,
-        addresses: &Range<u64>,
-    ) -> impl Iterator<Item = Instruction> + use<'a> {
-        let length = (addresses.end - addresses.start).min(MAX_FUNCTION_BYTES);
-        let bytes = self.bytes(addresses.start, length).unwrap_or_default();
-        Decoder::with_ip(64, bytes, addresses.start, DecoderOptions::NONE).into_iter()
+    fn rule(&self, address: u64) -> Option<&Rule> {
+        Some(self.module.code().table.rule(self.offset(address)?))
     }
+}
 
-    /// Lists the targets of the direct jumps at `addresses`, conditional or not.
-    pub fn jump_targets(&self, addresses: &Range<u64>) -> impl Iterator<Item = u64> + use<'a> {
-        let is_jump = |instruction: &Instruction| {
-            matches!(
-                instruction.flow_control(),
-                FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch
-            )
-        };
-        self.instructions(addresses).filter(is_jump).map(|jump| jump.near_branch_target())
-    }
+impl<'a> Deref for Code<'a> {
+    type Target = dyn MachineCode + 'a;
 
-    /// Whether this is an entry of the PLT, which a tail call jumps into the middle of.
-    fn is_stub(&self, address: u64) -> bool {
-        let mut first = self.instructions(&(address..address.saturating_add(16))).take(2);
-        first.any(|instruction| {
-            instruction.is_jmp_near_indirect() && instruction.is_ip_rel_memory_operand()
-        })
-    }
-
-    /// Tells whether the stack has a frame at `address`. It has none where a function begins.
-    pub fn has_frame_at(&self, address: u64) -> bool {
-        let rule = self.offset(address).map(|offset| self.module.code().table.rule(offset));
-        rule.is_some_and(|rule| match rule.cfa {
-            cfa::SP => rule.cfa_offset > 8,
-            cfa::FP => true,
-            _ => false,
-        })
-    }
-
-    /// The jumps in `part` that lead to another entry of the unwind table, each with that entry.
-    fn jumps_out_of(&self, part: Range<u64>) -> impl Iterator<Item = (Instruction, Range<u64>)> {
-        self.instructions(&part).filter_map(move |jump| {
-            let target = jump.near_branch_target();
-            let is_jump = jump.is_jcc_short_or_near() || jump.is_jmp_short_or_near();
-            let leaves = is_jump && !part.contains(&target) && !self.is_stub(target);
-            Some((jump, self.function(Some(target).filter(|_| leaves)?)?))
-        })
-    }
-
-    /// Returns the addresses of a function, and then of the parts that a compiler or BOLT has moved
-    /// away from it.
-    ///
-    /// A tail call leads to the start of a function, with no frame on the stack. Any other jump
-    /// stays within the function.
-    pub fn parts_of_function(&self, entry: u64) -> Option<Vec<Range<u64>>> {
-        let main = self.function(entry)?;
-        let mut seen = HashSet::from([main.start]);
-        let mut parts = vec![main.clone()];
-        let mut searched = 0;
-        let mut searched_bytes = 0;
-        while searched < parts.len() && searched_bytes < MAX_FUNCTION_BYTES {
-            let part = parts[searched].clone();
-            searched += 1;
-            searched_bytes += part.end - part.start;
-            for (jump, other) in self.jumps_out_of(part) {
-                let target = jump.near_branch_target();
-                if (target != other.start || self.has_frame_at(target)) && seen.insert(other.start)
-                {
-                    parts.push(other);
-                }
-            }
-        }
-        // The cold part of a function without a frame looks like a function, but few compilers
-        // make a tail call with a conditional jump.
-        if parts.len() == 1 {
-            let branch = self.jumps_out_of(main).find(|(jump, _)| jump.is_jcc_short_or_near());
-            parts.extend(branch.map(|(_, cold)| cold));
-        }
-        Some(parts)
-    }
-
-    /// Returns the addresses of a function's returns and tail calls, and whether those are all.
-    /// `entries` are where functions begin: a branch to one is a tail call, and not to a cold part.
-    pub fn exits(&self, function: &Range<u64>, entries: &HashSet<u64>) -> (Vec<u64>, bool) {
-        let parts =
-            self.parts_of_function(function.start).filter(|parts| parts[0].start == function.start);
-        let mut parts = parts.unwrap_or_else(|| vec![function.clone()]);
-        parts.retain(|part| part.start == function.start || !entries.contains(&part.start));
-        let is_outward = |jump: &Instruction| {
-            !parts.iter().any(|part| part.contains(&jump.near_branch_target()))
-        };
-        let leaves = |instruction: &&Instruction| match instruction.flow_control() {
-            FlowControl::Return => true,
-            FlowControl::UnconditionalBranch => is_outward(instruction),
-            // Any other may be a `switch`.
-            FlowControl::IndirectBranch => instruction.is_ip_rel_memory_operand(),
-            _ => false,
-        };
-        let all: Vec<_> = parts.iter().flat_map(|part| self.instructions(part)).collect();
-        let is_code = !all.iter().any(Instruction::is_invalid);
-        let may_leave = all
-            .iter()
-            .any(|instruction| instruction.is_jcc_short_or_near() && is_outward(instruction));
-        let exits = all.iter().filter(|_| is_code).filter(leaves).map(Instruction::ip);
-        (exits.collect(), is_code && !may_leave)
+    fn deref(&self) -> &Self::Target {
+        self
     }
 }

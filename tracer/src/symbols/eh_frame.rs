@@ -3,15 +3,17 @@
 use std::ops::Range;
 
 use gimli::{
-    AArch64, BaseAddresses, CfaRule, DebugFrame, EhFrame, EndianSlice, LittleEndian, Register,
-    RegisterRule, UnwindContext, UnwindSection, UnwindTableRow, X86_64,
+    BaseAddresses, CfaRule, DebugFrame, EhFrame, EndianSlice, LittleEndian, Register, RegisterRule,
+    UnwindContext, UnwindSection, UnwindTableRow,
 };
-use object::{Architecture, Object, ObjectSection, ObjectSymbol, SymbolKind};
+use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 use tracer_ebpf::unwind::{Row, Rule, SEARCH_STEPS, cfa};
 
 use super::elf::{self, Content, Elf};
 use super::segments::Segments;
 use super::{plt, sectionless};
+use crate::arch::FrameConventions;
+use crate::arch::x86_64::AT_ENTRY;
 
 /// The dynamic linker's entry point has no information, and ends within this.
 const ENTRY_BYTES: u64 = 128;
@@ -22,18 +24,6 @@ const UNDESCRIBED_TAIL: u32 = 32;
 
 /// Each function can add a row for the gap after it, and the kernel searches twice this many.
 const MAX_ROWS: usize = 1 << (SEARCH_STEPS - 1);
-
-const AT_ENTRY: Rule =
-    Rule { cfa: cfa::SP, cfa_offset: 8, return_offset: -8, fp_offset: 0, bx_offset: 0 };
-
-/// Within x86-64's `ucontext_t`, and arm64's `rt_sigframe`.
-const X86_64_SIGNAL: Rule =
-    Rule { cfa: cfa::SIGNAL, cfa_offset: 160, return_offset: 0, fp_offset: 120, bx_offset: 128 };
-const ARM64_SIGNAL: Rule =
-    Rule { cfa: cfa::SIGNAL, cfa_offset: 560, return_offset: 552, fp_offset: 544, bx_offset: 0 };
-/// In the vDSO, which has no information for it. A `nop` before it stands for the call.
-const ARM64_TRAMPOLINE: &str = "__kernel_rt_sigreturn";
-const ARM64_INSTRUCTION_BYTES: u64 = 4;
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -68,19 +58,21 @@ impl UnwindTable {
         debug_file: Option<&Content>,
         segments: &Segments,
     ) -> Self {
-        let arm = elf.architecture() == Architecture::Aarch64;
+        let cpu = &FrameConventions::of(elf.architecture());
         let mut builder =
-            Builder { segments, arm, max_rows, rows: Vec::new(), functions: Vec::new(), sorted: 0 };
+            Builder { segments, cpu, max_rows, rows: Vec::new(), functions: Vec::new(), sorted: 0 };
         let unlisted = || sectionless::eh_frame(elf).map(|(start, bytes)| (start, bytes.into()));
         if let Some((address, bytes)) = elf::section(elf, ".eh_frame").or_else(unlisted) {
-            let bases = BaseAddresses::default().set_eh_frame(address);
-            builder.add_section(&bytes, EhFrame::new(&bytes, LittleEndian), &bases, |section| {
-                section.set_vendor(gimli::Vendor::AArch64)
-            });
+            let mut section = EhFrame::new(&bytes, LittleEndian);
+            section.set_vendor(cpu.vendor);
+            builder.add_section(&bytes, section, &BaseAddresses::default().set_eh_frame(address));
         }
+        // Go, and C built without unwind tables, have only this.
         let debug_frame = |elf: &Elf<'_>| Some(elf::section(elf, ".debug_frame")?.1.into_owned());
         if let Some(bytes) = debug_frame(elf).or_else(|| debug_file?.with_elf(debug_frame)) {
-            builder.add_debug_frame(&bytes);
+            let mut section = DebugFrame::new(&bytes, LittleEndian);
+            section.set_vendor(cpu.vendor);
+            builder.add_section(&bytes, section, &BaseAddresses::default());
         }
         // lld and mold do not describe their stubs. These push nothing once they are bound.
         for section in plt::sections(elf) {
@@ -91,12 +83,11 @@ impl UnwindTable {
         let next_start = starts.iter().find(|start| **start > entry);
         let entry_bytes = next_start.map_or(ENTRY_BYTES, |next| ENTRY_BYTES.min(next - entry));
         builder.describe(elf.entry(), entry_bytes, only(cfa::ROOT));
-        if arm
-            && let Some(trampoline) =
-                elf.dynamic_symbols().find(|symbol| symbol.name() == Ok(ARM64_TRAMPOLINE))
+        if let Some((name, code)) = &cpu.undescribed_trampoline
+            && let Some(symbol) = elf.dynamic_symbols().find(|symbol| symbol.name() == Ok(name))
         {
-            let start = trampoline.address().saturating_sub(ARM64_INSTRUCTION_BYTES);
-            builder.describe(start, 4 * ARM64_INSTRUCTION_BYTES, ARM64_SIGNAL);
+            let start = symbol.address().saturating_add_signed(code.start);
+            builder.describe(start, code.end.abs_diff(code.start), cpu.signal_frame);
         }
         builder.finish(&starts)
     }
@@ -123,7 +114,7 @@ impl UnwindTable {
 
 struct Builder<'a> {
     segments: &'a Segments,
-    arm: bool,
+    cpu: &'a FrameConventions,
     max_rows: usize,
     rows: Vec<Row>,
     /// Each with the positions of its rows.
@@ -136,13 +127,9 @@ impl Builder<'_> {
     fn add_section<'d, S: UnwindSection<Reader<'d>>>(
         &mut self,
         bytes: &[u8],
-        mut section: S,
+        section: S,
         bases: &BaseAddresses,
-        allow_arm_extensions: impl Fn(&mut S),
     ) {
-        if self.arm {
-            allow_arm_extensions(&mut section);
-        }
         let mut context = UnwindContext::new();
         let mut has_ended = false;
         for entry in entries(bytes) {
@@ -161,11 +148,11 @@ impl Builder<'_> {
             let Some(range) = range.filter(|range| !self.overlaps_sorted(range)) else { continue };
             let Ok(mut table) = function.rows(&section, bases, &mut context) else { continue };
             let first = self.rows.len();
+            let is_signal =
+                function.is_signal_trampoline() && self.cpu.undescribed_trampoline.is_none();
             while !self.is_full() {
                 let (address, rule) = match table.next_row() {
-                    Ok(Some(row)) if function.is_signal_trampoline() && !self.arm => {
-                        (row.start_address(), X86_64_SIGNAL)
-                    }
+                    Ok(Some(row)) if is_signal => (row.start_address(), self.cpu.signal_frame),
                     Ok(Some(row)) => (
                         row.start_address(),
                         self.rule(row, &section).unwrap_or(only(cfa::UNSUPPORTED)),
@@ -205,14 +192,6 @@ impl Builder<'_> {
         self.rows.len().max(self.functions.len()) >= self.max_rows
     }
 
-    /// Go, and C built without unwind tables, have only this.
-    fn add_debug_frame(&mut self, bytes: &[u8]) {
-        let section = DebugFrame::new(bytes, LittleEndian);
-        self.add_section(bytes, section, &BaseAddresses::default(), |section| {
-            section.set_vendor(gimli::Vendor::AArch64)
-        });
-    }
-
     fn offsets(&self, address: u64, bytes: u64) -> Option<Range<u32>> {
         // The linker leaves the information of a function that it dropped at address 0.
         let start = u32::try_from(self.segments.offset(address).filter(|_| address != 0)?).ok()?;
@@ -224,15 +203,12 @@ impl Builder<'_> {
         row: &UnwindTableRow<usize>,
         section: &impl UnwindSection<Reader<'d>>,
     ) -> Option<Rule> {
-        let (sp, fp, bx, link) = match self.arm {
-            true => (AArch64::SP, AArch64::X29, None, AArch64::X30),
-            false => (X86_64::RSP, X86_64::RBP, Some(X86_64::RBX), X86_64::RA),
-        };
+        let FrameConventions { sp, fp, bx, return_address, known_expression, .. } = *self.cpu;
         let saved_at = |register: Register| match row.register(register) {
             Some(RegisterRule::Offset(offset)) => i16::try_from(offset).ok(),
             _ => Some(0),
         };
-        if row.register(link) == Some(RegisterRule::Undefined) {
+        if row.register(return_address) == Some(RegisterRule::Undefined) {
             return Some(only(cfa::ROOT));
         }
         let (cfa, offset) = match *row.cfa() {
@@ -247,12 +223,11 @@ impl Builder<'_> {
             }
         };
         // Go's information does not mention the return address, which `call` puts there anyway.
-        let return_offset =
-            saved_at(link).map(|offset| if offset == 0 && !self.arm { -8 } else { offset });
+        let stated = saved_at(return_address)?;
         Some(Rule {
             cfa,
             cfa_offset: offset.try_into().ok()?,
-            return_offset: return_offset?,
+            return_offset: if stated == 0 { self.cpu.return_offset } else { stated },
             fp_offset: saved_at(fp)?,
             bx_offset: bx.map_or(Some(0), saved_at)?,
         })
@@ -324,25 +299,4 @@ fn function_starts(elf: &Elf<'_>, segments: &Segments) -> Vec<u64> {
         functions.filter_map(|symbol| segments.offset(symbol.address())).collect();
     starts.sort_unstable();
     starts
-}
-
-/// The few DWARF expressions that compilers, linkers and OpenSSL use for the CFA on x86-64.
-fn known_expression(bytes: &[u8]) -> Option<(u16, i64)> {
-    const RBP_PLUS: u8 = 0x76;
-    const RSP_PLUS: u8 = 0x77;
-    const DEREF: u8 = 0x06;
-    const PLUS_CONSTANT: u8 = 0x23;
-    const LITERAL_0: u8 = 0x30;
-    // rsp + 8 + (((rip & 15) >= threshold) << 3)
-    if let [RSP_PLUS, 8, 0x80, 0, 0x3f, 0x1a, threshold, 0x2a, 0x33, 0x24, 0x22] = *bytes {
-        return Some((cfa::PLT, threshold.checked_sub(LITERAL_0)?.into()));
-    }
-    let (&base, rest) = bytes.split_first()?;
-    let mut rest = Reader::new(rest, LittleEndian);
-    let offset = gimli::Reader::read_sleb128(&mut rest).ok()?;
-    match (base, rest.slice()) {
-        (RBP_PLUS, [DEREF]) => Some((cfa::STORED_AT_FP, offset)),
-        (RSP_PLUS, [DEREF, PLUS_CONSTANT, 8]) => Some((cfa::STORED_AT_SP, offset)),
-        _ => None,
-    }
 }

@@ -3,16 +3,14 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions};
-use object::elf::R_X86_64_IRELATIVE;
 use object::read::elf::{ElfSection64, Rela};
 use object::{Architecture, Endianness, Object, ObjectSection, ReadRef, SymbolIndex};
 
 use super::elf::{Elf, Parts, relocations};
+use crate::arch::x86_64::plt;
+use crate::arch::x86_64::relocation::IRELATIVE;
 
 const SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
-/// A stub that is nothing but its jump may have half of this.
-const STUB_BYTES: u64 = 16;
 const MAX_BYTES_OF_NAMES: u64 = 64 << 20;
 
 /// Lists the sections that hold PLT stubs; none unless the file is for x86-64.
@@ -28,17 +26,7 @@ pub fn stubs(elf: &Elf<'_>) -> Vec<(Range<u64>, Vec<u8>)> {
     // A stub jumps through a slot, whose relocation names the function.
     let mut by_slot = HashMap::new();
     for section in sections(elf) {
-        let bytes = section.data().unwrap_or_default();
-        for jump in Decoder::with_ip(64, bytes, section.address(), DecoderOptions::NONE) {
-            if jump.is_jmp_near_indirect() && jump.is_ip_rel_memory_operand() {
-                let within = jump.ip().wrapping_sub(section.address());
-                let is_first = within % (STUB_BYTES / 2) == 0;
-                let start = jump.ip().wrapping_sub(if is_first { 0 } else { within % STUB_BYTES });
-                let section_end = section.address().saturating_add(section.size());
-                let end = start.saturating_add(STUB_BYTES).min(section_end);
-                by_slot.insert(jump.ip_rel_memory_address(), start..end);
-            }
-        }
+        by_slot.extend(plt::stubs(section.data().unwrap_or_default(), section.address()));
     }
     let endian = elf.endian();
     let symbols = elf.elf_dynamic_symbol_table();
@@ -47,7 +35,7 @@ pub fn stubs(elf: &Elf<'_>) -> Vec<(Range<u64>, Vec<u8>)> {
     }
     let stubs = relocations(elf).filter_map(|relocation| {
         let addresses = by_slot.remove(&relocation.r_offset(endian))?;
-        let function = if relocation.r_type(endian, false) == R_X86_64_IRELATIVE {
+        let function = if relocation.r_type(endian, false) == IRELATIVE {
             format!("*ABS*+{:#x}", relocation.r_addend(endian)).into_bytes()
         } else {
             let index = SymbolIndex(relocation.r_sym(endian, false) as usize);

@@ -1,8 +1,8 @@
 //! Converting between offsets in a file and the addresses that its tables use.
 
+use object::ReadRef;
 use object::elf::{PF_X, PT_LOAD};
 use object::read::elf::ProgramHeader;
-use object::{Object, ObjectSegment, ReadRef};
 use tracer_ebpf::stack::{MovedCode, anchor};
 
 use super::Elf;
@@ -11,11 +11,7 @@ const MAX_SEGMENTS: usize = 256;
 
 /// Gives the bytes of the file that the loader puts at a virtual address.
 pub fn read_at<'a>(elf: &Elf<'a>, address: u64, length: u64) -> Option<&'a [u8]> {
-    let segment = elf
-        .segments()
-        .find(|segment| address.wrapping_sub(segment.address()) < segment.file_range().1)?;
-    let offset = segment.file_range().0.checked_add(address - segment.address())?;
-    elf.data().read_bytes_at(offset, length).ok()
+    elf.data().read_bytes_at(Segments::of(elf).offset(address)?, length).ok()
 }
 
 #[derive(Default)]

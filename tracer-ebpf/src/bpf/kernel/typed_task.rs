@@ -3,10 +3,9 @@
 use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs};
 use tracer_ebpf::field::Field;
 use tracer_ebpf::schedule::{INVISIBLE, TaskName};
-use tracer_ebpf::unwind::Registers;
 
-use super::{PF_IO_WORKER, PF_KTHREAD, TASK_DEAD, Task, Typed, has};
-use crate::sys::{CONFIG, enabled, setting, zeroed};
+use super::{PF_IO_WORKER, PF_KTHREAD, TASK_DEAD, Task, Typed};
+use crate::sys::{CONFIG, enabled};
 
 /// A `comm`, as the two words in which it is cheapest to copy.
 pub type Name = [u64; 2];
@@ -44,12 +43,6 @@ impl TypedTask {
     #[inline(always)]
     pub fn is_dead(self) -> bool {
         self.0.read::<u32>(Field::TaskState) == TASK_DEAD
-    }
-
-    /// Returns whether the task's current system call uses the 32-bit ABI.
-    #[inline(always)]
-    pub fn in_compat_call(self) -> bool {
-        self.0.read::<u32>(Field::TaskAbiFlags) & setting(&CONFIG.compat_flag) != 0
     }
 
     /// Returns the task's CPU time in nanoseconds, as of the scheduler's last update.
@@ -140,26 +133,5 @@ impl TypedTask {
     pub fn registers(self) -> Typed {
         // SAFETY: the verifier checks that the pointer is to a task.
         Typed(unsafe { bpf_task_pt_regs(self.0.raw()) } as *const u8)
-    }
-
-    /// Sets `registers` to the task's saved user registers, from which unwinding starts. In a
-    /// system call, `pc` is moved back into the instruction that made the call.
-    #[inline(always)]
-    pub fn user_registers(self, registers: &mut Registers) {
-        let saved = self.registers();
-        *registers = zeroed();
-        (registers.pc, registers.sp) =
-            (saved.read(Field::RegistersPc), saved.read(Field::RegistersSp));
-        if saved.read::<i32>(Field::RegistersCallNumber) != -1 {
-            // What follows a system call may be another function, or none.
-            registers.pc -= 1;
-        }
-        if has(Field::RegistersFp) {
-            registers.fp.value = saved.read(Field::RegistersFp);
-            registers.bx.value = saved.read(Field::RegistersBx);
-        } else {
-            let numbered = saved.address().member(Field::RegistersNumbered);
-            (registers.fp.value, registers.link) = (numbered.element(29).0, numbered.element(30).0);
-        }
     }
 }

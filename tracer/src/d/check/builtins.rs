@@ -183,7 +183,7 @@ impl Checker<'_> {
         let run = match is_user {
             _ if !self.has_stack() => Run::new(bytes, Origin::Constant(Vec::new())),
             true => {
-                let id = self.unwind(Routine::UserStack, frames);
+                let id = self.unwind(Routine::USER_STACK, frames);
                 self.words([id])
             }
             false => Run::new(bytes, Origin::KernelStack),

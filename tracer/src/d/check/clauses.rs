@@ -6,7 +6,7 @@ use std::path::Path;
 use super::Checker;
 use crate::d::diagnostic::{Result, Span};
 use crate::d::ir::{Action, Enabling, Field, Int, Program, SiteCode, Statement};
-use crate::d::providers::{Description, Found, Hook, Part};
+use crate::d::providers::{Description, Found, Part};
 use crate::d::syntax::tree::{self, Clause, Expression, Kind, Scope};
 
 /// What a clause has been found to need, beside its statements.
@@ -34,10 +34,9 @@ impl Checker<'_> {
             let is_fine = found.as_ref().is_none_or(|sites| !sites.is_empty())
                 || self.program.options.allows_no_match;
             span.require(is_fine, format!("probe description {text} does not match any probes; -l lists them, and -Z allows this"))?;
-            found
-                .into_iter()
-                .flatten()
-                .for_each(|(site, probes)| enabled.entry(site).or_default().extend(probes));
+            for (site, probes) in found.into_iter().flatten() {
+                enabled.entry(site).or_default().extend(probes);
+            }
         }
         if enabled.is_empty() {
             // It never fires, but later clauses may name what it declares.
@@ -48,11 +47,9 @@ impl Checker<'_> {
         let mut matched = 0;
         for (site, probes) in enabled {
             self.site = site;
-            matched += probes
-                .iter()
-                .filter(|probe| !self.site().probes[**probe as usize].is_alias)
-                .count();
-            self.note_python_targets(&pids, &conditions);
+            let all = &self.site().probes;
+            matched += probes.iter().filter(|number| !all[**number as usize].is_alias).count();
+            self.note_runtime_targets(&pids, &conditions);
             let lasting = self.conditions_that_outlast_sleep(&conditions);
             // The predicate and the body can each declare a variable that the other reads.
             let predicate =
@@ -106,26 +103,26 @@ impl Checker<'_> {
         Some(pids.into_iter().filter(|pid| *pid != 0).collect())
     }
 
-    fn note_python_targets(&mut self, pids: &[u32], conditions: &[&Expression]) {
-        if self.site().hook == Hook::Python {
-            let own = self.site().provider.trim_start_matches("python").parse::<u32>().ok();
+    fn note_runtime_targets(&mut self, pids: &[u32], conditions: &[&Expression]) {
+        if self.site().hook.runtime().is_some() {
+            let own = self.site().pid;
             let is_open = own.is_none()
                 && pids.is_empty()
                 && !conditions.iter().any(|condition| needs_thread_variable(condition));
-            self.has_open_python_clause |= is_open;
+            self.has_open_runtime_clause |= is_open;
             self.program.targets.pids.extend(own.iter().chain(pids));
         }
     }
 
-    /// Python is probed in the processes that the command line or the script names. It is probed in
-    /// all if the command line names none, and a clause is open to any or none is named at all.
-    fn choose_python_targets(&mut self) {
+    /// A runtime is probed in the processes that the command line or the script names. It is probed
+    /// in all if the command line names none, and a clause is open to any or none is named at all.
+    fn choose_runtime_targets(&mut self) {
         let mut sites =
             self.program.enablings.iter().map(|enabling| &self.catalog.sites[enabling.site]);
         let targets = &mut self.program.targets;
-        let names_none = targets.pids.is_empty() && sites.any(|site| site.hook == Hook::Python);
+        let names_none = targets.pids.is_empty() && sites.any(|site| site.hook.runtime().is_some());
         targets.all =
-            self.subjects.pids().is_empty() && (self.has_open_python_clause || names_none);
+            self.subjects.pids().is_empty() && (self.has_open_runtime_clause || names_none);
         targets.follow_children = true;
         targets.pids.extend(&self.subjects.running);
         if let Some((pid, _)) = self.subjects.launched {
@@ -171,11 +168,13 @@ impl Checker<'_> {
     /// Returns the finished program, after settling which processes it targets and adding each
     /// site's code that tells which probe has fired.
     pub(super) fn finish(mut self) -> Result<Program> {
-        self.choose_python_targets();
+        self.choose_runtime_targets();
         for (index, site) in self.catalog.sites.clone().into_iter().enumerate() {
             self.site = index;
             let is_used = self.program.enablings.iter().any(|enabling| enabling.site == index);
             let condition = self.site_condition();
+            let mut on_hook = self.catalog.sites.iter().filter(|other| other.hook == site.hook);
+            let next_item = on_hook.find_map(|other| other.next_item);
             let mut code = |text: &str| {
                 self.free_temporaries();
                 self.built_in(Span::default(), if is_used { text } else { "0" }, [])
@@ -183,7 +182,7 @@ impl Checker<'_> {
             };
             let condition = code(&condition)?;
             let probe = code(site.number)?;
-            let rounds = site.hook.rounds().filter(|_| is_used).map(code).transpose()?;
+            let rounds = next_item.filter(|_| is_used).map(code).transpose()?;
             self.program.rounds.extend(rounds.map(|next_item| (site.hook, next_item)));
             self.program.sites.push(SiteCode { site, condition, probe });
         }

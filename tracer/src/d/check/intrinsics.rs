@@ -1,7 +1,5 @@
 //! What only the prelude and the providers can name.
 
-use tracer_ebpf::python::SCRIPT_TEXT_BYTES;
-
 use super::Checker;
 use super::types::Type;
 use super::values::{Form, Value};
@@ -18,15 +16,12 @@ impl Checker<'_> {
     pub(super) fn intrinsic_variable(&mut self, span: Span, name: &str) -> Result<Option<Value>> {
         let site = self.site();
         let options = &self.program.options;
+        let runtime = site.hook.runtime();
+        let routine = |name| Int::Reading(Reading::Routine(Routine(name)));
         let int = match name {
             "__task" => {
-                return self
-                    .built_in(
-                        span,
-                        &format!("(__task_t){}", site.task.unwrap_or("__task_address")),
-                        [],
-                    )
-                    .map(Some);
+                let task = format!("(__task_t){}", site.task.unwrap_or("__task_address"));
+                return self.built_in(span, &task, []).map(Some);
             }
             "__running" => return self.built_in(span, "(__task_t)__task_address", []).map(Some),
             "__task_address" => Int::Reading(Reading::Task),
@@ -35,10 +30,12 @@ impl Checker<'_> {
             "__round" => Int::Reading(Reading::Round),
             "__item" => Int::Reading(Reading::Item),
             "__random" => Int::Reading(Reading::Random),
-            "__python_event" => Int::Reading(Reading::Routine(Routine::PythonEvent)),
-            "__python_line" => Int::Reading(Reading::Routine(Routine::PythonLine)),
-            "__user_depth" => self.unwind(Routine::UserDepth, crate::d::options::MAX_FRAMES as u32),
-            "__user_caller" => self.unwind(Routine::UserCaller, 2),
+            "__next_event" if let Some(runtime) = runtime => routine(runtime.take_event),
+            "__event_line" if let Some(runtime) = runtime => routine(runtime.event_line),
+            "__user_depth" => {
+                self.unwind(Routine::USER_DEPTH, crate::d::options::MAX_FRAMES as u32)
+            }
+            "__user_caller" => self.unwind(Routine::USER_CALLER, 2),
             "__recorded_bytes" => Int::Reading(Reading::RecordedBytes),
             "__quit" => Int::Quit,
             "__drop_speculative" => Int::Count(Loss::SpeculativeRecord),
@@ -48,7 +45,7 @@ impl Checker<'_> {
                 "__is_new_task" => (site.task.is_some() && !self.is_on_cpu()).into(),
                 "__has_stack" => self.has_stack().into(),
                 "__is_timer" => matches!(site.hook, Hook::Timer { .. }).into(),
-                "__is_python" => (site.hook == Hook::Python).into(),
+                "__is_runtime" => runtime.is_some().into(),
                 "__is_function" => matches!(site.hook, Hook::Uprobes { marker: None, .. }).into(),
                 "__namespace" => host::pid_namespace()
                     .map_err(|error| span.mistake(format!("{error:#}")))?
@@ -62,7 +59,6 @@ impl Checker<'_> {
                 "__arena_bytes" => options.arena_bytes.into(),
                 "__speculations" => options.speculations.into(),
                 "__speculation_bytes" => options.speculation_bytes as i64,
-                "__python_text_bytes" => SCRIPT_TEXT_BYTES as i64,
                 _ => return Ok(None),
             }),
         };

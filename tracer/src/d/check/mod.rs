@@ -31,14 +31,16 @@ use self::types::{Type, Types};
 use self::values::Value;
 use super::diagnostic::{Result, Source, Span};
 use super::ir::Program;
-use super::providers::{Catalog, Description, Site, Subjects};
+use super::providers::{self, Catalog, Description, Site, Subjects};
 use super::syntax::tree::{Clause, Item, Scope};
 use super::syntax::{self, Macros, Parser};
 use super::{Options, Part};
+use crate::arch::x86_64::registers;
 
-const PRELUDE: [&str; 7] = [
+const PRELUDE: [&str; 8] = [
     include_str!("../prelude/types.d"),
     include_str!("../prelude/tasks.d"),
+    registers::PRELUDE,
     include_str!("../prelude/files.d"),
     include_str!("../prelude/foreign.d"),
     include_str!("../prelude/providers.d"),
@@ -63,8 +65,8 @@ struct Checker<'a> {
     externs: HashMap<String, Type>,
     inlines: HashMap<String, Rc<Inline>>,
     translators: Vec<Rc<Translator>>,
-    /// Whether a clause of Python's could fire in a process that nothing names.
-    has_open_python_clause: bool,
+    /// Whether a clause on a runtime's probes could fire in a process that nothing names.
+    has_open_runtime_clause: bool,
 
     /// The site for which the current clause is being checked.
     site: usize,
@@ -110,9 +112,9 @@ fn check(
         ..Macros::default()
     };
     let mut type_names = HashSet::new();
+    let prelude = PRELUDE.concat() + &providers::prelude();
     let prelude =
-        Parser::new(PRELUDE.concat().as_bytes(), None, &macros, &mut type_names, |_| false)
-            .script()?;
+        Parser::new(prelude.as_bytes(), None, &macros, &mut type_names, |_| false).script()?;
     let mut scripts = Vec::new();
     for (index, text) in texts.iter().enumerate() {
         let items =
@@ -147,7 +149,7 @@ fn check(
         externs: HashMap::new(),
         inlines: HashMap::new(),
         translators: Vec::new(),
-        has_open_python_clause: false,
+        has_open_runtime_clause: false,
         site: 0,
         effects: Effects::default(),
         is_dead: false,
@@ -169,13 +171,10 @@ fn check(
 /// and reported when their clauses are checked.
 fn descriptions(scripts: &[(Vec<Item>, Part)]) -> Vec<Description> {
     let mut all = Vec::new();
-    for (item, last) in
-        scripts.iter().flat_map(|(items, last)| items.iter().map(move |item| (item, *last)))
-    {
-        if let Item::Clause(Clause { descriptions, .. }) = item {
-            all.extend(
-                descriptions.iter().filter_map(|(_, text)| Description::parse(text, last).ok()),
-            );
+    for (items, last) in scripts {
+        for item in items {
+            let Item::Clause(Clause { descriptions, .. }) = item else { continue };
+            all.extend(descriptions.iter().flat_map(|(_, text)| Description::parse(text, *last)));
         }
     }
     all

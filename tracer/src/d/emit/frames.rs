@@ -46,11 +46,8 @@ impl Emitter<'_> {
 
     /// Emits the entry function of the program for `hook`, and the functions that it calls.
     pub(super) fn main(&mut self, hook: Hook) {
-        let mut clauses = self
-            .program
-            .enablings
-            .iter()
-            .filter(|enabling| self.program.sites[enabling.site].site.hook == hook);
+        let program = self.program;
+        let mut clauses = program.enablings_on(hook);
         if clauses.all(|clause| clause.predicate.as_ref().and_then(Int::constant) == Some(0)) {
             return self.leave();
         }
@@ -58,24 +55,19 @@ impl Emitter<'_> {
         if !matches!(hook, Hook::Begin | Hook::End) {
             self.leave_unless_active();
         }
-        if hook == Hook::Python {
+        if let Hook::Runtime(runtime) = hook {
             self.code.set(R1, CONTEXT);
-            self.code.call_routine(Routine::PythonProbe);
+            self.code.call_routine(Routine(runtime.queue_events));
             self.leave_unless(R0, If::NotEqual, 0);
         }
-        if matches!(hook, Hook::Uprobes { .. } | Hook::Python) {
+        if hook.is_in_process() {
             self.take_scratch()
         } else {
             self.find_scratch(0)
         }
 
-        let program = self.program;
         let label = self.code.label();
-        let error = program
-            .enablings
-            .iter()
-            .any(|enabling| program.sites[enabling.site].site.hook == Hook::Error)
-            .then_some(label);
+        let error = program.enablings_on(Hook::Error).next().map(|_| label);
         match program.rounds.iter().find(|(own, _)| *own == hook) {
             Some((_, next)) => self.looping(MAX_ROUNDS, |emitter| emitter.round(hook, next, error)),
             None => self.sites(hook, error),

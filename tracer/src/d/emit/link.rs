@@ -76,19 +76,6 @@ impl Instruction {
     }
 }
 
-impl Routine {
-    fn name(self) -> &'static str {
-        match self {
-            Self::UserStack => "script_user_stack",
-            Self::UserDepth => "script_user_depth",
-            Self::UserCaller => "script_user_caller",
-            Self::PythonProbe => "script_python_probe",
-            Self::PythonEvent => "script_python_event",
-            Self::PythonLine => "script_python_line",
-        }
-    }
-}
-
 impl Unit {
     /// Tells whether the program refers to this map or routine.
     pub fn uses(&self, reference: Reference) -> bool {
@@ -108,7 +95,7 @@ impl Unit {
             instructions[at].immediate = match reference {
                 Reference::Map(map) => descriptor(map)?,
                 Reference::Routine(routine) => {
-                    let code = routines.get(routine.name()).context("a routine is missing")?;
+                    let code = routines.get(routine.0).context("a routine is missing")?;
                     let start = *starts.entry(routine).or_insert_with(|| {
                         instructions.extend(code.iter().map(Instruction::of));
                         instructions.len() - code.len()

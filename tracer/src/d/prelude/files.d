@@ -1,4 +1,4 @@
-/* Files and disks. */
+/* Files. */
 
 /* A path is written backwards. Without a mount, it is the path within its file system. */
 static struct dentry *__step;
@@ -41,55 +41,3 @@ translator fileinfo_t <struct file *file> {
 inline struct file *__file_in[struct fdtable *table, uint32_t fd] = fd < table->max_fds ? table->fd[fd] : (struct file *)0;
 inline struct file *getf__1[int fd] = __task->files ? __file_in[__task->files->fdt, fd] : (struct file *)0;
 inline fileinfo_t fds[int fd] = xlate<fileinfo_t>(getf(fd));
-
-/* The file whose cached pages a request is for. The low bits mark a page that is no file's. */
-inline uintptr_t __alias_in[struct address_space *pages] = (uintptr_t)pages & 3 ? 0UL : (uintptr_t)pages->host->i_dentry.first;
-inline struct dentry *__entry_at[uintptr_t alias] = (struct dentry *)(!alias ? 0UL :
-	alias - (__has("dentry.d_u") ? offsetof(struct dentry, d_u) : offsetof(struct dentry, d_alias)));
-inline struct dentry *__entry_of[struct bio *bio] = __quietly(__entry_at[__alias_in[bio->bi_io_vec->bv_page->mapping]]);
-
-translator fileinfo_t <struct bio *bio> {
-	fi_name = __name_of[__entry_of[bio]];
-	fi_dirname = __path[0, __quietly(__entry_of[bio]->d_parent)];
-	fi_pathname = __path[0, __entry_of[bio]];
-	fi_fs = __system_of[__entry_of[bio]];
-	fi_mount = "<unknown>";
-	fi_offset = -1;
-};
-
-typedef struct bufinfo {
-	int b_flags, b_error;
-	size_t b_bcount, b_bufsize;
-	caddr_t b_addr;
-	uint64_t b_blkno, b_lblkno;
-	dev_t b_edev;
-} bufinfo_t;
-
-translator bufinfo_t <struct bio *bio> {
-	b_flags = bio->bi_opf & 0xff ? B_WRITE : B_READ;
-	b_error = bio->bi_status ? EIO : 0;
-	b_bcount = bio->bi_iter.bi_size;
-	b_bufsize = bio->bi_iter.bi_size;
-	/* Scripts match a request's end to its start by this. */
-	b_addr = (caddr_t)bio;
-	b_blkno = bio->bi_iter.bi_sector;
-	b_lblkno = bio->bi_iter.bi_sector;
-	b_edev = bio->bi_bdev->bd_dev;
-};
-
-typedef struct devinfo {
-	int dev_major, dev_minor, dev_instance;
-	string dev_name, dev_statname, dev_pathname;
-} devinfo_t;
-
-inline int getmajor__1[dev_t device] = device >> 20 & 0xfff;
-inline int getminor__1[dev_t device] = device & 0xfffff;
-
-translator devinfo_t <struct bio *bio> {
-	dev_major = getmajor(bio->bi_bdev->bd_dev);
-	dev_minor = getminor(bio->bi_bdev->bd_dev);
-	dev_instance = bio->bi_bdev->bd_disk->first_minor;
-	dev_name = bio->bi_bdev->bd_disk->disk_name;
-	dev_statname = bio->bi_bdev->bd_disk->disk_name;
-	dev_pathname = strjoin("/dev/", bio->bi_bdev->bd_disk->disk_name);
-};

@@ -21,8 +21,8 @@ inline void *copyin__2[uintptr_t address, size_t bytes] = __fill[alloca(bytes), 
 inline void *copyinto__3[uintptr_t address, size_t bytes, void *to] = __fill[to, address, bytes, 1];
 inline void *bcopy__3[void *from, void *to, size_t bytes] = __fill[to, from, bytes, 0];
 
-/* The names that Python's probes give are in tracer's own memory. */
-inline string __user_string[uintptr_t address, uint64_t bytes] = __is_python ?
+/* The names that a language runtime's probes give are in tracer's own memory. */
+inline string __user_string[uintptr_t address, uint64_t bytes] = __is_runtime ?
 	((int64_t)address < 0 ? __string(address, bytes, 0) : __string(address, bytes, 1)) : __string(address, bytes, 1);
 inline string copyinstr__1[uintptr_t address] = __user_string[address, __string_bytes];
 inline string copyinstr__2[uintptr_t address, uint32_t length] = __user_string[address, length + 1L];

@@ -23,13 +23,8 @@ inline gid_t gid = __task->real_cred->gid.val;
 inline string execname = __task->group_leader->comm;
 inline string zonename = "global";
 inline uint64_t walltimestamp = timestamp + __unix_shift;
-inline uint64_t uregs[uint32_t number] = number <= R_SS ? ((uint64_t *)__registers)[number] :
-	number == R_DS ? __task->thread.ds : number == R_ES ? __task->thread.es :
-	number == R_FS ? __task->thread.fsbase : number == R_GS ? __task->thread.gsbase :
-	number == R_TRAPNO ? __task->thread.trap_nr : __fault(DTRACEFLT_BADINDEX, number);
 /* With the pid, it tells one run of a program from another. `run/processes.rs` finds the same in /proc. */
 inline uint64_t __image = __quietly(__task->mm->start_stack ^ __task->mm->end_code << 32 ^ __task->mm->start_brk << 16);
-inline int __is_32_bit = (__running->thread_info.status & 2) != 0;
 
 /*
  * The kernel's own count moves only at ticks and switches, so it is only the start of this one.
@@ -84,8 +79,7 @@ translator psinfo_t <__task_t task> {
 	pr_envp = task->mm ? task->mm->start_stack + 16 + 8 * xlate<psinfo_t>(task).pr_argc : 0;
 	pr_fname = task->group_leader->comm;
 	pr_psargs = __arguments[task];
-	/* TIF_ADDR32 */
-	pr_dmodel = task->thread_info.flags >> 29 & 1 ? PR_MODEL_ILP32 : PR_MODEL_LP64;
+	pr_dmodel = __has_32_bit_addresses[task] ? PR_MODEL_ILP32 : PR_MODEL_LP64;
 	/* Linux has only the one of each that is always there. */
 	pr_taskid = 0;
 	pr_projid = 0;

@@ -42,11 +42,6 @@ enum { SIGHUP = 1, SIGINT, SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SI
 enum { O_RDONLY, O_WRONLY, O_RDWR, O_ACCMODE, O_CREAT = 0x40, O_EXCL = 0x80, O_TRUNC = 0x200,
 	O_APPEND = 0x400, O_NONBLOCK = 0x800, O_DSYNC = 0x1000, O_SYNC = 0x101000 };
 enum { AF_UNIX = 1, AF_INET, AF_INET6 = 10, ARPHRD_ETHER = 1, ARPHRD_INFINIBAND = 32 };
-/* Their places in `struct pt_regs`, and then those that Linux keeps with the thread. */
-enum { R_R15, R_R14, R_R13, R_R12, R_RBP, R_RBX, R_R11, R_R10, R_R9, R_R8, R_RAX, R_RCX, R_RDX, R_RSI,
-	R_RDI, R_ERR, R_RIP, R_CS, R_RFL, R_RSP, R_SS, R_DS, R_ES, R_FS, R_GS, R_TRAPNO };
-enum { R_EBP = R_RBP, R_EBX, R_EAX = R_RAX, R_ECX, R_EDX, R_ESI, R_EDI, R_EIP = R_RIP, R_EFL = R_RFL, R_ESP };
-enum { R_FP = R_RBP, R_R0 = R_RAX, R_R1 = R_RDX, R_PC = R_RIP, R_PS = R_RFL, R_SP };
 
 /* BTF has no types for the kernel's variables. A script can declare others in this way. */
 extern unsigned long max_pfn, jiffies, avenrun[3];

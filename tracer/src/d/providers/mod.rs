@@ -1,22 +1,23 @@
-//! The probes: which hook of the kernel each is on, and its arguments, written in D.
+//! The providers of probes: which hook of the kernel each is on, and its arguments, written in D.
 
-mod calls;
-mod functions;
-mod ifunc;
-mod instructions;
-mod kernel;
-mod markers;
-mod operands;
-mod processes;
-mod relocations;
-mod variables;
+mod dtrace;
+mod io;
+mod pid;
+mod proc;
+mod profile;
+mod python;
+mod rawtp;
+mod sched;
+mod syscall;
+mod uprobes;
+mod usdt;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use globset::{Glob, GlobMatcher};
 
-pub use self::processes::Subjects;
+pub use self::uprobes::Subjects;
 use crate::symbols::Module;
 
 const UNSUPPORTED: &str =
@@ -25,6 +26,50 @@ const UNSUPPORTED: &str =
 const KERNEL_MODULES: &str = "vmlinux genunix unix kernel mach_kernel freebsd";
 /// The most probes that one site in a process can have.
 const MAX_PROBES: u32 = 50_000;
+
+/// Returns every provider, for a script with these descriptions. Sites on one hook fire in this
+/// order.
+fn providers(descriptions: &[Description]) -> Vec<Box<dyn Provider>> {
+    vec![
+        Box::new(dtrace::Dtrace),
+        Box::new(profile::Profile),
+        Box::new(syscall::Syscall::new(descriptions)),
+        Box::new(proc::Proc),
+        Box::new(sched::Sched),
+        Box::new(io::Io),
+        Box::new(rawtp::RawTracepoints),
+        Box::new(pid::Pid),
+        Box::new(python::Python),
+        Box::new(usdt::Usdt),
+    ]
+}
+
+trait Provider {
+    /// Returns the declarations in D that its sites are written with.
+    fn prelude(&self) -> &'static str {
+        ""
+    }
+
+    /// Returns the sites in the kernel that every script has.
+    fn sites(&self) -> Vec<Site> {
+        Vec::new()
+    }
+
+    /// Returns the sites in the kernel that exist only once a description has named them.
+    fn sites_for(&self, _: &Description) -> Option<Vec<Site>> {
+        None
+    }
+
+    /// Adds the probes that matching the names of the kernel's sites has not found.
+    fn find(&mut self, _: &mut Catalog, _: &mut Search<'_>) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+/// Returns the declarations of all providers, in D.
+pub fn prelude() -> String {
+    providers(&[]).iter().map(|provider| provider.prelude()).collect()
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Part {
@@ -51,7 +96,31 @@ pub enum Hook {
         pid: u32,
         marker: Option<usize>,
     },
-    Python,
+    Runtime(&'static Runtime),
+}
+
+/// A language runtime whose probes a collector places. One hit queues any number of events, and
+/// each is a firing. The members after the collector's name are names of kernel routines.
+#[derive(Debug, PartialEq)]
+pub struct Runtime {
+    pub collector: &'static str,
+    /// Gives 0 if the hit has queued nothing.
+    pub queue_events: &'static str,
+    /// These take the number of an event. They are `__next_event` and `__event_line` in D.
+    pub take_event: &'static str,
+    pub event_line: &'static str,
+}
+
+impl Hook {
+    /// Tells whether the hook is in a process's code, where its program can be preempted.
+    pub fn is_in_process(self) -> bool {
+        matches!(self, Self::Uprobes { .. } | Self::Runtime(_))
+    }
+
+    /// Returns the language runtime that the hook is in, if any.
+    pub fn runtime(self) -> Option<&'static Runtime> {
+        if let Self::Runtime(runtime) = self { Some(runtime) } else { None }
+    }
 }
 
 /// Probes that differ at most in their module and function.
@@ -71,6 +140,12 @@ pub struct Site {
     pub task: Option<&'static str>,
     pub arguments: Vec<String>,
     pub errno: &'static str,
+    /// If one run of the hook can be many firings, D for the item of the next, or 0 after the last.
+    pub next_item: Option<&'static str>,
+    /// The process to which its provider's name confines a runtime's site.
+    pub pid: Option<u32>,
+    /// Other systems have it in functions of their own, which scripts name: `proc::proc_exit:exit`.
+    is_portable: bool,
 }
 
 #[derive(Clone, Default)]
@@ -100,14 +175,32 @@ pub struct Description {
     matchers: [GlobMatcher; 4],
 }
 
+/// The search for the probes of one description.
+struct Search<'a> {
+    description: &'a Description,
+    /// Those that the clause's predicate names.
+    pids: &'a [u32],
+    found: Found,
+    /// The description is valid even if it has no probes here.
+    may_find_nothing: bool,
+}
+
 /// The sites that there are. Those of timers and processes are added as scripts name them.
+#[derive(Default)]
 pub struct Catalog {
     pub sites: Vec<Site>,
     pub warnings: BTreeSet<String>,
+    providers: Vec<Box<dyn Provider>>,
     subjects: Subjects,
-    /// By Linux's name for a call, the name under which it fires in this script.
-    spellings: calls::Spellings,
     files: HashMap<u32, Vec<Arc<Module>>>,
+}
+
+impl Search<'_> {
+    fn add(&mut self, site: usize, numbers: BTreeSet<u32>) {
+        if !numbers.is_empty() {
+            self.found.entry(site).or_default().extend(numbers);
+        }
+    }
 }
 
 impl Site {
@@ -123,7 +216,19 @@ impl Site {
             task: None,
             arguments: arguments.iter().map(|argument| (*argument).into()).collect(),
             errno: "0",
+            next_item: None,
+            pid: None,
+            is_portable: false,
         }
+    }
+
+    fn portable(provider: &str, name: &str, tracepoint: &'static str, arguments: &[&str]) -> Self {
+        let site = Self::new(provider, name, Hook::Tracepoint(tracepoint), arguments);
+        Self { is_portable: true, ..site }
+    }
+
+    fn of_task(self, task: &'static str) -> Self {
+        Self { task: Some(task), ..self }
     }
 
     fn when(self, condition: impl Into<String>) -> Self {
@@ -133,6 +238,13 @@ impl Site {
     /// Tells whether the site has exactly this provider and this probe name.
     pub fn is(&self, provider: &str, name: &str) -> bool {
         self.provider == provider && self.name == name
+    }
+
+    /// Returns the numbers of the probes whose functions are wanted.
+    fn numbers(&self, is_wanted: impl Fn(&str) -> bool) -> BTreeSet<u32> {
+        let exists = |probe: &Probe| !probe.is_alias || !probe.function.is_empty();
+        let all = (0..).zip(&self.probes).filter(|(_, probe)| exists(probe));
+        all.filter_map(|(number, probe)| is_wanted(&probe.function).then_some(number)).collect()
     }
 }
 
@@ -169,6 +281,12 @@ impl Description {
         &self.parts[part as usize]
     }
 
+    /// Returns the provider's name without its pid.
+    fn family(&self) -> &str {
+        let is_of_pid = |character: char| character.is_ascii_digit() || character == '*';
+        self.text(Part::Provider).trim_end_matches(is_of_pid)
+    }
+
     fn matches(&self, part: Part, text: &str) -> bool {
         self.text(part).is_empty() || self.matchers[part as usize].is_match(text)
     }
@@ -187,16 +305,12 @@ impl Description {
 impl Catalog {
     /// Creates a catalog with the kernel's fixed sites. `descriptions` are all that the script has.
     pub fn new(subjects: Subjects, descriptions: &[Description]) -> Self {
-        let spellings = calls::native_spellings(descriptions);
-        let mut catalog = Self {
-            sites: Vec::new(),
-            warnings: BTreeSet::new(),
-            subjects,
-            spellings,
-            files: HashMap::new(),
-        };
-        kernel::sites().into_iter().for_each(|site| _ = catalog.add(site));
-        catalog
+        let providers = providers(descriptions);
+        let mut catalog = Self { subjects, ..Self::default() };
+        for site in providers.iter().flat_map(|provider| provider.sites()) {
+            catalog.add(site);
+        }
+        Self { providers, ..catalog }
     }
 
     /// Adds a site unless it is there already, and returns its index.
@@ -204,12 +318,9 @@ impl Catalog {
         let is_same =
             |known: &Site| known.is(&site.provider, &site.name) && known.hook == site.hook;
         self.sites.iter().position(is_same).unwrap_or_else(|| {
-            let room = |site: &Site| {
-                if matches!(site.hook, Hook::Uprobes { .. }) {
-                    MAX_PROBES
-                } else {
-                    site.probes.len() as u32
-                }
+            let room = |site: &Site| match site.hook {
+                Hook::Uprobes { .. } => MAX_PROBES,
+                _ => site.probes.len() as u32,
             };
             let first_id =
                 self.sites.last().map_or(1, |last| last.first_id.saturating_add(room(last)));
@@ -219,86 +330,39 @@ impl Catalog {
     }
 
     /// Finds the probes that a description matches, and adds sites for them as needed. `pids` are
-    /// those that the clause's predicate names. Returns `None` for a call that only another system
-    /// has, or that the script has under Linux's name too.
+    /// those that the clause's predicate names. Returns `None` if it has none and is valid all the
+    /// same, as for a call that only another system has.
     pub fn find(
         &mut self,
         description: &Description,
         pids: &[u32],
     ) -> Result<Option<Found>, String> {
-        let provider = description.text(Part::Provider);
-        let family = provider
-            .trim_end_matches(|character: char| character.is_ascii_digit() || character == '*');
+        let family = description.family();
         if UNSUPPORTED.split(' ').any(|unsupported| unsupported == family) {
             return Err(format!(
                 "the provider {family} is not supported; there are dtrace, profile, syscall, proc, sched, io, rawtp, pid and USDT"
             ));
         }
-        if family == "pid" {
-            return self.find_functions(description).map(Some);
-        }
-        let more = kernel::timer(description.text(Part::Name))
-            .into_iter()
-            .chain(kernel::tracepoints(description));
-        more.chain(kernel::python(description, family)).for_each(|site| _ = self.add(site));
-
-        let mut found = Found::new();
-        let mut is_of_calls = false;
-        for (index, site) in self
-            .sites
-            .iter()
-            .enumerate()
-            .filter(|(_, site)| !matches!(site.hook, Hook::Uprobes { .. }))
+        let mut providers = std::mem::take(&mut self.providers);
+        for site in
+            providers.iter().filter_map(|provider| provider.sites_for(description)).flatten()
         {
-            // Python's sites are named as their descriptions are, and no other glob reaches them.
-            let is_named = match site.hook {
-                Hook::Python => {
-                    site.provider == provider.trim_end_matches('*')
-                        && description.matches(Part::Name, &site.name)
-                }
-                _ => description.names(site),
-            };
-            if is_named {
-                is_of_calls |= site.provider == "syscall";
-                // Another system's function, as in `proc::proc_exit:exit`, is not where Linux has
-                // the probe.
-                let is_anywhere = ["proc", "sched", "io"].contains(&provider)
+            self.add(site);
+        }
+        let mut search = Search { description, pids, found: Found::new(), may_find_nothing: false };
+        for (index, site) in self.sites.iter().enumerate() {
+            if !site.hook.is_in_process() && description.names(site) {
+                let is_anywhere = site.is_portable
+                    && site.provider == description.text(Part::Provider)
                     && !description.text(Part::Name).is_empty();
-                found.insert(
-                    index,
-                    numbers(site, |function| {
-                        is_anywhere
-                            || site.hook == Hook::Python
-                            || description.matches(Part::Function, function)
-                    }),
-                );
+                let is_wanted =
+                    |name: &str| is_anywhere || description.matches(Part::Function, name);
+                search.add(index, site.numbers(is_wanted));
             }
         }
-        let is_foreign =
-            is_of_calls && self.add_foreign_call(description.text(Part::Function), &mut found);
-        found.retain(|_, probes| !probes.is_empty());
-        if found.is_empty()
-            && !family.is_empty()
-            && !self.sites.iter().any(|site| site.provider == provider && site.is_the_kernels())
-        {
-            found = self.find_markers(description, pids)?;
-        }
-        Ok(Some(found).filter(|found| !found.is_empty() || !is_foreign))
+        let result = providers.iter_mut().try_for_each(|provider| provider.find(self, &mut search));
+        self.providers = providers;
+        result
+            .map(|()| Some(search.found).filter(|all| !all.is_empty() || !search.may_find_nothing))
     }
-}
-
-impl Site {
-    /// Tells whether the site is in the kernel, in which case no process can have its provider.
-    fn is_the_kernels(&self) -> bool {
-        !matches!(self.hook, Hook::Uprobes { .. } | Hook::Python)
-    }
-}
-
-fn numbers(site: &Site, is_wanted: impl Fn(&str) -> bool) -> BTreeSet<u32> {
-    let exists = |probe: &Probe| !probe.is_alias || !probe.function.is_empty();
-    (0..)
-        .zip(&site.probes)
-        .filter(|(_, probe)| exists(probe) && is_wanted(&probe.function))
-        .map(|(number, _)| number)
-        .collect()
 }

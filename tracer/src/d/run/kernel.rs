@@ -34,24 +34,23 @@ pub struct Kernel<'a> {
     links: Vec<OwnedFd>,
 }
 
-/// Returns the plan for the unwinder and Python's probes, or `None` if the script needs neither.
+/// Returns the plan for the unwinder and a runtime's probes, or `None` if the script needs neither.
 fn plan(Object { program, units, .. }: &Object, subjects: &Subjects) -> Option<Plan> {
     let uses = |routine| units.iter().any(|unit| unit.uses(Reference::Routine(routine)));
     let code_files =
         subjects.launched.iter().flat_map(|(_, command)| code_files(command)).collect();
-    let python_calls = uses(Routine::PythonProbe);
+    let runtimes = units.iter().filter_map(|unit| unit.hook.runtime());
+    let probed = runtimes.filter(|runtime| uses(Routine(runtime.queue_events)));
+    let collectors: Vec<_> = probed.map(|runtime| runtime.collector).collect();
     let targets = Targets { code_files, ..program.targets.clone() };
     let needs = Needs {
-        python_calls,
+        python_calls: collectors.contains(&"python"),
         frames: program.user_frames.max(1),
         scripted: true,
         ..Needs::default()
     };
-    (python_calls || Routine::UNWINDING.into_iter().any(uses)).then(|| Plan {
-        targets,
-        needs,
-        ..Plan::default()
-    })
+    let is_needed = !collectors.is_empty() || Routine::UNWINDING.into_iter().any(uses);
+    is_needed.then(|| Plan { targets, needs, ..Plan::default() })
 }
 
 /// The kernel skips a timer's program on a CPU on which a map is being read. If this thread may
@@ -79,26 +78,19 @@ fn attach_uprobes(program: BorrowedFd<'_>, pid: u32, places: &[Place]) -> Result
 
 impl<'a> Kernel<'a> {
     /// Creates a script's maps and loads its programs; `begin` attaches them. Also starts and
-    /// returns the library, if the script needs the unwinder or Python's probes.
+    /// returns the library, if the script needs the unwinder or a runtime's probes.
     pub fn load(object: &'a Object, subjects: &Subjects) -> Result<(Self, Option<Library>)> {
         let program = &object.program;
         let loaded = plan(object, subjects).map(Loaded::new).transpose()?;
         let none = Routines::new();
+        let routines = loaded.as_ref().map_or(&none, |loaded| &loaded.routines);
         let mut memory = Memory::new(object)?;
         let mut programs = Vec::new();
         for unit in &object.units {
             memory.begin_unit(unit)?;
-            let linked = unit
-                .link(loaded.as_ref().map_or(&none, |loaded| &loaded.routines), |map| {
-                    memory.descriptor(map)
-                })?;
-            let names = program
-                .sites
-                .iter()
-                .filter(|compiled| compiled.site.hook == unit.hook)
-                .map(|compiled| &*compiled.site.name)
-                .collect::<Vec<_>>()
-                .join(", ");
+            let linked = unit.link(routines, |map| memory.descriptor(map))?;
+            let sites = program.sites.iter().filter(|code| code.site.hook == unit.hook);
+            let names = sites.map(|code| &*code.site.name).collect::<Vec<_>>().join(", ");
             let refusal = || {
                 format!(
                     "the kernel refuses the clauses of {names}; if they are too complex, use fewer string functions"
@@ -106,15 +98,10 @@ impl<'a> Kernel<'a> {
             };
             programs.push((unit.hook, sys::load(unit.hook, &linked).with_context(refusal)?));
         }
-        let python = programs
-            .iter()
-            .find(|(hook, _)| *hook == Hook::Python)
-            .map(|(_, descriptor)| descriptor.try_clone())
-            .transpose()?;
-        Ok((
-            Self { program, memory, programs, links: Vec::new() },
-            loaded.map(|loaded| loaded.start(python)).transpose()?,
-        ))
+        let of_runtime = programs.iter().find(|(hook, _)| hook.runtime().is_some());
+        let of_runtime = of_runtime.map(|(_, descriptor)| descriptor.try_clone()).transpose()?;
+        let library = loaded.map(|loaded| loaded.start(of_runtime)).transpose()?;
+        Ok((Self { program, memory, programs, links: Vec::new() }, library))
     }
 
     /// Tells whether the script has called `exit`.
@@ -135,17 +122,12 @@ impl<'a> Kernel<'a> {
     /// Returns the instructions that the script probes on a hook.
     fn places(&self, hook: Hook) -> Vec<Place> {
         let mut all = BTreeMap::<_, Place>::new();
-        for enabling in &self.program.enablings {
-            let site = &self.program.sites[enabling.site].site;
-            for place in enabling
-                .probes
-                .iter()
-                .filter(|_| site.hook == hook)
-                .flat_map(|number| &site.probes[*number as usize].places)
+        for enabling in self.program.enablings_on(hook) {
+            let probes = &self.program.sites[enabling.site].site.probes;
+            for place in enabling.probes.iter().flat_map(|number| &probes[*number as usize].places)
             {
-                all.entry((Arc::as_ptr(&place.file), place.offset))
-                    .or_insert(place.clone())
-                    .cookie |= place.cookie;
+                let key = (Arc::as_ptr(&place.file), place.offset);
+                all.entry(key).or_insert(place.clone()).cookie |= place.cookie;
             }
         }
         all.into_values().collect()
@@ -163,36 +145,26 @@ impl<'a> Kernel<'a> {
                 Hook::Uprobes { pid, .. } => {
                     for places in self.places(*hook).chunk_by(|a, b| Arc::ptr_eq(&a.file, &b.file))
                     {
-                        let refusal = || {
-                            format!(
-                                "cannot probe the functions of {}; name fewer of them",
-                                places[0].file.name
-                            )
-                        };
-                        self.links.extend(
-                            attach_uprobes(program.as_fd(), pid, places).with_context(refusal)?,
-                        );
+                        let name = &places[0].file.name;
+                        let refusal =
+                            || format!("cannot probe the functions of {name}; name fewer of them");
+                        let links = attach_uprobes(program.as_fd(), pid, places);
+                        self.links.extend(links.with_context(refusal)?);
                     }
                 }
                 _ => {}
             }
         }
         self.fire(Hook::Begin)?;
-        let _ = self.memory.word(control::STATE).compare_exchange(
-            0,
-            control::ACTIVE as u64,
-            SeqCst,
-            SeqCst,
-        );
+        let state = self.memory.word(control::STATE);
+        let _ = state.compare_exchange(0, control::ACTIVE as u64, SeqCst, SeqCst);
         for (hook, program) in &self.programs {
             let &Hook::Timer { period_ns, is_on_all_cpus } = hook else { continue };
             let cpus =
                 aya::util::online_cpus().map_err(|(path, error)| anyhow!("{path}: {error}"))?;
             for cpu in cpus.into_iter().take(if is_on_all_cpus { usize::MAX } else { 1 }) {
-                self.links.push(
-                    sys::attach_to_timer(program.as_fd(), cpu, period_ns)
-                        .context("cannot start a timer")?,
-                );
+                let timer = sys::attach_to_timer(program.as_fd(), cpu, period_ns);
+                self.links.push(timer.context("cannot start a timer")?);
                 if !is_on_all_cpus {
                     keep_off(cpu);
                 }
@@ -237,7 +209,7 @@ impl<'a> Kernel<'a> {
         let half = self.memory.switch_halves();
         self.await_probes();
         self.memory.take_half(half, &mut visit)?;
-        // A probe in Python can sleep through a grace period, and count in the old half after it.
+        // A runtime's probe can sleep through a grace period, and count in the old half after it.
         let has_stopped = self.memory.word(control::STATE).load(SeqCst) == 0;
         if has_stopped { self.memory.take_half(half ^ 1, visit) } else { Ok(()) }
     }

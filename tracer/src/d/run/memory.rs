@@ -20,7 +20,6 @@ use crate::d::emit::layout::{self, DROPS, Plain, control, scratch};
 use crate::d::emit::link::Map;
 use crate::d::emit::{Object, Unit};
 use crate::d::ir::{Loss, Program, Storage};
-use crate::d::providers::Hook;
 
 /// The kernel's own cost for an element, with its bucket.
 const ELEMENT_BYTES: u64 = 64;
@@ -93,11 +92,7 @@ impl<'a> Memory<'a> {
     /// Creates the maps of constants and of scratch space for the next program to be linked, since
     /// each program has its own.
     pub fn begin_unit(&mut self, unit: &Unit) -> Result<()> {
-        let spaces = if matches!(unit.hook, Hook::Uprobes { .. } | Hook::Python) {
-            scratch::SPACES.cast_unsigned()
-        } else {
-            1
-        };
+        let spaces = if unit.hook.is_in_process() { scratch::SPACES.cast_unsigned() } else { 1 };
         let (constants, mapping) = shared_array(unit.constants.len() as u32)?;
         mapping
             .words()

@@ -6,7 +6,6 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
-use std::time::SystemTime;
 
 use procfs::FromRead;
 use procfs::process::Stat;
@@ -37,9 +36,8 @@ impl Image {
 
 #[derive(Default)]
 pub struct Processes {
-    /// By device and inode, and by the time of the last write too: a file can be rewritten in
-    /// place.
-    files: HashMap<(String, Option<SystemTime>), Rc<Namer>>,
+    /// By [`Mapped::identity`].
+    files: HashMap<String, Rc<Namer>>,
     images: HashMap<Image, Known>,
     round: u64,
     /// How many files and images were left when the ended ones were last looked for.
@@ -111,10 +109,8 @@ impl Processes {
         if let Some((_, namer)) = earlier.find(|(known, _)| is_same(known)) {
             return namer.clone();
         }
-        let module = mapped.open();
-        let metadata = module.file().and_then(|file| file.metadata().ok());
-        let key = (mapped.identity.clone(), metadata.and_then(|metadata| metadata.modified().ok()));
-        self.files.entry(key).or_insert_with(|| Namer::new(module.into()).into()).clone()
+        let open = || Namer::new(mapped.open().into()).into();
+        self.files.entry(mapped.identity.clone()).or_insert_with(open).clone()
     }
 }
 

@@ -52,7 +52,7 @@ pub fn load(hook: Hook, Linked { instructions, functions }: &Linked) -> io::Resu
     let (kind, flags, attachment) = match hook {
         Hook::Timer { .. } => (BPF_PROG_TYPE_PERF_EVENT, 0, None),
         Hook::Uprobes { .. } => (BPF_PROG_TYPE_KPROBE, 0, uprobe::together()),
-        Hook::Python => (BPF_PROG_TYPE_KPROBE, BPF_F_SLEEPABLE, None),
+        Hook::Runtime(_) => (BPF_PROG_TYPE_KPROBE, BPF_F_SLEEPABLE, None),
         _ => (BPF_PROG_TYPE_RAW_TRACEPOINT, 0, None),
     };
     let typed = |&(start, is_global): &(u32, bool)| {

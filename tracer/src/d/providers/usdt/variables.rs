@@ -8,8 +8,8 @@ use object::elf::PT_TLS;
 use object::read::elf::ProgramHeader;
 use object::{Object, ObjectSection, ObjectSymbol};
 
-use super::operands::{Reference, Refusal};
-use super::relocations::{self, Content};
+use crate::arch::x86_64::operands::{Reference, Refusal};
+use crate::d::providers::uprobes::relocations::{self, Content, Slot};
 use crate::symbols::code::Code;
 use crate::symbols::{Elf, Module};
 
@@ -21,12 +21,18 @@ pub struct Variables<'a> {
     code: Code<'a>,
     /// By name, the value and the size of each definition. Most probes name none.
     definitions: OnceCell<HashMap<&'a [u8], BTreeMap<u64, u64>>>,
+    slots: OnceCell<Vec<Slot<'a>>>,
 }
 
 impl<'a> Variables<'a> {
     /// Prepares to resolve the symbols of a file, whose tables are read only when first needed.
     pub fn new(elf: &'a Elf<'a>, file: &'a Module) -> Self {
-        Self { elf, code: Code::new(elf, file), definitions: OnceCell::new() }
+        Self {
+            elf,
+            code: Code::new(elf, file),
+            definitions: OnceCell::new(),
+            slots: OnceCell::new(),
+        }
     }
 
     /// Returns the number that the linker would put for this reference in the function at `user`.
@@ -49,12 +55,11 @@ impl<'a> Variables<'a> {
                 )
             }
             Reference::Slot => {
-                let is_its = |content: &Content<'_>| matches!(content, Content::Symbol { name: own, .. } if *own == name.as_bytes());
-                let mut slots = relocations::slots(self.elf).into_iter();
-                slots
-                    .find(|slot| is_its(&slot.content))
-                    .ok_or("whose address the file keeps nowhere")?
-                    .address
+                let slots = self.slots.get_or_init(|| relocations::slots(self.elf));
+                let slot = slots.iter().find(|slot| {
+                    matches!(slot.content, Content::Symbol { name: own, .. } if own == name.as_bytes())
+                });
+                slot.ok_or("whose address the file keeps nowhere")?.address
             }
         };
         Ok(number.cast_signed())
@@ -64,13 +69,8 @@ impl<'a> Variables<'a> {
     /// them, so its code tells which is meant.
     fn value(&self, name: &str, user: Option<&Range<u64>>) -> Result<u64, Refusal> {
         let definitions = self.definitions().get(name.as_bytes()).ok_or(NOT_FOUND)?;
-        let is_used = |start: u64, bytes: u64| {
-            let mut instructions = user.into_iter().flat_map(|user| self.code.instructions(user));
-            instructions.any(|instruction| {
-                instruction.is_ip_rel_memory_operand()
-                    && instruction.ip_rel_memory_address().wrapping_sub(start) < bytes
-            })
-        };
+        let is_used =
+            |start, bytes| user.is_some_and(|user| self.code.refers_to(user, start, bytes));
         let mut meant = definitions
             .iter()
             .filter(|(start, bytes)| definitions.len() == 1 || is_used(**start, **bytes));

@@ -6,13 +6,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Range;
 
-use aya::util::KernelVersion;
-use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Register};
 use object::{Object, ObjectSection};
 
-use super::functions::{Function, functions};
-use super::ifunc::{Resolvers, is_write};
-use super::{Description, Part};
+use super::ifunc::Resolvers;
+use crate::arch::x86_64::uprobes;
+use crate::d::providers::uprobes::functions::{Function, functions};
+use crate::d::providers::{Description, Part};
 use crate::symbols::code::Code;
 use crate::symbols::{Elf, Module};
 
@@ -152,48 +151,24 @@ impl Search<'_> {
         probed
     }
 
-    /// The first instruction that the kernel can probe, if each call comes to it just once.
     fn entry(&mut self, name: &str, function: &Range<u64>) -> Option<u64> {
-        let is_misread = |address| self.code.bytes(address, 5).is_some_and(is_misread_by_uprobes);
-        let is_mended =
-            || KernelVersion::current().is_ok_and(|own| own >= KernelVersion::new(7, 3, 0));
-        if !is_misread(function.start) || is_mended() {
-            return Some(function.start);
+        let entry = uprobes::entry(&self.code, function);
+        match entry {
+            None => self.note(NO_ENTRY, name),
+            Some((_, true)) => self.note(CHANGED_ARGUMENT, name),
+            Some((_, false)) => {}
         }
-        let instructions = self.code.instructions(function);
-        let skipped: Vec<_> = instructions.take_while(|first| is_misread(first.ip())).collect();
-        let entry = skipped.last().map_or(function.end, Instruction::next_ip);
-        let mut targets = self.code.jump_targets(function);
-        if entry >= function.end || targets.any(|target| function.start < target && target <= entry)
-        {
-            self.note(NO_ENTRY, name);
-            return None;
-        }
-        if skipped.iter().any(changes_arguments) {
-            self.note(CHANGED_ARGUMENT, name);
-        }
-        Some(entry)
+        entry.map(|(address, _)| address)
     }
 
     fn exits(&mut self, name: &str, function: &Range<u64>, versions: &[Range<u64>]) -> Vec<u64> {
         let (mut exits, are_all) = self.code.exits(function, &self.entries);
-        // Code that was written by hand can run on into the next function.
-        let runs_on = || {
-            self.code
-                .instructions(function)
-                .last()
-                .is_some_and(|last| last.flow_control() == FlowControl::Next)
-        };
-        if !are_all || (exits.is_empty() && runs_on()) {
+        if !are_all || (exits.is_empty() && uprobes::falls_through(&self.code, function)) {
             self.note(MISSING_RETURNS, name);
         }
         // A version that goes on in another has not returned yet.
-        let goes_on = |exit: u64| {
-            let mut targets = self.code.jump_targets(&(exit..exit.saturating_add(5))).take(1);
-            let is_jump = matches!(self.code.bytes(exit, 1), Some([0xe9 | 0xeb]));
-            is_jump && targets.any(|target| versions.iter().any(|other| other.contains(&target)))
-        };
-        exits.retain(|exit| !goes_on(*exit));
+        let is_in_version = |target| versions.iter().any(|other| other.contains(&target));
+        exits.retain(|exit| !uprobes::jump_target(&self.code, *exit).is_some_and(is_in_version));
         exits.retain(|exit| self.seen[1].insert(*exit));
         exits
     }
@@ -215,12 +190,9 @@ impl Search<'_> {
         };
         let called_directly = || {
             let text = self.elf.section_by_name(".text")?;
-            let mut calls = (text.address() + 5..).zip(text.data().ok()?.windows(5));
-            let target = calls.find_map(|(next, bytes)| {
-                let distance = i32::from_le_bytes(bytes.strip_prefix(&[0xe8])?.try_into().ok()?);
-                versions.get(&next.wrapping_add_signed(distance.into()))
-            })?;
-            all.iter().find(|other| other.addresses.start == *target)
+            let mut targets = uprobes::call_targets(text.data().ok()?, text.address());
+            let target = targets.find(|target| versions.contains(target))?;
+            all.iter().find(|other| other.addresses.start == target)
         };
         let other = all.iter().find(shares_code).or_else(called_directly)?;
         Some(format!(
@@ -228,36 +200,4 @@ impl Search<'_> {
             self.file.name, function.name, other.name
         ))
     }
-}
-
-/// Linux 6 judges an AVX instruction as if its opcode were an ordinary one's. It then refuses the
-/// probe, which nobody is told if the file is mapped later; or it takes the instruction for a
-/// branch, and so changes what the target does. glibc's `memset` and `strchr` begin with such
-/// instructions.
-fn is_misread_by_uprobes(bytes: &[u8]) -> bool {
-    let ([0xc5, _, opcode, ..] | [0xc4, _, _, opcode, ..] | [0x62, _, _, _, opcode, ..]) = bytes
-    else {
-        return false;
-    };
-    let is_refused = matches!(
-        opcode,
-        0x06 | 0x07 | 0x0e | 0x16 | 0x17 | 0x1e | 0x1f | 0x27 | 0x2f | 0x37 | 0x3f | 0x60..=0x62
-            | 0x6c..=0x6f | 0x82 | 0x9a | 0xcc..=0xcf | 0xd4..=0xd6 | 0xe4..=0xe7 | 0xea
-            | 0xec..=0xef | 0xf1 | 0xf4 | 0xfa | 0xfb
-    );
-    is_refused
-        || matches!(
-            opcode,
-            0x70..=0x7f | 0x90 | 0x9d | 0xc2 | 0xc3 | 0xca | 0xcb | 0xe8 | 0xe9 | 0xeb | 0xff
-        )
-}
-
-fn changes_arguments(instruction: &Instruction) -> bool {
-    let mut factory = InstructionInfoFactory::new();
-    let used = factory.info(instruction).used_registers();
-    let mut written = used
-        .iter()
-        .filter(|used| is_write(used.access()))
-        .map(|used| used.register().full_register());
-    written.any(|register| register.is_gpr() && register != Register::RAX)
 }

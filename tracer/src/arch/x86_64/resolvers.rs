@@ -1,21 +1,12 @@
-//! Functions that are chosen at load time (`STT_GNU_IFUNC`), such as glibc's `strlen`.
-//!
-//! The symbol is that of a resolver, which runs once and returns the version to use. A running
-//! process may have the answer in a slot of the file. Otherwise every version that the resolver can
-//! return is probed, and only the chosen one ever fires. A resolver is the target's code, so it is
-//! read and never run.
+//! What an ifunc resolver can return. A resolver is the target's code, so it is read and never run.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 
 use iced_x86::{
     FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
 };
 
-use super::relocations::{self, Content, Slot};
-use crate::symbols::code::Code;
-use crate::symbols::{Elf, Mapped, Module, file_key};
+use super::MachineCode;
 
 /// For one resolver, over all of its paths. glibc's longest takes a few hundred.
 const MAX_STEPS: usize = 20_000;
@@ -37,55 +28,18 @@ enum Location {
 /// The addresses of functions that each location can hold. One that is missing can hold anything.
 type Values = BTreeMap<Location, BTreeSet<u64>>;
 
-pub struct Resolvers<'a> {
-    code: Code<'a>,
-    file: &'a Module,
-    slots: Vec<Slot<'a>>,
-    pid: u32,
+pub struct Interpreter<'a> {
+    pub code: &'a dyn MachineCode,
+    /// Gives the address in this file that the dynamic linker puts in a slot.
+    pub address_in: &'a dyn Fn(u64) -> Option<u64>,
 }
 
-impl<'a> Resolvers<'a> {
-    /// Prepares to read the resolvers of a file that the process `pid` has mapped, or will map.
-    pub fn new(elf: &'a Elf<'a>, file: &'a Module, pid: u32) -> Self {
-        Self { code: Code::new(elf, file), file, slots: relocations::slots(elf), pid }
-    }
-
-    /// Returns the entry addresses of the versions that may run: the one that the process has
-    /// chosen, or else all. Returns `None` if not all of them are known to be in this file.
-    pub fn versions(&self, resolver: u64) -> Option<BTreeSet<u64>> {
-        self.chosen(resolver).map(|version| [version].into()).or_else(|| self.possible(resolver))
-    }
-
+impl Interpreter<'_> {
     /// Returns the entry addresses of all the versions that a resolver can return, whatever the
     /// machine, or `None` if its code does not tell.
-    pub fn possible(&self, resolver: u64) -> Option<BTreeSet<u64>> {
+    pub fn versions(&self, resolver: u64) -> Option<BTreeSet<u64>> {
         let mut steps_left = MAX_STEPS;
         self.returned(resolver, 0, &mut steps_left).filter(|versions| !versions.is_empty())
-    }
-
-    /// What the dynamic linker has put in the process's slot for this resolver.
-    fn chosen(&self, resolver: u64) -> Option<u64> {
-        let slot = self.slots.iter().find(|slot| slot.content == Content::ChosenBy(resolver))?;
-        let key = |module: &Module| Some(file_key(&module.file()?.metadata().ok()?));
-        let own_key = key(self.file)?;
-        let mapped = Mapped::all(self.pid)
-            .into_iter()
-            .find(|mapped| key(&mapped.open()) == Some(own_key))?;
-        // Its mapping may begin before the segment that it is of.
-        let resolver_offset = self.code.offset(resolver)?.checked_sub(mapped.offset)?;
-        let bias = mapped.addresses.start.wrapping_add(resolver_offset).wrapping_sub(resolver);
-        let mut word = [0; 8];
-        let memory = File::open(format!("/proc/{}/mem", self.pid)).ok()?;
-        memory.read_exact_at(&mut word, slot.address.wrapping_add(bias)).ok()?;
-        let address = u64::from_ne_bytes(word);
-        // Until the linker has come to it, a slot has the resolver or a place in the PLT.
-        Some(address.wrapping_sub(bias)).filter(|version| {
-            mapped.addresses.contains(&address) && *version != resolver && self.is_entry(*version)
-        })
-    }
-
-    fn is_entry(&self, address: u64) -> bool {
-        self.code.function(address).is_some_and(|function| function.start == address)
     }
 
     fn instruction(&self, address: u64) -> Option<Instruction> {
@@ -172,12 +126,7 @@ impl<'a> Resolvers<'a> {
     /// The entries that the second operand can be.
     fn source(&self, instruction: &Instruction, values: &Values) -> Option<BTreeSet<u64>> {
         if instruction.op1_kind() == OpKind::Memory && instruction.is_ip_rel_memory_operand() {
-            let address = instruction.ip_rel_memory_address();
-            return match self.slots.iter().find(|slot| slot.address == address)?.content {
-                Content::Address(entry) => self.as_entry(entry),
-                Content::Symbol { definition, .. } => self.as_entry(definition?),
-                Content::ChosenBy(_) => None,
-            };
+            return self.as_entry((self.address_in)(instruction.ip_rel_memory_address())?);
         }
         match instruction.try_immediate(1) {
             Ok(address) => self.as_entry(address),
@@ -186,12 +135,12 @@ impl<'a> Resolvers<'a> {
     }
 
     fn as_entry(&self, address: u64) -> Option<BTreeSet<u64>> {
-        self.is_entry(address).then(|| [address].into())
+        self.code.is_entry(address).then(|| [address].into())
     }
 }
 
 /// Tells whether an instruction with this kind of access to an operand may change it.
-pub fn is_write(access: OpAccess) -> bool {
+pub(super) fn is_write(access: OpAccess) -> bool {
     use OpAccess::{CondWrite, ReadCondWrite, ReadWrite, Write};
     matches!(access, Write | CondWrite | ReadWrite | ReadCondWrite)
 }

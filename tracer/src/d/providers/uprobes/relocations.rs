@@ -1,8 +1,8 @@
 //! The words of a file that the dynamic linker fills in with addresses.
 
-use object::elf::{R_X86_64_64, R_X86_64_GLOB_DAT, R_X86_64_IRELATIVE, R_X86_64_RELATIVE};
 use object::read::elf::{Rela, Sym};
 
+use crate::arch::x86_64::relocation::{ABSOLUTE, GLOB_DAT, IRELATIVE, RELATIVE};
 use crate::symbols::{Elf, relocations};
 
 /// Addresses are the file's own.
@@ -30,9 +30,9 @@ pub fn slots<'a>(elf: &Elf<'a>) -> Vec<Slot<'a>> {
     let slot = |relocation: &object::elf::Rela64<_>| {
         let addend = relocation.r_addend(endian).cast_unsigned();
         let content = match relocation.r_type(endian, false) {
-            R_X86_64_RELATIVE => Content::Address(addend),
-            R_X86_64_IRELATIVE => Content::ChosenBy(addend),
-            R_X86_64_GLOB_DAT | R_X86_64_64 if addend == 0 => {
+            RELATIVE => Content::Address(addend),
+            IRELATIVE => Content::ChosenBy(addend),
+            GLOB_DAT | ABSOLUTE if addend == 0 => {
                 let symbol = symbols.symbol(relocation.symbol(endian, false)?).ok()?;
                 Content::Symbol {
                     name: symbols.symbol_name(endian, symbol).ok()?,

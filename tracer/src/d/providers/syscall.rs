@@ -1,0 +1,130 @@
+//! The `syscall` provider, and other systems' names for the calls.
+
+use std::collections::HashMap;
+
+use super::{Catalog, Description, Hook, Part, Probe, Provider, Search, Site};
+use crate::arch::x86_64::registers::{CALL_ABIS, CALL_ARGUMENTS};
+use crate::model::calls::Abi;
+
+/// Probes are numbered by their calls; those of 32-bit tasks from here. `__call` knows it too.
+const CALLS_PER_ABI: i64 = 512;
+
+/// Pairs of words: another system's name for a call, and then Linux's.
+const OTHER_NAMES: &str = "exec execve exece execve rexit exit_group pread pread64 pwrite pwrite64 getdirentries getdents64 \
+                           fork1 fork forkall fork forksys fork pollsys ppoll so_socket socket recv recvfrom send sendto \
+                           fstatat newfstatat xstat stat lxstat lstat fxstat fstat gtime time sigaction rt_sigaction \
+                           sigprocmask rt_sigprocmask lwp_sigmask rt_sigprocmask fdsync fsync";
+/// Calls that are rarely made, each with the one that the C library makes instead.
+const SUPERSEDED: [(&str, &str); 5] = [
+    ("exit", "exit_group"),
+    ("open", "openat"),
+    ("fork", "clone"),
+    ("stat", "newfstatat"),
+    ("lstat", "newfstatat"),
+];
+const ENDINGS: [&str; 3] = ["_nocancel", "_extended", "64"];
+const ONLY_ELSEWHERE: &str = "resolvepath posix_spawn aio_read aio_write lio_listio recvmsg_x sendmsg_x sendfilev kevent kqueue \
+                              doorfs portfs lwp_park lwp_create getattrlist";
+
+fn native_names() -> impl Iterator<Item = &'static str> {
+    (0..CALLS_PER_ABI).filter_map(|number| CALL_ABIS[0].syscall_name(number))
+}
+
+/// Returns a probe for each system call number: the native ones, and then the 32-bit ones. Those
+/// and the unused numbers are marked as aliases.
+fn probes() -> Vec<Probe> {
+    let probe = |abi: Abi, number| {
+        let name = abi.syscall_name(number);
+        let is_alias = abi != CALL_ABIS[0] || name.is_none();
+        Probe { function: name.unwrap_or_default().into(), is_alias, ..Probe::default() }
+    };
+    let of_abi = |abi| (0..CALLS_PER_ABI).map(move |number| probe(abi, number));
+    CALL_ABIS.into_iter().flat_map(of_abi).collect()
+}
+
+fn native_name(name: &str) -> Option<&'static str> {
+    let words: Vec<_> = OTHER_NAMES.split_whitespace().collect();
+    let listed = words.chunks(2).find(|pair| pair[0] == name).map(|pair| pair[1]);
+    let shorter = || native_name(ENDINGS.iter().find_map(|ending| name.strip_suffix(ending))?);
+    native_names().find(|native| *native == name).or(listed).or_else(shorter)
+}
+
+pub struct Syscall {
+    /// By Linux's name for a call and the name of its probe, the name under which it fires.
+    spellings: HashMap<(&'static str, String), String>,
+}
+
+impl Syscall {
+    /// Creates the provider for a script that has these descriptions.
+    pub fn new(descriptions: &[Description]) -> Self {
+        let is_named = |call, side| {
+            descriptions.iter().any(|description| {
+                description.matches(Part::Provider, "syscall")
+                    && !description.text(Part::Function).is_empty()
+                    && description.matches(Part::Function, call)
+                    && description.matches(Part::Name, side)
+            })
+        };
+        let all = native_names().flat_map(|call| [(call, "entry"), (call, "return")]);
+        let named = all.filter(|(call, side)| is_named(call, side));
+        Self { spellings: named.map(|(call, side)| ((call, side.into()), call.into())).collect() }
+    }
+}
+
+impl Provider for Syscall {
+    fn prelude(&self) -> &'static str {
+        "inline int __call[uint32_t number] = number > 511 ? 1024 : number + 512 * __is_32_bit;
+        inline int __has_failed = (uint64_t)__context(1) > -4096UL;
+        inline int64_t __result = __has_failed ? -1 : __context(1);
+        /* From 512 on, they are the kernel's own for a call that a signal has interrupted. */
+        inline int __errno = !__has_failed ? 0 :
+            -__context(1) >= 512 && -__context(1) <= 516 ? EINTR : -__context(1);"
+    }
+
+    fn sites(&self) -> Vec<Site> {
+        let entry = Site::new("syscall", "entry", Hook::Tracepoint("sys_enter"), &CALL_ARGUMENTS);
+        let exit = Site::new("syscall", "return", Hook::Tracepoint("sys_exit"), &["__result"; 2]);
+        vec![
+            Site { probes: probes(), number: "__call[__context(1)]", ..entry },
+            Site { probes: probes(), number: "__call[__call_number]", errno: "__errno", ..exit },
+        ]
+    }
+
+    /// Finds the Linux call for another system's name. There each call has one name, so here too it
+    /// fires under only one of those that the script has for it: Linux's, or else the first. Warns
+    /// of a call that Linux lacks, or that most programs no longer make.
+    fn find(&mut self, catalog: &mut Catalog, search: &mut Search<'_>) -> Result<(), String> {
+        let description = search.description;
+        let name = description.text(Part::Function);
+        let is_named = |site: &Site| site.provider == "syscall" && description.names(site);
+        if !catalog.sites.iter().any(is_named) {
+            return Ok(());
+        }
+        let Some(native) = native_name(name) else {
+            if ONLY_ELSEWHERE.split_whitespace().any(|call| call == name) {
+                catalog
+                    .warnings
+                    .insert(format!("Linux has no call {name}, so its probes never fire"));
+                search.may_find_nothing = true;
+            }
+            return Ok(());
+        };
+        if let Some((_, usual)) = SUPERSEDED.iter().find(|(old, _)| *old == native)
+            && !self.spellings.keys().any(|(call, _)| call == usual)
+        {
+            catalog
+                .warnings
+                .insert(format!("on Linux most programs call {usual}, and not {native}"));
+        }
+        for (index, site) in catalog.sites.iter().enumerate() {
+            if native != name && is_named(site) {
+                search.may_find_nothing = true;
+                let spelling = self.spellings.entry((native, site.name.clone()));
+                if *spelling.or_insert(name.into()) == name {
+                    search.add(index, site.numbers(|function| function == native));
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -44,6 +44,12 @@ fn conversions(pieces: &[Piece]) -> impl Iterator<Item = &Conversion> {
     })
 }
 
+/// Returns how many of a conversion's width and precision are `*`.
+fn stars(conversion: &Conversion) -> usize {
+    usize::from(conversion.width == Some(Number::Taken))
+        + usize::from(conversion.precision == Some(Number::Taken))
+}
+
 fn format_of(expression: &Expression) -> Result<Vec<Piece>> {
     let Kind::Text(text) = &expression.kind else {
         return expression.span.refuse("expected a format, in quotes");
@@ -78,10 +84,8 @@ impl Checker<'_> {
                 let mut sides = [Vec::new(), Vec::new()];
                 let outer = self.is_dead;
                 for (side, statements) in sides.iter_mut().enumerate() {
-                    self.is_dead = outer
-                        || condition
-                            .constant()
-                            .is_some_and(|known| usize::from(known == 0) != side);
+                    let taken = condition.constant().map(|known| usize::from(known == 0));
+                    self.is_dead = outer || taken.is_some_and(|taken| taken != side);
                     self.statement(&parts[1 + side], statements)?;
                 }
                 let [then, otherwise] = sides;
@@ -147,21 +151,12 @@ impl Checker<'_> {
         let span = address.span;
         let value = self.value(address)?;
         let bytes = self.constant(length)?;
-        length
-            .span
-            .require((1..1 << 15).contains(&bytes), "tracemem shows from 1 to 32767 bytes")?;
+        let fits = (1..1 << 15).contains(&bytes);
+        length.span.require(fits, "tracemem shows from 1 to 32767 bytes")?;
         let address_and_length = [self.scalar(span, value)?, bytes.into()].into();
-        let run = Run::new(
-            bytes as u32,
-            Origin::Read { address_and_length, is_string: false, is_user: false },
-        );
-        self.field(
-            span,
-            Value {
-                of: Type::Array(Type::Array(Type::CHAR.into(), 1).into(), bytes as u32),
-                form: Form::Run(run),
-            },
-        )
+        let origin = Origin::Read { address_and_length, is_string: false, is_user: false };
+        let of = Type::Array(Type::Array(Type::CHAR.into(), 1).into(), bytes as u32);
+        self.field(span, Value { of, form: Form::Run(Run::new(bytes as u32, origin)) })
     }
 
     fn action(
@@ -217,10 +212,7 @@ impl Checker<'_> {
         let star = Conversion { letter: b'd', ..Conversion::default() };
         for conversion in conversions(&pieces) {
             format.span.require(!conversion.has(b'@'), "%@ is only for printa")?;
-            let stars = [conversion.width, conversion.precision]
-                .into_iter()
-                .filter(|number| *number == Some(Number::Taken));
-            for conversion in stars.map(|_| &star).chain([conversion]) {
+            for conversion in std::iter::repeat_n(&star, stars(conversion)).chain([conversion]) {
                 let letter = char::from(conversion.letter);
                 let argument = arguments.next().ok_or_else(|| {
                     format.span.mistake(format!("the format's %{letter} has no argument"))
@@ -231,10 +223,8 @@ impl Checker<'_> {
                 }
                 let kind = value.of.name();
                 let field = self.field(argument.span, value)?;
-                argument.span.require(
-                    accepts(conversion, field.1.look),
-                    format!("%{letter} cannot show {kind}"),
-                )?;
+                let is_shown = accepts(conversion, field.1.look);
+                argument.span.require(is_shown, format!("%{letter} cannot show {kind}"))?;
                 fields.push(field);
             }
         }
@@ -249,30 +239,19 @@ impl Checker<'_> {
         pieces: Option<Vec<Piece>>,
         arguments: &[Expression],
     ) -> Result<Action> {
-        let all: Vec<_> = arguments
-            .iter()
-            .map(|argument| self.whole_aggregation(argument))
-            .collect::<Result<_>>()?;
+        let all = arguments.iter().map(|argument| self.whole_aggregation(argument));
+        let all = all.collect::<Result<Vec<_>>>()?;
         let keys = |index: &usize| &self.program.aggregations[*index].keys;
         let first = keys(all.first().ok_or(span.mistake("printa needs an aggregation"))?);
-        let is_alike = |other: &Vec<Field>| {
-            other.len() == first.len()
-                && other
-                    .iter()
-                    .zip(first)
-                    .all(|(a, b)| super::aggregations::is_alike(a.look, b.look))
-        };
+        let are_alike = all.iter().all(|other| super::aggregations::are_alike(keys(other), first));
         span.require(
-            all.iter().map(keys).all(is_alike),
+            are_alike,
             "these aggregations have different keys; print them one at a time",
         )?;
         let mut keys = first.iter();
         for conversion in pieces.iter().flat_map(|pieces| conversions(pieces)) {
-            let mut stars = [conversion.width, conversion.precision]
-                .into_iter()
-                .filter(|number| *number == Some(Number::Taken));
-            let has_widths =
-                stars.all(|_| keys.next().is_some_and(|key| matches!(key.look, Look::Integer(_))));
+            let has_widths = (0..stars(conversion))
+                .all(|_| keys.next().is_some_and(|key| matches!(key.look, Look::Integer(_))));
             let look = if conversion.has(b'@') {
                 Some(Look::Integer(Scalar::LONG))
             } else {

@@ -24,16 +24,16 @@ pub fn name_and_keys(expression: &Expression) -> Option<(&str, &[Expression])> {
     }
 }
 
-/// Returns whether two keys may share a position. As in libdtrace's `dt_node_is_argcompat`, all
-/// stacks are of one type, whatever their depth and whether they are the kernel's or a process's.
-pub fn is_alike(a: Look, b: Look) -> bool {
-    a == b
-        || matches!(
-            (a, b),
-            (Look::Integer(_), Look::Integer(_))
-                | (Look::Stack { .. }, Look::Stack { .. })
-                | (Look::Symbol { .. }, Look::Symbol { .. })
-        )
+/// Returns whether two lists of keys have the same types. As in libdtrace's `dt_node_is_argcompat`,
+/// all stacks are of one type, whatever their depth and whether the kernel's or a process's.
+pub fn are_alike(first: &[Field], second: &[Field]) -> bool {
+    let is_alike = |(a, b): (&Field, &Field)| match (a.look, b.look) {
+        (Look::Integer(_), Look::Integer(_))
+        | (Look::Stack { .. }, Look::Stack { .. })
+        | (Look::Symbol { .. }, Look::Symbol { .. }) => true,
+        (a, b) => a == b,
+    };
+    first.len() == second.len() && first.iter().zip(second).all(is_alike)
 }
 
 /// Gives the number of the way in which `fields` show the aggregation's keys, and adds that way if
@@ -52,11 +52,8 @@ fn number_key_looks(aggregation: &mut Aggregation, fields: &[Field]) -> usize {
 }
 
 fn probe_part(key: &Datum) -> Option<Part> {
-    if let Datum::Run(Run { origin: Origin::ProbeText(part), .. }) = key {
-        Some(*part)
-    } else {
-        None
-    }
+    let Datum::Run(Run { origin: Origin::ProbeText(part), .. }) = key else { return None };
+    Some(*part)
 }
 
 impl Checker<'_> {
@@ -94,10 +91,8 @@ impl Checker<'_> {
         let value = arguments
             .first()
             .map_or(Ok(Value::int(Type::LONG, 0)), |argument| self.value(argument))?;
-        span.require(
-            value.of.scalar().is_some(),
-            format!("{} cannot be aggregated", value.of.name()),
-        )?;
+        let refusal = format!("{} cannot be aggregated", value.of.name());
+        span.require(value.of.scalar().is_some(), refusal)?;
         let value =
             self.keep(span, value, &mut effects).and_then(|kept| self.scalar(span, kept))?;
         let (function, bucket, words) = self.function(span, function, value, arguments)?;
@@ -124,19 +119,14 @@ impl Checker<'_> {
             all[aggregation] = new;
         }
         let known = &mut all[aggregation];
-        span.require(
-            known.function == function,
-            format!("@{name} has another function, or other buckets, elsewhere"),
-        )?;
-        let has_same_keys = known.keys.len() == fields.len()
-            && known.keys.iter().zip(&fields).all(|(a, b)| is_alike(a.look, b.look));
+        let refusal = format!("@{name} has another function, or other buckets, elsewhere");
+        span.require(known.function == function, refusal)?;
+        let has_same_keys = are_alike(&known.keys, &fields);
         target.span.require(has_same_keys, format!("@{name} has other keys elsewhere"))?;
         let key_looks = number_key_looks(known, &fields);
-        known
-            .keys
-            .iter_mut()
-            .zip(fields)
-            .for_each(|(known, field)| known.bytes = known.bytes.max(field.bytes));
+        for (key, field) in known.keys.iter_mut().zip(fields) {
+            key.bytes = key.bytes.max(field.bytes);
+        }
         known.by_probe.take_if(|known_parts| Some(&*known_parts) != by_probe.as_ref());
         checked.extend(effects.into_iter().map(Statement::Evaluate));
         checked.push(Statement::Aggregate { aggregation, keys, key_looks, bucket, words });
@@ -166,11 +156,8 @@ impl Checker<'_> {
             ("max", [_]) => return counted(Function::Max, vec![value().signed(Xor, i64::MIN)]),
             ("min", [_]) => return counted(Function::Min, vec![value().signed(Xor, i64::MAX)]),
             ("stddev", [_]) => {
-                return counted(
-                    Function::Deviation,
-                    [vec![value()], square(&is_negative.choose(negated(value()), value()))]
-                        .concat(),
-                );
+                let digits = square(&is_negative.choose(negated(value()), value()));
+                return counted(Function::Deviation, [vec![value()], digits].concat());
             }
             ("quantize", [_, weight @ ..]) => {
                 let powers = (0..63).map(|power| 1i64 << power);
@@ -180,11 +167,8 @@ impl Checker<'_> {
                 let below = value()
                     .signed(Less, -(1 << 62))
                     .choose((-(1i64 << 62)).into(), negated(floor(negated(value()))));
-                (
-                    Function::Buckets(Scale::Powers, bounds),
-                    is_negative.choose(below, floor(value())),
-                    weight,
-                )
+                let bucket = is_negative.choose(below, floor(value()));
+                (Function::Buckets(Scale::Powers, bounds), bucket, weight)
             }
             ("lquantize", [_, first, last, rest @ ..]) => {
                 let step = rest.first().map_or(Ok(1), |step| self.constant(step))?;
@@ -193,13 +177,10 @@ impl Checker<'_> {
                 (function, bucket, rest.get(1..).unwrap_or_default())
             }
             ("llquantize", [_, factor, low, high, steps, weight @ ..]) => {
-                let numbers = [
-                    self.constant(factor)?,
-                    self.constant(low)?,
-                    self.constant(high)?,
-                    self.constant(steps)?,
-                ];
-                let (function, bucket) = logarithmic(span, &value(), numbers)?;
+                let [factor, low, high, steps] =
+                    [factor, low, high, steps].map(|number| self.constant(number));
+                let (function, bucket) =
+                    logarithmic(span, &value(), [factor?, low?, high?, steps?])?;
                 (function, bucket, weight)
             }
             _ => {
@@ -210,11 +191,8 @@ impl Checker<'_> {
             }
         };
         span.require(weight.len() <= 1, format!("{name} has too many arguments"))?;
-        Ok((
-            function,
-            Some(bucket),
-            vec![weight.first().map_or(Ok(1.into()), |weight| self.integer_of(weight))?],
-        ))
+        let weight = weight.first().map_or(Ok(1.into()), |weight| self.integer_of(weight))?;
+        Ok((function, Some(bucket), vec![weight]))
     }
 }
 
@@ -233,31 +211,21 @@ fn square(magnitude: &Int) -> Vec<Int> {
 }
 
 fn linear(span: Span, value: Int, [first, last, step]: [i64; 3]) -> Result<(Function, Int)> {
-    span.require(
-        [first, last].iter().all(|bound| i32::try_from(*bound).is_ok()) && first < last,
-        "the bounds must be in order, and fit in 32 bits",
-    )?;
+    let fit = [first, last].iter().all(|bound| i32::try_from(*bound).is_ok());
+    span.require(fit && first < last, "the bounds must be in order, and fit in 32 bits")?;
     let is_possible =
         (1..=MAX_BUCKETS).contains(&step) && (1..=MAX_BUCKETS).contains(&((last - first) / step));
     span.require(
         is_possible,
         format!("the step and the number of buckets must each be from 1 to {MAX_BUCKETS}"),
     )?;
-    let bounds: Vec<_> = [i64::MIN]
-        .into_iter()
-        .chain((0..=(last - first) / step).map(|index| first + index * step))
-        .collect();
+    let starts = (0..=(last - first) / step).map(|index| first + index * step);
+    let bounds: Vec<_> = [i64::MIN].into_iter().chain(starts).collect();
     let top = bounds[bounds.len() - 1];
-    let within = value
-        .clone()
-        .signed(Subtract, first)
-        .unsigned(Divide, step)
-        .signed(Multiply, step)
-        .signed(Add, first);
-    let bucket = value
-        .clone()
-        .signed(Less, first)
-        .choose(i64::MIN.into(), value.signed(GreaterOrEqual, top).choose(top.into(), within));
+    let steps = value.clone().signed(Subtract, first).unsigned(Divide, step);
+    let within = steps.signed(Multiply, step).signed(Add, first);
+    let from_first = value.clone().signed(GreaterOrEqual, top).choose(top.into(), within);
+    let bucket = value.signed(Less, first).choose(i64::MIN.into(), from_first);
     Ok((Function::Buckets(Scale::Linear, bounds), bucket))
 }
 
@@ -294,13 +262,10 @@ fn logarithmic(
     let mut bucket = Int::from(top);
     for start in (low..=high).rev().map(|magnitude| factor.pow(magnitude as u32)) {
         let step = (start * factor / steps).max(1);
-        bounds.extend(
-            (start / step..start * factor / step).rev().map(|index| (index * step).max(start)),
-        );
-        let within = size
-            .clone()
-            .unsigned(Less, step)
-            .choose(start.into(), size.clone().unsigned(Divide, step).signed(Multiply, step));
+        let indexes = (start / step..start * factor / step).rev();
+        bounds.extend(indexes.map(|index| (index * step).max(start)));
+        let rounded = size.clone().unsigned(Divide, step).signed(Multiply, step);
+        let within = size.clone().unsigned(Less, step).choose(start.into(), rounded);
         bucket = size.clone().unsigned(Less, start * factor).choose(within, bucket);
     }
     let bucket = size.unsigned(Less, bounds[bounds.len() - 1]).choose(0.into(), signed(bucket));

@@ -53,10 +53,8 @@ impl Checker<'_> {
         let stored = |of: Type| {
             if matches!(of, Type::Array(..)) && of.is_text() { Type::String } else { of }
         };
-        let keys = keys
-            .iter()
-            .map(|key| self.value(key).map(|value| stored(value.of)))
-            .collect::<Result<_>>()?;
+        let keys = keys.iter().map(|key| self.value(key).map(|value| stored(value.of)));
+        let keys = keys.collect::<Result<_>>()?;
         self.declare(target.span, *scope, name, Declared::implied(stored(of.clone()), keys))
     }
 
@@ -109,11 +107,8 @@ impl Checker<'_> {
             {
                 let values =
                     [("address", address), ("bytes", i64::from(self.size_of(span, &of)?).into())];
-                let element = self.built_in(
-                    span,
-                    "__arena[__in_arena[address, bytes]]",
-                    values.map(|(name, int)| (name, Value::int(Type::WORD, int))),
-                )?;
+                let values = values.map(|(name, int)| (name, Value::int(Type::WORD, int)));
+                let element = self.built_in(span, "__arena[__in_arena[address, bytes]]", values)?;
                 return self.writable(span, Value { of, ..element }, is_read_too, effects);
             }
             Form::Stored(access) => access,
@@ -148,13 +143,9 @@ impl Checker<'_> {
             )),
             (Form::Bits { unit, shift, bits, .. }, _, Datum::Int(int)) => {
                 let mask = (u64::MAX >> (64 - bits) << shift).cast_signed();
-                let own = int
-                    .unsigned(Operator::ShiftLeft, i64::from(shift))
-                    .unsigned(Operator::And, mask);
-                let all = own.unsigned(
-                    Operator::Or,
-                    self.scalar(span, Value::clone(&unit))?.unsigned(Operator::And, !mask),
-                );
+                let shifted = int.unsigned(Operator::ShiftLeft, i64::from(shift));
+                let others = self.scalar(span, Value::clone(&unit))?.unsigned(Operator::And, !mask);
+                let all = shifted.unsigned(Operator::And, mask).unsigned(Operator::Or, others);
                 let stored = self.store(span, Value::int(unit.of.clone(), all), *unit)?;
                 Form::Int(self.scalar(span, stored)?.then(self.scalar(span, place)?))
             }

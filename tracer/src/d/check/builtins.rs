@@ -21,10 +21,8 @@ const CALL_NAME_BYTES: u32 = 32;
 impl Checker<'_> {
     /// Returns the current probe's `args[number]`, or `None` if it has no such argument.
     pub(super) fn argument(&mut self, span: Span, number: i64) -> Result<Option<Value>> {
-        let text = usize::try_from(number)
-            .ok()
-            .and_then(|index| self.site().arguments.get(index))
-            .cloned();
+        let index = usize::try_from(number).ok();
+        let text = index.and_then(|index| self.site().arguments.get(index)).cloned();
         let value = text.map(|text| self.built_in(span, &text, [])).transpose()?;
         value.map(|argument| self.after(span, Vec::new(), argument)).transpose()
     }
@@ -118,10 +116,8 @@ impl Checker<'_> {
             ("strlen", [text]) => Value::int(Type::WORD, Int::Length(self.text_of(text)?.into())),
             ("strjoin", [first, second]) => {
                 let parts = [self.text_of(first)?, self.text_of(second)?];
-                Value::string(Run::new(
-                    (parts[0].bytes + parts[1].bytes).min(most),
-                    Origin::Join(parts.into()),
-                ))
+                let bytes = (parts[0].bytes + parts[1].bytes).min(most);
+                Value::string(Run::new(bytes, Origin::Join(parts.into())))
             }
             ("toupper" | "tolower", [text]) => {
                 let text = self.text_of(text)?;
@@ -160,14 +156,10 @@ impl Checker<'_> {
     fn stack(&mut self, span: Span, is_user: bool, arguments: &[Expression]) -> Result<Value> {
         let given: Vec<_> =
             arguments.iter().map(|argument| self.constant(argument)).collect::<Result<_>>()?;
-        let frames = given
-            .first()
-            .copied()
-            .unwrap_or(self.program.options.frames[usize::from(is_user)].into());
-        span.require(
-            frames > 0 && given.iter().all(|number| *number >= 0),
-            "a stack has at least 1 frame",
-        )?;
+        let default = self.program.options.frames[usize::from(is_user)].into();
+        let frames = given.first().copied().unwrap_or(default);
+        let is_valid = frames > 0 && given.iter().all(|number| *number >= 0);
+        span.require(is_valid, "a stack has at least 1 frame")?;
         let frames = frames.min(crate::d::options::MAX_FRAMES as i64) as u32;
         let bytes = if is_user { 8 } else { 8 * (frames + PROBE_FRAMES).min(MAX_KERNEL_FRAMES) };
         let of = Type::Shown(Field { look: Look::Stack { is_user, frames }, bytes });
@@ -222,16 +214,11 @@ impl Checker<'_> {
         let bytes = 8 * N as u32;
         let access = self.temporary(8 * N as u32);
         let store = |(index, int): (i64, Int)| {
-            Datum::Int(Int::Store(
-                Access { offset: (8 * index).into(), ..access.clone() }.into(),
-                Scalar::WORD,
-                int.into(),
-            ))
+            let word = Access { offset: (8 * index).into(), ..access.clone() };
+            Datum::Int(Int::Store(word.into(), Scalar::WORD, int.into()))
         };
         let loaded = Run::new(bytes, Origin::Load(access.clone().into(), bytes));
-        (0..)
-            .zip(words)
-            .map(store)
-            .fold(loaded, |run, word| Run::new(bytes, Origin::After(word.into(), run.into())))
+        let stores = (0..).zip(words).map(store);
+        stores.fold(loaded, |run, word| Run::new(bytes, Origin::After(word.into(), run.into())))
     }
 }

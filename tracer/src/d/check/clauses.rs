@@ -140,11 +140,8 @@ impl Checker<'_> {
             match statement {
                 tree::Statement::If(condition, then, otherwise) => {
                     let condition = self.condition(condition)?;
-                    checked.push(Statement::If(
-                        condition,
-                        self.statements(then)?,
-                        self.statements(otherwise)?,
-                    ))
+                    let then = self.statements(then)?;
+                    checked.push(Statement::If(condition, then, self.statements(otherwise)?))
                 }
                 tree::Statement::Expression(expression) => {
                     self.statement(expression, &mut checked)?

@@ -38,11 +38,8 @@ impl Checker<'_> {
         &self,
         conditions: &[&Expression],
     ) -> Vec<Expression> {
-        conditions
-            .iter()
-            .filter(|condition| self.is_on_cpu() && self.outlasts_sleep(condition))
-            .map(|condition| (*condition).clone())
-            .collect()
+        let all = conditions.iter().copied().filter(|_| self.is_on_cpu());
+        all.filter(|condition| self.outlasts_sleep(condition)).cloned().collect()
     }
 
     fn outlasts_sleep(&self, expression: &Expression) -> bool {
@@ -64,10 +61,8 @@ impl Checker<'_> {
     /// saved only for the threads for which `conditions` hold.
     pub(super) fn note_saved_stacks(&mut self, conditions: &[Expression]) {
         for (variable, value) in std::mem::take(&mut self.hidden.wanted_stacks) {
-            let mut saver = self
-                .parser(&format!("sched:::off-cpu {{ self->{variable} = {value}; }}"))
-                .script()
-                .unwrap_or_default();
+            let text = format!("sched:::off-cpu {{ self->{variable} = {value}; }}");
+            let mut saver = self.parser(&text).script().unwrap_or_default();
             if let [Item::Clause(clause)] = &mut saver[..] {
                 let both = |a: Expression, b| Expression {
                     span: a.span,
@@ -85,12 +80,10 @@ impl Checker<'_> {
     pub(super) fn add_hidden_clauses(&mut self) -> Result<()> {
         self.program.own_enablings = self.program.enablings.len();
         let mut items = std::mem::take(&mut self.hidden.savers);
+        let mut variables = self.program.variables.iter();
         let wanted = [
             (CPU_CLOCK, self.is_used(Scope::Thread, "__ran")),
-            (
-                THREAD_END,
-                self.program.variables.iter().any(|variable| variable.storage == Storage::Thread),
-            ),
+            (THREAD_END, variables.any(|variable| variable.storage == Storage::Thread)),
             (COMMAND_START, self.subjects.launched.is_some()),
         ];
         for (text, _) in wanted.into_iter().filter(|(_, is_wanted)| *is_wanted) {

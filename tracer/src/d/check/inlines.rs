@@ -51,11 +51,8 @@ impl Checker<'_> {
             parameters.iter().map(|parameter| self.parameter(parameter)).collect::<Result<_>>()?;
         let inline = Inline { of, parameters, value };
         if span.source.is_some() {
-            self.expand(
-                &inline.of,
-                &inline.value,
-                inline.parameters.iter().map(|(name, of)| (name.clone(), unknown(of))).collect(),
-            )?;
+            let bindings = inline.parameters.iter().map(|(name, of)| (name.clone(), unknown(of)));
+            self.expand(&inline.of, &inline.value, bindings.collect())?;
             self.claim(span, &name)?;
         }
         self.inlines.insert(name, inline.into());
@@ -95,10 +92,8 @@ impl Checker<'_> {
         let inline = self.inlines[name].clone();
         let mut bindings = HashMap::new();
         let mut effects = Vec::new();
-        span.require(
-            arguments.len() == inline.parameters.len(),
-            format!("{name} takes {} argument(s)", inline.parameters.len()),
-        )?;
+        let count = inline.parameters.len();
+        span.require(arguments.len() == count, format!("{name} takes {count} argument(s)"))?;
         let is_function = name.contains("__");
         for ((span, value), (name, of)) in arguments.into_iter().zip(&inline.parameters) {
             // An address is given as an integer, or as a pointer.
@@ -125,10 +120,8 @@ impl Checker<'_> {
         expression: &Expression,
         bindings: HashMap<String, Value>,
     ) -> Result<Value> {
-        expression.span.require(
-            self.bindings.len() < MAX_EXPANSIONS,
-            "inlines and translators are nested too deep",
-        )?;
+        let has_room = self.bindings.len() < MAX_EXPANSIONS;
+        expression.span.require(has_room, "inlines and translators are nested too deep")?;
         let value = self.with_bindings(bindings, |checker| checker.value(expression))?;
         match value.of {
             Type::Translated(index)
@@ -164,12 +157,9 @@ impl Checker<'_> {
         let output = self.type_named(output)?;
         let input = self.parameter(input)?;
         span.require(matches!(output, Type::Record(_)), "a translator gives a structure")?;
-        span.require(
-            self.translators
-                .iter()
-                .all(|known| (&known.output, &known.input.1) != (&output, &input.1)),
-            "this translator is declared already",
-        )?;
+        let mut all = self.translators.iter();
+        let is_new = all.all(|known| known.output != output || known.input.1 != input.1);
+        span.require(is_new, "this translator is declared already")?;
         for (name, value) in members.iter().filter(|_| span.source.is_some()) {
             let of = self.member_of(value.span, &output, name)?.of;
             self.expand(&of, value, [(input.0.clone(), unknown(&input.1))].into())?;
@@ -186,11 +176,8 @@ impl Checker<'_> {
             translator.output == *output
                 && self.convert(span, value.clone(), &translator.input.1).is_ok()
         };
-        let index = self
-            .translators
-            .iter()
-            .position(|translator| fits(translator))
-            .ok_or(span.mistake("there is no translator between these types"))?;
+        let index = self.translators.iter().position(|translator| fits(translator));
+        let index = index.ok_or(span.mistake("there is no translator between these types"))?;
         let input = if value.of.scalar().is_some() {
             self.scalar(span, value)?
         } else {

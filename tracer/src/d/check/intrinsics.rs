@@ -108,26 +108,16 @@ impl Checker<'_> {
             ("__copy", [to, length, address, is_user]) => {
                 let address_and_length =
                     [self.integer_of(address)?, self.integer_of(length)?].into();
-                Int::Copy {
-                    to: self.place(to)?.into(),
-                    address_and_length,
-                    is_user: self.constant(is_user)? != 0,
-                }
+                let to = self.place(to)?.into();
+                Int::Copy { to, address_and_length, is_user: self.constant(is_user)? != 0 }
             }
             ("__address", [of]) => {
                 let value = self.value(of)?;
-                let word = value
-                    .of
-                    .scalar()
-                    .map(|_| self.scalar(span, value.clone()))
-                    .transpose()?
-                    .map(|int| self.words([int]));
-                let address =
-                    word.map_or_else(|| value.address(), |run| Some(Int::AddressOfRun(run.into())));
-                return Ok(Value::int(
-                    Type::WORD,
-                    address.ok_or(span.mistake("this has no address"))?,
-                ));
+                let address = match value.of.scalar() {
+                    Some(_) => Int::AddressOfRun(self.words([self.scalar(span, value)?]).into()),
+                    None => value.address().ok_or(span.mistake("this has no address"))?,
+                };
+                return Ok(Value::int(Type::WORD, address));
             }
             ("__quietly", [of]) => {
                 let value = self.value(of)?;
@@ -148,10 +138,11 @@ impl Checker<'_> {
             ("__find", [text, part, first, last, is_last, is_match]) => {
                 let text_and_part = [self.text_of(text)?, self.text_of(part)?].into();
                 let bounds = [self.integer_of(first)?, self.integer_of(last)?].into();
+                let is_last = self.constant(is_last)? != 0;
                 Int::Find {
                     text_and_part,
                     bounds,
-                    is_last: self.constant(is_last)? != 0,
+                    is_last,
                     is_match: self.constant(is_match)? != 0,
                 }
             }

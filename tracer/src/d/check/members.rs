@@ -135,11 +135,8 @@ impl Checker<'_> {
         pointer: &Value,
         name: &str,
     ) -> Result<Option<Value>> {
-        let Some(&Type::Record(record)) =
-            pointer.of.element().filter(|_| matches!(pointer.of, Type::Pointer(_)))
-        else {
-            return Ok(None);
-        };
+        let Type::Pointer(target) = &pointer.of else { return Ok(None) };
+        let Type::Record(record) = **target else { return Ok(None) };
         let inline = format!("{}__{name}", self.types.records[record].tag);
         if !self.inlines.contains_key(&inline) || self.find_member(record, name).is_some() {
             return Ok(None);
@@ -185,15 +182,9 @@ impl Checker<'_> {
         } else {
             (8, bit_offset / 8 * 8)
         };
-        let unit = value.part(
-            span,
-            Type::Integer(Scalar { bytes, is_signed: false }),
-            i64::from(start / 8).into(),
-        )?;
-        Ok(Value {
-            of,
-            form: Form::Bits { unit: unit.into(), shift: bit_offset - start, bits, is_signed },
-        })
+        let unsigned = Type::Integer(Scalar { bytes, is_signed: false });
+        let unit = value.part(span, unsigned, i64::from(start / 8).into())?.into();
+        Ok(Value { of, form: Form::Bits { unit, shift: bit_offset - start, bits, is_signed } })
     }
 
     /// The members of the running task are known to the verifier, and read with no call.

@@ -100,10 +100,9 @@ fn check(
     arguments: Vec<String>,
     subjects: &Subjects,
 ) -> Result<Program> {
-    let texts = sources
-        .iter()
-        .enumerate()
-        .map(|(index, source)| syntax::take_pragmas(&source.text, index, &mut options));
+    let numbered = sources.iter().enumerate();
+    let texts =
+        numbered.map(|(index, source)| syntax::take_pragmas(&source.text, index, &mut options));
     let texts = texts.collect::<Result<Vec<_>>>()?;
     let macros = Macros {
         arguments,
@@ -124,11 +123,8 @@ fn check(
             .require(options.allows_empty || !items.is_empty(), "the script is empty")?;
         scripts.push((items, sources[index].last_part));
     }
-    if let Some(extra) = macros
-        .arguments
-        .get(macros.highest_used.get() + 1)
-        .filter(|_| !options.allows_extra_arguments)
-    {
+    let unused = macros.arguments.get(macros.highest_used.get() + 1);
+    if let Some(extra) = unused.filter(|_| !options.allows_extra_arguments) {
         return Span::default().refuse(format!(
             "the script does not use the argument {extra:?}; remove it, or use -x argref"
         ));

@@ -122,9 +122,8 @@ impl Checker<'_> {
 
     /// Returns whether the code checked so far uses the variable, rather than only declaring it.
     pub(super) fn is_used(&self, scope: Scope, name: &str) -> bool {
-        self.variables
-            .get(&(scope, name.into()))
-            .is_some_and(|declared| declared.variable.is_some())
+        let declared = self.variables.get(&(scope, name.into()));
+        declared.is_some_and(|declared| declared.variable.is_some())
     }
 
     fn add_variable(&mut self, storage: Storage, bytes: u32) -> usize {
@@ -148,12 +147,9 @@ impl Checker<'_> {
     pub(super) fn takes_keys(&self, scope: Scope, name: &str) -> bool {
         let is_inline = scope == Scope::Global
             && self.inlines.get(name).is_some_and(|inline| inline.has_parameters());
-        !self.is_bound(scope, name)
-            && (is_inline
-                || self
-                    .variables
-                    .get(&(scope, name.into()))
-                    .is_some_and(|declared| !declared.keys.is_empty()))
+        let declared = self.variables.get(&(scope, name.into()));
+        let is_array = declared.is_some_and(|declared| !declared.keys.is_empty());
+        !self.is_bound(scope, name) && (is_inline || is_array)
     }
 
     /// Resolves a name, with any `keys`, to its value. A global name is tried as a parameter, a
@@ -168,9 +164,8 @@ impl Checker<'_> {
     ) -> Result<Value> {
         if scope == Scope::Global {
             let bound = self.bindings.last().and_then(|bindings| bindings.get(name)).cloned();
-            if let Some(value) = bound.or_else(|| {
-                self.constants.get(name).map(|constant| Value::int(Type::INT, constant.0))
-            }) {
+            let constant = self.constants.get(name).map(|known| Value::int(Type::INT, known.0));
+            if let Some(value) = bound.or(constant) {
                 return Ok(value);
             }
             self.warn_if_unknown_here(name);
@@ -184,20 +179,14 @@ impl Checker<'_> {
                 return self.kernel_variable(span, symbol);
             }
         }
-        match self.variables.get(&(scope, name.into())).cloned() {
-            Some(declared) => self.variable(span, scope, name, declared, keys),
-            None => {
-                let is_constant = scope == Scope::Global && !name.contains(char::is_lowercase);
-                let found = is_constant
-                    .then(|| btf::kernel()?.enumerator(name))
-                    .flatten()
-                    .map(|enumerator| Value::int(Type::INT, i64::from(enumerator)));
-                found.ok_or_else(|| {
-                    span.mistake(format!(
-                        "there is no variable {name}; assign or declare it before this"
-                    ))
-                })
-            }
+        if let Some(declared) = self.variables.get(&(scope, name.into())).cloned() {
+            return self.variable(span, scope, name, declared, keys);
+        }
+        let is_constant = scope == Scope::Global && !name.contains(char::is_lowercase);
+        match is_constant.then(|| btf::kernel()?.enumerator(name)).flatten() {
+            Some(enumerator) => Ok(Value::int(Type::INT, i64::from(enumerator))),
+            None => span
+                .refuse(format!("there is no variable {name}; assign or declare it before this")),
         }
     }
 
@@ -209,10 +198,8 @@ impl Checker<'_> {
         declared: Declared,
         keys: &[Expression],
     ) -> Result<Value> {
-        span.require(
-            keys.len() == declared.keys.len(),
-            format!("{name} has {} key(s)", declared.keys.len()),
-        )?;
+        let count = declared.keys.len();
+        span.require(keys.len() == count, format!("{name} has {count} key(s)"))?;
         // An array's elements outlive their owner, so they have a key that is never used again.
         let owner: &[&str] = match (scope, keys) {
             (Scope::Thread, []) => &["__task"],
@@ -277,19 +264,14 @@ impl Checker<'_> {
             | Datum::Run(Run { origin: Origin::Constant(_), .. }) => datum.into(),
             Datum::Int(int) => {
                 let access = self.temporary(bytes);
-                effects.push(Datum::Int(Int::Store(
-                    access.clone().into(),
-                    Scalar::WORD,
-                    int.into(),
-                )));
+                let store = Int::Store(access.clone().into(), Scalar::WORD, int.into());
+                effects.push(Datum::Int(store));
                 Form::Int(Int::Load(access.into(), Scalar::WORD))
             }
             Datum::Run(run) => {
                 let access = self.temporary(bytes);
-                effects.push(Datum::Run(Run::new(
-                    bytes,
-                    Origin::Store(access.clone().into(), bytes, run.into()),
-                )));
+                let store = Origin::Store(access.clone().into(), bytes, run.into());
+                effects.push(Datum::Run(Run::new(bytes, store)));
                 Form::Run(Run::new(bytes, Origin::Load(access.into(), bytes)))
             }
         };

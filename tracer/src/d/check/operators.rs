@@ -48,12 +48,8 @@ fn literal(Literal { value, is_unsigned, is_long, is_decimal }: Literal) -> Valu
         Some(Scalar::INT).filter(|_| !is_unsigned),
         Some(Scalar { bytes: 4, is_signed: false }).filter(|_| is_unsigned || !is_decimal),
     ];
-    let scalar = narrow
-        .into_iter()
-        .flatten()
-        .filter(|_| !is_long)
-        .find(fits)
-        .unwrap_or(Scalar { bytes: 8, is_signed: !is_unsigned });
+    let fitting = narrow.into_iter().flatten().filter(|_| !is_long).find(fits);
+    let scalar = fitting.unwrap_or(Scalar { bytes: 8, is_signed: !is_unsigned });
     Value::int(Type::Integer(scalar), value.cast_signed())
 }
 
@@ -123,10 +119,8 @@ impl Checker<'_> {
 
     fn size(&self, span: Span, of: &Type) -> Result<Value> {
         // The size of a string is `strsize`, without its zero.
-        Ok(Value::int(
-            Type::WORD,
-            i64::from(self.size_of(span, of)? - u32::from(*of == Type::String)),
-        ))
+        let bytes = self.size_of(span, of)? - u32::from(*of == Type::String);
+        Ok(Value::int(Type::WORD, i64::from(bytes)))
     }
 
     fn prefix(&mut self, span: Span, sign: &str, operand: &Expression) -> Result<Value> {
@@ -151,11 +145,8 @@ impl Checker<'_> {
             "&" => {
                 let has_address = match &value.form {
                     Form::Stored(access) => {
-                        !access.is_whole
-                            && matches!(
-                                self.program.variables[access.variable].storage,
-                                Storage::Global | Storage::Local
-                            )
+                        let storage = &self.program.variables[access.variable].storage;
+                        !access.is_whole && matches!(storage, Storage::Global | Storage::Local)
                     }
                     form => matches!(form, Form::Pointed(_)),
                 };
@@ -226,10 +217,8 @@ impl Checker<'_> {
         if !left.of.is_integer() || !right.of.is_integer() {
             return self.apply_to_pointers(span, operator, is_comparison, [left, right]);
         }
-        span.require(
-            !matches!(operator, Divide | Remainder) || !right.is_null(),
-            "this divides by zero",
-        )?;
+        let is_by_zero = matches!(operator, Divide | Remainder) && right.is_null();
+        span.require(!is_by_zero, "this divides by zero")?;
         let is_shift = matches!(operator, ShiftLeft | ShiftRight);
         let scalar = common(&left.of, if is_shift { &left.of } else { &right.of });
         let [left, right] = [left, right].map(|side| (side.of == Type::Integer(scalar), side));
@@ -296,11 +285,8 @@ impl Checker<'_> {
             return self.value(if known == 0 { otherwise } else { then });
         }
         let sides = [self.value(then)?, self.value(otherwise)?];
-        let of = match sides
-            .iter()
-            .find(|side| side.of == Type::String)
-            .or(sides.iter().find(|side| !side.of.is_integer()))
-        {
+        let string = sides.iter().find(|side| side.of == Type::String);
+        let of = match string.or(sides.iter().find(|side| !side.of.is_integer())) {
             Some(Value { of: Type::Array(element, _), .. }) => Type::Pointer(element.clone()),
             Some(side) => side.of.clone(),
             None => Type::Integer(common(&sides[0].of, &sides[1].of)),

@@ -58,11 +58,10 @@ impl Value {
                 is_whole: false,
                 ..access
             }),
-            _ => Form::Pointed(
-                self.address()
-                    .ok_or(span.mistake("this has no parts"))?
-                    .signed(Operator::Add, offset),
-            ),
+            _ => {
+                let address = self.address().ok_or(span.mistake("this has no parts"))?;
+                Form::Pointed(address.signed(Operator::Add, offset))
+            }
         };
         Ok(Self { of, form })
     }
@@ -90,10 +89,8 @@ impl Checker<'_> {
         let refusal =
             || span.mistake(format!("expected an integer or a pointer, and this is {name}"));
         let Some(scalar) = value.of.scalar() else {
-            return matches!(value.of, Type::Array(..) | Type::String)
-                .then(|| value.address())
-                .flatten()
-                .ok_or_else(refusal);
+            let is_array = matches!(value.of, Type::Array(..) | Type::String);
+            return value.address().filter(|_| is_array).ok_or_else(refusal);
         };
         let scalar = if self.is_wide(&value) { Scalar::WORD } else { scalar };
         match value.form {
@@ -112,10 +109,8 @@ impl Checker<'_> {
 
     /// Reads a value that must be of an integer type. Unlike `scalar`, it refuses a pointer.
     pub(super) fn integer(&self, span: Span, value: Value) -> Result<Int> {
-        span.require(
-            value.of.is_integer(),
-            format!("expected an integer, and this is {}", value.of.name()),
-        )?;
+        let refusal = format!("expected an integer, and this is {}", value.of.name());
+        span.require(value.of.is_integer(), refusal)?;
         self.scalar(span, value)
     }
 
@@ -150,10 +145,8 @@ impl Checker<'_> {
         let most = i64::from(self.program.options.string_bytes);
         let bytes = length.constant().map_or(most, |known| known.clamp(1, most));
         let length = if length.constant().is_some() { bytes.into() } else { length };
-        Run::new(
-            bytes as u32,
-            Origin::Read { address_and_length: [address, length].into(), is_string: true, is_user },
-        )
+        let address_and_length = [address, length].into();
+        Run::new(bytes as u32, Origin::Read { address_and_length, is_string: true, is_user })
     }
 
     /// Converts a string, an array of or pointer to characters, or `NULL` to the bytes of a string.
@@ -212,19 +205,14 @@ impl Checker<'_> {
             (_, Form::Run(run)) => Ok(Datum::Run(run)),
             (of, form) => {
                 let bytes = self.size_of(span, of)?;
-                span.require(
-                    u64::from(bytes) <= MAX_BYTES,
-                    "this is too large to copy; take a part",
-                )?;
+                let fits = u64::from(bytes) <= MAX_BYTES;
+                span.require(fits, "this is too large to copy; take a part")?;
                 let origin = match form {
                     Form::Stored(access) => Origin::Load(access.into(), bytes),
                     _ => {
                         let address = value.address().ok_or(span.mistake("this has no value"))?;
-                        Origin::Read {
-                            address_and_length: [address, i64::from(bytes).into()].into(),
-                            is_string: false,
-                            is_user: false,
-                        }
+                        let address_and_length = [address, i64::from(bytes).into()].into();
+                        Origin::Read { address_and_length, is_string: false, is_user: false }
                     }
                 };
                 Ok(Datum::Run(Run::new(bytes, origin)))

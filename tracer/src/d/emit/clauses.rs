@@ -23,11 +23,7 @@ impl Emitter<'_> {
         let of_site = |index| {
             program.enablings.iter().enumerate().filter(move |(_, enabling)| enabling.site == index)
         };
-        let used: Vec<_> = (0..program.sites.len())
-            .filter(|index| {
-                program.sites[*index].site.hook == hook && of_site(*index).next().is_some()
-            })
-            .collect();
+        let used: BTreeSet<_> = program.enablings_on(hook).map(|enabling| enabling.site).collect();
         for &index in &used {
             let all: BTreeSet<_> =
                 of_site(index).flat_map(|(_, enabling)| enabling.probes.iter().copied()).collect();
@@ -117,10 +113,8 @@ impl Emitter<'_> {
         enabling.predicate.iter().for_each(|predicate| self.jump_if_false(predicate, next));
         let record = self.layout.record;
         let (offsets, bytes) = layout::record(enabling);
-        self.zero(
-            record + header::BYTES as i16,
-            (enabling.actions.len() as u32).next_multiple_of(8),
-        );
+        let flag_bytes = (enabling.actions.len() as u32).next_multiple_of(8);
+        self.zero(record + header::BYTES as i16, flag_bytes);
         self.statements(&enabling.statements, &offsets);
         if enabling.is_recorded {
             if enabling.statements.iter().any(|statement| matches!(statement, Statement::If(..))) {
@@ -129,12 +123,11 @@ impl Emitter<'_> {
             self.code.store(4, SCRATCH, record + header::FAULT, 0);
             self.output(number, bytes);
         }
-        let exits = enabling
-            .actions
-            .iter()
-            .enumerate()
-            .filter(|(_, (action, _))| matches!(action, Action::Exit));
-        exits.for_each(|(action, _)| self.exit_if_recorded(action, offsets[action]));
+        for (index, (action, _)) in enabling.actions.iter().enumerate() {
+            if matches!(action, Action::Exit) {
+                self.exit_if_recorded(index, offsets[index]);
+            }
+        }
         if self.code.is_reached(self.fault) {
             self.code.jump(next);
             self.code.place(self.fault);
@@ -142,12 +135,8 @@ impl Emitter<'_> {
                 other.site == enabling.site && !other.probes.is_disjoint(&enabling.probes)
             };
             let clause = self.program.enablings[..=number].iter().filter(shares_probe).count();
-            self.code.store(
-                4,
-                SCRATCH,
-                record + header::ID,
-                self.layout.enabling_ids[number].cast_signed(),
-            );
+            let id = self.layout.enabling_ids[number].cast_signed();
+            self.code.store(4, SCRATCH, record + header::ID, id);
             self.code.store(4, SCRATCH, record + header::CLAUSE, clause as i32);
             self.output(number, header::FAULT_BYTES);
             if let Some(error) = error {

@@ -1,6 +1,6 @@
 //! Where things are in the memory that programs have, and that they share with tracer.
 
-use crate::d::ir::{Aggregation, Enabling, Function, Loss, Program, Storage, Variable};
+use crate::d::ir::{Aggregation, Enabling, Field, Function, Loss, Program, Storage, Variable};
 
 /// Offsets in the control map.
 pub mod control {
@@ -115,11 +115,8 @@ impl Layout {
             Some(Plain { offset: append(&mut cpu_bytes, 2 * 8 * rows * aggregation.words), rows })
         };
         let plain = program.aggregations.iter().map(place_rows).collect();
-        let record_bytes = program
-            .enablings
-            .iter()
-            .map(|enabling| record(enabling).1)
-            .fold(header::FAULT_BYTES, u32::max);
+        let records = program.enablings.iter().map(|enabling| record(enabling).1);
+        let record_bytes = records.fold(header::FAULT_BYTES, u32::max);
         Self {
             offsets,
             global_bytes,
@@ -142,10 +139,9 @@ impl Layout {
 /// Returns the byte offset of each action's fields in a clause's record, and the record's size.
 pub fn record(enabling: &Enabling) -> (Vec<u32>, u32) {
     let mut end = header::BYTES + (enabling.actions.len() as u32).next_multiple_of(8);
-    let sizes = enabling
-        .actions
-        .iter()
-        .map(|(_, fields)| fields.iter().fold(0u32, |sum, field| sum.saturating_add(field.bytes)));
+    let size =
+        |fields: &[Field]| fields.iter().map(|field| field.bytes).fold(0, u32::saturating_add);
+    let sizes = enabling.actions.iter().map(|(_, fields)| size(fields));
     (sizes.map(|bytes| append(&mut end, bytes)).collect(), end)
 }
 

@@ -110,12 +110,8 @@ impl Unit {
             calls.map(|(next, call)| (next + call.immediate).cast_unsigned()).chain([0]).collect();
         let unwinders =
             Routine::UNWINDING.map(|routine| starts.get(&routine).map(|start| *start as u32));
-        Ok(Linked {
-            functions: functions
-                .into_iter()
-                .map(|start| (start, unwinders.contains(&Some(start))))
-                .collect(),
-            instructions,
-        })
+        let functions =
+            functions.into_iter().map(|start| (start, unwinders.contains(&Some(start))));
+        Ok(Linked { functions: functions.collect(), instructions })
     }
 }

@@ -67,12 +67,8 @@ impl Emitter<'_> {
         match origin {
             Origin::Constant(text) => {
                 for at in words(bytes) {
-                    let word = text
-                        .iter()
-                        .skip(at as usize)
-                        .take(8)
-                        .rev()
-                        .fold(0, |word, byte| word << 8 | i64::from(*byte));
+                    let part = text.iter().skip(at as usize).take(8).rev();
+                    let word = part.fold(0, |word, byte| word << 8 | i64::from(*byte));
                     self.code.constant(R0, word);
                     self.code.store(8, SCRATCH, offset.wrapping_add(at), R0);
                 }
@@ -93,9 +89,8 @@ impl Emitter<'_> {
             Origin::Quietly(run) => self.quietly(|emitter| emitter.fill(offset, run)),
             Origin::Case { text, is_upper } => {
                 self.fill(offset, text);
-                words(bytes).for_each(|at| {
-                    self.change_case(offset + at, if *is_upper { b'a' } else { b'A' })
-                });
+                let first = if *is_upper { b'a' } else { b'A' };
+                words(bytes).for_each(|at| self.change_case(offset + at, first));
             }
             Origin::ProbeText(part) => self.probe_text(offset, bytes, *part),
             Origin::KernelStack => {
@@ -112,13 +107,8 @@ impl Emitter<'_> {
         let probes = &self.program.sites[self.site].site.probes;
         let longest = bytes.min(self.program.options.string_bytes) as usize - 1;
         let padded = |probe: &Probe| {
-            probe
-                .text(part)
-                .bytes()
-                .take(longest)
-                .chain(std::iter::repeat(0))
-                .take(bytes as usize)
-                .collect::<Vec<_>>()
+            let text = probe.text(part).bytes().take(longest);
+            text.chain(std::iter::repeat(0)).take(bytes as usize).collect::<Vec<_>>()
         };
         self.address_of_constant(R1, probes.iter().flat_map(padded).collect());
         self.code.load(8, R0, SCRATCH, scratch::PROBE);
@@ -166,11 +156,8 @@ impl Emitter<'_> {
         self.keeping(KEPT, |emitter| emitter.int(length));
         self.zero(offset, bytes);
         self.code.set(R2, R0);
-        self.clamp(
-            R2,
-            if is_string { bytes.min(self.program.options.string_bytes) } else { bytes }
-                .cast_signed(),
-        );
+        let most = if is_string { bytes.min(self.program.options.string_bytes) } else { bytes };
+        self.clamp(R2, most.cast_signed());
         self.code.set_sum(R1, SCRATCH, i32::from(offset));
         self.code.set(R3, KEPT);
         let helpers = [

@@ -95,12 +95,8 @@ impl Names {
 
     /// Decodes fields that lie one after another in `bytes`, and names their addresses and stacks.
     pub fn cells(&mut self, fields: &[Field], mut bytes: &[u8]) -> Vec<Cell> {
-        fields
-            .iter()
-            .map(|field| {
-                self.cell(field.look, bytes.split_off(..field.bytes as usize).unwrap_or_default())
-            })
-            .collect()
+        let mut next = |length| bytes.split_off(..length as usize).unwrap_or_default();
+        fields.iter().map(|field| self.cell(field.look, next(field.bytes))).collect()
     }
 
     fn cell(&mut self, look: Look, bytes: &[u8]) -> Cell {
@@ -130,38 +126,22 @@ impl Names {
 
     fn user_stack(&mut self, id: u64) -> Rc<[String]> {
         let name = || {
-            let frames = self
-                .library
-                .as_mut()
-                .and_then(|library| library.frames(id).ok())
-                .unwrap_or_default();
-            frames
-                .into_iter()
-                .map(Frame::with_offset)
-                .filter(|frame| frame != Frame::TRUNCATED)
-                .collect()
+            let frames = self.library.as_mut().and_then(|library| library.frames(id).ok());
+            let names = frames.into_iter().flatten().map(Frame::with_offset);
+            names.filter(|frame| frame != Frame::TRUNCATED).collect()
         };
         self.user_stacks.entry(id).or_insert_with(name).clone()
     }
 
     fn kernel_stack(&mut self, bytes: &[u8]) -> Rc<[String]> {
-        let addresses = bytes
-            .as_chunks()
-            .0
-            .iter()
-            .map(|chunk| u64::from_ne_bytes(*chunk))
-            .take_while(|address| *address != 0);
-        let frames: Vec<_> = addresses
-            .enumerate()
-            .map(|(depth, address)| {
-                self.name(None, address, u64::from(depth > 0), SymbolPart::Address)
-            })
-            .collect();
+        let words = bytes.as_chunks().0.iter().map(|chunk| u64::from_ne_bytes(*chunk));
+        let addresses = words.take_while(|address| *address != 0).enumerate();
+        let name = |(depth, at)| self.name(None, at, u64::from(depth > 0), SymbolPart::Address);
+        let frames: Vec<_> = addresses.map(name).collect();
         let is_probe =
             |frame: &String| PROBE_FUNCTIONS.iter().any(|function| frame.contains(function));
-        frames
-            [frames.iter().take(MAX_PROBE_FRAMES).rposition(is_probe).map_or(0, |last| last + 1)..]
-            .into()
+        let last_of_probe = frames.iter().take(MAX_PROBE_FRAMES).rposition(is_probe);
+        frames[last_of_probe.map_or(0, |last| last + 1)..].into()
     }
 
     /// Names an address in `image`, or in the kernel if that is `None`; an unknown one is given in

@@ -31,16 +31,13 @@ impl<'a> Consumer<'a> {
     /// Creates a consumer with empty aggregations. With `is_for_terminal`, it makes the target's
     /// strings printable, so that they cannot control the terminal.
     pub fn new(program: &'a Program, names: Names, is_for_terminal: bool) -> Self {
+        let table = |aggregation| Table::new(program, aggregation);
         Self {
             program,
             enabling_ids: program.enabling_ids(),
             options: program.options.clone(),
             names,
-            tables: program
-                .aggregations
-                .iter()
-                .map(|aggregation| Table::new(program, aggregation))
-                .collect(),
+            tables: program.aggregations.iter().map(table).collect(),
             out: Vec::new(),
             is_for_terminal,
             speculations: Speculations::default(),
@@ -71,16 +68,12 @@ impl<'a> Consumer<'a> {
     /// Returns the record's actions that have run, each with its fields and their values.
     fn actions(&mut self, record: &Record) -> Vec<(&'a Action, &'a [Field], Vec<Cell>)> {
         let enabling = self.enabling(record);
-        let all = enabling
-            .actions
-            .iter()
-            .zip(layout::record(enabling).0)
-            .zip(&record.0[header::BYTES as usize..]);
-        all.filter(|(_, has_run)| **has_run != 0)
-            .map(|(((action, fields), at), _)| {
-                (action, &fields[..], self.names.cells(fields, &record.0[at as usize..]))
-            })
-            .collect()
+        let placed = enabling.actions.iter().zip(layout::record(enabling).0);
+        let all = placed.zip(&record.0[header::BYTES as usize..]);
+        let done = all.filter(|(_, has_run)| **has_run != 0).map(|(((action, fields), at), _)| {
+            (action, &fields[..], self.names.cells(fields, &record.0[at as usize..]))
+        });
+        done.collect()
     }
 
     /// Handles one record: reports its fault, holds it back for a speculation or for
@@ -152,10 +145,8 @@ impl<'a> Consumer<'a> {
     }
 
     fn carry_out(&mut self, record: &Record, actions: Vec<(&Action, &[Field], Vec<Cell>)>) {
-        let is_shown = actions.is_empty()
-            || actions
-                .iter()
-                .any(|(action, ..)| !matches!(action, Action::Commit | Action::Discard));
+        let is_silent = |action: &Action| matches!(action, Action::Commit | Action::Discard);
+        let is_shown = actions.is_empty() || actions.iter().any(|(action, ..)| !is_silent(action));
         let ends_line = is_shown && !self.options.quiet;
         if is_shown {
             self.introduce(record);
@@ -174,12 +165,9 @@ impl<'a> Consumer<'a> {
                 && !self.program.literals.contains(text)
             {
                 let is_layout = |byte: &u8| b"\n\t".contains(byte);
-                let piece = |chunk: &[u8]| {
-                    if is_layout(&chunk[0]) {
-                        chunk.to_vec()
-                    } else {
-                        printable(chunk).as_bytes().into()
-                    }
+                let piece = |chunk: &[u8]| match is_layout(&chunk[0]) {
+                    true => chunk.to_vec(),
+                    false => printable(chunk).as_bytes().into(),
                 };
                 *text =
                     text.chunk_by(|a, b| is_layout(a) == is_layout(b)).flat_map(piece).collect();
@@ -226,11 +214,8 @@ impl<'a> Consumer<'a> {
             Action::TraceMemory => {
                 let length = number(cells.get(1));
                 let (Cell::Bytes(bytes), false) = (&cells[0], length == 0) else { return Ok(()) };
-                display::key(
-                    &mut self.out,
-                    &Cell::Bytes(bytes.iter().copied().take(length as usize).collect()),
-                    &self.options,
-                )
+                let shown = Cell::Bytes(bytes.iter().copied().take(length as usize).collect());
+                display::key(&mut self.out, &shown, &self.options)
             }
             Action::Commit | Action::Discard => {
                 let held = self.end_speculation(action, cells);
@@ -253,12 +238,9 @@ impl<'a> Consumer<'a> {
             Action::Truncate(index) => self.tables[*index].truncate(number(cells.first())),
             Action::Exit | Action::Speculate => {}
             Action::SetOption => {
-                let texts = cells.iter().filter_map(|cell| {
-                    if let Cell::Text(text) = cell {
-                        Some(String::from_utf8_lossy(text))
-                    } else {
-                        None
-                    }
+                let texts = cells.iter().filter_map(|cell| match cell {
+                    Cell::Text(text) => Some(String::from_utf8_lossy(text)),
+                    _ => None,
                 });
                 let texts: Vec<_> = texts.collect();
                 let value = texts.get(1).map_or("1", |text| text);

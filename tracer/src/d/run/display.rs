@@ -17,12 +17,9 @@ fn put(out: &mut Vec<u8>, text: &str) {
 pub fn traced(out: &mut Vec<u8>, value: &Cell, look: Look, options: &Options) {
     match (value, look) {
         (Cell::Text(text), _) if options.shows_bytes => {
-            let padded = text
-                .iter()
-                .copied()
-                .chain(std::iter::repeat(0))
-                .take(options.string_bytes as usize);
-            key(out, &Cell::Bytes(padded.collect()), options)
+            let mut padded = text.clone();
+            padded.resize(options.string_bytes as usize, 0);
+            key(out, &Cell::Bytes(padded), options)
         }
         (Cell::Integer(value, _), _) if options.quiet => put(out, &value.to_string()),
         (Cell::Text(text), _) if options.quiet => out.extend(text),
@@ -39,13 +36,8 @@ pub fn traced(out: &mut Vec<u8>, value: &Cell, look: Look, options: &Options) {
 }
 
 fn padded(out: &mut Vec<u8>, text: &[u8], width: usize) {
-    out.extend(
-        b"  "
-            .iter()
-            .chain(text)
-            .copied()
-            .chain(std::iter::repeat_n(b' ', width.saturating_sub(text.len()))),
-    );
+    out.extend(b"  ".iter().chain(text));
+    out.extend(std::iter::repeat_n(b' ', width.saturating_sub(text.len())));
 }
 
 /// Prints one value in dtrace's default format for a key of an aggregation.
@@ -63,19 +55,12 @@ pub fn key(out: &mut Vec<u8>, cell: &Cell, options: &Options) {
         Cell::Symbol(name) => put(out, &format!("  {name:<50}")),
         Cell::Stack(frames) => stack(out, frames, options.stack_indent),
         Cell::Bytes(bytes) => {
-            put(
-                out,
-                &format!(
-                    "\n{:13}0  1  2  3  4  5  6  7  8  9  a  b  c  d  e  f  0123456789abcdef\n",
-                    ""
-                ),
-            );
+            let heading = "0  1  2  3  4  5  6  7  8  9  a  b  c  d  e  f  0123456789abcdef";
+            put(out, &format!("\n{:13}{heading}\n", ""));
             for (row, bytes) in bytes.chunks(16).enumerate() {
                 let hex: String = bytes.iter().map(|byte| format!(" {byte:02x}")).collect();
-                let text: String = bytes
-                    .iter()
-                    .map(|byte| if (b' '..=b'~').contains(byte) { char::from(*byte) } else { '.' })
-                    .collect();
+                let shown = |byte: &u8| if (b' '..=b'~').contains(byte) { *byte } else { b'.' };
+                let text: String = bytes.iter().map(shown).map(char::from).collect();
                 put(out, &format!("{:10x}:{hex:48}  {text}\n", 16 * row));
             }
         }
@@ -105,13 +90,8 @@ pub fn distribution(out: &mut Vec<u8>, table: &Table, Totals(totals): &Totals) -
     let total: i128 = counts.iter().map(|count| count.abs()).sum();
     let [has_positive, has_negative] =
         [1, -1].map(|sign| counts.iter().any(|count| count.signum() == sign));
-    put(
-        out,
-        &format!(
-            "\n{:>16} {:>41} {:<9}\n",
-            "value", "------------- Distribution -------------", "count"
-        ),
-    );
+    let title = "------------- Distribution -------------";
+    put(out, &format!("\n{:>16} {title:>41} {:<9}\n", "value", "count"));
     for index in shown.clone() {
         let label = match (scale, index) {
             (Scale::Linear, 0) => format!("< {}", bounds[1]),
@@ -120,18 +100,14 @@ pub fn distribution(out: &mut Vec<u8>, table: &Table, Totals(totals): &Totals) -
                 format!(">= {}", bounds[last])
             }
             (Scale::Logarithmic, _) if index == middle && bounds[index + 1] > 1 => {
-                format!(
-                    "{}< {}",
-                    if *shown.start() < middle { "abs() " } else { "" },
-                    bounds[index + 1]
-                )
+                let prefix = if *shown.start() < middle { "abs() " } else { "" };
+                format!("{prefix}< {}", bounds[index + 1])
             }
             _ => bounds[index].to_string(),
         };
         let bar = |room: usize| {
-            "@".repeat(
-                ((2 * counts[index].abs() * room as i128 + total) / (2 * total).max(1)) as usize,
-            )
+            let length = (2 * counts[index].abs() * room as i128 + total) / (2 * total).max(1);
+            "@".repeat(length as usize)
         };
         let half = BAR / 2;
         let empty = "";

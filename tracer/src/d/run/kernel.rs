@@ -179,11 +179,8 @@ impl<'a> Kernel<'a> {
         self.await_probes();
         let share = self.links.len().div_ceil(MAX_CLOSERS);
         let mut links = self.links.drain(..);
-        concurrently(
-            std::iter::repeat_with(|| Vec::from_iter(links.by_ref().take(share)))
-                .take_while(|batch| !batch.is_empty()),
-            drop,
-        );
+        let batches = std::iter::repeat_with(|| Vec::from_iter(links.by_ref().take(share)));
+        concurrently(batches.take_while(|batch| !batch.is_empty()), drop);
     }
 
     /// Runs the clauses of END on this thread.

@@ -37,31 +37,18 @@ pub struct Memory<'a> {
 
 fn shared_array(bytes: u32) -> Result<(MapData, Mapping)> {
     let map = maps::create(BPF_MAP_TYPE_ARRAY, [4, bytes], 1, BPF_F_MMAPABLE)?;
-    let mapping = Mapping::new(
-        &map,
-        0,
-        (bytes as usize).next_multiple_of(rustix::param::page_size()),
-        ProtFlags::READ | ProtFlags::WRITE,
-    )?;
+    let length = (bytes as usize).next_multiple_of(rustix::param::page_size());
+    let mapping = Mapping::new(&map, 0, length, ProtFlags::READ | ProtFlags::WRITE)?;
     Ok((map, mapping))
 }
 
 /// Creates a hash map that shares `room` bytes with others. It is preallocated, as the kernel gives
 /// little memory to a probe that runs with interrupts off.
-fn table(
-    is_brief: bool,
-    sizes @ [key, value]: [u32; 2],
-    room: u64,
-    sharers: usize,
-) -> Result<MapData> {
-    let fitting = room / (u64::from(key) + u64::from(value) + ELEMENT_BYTES);
+fn table(is_brief: bool, sizes: [u32; 2], room: u64, sharers: usize) -> Result<MapData> {
+    let fitting = room / (u64::from(sizes[0]) + u64::from(sizes[1]) + ELEMENT_BYTES);
     let elements = (fitting / sharers as u64).max(fitting.min(USUAL_ELEMENTS)).max(MIN_ELEMENTS);
-    maps::create(
-        if is_brief { BPF_MAP_TYPE_LRU_HASH } else { BPF_MAP_TYPE_HASH },
-        sizes,
-        elements as u32,
-        0,
-    )
+    let kind = if is_brief { BPF_MAP_TYPE_LRU_HASH } else { BPF_MAP_TYPE_HASH };
+    maps::create(kind, sizes, elements as u32, 0)
 }
 
 impl<'a> Memory<'a> {
@@ -78,14 +65,10 @@ impl<'a> Memory<'a> {
             );
         }
         let (control_map, control) = shared_array(object.layout.part_of(object.layout.cpus))?;
-        let ring = maps::create_ring(
-            object.program.options.buffer_bytes.max(MIN_RING_BYTES).next_power_of_two() as u32,
-        )?;
-        let maps = [
-            (Map::Control, control_map),
-            (Map::Ring, MapData::from_fd(ring.fd().as_fd().try_clone_to_owned()?)?),
-        ]
-        .into();
+        let ring_bytes = options.buffer_bytes.max(MIN_RING_BYTES).next_power_of_two();
+        let ring = maps::create_ring(ring_bytes as u32)?;
+        let ring_map = MapData::from_fd(ring.fd().as_fd().try_clone_to_owned()?)?;
+        let maps = [(Map::Control, control_map), (Map::Ring, ring_map)].into();
         Ok(Self { object, maps, control, ring: Ring::new(ring)? })
     }
 
@@ -94,16 +77,11 @@ impl<'a> Memory<'a> {
     pub fn begin_unit(&mut self, unit: &Unit) -> Result<()> {
         let spaces = if unit.hook.is_in_process() { scratch::SPACES.cast_unsigned() } else { 1 };
         let (constants, mapping) = shared_array(unit.constants.len() as u32)?;
-        mapping
-            .words()
-            .iter()
-            .zip(unit.constants.as_chunks().0)
-            .for_each(|(word, bytes)| word.store(u64::from_ne_bytes(*bytes), Relaxed));
-        self.maps.insert(Map::Constants, constants);
-        self.maps.insert(
-            Map::Scratch,
-            maps::create(BPF_MAP_TYPE_PERCPU_ARRAY, [4, unit.scratch_bytes], spaces, 0)?,
-        );
+        for (word, bytes) in mapping.words().iter().zip(unit.constants.as_chunks().0) {
+            word.store(u64::from_ne_bytes(*bytes), Relaxed);
+        }
+        let scratch = maps::create(BPF_MAP_TYPE_PERCPU_ARRAY, [4, unit.scratch_bytes], spaces, 0)?;
+        self.maps.extend([(Map::Constants, constants), (Map::Scratch, scratch)]);
         Ok(())
     }
 
@@ -120,12 +98,9 @@ impl<'a> Memory<'a> {
 
     fn create(&self, map: Map) -> Result<MapData> {
         let Object { program, layout, .. } = self.object;
-        let tables = program
-            .variables
-            .iter()
-            .filter(|variable| matches!(variable.storage, Storage::Table { .. }))
-            .count()
-            + usize::from(layout.thread_bytes > 0);
+        let storages = program.variables.iter().map(|variable| &variable.storage);
+        let arrays = storages.filter(|storage| matches!(storage, Storage::Table { .. }));
+        let tables = arrays.count() + usize::from(layout.thread_bytes > 0);
         let variable =
             |is_brief, sizes| table(is_brief, sizes, program.options.variable_bytes, tables);
         match map {
@@ -138,12 +113,8 @@ impl<'a> Memory<'a> {
             Map::Aggregation { index, .. } => {
                 let aggregation = &program.aggregations[index];
                 let keyed = layout.plain.iter().filter(|plain| plain.is_none()).count();
-                table(
-                    false,
-                    [layout::key_sizes(aggregation).iter().sum(), 8 * aggregation.words],
-                    program.options.aggregation_bytes,
-                    keyed,
-                )
+                let sizes = [layout::key_sizes(aggregation).iter().sum(), 8 * aggregation.words];
+                table(false, sizes, program.options.aggregation_bytes, keyed)
             }
             _ => maps::create(BPF_MAP_TYPE_ARRAY, [4, layout.global_bytes], 1, 0),
         }
@@ -164,10 +135,8 @@ impl<'a> Memory<'a> {
         let take =
             |word: &AtomicU64| if word.load(Relaxed) == 0 { 0 } else { word.swap(0, SeqCst) };
         let of_cpu = move |cpu| {
-            DROPS
-                .into_iter()
-                .zip(self.part_of(cpu))
-                .map(move |(kind, word)| (kind, cpu, take(word)))
+            let words = DROPS.into_iter().zip(self.part_of(cpu));
+            words.map(move |(kind, word)| (kind, cpu, take(word)))
         };
         (0..self.object.layout.cpus).flat_map(of_cpu).filter(|(.., count)| *count > 0)
     }
@@ -186,9 +155,7 @@ impl<'a> Memory<'a> {
         mut visit: impl FnMut(usize, Key<'_>, &[u64]),
     ) -> Result<()> {
         let Object { program, layout, .. } = self.object;
-        for (index, (aggregation, plain)) in
-            program.aggregations.iter().zip(&layout.plain).enumerate()
-        {
+        for (index, aggregation) in program.aggregations.iter().enumerate() {
             let words = aggregation.words as usize;
             if let Some(map) = self.maps.get(&Map::Aggregation { index, half }) {
                 let key_words = layout::key_sizes(aggregation).iter().sum::<u32>() as usize / 8;
@@ -196,7 +163,7 @@ impl<'a> Memory<'a> {
                     visit(index, Key::Words(key), values)
                 })?;
             }
-            let Some(Plain { offset, rows }) = *plain else { continue };
+            let Some(Plain { offset, rows }) = layout.plain[index] else { continue };
             let length = rows as usize * words;
             for cpu in 0..layout.cpus {
                 let all = &self.part_of(cpu)[offset as usize / 8 + half * length..][..length];

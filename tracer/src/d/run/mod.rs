@@ -52,12 +52,8 @@ pub fn list(program: &Program) -> String {
     let lines = probes.into_iter().filter_map(|(index, number)| {
         let site = &program.sites[index].site;
         let probe = &site.probes[number as usize];
-        (!probe.is_alias).then(|| {
-            line(
-                &(site.first_id + number),
-                [&site.provider, &probe.module, &probe.function, &site.name],
-            )
-        })
+        let parts = [&*site.provider, &probe.module, &probe.function, &site.name];
+        (!probe.is_alias).then(|| line(&(site.first_id + number), parts))
     });
     [line(&"ID", ["PROVIDER", "MODULE", "FUNCTION", "NAME"])].into_iter().chain(lines).collect()
 }
@@ -72,11 +68,8 @@ pub struct Running<'a> {
 }
 
 fn names_user_addresses(program: &Program) -> bool {
-    let recorded = program
-        .enablings
-        .iter()
-        .flat_map(|enabling| &enabling.actions)
-        .flat_map(|(_, fields)| fields);
+    let actions = program.enablings.iter().flat_map(|enabling| &enabling.actions);
+    let recorded = actions.flat_map(|(_, fields)| fields);
     let keys = program.aggregations.iter().flat_map(|aggregation| &aggregation.key_looks).flatten();
     let mut looks = keys.chain(recorded.map(|field| &field.look));
     looks.any(|look| matches!(look, Look::Symbol { is_user: true, .. }))
@@ -148,10 +141,9 @@ impl<'a> Running<'a> {
         let mut quality =
             library.as_mut().map(|library| library.quality()).transpose()?.unwrap_or_default();
         quality.lose("probe_skipped", self.kernel.skipped_firings());
-        quality
-            .lost
-            .iter()
-            .for_each(|(reason, count)| complain(format_args!("{count} drops ({reason})")));
+        for (reason, count) in &quality.lost {
+            complain(format_args!("{count} drops ({reason})"));
+        }
         quality.notes.iter().filter(|_| !quality.is_complete()).for_each(complain);
         library.map_or(Ok(()), |library| library.finish())
     }

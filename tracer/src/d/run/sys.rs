@@ -9,6 +9,7 @@ use aya_obj::generated::bpf_prog_type::{
 };
 use aya_obj::generated::{BPF_F_SLEEPABLE, bpf_attr, bpf_cmd};
 use perf_event_open_sys::bindings::{PERF_COUNT_SW_CPU_CLOCK, PERF_TYPE_SOFTWARE, perf_event_attr};
+use perf_event_open_sys::ioctls;
 use zerocopy::IntoBytes;
 
 use crate::backend::ebpf::sys::{bpf, bpf_open, checked, open_event};
@@ -87,9 +88,10 @@ pub fn load(hook: Hook, Linked { instructions, functions }: &Linked) -> io::Resu
         attempt(&mut log).map_err(|_| {
             let log = String::from_utf8_lossy(before_nul(&log));
             let last: Vec<_> = log.lines().rev().take(LOG_LINES).collect();
+            let lines = last.into_iter().rev();
             io::Error::new(
                 error.kind(),
-                last.into_iter().rev().fold(error.to_string(), |all, line| all + "\n" + line),
+                lines.fold(error.to_string(), |all, line| all + "\n" + line),
             )
         })
     })
@@ -97,14 +99,9 @@ pub fn load(hook: Hook, Linked { instructions, functions }: &Linked) -> io::Resu
 
 /// Runs a program once on this thread, through `BPF_PROG_TEST_RUN`.
 pub fn run_once(program: BorrowedFd<'_>) -> io::Result<()> {
+    let descriptor = program.as_raw_fd().cast_unsigned();
     // SAFETY: the request has no addresses.
-    unsafe {
-        bpf(bpf_cmd::BPF_PROG_TEST_RUN, |request| {
-            request.test.prog_fd = program.as_raw_fd().cast_unsigned()
-        })
-    }
-    .0
-    .map(drop)
+    unsafe { bpf(bpf_cmd::BPF_PROG_TEST_RUN, |run| run.test.prog_fd = descriptor) }.0.map(drop)
 }
 
 /// Attaches a program to a raw tracepoint, until the returned descriptor is closed.
@@ -131,10 +128,7 @@ pub fn attach_to_timer(program: BorrowedFd<'_>, cpu: u32, period_ns: u64) -> io:
     // SAFETY: the event has no addresses, and the requests after it take only integers.
     unsafe {
         let timer = open_event(event, -1, cpu.cast_signed())?;
-        checked(perf_event_open_sys::ioctls::SET_BPF(
-            timer.as_raw_fd(),
-            program.as_raw_fd().cast_unsigned(),
-        ))?;
-        checked(perf_event_open_sys::ioctls::ENABLE(timer.as_raw_fd(), 0)).map(|_| timer)
+        checked(ioctls::SET_BPF(timer.as_raw_fd(), program.as_raw_fd().cast_unsigned()))?;
+        checked(ioctls::ENABLE(timer.as_raw_fd(), 0)).map(|_| timer)
     }
 }

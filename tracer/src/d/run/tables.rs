@@ -51,10 +51,8 @@ impl<'a> Table<'a> {
             (Key::Row(row), Some((site, parts))) => {
                 let probe = &self.program.sites[*site].site.probes[row];
                 let longest = self.program.options.string_bytes as usize - 1;
-                parts
-                    .iter()
-                    .map(|part| Cell::Text(probe.text(*part).bytes().take(longest).collect()))
-                    .collect()
+                let text = |part| Cell::Text(probe.text(part).bytes().take(longest).collect());
+                parts.iter().copied().map(text).collect()
             }
         };
         let Totals(totals) = self.rows.entry(cells).or_default();
@@ -65,10 +63,8 @@ impl<'a> Table<'a> {
                         i128::from(value.cast_signed())
                 }
                 (Function::Min | Function::Max, _) if place > 0 => {
-                    totals
-                        .entry(place)
-                        .and_modify(|greatest| *greatest = (*greatest).max(value.into()))
-                        .or_insert(value.into());
+                    let greatest = totals.entry(place).or_default();
+                    *greatest = (*greatest).max(value.into());
                 }
                 _ => *totals.entry(place).or_default() += i128::from(value.cast_signed()),
             }
@@ -98,10 +94,8 @@ impl<'a> Table<'a> {
                 let squares = (0..7).fold(0u128, |sum, place| {
                     sum.wrapping_add(at(2 + place).cast_unsigned() << (16 * place))
                 });
-                (squares / count.cast_unsigned())
-                    .saturating_sub((sum / count).unsigned_abs().pow(2))
-                    .isqrt()
-                    .cast_signed()
+                let squared_mean = (sum / count).unsigned_abs().pow(2);
+                (squares / count.cast_unsigned()).saturating_sub(squared_mean).isqrt().cast_signed()
             }
         }
     }

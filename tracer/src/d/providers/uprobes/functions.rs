@@ -32,10 +32,8 @@ pub fn functions(elf: &Elf<'_>) -> Vec<Function> {
             is_resolver: kind == STT_GNU_IFUNC,
         })
     };
-    let symbols = elf
-        .symbols()
-        .chain(elf.dynamic_symbols())
-        .filter(|_| elf.architecture() == Architecture::X86_64);
+    let is_supported = elf.architecture() == Architecture::X86_64;
+    let symbols = elf.symbols().chain(elf.dynamic_symbols()).filter(|_| is_supported);
     let mut all: Vec<_> = symbols.filter_map(function).collect();
     all.sort_by_key(|function| (function.name.starts_with('_'), function.name.len()));
     all

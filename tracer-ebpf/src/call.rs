@@ -1,6 +1,6 @@
 //! System calls: how they are classified and counted.
 
-/// Numbers below this are counted in an array; the rest in a hash map.
+/// Every call that a kernel knows has a number below this.
 pub const DENSE_NUMBERS: usize = 512;
 
 /// The tables in which calls are counted.
@@ -48,23 +48,18 @@ crate::shared! {
 
     pub struct CallKey {
         pub number: i32,
+        /// A [`table`].
         pub table: u16,
-        /// The latency bucket of returned calls, or [`CallKey::ENTERED`].
-        pub bucket: u16,
-    }
-
-    pub struct CallTotals {
-        pub count: u64,
-        pub errors: u64,
-        pub total_ns: u64,
+        pub padding: u16,
     }
 }
 
-impl CallKey {
-    pub const ENTERED: u16 = u16::MAX;
-
-    /// Returns the key that counts entries into a call, rather than one of its latency buckets.
-    pub const fn entered(table: u16, number: i32) -> Self {
-        Self { number, table, bucket: Self::ENTERED }
-    }
+/// The detail of a call's counter. Its low bits are the call's [`table`].
+pub mod detail {
+    pub const TABLE_MASK: u16 = 7;
+    /// It counts returns, and not entries.
+    pub const RETURNED: u16 = 1 << 3;
+    pub const FAILED: u16 = 1 << 4;
+    /// The latency bucket of the returns is above the flags.
+    pub const BUCKET_SHIFT: u16 = 5;
 }

@@ -40,8 +40,6 @@ fields! {
     TaskVoluntarySwitches = "task_struct.nvcsw",
     TaskSeccompMode = "task_struct.seccomp.mode" | "",
     TaskThreadPointer = "task_struct.thread.fsbase" | "task_struct.thread.uw.tp_value",
-    TaskUserTime = "task_struct.utime",
-    TaskKernelTime = "task_struct.stime",
     TaskIoWait = "task_struct.in_iowait",
     TaskStack = "task_struct.stack",
     TaskCpu = "task_struct.thread_info.cpu",

@@ -1,7 +1,9 @@
-//! Groups of tasks, which the daemon counts apart.
+//! Groups of tasks, which are counted apart.
 //!
 //! Rules and groups have ids that are never used again, so no count can pass to a successor.
 
+/// The only group of a session that has no rules.
+pub const TARGETS: u64 = 0;
 /// In the id of a group that is a service or a container; the rest is the id of its cgroup.
 /// Any other group has the id of its rule.
 pub const UNIT: u64 = 1 << 63;
@@ -9,41 +11,9 @@ pub const UNIT: u64 = 1 << 63;
 pub const OVERFLOW: u64 = UNIT;
 pub const NAME_BYTES: usize = 256;
 
-/// The upper bounds of the buckets in which waits for a CPU are counted. A last one has the rest.
-pub const WAIT_BOUNDS_US: [u64; 16] = [
-    5, 10, 25, 50, 100, 250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000,
-    1_000_000,
-];
-
-/// What a group counts beside the [`crate::call::table`]s, which are numbered below these.
-pub mod table {
-    /// CPU time. The number says which switch ended it, as a [`super::left`].
-    pub const LEFT_CPU: u16 = 5;
-    /// The number is the call, and the detail has [`super::blocked`] bits.
-    pub const BLOCKED: u16 = 6;
-    /// The number is the bucket, or -1 for time that is no sample of latency.
-    pub const WAITED: u16 = 7;
-    pub const THROTTLED: u16 = 8;
-    /// The number is a [`crate::timeline::kind`].
-    pub const BYTES: u16 = 9;
-    /// Waits over the threshold.
-    pub const SLOW: u16 = 10;
-    /// Each scan counts each thread once.
-    pub const THREADS: u16 = 11;
-}
-
-pub mod left {
-    /// The thread has not left, or has ended.
-    pub const NO_SWITCH: i32 = 0;
-    pub const VOLUNTARILY: i32 = 1;
-    pub const PREEMPTED: i32 = 2;
-}
-
-/// The low byte is a [`crate::schedule::object`].
-pub mod blocked {
-    pub const COMPAT: u16 = 1 << 8;
-    pub const IO: u16 = 1 << 9;
-}
+/// The number of the switch that is on for every group that is traced, and of the table in which
+/// each scan counts each thread once.
+pub const TRACED: u16 = 0;
 
 pub mod phase {
     pub const NAMED: u64 = 1;
@@ -56,10 +26,10 @@ crate::shared! {
         /// As a glob of the rule would give it; see [`crate::selector::GlobState::accepts`].
         pub precedence: u64,
         pub threshold_ns: u64,
-        /// A bit for each table. With none, the rule only keeps its tasks from later rules.
-        pub tables: u32,
+        /// A bit for each switch. With none, the rule only keeps its tasks from later rules.
+        pub switches: u64,
         /// Each cgroup that it matches is a group.
-        pub is_per_unit: u32,
+        pub is_per_unit: u64,
     }
 
     pub struct Group {
@@ -75,13 +45,14 @@ crate::shared! {
     pub struct Membership {
         pub group: u64,
         pub threshold_ns: u64,
-        pub tables: u64,
+        pub switches: u64,
     }
 
     #[derive(PartialEq, Eq, Hash)]
     pub struct CounterKey {
         pub group: u64,
         pub number: i32,
+        /// The number of a switch, whose module says what the other two mean.
         pub table: u16,
         pub detail: u16,
     }

@@ -9,13 +9,14 @@ pub mod config;
 pub mod field;
 pub mod group;
 pub mod histogram;
-pub mod lines;
+
 pub mod python;
 pub mod schedule;
 pub mod selector;
 pub mod stack;
+pub mod states;
 pub mod status;
-pub mod thread;
+
 pub mod timeline;
 pub mod unwind;
 

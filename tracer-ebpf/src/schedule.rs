@@ -1,7 +1,6 @@
 //! Where a thread's time goes, and the flight recorder that explains its waits for a CPU.
 
 use crate::HASH_MULTIPLIER;
-use crate::group::Membership;
 
 pub const OBJECT_BYTES: usize = 32;
 pub const MAX_MIGRATIONS: usize = 4;
@@ -10,13 +9,36 @@ pub const MAX_EXPLAINED: usize = 128;
 /// The id of a task that the tracer's pid namespace does not have.
 pub const INVISIBLE: u32 = u32::MAX;
 
-pub mod state {
-    pub const RUNNING: u32 = 0;
-    /// Waiting for a CPU since it was woken, or since it was preempted.
-    pub const WOKEN: u32 = 1;
-    pub const PREEMPTED: u32 = 2;
-    pub const BLOCKED: u32 = 3;
+/// The upper bounds of the buckets in which waits for a CPU are counted. A last one has the rest.
+pub const WAIT_BOUNDS_US: [u64; 16] = [
+    5, 10, 25, 50, 100, 250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000,
+    1_000_000,
+];
+
+/// What the counters of the threads' usage are numbered by.
+pub mod usage {
+    /// These are nanoseconds.
+    pub const ON_CPU: u8 = 0;
+    pub const RUNNABLE: u8 = 1;
+    pub const THROTTLED: u8 = 2;
+    /// These are context switches.
+    pub const VOLUNTARY: u8 = 3;
+    pub const INVOLUNTARY: u8 = 4;
+    /// Those above are totals that each thread keeps.
+    pub const TOTALS: usize = 5;
+    pub const BYTES_READ: u8 = 5;
+    pub const BYTES_WRITTEN: u8 = 6;
+    /// The counter's number is the call, and its detail has a [`super::object`] above this and the
+    /// two flags.
+    pub const BLOCKED: u8 = 7;
+    pub const KIND_MASK: u16 = 0xf;
+    pub const IS_COMPAT: u16 = 1 << 4;
+    pub const IS_IO: u16 = 1 << 5;
+    pub const OBJECT_SHIFT: u16 = 8;
 }
+
+/// In place of the bucket of a wait for a CPU: it was over its group's threshold.
+pub const SLOW_WAIT: i32 = -1;
 
 /// What a thread waits for.
 pub mod object {
@@ -51,7 +73,7 @@ pub mod handover {
     pub const AT_ONCE: u8 = 1;
     /// Its own wait had ended at least [`HOLD_NS`] before.
     pub const AFTER_HOLDING: u8 = 2;
-    /// Longer than a Python thread that only passes a wakeup on is likely to wait for the GIL.
+    /// Longer than a thread that only passes a wakeup on waits for its interpreter's lock.
     pub const HOLD_NS: u64 = 20_000_000;
 }
 
@@ -86,7 +108,7 @@ crate::shared! {
     pub struct Runner {
         pub thread: TaskName,
         pub process: TaskName,
-        /// The id of its group, or 0, if counts are by group; otherwise the id of its cgroup.
+        /// The id of its group, or 0, if tasks are selected by rules; otherwise the id of its cgroup.
         pub group: u64,
     }
 
@@ -112,19 +134,14 @@ crate::shared! {
     }
 
     /// A thread's life since it came under trace.
-    pub struct Account {
-        /// A number that no other thread of the session has.
-        pub serial: u64,
+    pub struct AccountRecord {
+        pub group: u64,
         pub began: u64,
         /// From each switch to the next, which includes what a hypervisor has stolen.
         pub running_ns: u64,
         pub runnable_ns: u64,
         pub throttled_ns: u64,
         pub blocked_ns: u64,
-    }
-
-    pub struct AccountRecord {
-        pub account: Account,
         pub until: u64,
         pub cpu_ns: u64,
         /// These two are sampled at the kernel's tick, so only their ratio counts.
@@ -159,42 +176,23 @@ crate::shared! {
         pub throttled_ns: u64,
         pub task: TaskName,
         pub pid: u32,
-        /// [`state::WOKEN`] or [`state::PREEMPTED`].
+        /// `WOKEN` or `PREEMPTED`, of [`crate::states::state`].
         pub cause: u32,
         pub first_cpu: u32,
         /// All of them; `moves` has the first few and the last.
         pub migrations: u32,
         pub moves: [Migration; MAX_MIGRATIONS],
         /// It is tracing that has ended, and not the wait.
-        pub is_unfinished: u64,
+        pub is_unfinished: u32,
+        /// It is sent because it passed the threshold of its group.
+        pub is_incident: u32,
         pub group: u64,
     }
 
-    pub struct Schedule {
-        pub account: Account,
-        pub state: u32,
-        pub padding: u32,
-        /// From when the time in this state has not been added to the account.
-        pub since: u64,
-        pub user_at_start: u64,
-        pub kernel_at_start: u64,
-        pub cpu_at_start: u64,
-        pub cpu_at_switch: u64,
-        /// Of the wait that has just ended, what is not yet in the table of waits.
-        pub unlisted_ns: u64,
-        /// Its `cfs_rq` as it began to wait, and how long that had been throttled by then.
-        pub queue: u64,
-        pub queue_throttled_ns: u64,
-        /// The last futexes on which it waited, the newest first: when the wait ended, with the
-        /// futex's mark in the low 16 bits. One is not enough, because a Python thread waits for
-        /// the GIL between a lock and its release.
-        pub recent_futexes: [u64; 4],
-        pub membership: Membership,
-        /// Its CPU clock, as far as a group has been charged for it.
-        pub cpu_charged: u64,
-        pub cpu_wait: CpuWait,
-        pub blocked_on: WaitKey,
-    }
+    /// The last futexes on which a thread waited, the newest first: when the wait ended, with the
+    /// futex's mark in the low 16 bits. One is not enough, because a thread may wait for its
+    /// interpreter's lock between a lock and its release.
+    pub struct RecentFutexes(pub [u64; 4]);
 
     /// The recorder of one CPU. Its log is words: for each slice, its counts and then a
     /// [`SliceEnd`].
@@ -230,12 +228,12 @@ impl WaitKey {
     }
 }
 
-impl Schedule {
+impl RecentFutexes {
     /// Says how this thread passes a futex on, if it wakes one of its waiters at `time`.
     #[inline(always)]
     pub fn handover_of(&self, futex: &WaitKey, time: u64) -> u8 {
         let mark = futex.futex_mark();
-        match self.recent_futexes.iter().find(|recent| **recent as u16 == mark) {
+        match self.0.iter().find(|recent| **recent as u16 == mark) {
             None => handover::NONE,
             Some(ended) if time.saturating_sub(*ended) < handover::HOLD_NS => handover::AT_ONCE,
             Some(_) => handover::AFTER_HOLDING,
@@ -244,13 +242,13 @@ impl Schedule {
 
     /// Notes the end of the thread's wait, if that was on a futex.
     #[inline(always)]
-    pub fn remember_futex(&mut self, time: u64) {
-        if self.blocked_on.object != object::FUTEX {
+    pub fn remember(&mut self, wait: &WaitKey, time: u64) {
+        if wait.object != object::FUTEX {
             return;
         }
-        let mark = self.blocked_on.futex_mark();
+        let mark = wait.futex_mark();
         let mut moving = time & !0xffff | u64::from(mark);
-        for recent in &mut self.recent_futexes {
+        for recent in &mut self.0 {
             core::mem::swap(recent, &mut moving);
             if moving as u16 == mark {
                 break;

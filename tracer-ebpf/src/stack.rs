@@ -3,7 +3,6 @@
 //! A stack is counted under a 128-bit hash, and described by a record the first time that it is
 //! seen. Frames name files and offsets, not addresses, so they mean the same in every process.
 
-use crate::python::ID_BITS;
 use crate::unwind::Registers;
 
 pub const MAX_FRAMES: usize = 2048;
@@ -17,17 +16,20 @@ pub const NO_PERF_MAP: u64 = u64::MAX;
 
 pub type StackId = [u64; 2];
 
-/// Why a stack is taken. Each reason has its own scratch space, as they can interrupt each other.
-pub mod profile {
-    pub const CPU: u32 = 0;
-    pub const OFF_CPU: u32 = 1;
-    pub const SYSCALL: u32 = 2;
-    pub const IO: u32 = 3;
-    /// Not profiles, but the scratch spaces of the scan at the attach and of `exec`.
-    pub const SCAN: u32 = 4;
-    pub const EXEC: u32 = 5;
-    pub const COUNT: usize = 6;
+/// The scratch spaces that belong to no switch. Programs can interrupt each other, so each has its
+/// own.
+pub mod space {
+    /// The scan of the targets that already run.
+    pub const SCAN: u16 = 0;
+    /// A D script has these and those between them.
+    pub const FIRST_OF_SCRIPT: u16 = 1;
+    pub const LAST_OF_SCRIPT: u16 = 3;
 }
+
+/// Runtimes are numbered from 1, and below this.
+pub const RUNTIME_NUMBERS: u32 = 8;
+/// A runtime names one of its frames in so many bits.
+pub const RUNTIME_ID_BITS: u32 = 58;
 
 /// How a stack ends.
 pub mod end {
@@ -65,9 +67,11 @@ pub enum Frame {
         index: u32,
         offset: u64,
     },
-    /// These follow all native frames. The evaluator was called for each one that `is_entry`.
-    Python {
-        function: u64,
+    /// A frame that a runtime has found, and that only it can name. An interpreter's follow all
+    /// native frames, and its evaluator was called for each one that `is_entry`.
+    Runtime {
+        runtime: u32,
+        id: u64,
         is_entry: bool,
     },
 }
@@ -75,7 +79,7 @@ pub enum Frame {
 impl Frame {
     const OFFSET_BITS: u32 = 40;
     const FILE_TAG: u64 = 1;
-    const PYTHON_TAG: u64 = 2;
+    const RUNTIME_TAG: u64 = 2;
     pub const FILE_INDEXES: u32 = 1 << 22;
     pub const VDSO_INDEX: u32 = 0;
     /// The first frame of a mapping whose [`MovedCode`] user space has yet to judge. Its index has
@@ -89,10 +93,11 @@ impl Frame {
         Self::FILE_TAG << 62 | index << Self::OFFSET_BITS | offset & ((1 << Self::OFFSET_BITS) - 1)
     }
 
-    /// Encodes a frame of the Python function with this id, which must fit in `ID_BITS`.
+    /// Encodes a frame of the runtime with this number. Its id must fit in `RUNTIME_ID_BITS`.
     #[inline(always)]
-    pub const fn in_python(function: u64, is_entry: bool) -> u64 {
-        Self::PYTHON_TAG << 62 | (is_entry as u64) << ID_BITS | function
+    pub const fn in_runtime(runtime: u32, id: u64, is_entry: bool) -> u64 {
+        let kind = (runtime % RUNTIME_NUMBERS) as u64 * 2 + is_entry as u64;
+        Self::RUNTIME_TAG << 62 | kind << RUNTIME_ID_BITS | id
     }
 
     /// Decodes a frame from its word, whose top two bits say which kind it is.
@@ -104,9 +109,10 @@ impl Frame {
                 index: (word >> Self::OFFSET_BITS) as u32 % Self::FILE_INDEXES,
                 offset: word & ((1 << Self::OFFSET_BITS) - 1),
             },
-            Self::PYTHON_TAG => Self::Python {
-                function: word & ((1 << ID_BITS) - 1),
-                is_entry: word >> ID_BITS & 1 != 0,
+            Self::RUNTIME_TAG => Self::Runtime {
+                runtime: (word >> (RUNTIME_ID_BITS + 1)) as u32 % RUNTIME_NUMBERS,
+                id: word & ((1 << RUNTIME_ID_BITS) - 1),
+                is_entry: word >> RUNTIME_ID_BITS & 1 != 0,
             },
             _ => Self::Kernel { address: word },
         }
@@ -120,12 +126,9 @@ pub mod tag {
     pub const MAPPING: u64 = 2;
     pub const PAGE: u64 = 3;
     pub const COPY: u64 = 4;
-    pub const TEXT: u64 = 5;
-    pub const FUNCTION: u64 = 6;
-    pub const FLOW: u64 = 7;
-    pub const PROCESS: u64 = 8;
-    /// A `ProcessRecord` without mappings: the thread that held its Python probes may have ended.
-    pub const UNBOUND: u64 = 9;
+    pub const PROCESS: u64 = 5;
+    /// A runtime's records have its number above these bits, and their own kinds in them.
+    pub const RUNTIME_SHIFT: u32 = 8;
 }
 
 crate::shared! {
@@ -134,12 +137,14 @@ crate::shared! {
     pub struct StackRecord {
         pub tag: u64,
         pub id: StackId,
+        pub group: u64,
         pub process: [u64; 2],
         /// Zeros unless profiles are split by thread.
         pub thread: [u64; 2],
         /// Zeros, as is the pid, unless the stack is copied or has an anonymous frame.
         pub jit: JitState,
         pub pid: u32,
+        /// The number of the switch for which it was taken.
         pub profile: u32,
         pub end: u32,
         pub depth: u32,
@@ -226,6 +231,15 @@ crate::shared! {
         pub mapping: Mapping,
         /// Has a meaning only if the first frame is [`Frame::UNDECIDED`].
         pub moved: MovedCode,
+    }
+
+    /// A process has new code. Its mappings have been sent.
+    pub struct ProcessRecord {
+        pub tag: u64,
+        pub mapping_set: u64,
+        pub pid: u64,
+        pub image: u64,
+        pub group: u64,
     }
 
     /// A page of a thread's stack, for the [`CopyRecord`] that follows.

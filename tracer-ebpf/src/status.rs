@@ -14,36 +14,30 @@ macro_rules! losses {
 }
 
 losses! {
-    /// Timeline rows that found their ring full.
-    RingFull = "ring_full",
-    /// Calls with an unusual number that found the table full.
-    CallTableFull = "call_table_full",
-    /// Calls that were counted but not timed.
-    LatencyTableFull = "latency_table_full",
-    /// Events of threads for which there was no room to keep state.
-    ThreadTableFull = "thread_table_full",
-    /// Transfers whose arguments or lengths could not be read from the target.
-    UnreadableMemory = "unreadable_memory",
-    /// Submissions to io_uring or AIO, and zero-copy receives: they may have moved socket bytes.
-    UncountedIo = "uncounted_io",
-    /// Samples, waits or calls with a new stack that could not be described.
-    StackRingFull = "stack_ring_full",
-    /// Those whose stack found no room to be counted in.
-    StackTableFull = "stack_table_full",
-    /// A script's `ucaller` or `ustackdepth` that was 0, as the stack could not be unwound so far.
-    StackUnfinished = "stack_unfinished",
-    /// Waits that are in a thread's totals, but not in its list.
-    WaitTableFull = "wait_table_full",
-    /// Waits that should have had a chronology.
-    WaitUnexplained = "wait_unexplained",
-    /// Events of groups, or processes that belong to one, that found no room.
-    GroupTableFull = "group_table_full",
-    FlowRingFull = "python_flow_ring_full",
-    /// Python calls whose code object could not be read, or not be described.
-    PythonUnreadable = "python_unreadable",
-    PythonTableFull = "python_table_full",
-    /// Entries into the JIT's code.
-    PythonJit = "python_jit",
+/// Timeline rows that found their ring full.
+RingFull = "ring_full",
+/// Calls with an unusual number that found the table full.
+CallTableFull = "call_table_full",
+/// Calls that were counted but not timed.
+LatencyTableFull = "latency_table_full",
+/// Events of threads for which there was no room to keep state.
+ThreadTableFull = "thread_table_full",
+/// Transfers whose arguments or lengths could not be read from the target.
+UnreadableMemory = "unreadable_memory",
+/// Submissions to io_uring or AIO, and zero-copy receives: they may have moved socket bytes.
+UncountedIo = "uncounted_io",
+/// Samples, waits or calls with a new stack that could not be described.
+StackRingFull = "stack_ring_full",
+/// Those whose stack found no room to be counted in.
+StackTableFull = "stack_table_full",
+/// A script's `ucaller` or `ustackdepth` that was 0, as the stack could not be unwound so far.
+StackUnfinished = "stack_unfinished",
+/// Waits that are in a thread's totals, but not in its list.
+WaitTableFull = "wait_table_full",
+/// Waits that should have had a chronology.
+WaitUnexplained = "wait_unexplained",
+/// Events of groups, or processes that belong to one, that found no room.
+GroupTableFull = "group_table_full",
 }
 
 crate::shared! {
@@ -64,9 +58,6 @@ crate::shared! {
         pub filtered: u64,
         /// Switches of traced threads that the kernel did not report.
         pub unseen_switches: u64,
-        /// How often Python's probes were passed, and what that cost.
-        pub python_probes: u64,
-        pub python_cost_ns: u64,
         pub lost: [u64; Loss::REASONS.len()],
     }
 }

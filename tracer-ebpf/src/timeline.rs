@@ -10,6 +10,13 @@ pub mod kind {
 }
 
 crate::shared! {
+    pub struct Settings {
+        /// The reader of a ring is woken when this many bytes wait.
+        pub wake_level: u32,
+        /// One less than the number of rings, which is a power of two.
+        pub ring_mask: u32,
+    }
+
     /// A record needs no other to be understood, so a lost one never falsifies the rest.
     pub struct Record {
         /// `CLOCK_MONOTONIC`, read after the record's place in the ring was reserved.

@@ -5,8 +5,9 @@ use std::fs;
 use anyhow::Result;
 use bstr::ByteSlice;
 
-use crate::backend::files::{Inputs, Query};
-use crate::collect::{self, Options};
+use crate::collectors;
+use crate::files::{Inputs, Query};
+use crate::model::options::Options;
 use crate::output::{self, Format};
 use crate::session::{Progress, Session};
 
@@ -26,9 +27,8 @@ pub fn report(bytes: &[u8]) -> Result<()> {
     let inputs = Inputs::open(&[folder.path().join(names[0])])?;
     let options =
         Options { latency: inputs.contents.has_latency, ..inputs.contents.options.clone() };
-    let kinds = inputs.contents.usual.iter().filter_map(|name| collect::find(name));
-    let collectors = kinds.map(|kind| kind.start(&options)).collect();
-    let document = Session::unattended(collectors, Progress::silent(), |needs| {
+    let wanted = inputs.contents.usual.iter().filter_map(|name| collectors::find(name)).collect();
+    let document = Session::unattended(wanted, options, Progress::silent(), |needs| {
         inputs.read(Query::whole(needs))
     })?;
     for format in [Format::Text, Format::Json, Format::Stacks, Format::Pprof] {

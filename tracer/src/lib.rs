@@ -10,18 +10,19 @@
 mod arch;
 mod backend;
 mod cli;
-mod collect;
+mod collector;
+mod collectors;
 #[cfg(target_os = "linux")]
 mod d;
 mod daemon;
+mod files;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod incidents;
 mod model;
 mod output;
-#[cfg(target_os = "linux")]
-mod python;
 mod recording;
+mod runtimes;
 mod session;
 #[cfg(target_os = "linux")]
 mod symbols;

@@ -2,6 +2,7 @@
 
 mod counts;
 mod incidents;
+mod one_object;
 mod prometheus;
 mod reload;
 mod server;

@@ -8,13 +8,13 @@ use std::os::unix::fs::PermissionsExt;
 use super::Program;
 use crate::harness::*;
 
-const BEARER: &str = "Authorization: Bearer 0123456789abcdef\r\n";
+pub const BEARER: &str = "Authorization: Bearer 0123456789abcdef\r\n";
 /// The same token, as the password of `me`.
 const BASIC: &str = "Authorization: Basic bWU6MDEyMzQ1Njc4OWFiY2RlZg==\r\n";
-const WITH_TOKEN: &str = "token_file = 'token'\n";
+pub const WITH_TOKEN: &str = "token_file = 'token'\n";
 const PAGES: [&str; 4] = ["/groups", "/incidents", "/incidents/latest", "/profile?group=web"];
 
-fn folder_with_token() -> Folder {
+pub fn folder_with_token() -> Folder {
     let folder = Folder::new();
     fs::write(folder.join("token"), "0123456789abcdef\n").unwrap();
     fs::set_permissions(folder.join("token"), fs::Permissions::from_mode(0o640)).unwrap();

@@ -1,15 +1,16 @@
 //! Decides which tasks to trace: in a scan, and at creation, `exec`, a rename or a change of
 //! cgroup.
 
-use tracer_ebpf::call::{CallKey, table};
 use tracer_ebpf::field::Field;
 
 use crate::groups::moves;
 use crate::kernel::{Address, Task, TypedTask};
+use crate::listener::Listener;
+use crate::listeners::All;
 use crate::select::{self, PIDS, selectors};
-use crate::sys::{CONFIG, enabled, entry, setting};
-use crate::threads::{adopt, begin, end, is_gone, note_image};
-use crate::{calls, members, status};
+use crate::sys::{CONFIG, enabled, entry};
+use crate::threads::{adopt, begin, is_gone, note_image};
+use crate::{members, status};
 
 /// Starts tracing an existing task that a scan has found, if a selector chooses it.
 #[inline(always)]
@@ -86,9 +87,7 @@ pub fn executed(executor: TypedTask, old_tid: u32, program: Address) {
     } else if selectors.launched != 0 && selectors.launched == task.visible_pid() {
         selectors.launched = 0;
         adopt(task, task.process_name(), true);
-        if enabled(&CONFIG.count_syscalls) {
-            calls::count(CallKey::entered(table::NATIVE, setting(&CONFIG.execve)));
-        }
+        All::is_launched();
     } else if !enabled(&CONFIG.follows_rules)
         && selectors.name_start != 0
         && select::has_name(selectors.name_start, task, full_name())
@@ -116,7 +115,7 @@ pub fn executed(executor: TypedTask, old_tid: u32, program: Address) {
 fn take_over_leader(task: Task) {
     members::insert(task.tid());
     if let Some(thread) = members::state(task) {
-        end(task, thread);
+        All::ends(task, thread);
         thread.tid = thread.pid;
         begin(task, thread, task.process_name());
     }

@@ -1,4 +1,5 @@
-//! The kernel programs: `hooks` has their entry points, and the other modules what they share.
+//! The kernel programs: `collectors` and `runtimes` have a module for each feature, `hooks` has
+//! the entry points that those share, and the other modules have what they are built from.
 
 #![no_std]
 #![no_main]
@@ -8,24 +9,30 @@
 #![allow(clippy::needless_borrows_for_generic_args)]
 
 mod arch;
-mod calls;
+mod collectors;
+mod counters;
 mod files;
 mod groups;
 mod hooks;
+mod iteration;
 mod kernel;
 mod lifecycle;
+mod listener;
+mod listeners;
 mod members;
 mod memory;
-mod offcpu;
-mod python;
+mod recorder;
+mod runtimes;
 mod schedule;
 mod select;
 mod sockets;
 mod stacks;
 mod status;
+mod switch;
 mod sys;
+mod syscall;
+mod thread;
 mod threads;
-mod timeline;
 
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "license")]

@@ -4,14 +4,18 @@
 //! tid is given to a new task, not when the old one ends. State is keyed by the task's address,
 //! because `exec` in a thread swaps its tid with the leader's while both are still running.
 
+use core::ptr::NonNull;
+
 use aya_ebpf::btf_maps::HashMap;
 use aya_ebpf::macros::btf_map;
+use tracer_ebpf::group::TARGETS;
 use tracer_ebpf::status::Loss;
-use tracer_ebpf::thread::Thread;
 
-use crate::kernel::{TID_LIMIT, Task};
+use crate::kernel::{TID_LIMIT, Task, TypedTask};
 use crate::status;
-use crate::sys::{Atomic, NO_EXIST, entry, zeroed};
+use crate::switch::Switch;
+use crate::sys::{Atomic, CONFIG, NO_EXIST, enabled, entry, zeroed};
+use crate::thread::Thread;
 
 const WORDS: usize = TID_LIMIT as usize / 64;
 
@@ -79,5 +83,55 @@ pub fn remove_state(task: Task, finish: impl FnOnce(&mut Thread)) {
     {
         finish(thread);
         let _ = THREADS.remove(task.0.0);
+    }
+}
+
+/// A traced task. Without rules its group is known, so its state is looked up only on demand.
+#[derive(Clone, Copy)]
+pub struct Traced {
+    pub task: TypedTask,
+    thread: Option<NonNull<Thread>>,
+}
+
+impl Traced {
+    /// Returns the current task, or `None` if it is not traced.
+    #[inline(always)]
+    pub fn current() -> Option<Self> {
+        Self::of(TypedTask::current())
+    }
+
+    /// Returns `None` if the task is not traced.
+    #[inline(always)]
+    pub fn of(task: TypedTask) -> Option<Self> {
+        if !contains(task.tid()) {
+            return None;
+        }
+        let has_rules = enabled(&CONFIG.follows_rules);
+        let thread = if has_rules { Some(state_or_lose(task.untyped())?.into()) } else { None };
+        Some(Self { task, thread })
+    }
+
+    #[inline(always)]
+    fn known(self) -> Option<&'static mut Thread> {
+        entry(self.thread.map(NonNull::as_ptr))
+    }
+
+    /// Returns the thread's state, or `None` if there was no room for it.
+    #[inline(always)]
+    pub fn thread(self) -> Option<&'static mut Thread> {
+        self.known().or_else(|| state(self.task.untyped()))
+    }
+
+    /// Returns whether the switch is on for the task's group.
+    #[inline(always)]
+    pub fn wants(self, switch: &Switch) -> bool {
+        let has = |thread: &mut Thread| switch.is_among(thread.membership.switches);
+        self.known().map_or(switch.is_loaded(), has)
+    }
+
+    /// Returns the id of the task's group.
+    #[inline(always)]
+    pub fn group(self) -> u64 {
+        self.known().map_or(TARGETS, |thread| thread.membership.group)
     }
 }

@@ -5,20 +5,16 @@
 
 use tracer_ebpf::call::transfer;
 use tracer_ebpf::config::SOCKET_OPERATIONS;
-
-use tracer_ebpf::group::table;
 use tracer_ebpf::status::Loss;
-use tracer_ebpf::thread::Thread;
-use tracer_ebpf::timeline::kind;
+use zerocopy::{FromBytes, IntoBytes};
 
-use crate::calls::Call;
-use crate::groups::counters;
 use crate::kernel::TypedTask;
 use crate::memory::{Current, Memory};
-use crate::sys::{CONFIG, enabled, iterate, opaque, setting};
-use crate::{files, members, status, timeline};
+use crate::sys::{CONFIG, iterate, opaque, setting};
+use crate::syscall::Call;
+use crate::{files, status};
 
-// Bits of `Thread::directions`.
+// Bits of `Directions`.
 const EXAMINED: u8 = 1;
 const READS: u8 = 2;
 const WRITES: u8 = 4;
@@ -103,73 +99,67 @@ impl Transfer {
     }
 }
 
-/// Notes, as a call is entered, whether it reads or writes an IP socket. `state` is only called if
-/// the call can move bytes.
+/// What the transfer in progress was found to do when it was entered.
+#[derive(FromBytes, IntoBytes)]
+#[repr(transparent)]
+pub struct Directions(u64);
+
+/// Returns whether the call is one that can move bytes on a socket.
 #[inline(always)]
-pub fn enter(task: TypedTask, call: Call, state: impl FnOnce() -> Option<&'static mut Thread>) {
-    let kind = call.kind().transfer;
-    if kind != transfer::NONE
-        && let Some(thread) = state()
-        && thread.reports_io != 0
-    {
+pub fn may_transfer(call: Call) -> bool {
+    call.kind().transfer != transfer::NONE
+}
+
+impl Directions {
+    /// Notes, as such a call is entered, whether it reads or writes an IP socket.
+    #[inline(always)]
+    pub fn enter(&mut self, task: TypedTask, call: Call) {
+        let kind = call.kind().transfer;
         // Most calls are these two, which need only their first argument.
         if kind == transfer::READ || kind == transfer::WRITE {
             let is_ip = files::is_ip_socket(files::table_of(task), call.argument(0) as u32);
             let direction = if kind == transfer::READ { READS } else { WRITES };
-            thread.directions = EXAMINED | (direction * u8::from(is_ip));
+            self.0 = (EXAMINED | (direction * u8::from(is_ip))).into();
         } else {
-            examine(task, thread, &call, kind);
+            self.examine(task, &call, kind);
         }
     }
-}
 
-#[inline(never)]
-fn examine(task: TypedTask, thread: &mut Thread, call: &Call, kind: u8) {
-    if let Some(transfer) = Transfer::of(*call, kind) {
-        thread.directions = EXAMINED | transfer.directions(task);
-        if thread.directions & UNCOUNTED != 0 {
-            status::lose(Loss::UncountedIo, 1);
+    #[inline(never)]
+    fn examine(&mut self, task: TypedTask, call: &Call, kind: u8) {
+        if let Some(transfer) = Transfer::of(*call, kind) {
+            let directions = EXAMINED | transfer.directions(task);
+            self.0 = directions.into();
+            if directions & UNCOUNTED != 0 {
+                status::lose(Loss::UncountedIo, 1);
+            }
         }
     }
-}
 
-/// Reports the bytes that a returning call has moved on IP sockets, to the timeline or to the
-/// thread's group.
-#[inline(always)]
-pub fn exit(task: TypedTask, call: Call, result: i64) {
-    let kind = call.kind().transfer;
-    if kind == transfer::NONE {
-        return;
-    }
-    let Some(thread) = members::state_or_lose(task.untyped()) else { return };
-    let mut directions = core::mem::take(&mut thread.directions);
-    let examined = directions & EXAMINED != 0;
-    if thread.reports_io == 0 || (examined && directions & (READS | WRITES) == 0) {
-        return;
-    }
-    let Some(transfer) = Transfer::of(call, kind) else {
-        return status::lose(Loss::UnreadableMemory, (result > 0).into());
-    };
-    if !examined {
-        directions = transfer.directions(task);
-    }
-    if directions & UNCOUNTED != 0 {
-        return status::lose(Loss::UncountedIo, 1);
-    }
-    let bytes = if result > 0 { transfer.bytes(result, call.compat) } else { 0 };
-    if bytes > 0 && directions & READS != 0 {
-        moved(task, thread, kind::READ, bytes);
-    }
-    if bytes > 0 && directions & WRITES != 0 {
-        moved(task, thread, kind::WRITE, bytes);
-    }
-}
-
-#[inline(always)]
-fn moved(task: TypedTask, thread: &Thread, kind: u64, bytes: u64) {
-    if enabled(&CONFIG.by_group) {
-        counters::add(&thread.schedule.membership, table::BYTES, kind as i32, 0, bytes);
-    } else {
-        timeline::moved_bytes(task, thread, kind, bytes);
+    /// Calls `moved` with the bytes that such a call has moved on IP sockets as it returns, and
+    /// with whether it wrote them.
+    #[inline(always)]
+    pub fn exit(&mut self, task: TypedTask, call: Call, result: i64, moved: impl Fn(u64, bool)) {
+        let mut directions = core::mem::take(&mut self.0) as u8;
+        let examined = directions & EXAMINED != 0;
+        if examined && directions & (READS | WRITES) == 0 {
+            return;
+        }
+        let Some(transfer) = Transfer::of(call, call.kind().transfer) else {
+            return status::lose(Loss::UnreadableMemory, (result > 0).into());
+        };
+        if !examined {
+            directions = transfer.directions(task);
+        }
+        if directions & UNCOUNTED != 0 {
+            return status::lose(Loss::UncountedIo, 1);
+        }
+        let bytes = if result > 0 { transfer.bytes(result, call.compat) } else { 0 };
+        if bytes > 0 && directions & READS != 0 {
+            moved(bytes, false);
+        }
+        if bytes > 0 && directions & WRITES != 0 {
+            moved(bytes, true);
+        }
     }
 }

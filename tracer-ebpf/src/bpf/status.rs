@@ -1,9 +1,9 @@
 //! The counters of [`Status`], which user space polls.
 
 use tracer_ebpf::status::{Loss, Status};
-use tracer_ebpf::thread::Thread;
 
 use crate::sys::{Atomic, zeroed};
+use crate::thread::Thread;
 
 #[unsafe(no_mangle)]
 #[unsafe(link_section = ".bss.status")]
@@ -51,13 +51,6 @@ pub fn thread_matched() {
 #[inline(always)]
 pub fn thread_filtered() {
     STATUS[index!(filtered)].add(1);
-}
-
-/// Counts one hit of a Python probe, and what it cost.
-#[inline(always)]
-pub fn python_probed(cost_ns: u64) {
-    STATUS[index!(python_probes)].add(1);
-    STATUS[index!(python_cost_ns)].add(cost_ns);
 }
 
 /// Counts a switch to a traced thread that the kernel did not report.

@@ -264,6 +264,13 @@ pub fn shared<T: FromBytes>(found: Option<*const T>) -> Option<&'static T> {
     found.map(|value| unsafe { &*value })
 }
 
+/// Treats the start of some words of a map's entry as a `T`, which the caller has made room for.
+#[inline(always)]
+pub fn part_of_entry<T: FromBytes + IntoBytes>(words: &mut [u64]) -> &'static mut T {
+    // SAFETY: as for `entry`. The verifier checks every access against the size of the entry.
+    unsafe { &mut *words.as_mut_ptr().cast() }
+}
+
 pub const NO_EXIST: u64 = aya_ebpf::bindings::BPF_NOEXIST as u64;
 pub const NO_PREALLOC: usize = aya_ebpf::bindings::BPF_F_NO_PREALLOC as usize;
 pub const EEXIST: i32 = -17;

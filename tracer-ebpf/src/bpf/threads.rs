@@ -2,13 +2,14 @@
 
 use tracer_ebpf::field::Field;
 use tracer_ebpf::status::Loss;
-use tracer_ebpf::thread::Thread;
 
-use crate::groups::counters;
 use crate::kernel::{Address, Task, has};
+use crate::listener::Listener;
+use crate::listeners::All;
 use crate::select::{self, TIDS, selectors};
-use crate::sys::{CONFIG, EEXIST, enabled, entry, setting};
-use crate::{members, schedule, stacks, status, timeline};
+use crate::sys::{CONFIG, EEXIST, enabled, entry, now, setting};
+use crate::thread::Thread;
+use crate::{members, stacks, status};
 
 /// Returns whether the hook that retires the task may already have run.
 #[inline(always)]
@@ -61,27 +62,13 @@ pub fn adopt(task: Task, name: Address, named: bool) -> bool {
     is_new
 }
 
-/// Starts the accounts and the timeline of a thread.
+/// Starts a thread's clock, and tells the listeners of it.
 #[inline(never)]
 pub fn begin(task: Task, thread: &mut Thread, name: Address) {
-    thread.cpu_at_start = task.cpu_time();
-    thread.cpu_at_switch = thread.cpu_at_start;
     if enabled(&CONFIG.follows_states) {
-        schedule::open(task, &mut thread.schedule);
+        thread.start_clock(task, now());
     }
-    timeline::started(task, thread, name);
-}
-
-/// Ends the timeline of a thread, and publishes its accounts.
-#[inline(always)]
-pub fn end(task: Task, thread: &mut Thread) {
-    timeline::ended(task, thread);
-    if enabled(&CONFIG.summary) {
-        schedule::account::publish(task, thread);
-    }
-    if enabled(&CONFIG.by_group) {
-        counters::flush(task, &mut thread.schedule);
-    }
+    All::starts(task, thread, name);
 }
 
 /// Seccomp refuses a call before the kernel's tracepoint, so the report has to warn of filters.
@@ -96,14 +83,14 @@ fn note_filter(task: Task) {
 #[inline(always)]
 pub fn note_image(task: Task, thread: &mut Thread) {
     (thread.memory, thread.image) = (task.memory().0, stacks::identify_image(task));
-    (thread.executable_pages, thread.python_state) = (0, 0);
+    thread.executable_pages = 0;
 }
 
 /// Stops tracing a thread that has ended, and frees its state.
 #[inline(never)]
 pub fn retire(task: Task) {
     members::remove_state(task, |thread| {
-        end(task, thread);
+        All::ends(task, thread);
         note_filter(task);
         status::thread_ended(thread);
     });

@@ -1,6 +1,8 @@
 //! What depends on the CPU. A file is read by its own CPU's rules, so every build has all of them.
 
 mod aarch64;
+pub mod breakpoints;
+pub mod calls;
 pub mod x86_64;
 
 use std::ops::Range;

@@ -1,24 +1,21 @@
-//! Backends take a plan and yield the collectors' input. Each runs on a thread of its own.
+//! Backends trace live programs, each on a thread of its own, and yield a feed of slices.
 
 pub mod dtrace;
 #[cfg_attr(not(target_os = "linux"), path = "no_ebpf.rs")]
 pub mod ebpf;
-pub mod elevated;
-pub mod files;
-mod reduce;
 
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 
-pub use self::ebpf::code_files;
 use crate::model::input::Input;
-use crate::model::plan::{Backend, Plan, Rules};
+use crate::model::plan::{Backend, Needs, Rules};
 
 /// Bounds the memory between a backend and slow outputs. Past it, the kernel counts the loss.
 const QUEUED_INPUTS: usize = 32;
 
-type Sink = SyncSender<Result<Input>>;
+pub type Sink = SyncSender<Result<Input>>;
 
 /// A running backend. Its inputs end with [`Input::Ended`] or with an error.
 pub struct Feed {
@@ -26,10 +23,19 @@ pub struct Feed {
     pub control: Control,
 }
 
-enum Request {
+pub enum Request {
     Stop,
-    Snapshot,
+    Slice,
     Regroup(Rules, Sender<Result<()>>),
+    Profile(Box<ProfileRequest>, Sink),
+}
+
+/// A profile of some of the groups that a backend is tracing by rules.
+pub struct ProfileRequest {
+    /// The names of their rules, or of their cgroups' folders.
+    pub groups: Vec<String>,
+    pub needs: Needs,
+    pub duration: Duration,
 }
 
 /// A backend stops when the last of these is dropped, too.
@@ -37,14 +43,22 @@ enum Request {
 pub struct Control(Sender<Request>);
 
 impl Control {
-    /// Asks the backend to take its last snapshot and end.
+    /// Asks the backend to take its last slice and end.
     pub fn stop(&self) {
         let _ = self.0.send(Request::Stop);
     }
 
-    /// Asks the backend for a snapshot. Each call adds exactly one to the feed.
-    pub fn ask_for_snapshot(&self) {
-        let _ = self.0.send(Request::Snapshot);
+    /// Asks the backend for all that it has counted. [`Input::Answered`] follows the slices.
+    pub fn ask_for_slice(&self) {
+        let _ = self.0.send(Request::Slice);
+    }
+
+    /// Starts a profile, and returns the feed of its stacks. Take one at a time.
+    pub fn profile(&self, request: ProfileRequest) -> Feed {
+        let (sink, inputs) = mpsc::sync_channel(QUEUED_INPUTS);
+        let _ = self.0.send(Request::Profile(request.into(), sink));
+        // It ends with its time, or with the backend.
+        Feed { inputs, control: Control(mpsc::channel().0) }
     }
 
     /// Replaces the rules, with no gap in the counts.
@@ -56,7 +70,10 @@ impl Control {
 }
 
 impl Feed {
-    fn spawn(body: impl FnOnce(&Sink, Receiver<Request>) -> Result<()> + Send + 'static) -> Self {
+    /// Runs a source on a thread of its own. If it fails, the error is the last of its inputs.
+    pub fn spawn(
+        body: impl FnOnce(&Sink, Receiver<Request>) -> Result<()> + Send + 'static,
+    ) -> Self {
         let (sink, inputs) = mpsc::sync_channel(QUEUED_INPUTS);
         let (control, requests) = mpsc::channel();
         std::thread::spawn(move || {
@@ -68,22 +85,6 @@ impl Feed {
     }
 }
 
-/// Starts the plan's backend on a thread of its own. A failure to start arrives in the feed.
-pub fn start(plan: Plan) -> Feed {
-    Feed::spawn(move |sink, requests| match plan.backend {
-        Backend::Ebpf => ebpf::trace(&plan, sink, &requests),
-        Backend::Dtrace => dtrace::trace(plan, sink, &requests),
-    })
-}
-
-/// Refuses what the backend could not do on any machine of this kind.
-pub fn check_plan(plan: &Plan) -> Result<()> {
-    match plan.backend {
-        Backend::Ebpf => plan.targets.rules.iter().try_for_each(ebpf::check_rules),
-        Backend::Dtrace => dtrace::script_for(plan).map(drop),
-    }
-}
-
 /// Checks whether this machine can run `backend`, and returns the findings of `tracer doctor`.
 pub fn checks(backend: Backend) -> Vec<Check> {
     match backend {
@@ -92,11 +93,11 @@ pub fn checks(backend: Backend) -> Vec<Check> {
     }
 }
 
-/// Fails with the first problem that stops all tracing on this machine, and how to fix it.
-pub fn require_essentials(backend: Backend) -> Result<()> {
-    let essentials = checks(backend).into_iter().filter(|check| check.essential);
+/// Fails with the first of these problems that stops all tracing, and how to fix it.
+pub fn require_essentials(checks: &[Check]) -> Result<()> {
+    let mut essentials = checks.iter().filter(|check| check.essential);
     let problem =
-        essentials.filter_map(|check| Some(anyhow!("{}; {}", check.found, check.hint?))).next();
+        essentials.find_map(|check| Some(anyhow!("{}; {}", check.found, check.hint.as_ref()?)));
     problem.map_or(Ok(()), Err)
 }
 
@@ -108,7 +109,7 @@ pub fn is_privileged(backend: Backend) -> bool {
     }
 }
 
-/// Lists the capabilities that stacks and Python need beyond the usual, and that this process
+/// Lists the capabilities that stacks and runtimes need beyond the usual, and that this process
 /// lacks.
 pub fn lacking_for_stacks(backend: Backend) -> Vec<&'static str> {
     if backend == Backend::Ebpf { ebpf::host::lacking_for_stacks() } else { Vec::new() }

@@ -1,29 +1,5 @@
 //! What stands in for the eBPF backend where there is no Linux.
 
-use std::ffi::OsStr;
-use std::path::PathBuf;
-use std::sync::mpsc::Receiver;
-
-use anyhow::Result;
-
-use super::{Request, Sink};
-use crate::model::plan::{Backend, Plan, Rules};
-
-/// Always fails, saying that eBPF is only on Linux.
-pub(super) fn trace(_: &Plan, _: &Sink, _: &Receiver<Request>) -> Result<()> {
-    super::require_essentials(Backend::Ebpf)
-}
-
-/// Refuses all rules, saying that eBPF is only on Linux.
-pub fn check_rules(_: &Rules) -> Result<()> {
-    super::require_essentials(Backend::Ebpf)
-}
-
-/// Returns no files, as only the eBPF backend loads any ahead of a command.
-pub fn code_files(_: &OsStr) -> Vec<PathBuf> {
-    Vec::new()
-}
-
 pub mod host {
     use crate::backend::Check;
 

@@ -5,10 +5,10 @@ use anyhow::{Result, ensure};
 use super::reporting::Reporting;
 use super::tracing::Tracing;
 use super::{Usage, prompt};
-use crate::backend;
+
 use crate::model::glob::Glob;
 use crate::model::plan::Targets;
-use crate::session::{Progress, Session, signals};
+use crate::session::{Progress, Session, signals, source};
 use crate::system::console;
 
 /// Trace running processes, with their threads and descendants
@@ -90,11 +90,11 @@ impl Attach {
         }
         let (mut session, mut plan) = self.tracing.prepare(&self.reporting, targets, None)?;
         let status_line = Progress::can_draw() && !session.streams_to_terminal();
-        plan.snapshot_interval =
-            plan.snapshot_interval.or(status_line.then_some(Progress::SNAPSHOT_INTERVAL));
+        plan.slice_interval =
+            plan.slice_interval.or(status_line.then_some(Progress::SLICE_INTERVAL));
 
         let ending = signals::Ending::catch()?;
-        let feed = backend::start(plan.clone());
+        let feed = source::start(plan.clone());
         ending.deliver_to(feed.control.clone());
         let start = Session::await_start(&feed)?;
         console::announce();

@@ -4,16 +4,18 @@ use anyhow::Result;
 
 use super::Usage;
 use super::reporting::{Reporting, Request};
-use crate::backend::files::Contents;
-use crate::collect::{self, IMPORTED_KINDS, Kind, Options};
-use crate::model::report::Shape;
+use crate::collector::Collector;
+use crate::collectors;
+use crate::files::Contents;
+use crate::model::options::Options;
+use crate::output::report::Shape;
 use crate::output::{DatedFolder, Format, Output, Style};
 use crate::recording;
 use crate::session::Session;
 use crate::system::destination::unwritable;
 
 pub struct Choice {
-    pub kinds: Vec<&'static Kind>,
+    pub collectors: Vec<&'static Collector>,
     /// No `-c` was given.
     is_implied: bool,
 }
@@ -22,9 +24,9 @@ impl Choice {
     /// Chooses the collectors for live tracing: those of `-c`, or else those that the outputs
     /// imply. Fails if they do not suit the outputs, or if one is only for other tools' traces.
     pub fn for_tracing(reporting: &Reporting, requests: &[Request]) -> Result<Self, Usage> {
-        let is_imported =
-            |kind: &&&Kind| IMPORTED_KINDS.iter().any(|imported| imported.name == kind.name);
-        if let Some(Kind { name, .. }) = reporting.collect.iter().find(is_imported) {
+        if let Some(Collector { name, .. }) =
+            reporting.collect.iter().find(|collector| collector.is_imported)
+        {
             return Err(Usage(format!(
                 "{name} comes only from another tool's trace; give that to `tracer report`"
             )));
@@ -34,8 +36,11 @@ impl Choice {
             format => format.default_collectors(),
         });
         let for_folder = reporting.out_dir.as_ref().map(|_| "cpu");
-        Self::new(reporting, implied.copied().chain(for_folder).filter_map(collect::find).collect())
-            .check(reporting, requests)
+        Self::new(
+            reporting,
+            implied.copied().chain(for_folder).filter_map(collectors::find).collect(),
+        )
+        .check(reporting, requests)
     }
 
     /// Chooses the collectors for `tracer report`: those of `-c`, or else all that the input holds
@@ -46,13 +51,13 @@ impl Choice {
         contents: &Contents,
         is_diff: bool,
     ) -> Result<Self, Usage> {
-        let streams = |kind: &Kind| is_diff && matches!(kind.shape, Shape::Timeline | Shape::Flow);
-        for kind in &reporting.collect {
-            contents.check(kind.name).map_err(Usage)?;
-            if streams(kind) {
+        let streams = |collector: &Collector| is_diff && collector.shape.is_streamed();
+        for collector in &reporting.collect {
+            contents.check(collector.name).map_err(Usage)?;
+            if streams(collector) {
                 return Err(Usage(format!(
                     "--diff cannot compare {}; leave it out of -c",
-                    kind.name
+                    collector.name
                 )));
             }
         }
@@ -66,27 +71,32 @@ impl Choice {
             ..*request
         };
         let requests = &requests.iter().map(as_text).collect::<Vec<_>>();
-        let usual = contents.usual.iter().filter_map(|name| collect::find(name));
-        let held = Self { kinds: usual.filter(|kind| !streams(kind)).collect(), is_implied: true };
+        let usual = contents.usual.iter().filter_map(|name| collectors::find(name));
+        let held = Self {
+            collectors: usual.filter(|collector| !streams(collector)).collect(),
+            is_implied: true,
+        };
         let shapes = held.shapes();
-        let is_written = |kind: &&&Kind| is_written(kind.shape, &shapes, reporting, requests);
-        let taken: Vec<_> = held.kinds.iter().filter(is_written).copied().collect();
-        Self::new(reporting, if taken.is_empty() { held.kinds } else { taken })
+        let is_written =
+            |collector: &&&Collector| is_written(collector.shape, &shapes, reporting, requests);
+        let taken: Vec<_> = held.collectors.iter().filter(is_written).copied().collect();
+        Self::new(reporting, if taken.is_empty() { held.collectors } else { taken })
             .check(reporting, requests)
     }
 
-    fn new(reporting: &Reporting, implied: Vec<&'static Kind>) -> Self {
+    fn new(reporting: &Reporting, implied: Vec<&'static Collector>) -> Self {
         let is_implied = reporting.collect.is_empty();
-        let mut kinds = if is_implied { implied } else { reporting.collect.clone() };
+        let mut collectors = if is_implied { implied } else { reporting.collect.clone() };
         let mut seen = std::collections::HashSet::new();
-        kinds.retain(|kind| seen.insert(kind.name));
-        Self { kinds, is_implied }
+        collectors.retain(|collector| seen.insert(collector.name));
+        Self { collectors, is_implied }
     }
 
     /// Opens the outputs, and returns a session with the chosen collectors. `hold` keeps standard
     /// output back until the end.
     pub fn session(&self, reporting: &Reporting, options: &Options, hold: bool) -> Result<Session> {
-        let shapes = self.shapes();
+        let headings: Vec<_> =
+            self.collectors.iter().map(|collector| collector.heading()).collect();
         let profiles = self.profiles();
         // Nobody watches the rows of another tool's trace as they come, so the answer goes first.
         let style = Style {
@@ -97,9 +107,9 @@ impl Choice {
         let output = |request: Request| {
             let destination = request.open(hold)?;
             if request.format != Format::Recording {
-                return Ok(Output::new(request.format, destination, &shapes, style));
+                return Ok(Output::new(request.format, destination, &headings, style));
             }
-            let names = self.kinds.iter().map(|kind| kind.name.into()).collect();
+            let names = self.collectors.iter().map(|collector| collector.name.into()).collect();
             Ok(Output::recording(destination, recording::Writer::new(names, options.clone(), None)))
         };
         let outputs = reporting.requests()?.into_iter().map(output).collect::<Result<_>>()?;
@@ -107,23 +117,22 @@ impl Choice {
             DatedFolder::open(path.clone(), profiles)
                 .map_err(|error| unwritable(&path.to_string_lossy(), &error))
         });
-        let reported = self.kinds.iter().map(|kind| kind.name).collect();
+        let reported = self.collectors.iter().map(|collector| collector.name).collect();
         let options = Options { reported, ..options.clone() };
-        let collectors = self.kinds.iter().map(|kind| kind.start(&options)).collect();
-        Ok(Session::new(collectors, outputs, folder.transpose()?))
+        Ok(Session::new(self.collectors.clone(), options, outputs, folder.transpose()?))
     }
 
     /// Returns the shape of each chosen collector's report, in the collectors' order.
     pub fn shapes(&self) -> Vec<Shape> {
-        self.kinds.iter().map(|kind| kind.shape).collect()
+        self.collectors.iter().map(|collector| collector.shape).collect()
     }
 
     /// Returns the names of the chosen collectors that make profiles. Without `-c` it returns at
     /// most one, `cpu` by preference: an output for one profile gets only one, whatever other
     /// outputs imply.
     pub fn profiles(&self) -> Vec<&'static str> {
-        let profiles = self.kinds.iter().filter(|kind| kind.shape == Shape::Profile);
-        let mut names: Vec<_> = profiles.map(|kind| kind.name).collect();
+        let profiles = self.collectors.iter().filter(|collector| collector.shape == Shape::Profile);
+        let mut names: Vec<_> = profiles.map(|collector| collector.name).collect();
         if self.is_implied {
             names.sort_by_key(|name| *name != "cpu");
             names.truncate(1);
@@ -133,7 +142,8 @@ impl Choice {
 
     fn check(self, reporting: &Reporting, requests: &[Request]) -> Result<Self, Usage> {
         let shapes = self.shapes();
-        let names = self.kinds.iter().map(|kind| kind.name).collect::<Vec<_>>().join(",");
+        let names =
+            self.collectors.iter().map(|collector| collector.name).collect::<Vec<_>>().join(",");
         let takes_its_pick = |format: Format| {
             self.is_implied && shapes.iter().any(|shape| format.holds(*shape, &shapes))
         };
@@ -146,8 +156,10 @@ impl Choice {
                 ))
             })?;
         }
-        if let Some(Kind { name, .. }) =
-            self.kinds.iter().find(|kind| !is_written(kind.shape, &shapes, reporting, requests))
+        if let Some(Collector { name, .. }) = self
+            .collectors
+            .iter()
+            .find(|collector| !is_written(collector.shape, &shapes, reporting, requests))
         {
             return Err(Usage(format!(
                 "no output can hold {name}; add one, such as -o report.txt"

@@ -9,8 +9,11 @@ use serde_json::json;
 use super::status;
 use crate::backend::dtrace::Dialect;
 use crate::backend::{self, Check};
-use crate::collect::{KINDS, Kind, Options};
+use crate::collector::Collector;
+use crate::collectors;
+use crate::model::options::Options;
 use crate::model::plan::{Backend, Needs, Plan};
+use crate::session::source;
 
 /// Say what works on this machine, and how to cure what does not
 #[derive(clap::Args)]
@@ -30,8 +33,10 @@ impl Doctor {
     pub fn execute(self) -> Result<u8> {
         let machine = backend::checks(self.backend);
         let blocked = machine.iter().any(|check| check.essential && check.hint.is_some());
-        let collectors: Vec<_> =
-            KINDS.iter().map(|kind| try_collector(kind, self.backend, blocked)).collect();
+        let collectors: Vec<_> = collectors::all()
+            .filter(|collector| !collector.is_imported)
+            .map(|collector| try_collector(collector, self.backend, blocked))
+            .collect();
         let works = collectors.iter().all(|check| check.hint.is_none() || !check.essential);
 
         let report = if self.format == "json" {
@@ -50,19 +55,24 @@ impl Doctor {
 
 /// Loads and attaches the collector's probes, with no target. One that the system never has is no
 /// failure.
-fn try_collector(kind: &Kind, backend: Backend, blocked: bool) -> Check {
-    let check =
-        |found: &str, hint| Check { name: kind.name, found: found.into(), hint, essential: true };
-    if let Some(reason) = Dialect::native().lack(kind.name).filter(|_| backend == Backend::Dtrace) {
+fn try_collector(collector: &Collector, backend: Backend, blocked: bool) -> Check {
+    let check = |found: &str, hint| Check {
+        name: collector.name,
+        found: found.into(),
+        hint,
+        essential: true,
+    };
+    if let Some(reason) =
+        collector.dtrace.refusal_on(Dialect::native()).filter(|_| backend == Backend::Dtrace)
+    {
         return Check { essential: false, ..check(reason, Some(String::new())) };
     }
     if blocked {
         return check("not tried", Some(String::new()));
     }
-    let mut needs = Needs::default();
-    (kind.new)(&Options { latency: true, ..Options::DEFAULT }).require(&mut needs);
+    let needs = Needs::of([collector.name], Options { latency: true, ..Options::DEFAULT });
     let feed =
-        backend::start(Plan { backend, needs, duration: Some(Duration::ZERO), ..Plan::default() });
+        source::start(Plan { backend, needs, duration: Some(Duration::ZERO), ..Plan::default() });
     match feed.inputs.iter().find_map(Result::err) {
         None => check("its probes load and attach", None),
         Some(error) => check("does not work", Some(format!("{error:#}"))),

@@ -18,8 +18,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::backend::elevated;
-use crate::session::OutputFailed;
+use crate::session::{OutputFailed, elevated};
 use crate::system::console;
 
 mod status {

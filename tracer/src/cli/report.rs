@@ -10,19 +10,19 @@ use super::Usage;
 use super::attach::parse_id;
 use super::choice::Choice;
 use super::reporting::Reporting;
-use crate::backend::files::{Contents, Inputs, Query};
-use crate::collect::{self, Options};
+use crate::files::{Contents, Inputs, Query};
+
 use crate::model::name::shell_word;
-use crate::model::options::Replay;
+use crate::model::options::{Options, Replay};
 use crate::model::plan::Needs;
 use crate::model::units::parse_duration;
-use crate::session::{Progress, Session};
+use crate::session::{Progress, Session, diff};
 
 /// Report on a recording, or on a trace that another tool made
 ///
 /// An input is a recording, a folder with CTF traces (LTTng, perf), an rr trace or its dump,
 /// DTrace's stacks, folded stacks, the text of `perf script`, or a timeline in CSV. Its content says
-/// which, and it can be compressed with gzip, zstd, xz or bzip2. Several of one kind add up.
+/// which, and it can be compressed with gzip, zstd, xz or bzip2. Several of one collector add up.
 #[derive(clap::Args, Default)]
 #[command(after_help = EXAMPLES)]
 pub struct Report {
@@ -147,22 +147,21 @@ impl Report {
         let session = choice.session(&self.reporting, &options, false)?;
         let read = |inputs: Inputs| {
             let all_rows = Options { top: None, ..options.clone() };
-            let collectors = choice.kinds.iter().map(|kind| kind.start(&all_rows)).collect();
             let progress = Progress::of_reading(inputs.meter(), Progress::can_draw());
-            Session::unattended(collectors, progress, |needs| inputs.read(self.query(needs)))
+            Session::unattended(choice.collectors.clone(), all_rows, progress, |needs| {
+                inputs.read(self.query(needs))
+            })
         };
         let mut before = read(before)?;
         let mut after = read(after)?;
-        collect::change::share_units(&mut before, &mut after).map_err(anyhow::Error::msg)?;
-        session.finish(&collect::change::between(before, after, options.top), || {})
+        diff::share_units(&mut before, &mut after).map_err(anyhow::Error::msg)?;
+        session.finish(&diff::between(before, after, options.top), || {})
     }
 
     fn choose(&self, contents: &Contents) -> Result<(Choice, Options)> {
         let reporting = &self.reporting;
         let what = contents.what;
         let options = reporting.options(contents.options.clone());
-        let filters_python =
-            !options.python_files.is_empty() || !options.python_functions.is_empty();
         for (is_given, works, option, lacking) in [
             (
                 self.from.or(self.to).is_some(),
@@ -185,7 +184,7 @@ impl Report {
                 "has its own rate",
             ),
             (
-                filters_python,
+                reporting.filter() != Default::default(),
                 false,
                 "--py-file and --py-function",
                 "is filtered only as it is made",

@@ -10,9 +10,12 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use tracer_ebpf::schedule::MAX_EXPLAINED;
 
 use super::{Usage, status};
-use crate::collect::{self, IMPORTED_KINDS, KINDS, Kind, Options};
+use crate::collector::Collector;
+use crate::collectors;
+use crate::model::function::FunctionFilter;
 use crate::model::glob::Glob;
-use crate::model::plan::WakeupNeeds;
+use crate::model::options::Options;
+use crate::model::options::WakeupNeeds;
 use crate::model::units::parse_positive_duration;
 use crate::output::Format;
 use crate::system::console;
@@ -23,7 +26,7 @@ use crate::system::destination::{Destination, unwritable};
 pub struct Reporting {
     /// Collectors, separated by commas [default: what the outputs imply]
     #[arg(short, long, value_name = "LIST", value_delimiter = ',', value_parser = collector())]
-    pub collect: Vec<&'static Kind>,
+    pub collect: Vec<&'static Collector>,
     /// Write here and not to stdout; the extension picks the format (repeatable)
     #[arg(short, long, value_name = "FILE")]
     pub output: Vec<PathBuf>,
@@ -75,14 +78,13 @@ pub fn parse_frequency(text: &str) -> Result<u32, String> {
     rate.ok_or_else(|| "expected a rate from 1 to 100000".into())
 }
 
-fn collector() -> impl TypedValueParser<Value = &'static Kind> {
+fn collector() -> impl TypedValueParser<Value = &'static Collector> {
+    let mut all: Vec<_> = collectors::all().collect();
+    all.sort_by_key(|collector| collector.is_imported);
     PossibleValuesParser::new(
-        KINDS
-            .iter()
-            .chain(IMPORTED_KINDS)
-            .map(|kind| PossibleValue::new(kind.name).help(kind.about)),
+        all.iter().map(|collector| PossibleValue::new(collector.name).help(collector.about)),
     )
-    .try_map(|name| collect::find(&name).ok_or("no such collector"))
+    .try_map(|name| collectors::find(&name).ok_or("no such collector"))
 }
 
 /// A file, or standard output.
@@ -134,8 +136,6 @@ impl Reporting {
             frames: self.frames.unwrap_or(usual.frames),
             threads: self.threads || usual.threads,
             wide: self.wide || usual.wide,
-            python_files: self.py_file.clone(),
-            python_functions: self.py_function.clone(),
             wakeup: match self.chooses_waits() {
                 true => WakeupNeeds {
                     explain: self.explain.unwrap_or(usual.wakeup.explain),
@@ -147,6 +147,11 @@ impl Reporting {
         }
     }
 
+    /// Returns the filter of `--py-file` and `--py-function`.
+    pub fn filter(&self) -> FunctionFilter {
+        FunctionFilter { files: self.py_file.clone(), names: self.py_function.clone() }
+    }
+
     /// Tells whether `--explain` or `--threshold` says which waits get a chronology.
     pub fn chooses_waits(&self) -> bool {
         self.explain.is_some() || self.threshold.is_some()
@@ -156,7 +161,7 @@ impl Reporting {
     /// whose rate would mean nothing to the default report.
     pub fn sample_by_default(&mut self) {
         if self.collect.is_empty() && self.output.is_empty() && self.format.is_none() {
-            self.collect.extend(collect::find("cpu"));
+            self.collect.extend(collectors::find("cpu"));
         }
     }
 

@@ -8,12 +8,12 @@ use anyhow::{Context, Result, anyhow};
 use super::complain;
 use super::reporting::Reporting;
 use super::tracing::Tracing;
-use crate::backend::{self, elevated};
 use crate::model::name::shell_word;
 use crate::model::plan::Targets;
 use crate::session::command::Waiting;
-use crate::session::{Progress, Session};
+use crate::session::{Progress, Session, elevated, source};
 use crate::system::console;
+use crate::{backend, runtimes};
 
 pub const TRACER_FAILED: u8 = 125;
 const NOT_EXECUTABLE: u8 = 126;
@@ -59,7 +59,7 @@ impl Run {
         let waiting = Waiting::fork(program, arguments).context("cannot start a process")?;
         let targets = Targets {
             launched: Some(waiting.pid),
-            code_files: backend::code_files(program),
+            code_files: runtimes::code_files(program),
             ..Targets::default()
         };
         let (mut session, plan) =
@@ -68,7 +68,7 @@ impl Run {
         let sudo_can_help =
             !backend::is_privileged(plan.backend) && !rustix::process::geteuid().is_root();
         let feed =
-            if sudo_can_help { elevated::start(&plan)? } else { backend::start(plan.clone()) };
+            if sudo_can_help { elevated::start(&plan)? } else { source::start(plan.clone()) };
         let start = Session::await_start(&feed)?;
         console::announce();
         let mut command = match waiting.release(feed.control.clone()) {

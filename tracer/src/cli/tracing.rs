@@ -8,13 +8,13 @@ use anyhow::{Result, ensure};
 use super::choice::Choice;
 use super::reporting::{Reporting, parse_frequency};
 use super::{Usage, prompt};
-use crate::backend::dtrace::{self, Dialect};
+use crate::backend::dtrace::Dialect;
 use crate::model::glob::Glob;
 use crate::model::options::Options;
 use crate::model::plan::{Backend, Needs, Plan, Targets};
 use crate::model::units::parse_positive_duration;
 use crate::output::Format;
-use crate::session::Session;
+use crate::session::{Session, source};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Tracing")]
@@ -98,13 +98,13 @@ impl Tracing {
         command: Option<String>,
     ) -> Result<(Session, Plan)> {
         let (choice, options, plan) = self.plan(reporting, targets, command)?;
-        crate::backend::check_plan(&plan).map_err(|error| Usage(format!("{error:#}")))?;
+        source::check(&plan).map_err(|error| Usage(format!("{error:#}")))?;
         Ok((choice.session(reporting, &options, options.command.is_some())?, plan))
     }
 
     /// Prints the D program that the DTrace backend would run, and returns the exit status.
     pub fn print(self, reporting: &Reporting, targets: Targets) -> Result<u8> {
-        let script = dtrace::script_for(&self.plan(reporting, targets, None)?.2);
+        let script = source::dtrace_script(&self.plan(reporting, targets, None)?.2);
         match io::stdout()
             .write_all(script.map_err(|error| Usage(format!("{error:#}")))?.as_bytes())
         {
@@ -136,8 +136,8 @@ impl Tracing {
             is_recorded || self.slice.is_none(),
             Usage("--slice is for a recording; add -o FILE.tracer".into())
         );
-        let mut needs = Needs::default();
-        choice.kinds.iter().for_each(|kind| (kind.new)(&options).require(&mut needs));
+        let names = choice.collectors.iter().map(|collector| collector.name);
+        let needs = Needs { filter: reporting.filter(), ..Needs::of(names, options.clone()) };
         let plan = Plan {
             backend: self.backend,
             dialect: self.dialect,
@@ -151,7 +151,7 @@ impl Tracing {
             duration,
             repeat: self.repeat,
             is_recorded,
-            snapshot_interval: is_recorded.then(|| self.slice.unwrap_or(USUAL_SLICE)),
+            slice_interval: is_recorded.then(|| self.slice.unwrap_or(USUAL_SLICE)),
             ..Plan::default()
         };
         Ok((choice, options, plan))

@@ -2,13 +2,15 @@
 //!
 //! One thread of tokio serves HTTP, signals and timers. Whatever blocks is in [`State`].
 
+mod accumulator;
 mod collection;
 pub mod config;
 mod http;
 mod log;
 mod memory;
+mod owner;
 mod pids;
-mod python;
+
 mod source;
 mod state;
 mod token;
@@ -41,12 +43,12 @@ const MAX_AGE: Duration = Duration::from_secs(12);
 pub fn check(path: Option<&Path>) -> Result<String> {
     let config = Config::load(path)?;
     let pages = if Token::of(&config)?.is_some() { "on" } else { "off" };
-    let python = match config.groups.iter().any(|group| group.collecting.wants_python()) {
-        true => "; its python collector needs root, or the drop-in /usr/share/tracer/stacks.conf",
-        false => "",
-    };
+    let prober = config.groups.iter().find_map(|group| group.collecting.prober_of_functions());
+    let privileges = prober.map_or(String::new(), |name| {
+        format!("; its {name} collector needs root, or the drop-in /usr/share/tracer/stacks.conf")
+    });
     Ok(format!(
-        "the configuration is good: {} on {}, with the pages {pages}{python}",
+        "the configuration is good: {} on {}, with the pages {pages}{privileges}",
         scope(&config),
         config.listen
     ))
@@ -81,7 +83,7 @@ async fn serve(path: Option<PathBuf>) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let config = Config::load(path.as_deref())?;
-    backend::require_essentials(config.backend)?;
+    backend::require_essentials(&backend::checks(config.backend))?;
     let listener = config.listen.bind().and_then(TcpListener::from_std).map_err(|error| {
         anyhow!("cannot listen on {}: {}; set another `listen`", config.listen, describe(&error))
     })?;

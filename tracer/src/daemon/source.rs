@@ -1,78 +1,81 @@
-//! A backend that runs for good, and gives a snapshot when it is asked.
+//! A backend that runs for good, and gives its slices when it is asked.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use crate::backend::{self, Control, Feed};
-use crate::model::group::SlowWait;
-use crate::model::input::{Input, Snapshot};
-use crate::model::plan::{Plan, Rules};
-use crate::model::quality::Quality;
-use crate::session::Session;
+use crate::backend::{Control, Feed};
+use crate::model::input::{Answer, Input, SlowWait};
+use crate::model::plan::Plan;
+use crate::model::slice::Slice;
+use crate::session::{Session, source};
+
+/// Counts that wait for a new program's files to be read add to a later scrape.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// The backend ends when this is dropped.
 pub struct Source {
     pub backend: String,
-    control: Control,
-    snapshots: Receiver<Result<Snapshot>>,
-    /// The last request has not been answered.
-    is_awaited: bool,
-    quality: Quality,
+    pub control: Control,
+    inputs: Receiver<Result<Input>>,
+    /// The requests that have not been answered in full.
+    unanswered: usize,
 }
 
 impl Source {
     /// Starts a backend, and returns once the probes are live. `on_slow_wait` is called on another
     /// thread.
     pub fn start(plan: Plan, on_slow_wait: impl Fn(SlowWait) + Send + 'static) -> Result<Self> {
-        let feed = backend::start(plan);
+        let feed = source::start(plan);
         let backend = Session::await_start(&feed)?.backend;
-        let Feed { inputs, control } = feed;
-        let (sender, snapshots) = mpsc::channel();
+        let Feed { inputs: all, control } = feed;
+        let (sender, inputs) = mpsc::channel();
         thread::spawn(move || {
-            for input in inputs {
+            for input in all {
                 match input {
                     Ok(Input::SlowWait(wait)) => on_slow_wait(*wait),
-                    Ok(Input::Snapshot(snapshot)) => drop(sender.send(Ok(*snapshot))),
-                    Ok(_) => {}
-                    Err(error) => drop(sender.send(Err(error))),
+                    Ok(Input::Census(_)) => {}
+                    input => drop(sender.send(input)),
                 }
             }
         });
-        Ok(Self { backend, control, snapshots, is_awaited: false, quality: Quality::default() })
+        Ok(Self { backend, control, inputs, unanswered: 0 })
     }
 
-    /// Replaces the backend's rules, with no gap in the counts.
-    pub fn regroup(&self, rules: Rules) -> Result<()> {
-        self.control.regroup(rules)
-    }
-
-    /// Asks for a snapshot without waiting for it, unless the last one has not been received yet.
-    pub fn ask(&mut self) {
-        if !std::mem::replace(&mut self.is_awaited, true) {
-            self.control.ask_for_snapshot();
+    /// Returns all slices up to now. Only the last that came with the counters has the groups'
+    /// numbers of threads.
+    pub fn take_slices(&mut self) -> Result<Vec<Slice>> {
+        self.control.ask_for_slice();
+        self.unanswered += 1;
+        let mut slices: Vec<Slice> = Vec::new();
+        let mut deadline = None::<Instant>;
+        while self.unanswered > 0 {
+            let patience = deadline.map(|time| time.saturating_duration_since(Instant::now()));
+            match self.inputs.recv_timeout(patience.unwrap_or(Duration::MAX)) {
+                Ok(input) => match input? {
+                    Input::Slice(slice) => {
+                        if slice.groups.values().any(|group| group.threads > 0) {
+                            let earlier = slices.iter_mut().flat_map(|old| old.groups.values_mut());
+                            earlier.for_each(|group| group.threads = 0);
+                        }
+                        slices.push(*slice);
+                    }
+                    Input::Answered(Answer::Counters) => deadline = Some(Instant::now() + PATIENCE),
+                    Input::Answered(Answer::All) => self.unanswered -= 1,
+                    _ => {}
+                },
+                Err(RecvTimeoutError::Timeout) => break,
+                Err(RecvTimeoutError::Disconnected) => bail!("the backend ended unexpectedly"),
+            }
         }
-    }
-
-    /// Returns the snapshot that was asked for, with only the losses and failures that are new, or
-    /// `None` if it does not come within `patience`.
-    pub fn receive(&mut self, patience: Duration) -> Result<Option<Snapshot>> {
-        let mut snapshot = match self.snapshots.recv_timeout(patience) {
-            Ok(snapshot) => snapshot?,
-            Err(RecvTimeoutError::Timeout) => return Ok(None),
-            Err(RecvTimeoutError::Disconnected) => bail!("the backend ended unexpectedly"),
-        };
-        self.is_awaited = false;
-        let news = snapshot.quality.since(&self.quality);
-        self.quality = std::mem::replace(&mut snapshot.quality, news);
-        Ok(Some(snapshot))
+        Ok(slices)
     }
 
     /// Stops the backend. Returns when the probes are off, and every slow wait has been handed on.
     pub fn stop(&self) {
         self.control.stop();
-        self.snapshots.iter().for_each(drop);
+        self.inputs.iter().for_each(drop);
     }
 }

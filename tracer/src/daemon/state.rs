@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -12,12 +12,13 @@ use anyhow::{Context, Result};
 
 use super::collection::{Collection, INCIDENT_NOT_SAVED};
 use super::config::Config;
+use super::owner::Owner;
 use super::token::Token;
 use super::{ROUND, log};
 use crate::incidents::{Folder, Retention, Store};
-use crate::model::group::{Count, Metric, SlowWait, WAKEUP_TRIGGER};
+use crate::model::chronology::Chronology;
 use crate::model::incident::Incident;
-use crate::model::wakeup::Chronology;
+use crate::model::input::SlowWait;
 
 /// More slow waits than this, behind a slow disk, are counted as lost.
 const QUEUED_INCIDENTS: usize = 64;
@@ -29,7 +30,7 @@ pub struct State {
     token: Mutex<Option<Token>>,
     /// The limits on saved incidents, and the least time between a group's incidents.
     retention: Mutex<(Retention, Duration)>,
-    collection: Mutex<Option<Collection>>,
+    owner: OnceLock<Owner>,
     unsaved: Arc<AtomicU64>,
 }
 
@@ -46,7 +47,7 @@ impl State {
             incidents: Folder::under(&config.state_dir),
             config_is_current: true.into(),
             is_live: false.into(),
-            collection: None.into(),
+            owner: OnceLock::new(),
             unsaved: Arc::default(),
         })
     }
@@ -60,7 +61,7 @@ impl State {
         let enqueue = move |wait| {
             unsaved.fetch_add(queue.try_send(wait).is_err().into(), Relaxed);
         };
-        *lock(&self.collection) = Some(Collection::start(config, enqueue)?);
+        let _ = self.owner.set(Owner::new(Collection::start(config, enqueue)?));
         self.is_live.store(true, Relaxed);
         Ok(thread::spawn(move || self.keep_incidents(store, slow_waits)))
     }
@@ -75,16 +76,23 @@ impl State {
         lock(&self.token).clone()
     }
 
-    /// Calls `work` with the collection locked. Fails if the probes have not started yet.
-    pub fn with_collection<T>(&self, work: impl FnOnce(&mut Collection) -> Result<T>) -> Result<T> {
-        work(lock(&self.collection).as_mut().context("the probes are not live")?)
+    /// Has the collection's thread do `work`. Fails if the probes have not started yet.
+    pub fn with_collection<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Collection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.owner.get().context("the probes are not live")?.ask(work)
     }
 
-    /// Brings the counts up to now, and calls `read` with the collection still locked.
-    pub fn refreshed<T>(&self, read: impl FnOnce(&Collection) -> Result<T>) -> Result<T> {
-        self.with_collection(|collection| {
+    /// Has that thread bring the counts up to now, and then call `read`.
+    pub fn refreshed<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Collection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let unsaved = self.unsaved.clone();
+        self.with_collection(move |collection| {
             collection.refresh()?;
-            collection.accumulator.lose(INCIDENT_NOT_SAVED, self.unsaved.swap(0, Relaxed));
+            collection.accumulator.lose(INCIDENT_NOT_SAVED, unsaved.swap(0, Relaxed));
             read(collection)
         })
     }
@@ -92,7 +100,8 @@ impl State {
     /// Applies a new configuration, and reads its token anew. A failure keeps the old ones.
     pub fn reconfigure(&self, config: &Config) -> Result<()> {
         let token = Token::of(config)?;
-        self.with_collection(|collection| collection.reconfigure(config))?;
+        let new = config.clone();
+        self.with_collection(move |collection| collection.reconfigure(&new))?;
         *lock(&self.token) = token;
         *lock(&self.retention) = (config.retention, config.incident_interval);
         Ok(())
@@ -101,7 +110,10 @@ impl State {
     /// Takes the probes off, and waits until the last incident is saved.
     pub fn stop(&self, saving: JoinHandle<()>) {
         self.is_live.store(false, Relaxed);
-        lock(&self.collection).iter_mut().for_each(Collection::stop);
+        let _ = self.with_collection(|collection| {
+            collection.stop();
+            Ok(())
+        });
         let _ = saving.join();
     }
 
@@ -116,13 +128,19 @@ impl State {
             recent.retain(|_, (saved, _)| saved.elapsed() < interval);
             match received {
                 Ok(SlowWait { origin, mut chronology, owner_origins }) => {
-                    let Ok((Some(group), backend)) = self.with_collection(|collection| {
-                        for (owner, origin) in chronology.owners.iter_mut().zip(owner_origins) {
-                            owner.group =
-                                origin.and_then(|origin| collection.name_of(&origin, false));
-                        }
-                        Ok((collection.name_of(&origin, false), collection.backend().to_owned()))
-                    }) else {
+                    let Ok((Some(group), backend, chronology)) =
+                        self.with_collection(move |collection| {
+                            for (owner, origin) in chronology.owners.iter_mut().zip(owner_origins) {
+                                owner.group =
+                                    origin.and_then(|origin| collection.name_of(&origin, false));
+                            }
+                            Ok((
+                                collection.name_of(&origin, false),
+                                collection.backend().to_owned(),
+                                chronology,
+                            ))
+                        })
+                    else {
                         continue;
                     };
                     if recent.get(&group).is_none_or(|(_, last)| chronology.delay_ns >= 2 * last) {
@@ -144,13 +162,11 @@ impl State {
         match store.save(incident, chronology, backend) {
             // The counter rises only when there is a file for the alert to lead to.
             Ok(id) => {
-                if let Some(collection) = lock(&self.collection).as_mut() {
-                    collection.add(
-                        group,
-                        0,
-                        vec![Count::new(Metric::Incidents, [WAKEUP_TRIGGER], 1)],
-                    );
-                }
+                let name = group.to_owned();
+                let _ = self.with_collection(move |collection| {
+                    collection.count_incident(&name);
+                    Ok(())
+                });
                 log::warning(format_args!("incident {id} in {group}: {sentence}"));
             }
             Err(error) => {

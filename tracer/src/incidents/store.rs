@@ -10,13 +10,16 @@ use anyhow::{Context, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Folder, id_at, time_of};
+use crate::collectors::wakeup::tables::Waits;
+use crate::model::chronology::Chronology;
 use crate::model::incident::Incident;
-use crate::model::input::{Input, Snapshot, Start};
+use crate::model::input::{Input, Start};
 use crate::model::options::Options;
-use crate::model::wakeup::Chronology;
+use crate::model::slice::Slice;
 use crate::recording::Writer;
 use crate::system::destination::Destination;
 use crate::system::replace;
+use tracer_ebpf::histogram;
 
 /// Most incidents are smaller than the block that they take.
 const BLOCK_BYTES: u64 = 4096;
@@ -116,16 +119,16 @@ fn claim(Folder(path): &Folder) -> Result<File> {
 fn encode(incident: Incident, wait: Chronology, backend: &str) -> Result<Vec<u8>> {
     let started_ns = wait.woken_ns.saturating_sub(Chronology::MARGIN_NS);
     let duration_ns = wait.delay_ns + 2 * Chronology::MARGIN_NS;
-    let mut snapshot = Snapshot { elapsed_ns: duration_ns, ..Snapshot::default() };
-    snapshot.quality.notes.push(format!("incident in {}: {}", incident.group, incident.sentence()));
-    snapshot.wakeups.latencies.record(wait.delay_ns);
-    snapshot.wakeups.worst.push(wait);
+    let mut slice = Slice { end_ns: duration_ns, ..Slice::default() };
+    slice.quality.notes.push(format!("incident in {}: {}", incident.group, incident.sentence()));
+    slice.tables().add(Waits { bucket: histogram::bucket(wait.delay_ns) }, [1, wait.delay_ns]);
+    slice.waits.push(wait);
 
     let mut bytes = Vec::new();
     let start = Start { backend: backend.into(), started_ns };
     let mut writer = Writer::new(vec!["wakeup".into()], Options::DEFAULT, Some(incident));
     writer.begin(&mut bytes, &start)?;
-    writer.write(&mut bytes, &Input::Snapshot(snapshot.into()))?;
+    writer.write(&mut bytes, &Input::Slice(slice.into()))?;
     writer.write(&mut bytes, &Input::Ended { duration_ns })?;
     Ok(bytes)
 }
@@ -133,9 +136,9 @@ fn encode(incident: Incident, wait: Chronology, backend: &str) -> Result<Vec<u8>
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::chronology::Cause;
     use crate::model::name::Comm;
-    use crate::model::summary::Task;
-    use crate::model::wakeup::Cause;
+    use crate::model::task::Task;
 
     fn save(store: &mut Store, hours_ago: i64) -> String {
         let time = Timestamp::now() - SignedDuration::from_hours(hours_ago);

@@ -9,9 +9,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::chronology::Chronology;
 use super::name::Comm;
-use super::summary::Task;
-use super::wakeup::Chronology;
+use super::task::Task;
 
 /// A wait's time, divided. Every list has the largest share first.
 pub struct Shares {
@@ -184,7 +184,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::wakeup::{Cause, Owner, Step};
+    use crate::model::chronology::{Cause, Owner, Step};
 
     /// Each run is a name, a pid, a tid, a group and a time.
     fn wait_behind(runs: &[(&str, u32, u32, Option<&str>, u64)]) -> Chronology {

@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::histogram::Histogram;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CallTable {
@@ -68,35 +66,6 @@ pub struct Call {
     pub number: i64,
     /// Only system calls have one: operations are numbered alike in all ABIs.
     pub abi: Option<Abi>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct CallStats {
-    pub call: Call,
-    pub entered: u64,
-    pub returns: Returns,
-}
-
-/// The calls that were seen to enter and to return.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Returns {
-    pub errors: u64,
-    pub durations: Histogram,
-}
-
-impl CallStats {
-    /// Makes a row for a call that was entered this many times, with no returns recorded.
-    pub fn untimed(call: Call, entered: u64) -> Self {
-        Self { call, entered, returns: Returns::default() }
-    }
-}
-
-impl Returns {
-    /// Adds the errors and durations of `other` to these.
-    pub fn merge(&mut self, other: &Self) {
-        self.errors += other.errors;
-        self.durations.merge(&other.durations);
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -168,8 +137,24 @@ impl Call {
 }
 
 impl CallTable {
+    pub const ALL: [Self; 8] = [
+        Self::Syscall,
+        Self::Futex,
+        Self::Fcntl,
+        Self::Socketcall,
+        Self::Flush,
+        Self::InstructionsPerBranch,
+        Self::Buffered,
+        Self::Events,
+    ];
+
+    /// Returns the tables whose collectors are wanted.
+    pub fn wanted(needs: &super::plan::Needs) -> std::collections::BTreeSet<Self> {
+        Self::ALL.into_iter().filter(|table| needs.has(table.name())).collect()
+    }
+
     /// Returns the name of the table, which is also that of its collector.
-    pub fn name(self) -> &'static str {
+    pub const fn name(self) -> &'static str {
         match self {
             Self::Syscall => "syscall",
             Self::Futex => "futex",

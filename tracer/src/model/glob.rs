@@ -56,12 +56,6 @@ impl Glob {
         Self::new(pattern, true)
     }
 
-    /// Makes a pattern for the cgroups whose folders have exactly this name, within those that
-    /// `above` matches.
-    pub fn of_cgroups_named(above: &str, name: &str) -> Result<Self, String> {
-        Self::of_cgroups_like(&format!("{above}/{}", globset::escape(name)))
-    }
-
     fn new(text: &str, is_path: bool) -> Result<Self, String> {
         // systemd writes `\x2d` in the names of cgroups, so a backslash there is itself.
         let mut glob = GlobBuilder::new(text);

@@ -14,6 +14,14 @@ struct Bucket {
     total_ns: u64,
 }
 
+/// Refuses a bucket, from a file, that no duration is in.
+pub fn check_bucket(bucket: u16) -> Result<(), String> {
+    match bucket <= tracer_ebpf::histogram::bucket(1 << 62) {
+        true => Ok(()),
+        false => Err(format!("there is no bucket {bucket}")),
+    }
+}
+
 impl Histogram {
     /// Adds `count` durations, whose sum is `total_ns`, to a bucket. A count of 0 adds nothing.
     pub fn add(&mut self, bucket: u16, count: u64, total_ns: u64) {

@@ -3,9 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::blame::{Culprit, Shares};
-use super::summary::Task;
+use super::chronology::{Cause, Chronology};
+use super::task::Task;
 use super::units::brief;
-use super::wakeup::{Cause, Chronology};
+
+/// What makes an incident. There is one trigger so far.
+pub const WAKEUP_TRIGGER: &str = "wakeup";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Incident {
@@ -30,7 +33,7 @@ impl Incident {
         Self {
             time_ns: wait.woken_ns,
             group: group.into(),
-            trigger: super::group::WAKEUP_TRIGGER.into(),
+            trigger: WAKEUP_TRIGGER.into(),
             task: wait.task,
             cause: wait.cause,
             delay_ns: wait.delay_ns,

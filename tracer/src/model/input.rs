@@ -1,17 +1,13 @@
-//! What a backend yields, and collectors fold.
+//! What a source yields: slices, and the events between them.
 
 use serde::{Deserialize, Serialize};
 
-use super::calls::CallStats;
+use super::chronology::Chronology;
 use super::event::Event;
-use super::group::{GroupCounts, SlowWait};
-use super::profile::StackCounts;
-use super::python::{FlowEvent, FunctionStats, GilWait};
-use super::quality::Quality;
-use super::summary::ThreadAccount;
-use super::wakeup::Wakeups;
+use super::function::FlowEvent;
+use super::slice::{Origin, Slice};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub enum Input {
     /// Every probe is live. Always the first.
     Started(Start),
@@ -19,14 +15,16 @@ pub enum Input {
     Events(Vec<Event>),
     /// In each thread's own order.
     Flow(Vec<FlowEvent>),
-    Snapshot(Box<Snapshot>),
+    Slice(Box<Slice>),
+    /// Follows the slices that one request has brought.
+    Answered(Answer),
     Census(Census),
     SlowWait(Box<SlowWait>),
-    /// With `--repeat`, ends one part of the session after its final snapshot.
+    /// With `--repeat`, ends one part of the session after its final slice.
     Cut {
         duration_ns: u64,
     },
-    /// Always the last, after a final snapshot.
+    /// Always the last, after a final slice.
     Ended {
         duration_ns: u64,
     },
@@ -39,19 +37,21 @@ pub struct Start {
     pub started_ns: u64,
 }
 
-/// The aggregates at one moment. They are cumulative, but for stacks, groups and the worst waits.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Snapshot {
-    /// Since the start.
-    pub elapsed_ns: u64,
-    pub calls: Vec<CallStats>,
-    pub stacks: StackCounts,
-    pub python: Vec<FunctionStats>,
-    pub gil: Vec<GilWait>,
-    pub threads: Vec<ThreadAccount>,
-    pub wakeups: Wakeups,
-    pub groups: Vec<GroupCounts>,
-    pub quality: Quality,
+/// Each request for a slice gets both, in this order.
+#[derive(Serialize, Deserialize)]
+pub enum Answer {
+    /// All has come but what waits for the names of its code, which can take seconds to read.
+    Counters,
+    All,
+}
+
+/// A wait that has passed its group's threshold.
+#[derive(Serialize, Deserialize)]
+pub struct SlowWait {
+    pub origin: Origin,
+    pub chronology: Chronology,
+    /// The group of each of the chronology's owners, which only the daemon can name.
+    pub owner_origins: Vec<Option<Origin>>,
 }
 
 /// How many threads are traced.

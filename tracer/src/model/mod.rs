@@ -2,26 +2,27 @@
 
 pub mod blame;
 pub mod calls;
-pub mod change;
+pub mod chronology;
 pub mod demangle;
 pub mod event;
+pub mod function;
 pub mod glob;
-pub mod group;
 pub mod histogram;
 pub mod incident;
 pub mod input;
 pub mod lifetimes;
+pub mod metric;
 pub mod name;
 pub mod options;
 pub mod plan;
 pub mod profile;
-pub mod python;
 pub mod quality;
-pub mod report;
+pub mod slice;
 pub mod stack_limits;
-pub mod summary;
+pub mod table;
+pub mod tag;
+pub mod task;
 pub mod units;
-pub mod wakeup;
 pub mod weight;
 pub mod worst;
 

@@ -2,9 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::glob::Glob;
-use super::plan::WakeupNeeds;
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Options {
@@ -15,10 +12,6 @@ pub struct Options {
     pub frames: u32,
     pub threads: bool,
     pub wide: bool,
-    #[serde(skip)]
-    pub python_files: Vec<Glob>,
-    #[serde(skip)]
-    pub python_functions: Vec<Glob>,
     pub wakeup: WakeupNeeds,
     /// What `run` runs, as a shell would take it.
     pub command: Option<String>,
@@ -29,6 +22,15 @@ pub struct Options {
     pub reported: Vec<&'static str>,
     #[serde(skip)]
     pub replay: Option<Replay>,
+}
+
+/// Which waits for a CPU get a chronology.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct WakeupNeeds {
+    /// This many of the longest waits get one.
+    pub explain: u32,
+    /// So do all waits that are longer than this.
+    pub threshold_ns: Option<u64>,
 }
 
 /// Files that can be reported on again. To trace the program anew would not bring their moment
@@ -53,8 +55,6 @@ impl Options {
         frames: 100,
         threads: false,
         wide: false,
-        python_files: Vec::new(),
-        python_functions: Vec::new(),
         wakeup: WakeupNeeds { explain: 1, threshold_ns: None },
         command: None,
         is_imported: false,

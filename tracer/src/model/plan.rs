@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::calls::CallTable;
+use super::function::FunctionFilter;
 use super::glob::Glob;
-use super::profile::ProfileKind;
+use super::options::Options;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
@@ -16,14 +16,17 @@ pub struct Plan {
     /// The name of DTrace's, if that is not to be this system's.
     pub dialect: Option<String>,
     pub targets: Targets,
+    /// Those of the targets, if there are no rules.
     pub needs: Needs,
+    /// All that its rules or its profiles may come to need. The programs are loaded for these.
+    pub reserve: Vec<Needs>,
     /// The session ends after this long.
     pub duration: Option<Duration>,
     /// After each `duration` it is cut instead, and goes on.
     pub repeat: bool,
-    /// How often to take a snapshot before the last one.
-    pub snapshot_interval: Option<Duration>,
-    /// Those snapshots are a recording's slices, and so hold all that the last one does.
+    /// How often to take a slice before the last one.
+    pub slice_interval: Option<Duration>,
+    /// Those slices are recorded, and so hold all that the last one does.
     pub is_recorded: bool,
     /// Threads that can be traced at once, beyond those that the machine has at the start.
     pub spare_threads: Option<u32>,
@@ -50,7 +53,7 @@ pub struct Targets {
     pub launched: Option<u32>,
     /// The files that it is expected to run, so that a backend can prepare for them.
     pub code_files: Vec<PathBuf>,
-    /// Python's probes go into the interpreter's file, not into each process.
+    /// A runtime's probes go into the interpreter's file, not into each process.
     pub probe_files: bool,
     pub tids: BTreeSet<u32>,
     pub follow_children: bool,
@@ -101,63 +104,30 @@ pub struct Selection {
     pub cgroups: Vec<Glob>,
 }
 
-/// The data that the collectors want.
+/// What is collected for one group.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Needs {
-    pub timeline: bool,
-    pub call_tables: BTreeSet<CallTable>,
-    /// Results and durations of the calls in those tables.
-    pub latency: bool,
-    pub profiles: BTreeSet<ProfileKind>,
-    /// Samples in a second.
-    pub frequency: u32,
-    /// The depth at which stacks are cut.
-    pub frames: u32,
-    pub split_threads: bool,
-    pub python_calls: bool,
-    pub python_flow: bool,
-    /// If there are any, the calls and the flow are of these files and functions only.
-    pub python_files: Vec<Glob>,
-    pub python_functions: Vec<Glob>,
-    pub gil: bool,
-    pub summary: bool,
-    pub wakeup: Option<WakeupNeeds>,
-    /// In place of the above, each rule's groups count what that rule needs.
-    pub by_group: bool,
-    /// A D script takes the stacks, and Python's calls.
+    /// Their names.
+    pub collectors: BTreeSet<String>,
+    pub options: Options,
+    /// The functions whose calls are reported.
+    pub filter: FunctionFilter,
+    /// The collectors fill the tables that their metrics are made of, and not those of their
+    /// reports, which cost more.
+    pub for_metrics: bool,
+    /// A D script takes the stacks, and the calls that a runtime probes.
     pub scripted: bool,
 }
 
-/// Which waits for a CPU get a chronology.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct WakeupNeeds {
-    /// This many of the longest waits get one.
-    pub explain: u32,
-    /// So do all waits that are longer than this.
-    pub threshold_ns: Option<u64>,
-}
-
 impl Needs {
-    /// Returns the names of the collectors that have asked for something, except the profiles.
-    pub fn collectors(&self) -> impl Iterator<Item = &'static str> {
-        let plain = [
-            ("summary", self.summary),
-            ("timeline", self.timeline),
-            ("python", self.python_calls),
-            ("python-flow", self.python_flow),
-            ("gil", self.gil),
-            ("wakeup", self.wakeup.is_some()),
-        ];
-        let tables = self.call_tables.iter().map(|table| table.name());
-        plain.into_iter().filter_map(|(name, is_wanted)| is_wanted.then_some(name)).chain(tables)
-    }
-    /// Returns whether stacks are needed: for a profile, Python's calls, the GIL or a D script.
-    pub fn takes_stacks(&self) -> bool {
-        !self.profiles.is_empty() || self.traces_python_calls() || self.gil || self.scripted
+    /// Returns the needs of these collectors' reports, with no filter.
+    pub fn of<'a>(collectors: impl IntoIterator<Item = &'a str>, options: Options) -> Self {
+        let collectors = collectors.into_iter().map(String::from).collect();
+        Self { collectors, options, ..Self::default() }
     }
 
-    /// Returns whether Python's calls are probed, either to count them or to list them.
-    pub fn traces_python_calls(&self) -> bool {
-        self.python_calls || self.python_flow
+    /// Returns whether the collector with this name is wanted.
+    pub fn has(&self, collector: &str) -> bool {
+        self.collectors.contains(collector)
     }
 }

@@ -6,56 +6,85 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::function::Function;
 use super::name::Comm;
-use super::python::Function;
+use super::table::{Column, Table};
+use super::tag::Tag;
 use super::weight::Weight;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ProfileKind {
-    Cpu,
-    OffCpu,
-    Syscall,
-    Io,
-    /// Made of chronologies, and by no backend.
-    Culprits,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ProfileKind {
+    /// Its name in recordings.
+    pub tag: Tag,
+    /// The heading of its flame graph.
+    pub title: &'static str,
+    pub measure: Measure,
+}
+
+/// What the values of a profile's stacks are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Measure {
+    /// Ticks of a timer.
+    Samples,
+    /// Nanoseconds, which reports give as microseconds. Each stack ends in the scheduler.
+    TimeBlocked,
+    /// Something else, in the plural.
+    Of(&'static str),
 }
 
 impl ProfileKind {
     fn unit(self) -> &'static str {
-        match self {
-            Self::Cpu => "samples",
-            Self::OffCpu | Self::Culprits => "microseconds",
-            Self::Syscall => "calls",
-            Self::Io => "requests",
-        }
-    }
-
-    pub const TRACED: [Self; 4] = [Self::Cpu, Self::OffCpu, Self::Syscall, Self::Io];
-
-    /// Returns the heading of a flame graph of this kind.
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::Cpu => "On CPU",
-            Self::OffCpu => "Blocked",
-            Self::Syscall => "System calls",
-            Self::Io => "Block I/O",
-            Self::Culprits => "Who ran during the waits for a CPU",
+        match self.measure {
+            Measure::Samples => "samples",
+            Measure::TimeBlocked => "microseconds",
+            Measure::Of(unit) => unit,
         }
     }
 }
 
+/// The table of all profiles, whose value is in the profile's measure.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct StackValue {
+    pub profile: Tag,
+    /// Its number among the slices' [names](super::slice::Names).
+    pub stack: u32,
+}
+
+impl Table for StackValue {
+    const NAME: &'static str = "stack";
+    const COLUMNS: &'static [Column] = &[Column::Sum];
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(from = "Tag", into = "Tag")]
 pub enum FrameKind {
     Kernel,
     Native,
-    /// Its source is the function's file and first line.
-    Python,
+    /// A function of this language. Its source is the function's file and first line.
+    Runtime(Tag),
     /// Not code, but a word on how the stack ends.
     Marker,
     /// Another tool's text for it is its function.
     Imported,
+}
+
+impl From<Tag> for FrameKind {
+    fn from(tag: Tag) -> Self {
+        let fixed = [Self::Kernel, Self::Native, Self::Marker, Self::Imported];
+        fixed.into_iter().find(|kind| Tag::from(*kind) == tag).unwrap_or(Self::Runtime(tag))
+    }
+}
+
+impl From<FrameKind> for Tag {
+    fn from(kind: FrameKind) -> Self {
+        match kind {
+            FrameKind::Kernel => Tag::new("kernel"),
+            FrameKind::Native => Tag::new("native"),
+            FrameKind::Runtime(language) => language,
+            FrameKind::Marker => Tag::new("marker"),
+            FrameKind::Imported => Tag::new("imported"),
+        }
+    }
 }
 
 /// All text in it is [printable](super::name::printable).
@@ -94,19 +123,19 @@ impl Frame {
         Self { kind, module: module.into(), function: None, offset, source: None, qualname: None }
     }
 
-    /// Makes the frame of a Python function.
-    pub fn of_python(function: &Function) -> Self {
+    /// Makes the frame of a function in this language.
+    pub fn of_function(language: Tag, function: &Function) -> Self {
         Self {
             source: Some(Source { file: function.file.clone(), line: function.line }),
             qualname: function.qualname.clone(),
-            ..Self::named(FrameKind::Python, "", &function.name, 0)
+            ..Self::named(FrameKind::Runtime(language), "", &function.name, 0)
         }
     }
 
-    /// Undoes [`Self::of_python`]. Returns `None` for a frame that is not a Python function's.
-    pub fn python_function(&self) -> Option<Function> {
+    /// Undoes [`Self::of_function`]. Returns `None` for a frame that is not a runtime's.
+    pub fn runtime_function(&self) -> Option<Function> {
         let Source { file, line } =
-            self.source.clone().filter(|_| self.kind == FrameKind::Python)?;
+            self.source.clone().filter(|_| matches!(self.kind, FrameKind::Runtime(_)))?;
         Some(Function { file, name: self.function.clone()?, line, qualname: self.qualname.clone() })
     }
 
@@ -136,7 +165,7 @@ impl Frame {
         };
         match self.kind {
             FrameKind::Kernel => name + "_[k]",
-            FrameKind::Python => match &self.source {
+            FrameKind::Runtime(_) => match &self.source {
                 Some(Source { file, line }) => format!("{name} ({file}:{line})"),
                 None => name,
             },
@@ -151,17 +180,6 @@ pub struct Stack {
     pub thread: Option<Comm>,
     /// Numbers of frames, the root first.
     pub frames: Arc<[u32]>,
-}
-
-/// What was counted since the snapshot before. Frames and stacks are numbered in the order in
-/// which they first appear, from the start of the session or from its last cut.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct StackCounts {
-    pub new_frames: Vec<Frame>,
-    pub new_stacks: Vec<Stack>,
-    /// The profile, the number of the stack, and a count or nanoseconds.
-    pub values: Vec<(ProfileKind, u32, u64)>,
-    pub weight: Weight,
 }
 
 #[derive(Clone)]
@@ -202,7 +220,7 @@ impl Profile {
         self.stacks.iter().map(|(_, value)| value).sum()
     }
 
-    /// Returns, by label, the qualified names of the Python frames for which those say more than
+    /// Returns, by label, the qualified names of the frames for which those say more than
     /// the plain names. A label that stands for functions with different ones is left out.
     pub fn qualnames(&self) -> BTreeMap<String, Arc<str>> {
         let mut by_label = BTreeMap::new();
@@ -254,7 +272,7 @@ impl Folded {
         for (index, (row, value)) in self.rows.iter().enumerate() {
             // Every wait ends in the scheduler, so the function that asked for it says more.
             let is_informative = |label: &&u32| {
-                kind != ProfileKind::OffCpu
+                kind.measure != Measure::TimeBlocked
                     || self.labels[**label as usize].kind != Some(FrameKind::Kernel)
             };
             if let Some(&leaf) = row.iter().rfind(is_informative).or(row.last()) {

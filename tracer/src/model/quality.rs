@@ -10,9 +10,6 @@ pub struct Quality {
     pub lost: BTreeMap<String, u64>,
     /// What a reader should know, though nothing is missing.
     pub notes: Vec<String>,
-    /// The notes that report a failure, which the daemon logs. No output or recording marks them.
-    #[serde(skip)]
-    pub failures: Vec<String>,
 }
 
 impl Quality {
@@ -31,22 +28,19 @@ impl Quality {
         }
     }
 
-    /// Adds a note that says what could not be traced, and marks it as a failure.
-    pub fn note_failure(&mut self, note: &str) {
-        self.note(note);
-        self.failures.push(note.into());
-    }
-
-    /// Returns the losses and failures that came after `earlier` in the same session, and all
-    /// notes.
+    /// Returns the losses that came after `earlier` in the same session, and all notes.
     pub fn since(&self, earlier: &Self) -> Self {
         let mut quality = Self { notes: self.notes.clone(), ..Self::default() };
-        let new_failures = self.failures.iter().filter(|note| !earlier.failures.contains(note));
-        quality.failures.extend(new_failures.cloned());
         for (reason, events) in &self.lost {
             quality.lose(reason, events.saturating_sub(*earlier.lost.get(reason).unwrap_or(&0)));
         }
         quality
+    }
+
+    /// Adds the losses of `other` to these, and those of its notes that are new.
+    pub fn merge(&mut self, other: &Self) {
+        other.lost.iter().for_each(|(reason, events)| self.lose(reason, *events));
+        other.notes.iter().for_each(|note| self.note(note));
     }
 
     /// Returns whether no event was lost. Notes do not count against that.
@@ -54,9 +48,14 @@ impl Quality {
         self.lost.is_empty()
     }
 
-    /// Returns a sentence for each reason: what was lost, and how to lose less.
-    pub fn losses(&self) -> impl Iterator<Item = String> {
-        self.lost.iter().map(|(reason, count)| format!("{count} {} ({reason})", explain(reason)))
+    /// Returns a sentence for each reason: what was lost, and how to lose less. `of_runtimes` has
+    /// the explanations of the reasons that runtimes bring.
+    pub fn losses(&self, of_runtimes: &[(&str, &str)]) -> Vec<String> {
+        let sentence = |(reason, count): (&String, _)| {
+            let found = of_runtimes.iter().find(|(known, _)| known == reason);
+            format!("{count} {} ({reason})", found.map_or(explain(reason), |(_, text)| text))
+        };
+        self.lost.iter().map(sentence).collect()
     }
 }
 
@@ -80,21 +79,6 @@ fn explain(reason: &str) -> &'static str {
         "stack_unfinished" => "stacks could not be unwound as far as a script asked",
         "stack_table_full" => "events were not counted: there were too many distinct stacks",
         "cpu_sampled_late" => "CPUs came online, and ran for a moment before they were sampled",
-        "python_flow_ring_full" => {
-            "calls and returns are missing from the flow: they came faster than tracer could write them"
-        }
-        "python_unreadable" => {
-            "Python calls were not counted: their code objects could not be read; sample with -c cpu"
-        }
-        "python_table_full" => "Python calls or waits were not counted: the tables were full",
-        "python_jit" => "times, Python entered its JIT's code, in which calls cannot be seen",
-        "python_attached_late" => {
-            "time(s), a Python interpreter ran for a moment before it was probed; --probe-file closes that gap"
-        }
-        "gil_unseen" => {
-            "Python interpreter(s) have a lock that tracer cannot see, so their waits are missing"
-        }
-        "python_not_traced" => "Python interpreter(s) could not be probed",
         "wait_table_full" => {
             "waits are in their threads' totals, but not in their lists: the table was full"
         }
@@ -136,16 +120,4 @@ fn every_loss_of_the_kernel_programs_is_explained() {
     for reason in tracer_ebpf::status::Loss::REASONS {
         assert_ne!(explain(reason), explain(""), "{reason}");
     }
-}
-
-#[test]
-fn a_failure_stays_a_note_but_is_new_only_once() {
-    let mut earlier = Quality::default();
-    earlier.note_failure("first");
-    let mut later = earlier.clone();
-    later.note("cannot be told from a failure by its words");
-    later.note_failure("second");
-    let news = later.since(&earlier);
-    assert_eq!(news.failures, ["second"]);
-    assert_eq!(news.notes, ["first", "cannot be told from a failure by its words", "second"]);
 }

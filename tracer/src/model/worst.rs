@@ -1,7 +1,7 @@
 //! Choosing the waits for a CPU that get a chronology.
 
-use super::plan::WakeupNeeds;
-use super::wakeup::Chronology;
+use super::chronology::Chronology;
+use super::options::WakeupNeeds;
 
 /// Of those that pass the threshold, the longest are kept.
 const MAX_CHRONOLOGIES: usize = 1000;
@@ -64,10 +64,10 @@ impl Worst {
 #[test]
 fn an_unfinished_wait_gives_way_only_to_its_own_end() {
     let wait = |woken_ns, delay_ns, is_unfinished| Chronology {
-        task: super::summary::Task::new(7, Default::default()),
+        task: super::task::Task::new(7, Default::default()),
         pid: 7,
         cpu: 0,
-        cause: super::wakeup::Cause::Woken,
+        cause: super::chronology::Cause::Woken,
         woken_ns,
         delay_ns,
         is_unfinished,

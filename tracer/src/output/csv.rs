@@ -5,10 +5,11 @@ use std::io::{self, Write};
 
 use serde_json::Value;
 
+use super::changes;
 use super::grid::Grid;
 use crate::model::event::Event;
 use crate::model::name::Comm;
-use crate::model::report::Document;
+use crate::output::report::{Document, Heading, Shape};
 
 /// Text as a field that a spreadsheet will not run as a formula.
 fn field(text: &str) -> Cow<'_, str> {
@@ -71,13 +72,16 @@ impl Timeline {
     }
 }
 
-/// Writes the document's first table, or else the slices of its chronologies, or else its changes.
+/// Writes the document's first table, or else the rows of another report, or else its changes.
 /// The columns of a table are its JSON keys.
 pub fn write_table(out: &mut dyn Write, document: &Document) -> io::Result<()> {
-    let bodies = || document.reports.iter().map(|report| &report.body);
-    let grid = bodies().find_map(Grid::of).or_else(|| bodies().find_map(Grid::of_slices));
-    let grid = grid.or_else(|| Grid::of_changes(&document.reports));
-    grid.map_or(Ok(()), |grid| write_grid(out, grid))
+    let is_table = |(heading, _): &(&Heading, _)| heading.shape == Shape::Table;
+    let mut reports = document.reports().filter(is_table).chain(document.reports());
+    let grid = reports.find_map(|(_, report)| report.grid()).unwrap_or_else(|| {
+        let sections = document.sections.iter();
+        changes::grid(sections.filter_map(|section| Some((section.heading.name, section.get()?))))
+    });
+    write_grid(out, grid)
 }
 
 /// Writes a line of the grid's keys, and then its rows. A null becomes an empty field.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::model::report::Shape;
+use crate::output::report::Shape;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -133,7 +133,7 @@ impl Format {
             Self::Text | Self::Json | Self::Html | Self::Recording => true,
             // Alone, chronologies can pass for a table or a profile.
             _ if shapes == [Shape::Wakeups] => true,
-            Self::Perfetto => matches!(shape, Shape::Timeline | Shape::Flow | Shape::Wakeups),
+            Self::Perfetto => matches!(shape, Shape::Timeline | Shape::Flow(_) | Shape::Wakeups),
             Self::Csv if shapes.contains(&Shape::Timeline) => shape == Shape::Timeline,
             Self::Csv => shape == Shape::Table,
             Self::Folded | Self::Svg | Self::Stacks | Self::Pprof => shape == Shape::Profile,

@@ -6,38 +6,22 @@ use std::iter::once;
 use bstr::ByteSlice;
 use prometheus::proto::{self, MetricFamily, MetricType};
 use prometheus::{Encoder, TextEncoder};
-use tracer_ebpf::group::WAIT_BOUNDS_US;
 
-use crate::model::calls::CallTable;
-use crate::model::group::{GroupTotals, Metric, Totals};
+use crate::model::metric::{GroupTotals, Metric, Series, Totals};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
-
-/// The metric, its name, its labels beside `group`, and its help.
-#[rustfmt::skip]
-const COUNTERS: &[(Metric, &str, &[&str], &str)] = &[
-    (Metric::Cpu, "tracer_cpu_seconds_total", &[], "Time on a CPU, by the threads' own clocks."),
-    (Metric::Runnable, "tracer_runnable_seconds_total", &[], "Time spent waiting for a CPU."),
-    (Metric::Throttled, "tracer_throttled_seconds_total", &[], "The part of the runnable time that a CPU quota caused."),
-    (Metric::Blocked, "tracer_blocked_seconds_total", &["on"], "Time blocked, by system call or kind of wait."),
-    (Metric::Switches, "tracer_context_switches_total", &["kind"], "Times that a thread blocked or was preempted."),
-    (Metric::SocketBytes, "tracer_socket_bytes_total", &["direction"], "Bytes moved on IPv4 and IPv6 sockets."),
-    (Metric::Calls(CallTable::Syscall), "tracer_syscalls_total", &["syscall"], "System calls entered."),
-    (Metric::Calls(CallTable::Futex), "tracer_futex_ops_total", &["op"], "Futex calls, by operation."),
-    (Metric::Calls(CallTable::Fcntl), "tracer_fcntl_ops_total", &["op"], "Fcntl calls, by command."),
-    (Metric::Calls(CallTable::Socketcall), "tracer_socket_ops_total", &["op"], "Socket calls."),
-    (Metric::PythonCalls, "tracer_python_calls_total", &["file", "function"], "Calls of Python functions."),
-    (Metric::PythonCpu, "tracer_python_cpu_seconds_total", &["file", "function"], "Exclusive on-CPU time of the Python calls that have ended."),
-    (Metric::SlowWaits, "tracer_slow_wakeups_total", &[], "Waits for a CPU over the group's threshold, saved or not."),
-    (Metric::Incidents, "tracer_incidents_total", &["trigger"], "Incidents saved."),
-];
 
 /// In the prometheus crate's types, a series takes ten times the memory of its text. A batch this
 /// small stays in the cache.
 const SERIES_AT_ONCE: usize = 64;
 
 /// Writes all of the daemon's metrics. `config_is_current` is false if the last reload was refused.
-pub fn write(out: &mut dyn Write, totals: &Totals, config_is_current: bool) -> io::Result<()> {
+pub fn write(
+    out: &mut dyn Write,
+    metrics: &[&Metric],
+    totals: &Totals,
+    config_is_current: bool,
+) -> io::Result<()> {
     let mut text = Vec::new();
     let mut family =
         |name: &str, help: &str, kind, all: &mut dyn Iterator<Item = proto::Metric>| {
@@ -60,19 +44,22 @@ pub fn write(out: &mut dyn Write, totals: &Totals, config_is_current: bool) -> i
         };
     let groups = || totals.groups.iter().map(|(name, group)| (("group", name.as_str()), group));
 
-    for &(metric, name, keys, help) in COUNTERS {
-        let unit = if name.ends_with("_seconds_total") { 1e9 } else { 1.0 };
-        let mut series = groups().flat_map(|(label, group)| {
-            group.series.get(&metric).into_iter().flatten().map(move |(values, amount)| {
-                let labels = keys.iter().copied().zip(values.iter().map(|value| &**value));
+    for &Metric { name, help, labels, ref series, .. } in metrics.iter().copied() {
+        if let Series::Histogram(bounds_us) = series {
+            let mut all =
+                groups().filter_map(|(label, group)| histogram(label, group, name, bounds_us));
+            family(name, help, MetricType::HISTOGRAM, &mut all)?;
+            continue;
+        }
+        let unit = if name.contains("_seconds") { 1e9 } else { 1.0 };
+        let mut all = groups().flat_map(|(label, group)| {
+            group.series.get(name).into_iter().flatten().map(move |(key, amount)| {
+                let labels = labels.iter().copied().zip(key.labels.iter().map(|value| &**value));
                 counter([label].into_iter().chain(labels), *amount as f64 / unit)
             })
         });
-        family(name, help, MetricType::COUNTER, &mut series)?;
+        family(name, help, MetricType::COUNTER, &mut all)?;
     }
-    let mut waits = groups().filter_map(|(label, group)| histogram(label, group));
-    let help = "Waits for a CPU, after a wakeup or a preemption.";
-    family("tracer_wakeup_latency_seconds", help, MetricType::HISTOGRAM, &mut waits)?;
     let mut threads = groups().map(|(label, group)| gauge([label], group.threads as f64));
     family("tracer_threads", "Threads in the group.", MetricType::GAUGE, &mut threads)?;
 
@@ -114,14 +101,21 @@ fn gauge<const N: usize>(labels: [(&str, &str); N], value: f64) -> proto::Metric
     metric
 }
 
-fn histogram(label: (&str, &str), group: &GroupTotals) -> Option<proto::Metric> {
+fn histogram(
+    label: (&str, &str),
+    group: &GroupTotals,
+    name: &str,
+    bounds_us: &[u64],
+) -> Option<proto::Metric> {
+    let slots: Vec<_> = group.series.get(name)?.values().collect();
+    let (sum_ns, counts) = slots.split_last()?;
     let mut histogram = proto::Histogram::default();
-    histogram.set_sample_sum(group.sum(Metric::WaitTime)? as f64 / 1e9);
+    histogram.set_sample_sum(**sum_ns as f64 / 1e9);
     let mut count = 0;
     let mut buckets = Vec::new();
-    for index in 0..=WAIT_BOUNDS_US.len() {
-        count += group.sum(Metric::Waits(index as u8))?;
-        let Some(bound_us) = WAIT_BOUNDS_US.get(index) else { break };
+    for (index, in_bucket) in counts.iter().enumerate() {
+        count += **in_bucket;
+        let Some(bound_us) = bounds_us.get(index) else { break };
         let mut bucket = proto::Bucket::default();
         bucket.set_upper_bound(*bound_us as f64 / 1e6);
         bucket.set_cumulative_count(count);

@@ -1,15 +1,17 @@
 //! Outputs: one file for each format.
 
+pub mod changes;
 mod csv;
 mod dated;
 mod format;
-mod grid;
+pub mod grid;
 mod html;
 pub mod incidents;
 mod json;
 pub mod metrics;
 mod perfetto;
 mod profile;
+pub mod report;
 mod streams;
 mod text;
 
@@ -18,10 +20,10 @@ use std::io::{self, BufWriter, Write};
 pub use self::dated::DatedFolder;
 pub use self::format::Format;
 pub use self::html::STYLE_SHEET;
+use self::report::{Document, Heading, Shape};
 use self::streams::{Streaming, Streams};
 use crate::model::input::{Input, Start};
 use crate::model::lifetimes::Lifetimes;
-use crate::model::report::{Document, Shape};
 use crate::recording;
 use crate::system::destination::Destination;
 use crate::system::spool::Spool;
@@ -50,19 +52,25 @@ pub struct Output {
 }
 
 impl Output {
-    /// Makes an output that has written nothing yet. `shapes` are those of the session's
+    /// Makes an output that has written nothing yet. `headings` are those of the session's
     /// collectors.
-    pub fn new(format: Format, destination: Destination, shapes: &[Shape], style: Style) -> Self {
+    pub fn new(
+        format: Format,
+        destination: Destination,
+        headings: &[Heading],
+        style: Style,
+    ) -> Self {
         let streaming: Box<dyn Streaming> = match format {
             Format::Json => Box::new(json::Events::default()),
             Format::Html => Box::new(html::Rows::default()),
             Format::Perfetto => Box::new(perfetto::Packets::default()),
             _ => Box::new(text::Lines(csv::Timeline { wide: style.wide })),
         };
-        let streamed = [Shape::Timeline, Shape::Flow].into_iter();
-        let streamed =
-            streamed.filter(|shape| shapes.contains(shape) && format.holds(*shape, shapes));
-        let streamed: Vec<_> = streamed.collect();
+        let shapes: Vec<_> = headings.iter().map(|heading| heading.shape).collect();
+        let is_streamed =
+            |heading: &Heading| heading.shape.is_streamed() && format.holds(heading.shape, &shapes);
+        let mut streamed: Vec<_> = headings.iter().copied().filter(is_streamed).collect();
+        streamed.sort_by_key(|heading| heading.shape != Shape::Timeline);
         let has_both = !streamed.is_empty() && streamed.len() < shapes.len();
         let postponed =
             (style.rows_last && format == Format::Text && has_both).then(Spool::default);

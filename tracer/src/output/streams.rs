@@ -5,13 +5,13 @@ use std::io::{self, BufWriter, Write};
 
 use crate::model::input::Input;
 use crate::model::lifetimes::Lifetimes;
-use crate::model::report::Shape;
+use crate::output::report::Heading;
 use crate::system::spool::Spool;
 
 /// How a format writes the rows of the shapes that stream.
 pub trait Streaming {
     /// `is_first` is false if another stream comes before it in the file.
-    fn open(&mut self, out: &mut dyn Write, shape: Shape, is_first: bool) -> io::Result<()>;
+    fn open(&mut self, out: &mut dyn Write, stream: Heading, is_first: bool) -> io::Result<()>;
     fn rows(&mut self, out: &mut dyn Write, input: &Input) -> io::Result<()>;
     fn close(&mut self, out: &mut dyn Write) -> io::Result<()>;
     /// Who had which id when, for a format that puts the other reports beside the timeline's rows.
@@ -22,35 +22,37 @@ pub trait Streaming {
 
 pub struct Streams {
     format: Box<dyn Streaming>,
-    shapes: Vec<Shape>,
+    streams: Vec<Heading>,
     second: Option<BufWriter<Spool>>,
 }
 
 impl Streams {
-    /// Prepares to write up to two streams, in the order of `shapes`.
-    pub fn new(format: Box<dyn Streaming>, shapes: Vec<Shape>) -> Self {
-        Self { format, shapes, second: None }
+    /// Prepares to write up to two streams, in the order of `streams`.
+    pub fn new(format: Box<dyn Streaming>, streams: Vec<Heading>) -> Self {
+        Self { format, streams, second: None }
     }
 
     /// Returns whether the output has no report that streams.
     pub fn is_empty(&self) -> bool {
-        self.shapes.is_empty()
+        self.streams.is_empty()
     }
 
     /// Opens the first stream in `out`, and the second, if there is one, in a spool.
     pub fn begin(&mut self, out: &mut dyn Write) -> io::Result<()> {
-        if let Some(&shape) = self.shapes.get(1) {
-            self.format.open(self.second.insert(BufWriter::new(Spool::default())), shape, false)?;
+        if let Some(&stream) = self.streams.get(1) {
+            self.format.open(
+                self.second.insert(BufWriter::new(Spool::default())),
+                stream,
+                false,
+            )?;
         }
-        self.shapes.first().map_or(Ok(()), |&shape| self.format.open(out, shape, true))
+        self.streams.first().map_or(Ok(()), |&stream| self.format.open(out, stream, true))
     }
 
     /// Writes the rows of `input` to their stream. An input that belongs to none is ignored.
     pub fn write(&mut self, out: &mut dyn Write, input: &Input) -> io::Result<()> {
-        match (
-            self.shapes.iter().position(|shape| Some(*shape) == Shape::of_streamed(input)),
-            &mut self.second,
-        ) {
+        match (self.streams.iter().position(|stream| stream.shape.streams(input)), &mut self.second)
+        {
             (Some(0), _) => self.format.rows(out, input),
             (Some(_), Some(second)) => self.format.rows(second, input),
             _ => Ok(()),

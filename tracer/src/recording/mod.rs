@@ -4,7 +4,6 @@
 //! Each member has a checksum and whole lines, so a file that was cut short yields all but its
 //! last. The types of the model that appear here are part of the format, and so are their names.
 
-mod counters;
 mod lines;
 mod reader;
 #[cfg(test)]
@@ -13,19 +12,22 @@ mod writer;
 
 use serde::{Deserialize, Serialize};
 
-use self::counters::{Counter, ThreadName};
 pub use self::reader::{Piece, Reader};
 pub use self::writer::Writer;
+use crate::model::chronology::Chronology;
+use crate::model::function::Function;
 use crate::model::incident::Incident;
 use crate::model::input::Start;
 use crate::model::name::Comm;
 use crate::model::options::Options;
 use crate::model::profile::{Frame, Stack};
-use crate::model::python::Function;
-use crate::model::wakeup::Chronology;
+use crate::model::slice::ThreadName;
+use crate::model::table::{Column, Table};
 use crate::model::weight::Weight;
 
 const VERSION: u32 = 1;
+/// Sums of plausible values cannot overflow.
+const MAX_VALUE: u64 = 1 << 62;
 /// How the first line begins.
 pub const SIGNATURE: &[u8] = b"{\"tracer_recording\":";
 
@@ -45,7 +47,8 @@ enum Record<'a> {
     Frame(Frame),
     Stack(Stack),
     Function(Function),
-    Counter(Counter),
+    /// A row of a table, as `{"TABLE":KEY}`.
+    Counter(serde_json::Value),
     Thread(ThreadName),
     /// The time since the row before, or for the first since the start; pid, tid, name, op, amount.
     #[serde(borrow)]
@@ -67,7 +70,8 @@ struct Slice {
     add: Vec<Vec<i64>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     waits: Vec<Chronology>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// The first release wrote this in place of the table `longest_wait`.
+    #[serde(default, skip_serializing)]
     longest_wait_ns: Option<u64>,
     /// All of the notes, if they have changed since the slice before.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -75,4 +79,13 @@ struct Slice {
     /// What the values of the slice's stacks stand for.
     #[serde(default, skip_serializing_if = "Weight::is_plain")]
     weight: Weight,
+}
+
+/// Losses are recorded as a table too: events, by reason.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+struct Lost(String);
+
+impl Table for Lost {
+    const NAME: &'static str = "lost";
+    const COLUMNS: &'static [Column] = &[Column::Sum];
 }

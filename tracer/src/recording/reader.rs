@@ -1,24 +1,27 @@
 //! Reading a recording: its rows as they come, and then the sum of its slices.
 
-use std::collections::BTreeMap;
 use std::io::Read;
 use std::ops::Range;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::counters::{self, Counter, MAX_VALUE, ThreadName, Values};
 use super::lines::Lines;
-use super::{Header, Record, SIGNATURE, Slice, VERSION};
+use super::{Header, Lost, MAX_VALUE, Record, SIGNATURE, Slice, VERSION};
 use crate::model::event::{Event, Op};
-use crate::model::input::Snapshot;
-use crate::model::plan::WakeupNeeds;
-use crate::model::python::{FlowEvent, Function};
+use crate::model::function::{FlowEvent, Function};
+use crate::model::options::WakeupNeeds;
+use crate::model::profile::StackValue;
+use crate::model::slice::{self, ThreadName};
 use crate::model::stack_limits::{CUT_NAMES_NOTE, MAX_DEPTH, StacksSize, cut_names};
+use crate::model::table::{Declaration, Place, Tables};
 use crate::model::units::brief;
 use crate::model::worst::Worst;
 
 /// Definitions are kept to the end, and a compressed file can hold any number of them.
 const MAX_DEFINED_BYTES: u64 = 2 << 30;
+
+/// About what a row takes in its table, beside the text of its key.
+const BYTES_PER_ROW: usize = 192;
 
 pub struct Reader {
     pub header: Header,
@@ -32,10 +35,12 @@ pub struct Reader {
     /// The size of the lines that have defined functions and counters.
     defining_bytes: u64,
     functions: Vec<Function>,
-    sums: Vec<(Counter, Values)>,
-    threads: BTreeMap<u64, ThreadName>,
+    known_tables: Vec<Declaration>,
+    tables: Tables,
+    /// By the number of the counter.
+    rows: Vec<Place>,
     worst: Worst,
-    snapshot: Snapshot,
+    sum: slice::Slice,
     /// What the slices that were taken cover.
     covered: Option<Range<u64>>,
     slices: u64,
@@ -44,8 +49,8 @@ pub struct Reader {
 pub enum Piece {
     Events(Vec<Event>),
     Flow(Vec<FlowEvent>),
-    /// The last: the sum of the slices in the window. Its `elapsed_ns` is the whole recording's.
-    Sum(Box<Snapshot>),
+    /// The last: the sum of the slices in the window. Its `end_ns` is the whole recording's.
+    Sum(Box<slice::Slice>),
 }
 
 impl Reader {
@@ -74,9 +79,10 @@ impl Reader {
             has_cut_names: false,
             defining_bytes: 0,
             functions: Vec::new(),
-            sums: Vec::new(),
-            threads: BTreeMap::new(),
-            snapshot: Snapshot::default(),
+            known_tables: vec![Declaration::of::<Lost>()],
+            tables: Tables::default(),
+            rows: Vec::new(),
+            sum: slice::Slice::default(),
             covered: None,
             slices: 0,
         })
@@ -84,7 +90,15 @@ impl Reader {
 
     /// Chooses the slices and the waits. Rows are the caller's to choose. A stack that is deeper
     /// than `depth` keeps one frame more than that, so that the caller can tell and mark it.
-    pub fn choose(&mut self, window: Range<u64>, waits: WakeupNeeds, depth: usize) {
+    /// `tables` are all that the recording may have.
+    pub fn choose(
+        &mut self,
+        window: Range<u64>,
+        waits: WakeupNeeds,
+        depth: usize,
+        tables: &[Declaration],
+    ) {
+        self.known_tables.extend(tables);
         self.window = window;
         self.worst = Worst::new(waits);
         self.depth = depth;
@@ -120,16 +134,16 @@ impl Reader {
     }
 
     fn defined_bytes(&self) -> u64 {
-        let records = size_of_val(&self.snapshot.stacks.new_stacks[..])
+        let records = size_of_val(&self.sum.names.stacks[..])
             + size_of_val(&self.functions[..])
-            + size_of_val(&self.sums[..])
-            + self.threads.len() * size_of::<ThreadName>();
+            + self.rows.len() * BYTES_PER_ROW
+            + self.sum.names.threads.len() * size_of::<ThreadName>();
         self.defining_bytes + records as u64
     }
 
     fn take_record(&mut self) -> Result<Option<Piece>> {
         let Some(line) = self.lines.next()?.map(String::from) else {
-            self.snapshot.quality.lose("recording_cut_short", 1);
+            self.sum.quality.lose("recording_cut_short", 1);
             return self.sum().map(Some);
         };
         let mut time_ns = self.header.start.started_ns;
@@ -137,7 +151,7 @@ impl Reader {
             time_ns = time_ns.wrapping_add_signed(step);
             if time_ns < MAX_VALUE { Ok(time_ns) } else { Err(anyhow!("a time is out of range")) }
         };
-        let stacks = &mut self.snapshot.stacks;
+        let names = &mut self.sum.names;
         let record = serde_json::from_str(&line)?;
         if matches!(record, Record::Function(_) | Record::Counter(_)) {
             self.defining_bytes += line.len() as u64;
@@ -146,22 +160,25 @@ impl Reader {
             Record::Frame(mut frame) => {
                 self.has_cut_names |= cut_names(&mut frame);
                 self.size.add_frame(&frame);
-                stacks.new_frames.push(frame);
+                names.frames.push(frame);
             }
             Record::Stack(mut stack) => {
                 if let Some(excess @ 1..) = stack.frames.len().checked_sub(self.depth + 1) {
                     stack.frames = stack.frames[excess..].into();
                 }
-                let is_known = |frame: &u32| (*frame as usize) < stacks.new_frames.len();
+                let is_known = |frame: &u32| (*frame as usize) < names.frames.len();
                 ensure!(stack.frames.iter().all(is_known), "a stack has an unknown frame");
                 self.size.add_stack(&stack.frames);
-                stacks.new_stacks.push(stack);
+                names.stacks.push(stack);
             }
             Record::Function(function) => self.functions.push(function),
-            Record::Counter(counter) => self.sums.push((counter, Values::default())),
+            Record::Counter(counter) => {
+                let row = self.define(counter)?;
+                self.rows.push(row);
+            }
             Record::Thread(name) => {
-                if self.snapshot.elapsed_ns < self.window.end {
-                    self.threads.insert(name.serial, name);
+                if self.sum.end_ns < self.window.end {
+                    self.sum.names.threads.insert(name.serial, name);
                 }
             }
             Record::Events(rows) => {
@@ -190,7 +207,7 @@ impl Reader {
                     self.lines.next()?.is_none(),
                     "more follows its end; give each recording as a file of its own"
                 );
-                self.snapshot.elapsed_ns = duration_ns.min(MAX_VALUE);
+                self.sum.end_ns = duration_ns.min(MAX_VALUE);
                 return self.sum().map(Some);
             }
         }
@@ -198,21 +215,21 @@ impl Reader {
     }
 
     fn add(&mut self, slice: Slice) -> Result<()> {
-        let span = self.snapshot.elapsed_ns..slice.end_ns;
+        let span = self.sum.end_ns..slice.end_ns;
         ensure!(span.start <= span.end && span.end < MAX_VALUE, "a slice is out of order");
-        (self.snapshot.elapsed_ns, self.slices) = (span.end, self.slices + 1);
+        (self.sum.end_ns, self.slices) = (span.end, self.slices + 1);
         if let Some(notes) = slice.notes.filter(|_| span.start < self.window.end) {
-            self.snapshot.quality.notes = notes;
+            self.sum.quality.notes = notes;
         }
-        self.snapshot.stacks.weight = slice.weight;
+        self.sum.names.weight = slice.weight;
         if !overlap_by_half(&span, &self.window) {
             return Ok(());
         }
         self.covered.get_or_insert(span.clone()).end = span.end;
         for row in slice.add {
             let (number, steps) = row.split_first().context("a counter is missing")?;
-            let (_, sums) = self.sums.get_mut(*number as usize).context("a counter is unknown")?;
-            sums.iter_mut().zip(steps).for_each(|(sum, step)| *sum = sum.saturating_add(*step));
+            let row = self.rows.get(*number as usize).context("a counter is unknown")?;
+            self.tables.add_at(*row, steps);
         }
         for wait in slice.waits {
             ensure!(
@@ -221,25 +238,36 @@ impl Reader {
             );
             self.worst.offer(wait);
         }
-        let longest_ns = &mut self.snapshot.wakeups.longest_ns;
-        *longest_ns = slice.longest_wait_ns.unwrap_or(0).max(*longest_ns);
+        if let Some(ns) = slice.longest_wait_ns {
+            let row = self.define(serde_json::json!({"longest_wait": null}))?;
+            self.tables.add_at(row, &[ns.min(MAX_VALUE).cast_signed()]);
+        }
         Ok(())
     }
 
+    fn define(&mut self, counter: serde_json::Value) -> Result<Place> {
+        self.tables.define(&self.known_tables, counter).map_err(anyhow::Error::msg)
+    }
+
     fn sum(&mut self) -> Result<Piece> {
-        let mut snapshot = std::mem::take(&mut self.snapshot);
-        counters::restore(self.sums.drain(..), &self.threads, &mut snapshot)?;
-        snapshot.wakeups.worst = self.worst.take(&mut snapshot.quality);
+        let mut sum = std::mem::take(&mut self.sum);
+        let mut tables = std::mem::take(&mut self.tables);
+        ensure!(tables.magnitude() < MAX_VALUE, "its counts are too large to be true");
+        for (StackValue { stack, .. }, [_]) in tables.rows() {
+            ensure!((*stack as usize) < sum.names.stacks.len(), "there is no stack {stack}");
+        }
+        tables.rows().for_each(|(Lost(reason), [events])| sum.quality.lose(reason, events));
+        tables.retain(|_: &Lost| false);
+        *sum.tables() = tables;
+        sum.waits = self.worst.take(&mut sum.quality);
         if self.has_cut_names {
-            snapshot.quality.note(CUT_NAMES_NOTE);
+            sum.quality.note(CUT_NAMES_NOTE);
         }
         if let Some(covered) = self.covered.take().filter(|_| self.window != (0..u64::MAX)) {
             let [from, to] = [covered.start, covered.end].map(brief);
-            snapshot
-                .quality
-                .note(format!("counts and stacks are of whole slices, from {from} to {to}"));
+            sum.quality.note(format!("counts and stacks are of whole slices, from {from} to {to}"));
         }
-        Ok(Piece::Sum(snapshot.into()))
+        Ok(Piece::Sum(sum.into()))
     }
 }
 

@@ -4,22 +4,31 @@ use std::ops::Range;
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::calls::{Abi, Call, CallStats};
-use crate::model::input::{Input, Snapshot};
-use crate::model::summary::{Blocked, Object, Task, ThreadAccount, Times};
+use crate::model::input::Input;
+use crate::model::slice;
+use crate::model::table::Declaration;
 
 const SLICE_NS: u64 = 100;
 
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+struct Calls;
+
+impl Table for Calls {
+    const NAME: &'static str = "calls";
+    const COLUMNS: &'static [Column] = &[Column::Sum];
+}
+
 /// Gives the file, and its length after each slice.
-fn record(snapshots: impl Iterator<Item = Snapshot>) -> (Vec<u8>, Vec<usize>) {
+fn calls(each_slice: &[u64]) -> (Vec<u8>, Vec<usize>) {
     let mut writer = Writer::new(Vec::new(), Options::DEFAULT, None);
     let mut bytes = Vec::new();
     let mut lengths = Vec::new();
     writer.begin(&mut bytes, &Start::default()).unwrap();
     lengths.push(bytes.len());
-    for (number, snapshot) in (1..).zip(snapshots) {
-        let snapshot = Snapshot { elapsed_ns: number * SLICE_NS, ..snapshot };
-        writer.write(&mut bytes, &Input::Snapshot(snapshot.into())).unwrap();
+    for (number, calls) in (1..).zip(each_slice) {
+        let mut slice = slice::Slice { end_ns: number * SLICE_NS, ..Default::default() };
+        slice.tables().add(Calls, [*calls]);
+        writer.write(&mut bytes, &Input::Slice(slice.into())).unwrap();
         lengths.push(bytes.len());
     }
     writer
@@ -28,23 +37,16 @@ fn record(snapshots: impl Iterator<Item = Snapshot>) -> (Vec<u8>, Vec<usize>) {
     (bytes, lengths)
 }
 
-fn sum(bytes: &[u8], window: Range<u64>) -> anyhow::Result<Snapshot> {
+fn sum(bytes: &[u8], window: Range<u64>) -> anyhow::Result<slice::Slice> {
     let mut reader = Reader::open(Cursor::new(bytes.to_vec()))?;
-    reader.choose(window, Options::DEFAULT.wakeup, 100);
-    let Piece::Sum(snapshot) = reader.next()? else { panic!("there are no rows") };
-    Ok(*snapshot)
+    reader.choose(window, Options::DEFAULT.wakeup, 100, &[Declaration::of::<Calls>()]);
+    let Piece::Sum(sum) = reader.next()? else { panic!("there are no rows") };
+    Ok(*sum)
 }
 
-fn calls(each_slice: &[u64]) -> (Vec<u8>, Vec<usize>) {
-    record((1..=each_slice.len()).map(|slices| {
-        let row =
-            CallStats::untimed(Call::syscall(Abi::X86_64, 0), each_slice[..slices].iter().sum());
-        Snapshot { calls: vec![row], ..Snapshot::default() }
-    }))
-}
-
-fn total(snapshot: &Snapshot) -> u64 {
-    snapshot.calls.iter().map(|row| row.entered).sum()
+fn total(sum: &slice::Slice) -> u64 {
+    let rows = sum.groups.values().flat_map(|group| group.tables.rows());
+    rows.map(|(Calls, [calls])| calls).sum()
 }
 
 proptest! {
@@ -71,52 +73,8 @@ proptest! {
     fn a_changed_bit_never_changes_a_count_unnoticed(place: prop::sample::Index, bit in 0..8u8) {
         let mut bytes = calls(&[5, 60, 700]).0;
         *place.get_mut(&mut bytes) ^= 1 << bit;
-        if let Ok(snapshot) = sum(&bytes, 0..u64::MAX) {
-            prop_assert!(total(&snapshot) == 765 || !snapshot.quality.is_complete());
+        if let Ok(read) = sum(&bytes, 0..u64::MAX) {
+            prop_assert!(total(&read) == 765 || !read.quality.is_complete());
         }
     }
-}
-
-#[test]
-fn a_long_wait_is_whole_in_the_sum_and_only_its_part_in_a_window() {
-    let waker = Task::new(7, Comm::new(b"\xff"));
-    let (bytes, _) =
-        record([(100, None), (200, None), (250, Some(waker))].into_iter().map(|(ns, woken_by)| {
-            let blocked = Blocked {
-                woken_by,
-                ..Blocked::plain(
-                    Some("read".into()),
-                    Object::Pipe,
-                    woken_by.iter().count() as u64,
-                    ns,
-                )
-            };
-            let comm = Comm::default();
-            let times = Times { lifetime_ns: ns, blocked_ns: ns, ..Times::default() };
-            let blocked = vec![blocked];
-            let behind = Vec::new();
-            let thread = ThreadAccount {
-                serial: 1,
-                lacks_kernel_time: false,
-                pid: 1,
-                instance: 0,
-                tid: 1,
-                process: comm,
-                comm,
-                times,
-                blocked,
-                behind,
-            };
-            Snapshot { threads: vec![thread], ..Snapshot::default() }
-        }));
-    let waits = |window| -> Vec<_> {
-        sum(&bytes, window).unwrap().threads[0]
-            .blocked
-            .iter()
-            .map(|wait| (wait.ns, wait.woken_by))
-            .collect()
-    };
-    assert_eq!(waits(0..u64::MAX), [(250, Some(waker))]);
-    assert_eq!(waits(100..200), [(100, None)]);
-    assert_eq!(waits(200..300), [(50, Some(waker))]);
 }

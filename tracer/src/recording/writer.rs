@@ -4,16 +4,17 @@ use std::io::{self, Write};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use foldhash::HashMap;
+
 use serde::Serialize;
 
-use super::counters::{self, Counter, ThreadName, Values};
-use super::{Header, Record, Slice, VERSION};
+use super::{Header, Lost, Record, Slice, VERSION};
+use crate::model::function::Function;
 use crate::model::incident::Incident;
-use crate::model::input::{Input, Snapshot, Start};
+use crate::model::input::{Input, Start};
 use crate::model::options::Options;
 use crate::model::profile::Numbering;
-use crate::model::python::Function;
+use crate::model::slice;
+use crate::model::table::Tables;
 
 /// A member ends with each slice, and sooner at this size.
 const MEMBER_BYTES: usize = 1 << 20;
@@ -22,10 +23,8 @@ pub struct Writer {
     header: Header,
     lines: Vec<u8>,
     functions: Numbering<Function>,
-    counters: Numbering<Counter>,
-    /// As of the last slice, by number.
-    totals: HashMap<u32, Values>,
-    threads: HashMap<u64, ThreadName>,
+    /// Rows of tables, by their JSON.
+    counters: Numbering<String>,
     notes: Vec<String>,
 }
 
@@ -43,8 +42,6 @@ impl Writer {
             lines: Vec::new(),
             functions: Numbering::default(),
             counters: Numbering::default(),
-            totals: HashMap::default(),
-            threads: HashMap::default(),
             notes: Vec::new(),
         }
     }
@@ -56,7 +53,7 @@ impl Writer {
         self.end_member(out)
     }
 
-    /// Records rows, a snapshot as a slice, or the end, and ignores other inputs. Rows reach `out`
+    /// Records rows, a slice, or the end, and ignores other inputs. Rows reach `out`
     /// only when their gzip member ends.
     pub fn write(&mut self, out: &mut dyn Write, input: &Input) -> io::Result<()> {
         let mut last_ns = self.header.start.started_ns;
@@ -88,7 +85,7 @@ impl Writer {
                 }
                 self.add(out, &Record::Flow(rows))
             }
-            Input::Snapshot(snapshot) => self.write_slice(out, snapshot),
+            Input::Slice(slice) => self.write_slice(out, slice),
             &Input::Ended { duration_ns } => {
                 self.add(out, &Record::End { duration_ns })?;
                 self.end_member(out)
@@ -97,72 +94,42 @@ impl Writer {
         }
     }
 
-    fn write_slice(&mut self, out: &mut dyn Write, snapshot: &Snapshot) -> io::Result<()> {
-        let Snapshot { stacks, threads, wakeups, quality, .. } = snapshot;
-        stacks
-            .new_frames
-            .iter()
-            .try_for_each(|frame| self.add(out, &Record::Frame(frame.clone())))?;
-        stacks
-            .new_stacks
-            .iter()
-            .try_for_each(|stack| self.add(out, &Record::Stack(stack.clone())))?;
-        for name in threads.iter().map(ThreadName::of) {
-            if self.threads.insert(name.serial, name) != Some(name) {
-                self.add(out, &Record::Thread(name))?;
-            }
-        }
-        let mut add = self.changes(snapshot);
-        for &(profile, stack, value) in &stacks.values {
-            add.push(vec![
-                self.counters.number(Counter::Stack { profile, stack }).into(),
-                value.cast_signed(),
-            ]);
-        }
-        for counter in self.counters.take_new() {
-            self.add(out, &Record::Counter(counter))?;
-        }
-        let notes = (self.notes != quality.notes).then(|| quality.notes.clone());
-        self.notes.clone_from(&quality.notes);
-        let longest_wait_ns = Some(wakeups.longest_ns).filter(|ns| *ns > 0);
-        let slice = Slice {
-            end_ns: snapshot.elapsed_ns,
-            add,
-            waits: wakeups.worst.clone(),
-            longest_wait_ns,
-            notes,
-            weight: stacks.weight.clone(),
+    fn write_slice(&mut self, out: &mut dyn Write, slice: &slice::Slice) -> io::Result<()> {
+        let slice::Slice { end_ns, groups, names, waits, quality } = slice;
+        names.frames.iter().try_for_each(|frame| self.add(out, &Record::Frame(frame.clone())))?;
+        names.stacks.iter().try_for_each(|stack| self.add(out, &Record::Stack(stack.clone())))?;
+        names.threads.values().try_for_each(|name| self.add(out, &Record::Thread(*name)))?;
+        let mut lost = Tables::default();
+        quality.lost.iter().for_each(|(reason, events)| lost.add(Lost(reason.clone()), [*events]));
+        let tables = groups.values().map(|group| &group.tables).chain([&lost]);
+        let row = |(name, values): (String, &[i64])| {
+            let length = values.iter().rposition(|value| *value != 0).map_or(0, |last| last + 1);
+            [&[self.counters.number(name).into()], &values[..length]].concat()
         };
+        let add = tables.flat_map(Tables::export).map(row).collect();
+        for name in self.counters.take_new() {
+            self.make_room(out)?;
+            writeln!(self.lines, "{{\"counter\":{name}}}")?;
+        }
+        let slice = Slice {
+            end_ns: *end_ns,
+            add,
+            waits: waits.clone(),
+            longest_wait_ns: None,
+            notes: (self.notes != quality.notes).then(|| quality.notes.clone()),
+            weight: names.weight.clone(),
+        };
+        self.notes.clone_from(&quality.notes);
         self.add(out, &Record::Slice(slice))?;
         self.end_member(out)
     }
 
-    fn changes(&mut self, snapshot: &Snapshot) -> Vec<Vec<i64>> {
-        let mut totals = HashMap::<u32, Values>::default();
-        counters::flatten(snapshot, |counter, values| {
-            let sums = totals.entry(self.counters.number(counter)).or_default();
-            sums.iter_mut()
-                .zip(values)
-                .for_each(|(sum, value)| *sum = sum.wrapping_add_unsigned(*value));
-        });
-        let before = std::mem::replace(&mut self.totals, totals);
-        let gone = before.keys().filter(|number| !self.totals.contains_key(number));
-        let change = |number: &u32| {
-            let [now, then] = [&self.totals, &before]
-                .map(|totals| totals.get(number).copied().unwrap_or_default());
-            let length = 1 + (0..now.len()).rfind(|&index| now[index] != then[index])?;
-            let steps = (0..length).map(|index| now[index].wrapping_sub(then[index]));
-            Some([i64::from(*number)].into_iter().chain(steps).collect())
-        };
-        let mut rows: Vec<Vec<i64>> = self.totals.keys().chain(gone).filter_map(change).collect();
-        rows.sort();
-        rows
+    fn make_room(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        if self.lines.len() >= MEMBER_BYTES { self.end_member(out) } else { Ok(()) }
     }
 
     fn add(&mut self, out: &mut dyn Write, record: &Record) -> io::Result<()> {
-        if self.lines.len() >= MEMBER_BYTES {
-            self.end_member(out)?;
-        }
+        self.make_room(out)?;
         add_line(&mut self.lines, record)
     }
 

@@ -1,8 +1,11 @@
-//! A session wires a backend's feed to the collectors, and those to the outputs.
+//! A session adds up the slices of a feed, and gives the collectors' reports to the outputs.
 
 pub mod command;
+pub mod diff;
+pub mod elevated;
 mod progress;
 pub mod signals;
+pub mod source;
 
 use std::io;
 use std::sync::mpsc::RecvTimeoutError;
@@ -12,19 +15,24 @@ use anyhow::{Context, Result, bail, ensure};
 
 pub use self::progress::Progress;
 use crate::backend::Feed;
-use crate::collect::Named;
+use crate::collector::Collector;
 use crate::model::input::{Input, Start};
+use crate::model::options::Options;
 use crate::model::plan::Needs;
 use crate::model::quality::Quality;
-use crate::model::report::{Document, Report};
+use crate::model::slice::{Slice, Sum};
+use crate::model::worst::Worst;
+use crate::output::report::{Document, Section};
 use crate::output::{DatedFolder, Output};
+use crate::runtimes;
 use crate::system::console;
 use crate::system::destination::unwritable;
 
 const TICK: Duration = Duration::from_millis(250);
 
 pub struct Session {
-    collectors: Vec<Named>,
+    collectors: Vec<&'static Collector>,
+    options: Options,
     outputs: Vec<Output>,
     folder: Option<DatedFolder>,
     /// Its caller wants the document, so it goes on without outputs.
@@ -33,6 +41,26 @@ pub struct Session {
     incomplete: bool,
     /// Whether an output has failed. The others carry on.
     has_failed: bool,
+}
+
+/// The slices since the start, or since the last cut.
+struct Part {
+    sum: Sum,
+    worst: Worst,
+    quality: Quality,
+}
+
+impl Part {
+    fn new(options: &Options) -> Self {
+        Self { sum: Sum::default(), worst: Worst::new(options.wakeup), quality: Quality::default() }
+    }
+
+    fn add(&mut self, slice: Slice) {
+        self.sum.add(&slice.groups, slice.names);
+        slice.waits.into_iter().for_each(|wait| self.worst.offer(wait));
+        slice.quality.lost.iter().for_each(|(reason, events)| self.quality.lose(reason, *events));
+        self.quality.notes = slice.quality.notes;
+    }
 }
 
 /// An output has failed, and the user was told why when it did.
@@ -49,9 +77,15 @@ impl std::error::Error for OutputFailed {}
 
 impl Session {
     /// Makes a session that writes to `outputs`, and also to dated files if there is a `folder`.
-    pub fn new(collectors: Vec<Named>, outputs: Vec<Output>, folder: Option<DatedFolder>) -> Self {
+    pub fn new(
+        collectors: Vec<&'static Collector>,
+        options: Options,
+        outputs: Vec<Output>,
+        folder: Option<DatedFolder>,
+    ) -> Self {
         Self {
             collectors,
+            options,
             outputs,
             folder,
             is_unattended: false,
@@ -63,20 +97,20 @@ impl Session {
     /// Runs a whole session with no outputs, and returns its document. `start` starts a backend for
     /// what the collectors need.
     pub fn unattended(
-        collectors: Vec<Named>,
+        collectors: Vec<&'static Collector>,
+        options: Options,
         progress: Progress,
         start: impl FnOnce(Needs) -> Feed,
     ) -> Result<Document> {
-        let mut session = Self { is_unattended: true, ..Self::new(collectors, Vec::new(), None) };
+        let mut session =
+            Self { is_unattended: true, ..Self::new(collectors, options, Vec::new(), None) };
         let feed = start(session.needs());
         session.collect(&feed, Self::await_start(&feed)?, progress)
     }
 
     /// Returns what all the collectors together need from the backend.
     pub fn needs(&self) -> Needs {
-        let mut needs = Needs::default();
-        self.collectors.iter().for_each(|(_, collector)| collector.require(&mut needs));
-        needs
+        Needs::of(self.collectors.iter().map(|collector| collector.name), self.options.clone())
     }
 
     /// Returns whether rows will appear on a terminal while the session runs.
@@ -110,8 +144,7 @@ impl Session {
         mut progress: Progress,
     ) -> Result<Document> {
         self.write_each(&progress, |output| output.begin(&start));
-        let mut quality = Quality::default();
-        let mut at_last_cut = Quality::default();
+        let mut part = Part::new(&self.options);
         let duration_ns = loop {
             if !self.anyone_reads() {
                 feed.control.stop();
@@ -122,40 +155,44 @@ impl Session {
                 Err(RecvTimeoutError::Timeout) => continue,
                 Err(RecvTimeoutError::Disconnected) => bail!("the backend ended unexpectedly"),
             };
-            progress.observe(&input);
-            if let Input::Snapshot(snapshot) = &mut input {
-                snapshot.quality.notes.extend(progress.note());
+            progress.observe(&input, &self.collectors);
+            if let Input::Slice(slice) = &mut input {
+                slice.quality.notes.extend(progress.note());
             }
-            self.collectors.iter_mut().for_each(|(_, collector)| collector.fold(&input));
             self.write_each(&progress, |output| output.stream(&input));
             match input {
-                Input::Snapshot(snapshot) => quality = snapshot.quality,
+                Input::Slice(slice) => part.add(*slice),
                 Input::Cut { duration_ns } => {
-                    let document = self.document(&start, duration_ns, quality.since(&at_last_cut));
+                    let ended = std::mem::replace(&mut part, Part::new(&self.options));
+                    let document = self.document(&start, duration_ns, ended);
                     self.incomplete |= !document.quality.is_complete();
                     progress.erase();
                     self.write_dated_files(&document);
-                    console::account(&document.quality);
-                    at_last_cut = quality.clone();
+                    console::account(&document.quality.notes, &document.losses);
+
                     start.started_ns += duration_ns;
                 }
                 Input::Ended { duration_ns } => break duration_ns,
                 _ => {}
             }
         };
-        Ok(self.document(&start, duration_ns, quality.since(&at_last_cut)))
+        Ok(self.document(&start, duration_ns, part))
     }
 
     fn anyone_reads(&self) -> bool {
         !self.outputs.is_empty() || self.folder.is_some() || self.is_unattended
     }
 
-    fn document(&mut self, start: &Start, duration_ns: u64, mut quality: Quality) -> Document {
-        let collectors = self.collectors.iter_mut();
-        let reports = collectors
-            .map(|(name, collector)| Report { name, body: collector.report(&mut quality) })
-            .collect();
-        Document { start: start.clone(), duration_ns, quality, reports }
+    fn document(&self, start: &Start, duration_ns: u64, part: Part) -> Document {
+        let Part { mut sum, mut worst, mut quality } = part;
+        sum.waits = worst.take(&mut quality);
+        let section = |collector: &&Collector| Section {
+            heading: collector.heading(),
+            report: collector.report.map(|make| make(collector, &sum, &self.options, &mut quality)),
+        };
+        let sections = self.collectors.iter().map(section).collect();
+        let losses = quality.losses(&runtimes::losses());
+        Document { start: start.clone(), duration_ns, quality, losses, sections }
     }
 
     /// Completes the outputs, and gives the account of what they lack. `await_command` is called
@@ -169,7 +206,7 @@ impl Session {
         await_command();
         self.complete(held, document);
         if anyone_reads {
-            console::account(&document.quality);
+            console::account(&document.quality.notes, &document.losses);
         }
         ensure!(!self.has_failed, OutputFailed);
         Ok(!self.incomplete && document.quality.is_complete())

@@ -1,13 +1,14 @@
 //! What the user sees while a session runs: warnings about its targets, and a status line.
 
+use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
-use crate::backend::files::Meter;
-use crate::model::calls::CallTable;
+use crate::collector::Collector;
+use crate::files::Meter;
 use crate::model::input::{Census, Input};
 use crate::model::plan::Targets;
-use crate::model::profile::ProfileKind;
+
 use crate::system::console;
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(200);
@@ -25,14 +26,14 @@ pub struct Progress {
     meter: Option<Meter>,
     census: Option<Census>,
     rows: u64,
-    calls: u64,
-    samples: u64,
+    /// What the collectors count, by label.
+    counts: BTreeMap<&'static str, u64>,
     lost: u64,
 }
 
 impl Progress {
     /// How fresh the status line's figures are.
-    pub const SNAPSHOT_INTERVAL: Duration = Duration::from_millis(500);
+    pub const SLICE_INTERVAL: Duration = Duration::from_millis(500);
 
     /// Returns whether standard error is a terminal that can show a status line.
     pub fn can_draw() -> bool {
@@ -51,8 +52,7 @@ impl Progress {
             meter: None,
             census: None,
             rows: 0,
-            calls: 0,
-            samples: 0,
+            counts: BTreeMap::new(),
             lost: 0,
         }
     }
@@ -70,24 +70,17 @@ impl Progress {
     }
 
     /// Updates the status line's figures from an input, and warns about the targets if need be.
-    pub(super) fn observe(&mut self, input: &Input) {
+    pub(super) fn observe(&mut self, input: &Input, collectors: &[&Collector]) {
         match input {
             Input::Events(events) => self.rows += events.len() as u64,
             Input::Flow(events) => self.rows += events.len() as u64,
-            Input::Snapshot(snapshot) => {
-                let count = |is_syscall: bool| -> u64 {
-                    let rows = snapshot.calls.iter();
-                    let rows =
-                        rows.filter(|row| (row.call.table == CallTable::Syscall) == is_syscall);
-                    rows.map(|row| row.entered).sum()
-                };
-                // An operation is also a system call, so the two do not add up.
-                self.calls = count(true).max(count(false))
-                    + snapshot.python.iter().map(|function| function.calls).sum::<u64>();
-                let values =
-                    snapshot.stacks.values.iter().filter(|(kind, ..)| *kind == ProfileKind::Cpu);
-                self.samples += values.map(|(_, _, samples)| *samples).sum::<u64>();
-                self.lost = snapshot.quality.lost.values().sum();
+            Input::Slice(slice) if self.drawn.is_some() => {
+                for collector in collectors {
+                    let Some((label, count)) = collector.progress else { continue };
+                    let counts = slice.groups.values().map(|group| count(collector, &group.tables));
+                    *self.counts.entry(label).or_default() += counts.sum::<u64>();
+                }
+                self.lost += slice.quality.lost.values().sum::<u64>();
             }
             Input::Census(census) => self.count_threads(*census),
             _ => {}
@@ -137,10 +130,8 @@ impl Progress {
 
     fn counts(&self) -> String {
         let mut line = format!("threads: {}", self.census.map_or(0, |census| census.alive));
-        for (label, count) in
-            [("calls", self.calls), ("samples", self.samples), ("rows", self.rows)]
-        {
-            if count > 0 {
+        for (label, count) in self.counts.iter().chain([(&"rows", &self.rows)]) {
+            if *count > 0 {
                 line += &format!("  {label}: {count}");
             }
         }

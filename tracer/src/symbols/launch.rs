@@ -27,13 +27,9 @@ const SYSTEM_FOLDERS: [&str; 6] = [
     "/usr/lib",
 ];
 
-/// Finds the command's program, or a script's interpreter, and any Python library that it links.
-pub fn code_files(command: &OsStr) -> Vec<PathBuf> {
-    with_libraries(command, "libpython")
-}
-
-/// Finds the command's program, and then the libraries that it needs whose names have `prefix`.
-pub fn with_libraries(command: &OsStr, prefix: &str) -> Vec<PathBuf> {
+/// Finds the command's program, and then the libraries that it needs whose names have any of
+/// these `prefixes`.
+pub fn with_libraries(command: &OsStr, prefixes: &[&str]) -> Vec<PathBuf> {
     let chain = std::iter::successors(on_path(command), |script| interpreter_of(script));
     let program = chain.take(MAX_SCRIPT_DEPTH).last().and_then(|path| path.canonicalize().ok());
     let mut files = Vec::from_iter(program);
@@ -41,7 +37,7 @@ pub fn with_libraries(command: &OsStr, prefix: &str) -> Vec<PathBuf> {
         let Some(file) = files.get(index).cloned() else { break };
         let module = Module::new(file.clone(), open_regular(&file), None);
         for library in
-            module.with_elf(|elf| libraries(elf, file.parent()?, prefix)).unwrap_or_default()
+            module.with_elf(|elf| libraries(elf, file.parent()?, prefixes)).unwrap_or_default()
         {
             if !files.contains(&library) {
                 files.push(library);
@@ -75,7 +71,7 @@ fn interpreter_of(script: &Path) -> Option<PathBuf> {
 }
 
 /// Searches in the dynamic linker's order, with the usual folders in place of its cache.
-fn libraries(elf: &Elf<'_>, origin: &Path, prefix: &str) -> Option<Vec<PathBuf>> {
+fn libraries(elf: &Elf<'_>, origin: &Path, prefixes: &[&str]) -> Option<Vec<PathBuf>> {
     let sections = elf.elf_section_table();
     let endian = elf.endian();
     let (entries, link) = sections.dynamic(endian, elf.data()).ok()??;
@@ -95,5 +91,6 @@ fn libraries(elf: &Elf<'_>, origin: &Path, prefix: &str) -> Option<Vec<PathBuf>>
         .map(|folder| folder.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin).into())
         .collect();
     let find = |name| folders.iter().find_map(|folder| folder.join(name).canonicalize().ok());
-    Some(values(DT_NEEDED).filter(|name| name.starts_with(prefix)).filter_map(find).collect())
+    let is_wanted = |name: &&str| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    Some(values(DT_NEEDED).filter(is_wanted).filter_map(find).collect())
 }

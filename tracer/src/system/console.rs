@@ -3,8 +3,6 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use crate::model::quality::Quality;
-
 /// Writes `text` to standard error as it is, and ignores a failure.
 pub fn write(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
@@ -22,9 +20,9 @@ pub fn announce() {
 }
 
 /// Writes each note, and a warning for each kind of loss, to standard error.
-pub fn account(quality: &Quality) {
-    quality.notes.iter().for_each(|note| say(format_args!("note: {note}")));
-    quality.losses().for_each(|loss| say(format_args!("warning: incomplete: {loss}")));
+pub fn account(notes: &[String], losses: &[String]) {
+    notes.iter().for_each(|note| say(format_args!("note: {note}")));
+    losses.iter().for_each(|loss| say(format_args!("warning: incomplete: {loss}")));
 }
 
 /// Returns the system's words for an error, without its number.

@@ -1,14 +1,12 @@
-//! The daemon's groups: which one a task is in, and what each has counted.
+//! The groups that rules make, and which one a task is in.
 
-pub mod counters;
 pub mod moves;
 mod rules;
 
 use aya_ebpf::btf_maps::HashMap;
 use aya_ebpf::macros::btf_map;
 use tracer_ebpf::field::Field;
-use tracer_ebpf::group::{Group, OVERFLOW, UNIT, phase};
-use tracer_ebpf::schedule::CpuWait;
+use tracer_ebpf::group::{Group, NAME_BYTES, OVERFLOW, UNIT, phase};
 
 use crate::kernel::Address;
 use crate::select::selectors;
@@ -17,6 +15,16 @@ use crate::sys::{self, Atomic, NO_EXIST, NO_PREALLOC, entry, zeroed};
 /// User space adds those of rules, and takes out any that has been removed.
 #[btf_map]
 static GROUPS: HashMap<u64, Group, 1, NO_PREALLOC> = HashMap::new();
+
+/// By a group's name, the switches that are on for it beside those of its rule.
+#[btf_map]
+static EXTRA_SWITCHES: HashMap<[u8; NAME_BYTES], u64, 1, NO_PREALLOC> = HashMap::new();
+
+#[inline(always)]
+fn extra_switches(group: &u64) -> u64 {
+    let group = sys::shared(GROUPS.get_ptr(group));
+    group.and_then(|group| sys::shared(EXTRA_SWITCHES.get_ptr(&group.name))).map_or(0, |bits| *bits)
+}
 
 #[inline(always)]
 fn unit_id(node: Address) -> u64 {
@@ -49,18 +57,16 @@ pub fn cgroup_removed(cgroup: Address) {
 /// It is if the interval since the last has passed, or if it is over twice as long. The rate limit
 /// is each group's own, so that a noisy one cannot hide the others.
 #[inline(never)]
-pub fn admits_incident(wait: &CpuWait) -> bool {
-    let (Some(group), Some(selectors)) = (entry(GROUPS.get_ptr_mut(&wait.group)), selectors())
-    else {
+pub fn admits_incident(group: &u64, ended: u64, ns: u64) -> bool {
+    let (Some(group), Some(selectors)) = (entry(GROUPS.get_ptr_mut(group)), selectors()) else {
         return false;
     };
     let last = Atomic::at(&mut group.incident_time);
     let time = last.load();
-    let is_due = wait.ended.saturating_sub(time) >= selectors.incident_interval_ns;
-    let admits =
-        (is_due || wait.length_ns() / 2 > group.incident_ns) && last.replace(time, wait.ended);
+    let is_due = ended.saturating_sub(time) >= selectors.incident_interval_ns;
+    let admits = (is_due || ns / 2 > group.incident_ns) && last.replace(time, ended);
     if admits {
-        group.incident_ns = wait.length_ns();
+        group.incident_ns = ns;
     }
     admits
 }

@@ -1,10 +1,12 @@
 //! Tasks join groups and leave them. This stands in for the selectors of [`crate::lifecycle`].
 
 use tracer_ebpf::field::Field;
-use tracer_ebpf::group::{Membership, table};
+use tracer_ebpf::group::Membership;
 
-use super::{counters, rules};
+use super::rules;
 use crate::kernel::{Address, Task};
+use crate::listener::Listener;
+use crate::listeners::All;
 use crate::sys::zeroed;
 use crate::{members, schedule, status, threads};
 
@@ -29,7 +31,7 @@ pub fn created(creator: Task, task: Task) {
     }
     match members::state(creator).filter(|_| creator.cgroup() == task.cgroup()) {
         // This spares most forks the walk along their cgroup's path.
-        Some(parent) => join(task, &parent.schedule.membership),
+        Some(parent) => join(task, &parent.membership),
         None => place(task),
     };
 }
@@ -64,20 +66,24 @@ fn join(task: Task, new: &Membership) -> bool {
     if task.is_exiting() {
         return false;
     }
-    if new.tables != 0 {
+    if new.switches != 0 {
         threads::adopt(task, task.process_name(), false);
     }
     let Some(thread) = members::state(task) else { return false };
-    let old = &thread.schedule.membership;
-    let has_moved = old.group != new.group;
-    if old.tables == 0 {
-        schedule::open(task, &mut thread.schedule);
+    let has_moved = thread.membership.group != new.group;
+    let old_switches = thread.membership.switches;
+    if old_switches == 0 {
+        schedule::start(task, thread);
     } else {
-        counters::flush(task, &mut thread.schedule);
+        All::flush(task, thread);
     }
-    thread.schedule.membership = *new;
-    thread.reports_io = (new.tables >> table::BYTES) as u8 & 1;
-    if new.tables == 0 {
+    thread.membership = *new;
+    if has_moved || old_switches != new.switches {
+        // User space must learn its stack and its code anew.
+        (thread.scanned, thread.executable_pages) = (0, 0);
+        All::joins(task, thread, old_switches);
+    }
+    if new.switches == 0 {
         // Another CPU may be using its state, so that stays until it exits.
         members::remove(task.tid());
     }

@@ -73,7 +73,8 @@ pub fn forget(task: Task) {
     }
 }
 
-/// Sets `found` to the membership that the task's first matching rule gives it. That has no tables
+/// Sets `found` to the membership that the task's first matching rule gives it. That has no
+/// switches
 /// if the task is not to be traced.
 #[inline(never)]
 pub fn find(task: Task, found: &mut Membership) {
@@ -83,5 +84,6 @@ pub fn find(task: Task, found: &mut Membership) {
     let id = cgroup.accepted.min(of_process(task)) as u32;
     let Some(rule) = shared(RULES.get_ptr(id)) else { return };
     found.group = if rule.is_per_unit != 0 { super::of_unit(cgroup.node(task)) } else { id.into() };
-    (found.threshold_ns, found.tables) = (rule.threshold_ns, rule.tables.into());
+    found.threshold_ns = rule.threshold_ns;
+    found.switches = rule.switches | super::extra_switches(&found.group);
 }

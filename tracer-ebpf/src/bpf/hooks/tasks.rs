@@ -2,12 +2,14 @@
 
 use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
-use tracer_ebpf::stack::profile;
 
 use crate::groups::{self, moves};
 use crate::kernel::{Address, Task, TypedTask};
+use crate::listener::Listener;
+use crate::listeners::All;
+use crate::stacks::{self, STACKS};
 use crate::sys::{CONFIG, enabled};
-use crate::{lifecycle, members, python, select, stacks, threads};
+use crate::{lifecycle, members, select, threads};
 
 #[btf_tracepoint(function = "sched_process_exit")]
 fn sched_process_exit(context: BtfTracePointContext) -> i32 {
@@ -31,13 +33,16 @@ fn task_newtask(context: BtfTracePointContext) -> i32 {
 #[btf_tracepoint(function = "sched_process_exec")]
 fn sched_process_exec(context: BtfTracePointContext) -> i32 {
     let task = TypedTask::new(context.arg(0));
-    python::exact::finish(task.untyped());
+    All::executes(task.untyped());
     lifecycle::executed(task, context.arg(1), Address(context.arg(2)));
     if enabled(&CONFIG.follows_rules) {
         moves::named(task.untyped(), select::program_name(Address(context.arg(2))));
     }
-    if enabled(&CONFIG.takes_stacks) {
-        stacks::announce_new_code(profile::EXEC, task);
+    if STACKS.is_loaded()
+        && let Some(thread) = members::state(task.untyped())
+        && STACKS.is_on(thread)
+    {
+        stacks::announce_new_code(STACKS.space(), task, thread);
     }
     0
 }

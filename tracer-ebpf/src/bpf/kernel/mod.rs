@@ -29,6 +29,11 @@ pub fn has(field: Field) -> bool {
     offset(field) != Field::ABSENT.into()
 }
 
+/// The offset of a member that only one module reads. User space finds it with `find_member`.
+#[derive(FromBytes)]
+#[repr(transparent)]
+pub struct Member(u16);
+
 /// Any kernel address. Each read calls a helper, and gives zero if the address is bad.
 #[derive(Clone, Copy, PartialEq, FromBytes, IntoBytes)]
 #[repr(transparent)]
@@ -51,6 +56,12 @@ impl Address {
     #[inline(always)]
     pub fn read<T: FromBytes>(self, field: Field) -> T {
         self.member(field).get()
+    }
+
+    /// Reads a member of the structure at this address.
+    #[inline(always)]
+    pub fn read_member<T: FromBytes>(self, member: &Member) -> T {
+        read_kernel(self.0 + u64::from(setting(&member.0)))
     }
 
     /// Reads a pointer field of the structure at this address.

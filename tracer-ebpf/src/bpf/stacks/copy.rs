@@ -9,9 +9,10 @@ use tracer_ebpf::stack::{
 
 use super::mappings;
 use super::ring;
-use super::scratch::Scratch;
+use super::runtime::Runtime;
+use super::scratch::{Place, Scratch};
 use crate::memory::Memory;
-use crate::python::{self, Place};
+use crate::runtimes::Runtimes;
 use crate::sys::{Atomic, iterate, zeroed};
 
 /// Both bound the time with interrupts off.
@@ -68,9 +69,9 @@ pub fn send_mappings(scratch: &mut Scratch) -> u64 {
                 send_mapping(scratch, set);
                 // Unwinding has stopped short, perhaps before it came to the evaluator.
                 if let Frame::File { index, offset } = Frame::decode(scratch.mapping.first_frame)
-                    && python::is_interpreter(index)
+                    && Runtimes::is_in(index)
                 {
-                    scratch.python = Place {
+                    scratch.interpreter = Place {
                         bias: scratch.mapping.start.wrapping_sub(offset),
                         file: index.into(),
                     };

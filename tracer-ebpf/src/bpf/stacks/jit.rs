@@ -7,12 +7,13 @@ use aya_ebpf::btf_maps::HashMap;
 use aya_ebpf::macros::btf_map;
 use tracer_ebpf::field::Field;
 use tracer_ebpf::stack::{NO_PERF_MAP, WatchedFile};
-use tracer_ebpf::thread::Thread;
 
 use super::files;
 use super::scratch::Scratch;
+use crate::iteration::TaskIteration;
 use crate::kernel::{Address, TypedTask};
 use crate::sys::{self, Atomic, NO_PREALLOC, zeroed};
+use crate::thread::Thread;
 
 /// By image. User space replaces or removes an entry before it closes the file.
 #[btf_map]
@@ -23,10 +24,12 @@ static PERF_MAPS: HashMap<u64, WatchedFile, 1, NO_PREALLOC> = HashMap::new();
 #[unsafe(link_section = ".bss.files")]
 static TRACER_FILES: Atomic = zeroed();
 
-/// Remembers where tracer's descriptors are. The current task must be one of its threads.
-#[inline(always)]
-pub fn find_tracer_files() {
+/// Remembers where tracer's descriptors are. An iterator runs in the thread that reads it.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+extern "C" fn find_tracer_files(_: &TaskIteration) -> i32 {
     TRACER_FILES.swap(TypedTask::current().untyped().0.follow(Field::TaskFiles).0);
+    0
 }
 
 /// Ties the stack to its process, and to the state of that process's perf map.

@@ -8,8 +8,10 @@ mod maple;
 mod mappings;
 mod moved;
 pub mod ring;
-mod scratch;
-pub mod script;
+pub mod runtime;
+pub mod scan;
+pub mod scratch;
+mod script;
 mod user;
 mod window;
 
@@ -17,22 +19,30 @@ use aya_ebpf::btf_maps::{ArrayOfMaps, HashMap};
 use aya_ebpf::macros::btf_map;
 use tracer_ebpf::HASH_MULTIPLIER;
 use tracer_ebpf::field::Field;
-use tracer_ebpf::python::ProcessRecord;
-use tracer_ebpf::stack::{MAX_FRAMES, StackId, StackRecord, end, tag};
+use tracer_ebpf::stack::{MAX_FRAMES, ProcessRecord, StackId, StackRecord, end, tag};
 use tracer_ebpf::status::Loss;
-use tracer_ebpf::thread::Thread;
 
-pub use self::copy::has_room;
-pub use self::jit::find_tracer_files;
-pub use self::mappings::identify_image;
 use self::scratch::{Description, Scratch};
 use crate::kernel::TypedTask;
+use crate::members::{self, Traced};
 use crate::memory::{Current, Memory};
+use crate::status;
+use crate::switch::{Switch, settings};
 use crate::sys::{self, Atomic, CONFIG, NO_EXIST, NO_PREALLOC, enabled, iterate, setting, zeroed};
-use crate::{members, status};
+use crate::thread::Thread;
+
+pub use self::mappings::identify_image;
 
 /// A round of a loop costs more than hashing a frame does.
 const FRAMES_PER_ROUND: u32 = 4;
+
+settings! {
+    /// On wherever any other switch takes stacks. Its scratch space is for `exec`.
+    pub STACKS: Switch;
+    /// User space is told at each system call if the process has new code, so that a runtime can
+    /// probe that at once.
+    pub WATCHES_CODE: Switch;
+}
 
 type Counts = HashMap<StackId, u64, 1, NO_PREALLOC>;
 
@@ -45,17 +55,17 @@ static STACK_COUNTS: ArrayOfMaps<Counts, 1> = ArrayOfMaps::new();
 pub struct Stack(&'static mut Scratch);
 
 impl Stack {
-    /// Begins an empty stack of `task` for `profile`. `space` picks the scratch space, and must be
-    /// a number of [`tracer_ebpf::stack::profile`] that nothing else on this CPU uses.
+    /// Begins an empty stack of `task` for `profile`. Nothing else on this CPU may be using the
+    /// scratch `space`.
     #[inline(always)]
-    pub fn begin(space: u32, profile: u32, task: TypedTask) -> Option<Self> {
+    pub fn begin(space: u16, profile: u16, task: TypedTask) -> Option<Self> {
         let scratch = Scratch::get(space)?;
         let thread = if enabled(&CONFIG.split_threads) { task.name() } else { zeroed() };
         scratch.stack.record = StackRecord {
             tag: tag::STACK,
             process: task.process_name(),
             thread,
-            profile,
+            profile: profile.into(),
             end: end::ROOT,
             ..zeroed()
         };
@@ -71,16 +81,14 @@ impl Stack {
         }
     }
 
-    /// Unwinds the task's user stack and adds its frames, including Python's.
+    /// Unwinds the task's user stack and adds its frames, including those of its runtime. Without
+    /// the thread's state, the stack is marked as broken.
     #[inline(always)]
-    pub fn add_user(&mut self, task: TypedTask, memory: impl Memory) {
-        user::unwind(self.0, task, memory);
-    }
-
-    /// Adds the user frames of the current task, for a caller that has the thread's state at hand.
-    #[inline(always)]
-    pub fn add_user_of(&mut self, task: TypedTask, thread: &mut Thread) {
-        user::unwind_thread(self.0, task, thread, Current);
+    pub fn add_user(&mut self, task: TypedTask, thread: Option<&mut Thread>, memory: impl Memory) {
+        match thread {
+            Some(thread) => user::unwind(self.0, task, thread, memory),
+            None => self.0.stack.record.end = end::BROKEN,
+        }
     }
 
     /// Returns whether unwinding stopped at a file whose table is not loaded.
@@ -98,13 +106,11 @@ impl Stack {
 
 /// Tells user space of the process's code, if that has changed: it may now have an interpreter.
 #[inline(always)]
-pub fn announce_new_code(space: u32, task: TypedTask) {
+pub fn announce_new_code(space: u16, task: TypedTask, thread: &mut Thread) {
     let pages: u64 = task.0.follow(Field::TaskMemory).read(Field::MemoryExecutablePages);
-    let Some(thread) =
-        members::state(task.untyped()).filter(|thread| thread.executable_pages != pages)
-    else {
+    if thread.executable_pages == pages {
         return;
-    };
+    }
     let Some(scratch) = Scratch::get(space) else { return };
     scratch.task = task.untyped();
     scratch.stamp = mappings::stamp(task, thread.image);
@@ -114,19 +120,28 @@ pub fn announce_new_code(space: u32, task: TypedTask) {
         mapping_set,
         pid: thread.pid.into(),
         image: thread.image,
+        group: thread.membership.group,
     };
     if ring::send_start(&record, size_of_val(&record), true) {
         thread.executable_pages = pages;
     }
 }
 
-/// Counts the user stack of the current task. It is exported, and so verified once for all callers.
+/// Adds `value` to the count of the current user stack, if the task's group wants this profile.
+#[inline(always)]
+pub fn count_user(traced: Traced, profile: &Switch, value: u64) {
+    if traced.wants(profile) {
+        count_user_stack(profile.space().into(), profile.number().into(), value);
+    }
+}
+
+/// It is exported, and so verified once for all callers.
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn count_user_stack(profile: u32, value: u64) -> i32 {
+extern "C" fn count_user_stack(space: u32, profile: u32, value: u64) -> i32 {
     let task = TypedTask::current();
-    let Some(mut stack) = Stack::begin(profile, profile, task) else { return 0 };
-    stack.add_user(task, Current);
+    let Some(mut stack) = Stack::begin(space as u16, profile as u16, task) else { return 0 };
+    stack.add_user(task, members::state(task.untyped()), Current);
     stack.count(value).is_some().into()
 }
 
@@ -187,6 +202,7 @@ fn mix(id: &mut StackId, word: u64) {
 fn hash(scratch: &mut Scratch) {
     let record = &mut scratch.stack.record;
     let mut id = [setting(&CONFIG.hash_seed[0]), setting(&CONFIG.hash_seed[1])];
+    mix(&mut id, record.group);
     mix(&mut id, record.process[0]);
     mix(&mut id, record.process[1]);
     mix(&mut id, record.thread[0]);

@@ -2,21 +2,22 @@
 
 use aya_ebpf::btf_maps::PerCpuArray;
 use aya_ebpf::macros::btf_map;
-use tracer_ebpf::stack::{FileRecord, MAX_FRAMES, Mapping, MovedCode, StackRecord, profile};
+use tracer_ebpf::stack::{FileRecord, MAX_FRAMES, Mapping, MovedCode, StackRecord};
 use tracer_ebpf::unwind::{Registers, Rule};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::maple::Search;
 use super::window::Window;
 use crate::kernel::Task;
-use crate::python::{Place, Walk};
-use crate::sys::entry;
+
+use crate::sys::{self, entry, opaque};
 
 pub const CACHED_MAPPINGS: usize = 128;
 pub const CACHED_RULE_PAIRS: usize = 128;
+const RUNTIME_WORDS: usize = 32;
 
 #[btf_map]
-static STACK_SCRATCH: PerCpuArray<Scratch, { profile::COUNT }> = PerCpuArray::new();
+static STACK_SCRATCH: PerCpuArray<Scratch, 1> = PerCpuArray::new();
 
 #[derive(FromBytes, IntoBytes)]
 #[repr(C)]
@@ -26,10 +27,11 @@ pub struct Scratch {
     pub registers: Registers,
     /// Changes whenever the task's mappings may have.
     pub stamp: u64,
-    /// Where the stack passes through a Python interpreter; a bias of 0 if it does not.
-    pub python: Place,
-    pub walk: Walk,
-    /// How many more native frames are wanted.
+    /// Where the stack passes through an interpreter; a bias of 0 if it does not.
+    pub interpreter: Place,
+    /// Room for the runtime that is adding its frames.
+    runtime: [u64; RUNTIME_WORDS],
+    /// How many more frames are wanted.
     pub frames_left: u64,
     /// For scripts: the return address of the innermost function.
     pub caller: u64,
@@ -41,6 +43,15 @@ pub struct Scratch {
     pub file: FileRecord,
     pub mappings: [CachedMapping; CACHED_MAPPINGS],
     pub rules: [[CachedRule; 2]; CACHED_RULE_PAIRS],
+}
+
+/// A file in a process.
+#[derive(Clone, Copy, PartialEq, FromBytes, IntoBytes)]
+#[repr(C)]
+pub struct Place {
+    /// The address of any byte of its code less that byte's offset in the file.
+    pub bias: u64,
+    pub file: u64,
 }
 
 #[derive(FromBytes, IntoBytes)]
@@ -67,9 +78,26 @@ pub struct CachedRule {
 }
 
 impl Scratch {
-    /// Returns this CPU's scratch space with the given number, which is one of `profile`.
+    /// Returns this CPU's scratch space with the given number.
     #[inline(always)]
-    pub fn get(space: u32) -> Option<&'static mut Self> {
-        entry(STACK_SCRATCH.get_ptr_mut(space))
+    pub fn get(space: u16) -> Option<&'static mut Self> {
+        entry(STACK_SCRATCH.get_ptr_mut(space.into()))
+    }
+
+    /// Returns room for a runtime's work, with whatever its last user left in it.
+    #[inline(always)]
+    pub fn room<T: FromBytes + IntoBytes>(&mut self) -> &'static mut T {
+        const { assert!(size_of::<T>() <= 8 * RUNTIME_WORDS) };
+        sys::part_of_entry(&mut self.runtime)
+    }
+
+    /// Adds a frame to the stack, and takes it off `frames_left`.
+    #[inline(always)]
+    pub fn push(&mut self, frame: u64) {
+        let depth = self.stack.record.depth as usize;
+        self.stack.frames[opaque(depth) % MAX_FRAMES] = frame;
+        self.stack.record.depth += 1;
+        self.frames_left =
+            if depth < MAX_FRAMES - 2 { self.frames_left.wrapping_sub(1) } else { 0 };
     }
 }

@@ -5,19 +5,19 @@ use aya_ebpf::btf_maps::{Array, HashOfMaps};
 use aya_ebpf::macros::btf_map;
 use tracer_ebpf::HASH_MULTIPLIER;
 use tracer_ebpf::field::Field;
-use tracer_ebpf::stack::{Frame, MAX_FRAMES, end};
-use tracer_ebpf::thread::Thread;
+use tracer_ebpf::stack::{Frame, end};
 use tracer_ebpf::unwind::{Row, SEARCH_STEPS, Step};
 
-use super::scratch::{CACHED_RULE_PAIRS, CachedRule, Scratch};
+use super::runtime::Runtime;
+use super::scratch::{CACHED_RULE_PAIRS, CachedRule, Place, Scratch};
 use super::{copy, jit, mappings};
 use crate::kernel::TypedTask;
-use crate::members;
 use crate::memory::Memory;
-use crate::python::{Place, Python, is_evaluator};
+use crate::runtimes::Runtimes;
 use crate::sys::{self, CONFIG, enabled, iterate, setting, zeroed};
+use crate::thread::Thread;
 
-/// Leaves room for the kernel's frames and Python's.
+/// Leaves room for the kernel's frames and a runtime's.
 const MAX_NATIVE_FRAMES: u32 = 1000;
 
 // Not `Row`: 6.1 wants a table of structures to bring the same BTF as this template.
@@ -27,25 +27,11 @@ type Table = Array<[u64; 2], 1, { (BPF_F_INNER_MAP | BPF_F_MMAPABLE) as usize }>
 #[btf_map]
 static UNWIND_TABLES: HashOfMaps<u32, Table, 1> = HashOfMaps::new();
 
-/// Adds the task's user frames to the stack in `scratch`. Marks the stack as broken if no state is
-/// kept for the task.
-#[inline(always)]
-pub fn unwind(scratch: &mut Scratch, task: TypedTask, memory: impl Memory) {
-    match members::state(task.untyped()) {
-        Some(thread) => unwind_thread(scratch, task, thread, memory),
-        None => scratch.stack.record.end = end::BROKEN,
-    }
-}
-
-/// Adds a thread's native user frames, and then its Python frames, to the stack in `scratch`. At a
+/// Adds a thread's native user frames, and then its runtime's, to the stack in `scratch`. At a
 /// file whose table is not loaded, the rest of the stack is copied to user space.
 #[inline(always)]
-pub fn unwind_thread(
-    scratch: &mut Scratch,
-    task: TypedTask,
-    thread: &mut Thread,
-    memory: impl Memory,
-) {
+pub fn unwind(scratch: &mut Scratch, task: TypedTask, thread: &mut Thread, memory: impl Memory) {
+    scratch.stack.record.group = thread.membership.group;
     // Kernel threads have no user stack, nor has a task in the middle of `exec` or `exit`.
     let address_space: u64 = task.0.read(Field::TaskMemory);
     if address_space == 0 || address_space != thread.memory || !task.runs_user_code() {
@@ -55,7 +41,7 @@ pub fn unwind_thread(
     (scratch.task, scratch.stamp) = (task.untyped(), mappings::stamp(task, thread.image));
 
     scratch.stack.record.end = end::TRUNCATED;
-    (scratch.python, scratch.frames_left) = (zeroed(), setting(&CONFIG.max_frames).into());
+    (scratch.interpreter, scratch.frames_left) = (zeroed(), setting(&CONFIG.max_frames).into());
     scratch.window.close();
     iterate(MAX_NATIVE_FRAMES, (), |(), _| add_frame(scratch, thread.pid, memory));
     // User space may come to a JIT's code in the rest of a copy.
@@ -65,51 +51,9 @@ pub fn unwind_thread(
     if scratch.stack.record.end == end::COPIED && !copy::send(scratch, memory) {
         scratch.stack.record.end = end::BROKEN;
     }
-    if scratch.python.bias != 0 || scratch.stack.record.end != end::ROOT {
-        add_python_frames(scratch, thread, memory);
+    if scratch.interpreter.bias != 0 || scratch.stack.record.end != end::ROOT {
+        Runtimes::add_frames(scratch, thread, memory);
     }
-}
-
-#[inline(never)]
-fn add_python_frames(scratch: &mut Scratch, thread: &mut Thread, memory: impl Memory) {
-    // A stack that is not finished may not have reached its evaluator.
-    if scratch.python.bias != 0 {
-        scratch.python.remember(thread);
-    }
-    let Some(python) = Place::of(thread).and_then(|place| Python::at(place, memory)) else {
-        return;
-    };
-    let innermost = python.current_frame(scratch.task, thread);
-    scratch.frames_left = u64::from(setting(&CONFIG.max_frames)) + 1;
-    scratch.walk.begin();
-    iterate(MAX_FRAMES as u32, innermost, |frame, _| {
-        if *frame == 0 {
-            return false;
-        }
-        scratch.walk.move_to(&python, *frame);
-        if scratch.walk.is_marker(&python) {
-            let last =
-                sys::opaque(scratch.stack.record.depth.wrapping_sub(1) as usize) % MAX_FRAMES;
-            if let Frame::Python { function, .. } = Frame::decode(scratch.stack.frames[last]) {
-                scratch.stack.frames[last] = Frame::in_python(function, true);
-            }
-        } else {
-            let function = scratch.walk.function(&python, thread);
-            let word = Frame::in_python(function, scratch.walk.is_entry(&python));
-            push(scratch, word);
-        }
-        *frame = scratch.walk.caller(&python);
-        scratch.frames_left != 0
-    });
-}
-
-#[inline(always)]
-fn push(scratch: &mut Scratch, frame: u64) {
-    let depth = scratch.stack.record.depth as usize;
-    scratch.stack.frames[sys::opaque(depth) % MAX_FRAMES] = frame;
-    scratch.stack.record.depth += 1;
-    scratch.frames_left =
-        if depth < MAX_FRAMES - 2 { scratch.frames_left.wrapping_sub(1) } else { 0 };
 }
 
 /// True if there is a caller to go on with.
@@ -122,7 +66,7 @@ fn add_frame(scratch: &mut Scratch, pid: u32, memory: impl Memory) -> bool {
         scratch.stack.record.end = end::BROKEN;
         return false;
     };
-    push(scratch, frame);
+    scratch.push(frame);
     let record = &mut scratch.stack.record;
     if frame >> 62 == 0 {
         record.pid = pid;
@@ -138,7 +82,7 @@ fn add_frame(scratch: &mut Scratch, pid: u32, memory: impl Memory) -> bool {
     }
     let cached = &pair[place];
     if let (1, Frame::File { index, offset }) = (cached.is_evaluator, Frame::decode(frame)) {
-        scratch.python =
+        scratch.interpreter =
             Place { bias: scratch.registers.pc.wrapping_sub(offset), file: index.into() };
         // Most of the interpreter's frames will be folded away, so they are not to be counted.
         scratch.frames_left = MAX_NATIVE_FRAMES.into();
@@ -171,8 +115,11 @@ fn find_rule(frame: u64, [cached, older]: &mut [CachedRule; 2]) -> bool {
         true
     });
     let Some(row) = row(table, position) else { return false };
-    *cached =
-        CachedRule { frame, rule: row.rule, is_evaluator: is_evaluator(index, offset).into() };
+    *cached = CachedRule {
+        frame,
+        rule: row.rule,
+        is_evaluator: Runtimes::is_evaluator(index, offset).into(),
+    };
     true
 }
 

@@ -14,10 +14,8 @@ pub struct Dialect {
     pub name: &'static str,
     /// They override those in [`COMMON`].
     facts: &'static [Fact],
-    /// The collectors that it cannot serve, each with the reason.
-    lacks: &'static [(&'static str, &'static str)],
-    /// The collectors that it serves with less than eBPF does, beside those in [`CAVEATS`].
-    caveats: &'static [(&'static str, &'static str)],
+    /// How all profiles give less than with eBPF.
+    pub stack_caveat: Option<&'static str>,
     /// The calls that can move bytes on a socket, beside [`COMMON_TRANSFERS`].
     transfers: &'static [Transfer],
     /// The calls that can move bytes on a socket without the script seeing how many.
@@ -34,6 +32,25 @@ pub struct Dialect {
     pub name_bytes: usize,
     /// Whether an element of an array can be removed without harm to the others.
     pub can_remove_elements: bool,
+}
+
+/// Some of the systems, by the names of their dialects.
+#[derive(Clone, Copy)]
+pub enum Systems {
+    All,
+    Only(&'static str),
+    AllBut(&'static str),
+}
+
+impl Systems {
+    /// Returns whether the dialect's system is one of these.
+    pub fn include(self, dialect: &Dialect) -> bool {
+        match self {
+            Self::All => true,
+            Self::Only(name) => name == dialect.name,
+            Self::AllBut(name) => name != dialect.name,
+        }
+    }
 }
 
 /// The expressions are of the call's entry, but for `bytes` and `is_whole`, which are of its return
@@ -91,28 +108,6 @@ const MESSAGES: Transfer = Transfer {
     ..READ
 };
 
-const NO_FUTEX: (&str, &str) =
-    ("futex", "only Linux has that call; -c syscall and -c offcpu show waits for locks");
-const MACH_TRAPS: &str = "Mach traps, such as mach_msg and semaphore_wait, are not counted";
-const LACKED_BY_ALL: &[(&str, &str)] =
-    &[("gil", "Python's provider has no probe on its lock; -c offcpu shows the waits")];
-
-const CAVEATS: &[(&str, &str)] = &[
-    (
-        "summary",
-        "a thread counts from the first time that it runs, and what it waits on and for whom is not known",
-    ),
-    (
-        "wakeup",
-        "a chronology has the last 16 switches of the CPU on which the wait ended, without their events",
-    ),
-    ("offcpu", "only the waits that both began and ended during the session count"),
-    (
-        "python",
-        "only a CPython up to 3.10 that was built --with-dtrace has the probes, and their cost is in the times",
-    ),
-];
-
 /// What DTrace has had since Solaris.
 #[rustfmt::skip]
 const COMMON: &[Fact] = &[
@@ -162,9 +157,6 @@ const COMMON: &[Fact] = &[
     ("RESULT", "(errno ? -1 : (int64_t)(int)arg0)", "systrace.c"),
     ("HAS_FAILED", "errno != 0 && (int)errno != -2", "systrace.c; EJUSTRETURN in sys/errno.h"),
     ("NO_TRANSFER_FLAGS", "2", "MSG_PEEK in sys/socket.h"),
-
-    ("PYTHON_CALL", "python*:::function-entry", "CPython's Include/pydtrace.d"),
-    ("PYTHON_RETURN", "python*:::function-return", "CPython's Include/pydtrace.d"),
 ];
 
 #[rustfmt::skip]
@@ -184,14 +176,7 @@ const MACOS: Dialect = Dialect {
         ("FAMILY", "((struct socket *)strip((void *)((struct fileglob *)this->file)->fg_data, 2))->so_proto->pr_domain->dom_family", "fg_set_data in bsd/kern/kern_descrip.c; bsd/sys/socketvar.h, protosw.h, domain.h"),
         ("IPV6", "30", "bsd/sys/socket.h"),
     ],
-    lacks: &[NO_FUTEX],
-    caveats: &[
-        ("offcpu", "the kernel frames of a thread that blocks with a continuation are not those of its wait"),
-        ("syscall", MACH_TRAPS),
-        ("syscall-stacks", MACH_TRAPS),
-        ("summary", "a wait in a Mach trap, such as mach_msg or semaphore_wait, has no call's name"),
-        ("wakeup", "the first wait of a thread that has not run since the attach is not seen"),
-    ],
+    stack_caveat: None,
     transfers: &[Transfer { saved: "arg3", ..BSD_SENDFILE }],
     asynchronous_calls: &["aio_read", "aio_write", "lio_listio", "recvmsg_x", "sendmsg_x"],
     suffixes: &["", "_nocancel"],
@@ -223,8 +208,7 @@ const FREEBSD: Dialect = Dialect {
         ("FAMILY", "((struct socket *)((struct file *)this->file)->f_data)->so_proto->pr_domain->dom_family", "sys/sys/socketvar.h, protosw.h, domain.h"),
         ("IPV6", "28", "sys/sys/socket.h"),
     ],
-    lacks: &[NO_FUTEX],
-    caveats: &[("timeline", "the socket bytes of 32-bit and Linux programs, and of aio_readv and aio_writev, may not be seen")],
+    stack_caveat: None,
     transfers: &[Transfer { saved: "arg5", ..BSD_SENDFILE }],
     asynchronous_calls: &["aio_read", "aio_write", "lio_listio"],
     suffixes: &[""],
@@ -253,8 +237,7 @@ const ILLUMOS: Dialect = Dialect {
         ("FAMILY", "((struct sonode *)((file_t *)this->file)->f_vnode->v_data)->so_family", "uts/common/sys/socketvar.h"),
         ("IPV6", "26", "uts/common/sys/socket.h"),
     ],
-    lacks: &[NO_FUTEX],
-    caveats: &[],
+    stack_caveat: None,
     transfers: &[
         Transfer { calls: &["recv"], flags: "arg3", ..READ },
         Transfer { calls: &["send"], ..WRITE },
@@ -324,11 +307,7 @@ const LINUX: Dialect = Dialect {
         ("FAMILY", "((struct socket *)((struct file *)this->file)->private_data)->sk->__sk_common.skc_family", "include/net/sock.h"),
         ("IPV6", "10", "include/linux/socket.h"),
     ],
-    lacks: &[],
-    caveats: &[
-        ("offcpu", "only waits within system calls count, and they have no kernel frames"),
-        ("stacks", "dtrace attaches to a target with ptrace to name its frames, which stops it for moments and restarts its calls"),
-    ],
+    stack_caveat: Some("dtrace attaches to a target with ptrace to name its frames, which stops it for moments and restarts its calls"),
     transfers: &[
         Transfer { calls: &["preadv2", "splice"], ..READ },
         Transfer { calls: &["pwritev2", "sendfile", "sendfile64"], ..WRITE },
@@ -369,24 +348,6 @@ impl Dialect {
         self.facts.iter().chain(COMMON).find(|fact| fact.0 == name).map(|fact| fact.1)
     }
 
-    /// Returns the reason why this dialect cannot serve the collector, or `None` if it can.
-    pub fn lack(&self, collector: &str) -> Option<&'static str> {
-        self.lacks
-            .iter()
-            .chain(LACKED_BY_ALL)
-            .find(|(name, _)| *name == collector)
-            .map(|(_, reason)| *reason)
-    }
-
-    /// Returns the ways in which the collector gives less with this dialect than with eBPF.
-    pub fn caveats<'a>(&'a self, collector: &'a str) -> impl Iterator<Item = &'static str> + 'a {
-        CAVEATS
-            .iter()
-            .chain(self.caveats)
-            .filter(move |(name, _)| *name == collector)
-            .map(|(_, caveat)| *caveat)
-    }
-
     /// Returns the calls that can move bytes on a socket, each with the suffixes that may follow
     /// their names.
     pub(super) fn transfers(&self) -> impl Iterator<Item = (&Transfer, &[&str])> {
@@ -394,15 +355,5 @@ impl Dialect {
             .iter()
             .map(|transfer| (transfer, self.suffixes))
             .chain(self.transfers.iter().map(|transfer| (transfer, &[""][..])))
-    }
-}
-
-#[test]
-fn the_manual_has_every_lack_and_caveat() {
-    let manual = std::fs::read_to_string("../docs/dtrace.md").unwrap();
-    let own = Dialect::ALL.iter().flat_map(|dialect| dialect.lacks.iter().chain(dialect.caveats));
-    for (collector, text) in own.chain(LACKED_BY_ALL).chain(CAVEATS) {
-        let mut rows = manual.lines().filter(|row| row.starts_with(&format!("| `{collector}` |")));
-        assert!(rows.any(|row| row.replace('`', "").contains(text)), "{collector}: {text}");
     }
 }

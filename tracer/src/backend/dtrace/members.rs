@@ -18,8 +18,8 @@ fn exists(pid: u32) -> bool {
 
 #[derive(Default)]
 pub struct Members {
-    /// The group of each process that is a target at the start, by pid.
-    pub at_start: BTreeMap<u32, i64>,
+    /// The group of each process that was a target at the start and has not ended, by pid.
+    pub original: BTreeMap<u32, i64>,
     named: BTreeSet<u32>,
     alive: BTreeSet<u32>,
     ever: u64,
@@ -75,8 +75,8 @@ impl Members {
             members.has_matched |= !found.is_empty();
             found.extend(pids);
             while let Some(pid) = found.pop() {
-                if pid != 0 && pid != std::process::id() && !members.at_start.contains_key(&pid) {
-                    members.at_start.insert(pid, number);
+                if pid != 0 && pid != std::process::id() && !members.original.contains_key(&pid) {
+                    members.original.insert(pid, number);
                     found.extend(
                         children
                             .get(&pid)
@@ -88,7 +88,7 @@ impl Members {
             }
         }
         members
-            .at_start
+            .original
             .keys()
             .copied()
             .collect::<Vec<_>>()
@@ -107,6 +107,7 @@ impl Members {
     pub fn remove(&mut self, pid: u32) {
         self.alive.remove(&pid);
         self.named.remove(&pid);
+        self.original.remove(&pid);
     }
 
     /// Drops the processes that no longer exist. One may have ended while dtrace started, or the
@@ -114,6 +115,7 @@ impl Members {
     pub fn forget_the_dead(&mut self) {
         self.alive.retain(|pid| exists(*pid));
         self.named.retain(|pid| exists(*pid));
+        self.original.retain(|pid, _| self.alive.contains(pid));
     }
 
     /// Returns the counts of the targets. They are of processes, as DTrace does not know a thread

@@ -3,16 +3,23 @@
 use std::hash::{BuildHasher, RandomState};
 
 use anyhow::{Context, Result, bail};
-use tracer_ebpf::config::Config;
+
 use tracer_ebpf::field::Field;
 
-use super::architecture::ARCHITECTURE;
 use super::btf::Btf;
 use super::host::{self, NEWER_KERNEL};
+use super::setup::Setup;
+use crate::arch::calls::ARCHITECTURE;
 
 /// Fills in where this kernel keeps things, and who tracer is.
-pub fn describe_machine(config: &mut Config, kernel_btf: &[u8]) -> Result<()> {
+pub fn describe_machine(setup: &mut Setup, kernel_btf: &[u8]) -> Result<()> {
     let btf = Btf::parse(kernel_btf).context("the kernel's BTF is in a form unknown to tracer")?;
+    for (name, path) in setup.members.clone() {
+        let found = btf.offset(path);
+        let found = found.with_context(|| format!("this kernel has no {path}; {NEWER_KERNEL}"))?;
+        setup.set(name, u16::try_from(found)?);
+    }
+    let config = &mut setup.config;
     for (offset, paths) in config.offsets.iter_mut().zip(Field::PATHS) {
         let find = |path: &&str| {
             if path.is_empty() { Some(Field::ABSENT.into()) } else { btf.offset(path) }
@@ -31,6 +38,7 @@ pub fn describe_machine(config: &mut Config, kernel_btf: &[u8]) -> Result<()> {
     }
     config.io_wait_mask =
         1 << (btf.bit_offset(Field::PATHS[Field::TaskIoWait as usize][0]).unwrap_or(0) % 8);
+    super::call_kinds::describe_calls(config);
     config.compat_flag = ARCHITECTURE.compat_flag;
     config.page_shift = rustix::param::page_size().ilog2();
 

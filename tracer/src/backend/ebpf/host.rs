@@ -34,7 +34,7 @@ pub fn is_privileged() -> bool {
     })
 }
 
-/// Lists the capabilities that stacks and Python need beyond the usual two, and that this process
+/// Lists the capabilities that stacks and runtimes need beyond the usual two, and that this process
 /// lacks.
 pub fn lacking_for_stacks() -> Vec<&'static str> {
     let held =

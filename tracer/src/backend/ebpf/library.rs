@@ -1,23 +1,28 @@
-//! What D scripts borrow from the backend: the unwinder, and the probes in Python.
+//! What D scripts borrow from the backend: the unwinder, and the probes of the runtimes.
 //!
 //! A script's program has the routines that it calls appended to it. They use the maps of the
 //! object that is loaded here, which the usual threads of [`Stacks`] serve.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::os::fd::OwnedFd;
 use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context as _, Result, bail};
 use aya_obj::generated::bpf_insn;
+use tracer_ebpf::group::TARGETS;
 
 use super::clock::Clock;
+use super::groups::Registry;
 use super::probes::{OBJECT, Probes};
+use super::reader::Context;
+use super::setup::{SetUp, Setup};
 use super::stacks::Stacks;
-use super::{features, host, targets};
+use super::{host, loading, targets};
 use crate::backend::{QUEUED_INPUTS, Sink};
-use crate::model::input::{Input, Snapshot};
+use crate::model::input::Input;
 use crate::model::plan::Plan;
-use crate::model::profile::{Frame, Stack};
+use crate::model::profile::{Frame, Stack, StackValue};
 use crate::model::quality::Quality;
 
 /// By name, each with all that it calls.
@@ -26,6 +31,7 @@ pub type Routines = HashMap<String, Vec<bpf_insn>>;
 /// The loaded object: its maps exist, and nothing is attached yet.
 pub struct Loaded {
     plan: Plan,
+    setup: Setup,
     probes: Probes,
     pub routines: Routines,
 }
@@ -33,36 +39,48 @@ pub struct Loaded {
 pub struct Library {
     probes: Probes,
     stacks: Stacks,
-    snapshots: Receiver<Result<Input>>,
+    slices: Receiver<Result<Input>>,
     frames: Vec<Frame>,
     known: Vec<Stack>,
+    /// That of the threads, so far.
+    quality: Quality,
 }
 
 impl Loaded {
     /// Loads the programs and maps for `plan`, and links the routines that scripts call.
-    pub fn new(plan: Plan) -> Result<Self> {
+    pub fn new(plan: Plan, set_up: SetUp) -> Result<Self> {
         targets::check(&plan.targets)?;
-        let selection = targets::Selection::new(&plan.targets)?;
-        let mut probes = features::load(&plan, &selection).map_err(host::explain)?;
+        let (mut probes, setup) = loading::create(&plan, set_up).map_err(host::explain)?;
+        probes.load(setup.program_names()).map_err(host::explain)?;
         let routines = routines(&probes)?;
-        selection.install(&mut probes)?;
-        Ok(Self { plan, probes, routines })
+        Ok(Self { plan, setup, probes, routines })
     }
 
     /// Starts the threads that handle stacks, attaches the hooks and finds the running targets.
-    /// `python_program` is what the probes in interpreters are to run.
-    pub fn start(self, python_program: Option<OwnedFd>) -> Result<Library> {
-        let Self { plan, mut probes, .. } = self;
-        let (sink, snapshots): (Sink, _) = mpsc::sync_channel(QUEUED_INPUTS);
-        probes.script_program = python_program;
-        let mut stacks = Stacks::new(&mut probes, &plan, Clock::new(), &sink)?;
-        probes.attach_planned()?;
+    /// `runtime_program` is what the probes in interpreters are to run.
+    pub fn start(self, runtime_program: Option<OwnedFd>) -> Result<Library> {
+        let Self { plan, setup, mut probes, .. } = self;
+        let (sink, slices): (Sink, _) = mpsc::sync_channel(QUEUED_INPUTS);
+        probes.script_program = runtime_program;
+        let registry = &Registry::new(&probes)?;
+        let mut context = Context {
+            probes: &mut probes,
+            plan: &plan,
+            clock: Clock::new(),
+            sink: &sink,
+            registry,
+        };
+        let mut stacks = Stacks::new(&mut context, &setup)?;
+        stacks.follow(&mut probes, &[(TARGETS, &plan.needs)].into())?;
+        probes.attach(&setup.hooks)?;
         if plan.targets.may_run_already() {
             targets::seed(&plan.targets, &mut probes)?;
         }
-        stacks.prepare(&mut probes, &plan.targets)?;
-        stacks.begin(&mut probes, false)?;
-        Ok(Library { probes, stacks, snapshots, frames: Vec::new(), known: Vec::new() })
+        stacks.prepare(&setup);
+        stacks.is_ready(&mut probes, Duration::MAX)?;
+        stacks.begin(&mut probes)?;
+        let quality = Quality::default();
+        Ok(Library { probes, stacks, slices, frames: Vec::new(), known: Vec::new(), quality })
     }
 }
 
@@ -84,8 +102,7 @@ fn routines(probes: &Probes) -> Result<Routines> {
 impl Library {
     /// Returns the frames of a stack, the leaf first, by the id that its routine gave.
     pub fn frames(&mut self, id: u64) -> Result<Vec<&Frame>> {
-        let values = self.ask(id.checked_sub(1))?.stacks.values;
-        let stack = values.first().and_then(|(_, number, _)| self.known.get(*number as usize));
+        let stack = self.ask(id.checked_sub(1))?.and_then(|number| self.known.get(number as usize));
         Ok(stack
             .iter()
             .flat_map(|stack| stack.frames.iter().rev())
@@ -95,26 +112,28 @@ impl Library {
 
     /// Returns the counts of all that has been lost so far, and the notes.
     pub fn quality(&mut self) -> Result<Quality> {
-        let mut quality = self.ask(None)?.quality;
-        self.probes.account(&mut quality)?;
+        self.ask(None)?;
+        let mut quality = self.probes.losses(&self.probes.status()?);
+        quality.merge(&self.quality);
         Ok(quality)
     }
 
-    fn ask(&mut self, id: Option<u64>) -> Result<Snapshot> {
-        self.stacks.describe(id.map(|id| [0, id]));
-        let Input::Snapshot(mut snapshot) =
-            self.snapshots.recv().context("the unwinder has ended")??
-        else {
+    /// Returns the number of the stack with this id, if it is known.
+    fn ask(&mut self, id: Option<u64>) -> Result<Option<u32>> {
+        self.stacks.describe(id.map(|id| [0, id]))?;
+        let Input::Slice(mut slice) = self.slices.recv().context("the unwinder has ended")?? else {
             bail!("the unwinder has given no stacks");
         };
-        self.frames.append(&mut snapshot.stacks.new_frames);
-        self.known.append(&mut snapshot.stacks.new_stacks);
-        Ok(*snapshot)
+        self.frames.append(&mut slice.names.frames);
+        self.known.append(&mut slice.names.stacks);
+        self.quality.notes.clear();
+        self.quality.merge(&slice.quality);
+        Ok(slice.tables().rows::<StackValue, 1>().next().map(|(key, _)| key.stack))
     }
 
     /// Detaches everything, and returns once the probes are out of the targets.
     pub fn finish(mut self) -> Result<()> {
-        self.probes.detach();
+        self.probes.detach_all_but(&BTreeSet::new());
         self.stacks.finish()
     }
 }

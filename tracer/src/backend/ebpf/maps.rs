@@ -7,9 +7,14 @@ use std::sync::atomic::AtomicU64;
 
 use anyhow::{Result, bail, ensure};
 use aya::maps::{HashMap, Map, MapData, MapError, MapType};
-use aya_obj::generated::{bpf_attr__bindgen_ty_3, bpf_cmd, bpf_map_type};
+use aya_obj::generated::{
+    bpf_attr, bpf_attr__bindgen_ty_2, bpf_attr__bindgen_ty_2__bindgen_ty_1, bpf_attr__bindgen_ty_3,
+    bpf_cmd, bpf_map_type,
+};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use zerocopy::{FromBytes, IntoBytes};
+
+use super::sys::concurrently;
 
 /// A shared type as the key or value of an aya map.
 #[derive(Clone, Copy)]
@@ -126,6 +131,41 @@ fn in_sized_batches<K: Entry, V: Entry>(
             Err(error) => return Err(error.into()),
         }
     }
+}
+
+/// Puts a hash map or an array back as it was created. No program may be using it.
+pub fn clear(map: &MapData) -> Result<()> {
+    /// Deleting from a map of maps waits for an RCU grace period, which threads can share.
+    const THREADS: usize = 32;
+    let info = map.info()?;
+    let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)?;
+    let zeros = vec![0u8; info.value_size().next_multiple_of(8) as usize * cpus];
+    let on_entry = |command, key: Option<&[u8]>, second: *mut u8| {
+        let fill = |attributes: &mut bpf_attr| {
+            attributes.__bindgen_anon_2 = bpf_attr__bindgen_ty_2 {
+                map_fd: map.fd().as_fd().as_raw_fd() as u32,
+                key: key.map_or(0, |key| key.as_ptr() as u64),
+                __bindgen_anon_1: bpf_attr__bindgen_ty_2__bindgen_ty_1 { value: second as u64 },
+                flags: 0,
+            }
+        };
+        // SAFETY: each key has the map's size, and `zeros` holds a value for every CPU.
+        unsafe { super::sys::bpf(command, fill) }.0
+    };
+    let mut keys: Vec<Vec<u8>> = Vec::new();
+    let mut next = vec![0; info.key_size() as usize];
+    let get_next = bpf_cmd::BPF_MAP_GET_NEXT_KEY;
+    while on_entry(get_next, keys.last().map(Vec::as_slice), next.as_mut_ptr()).is_ok() {
+        keys.push(next.clone());
+    }
+    let is_array = matches!(info.map_type()?, MapType::Array | MapType::PerCpuArray);
+    let reset = |key: &Vec<u8>| match is_array {
+        true => on_entry(bpf_cmd::BPF_MAP_UPDATE_ELEM, Some(key), zeros.as_ptr().cast_mut()),
+        false => on_entry(bpf_cmd::BPF_MAP_DELETE_ELEM, Some(key), ptr::null_mut()),
+    };
+    let parts = keys.chunks(keys.len().div_ceil(THREADS).max(1));
+    let results = concurrently(parts, |keys| keys.iter().try_for_each(|key| reset(key).map(drop)));
+    Ok(results.into_iter().collect::<io::Result<()>>()?)
 }
 
 /// A map of maps that several threads can add to at once. Each addition takes effect at once but

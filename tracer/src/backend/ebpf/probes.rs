@@ -1,20 +1,20 @@
 //! The loaded object: its maps and its programs.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
-use std::{fs, io, thread};
+use std::{fs, io};
 
 use anyhow::{Context, Error, Result, anyhow};
-use aya::maps::{Array, IterableMap, Map, MapData, MapError};
+use aya::maps::{Array, Map, MapData, MapError};
 use aya::programs::tp_btf::BtfTracePointLink;
-use aya::programs::{BtfTracePoint, Iter, PerfEvent, Program, ProgramError, UProbe};
+use aya::programs::{BtfTracePoint, Iter, Program, ProgramError};
 use aya::{Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel};
 use tracer_ebpf::status::{Loss, Status};
-use zerocopy::IntoBytes;
 
 use super::btf::KERNEL_BTF;
-use super::config;
+use super::hook::Hook;
 use super::maps::Plain;
-use super::setup::{Hook, Program as Planned, Setup};
+use super::sys::concurrently;
 use crate::model::quality::Quality;
 use crate::system::proc;
 
@@ -24,8 +24,6 @@ const STATUS: &str = ".bss.status";
 
 pub struct Probes {
     object: Ebpf,
-    /// In the order of attaching.
-    planned_hooks: Vec<Hook>,
     links: Vec<(Hook, BtfTracePointLink)>,
     status: Array<MapData, Plain<Status>>,
     /// What a D script has its uprobes in interpreters run, in place of the object's program.
@@ -33,79 +31,65 @@ pub struct Probes {
 }
 
 impl Probes {
-    /// Creates the maps, and has the kernel verify the programs. Nothing is attached yet.
-    pub fn load(mut setup: Setup) -> Result<Self> {
+    /// Creates the maps and fixes the settings, for all that the session may come to need.
+    pub fn new(
+        settings: &BTreeMap<&str, Vec<u8>>,
+        map_sizes: &BTreeMap<&str, u32>,
+    ) -> Result<Self> {
         // The loader parses the kernel's BTF for CO-RE, which these programs do not use.
         let mut loader = EbpfLoader::new();
         loader.btf(None).verifier_log_level(VerifierLogLevel::DEBUG);
-
-        let raw_btf = fs::read(KERNEL_BTF).context("cannot read the kernel's BTF")?;
-        config::describe_machine(&mut setup.config, &raw_btf)?;
-        let btf = Btf::parse(&raw_btf, Endianness::default())?;
-        drop(raw_btf);
-
-        for (map, entries) in setup.map_sizes {
-            loader.map_max_entries(map, entries.max(1));
+        for (map, entries) in map_sizes {
+            loader.map_max_entries(map, (*entries).max(1));
         }
-        loader.override_global("CONFIG", setup.config.as_bytes(), true);
-        let mut object = loader.load(OBJECT).context("cannot create the eBPF maps")?;
 
-        for name in setup.hooks.union(&setup.standby_hooks).map(|hook| hook.name()) {
-            program::<BtfTracePoint>(&mut object, name)?
-                .load(name, &btf)
-                .map_err(rejected(name))?;
+        for (name, value) in settings {
+            loader.override_global(name, &value[..], true);
         }
-        for planned in setup.programs {
-            let (name, loaded) = match planned {
-                Planned::Scan(name) => {
-                    (name, program::<Iter>(&mut object, name)?.load("task", &btf))
-                }
-                Planned::Timer(name) => (name, program::<PerfEvent>(&mut object, name)?.load()),
-                Planned::Uprobe(name) => (name, program::<UProbe>(&mut object, name)?.load()),
-            };
-            loaded.map_err(rejected(name))?;
-        }
+        let object = loader.load(OBJECT).context("cannot create the eBPF maps")?;
         Ok(Self {
-            status: object.take_map(STATUS).context("no status map")?.try_into()?,
+            status: Map::from_map_data(duplicate(&object, STATUS)?)?.try_into()?,
             object,
-            planned_hooks: setup.hooks.into_iter().collect(),
             links: Vec::new(),
             script_program: None,
         })
     }
 
-    /// Returns the descriptor of a map, unless the map has been taken.
-    pub fn descriptor_of(&self, name: &str) -> Option<RawFd> {
-        let data = match self.object.map(name) {
-            None if name == STATUS => self.status.map(),
-            Some(
-                Map::Array(data)
-                | Map::PerCpuArray(data)
-                | Map::ArrayOfMaps(data)
-                | Map::RingBuf(data),
-            ) => data,
-            Some(
-                Map::HashMap(data)
-                | Map::PerCpuHashMap(data)
-                | Map::LruHashMap(data)
-                | Map::HashOfMaps(data),
-            ) => data,
-            _ => return None,
-        };
-        Some(data.fd().as_fd().as_raw_fd())
-    }
-
-    /// Takes ownership of a map as the type `M`. Each map can be taken only once.
-    pub fn take_map<M: TryFrom<Map, Error = MapError>>(&mut self, name: &str) -> Result<M> {
-        Ok(self.object.take_map(name).with_context(|| format!("no map {name}"))?.try_into()?)
-    }
-
-    /// Takes ownership of a ring buffer's map. Each can be taken only once.
-    pub fn take_ring(&mut self, name: &str) -> Result<MapData> {
-        match self.object.take_map(name) {
-            Some(Map::RingBuf(ring)) => Ok(ring),
-            _ => Err(anyhow!("no ring {name}")),
+    /// Has the kernel verify those of the named programs that it has not seen. It attaches none.
+    pub fn load<'a>(&mut self, names: impl Iterator<Item = &'a str>) -> Result<()> {
+        let is_new =
+            |name: &&str| self.object.program(name).is_none_or(|found| found.fd().is_err());
+        let new: Vec<_> = names.filter(is_new).collect();
+        if new.is_empty() {
+            return Ok(());
         }
+        let btf = Btf::parse(&kernel_btf()?, Endianness::default())?;
+        for name in new {
+            let loaded = match self.object.program_mut(name) {
+                Some(Program::BtfTracePoint(program)) => program.load(name, &btf),
+                Some(Program::Iter(program)) => program.load("task", &btf),
+                Some(Program::PerfEvent(program)) => program.load(),
+                Some(Program::UProbe(program)) => program.load(),
+                _ => return Err(anyhow!("no program {name}")),
+            };
+            loaded.map_err(rejected(name))?;
+        }
+        Ok(())
+    }
+
+    /// Returns the descriptor of a map.
+    pub fn descriptor_of(&self, name: &str) -> Option<RawFd> {
+        Some(data_of(&self.object, name)?.fd().as_fd().as_raw_fd())
+    }
+
+    /// Returns a handle of its own on a map, as the type `M`.
+    pub fn map<M: TryFrom<Map, Error = MapError>>(&self, name: &str) -> Result<M> {
+        Ok(Map::from_map_data(self.untyped_map(name)?)?.try_into()?)
+    }
+
+    /// Returns a handle of its own on a map of any type, such as a ring buffer.
+    pub fn untyped_map(&self, name: &str) -> Result<MapData> {
+        duplicate(&self.object, name)
     }
 
     /// Borrows the named program as the type `P`. It fails if the program is of another type.
@@ -116,14 +100,9 @@ impl Probes {
         program(&mut self.object, name)
     }
 
-    /// Attaches the hooks of the setup, but not those on standby.
-    pub fn attach_planned(&mut self) -> Result<()> {
-        self.attach(self.planned_hooks.clone())
-    }
-
     /// Attaches those of the hooks that are not attached yet.
-    pub fn attach(&mut self, hooks: impl IntoIterator<Item = Hook>) -> Result<()> {
-        for hook in hooks {
+    pub fn attach(&mut self, hooks: &BTreeSet<Hook>) -> Result<()> {
+        for &hook in hooks {
             if self.links.iter().any(|(attached, _)| *attached == hook) {
                 continue;
             }
@@ -135,9 +114,9 @@ impl Probes {
         Ok(())
     }
 
-    /// Detaches all hooks, in parallel so that they share one RCU grace period.
-    pub fn detach(&mut self) {
-        concurrently(self.links.drain(..), drop);
+    /// Detaches all other hooks, in parallel so that they share one RCU grace period.
+    pub fn detach_all_but(&mut self, kept: &BTreeSet<Hook>) {
+        concurrently(self.links.extract_if(.., |(hook, _)| !kept.contains(hook)), drop);
     }
 
     /// Runs the named task iterator over all tasks, and returns when it has finished.
@@ -157,34 +136,36 @@ impl Probes {
         Ok(self.status.get(&0, 0)?.0)
     }
 
-    /// Adds all that the programs have lost, and gives the status that says so.
-    pub fn account(&self, quality: &mut Quality) -> Result<Status> {
-        let status = self.status()?;
+    /// Returns all that the programs have lost since they were loaded.
+    pub fn losses(&self, status: &Status) -> Quality {
+        let mut quality = Quality::default();
         for (reason, events) in Loss::REASONS.iter().zip(status.lost) {
             quality.lose(reason, events);
         }
         let programs = self.object.programs().filter_map(|(_, program)| program.fd().ok());
-        quality.lose(
-            "probe_skipped",
-            programs.map(|program| proc::skipped_runs(program.as_fd())).sum(),
-        );
-        Ok(status)
+        let skipped = programs.map(|program| proc::skipped_runs(program.as_fd())).sum();
+        quality.lose("probe_skipped", skipped);
+        quality
     }
 }
 
-/// Runs `work` on each item in a thread of its own, and returns the results in order. It is for
-/// operations that each wait for an RCU grace period: side by side they share one.
-pub fn concurrently<T: Send, R: Send>(
-    items: impl Iterator<Item = T>,
-    work: impl Fn(T) -> R + Sync,
-) -> Vec<R> {
-    thread::scope(|scope| {
-        let threads: Vec<_> = items.map(|item| scope.spawn(|| work(item))).collect();
-        let joined = threads.into_iter().map(|thread| thread.join());
-        joined
-            .map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    })
+/// Reads the running kernel's description of its types.
+pub fn kernel_btf() -> Result<Vec<u8>> {
+    fs::read(KERNEL_BTF).context("cannot read the kernel's BTF")
+}
+
+fn data_of<'a>(object: &'a Ebpf, name: &str) -> Option<&'a MapData> {
+    match object.map(name)? {
+        Map::Array(data) | Map::PerCpuArray(data) | Map::ArrayOfMaps(data) => Some(data),
+        Map::HashMap(data) | Map::PerCpuHashMap(data) | Map::LruHashMap(data) => Some(data),
+        Map::HashOfMaps(data) | Map::RingBuf(data) => Some(data),
+        _ => None,
+    }
+}
+
+fn duplicate(object: &Ebpf, name: &str) -> Result<MapData> {
+    let data = data_of(object, name).with_context(|| format!("no map {name}"))?;
+    Ok(MapData::from_fd(data.fd().as_fd().try_clone_to_owned()?)?)
 }
 
 fn program<'a, P>(object: &'a mut Ebpf, name: &str) -> Result<&'a mut P>

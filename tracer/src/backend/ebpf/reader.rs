@@ -1,48 +1,65 @@
-//! What a session does with each feature whose counts it reads from the kernel's maps.
+//! What a session does with a collector that has maps of its own.
 
 use anyhow::Result;
 use tracer_ebpf::status::Status;
 
+use super::clock::Clock;
+use super::draft::Draft;
+use super::groups::Registry;
 use super::probes::Probes;
-use crate::model::input::Snapshot;
+use crate::backend::Sink;
+use crate::model::plan::Plan;
 
-/// How much a snapshot holds.
+/// How much a slice holds. What it leaves out is in a later one.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
-    /// What is cheap to read, for a status line or a scrape.
+    /// What is cheap to read, for a status line.
     Brief,
-    /// Everything, for a recording's slice and for the end.
     Whole,
 }
 
-/// A session calls these in the order in which they stand, and the middle three again and again.
+/// What a reader or a runtime is opened with.
+pub struct Context<'a> {
+    pub probes: &'a mut Probes,
+    pub plan: &'a Plan,
+    pub clock: Clock,
+    /// For what streams.
+    pub sink: &'a Sink,
+    pub registry: &'a Registry,
+}
+
+pub type OpenReader = fn(&mut Context) -> Result<Box<dyn Reader>>;
+
+/// A session calls these in the order in which they stand, and `poll`, `flush` and `fill` again and again.
 pub trait Reader {
     /// The session begins now, with its hooks attached and its targets found.
     fn begin(&mut self, _: &mut Probes) -> Result<()> {
         Ok(())
     }
 
+    /// `Input::Started` has been sent, so rows can follow.
+    fn stream(&mut self) {}
+
     /// Called many times a second, to keep the kernel's tables from filling.
     fn poll(&mut self, _: &Status) -> Result<()> {
         Ok(())
     }
 
-    /// Counts what is in progress up to now, ahead of a whole snapshot.
+    /// Counts what is in progress up to now, ahead of a whole slice.
     fn flush(&mut self, _: &mut Probes) -> Result<()> {
         Ok(())
     }
 
-    /// Adds its counts and its notes to a snapshot.
-    fn fill(&mut self, snapshot: &mut Snapshot, status: &Status, detail: Detail) -> Result<()>;
+    /// Adds its notes to a slice, and what its tables have gained since the last.
+    fn fill(&mut self, _: &mut Draft, _: &Status, _: Detail) -> Result<()> {
+        Ok(())
+    }
 
     /// The hooks are about to be detached.
     fn stop(&mut self, _: &mut Probes) -> Result<()> {
         Ok(())
     }
 
-    /// The hooks are off, and only the last snapshot follows.
+    /// The hooks are off, and only the last slice follows.
     fn drain(&mut self) {}
 }
-
-/// What a feature's constructor gives: `None` if the plan does not use the feature.
-pub type Opened = Result<Option<Box<dyn Reader>>>;

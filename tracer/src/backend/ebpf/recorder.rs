@@ -9,17 +9,18 @@ use anyhow::Result;
 use aya::maps::{Array, IterableMap, MapData};
 use rustix::mm::ProtFlags;
 use tracer_ebpf::call::DENSE_NUMBERS;
-use tracer_ebpf::schedule::{Recorder, Runner, SliceEnd, counted};
-use zerocopy::transmute;
+use tracer_ebpf::schedule::{INVISIBLE, Recorder, Runner, SliceEnd, TaskName, counted};
+use zerocopy::{IntoBytes, transmute};
 
-use super::architecture::ARCHITECTURE;
+use super::hook::Hook;
 use super::maps::{Mapping, Plain};
 use super::probes::Probes;
-use super::setup::{Hook, Setup};
-use super::summary::task;
+use super::setup::Setup;
+use crate::arch::calls::ARCHITECTURE;
+
 use crate::model::calls::Call;
-use crate::model::plan::Needs;
-use crate::model::summary::Task;
+use crate::model::name::Comm;
+use crate::model::task::Task;
 
 const RECORDER_WORDS: usize = size_of::<Recorder>() / 8;
 const END_WORDS: usize = size_of::<SliceEnd>() / 8;
@@ -27,15 +28,30 @@ const END_WORDS: usize = size_of::<SliceEnd>() / 8;
 const UNFINISHED_WORDS: u64 = 2 * DENSE_NUMBERS as u64 + 8 + END_WORDS as u64;
 
 /// The hooks at which the recorder counts events and follows migrations, beside the scheduler's.
-pub const HOOKS: [Hook; 4] =
-    [Hook::SysEnter, Hook::SchedMigrateTask, Hook::IrqHandlerEntry, Hook::SoftirqEntry];
+const HOOKS: [Hook; 4] = [
+    Hook::SysEnter,
+    Hook::Own("sched_migrate_task"),
+    Hook::Own("irq_handler_entry"),
+    Hook::Own("softirq_entry"),
+];
 
-/// Adds the maps of the recorder, and the ring by which the waits to explain come.
-pub fn set_up(needs: &Needs, setup: &mut Setup) {
-    let words = log_words(needs);
-    setup.config.log_mask = words - 1;
-    let sizes = [("RECORDERS", cpus()), ("RECORDER_LOG", cpus() * words), ("WORST_WAITS", 1 << 18)];
-    setup.map_sizes.extend(sizes);
+/// Adds the recorder's hooks and maps, if a collector uses it. It comes after the rules.
+pub fn set_up(setup: &mut Setup) {
+    if setup.uses_recorder {
+        let words = log_words(setup.config.follows_rules != 0);
+        setup.set("RECORDER_MASK", words - 1);
+        setup.map_sizes.extend([("RECORDERS", cpus()), ("RECORDER_LOG", cpus() * words)]);
+        setup.hooks.extend(HOOKS);
+    }
+}
+
+/// Converts the kernel programs' name for a task to a `Task`.
+pub fn task(name: &TaskName) -> Task {
+    Task {
+        id: Some(name.id).filter(|id| *id != INVISIBLE),
+        comm: Comm::new(name.name.as_bytes()),
+        instance: name.instance.into(),
+    }
 }
 
 fn cpus() -> u32 {
@@ -44,8 +60,8 @@ fn cpus() -> u32 {
 
 /// For each CPU: 4 MiB, or less where all would take more than 64. A daemon holds them for good,
 /// and makes do with a quarter.
-fn log_words(needs: &Needs) -> u32 {
-    let all = if needs.by_group { 2 << 20 } else { 8 << 20 };
+fn log_words(is_daemon: bool) -> u32 {
+    let all = if is_daemon { 2 << 20 } else { 8 << 20 };
     (all / cpus().next_power_of_two()).clamp(1 << 15, all / 16)
 }
 
@@ -113,10 +129,10 @@ pub struct Logs {
 
 impl Logs {
     /// Maps the flight recorder's per-CPU headers and logs into memory, read-only.
-    pub fn new(probes: &mut Probes, needs: &Needs) -> Result<Self> {
-        let words_per_cpu = log_words(needs) as usize;
-        let recorders: Array<MapData, Plain<Recorder>> = probes.take_map("RECORDERS")?;
-        let words: Array<MapData, u64> = probes.take_map("RECORDER_LOG")?;
+    pub fn new(probes: &Probes) -> Result<Self> {
+        let recorders: Array<MapData, Plain<Recorder>> = probes.map("RECORDERS")?;
+        let words: Array<MapData, u64> = probes.map("RECORDER_LOG")?;
+        let words_per_cpu = (words.len() / cpus()) as usize;
         let map =
             |map, words: usize| Mapping::new(map, 0, 8 * words * cpus() as usize, ProtFlags::READ);
         Ok(Self {

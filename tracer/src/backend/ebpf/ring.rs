@@ -3,7 +3,7 @@
 //! aya's reader does not tell an empty ring from one whose next record is still being written,
 //! and merging rings into time order depends on that difference.
 
-use std::io::{self, PipeReader, PipeWriter};
+use std::io::{self, PipeReader, PipeWriter, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -71,10 +71,10 @@ impl Ring {
 /// Sleeps until a program asks for its ring to be drained, or a timer does.
 pub struct Waiter {
     epoll: OwnedFd,
-    _closed: PipeReader,
+    signals: PipeReader,
 }
 
-/// Dropping this closes the [`Waiter`].
+/// Writing to this wakes the [`Waiter`], and dropping it closes that.
 pub type Open = PipeWriter;
 
 impl Waiter {
@@ -92,7 +92,7 @@ impl Waiter {
         }
         let (closed, open) = io::pipe()?;
         epoll::add(&epoll, &closed, EventData::new_u64(Self::CLOSED), EventFlags::IN)?;
-        Ok((Self { epoll, _closed: closed }, open))
+        Ok((Self { epoll, signals: closed }, open))
     }
 
     /// Sleeps until a ring wakes the reader, or for 50 ms. Returns true once the waiter is closed.
@@ -108,6 +108,8 @@ impl Waiter {
     fn wait_for(&self, timeout: Option<&Timespec>) -> bool {
         let mut space = [MaybeUninit::uninit(); 32];
         let events = epoll::wait(&self.epoll, &mut space, timeout);
-        events.is_ok_and(|(events, _)| events.iter().any(|event| event.data.u64() == Self::CLOSED))
+        let is_signal = |event: &epoll::Event| event.data.u64() == Self::CLOSED;
+        events.is_ok_and(|(events, _)| events.iter().any(is_signal))
+            && matches!((&self.signals).read(&mut [0; 64]), Ok(0))
     }
 }

@@ -1,90 +1,171 @@
-//! What the kernel programs are loaded with. Each feature of a session adds what it needs.
+//! What the kernel programs are loaded with. Each collector and runtime adds what it needs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tracer_ebpf::config::Config;
-use zerocopy::FromZeros;
+use tracer_ebpf::config::{self, Config};
+use tracer_ebpf::stack::space;
+use zerocopy::{FromZeros, Immutable, IntoBytes};
 
-/// A tracepoint, and its program. They are attached in this order, in which those that end
-/// something come before those that begin it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Hook {
-    SchedWaking,
-    SchedWakeup,
-    SchedWakeupNew,
-    SchedMigrateTask,
-    IrqHandlerEntry,
-    SoftirqEntry,
-    SchedSwitch,
-    SchedProcessExit,
-    CgroupRmdir,
-    SysExit,
-    SysEnter,
-    BlockBioQueue,
-    TaskNewtask,
-    SchedProcessExec,
-    TaskRename,
-    CgroupAttachTask,
-}
+use super::counters::Decode;
+use super::events::Event;
+use super::hook::{Hook, Program};
+use super::reader::OpenReader;
+use super::stacks::runtime::OpenRuntime;
+use super::switches::{Switch, Switches};
+use crate::model::plan::Needs;
+use crate::model::profile::ProfileKind;
 
-impl Hook {
-    /// Returns the name of the tracepoint, which is also that of its program.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::SchedWaking => "sched_waking",
-            Self::SchedWakeup => "sched_wakeup",
-            Self::SchedWakeupNew => "sched_wakeup_new",
-            Self::SchedMigrateTask => "sched_migrate_task",
-            Self::IrqHandlerEntry => "irq_handler_entry",
-            Self::SoftirqEntry => "softirq_entry",
-            Self::SchedSwitch => "sched_switch",
-            Self::SchedProcessExit => "sched_process_exit",
-            Self::CgroupRmdir => "cgroup_rmdir",
-            Self::SysExit => "sys_exit",
-            Self::SysEnter => "sys_enter",
-            Self::BlockBioQueue => "block_bio_queue",
-            Self::TaskNewtask => "task_newtask",
-            Self::SchedProcessExec => "sched_process_exec",
-            Self::TaskRename => "task_rename",
-            Self::CgroupAttachTask => "cgroup_attach_task",
-        }
-    }
-}
+/// Adds what the collectors that `Needs` names ask of this backend. It only describes that: it is
+/// also called to learn which switches a group wants, and again whenever the groups change.
+pub type SetUp = fn(&Needs, &mut Setup);
 
-/// A program that is not on a tracepoint, by name.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Program {
-    /// It is run over all tasks, on request.
-    Scan(&'static str),
-    Timer(&'static str),
-    Uprobe(&'static str),
-}
+const STACKS: &str = "STACKS";
 
 pub struct Setup {
-    /// The verifier removes the code of whatever this leaves off.
+    /// The verifier removes the code of whatever this and the switches leave off.
     pub config: Config,
+    /// The bytes of a module's own settings, by their names.
+    pub settings: BTreeMap<&'static str, Vec<u8>>,
+    /// The settings that are to hold an offset, each with the path of its member in the kernel's BTF.
+    pub members: BTreeMap<&'static str, &'static str>,
+    pub switches: Switches,
     /// A map that is not listed has the size that the object gives it, which is mostly one entry.
     pub map_sizes: BTreeMap<&'static str, u32>,
+    /// These are emptied when no stacks are taken any more.
+    pub stack_maps: BTreeSet<&'static str>,
     /// The whole machine pays for a hook, so only these are attached.
     pub hooks: BTreeSet<Hook>,
-    /// These are only loaded, so that a reload can attach them.
-    pub standby_hooks: BTreeSet<Hook>,
     pub programs: BTreeSet<Program>,
-    /// How many threads can be traced at once.
-    pub max_threads: u32,
+    /// By the name of its program.
+    pub events: BTreeMap<&'static str, Event>,
+    /// By any name, so that several collectors can ask for one.
+    pub readers: BTreeMap<&'static str, OpenReader>,
+    /// In the order of their numbers, each with the setting that has that.
+    pub runtimes: Vec<(&'static str, OpenRuntime)>,
+    /// The program that takes the stacks of the targets that already run.
+    pub stack_scan: &'static str,
+    /// Some listener has work in progress to count before each slice.
+    pub flushes_threads: bool,
+    pub uses_recorder: bool,
+    pub targets_may_run_already: bool,
 }
 
 impl Setup {
-    /// Creates a setup that traces nothing yet.
-    pub fn new(max_threads: u32) -> Self {
-        Self {
+    /// Gathers what all of these needs take.
+    pub fn new<'a>(
+        set_up: SetUp,
+        all: impl IntoIterator<Item = &'a Needs>,
+        targets_may_run_already: bool,
+    ) -> Self {
+        let mut setup = Self {
             config: Config::new_zeroed(),
-            map_sizes: BTreeMap::from([("THREADS", max_threads)]),
+            settings: BTreeMap::new(),
+            members: BTreeMap::new(),
+            switches: Switches::default(),
+            map_sizes: BTreeMap::new(),
+            stack_maps: BTreeSet::new(),
             hooks: BTreeSet::new(),
-            standby_hooks: BTreeSet::new(),
             programs: BTreeSet::new(),
-            max_threads,
+            events: BTreeMap::new(),
+            readers: BTreeMap::new(),
+            runtimes: Vec::new(),
+            stack_scan: "scan_stacks",
+            flushes_threads: false,
+            uses_recorder: false,
+            targets_may_run_already,
+        };
+        for needs in all {
+            if needs.scripted {
+                setup.config.scripted = 1;
+                setup.take_stacks(STACKS);
+            }
+            setup.config.max_frames = needs.options.frames;
+            setup.config.split_threads = needs.options.threads.into();
+            set_up(needs, &mut setup);
         }
+        setup
+    }
+
+    /// Gives a value to one of the kernel's `settings!`.
+    pub fn set(&mut self, name: &'static str, value: impl IntoBytes + Immutable) {
+        self.settings.insert(name, value.as_bytes().into());
+    }
+
+    /// Has the kernel's `Member` of this name hold the offset of `path`, such as `task_struct.pid`.
+    pub fn find_member(&mut self, name: &'static str, path: &'static str) {
+        self.members.insert(name, path);
+    }
+
+    /// Turns on the kernel's switch of this name.
+    pub fn switch_on(&mut self, name: &'static str) -> &mut Switch {
+        self.switches.0.entry(name).or_default()
+    }
+
+    /// Turns on a switch that has counters, and makes room for `entries` of those.
+    pub fn count(&mut self, name: &'static str, entries: u32, decode: Decode) {
+        self.switch_on(name).decode = Some(decode);
+        let size = self.map_sizes.entry("COUNTERS").or_default();
+        *size = entries.max(*size);
+    }
+
+    /// Turns on a switch that unwinds stacks or reads mappings, in a scratch space of its own.
+    pub fn take_stacks(&mut self, name: &'static str) {
+        self.switch_on(name).has_scratch_space = true;
+        self.switch_on(STACKS).has_scratch_space = true;
+    }
+
+    /// Turns on a switch whose stacks are counted as a profile of this kind.
+    pub fn add_profile(&mut self, name: &'static str, kind: ProfileKind) {
+        self.take_stacks(name);
+        self.switch_on(name).profile = Some(kind);
+    }
+
+    /// Returns whether any switch takes stacks.
+    pub fn takes_stacks(&self) -> bool {
+        self.switches.0.contains_key(STACKS)
+    }
+
+    /// Has user space told of a process's new code at its next system call.
+    pub fn watch_code(&mut self) {
+        self.take_stacks("WATCHES_CODE");
+        self.hooks.insert(Hook::SysEnter);
+    }
+
+    /// Adds a runtime, which gets its number in the setting of this name.
+    pub fn add_runtime(&mut self, setting: &'static str, open: OpenRuntime) {
+        if self.runtimes.iter().all(|(known, _)| *known != setting) {
+            self.runtimes.push((setting, open));
+            self.set(setting, self.runtimes.len() as u32);
+        }
+    }
+
+    /// Sizes maps whose entries mean something only while stacks are being taken.
+    pub fn size_stack_maps(&mut self, sizes: impl IntoIterator<Item = (&'static str, u32)>) {
+        for (name, entries) in sizes {
+            self.map_sizes.insert(name, entries);
+            self.stack_maps.insert(name);
+        }
+    }
+
+    /// Gives each switch its number and its scratch space, in the settings.
+    pub fn number_switches(&mut self) {
+        let switches = self.switches.clone();
+        assert!(switches.0.len() < u64::BITS as usize, "a group has a bit for each switch");
+        let is_scripted = self.config.scripted != 0;
+        let mut last_space = if is_scripted { space::LAST_OF_SCRIPT } else { space::SCAN };
+        self.map_sizes.insert("SCRIPT_THREADS", u32::from(last_space) + 1);
+        for (number, name, switch) in switches.numbered() {
+            last_space += u16::from(switch.has_scratch_space);
+            self.set(name, config::Switch { number, space: last_space });
+        }
+        self.size_stack_maps([("STACK_SCRATCH", u32::from(last_space) + 1)]);
+    }
+
+    /// Returns the names of all programs that it has.
+    pub fn program_names(&self) -> impl Iterator<Item = &'static str> {
+        let others =
+            self.programs.iter().map(|(Program::Scan(name) | Program::Uprobe(name))| *name);
+        self.hooks.iter().map(|hook| hook.name()).chain(others).chain(self.events.keys().copied())
     }
 
     /// Has the programs see each context switch. A thread then ends at its last one.

@@ -51,3 +51,18 @@ pub unsafe fn open_event(mut event: perf_event_attr, pid: i32, cpu: i32) -> io::
             .map(|descriptor| OwnedFd::from_raw_fd(descriptor))
     }
 }
+
+/// Runs `work` on each item in a thread of its own, and returns the results in order. It is for
+/// operations that each wait for an RCU grace period: side by side they share one.
+pub fn concurrently<T: Send, R: Send>(
+    items: impl Iterator<Item = T>,
+    work: impl Fn(T) -> R + Sync,
+) -> Vec<R> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = items.map(|item| scope.spawn(|| work(item))).collect();
+        let joined = threads.into_iter().map(|thread| thread.join());
+        joined
+            .map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}

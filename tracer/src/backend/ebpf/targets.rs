@@ -10,10 +10,11 @@ use rustix::process::{Pid, test_kill_process};
 use tracer_ebpf::selector::{GlobState, Selectors};
 
 use super::globs::{self, Globs};
+use super::hook::{Hook, Program};
 use super::host;
 use super::maps::Plain;
 use super::probes::Probes;
-use super::setup::{Hook, Program, Setup};
+use super::setup::Setup;
 use crate::model::plan::Targets;
 
 /// A scan finds the children of the tasks that earlier ones found. Pids mostly rise from parent
@@ -41,6 +42,26 @@ pub fn check(targets: &Targets) -> Result<()> {
     Ok(())
 }
 
+/// Adds what it takes to find the targets and to follow them. It comes after the collectors,
+/// because they decide at which hook a thread ends.
+pub fn set_up(targets: &Targets, setup: &mut Setup) {
+    let Targets { comms, io_comms, cgroups, rules, .. } = targets;
+    let has_rules = rules.is_some();
+    setup.hooks.extend([Hook::TaskNewtask, Hook::SchedProcessExec]);
+    if setup.config.watches_switches == 0 || has_rules {
+        setup.hooks.insert(Hook::SchedProcessExit);
+    }
+    if !comms.is_empty() || !io_comms.is_empty() || has_rules {
+        setup.hooks.insert(Hook::TaskRename);
+    }
+    if !cgroups.is_empty() || has_rules {
+        setup.hooks.insert(Hook::CgroupAttachTask);
+    }
+    if targets.may_run_already() && !has_rules {
+        setup.programs.insert(Program::Scan("seed"));
+    }
+}
+
 pub struct Selection<'a> {
     targets: &'a Targets,
     selectors: Selectors,
@@ -66,28 +87,13 @@ impl<'a> Selection<'a> {
         Ok(Self { targets, selectors, globs })
     }
 
-    /// Adds what it takes to find the targets and to follow them. It comes after the features,
-    /// because they decide at which hook a thread ends.
-    pub fn set_up(&self, setup: &mut Setup) {
-        let Targets { pids, tids, comms, io_comms, cgroups, rules, .. } = self.targets;
-        let has_rules = rules.is_some();
-        let states = if has_rules { 2 * globs::MAX_STATES } else { self.globs.states().count() };
+    /// Sizes the maps that hold the selectors.
+    pub fn size_maps(&self, setup: &mut Setup) {
+        let Targets { pids, tids, rules, .. } = self.targets;
+        let states =
+            if rules.is_some() { 2 * globs::MAX_STATES } else { self.globs.states().count() };
         let sizes = [("GLOBS", states), ("PIDS", pids.len()), ("TIDS", tids.len())];
         setup.map_sizes.extend(sizes.map(|(map, entries)| (map, entries as u32)));
-
-        setup.hooks.extend([Hook::TaskNewtask, Hook::SchedProcessExec]);
-        if setup.config.watches_switches == 0 || has_rules {
-            setup.hooks.insert(Hook::SchedProcessExit);
-        }
-        if !comms.is_empty() || !io_comms.is_empty() || has_rules {
-            setup.hooks.insert(Hook::TaskRename);
-        }
-        if !cgroups.is_empty() || has_rules {
-            setup.hooks.insert(Hook::CgroupAttachTask);
-        }
-        if self.targets.may_run_already() && !has_rules {
-            setup.programs.insert(Program::Scan("seed"));
-        }
     }
 
     /// Writes the selectors and their globs to the kernel's maps.
@@ -102,9 +108,9 @@ pub struct SelectorMaps {
 }
 
 impl SelectorMaps {
-    /// Takes the maps of selectors and glob states from `probes`.
+    /// Opens the maps of selectors and glob states.
     pub fn new(probes: &mut Probes) -> Result<Self> {
-        Ok(Self { states: probes.take_map("GLOBS")?, selectors: probes.take_map("SELECTORS")? })
+        Ok(Self { states: probes.map("GLOBS")?, selectors: probes.map("SELECTORS")? })
     }
 
     /// Writes the states of `globs`, and only then the `selectors` that point into them.
@@ -159,7 +165,7 @@ struct Wanted(HashMap<MapData, u32, u8>);
 
 impl Wanted {
     fn new(probes: &mut Probes, map: &str, ids: &BTreeSet<u32>) -> Result<Self> {
-        let mut map: HashMap<_, _, _> = probes.take_map(map)?;
+        let mut map: HashMap<_, _, _> = probes.map(map)?;
         ids.iter().try_for_each(|id| map.insert(id, 0, 0))?;
         Ok(Self(map))
     }

@@ -87,7 +87,7 @@ fn trace(arguments: &Arguments) -> Result<u8> {
         program.own_enablings > 0 || program.options.allows_no_match,
         "the script enables no probes"
     );
-    crate::backend::require_essentials(Backend::Ebpf)?;
+    crate::backend::require_essentials(&crate::backend::checks(Backend::Ebpf))?;
 
     let is_interrupted = Arc::<AtomicBool>::default();
     for signal in [libc::SIGINT, libc::SIGTERM] {

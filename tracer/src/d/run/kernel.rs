@@ -13,15 +13,18 @@ use super::memory::Memory;
 use super::sys;
 use super::tables::Key;
 use crate::backend::ebpf::library::{Library, Loaded, Routines};
-use crate::backend::ebpf::probes::concurrently;
-use crate::backend::ebpf::{code_files, uprobe};
+use crate::backend::ebpf::sys::concurrently;
+use crate::backend::ebpf::uprobe;
+use crate::collectors::set_up_ebpf;
 use crate::d::Subjects;
 use crate::d::emit::Object;
 use crate::d::emit::layout::control;
 use crate::d::emit::link::Reference;
 use crate::d::ir::{Program, Routine};
 use crate::d::providers::{Hook, Place};
+use crate::model::options::Options;
 use crate::model::plan::{Needs, Plan, Targets};
+use crate::runtimes::code_files;
 use crate::system::proc;
 
 /// Links are closed side by side, by so many threads at most.
@@ -43,13 +46,9 @@ fn plan(Object { program, units, .. }: &Object, subjects: &Subjects) -> Option<P
     let probed = runtimes.filter(|runtime| uses(Routine(runtime.queue_events)));
     let collectors: Vec<_> = probed.map(|runtime| runtime.collector).collect();
     let targets = Targets { code_files, ..program.targets.clone() };
-    let needs = Needs {
-        python_calls: collectors.contains(&"python"),
-        frames: program.user_frames.max(1),
-        scripted: true,
-        ..Needs::default()
-    };
     let is_needed = !collectors.is_empty() || Routine::UNWINDING.into_iter().any(uses);
+    let options = Options { frames: program.user_frames.max(1), ..Options::DEFAULT };
+    let needs = Needs { scripted: true, ..Needs::of(collectors, options) };
     is_needed.then(|| Plan { targets, needs, ..Plan::default() })
 }
 
@@ -81,7 +80,8 @@ impl<'a> Kernel<'a> {
     /// returns the library, if the script needs the unwinder or a runtime's probes.
     pub fn load(object: &'a Object, subjects: &Subjects) -> Result<(Self, Option<Library>)> {
         let program = &object.program;
-        let loaded = plan(object, subjects).map(Loaded::new).transpose()?;
+        let loaded =
+            plan(object, subjects).map(|plan| Loaded::new(plan, set_up_ebpf)).transpose()?;
         let none = Routines::new();
         let routines = loaded.as_ref().map_or(&none, |loaded| &loaded.routines);
         let mut memory = Memory::new(object)?;

@@ -8,9 +8,10 @@ use toml::de::DeTable;
 
 use super::table::{Problem, Result, Table, Value, suggestion};
 use super::{Collecting, Config, Group, Listen};
-use crate::collect::{self, KINDS};
+use crate::collectors;
+use crate::model::function::FunctionFilter;
 use crate::model::glob::Glob;
-use crate::model::group::OTHER;
+use crate::model::metric::OTHER;
 use crate::model::name::printable;
 use crate::model::plan::Selection;
 use crate::model::units::{parse_duration, parse_positive_duration, parse_size};
@@ -28,8 +29,6 @@ const TOP: &[&str] = &[
 ];
 const GROUP: &[&str] =
     &["name", "comm", "cgroup", "pid", "collect", "wakeup_threshold", "py_file", "py_function"];
-const COLLECTORS: &[&str] =
-    &["summary", "syscall", "futex", "fcntl", "socketcall", "wakeup", "python"];
 const MAX_NAME_BYTES: usize = 200;
 
 /// Parses and checks the text of a configuration. Relative paths count from `folder`.
@@ -47,10 +46,11 @@ pub fn read(text: &str, folder: &Path) -> Result<Config> {
     set::<PathBuf>(&mut config.state_dir, top.parse("state_dir", path)?);
     config.token_file = top.parse("token_file", path)?;
     config.of_units = collecting(top, &config.of_units)?;
-    if let Some(list) = top.get("collect").filter(|_| config.of_units.wants_python()) {
-        return Err(list.problem("`python` slows every call, so ask for it in a [[group]]"));
+    if let Some((list, name)) = top.get("collect").zip(config.of_units.prober_of_functions()) {
+        return Err(
+            list.problem(format!("`{name}` slows every call, so ask for it in a [[group]]"))
+        );
     }
-
     if let Some(table) = top.get("limits") {
         let keys = ["groups", "label_values", "python_functions", "expire_after", "threads"];
         let table = table.table(&keys, TOP)?;
@@ -61,7 +61,7 @@ pub fn read(text: &str, folder: &Path) -> Result<Config> {
         );
         set(&mut limits.groups, table.parse("groups", count)?);
         set(&mut limits.label_values, table.parse("label_values", count)?);
-        set(&mut limits.python_functions, table.parse("python_functions", count)?);
+        set(&mut limits.functions, table.parse("python_functions", count)?);
         set(&mut limits.expire_after, table.parse("expire_after", parse_positive_duration)?);
     }
     if let Some(table) = top.get("incidents") {
@@ -100,13 +100,12 @@ fn group(name: String, heading: Value, table: Table, defaults: &Collecting) -> R
             heading.problem(format!("\"{name}\" selects nothing; add `comm`, `cgroup` or `pid`"))
         );
     }
-    let collecting = Collecting {
-        python_files: table.parse_each("py_file", Glob::of_name)?,
-        python_functions: table.parse_each("py_function", Glob::of_name)?,
-        ..collecting(table, defaults)?
-    };
+    let files = table.parse_each("py_file", Glob::of_name)?;
+    let names = table.parse_each("py_function", Glob::of_name)?;
+    let collecting =
+        Collecting { filter: FunctionFilter { files, names }, ..collecting(table, defaults)? };
     let filter = table.get("py_file").or(table.get("py_function"));
-    if let Some(filter) = filter.filter(|_| !collecting.wants_python()) {
+    if let Some(filter) = filter.filter(|_| collecting.prober_of_functions().is_none()) {
         return Err(filter.problem("this has no effect; add \"python\" to `collect`"));
     }
     Ok(Group { name, selection, collecting })
@@ -193,17 +192,19 @@ fn group_name(text: &str) -> Parsed<String> {
 
 fn collector(text: &str) -> Parsed<&'static str> {
     let text = &*text.trim().to_ascii_lowercase();
-    if let Some(kind) = collect::find(text).filter(|kind| COLLECTORS.contains(&kind.name)) {
-        return Ok(kind.name);
+    let with_metrics = collectors::all().filter(|collector| !collector.metrics.is_empty());
+    let names: Vec<_> = with_metrics.map(|collector| collector.name).collect();
+    if let Some(name) = names.iter().find(|name| **name == text) {
+        return Ok(name);
     }
-    if KINDS.iter().any(|kind| kind.name == text) {
+    if collectors::find(text).is_some_and(|collector| !collector.is_imported) {
         return Err(format!(
             "it has no metrics, so use `tracer attach`, or one of: {}",
-            COLLECTORS.join(", ")
+            names.join(", ")
         ));
     }
     match text.contains(',') {
         true => Err("write a list, as in [\"summary\", \"syscall\"]".into()),
-        false => Err(suggestion(text, COLLECTORS)),
+        false => Err(suggestion(text, &names)),
     }
 }

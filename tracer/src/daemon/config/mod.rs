@@ -14,14 +14,18 @@ use anyhow::{Context, Result, anyhow, ensure};
 use bstr::ByteSlice;
 
 pub use self::listen::Listen;
+use super::accumulator::Limits;
 use super::units;
 use crate::backend;
-use crate::collect::accumulator::Limits;
-use crate::collect::{self, Options};
+use crate::collector::Collector;
+use crate::collectors;
 use crate::incidents::Retention;
-use crate::model::glob::Glob;
+use crate::model::function::FunctionFilter;
+use crate::model::options::{Options, WakeupNeeds};
+use crate::session::source;
+
 use crate::model::name::printable;
-use crate::model::plan::{Backend, Needs, Plan, Rule, Rules, Selection, Targets, WakeupNeeds};
+use crate::model::plan::{Backend, Needs, Plan, Rule, Rules, Selection, Targets};
 use crate::system::console::describe;
 
 const DEFAULT_PATH: &str = "/etc/tracer/tracer.toml";
@@ -53,8 +57,7 @@ pub struct Group {
 pub struct Collecting {
     pub collectors: Vec<&'static str>,
     pub threshold: Option<Duration>,
-    pub python_files: Vec<Glob>,
-    pub python_functions: Vec<Glob>,
+    pub filter: FunctionFilter,
 }
 
 impl Default for Config {
@@ -68,8 +71,7 @@ impl Default for Config {
             of_units: Collecting {
                 collectors: vec!["summary", "syscall", "wakeup"],
                 threshold: Some(Duration::from_millis(50)),
-                python_files: Vec::new(),
-                python_functions: Vec::new(),
+                filter: FunctionFilter::default(),
             },
             limits: Limits::DEFAULT,
             spare_threads: 16_384,
@@ -80,37 +82,35 @@ impl Default for Config {
 }
 
 impl Collecting {
-    /// Returns whether `python` is among the collectors.
-    pub fn wants_python(&self) -> bool {
-        self.collectors.contains(&"python")
+    /// Returns the name of any of the collectors that probes every call of a function.
+    pub fn prober_of_functions(&self) -> Option<&'static str> {
+        let probes =
+            |name: &&str| collectors::find(name).is_some_and(|found| found.probes_functions);
+        self.collectors.iter().copied().find(probes)
     }
 
-    /// What these of its collectors need.
-    fn needs_of(&self, wanted: impl Fn(&str) -> bool) -> Needs {
-        let threshold_ns = self.threshold.map(|threshold| threshold.as_nanos() as u64);
-        let options = Options {
-            wakeup: WakeupNeeds { explain: 0, threshold_ns },
-            python_files: self.python_files.clone(),
-            python_functions: self.python_functions.clone(),
-            ..Options::DEFAULT
-        };
-        let mut needs = Needs::default();
-        let kinds = self.collectors.iter().filter(|name| wanted(name));
-        kinds
-            .filter_map(|name| collect::find(name))
-            .for_each(|kind| (kind.new)(&options).require(&mut needs));
-        needs
-    }
-
-    /// Returns what the collectors need, except `python`, which has a session of its own.
+    /// Returns what is needed for the metrics and the incidents of these collectors.
     pub fn needs(&self) -> Needs {
-        self.needs_of(|name| name != "python")
+        let threshold = self.threshold.filter(|_| self.collectors.contains(&"wakeup"));
+        let threshold_ns = threshold.map(|threshold| threshold.as_nanos() as u64);
+        let options =
+            Options { wakeup: WakeupNeeds { explain: 0, threshold_ns }, ..Options::DEFAULT };
+        let needs = Needs::of(self.collectors.iter().copied(), options);
+        Needs { filter: self.filter.clone(), for_metrics: true, ..needs }
     }
+}
 
-    /// Returns what the `python` collector needs, which is nothing if it is not wanted.
-    pub fn python_needs(&self) -> Needs {
-        self.needs_of(|name| name == "python")
-    }
+/// Returns all that a reload or a profile may ask of this backend with the daemon's capabilities.
+fn reserve(backend: Backend) -> Vec<Needs> {
+    let takes_stacks = backend::lacking_for_stacks(backend).is_empty();
+    let names = |is_wanted: &dyn Fn(&Collector) -> bool| -> Vec<_> {
+        collectors::all().filter(|found| is_wanted(found)).map(|found| found.name).collect()
+    };
+    let collectors =
+        names(&|found| !found.metrics.is_empty() && (takes_stacks || !found.probes_functions));
+    let profiles = names(&|found| takes_stacks && found.profile.is_some());
+    let metrics = Collecting { collectors, ..Config::default().of_units };
+    vec![metrics.needs(), Needs::of(profiles, Options::DEFAULT)]
 }
 
 impl Config {
@@ -126,25 +126,20 @@ impl Config {
             let line = line_at(&text, problem.place.start);
             anyhow!("{}, line {line}: {}", path.display(), printable(problem.message.as_bytes()))
         })?;
-        backend::check_plan(&config.plan_of_counts(&BTreeSet::new()))
+        source::check(&config.plan(&BTreeSet::new()))
             .with_context(|| path.display().to_string())?;
         Ok(config)
     }
 
-    /// Returns the plan of a session, on the configured backend, for the tasks that `rules` select.
-    pub fn plan(&self, rules: Rules, needs: Needs) -> Plan {
+    /// Returns the plan of the session that lasts as long as the daemon.
+    pub fn plan(&self, exited: &BTreeSet<u32>) -> Plan {
         Plan {
             backend: self.backend,
-            targets: Targets { rules: Some(rules), ..Targets::default() },
-            needs,
+            targets: Targets { rules: Some(self.rules(exited)), ..Targets::default() },
+            reserve: reserve(self.backend),
+            spare_threads: Some(self.spare_threads),
             ..Plan::default()
         }
-    }
-
-    /// Returns the plan of the session that counts by group for as long as the daemon runs.
-    pub fn plan_of_counts(&self, exited: &BTreeSet<u32>) -> Plan {
-        let needs = Needs { by_group: true, ..Needs::default() };
-        Plan { spare_threads: Some(self.spare_threads), ..self.plan(self.rules(exited), needs) }
     }
 
     /// Returns a rule for each configured group, or those for containers and services if there is
@@ -163,16 +158,6 @@ impl Config {
                 .collect(),
         };
         Rules { in_order, incident_interval: self.incident_interval, exited: exited.clone() }
-    }
-
-    /// Returns the rules for a session of one group's own, or `None` if no such group is
-    /// configured. The rules before it still take their tasks.
-    pub fn rules_for(&self, name: &str, exited: &BTreeSet<u32>) -> Option<Rules> {
-        let mut rules = self.rules(exited);
-        rules.in_order.truncate(self.groups.iter().position(|group| group.name == name)? + 1);
-        rules.in_order.iter_mut().for_each(|rule| rule.needs = None);
-        rules.in_order.last_mut()?.needs = Some(Needs::default());
-        Some(rules)
     }
 }
 

@@ -10,11 +10,14 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::reply::{self, HttpError, Reply};
 use super::request::PageRequest;
-use crate::backend::files;
-use crate::collect::{self, Options};
+use crate::collectors::summary::usage::{ON_CPU, RUNNABLE, THROTTLED};
+use crate::collectors::{calls, wakeup};
+use crate::daemon::collection::INCIDENTS;
 use crate::daemon::state::State;
-use crate::model::calls::CallTable;
-use crate::model::group::{GroupTotals, Metric, OTHER};
+use crate::files;
+use crate::model::options::Options;
+
+use crate::model::metric::{GroupTotals, OTHER};
 use crate::model::units::brief;
 use crate::output::{self, Format, STYLE_SHEET};
 use crate::session::{Progress, Session};
@@ -65,7 +68,7 @@ pub async fn index(state: extract::State<Arc<State>>) -> Response {
 pub fn groups(state: &State, _: &PageRequest) -> Reply {
     let content = state.refreshed(|collection| {
         let mut groups: Vec<_> = collection.accumulator.totals().groups.iter().collect();
-        groups.sort_by_key(|(_, group)| Reverse(group.sum(Metric::Cpu)));
+        groups.sort_by_key(|(_, group)| Reverse(group.sum(&ON_CPU)));
         Ok(html! {
             p { "Totals since the daemon first saw each group." }
             table {
@@ -83,16 +86,16 @@ pub fn groups(state: &State, _: &PageRequest) -> Reply {
 
 fn group_row(name: &str, group: &GroupTotals) -> Markup {
     let total = |metric, show: fn(u64) -> String| group.sum(metric).map_or("-".into(), show);
-    let incidents = group.sum(Metric::Incidents).unwrap_or(0).to_string();
+    let incidents = group.sum(&INCIDENTS).unwrap_or(0).to_string();
     let profiles = PROFILES.iter().filter(|_| name != OTHER && group.threads > 0);
     html! {
         tr {
             td { (name) }
             td { (group.threads) }
-            td { (total(Metric::Cpu, brief)) }
-            td { (total(Metric::Runnable, brief)) }
-            td { (total(Metric::Throttled, brief)) }
-            td { (total(Metric::Calls(CallTable::Syscall), |count| count.to_string())) }
+            td { (total(&ON_CPU, brief)) }
+            td { (total(&RUNNABLE, brief)) }
+            td { (total(&THROTTLED, brief)) }
+            td { (total(&calls::SYSCALLS, |count| count.to_string())) }
             td { (link(&incidents, "/incidents", &[("group", name)])) }
             td {
                 @for (label, collect, format) in profiles {
@@ -148,10 +151,11 @@ pub fn incident(state: &State, request: &PageRequest) -> Reply {
     let path = state.incidents.find(id, request.parameter("group"));
     let path = path.map_err(|error| HttpError::new(StatusCode::NOT_FOUND, error))?;
     let inputs = files::Inputs::open(&[path])?;
-    let collectors = collect::find("wakeup").map(|kind| kind.start(&Options::DEFAULT));
-    let document =
-        Session::unattended(collectors.into_iter().collect(), Progress::silent(), |needs| {
-            inputs.read(files::Query::whole(needs))
-        })?;
+    let document = Session::unattended(
+        vec![&wakeup::COLLECTOR],
+        Options::DEFAULT,
+        Progress::silent(),
+        |needs| inputs.read(files::Query::whole(needs)),
+    )?;
     Ok(reply::content(format.media_type(), output::to_bytes(format, &document)?))
 }

@@ -1,4 +1,4 @@
-//! `/profile`: a session of its own on one group, while the client waits.
+//! `/profile`: the stacks of one group, while the client waits.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,13 +10,14 @@ use tokio::task::spawn_blocking;
 
 use super::reply::{self, HttpError, Reply};
 use super::request::PageRequest;
-use crate::backend;
-use crate::collect::{self, Options};
+use crate::backend::ProfileRequest;
+use crate::collectors;
+use crate::daemon::collection::require_capabilities;
 use crate::daemon::state::State;
-use crate::daemon::{log, memory, python};
-use crate::model::plan::Plan;
-use crate::model::report::Shape;
+use crate::daemon::{log, memory};
+use crate::model::options::Options;
 use crate::model::units::{brief, parse_positive_duration};
+use crate::output::report::Shape;
 use crate::output::{self, Format};
 use crate::session::{Progress, Session};
 
@@ -41,9 +42,9 @@ pub async fn take(
         .ok()
         .filter(|duration| *duration <= MAX_DURATION)
         .ok_or_else(|| bad_request("`seconds` can be up to 60"))?;
-    let kind = collect::find(request.parameter("collect").unwrap_or("cpu"))
-        .filter(|kind| kind.shape == Shape::Profile)
-        .ok_or_else(|| bad_request("`collect` can be cpu, offcpu, syscall-stacks or io-stacks"))?;
+    let collector = collectors::find(request.parameter("collect").unwrap_or("cpu"))
+        .filter(|collector| collector.profile.is_some())
+        .ok_or_else(|| HttpError::new(StatusCode::BAD_REQUEST, choices()))?;
     let format = request.format(Format::Svg)?;
     format.check(&[Shape::Profile]).map_err(bad_request)?;
     let guard =
@@ -52,20 +53,33 @@ pub async fn take(
     let run_session = move || {
         // The lock is held until the session ends, though the client may have left before.
         let _guard = guard;
-        let (config, rules) = state.refreshed(|collection| {
-            Ok((collection.config.clone(), collection.rules_for(&group)))
+        let name = group.clone();
+        let (backend, control, groups) = state.refreshed(move |collection| {
+            Ok((
+                collection.config.backend,
+                collection.control(),
+                collection.names_in_backend(&name),
+            ))
         })?;
-        python::require_capabilities(config.backend, "a profile")
+        require_capabilities(backend, "a profile")
             .map_err(|error| HttpError::new(StatusCode::FORBIDDEN, error))?;
-        let rules = rules.ok_or_else(|| HttpError::new(StatusCode::NOT_FOUND, UNKNOWN_GROUP))?;
+        if groups.is_empty() {
+            return Err(HttpError::new(StatusCode::NOT_FOUND, UNKNOWN_GROUP));
+        }
         log::info(format_args!("profiling {group} for {}", brief(duration.as_nanos() as u64)));
-        let collectors = vec![kind.start(&Options::DEFAULT)];
-        let document = Session::unattended(collectors, Progress::silent(), |needs| {
-            backend::start(Plan { duration: Some(duration), ..config.plan(rules, needs) })
-        });
+        let start = |needs| control.profile(ProfileRequest { groups, needs, duration });
+        let document =
+            Session::unattended(vec![collector], Options::DEFAULT, Progress::silent(), start);
         let bytes = output::to_bytes(format, &document?)?;
         memory::give_back();
         Ok(reply::content(format.media_type(), bytes))
     };
     spawn_blocking(run_session).await?
+}
+
+fn choices() -> String {
+    let profiles = collectors::all().filter(|collector| collector.profile.is_some());
+    let mut names: Vec<_> = profiles.map(|collector| collector.name).collect();
+    let last = names.pop().unwrap_or_default();
+    format!("`collect` can be {} or {last}", names.join(", "))
 }

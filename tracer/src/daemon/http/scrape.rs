@@ -17,6 +17,7 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
 use super::reply::{self, Reply};
+use crate::daemon::collection::all_metrics;
 use crate::daemon::state::State;
 use crate::output::metrics;
 
@@ -50,10 +51,11 @@ fn accepts_gzip(headers: &HeaderMap) -> bool {
 }
 
 fn render(state: &State, gzip: bool) -> Result<Bytes> {
-    let mut text = Vec::new();
     let is_current = state.config_is_current.load(Relaxed);
-    state.refreshed(|collection| {
-        Ok(metrics::write(&mut text, collection.accumulator.totals(), is_current)?)
+    let mut text = state.refreshed(move |collection| {
+        let mut text = Vec::new();
+        metrics::write(&mut text, &all_metrics(), collection.accumulator.totals(), is_current)?;
+        Ok(text)
     })?;
     if gzip {
         let mut compressed = GzEncoder::new(Vec::new(), Compression::fast());

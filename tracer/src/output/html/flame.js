@@ -120,7 +120,7 @@ function flameGraph(profile, isChange) {
       pen.fillRect(x, depth * FLAME_ROW, Math.max(width - 1, 0.5), FLAME_ROW - 1);
       pen.fillStyle = "#1c2430";
       if (isCut) pen.fillRect(x, (depth + 1) * FLAME_ROW - 4, Math.max(width - 1, 2), 3);
-      // A Python frame's folders would fill its box.
+      // The folders of a frame's file would fill its box.
       if (width > 28) label(pen, node.name.replace(/\(\/.*\//, "("), x + 4, (depth + 0.5) * FLAME_ROW, width - 8);
     }
     canvas.ariaLabel = `Flame graph of ${focus.name}`;

@@ -5,12 +5,12 @@ use std::io::{self, Write};
 use super::json;
 use super::streams::Streaming;
 use crate::model::event::Event;
+use crate::model::function::FlowEvent;
 use crate::model::input::Input;
 use crate::model::lifetimes::Lifetimes;
 use crate::model::name::Comm;
 use crate::model::profile::Numbering;
-use crate::model::python::FlowEvent;
-use crate::model::report::{Document, Shape};
+use crate::output::report::{Document, Heading, Shape};
 
 pub const STYLE_SHEET: &str = include_str!("page.css");
 
@@ -103,8 +103,8 @@ impl Rows {
 }
 
 impl Streaming for Rows {
-    fn open(&mut self, out: &mut dyn Write, shape: Shape, is_first: bool) -> io::Result<()> {
-        let id = if shape == Shape::Flow { "flow-data" } else { "timeline-data" };
+    fn open(&mut self, out: &mut dyn Write, stream: Heading, is_first: bool) -> io::Result<()> {
+        let id = if stream.shape == Shape::Timeline { "timeline-data" } else { "flow-data" };
         write!(
             out,
             "{}<script type=\"application/json\" id=\"{id}\">[",
@@ -141,6 +141,10 @@ pub fn write(out: &mut dyn Write, document: &Document, streamed: bool) -> io::Re
     )?;
     json::write(&mut Inert(out), document, false)?;
     write!(out, "</script>\n<script type=\"application/json\" id=\"loss-data\">")?;
-    serde_json::to_writer(Inert(out), &document.quality.losses().collect::<Vec<_>>())?;
+    serde_json::to_writer(Inert(out), &document.losses)?;
+    write!(out, "</script>\n<script type=\"application/json\" id=\"section-data\">")?;
+    let section = |Heading { name, title, shape }| serde_json::json!({"name": name, "title": title, "is_flow": matches!(shape, Shape::Flow(_))});
+    let sections: Vec<_> = document.sections.iter().map(|part| section(part.heading)).collect();
+    serde_json::to_writer(Inert(out), &sections)?;
     write!(out, "</script>\n{SCRIPT}")
 }

@@ -3,13 +3,6 @@
 const PARTS = [["User", "user"], ["Kernel", "kernel"], ["Runnable", "runnable"], ["Stolen", "stolen"], ["Blocked", "blocked"]];
 const MAX_FLOW_LINES = 20000;
 
-/** @type {Record<string, string>} */
-const TITLES = {
-  summary: "Where the time went", timeline: "Timeline", cpu: "On CPU", offcpu: "Blocked",
-  "syscall-stacks": "System call stacks", "io-stacks": "Block I/O", wakeup: "Waits for a CPU",
-  syscall: "System calls", python: "Python functions", "python-flow": "Python flow", gil: "Interpreter lock",
-};
-
 /** @param {any} times @returns {HTMLElement} */
 function splitBar(times) {
   const part = (/** @type {string[]} */ [title, key]) => {
@@ -80,7 +73,7 @@ function wakeupView(wakeup, heading) {
   ];
 }
 
-/** Puts a Python function's qualified name in the place of its name. @param {any} row @returns {any} */
+/** Puts a function's qualified name in the place of its name. @param {any} row @returns {any} */
 function withFullNames({ qualname, holder_qualname: holder, ...row }) {
   return { ...row, ...(qualname && { name: qualname }), ...(holder && { holder_function: holder }) };
 }
@@ -153,13 +146,17 @@ function reportView(name, report, session, heading) {
   if (name === "summary") return summaryView(report);
   if (name === "wakeup") return wakeupView(report, heading);
   if (name === "timeline") return [timelineView(readLanes(report, session.started_ns), session.duration_ns)];
-  if (name === "python-flow") return [flowView(report, session.started_ns)];
+  if (Array.isArray(report)) return [flowView(report, session.started_ns)];
   return [report.stacks ? flameGraph({ ...report, stacks: stacksWithFullNames(report) }, false) : tableView(report.rows.map(withFullNames))];
 }
 
 function drawPage() {
   const { session, quality, reports } = embedded("report-data");
-  const all = { summary: reports.summary, timeline: embedded("timeline-data"), ...reports, "python-flow": embedded("flow-data") };
+  /** @type {{name: string, title: string, is_flow: boolean}[]} */
+  const sections = embedded("section-data");
+  const titles = new Map(sections.map(({ name, title }) => [name, title]));
+  const flows = sections.filter((section) => section.is_flow).map(({ name }) => [name, embedded("flow-data")]);
+  const all = { summary: reports.summary, timeline: embedded("timeline-data"), ...reports, ...Object.fromEntries(flows) };
   const shown = Object.entries(all).filter(([, report]) => report);
   const title = shown.some(([, report]) => report.totals) ? "What has changed" : (reports.wakeup?.worst[0]?.blame ?? "Trace report");
   const diagnosis = reports.summary?.diagnosis ?? { sentences: [title] };
@@ -172,11 +169,11 @@ function drawPage() {
   if (diagnosis.then) main.append(make("p", {}, "Then: ", make("code", {}, diagnosis.then)));
   if (!quality.complete) main.append(make("div", { className: "loss" }, make("b", {}, "This report is incomplete."), ...embedded("loss-data").map(paragraph)));
   for (const [name, report] of shown) {
-    main.append(make("section", { id: name }, make("h2", {}, TITLES[name] ?? name), ...reportView(name, report, session, diagnosis.sentences[0])));
+    main.append(make("section", { id: name }, make("h2", {}, titles.get(name) ?? name), ...reportView(name, report, session, diagnosis.sentences[0])));
   }
   const account = [quality.complete ? "Nothing was lost." : "Events were lost, as listed at the top.", ...quality.notes];
   main.append(make("section", { id: "quality" }, make("h2", {}, "Quality"), ...account.map(paragraph)));
-  const links = shown.map(([name]) => make("a", { href: `#${name}` }, TITLES[name] ?? name));
+  const links = shown.map(([name]) => make("a", { href: `#${name}` }, titles.get(name) ?? name));
   document.body.append(make("nav", {}, make("b", {}, "tracer"), ...links, make("span", { className: "faint" }, session.started_ns === "0" ? "" : `${duration(session.duration_ns)} from ${began}`)), main);
 }
 

@@ -13,18 +13,18 @@ use self::messages::{
 };
 use super::streams::Streaming;
 use crate::model::event::{Event, Op};
+use crate::model::function::FlowEvent;
 use crate::model::input::Input;
 use crate::model::lifetimes::{Instances, Lifetimes};
-use crate::model::python::FlowEvent;
-use crate::model::report::{Body, Document, Shape};
+use crate::output::report::{Document, Heading, Shape, Span};
 
 /// Slices on one track must nest, so each kind has a track of its own under its process.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Track {
     Process = 1,
     Thread,
-    Python,
-    Waits,
+    Flow,
+    Spans,
     Notes,
 }
 
@@ -36,6 +36,8 @@ pub struct Packets {
     /// The name that each process track was last given.
     process_names: HashMap<u64, String>,
     lifetimes: Lifetimes,
+    /// The language of the flow.
+    language: &'static str,
 }
 
 fn number(name: &str, value: u64) -> Annotation {
@@ -71,14 +73,20 @@ impl Packets {
         uuid
     }
 
-    fn track(&mut self, track: Track, pid: u32, tid: u32, instances: Instances) -> u64 {
+    /// `title` names a track that is not the thread's own.
+    fn track(
+        &mut self,
+        track: Track,
+        title: &str,
+        [pid, tid]: [u32; 2],
+        instances: Instances,
+    ) -> u64 {
         let id = uuid(track, tid, instances.thread);
         if !self.described.contains_key(&id) {
             let parent_uuid = self.name_process(pid, instances.process, "");
             let own = |name| TrackDescriptor { name, parent_uuid, ..TrackDescriptor::default() };
             let descriptor = match track {
-                Track::Python => own(format!("Python {tid}")),
-                Track::Waits => own(format!("Waits for a CPU {tid}")),
+                Track::Flow | Track::Spans => own(format!("{title} {tid}")),
                 _ => TrackDescriptor {
                     thread: Some(ThreadDescriptor { pid, tid }),
                     ..TrackDescriptor::default()
@@ -110,7 +118,7 @@ impl Packets {
         let Event { wall_ns, pid, tid, comm, op } = *event;
         let instances = self.lifetimes.observe(event);
         self.name_process(pid, instances.process, &comm.text());
-        let track = self.track(Track::Thread, pid, tid, instances);
+        let track = self.track(Track::Thread, "", [pid, tid], instances);
         match op {
             Op::Sched { cpu_ns } => {
                 let previous_end = self.described.insert(track, wall_ns).unwrap_or(0);
@@ -135,7 +143,7 @@ impl Packets {
 
     fn add_flow(&mut self, event: &FlowEvent) {
         let instances = self.lifetimes.at(event.pid, event.tid, event.wall_ns);
-        let track = self.track(Track::Python, event.pid, event.tid, instances);
+        let track = self.track(Track::Flow, self.language, [event.pid, event.tid], instances);
         if event.is_call {
             let place = vec![
                 text("file", event.function.file.to_string()),
@@ -155,7 +163,10 @@ impl Packets {
 }
 
 impl Streaming for Packets {
-    fn open(&mut self, _: &mut dyn Write, _: Shape, _: bool) -> io::Result<()> {
+    fn open(&mut self, _: &mut dyn Write, stream: Heading, _: bool) -> io::Result<()> {
+        if let Shape::Flow(language) = stream.shape {
+            self.language = language;
+        }
         Ok(())
     }
 
@@ -177,21 +188,15 @@ impl Streaming for Packets {
     }
 }
 
-/// Writes the explained waits, and the account of loss. `lifetimes` are those of the timeline.
+/// Writes the reports' spans, and the account of loss. `lifetimes` are those of the timeline.
 pub fn write(out: &mut dyn Write, document: &Document, lifetimes: Lifetimes) -> io::Result<()> {
     let mut packets = Packets::default();
-    let zone = jiff::tz::TimeZone::system();
-    let wakeups = document.reports.iter().filter_map(|report| match &report.body {
-        Body::Wakeups(wakeups) => Some(&wakeups.worst),
-        _ => None,
-    });
-    for wait in wakeups.flatten() {
-        let tid = wait.task.id.unwrap_or(0);
-        let instances = lifetimes.at(wait.pid, tid, wait.woken_ns);
-        let track = packets.track(Track::Waits, wait.pid, tid, instances);
-        let story = vec![text("chronology", super::text::chronology_text(wait, &zone))];
-        packets.add(track, wait.woken_ns, SLICE_BEGIN, wait.cause.name().into(), story);
-        packets.add(track, wait.woken_ns + wait.delay_ns, SLICE_END, String::new(), Vec::new());
+    for span in document.reports().flat_map(|(_, report)| report.spans()) {
+        let Span { track, pid, tid, times, name, story: (label, story) } = span;
+        let instances = lifetimes.at(pid, tid, times.start);
+        let track = packets.track(Track::Spans, track, [pid, tid], instances);
+        packets.add(track, times.start, SLICE_BEGIN, name.into(), vec![text(label, story)]);
+        packets.add(track, times.end, SLICE_END, String::new(), Vec::new());
     }
     let notes = uuid(Track::Notes, 0, 0);
     packets.describe(TrackDescriptor {
@@ -199,7 +204,7 @@ pub fn write(out: &mut dyn Write, document: &Document, lifetimes: Lifetimes) -> 
         name: "tracer".into(),
         ..TrackDescriptor::default()
     });
-    let losses = document.quality.losses().map(|loss| format!("INCOMPLETE: {loss}"));
+    let losses = document.losses.iter().map(|loss| format!("INCOMPLETE: {loss}"));
     for remark in ["session begins".into()]
         .into_iter()
         .chain(losses)

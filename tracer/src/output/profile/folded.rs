@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use crate::model::change::StackChanges;
 use crate::model::profile::{Label, Profile};
+use crate::output::changes::StackChanges;
 
 /// Writes a line for each stack.
 pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {

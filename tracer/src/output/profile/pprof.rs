@@ -6,8 +6,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 
-use crate::model::profile::{Frame, Numbering, Profile as Stacks, ProfileKind};
-use crate::model::report::Document;
+use crate::model::profile::{Frame, Measure, Numbering, Profile as Stacks};
+use crate::output::report::Document;
 
 #[derive(Message)]
 struct Profile {
@@ -105,8 +105,8 @@ pub fn write(out: &mut dyn Write, stacks: &Stacks, document: &Document) -> io::R
     let mut string = |text: &str| strings.number(text.to_owned());
     string("");
     let mut value_type = |kind, unit| ValueType { kind: string(kind), unit: string(unit) };
-    let mut sample_type = vec![match (stacks.kind, stacks.unit()) {
-        (ProfileKind::OffCpu, time @ ("microseconds" | "nanoseconds")) => {
+    let mut sample_type = vec![match (stacks.kind.measure, stacks.unit()) {
+        (Measure::TimeBlocked, time @ ("microseconds" | "nanoseconds")) => {
             value_type("blocked", time)
         }
         (_, "nanoseconds") => value_type("cpu", "nanoseconds"),
@@ -141,7 +141,7 @@ pub fn write(out: &mut dyn Write, stacks: &Stacks, document: &Document) -> io::R
             .collect(),
     });
     let sample = sample.collect();
-    let comments = document.quality.losses().chain(document.quality.notes.iter().cloned());
+    let comments = document.losses.iter().chain(&document.quality.notes);
     let profile = Profile {
         period_type: sample_type.last().cloned(),
         period: period.unwrap_or(1),
@@ -156,7 +156,7 @@ pub fn write(out: &mut dyn Write, stacks: &Stacks, document: &Document) -> io::R
             .zip(functions.take_new())
             .map(|(id, (name, filename))| Function { id, name, filename })
             .collect(),
-        comment: comments.map(|comment| string(&comment)).collect(),
+        comment: comments.map(|comment| string(comment)).collect(),
         string_table: strings.take_new(),
         time_nanos: document.start.started_ns,
         duration_nanos: document.duration_ns,

@@ -1,6 +1,7 @@
 //! A flame graph that zooms and searches, drawn by inferno.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::io::{self, Write};
 
@@ -9,10 +10,10 @@ use inferno::flamegraph::{self, Options, TextTruncateDirection};
 
 use super::folded;
 use super::outline::{MIN_SHARE, Outline};
-use crate::model::change::StackChanges;
 use crate::model::profile::{FrameKind, Label, Profile, ProfileKind};
-use crate::model::report::Document;
 use crate::model::units::brief;
+use crate::output::changes::StackChanges;
+use crate::output::report::Document;
 
 /// Stands on top of a tower that was cut.
 const DEEPER: &str = "[deeper frames]";
@@ -28,10 +29,14 @@ pub fn write(out: &mut dyn Write, profile: &Profile, document: &Document) -> io:
     if document.duration_ns > 0 {
         subtitle += &format!(" in {}", brief(document.duration_ns));
     }
-    let has = |kind| stacks.labels.iter().any(|label| label.kind == Some(kind));
-    let legend =
-        [(FrameKind::Python, "; Python is green"), (FrameKind::Kernel, "; the kernel is blue")];
-    subtitle.extend(legend.into_iter().filter(|(kind, _)| has(*kind)).map(|(_, words)| words));
+    let kinds = || stacks.labels.iter().filter_map(|label| label.kind);
+    let language = |kind| if let FrameKind::Runtime(tag) = kind { Some(tag) } else { None };
+    for language in kinds().filter_map(language).collect::<BTreeSet<_>>() {
+        subtitle += &format!("; {} is green", language.capitalised());
+    }
+    if kinds().any(|kind| kind == FrameKind::Kernel) {
+        subtitle += "; the kernel is blue";
+    }
     colours.insert(DEEPER, colour(&Label { text: DEEPER.into(), kind: None }));
     let rows = stacks.rows.iter().map(|(stack, value)| (&stack[..], [0, *value]));
     let lines =
@@ -106,7 +111,7 @@ fn draw(
             document.quality.lost.values().sum::<u64>()
         );
     }
-    options.title = kind.title().into();
+    options.title = kind.title.into();
     options.subtitle = Some(subtitle);
     options.count_name = unit.into();
     options.min_width = 100.0 * MIN_SHARE;
@@ -121,7 +126,7 @@ fn colour(label: &Label) -> Color {
     let shade = (foldhash::quality::FixedState::default().hash_one(&label.text) % 40) as u8;
     let (r, g, b) = match label.kind {
         Some(FrameKind::Native | FrameKind::Imported) => (250, 140 + 2 * shade, 70 + shade),
-        Some(FrameKind::Python) => (120 + shade, 200 + shade / 2, 130 + shade),
+        Some(FrameKind::Runtime(_)) => (120 + shade, 200 + shade / 2, 130 + shade),
         Some(FrameKind::Kernel) => (130 + shade, 175 + shade, 240),
         Some(FrameKind::Marker) | None => (205, 205, 205),
     };

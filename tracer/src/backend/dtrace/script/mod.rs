@@ -7,22 +7,19 @@
 mod arrays;
 mod calls;
 mod identity;
-mod python;
 mod schedule;
 mod selection;
 mod stacks;
-#[cfg(test)]
-mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 
 pub use self::schedule::state;
 pub use self::selection::{Group, groups};
-use super::Dialect;
-use crate::model::plan::{Needs, Plan};
+use super::setup::Setup;
+use crate::model::options::Options;
 
 const OPTIONS: [&str; 7] = [
     "quiet",
@@ -35,12 +32,9 @@ const OPTIONS: [&str; 7] = [
 ];
 const USUAL_INTERVAL: Duration = Duration::from_millis(200);
 const GROUP_INTERVAL: Duration = Duration::from_millis(500);
-/// DTrace's own limit on macOS, FreeBSD and illumos.
-const MAX_FREQUENCY: u32 = 5000;
 
-/// What a script is made from, beside its plan.
+/// What a script is made from, beside its setup.
 pub struct Setting {
-    pub dialect: &'static Dialect,
     /// It frames the records. No target can know it, so no name can forge one.
     pub marker: String,
     pub tracer_pid: u32,
@@ -48,12 +42,45 @@ pub struct Setting {
     pub members: BTreeMap<u32, i64>,
 }
 
-struct Script<'a> {
-    plan: &'a Plan,
+/// A place in the script at which collectors add clauses, in the order of their list. Where the
+/// backend has a clause of its own, those come before it, and [`Script::join`] adds to it.
+///
+/// A move is a thread's change of state. There is one if `this->next`, the new state, is not 0.
+/// `this->was` is then the old one, `this->ns` the time in that, and `this->now` the time. The
+/// thread is `this->thread`, and in `this->its_group`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Point<'a> {
+    /// Before the entry of a system call is counted under `this->operation`, which is 0 so far.
+    CallEntry,
+    /// The clause of a call that has moved `this->bytes` on a socket.
+    Transfer { is_write: bool },
+    /// The move at `$EXEC` that ends the id which a thread had before.
+    Renumbering,
+    /// Before any task, traced or not, leaves a CPU.
+    Switch,
+    /// The clause of a move off a CPU, after `this->ran` of CPU time.
+    Departure,
+    /// A move onto a CPU, at `$ON_CPU`.
+    Arrival,
+    /// A move at these probes, which fire in the thread itself.
+    OwnMove(&'a str),
+    /// The clause that completes any move, at these probes.
+    Move(&'a str),
+    /// After all moves.
+    AfterMoves,
+    /// After all else that counts: the place for clauses that depend on no others.
+    Last,
+    /// The clause that ends each interval.
+    Tick,
+}
+
+pub struct Script<'a> {
+    pub setup: &'a Setup<'a>,
     setting: &'a Setting,
     groups: Vec<Group>,
-    options: Vec<String>,
-    declarations: BTreeSet<&'static str>,
+    pub options: Vec<String>,
+    /// Those of arrays and global variables. The others are declared as they are used.
+    pub declarations: BTreeSet<&'static str>,
     clauses: Vec<Clause>,
     /// The probes whose clauses ask whether the task is traced.
     asking: BTreeSet<String>,
@@ -61,6 +88,10 @@ struct Script<'a> {
     reports: Vec<String>,
     /// Whether there are stacks without kernel frames, and with them.
     has_stacks: [bool; 2],
+    /// The collectors' statements for the backend's clause at the current point.
+    joined: Vec<String>,
+    /// The variables that are set while a thread is in a system call, with their values.
+    call_variables: Vec<(&'static str, &'static str)>,
 }
 
 struct Clause {
@@ -88,21 +119,15 @@ impl Clause {
 
 /// Returns the D program for a plan. Fails if the plan asks for something that DTrace or this
 /// dialect cannot do.
-pub fn generate(plan: &Plan, setting: &Setting) -> Result<String> {
-    let groups = groups(plan)?;
-    let dialect = setting.dialect;
-    let needs = union(plan);
-    for collector in needs.collectors() {
-        if let Some(reason) = dialect.lack(collector) {
-            bail!("DTrace on {} cannot give {collector}: {reason}", dialect.name);
+pub fn generate(setup: &Setup, setting: &Setting) -> Result<String> {
+    let groups = groups(setup.plan)?;
+    for (collector, part) in setup.collectors() {
+        if let Some(reason) = part.refusal_on(setup.dialect) {
+            bail!("DTrace on {} cannot give {collector}: {reason}", setup.dialect.name);
         }
     }
-    ensure!(
-        needs.frequency <= MAX_FREQUENCY,
-        "DTrace samples at up to {MAX_FREQUENCY} Hz; lower -F"
-    );
     let mut script = Script {
-        plan,
+        setup,
         setting,
         groups,
         options: OPTIONS.map(String::from).into(),
@@ -111,34 +136,22 @@ pub fn generate(plan: &Plan, setting: &Setting) -> Result<String> {
         asking: BTreeSet::new(),
         reports: Vec::new(),
         has_stacks: [false; 2],
+        joined: Vec::new(),
+        call_variables: Vec::new(),
     };
     script.begin();
-    script.identify_calls(&needs);
-    script.count_calls(&needs);
-    script.count_bytes(&needs)?;
-    script.follow_threads(&needs)?;
-    script.count_stacks(&needs);
-    script.follow_python(&needs);
+    script.identify_calls();
+    script.count_calls()?;
+    script.count_bytes()?;
+    script.follow_threads()?;
+    script.count_stacks()?;
+    script.reach(Point::Last)?;
     // On Linux a timer's probe can come between two clauses. An exit is noted before the process
     // leaves its group, or that probe would adopt it again.
     script.note_births_and_exits();
     script.follow_processes();
-    script.end(&needs);
+    script.end()?;
     script.into_text()
-}
-
-/// Returns the plan's needs, with the call tables, summary and wakeups that any of its groups
-/// needs.
-pub fn union(plan: &Plan) -> Needs {
-    let mut all = plan.needs.clone();
-    for needs in
-        plan.targets.rules.iter().flat_map(|rules| &rules.in_order).flat_map(|rule| &rule.needs)
-    {
-        all.call_tables.extend(&needs.call_tables);
-        all.summary |= needs.summary;
-        all.wakeup = all.wakeup.or(needs.wakeup);
-    }
-    all
 }
 
 impl Script<'_> {
@@ -147,29 +160,35 @@ impl Script<'_> {
         self.seed();
     }
 
-    fn end(&mut self, needs: &Needs) {
+    fn end(&mut self) -> Result<()> {
         let reports = std::mem::take(&mut self.reports);
-        let wanted = self.plan.snapshot_interval.or(self
-            .plan
-            .targets
-            .rules
-            .as_ref()
-            .map(|_| GROUP_INTERVAL));
+        let plan = self.setup.plan;
+        let wanted = plan.slice_interval.or(plan.targets.rules.as_ref().map(|_| GROUP_INTERVAL));
         let interval = wanted.unwrap_or(USUAL_INTERVAL);
         let probe = format!("tick-{}ms", interval.as_millis());
         let mut last = [self.report_stacks(), reports.clone()].concat();
         let mut tick = if wanted.is_some() { reports } else { Vec::new() };
-        tick.extend(
-            self.plan.is_recorded.then(|| self.forget_longest(needs)).into_iter().flatten(),
-        );
+        tick.extend(self.reach(Point::Tick)?);
         tick.push(self.record("tick", &["timestamp"], &[]));
         self.clause(&probe, "", &tick);
         last.push(self.record("ended", &["timestamp"], &[]));
         self.clause("END", "", &last);
+        Ok(())
+    }
+
+    /// Lets the collectors add their clauses, and returns their statements for the backend's own.
+    fn reach(&mut self, point: Point) -> Result<Vec<String>> {
+        self.setup.parts(|_| true).iter().try_for_each(|part| (part.write)(self, point))?;
+        Ok(std::mem::take(&mut self.joined))
+    }
+
+    /// Adds a statement to the backend's clause at the current point.
+    pub fn join(&mut self, statement: impl Into<String>) {
+        self.joined.push(statement.into());
     }
 
     /// Adds a clause, leaving out statements that are empty. An empty predicate is true.
-    fn clause(&mut self, probes: &str, predicate: &str, statements: &[impl AsRef<str>]) {
+    pub fn clause(&mut self, probes: &str, predicate: &str, statements: &[impl AsRef<str>]) {
         let probes = self.expand(probes).replace("CALL", "");
         let probes: BTreeSet<_> = probes.split(", ").map(String::from).collect();
         let statements: Vec<_> = statements
@@ -185,8 +204,8 @@ impl Script<'_> {
         self.clauses.push(Clause { probes, predicate: predicate.into(), statements });
     }
 
-    /// The probes at the entries of these calls, and the test that one is for them.
-    fn entries_of(&self, calls: &[&str], suffixes: &[&str]) -> (String, String) {
+    /// Returns the probes at the entries of these calls, and the test that one is for them.
+    pub fn entries_of(&self, calls: &[&str], suffixes: &[&str]) -> (String, String) {
         self.probes_of("$ENTRY", calls, suffixes)
     }
 
@@ -199,7 +218,7 @@ impl Script<'_> {
         let mut probes = Vec::new();
         let mut tests = BTreeSet::new();
         for name in names {
-            let abis = self.setting.dialect.abis;
+            let abis = self.setup.dialect.abis;
             let numbers =
                 [0, 1].map(|index| abis.get(index).and_then(|abi| abi.syscall_number(&name)));
             if abis.is_empty() || numbers != [None; 2] {
@@ -212,8 +231,8 @@ impl Script<'_> {
         (probes.join(", "), format!("({})", Vec::from_iter(tests).join(" || ")))
     }
 
-    /// The statement that prints a record at once.
-    fn record(&self, kind: &str, numbers: &[&str], texts: &[&str]) -> String {
+    /// Returns the statement that prints a record at once.
+    pub fn record(&self, kind: &str, numbers: &[&str], texts: &[&str]) -> String {
         let arguments = numbers
             .iter()
             .map(|number| format!(", (int64_t)({number})"))
@@ -230,7 +249,9 @@ impl Script<'_> {
         format!("printa({format}, {})", aggregations.join(", "))
     }
 
-    fn report(&mut self, kind: &str, aggregations: &[&str], numbers: usize, texts: usize) {
+    /// Has the aggregations printed for each slice, as records of this kind. Their keys are so many
+    /// numbers and then so many texts.
+    pub fn report(&mut self, kind: &str, aggregations: &[&str], numbers: usize, texts: usize) {
         self.reports.push(self.printa(kind, aggregations, numbers, &vec!["%s"; texts]));
     }
 
@@ -241,8 +262,8 @@ impl Script<'_> {
         format!("\"{marker}{kind}{numbers}{texts}{marker}.\\n\"")
     }
 
-    /// Statements that leave in `this->rounded` the least value of the bucket that `this->ns` is in.
-    fn round() -> Vec<String> {
+    /// Returns statements that set `this->rounded` to the least value in the bucket of `this->ns`.
+    pub fn round() -> Vec<String> {
         let steps = [32, 16, 8, 4, 2, 1].map(|step| {
             format!("this->shift += (this->ns >> this->shift >> {}) ? {step} : 0", step + 4)
         });
@@ -261,7 +282,9 @@ impl Script<'_> {
                     .find(|character: char| !matches!(character, 'A'..='Z' | '0'..='9' | '_'))
                     .unwrap_or(piece.len()),
             );
-            let fact = self.setting.dialect.fact(name).map(|fact| self.expand(fact));
+            let fact = self.setup.dialect.fact(name).map(|fact| self.expand(fact));
+            let frequency = self.setup.options().frequency.unwrap_or(Options::FREQUENCY);
+            let fact = fact.or_else(|| (name == "FREQUENCY").then(|| frequency.to_string()));
             // D's own macros are in lower case.
             expanded += &fact.or_else(|| state::number(name)).unwrap_or_else(|| format!("${name}"));
             expanded += rest;
@@ -282,7 +305,7 @@ impl Script<'_> {
             let (scope, name) = declaration.split_once('[')?.0.split_once("int64_t ")?;
             Some(format!("{}{name}[", scope.replace(' ', "->")))
         };
-        let kept = self.declarations.iter().filter(|_| !self.setting.dialect.can_remove_elements);
+        let kept = self.declarations.iter().filter(|_| !self.setup.dialect.can_remove_elements);
         let kept: Vec<_> = kept.filter_map(|declaration| name_of(declaration)).collect();
         let texts =
             self.clauses.iter().chain(&clauses).map(|clause| {

@@ -86,7 +86,7 @@ impl Script<'_> {
                 .with_context(unmatchable)?
             {
                 let cut = |text: &str| {
-                    literal(&text.as_bytes()[..text.len().min(self.setting.dialect.name_bytes)])
+                    literal(&text.as_bytes()[..text.len().min(self.setup.dialect.name_bytes)])
                 };
                 let starts = |start| format!("index($PROCESS_NAME, {}) == 0", cut(start));
                 tests.push(match pattern.split('*').collect::<Vec<_>>()[..] {
@@ -123,7 +123,8 @@ impl Script<'_> {
     /// Returns the D expression for the group of a thread other than the one that runs. It can use
     /// only what is already known of that thread.
     pub(super) fn group_of_other(&self, pid: &str, thread: &str) -> String {
-        let known = if self.plan.targets.all { "1".into() } else { format!("group_of[{pid}]") };
+        let known =
+            if self.setup.plan.targets.all { "1".into() } else { format!("group_of[{pid}]") };
         format!("({} && {} ? {known} : 0)", self.is_another(pid), self.is_listed(thread))
     }
 
@@ -132,7 +133,7 @@ impl Script<'_> {
     }
 
     fn is_listed(&self, thread: &str) -> String {
-        let tids = &self.plan.targets.tids;
+        let tids = &self.setup.plan.targets.tids;
         let tests: Vec<_> =
             tids.iter().map(|tid| format!("({thread} & 0xffffffff) == {tid}")).collect();
         if tests.is_empty() {
@@ -153,7 +154,7 @@ impl Script<'_> {
         };
         let probes = Vec::from_iter(self.asking.iter().filter(|probe| !is_covered(probe)).cloned())
             .join(", ");
-        let targets = &self.plan.targets;
+        let targets = &self.setup.plan.targets;
         if let Some(launched) = targets.launched {
             self.clause(
                 "$EXEC",
@@ -192,14 +193,14 @@ impl Script<'_> {
     }
 
     fn follows_children(&self) -> bool {
-        self.plan.targets.follow_children || self.plan.targets.rules.is_some()
+        self.setup.plan.targets.follow_children || self.setup.plan.targets.rules.is_some()
     }
 
     /// Adds the clauses that follow forks and exits, and that end the script when tracer ends. They
     /// come after those that count, so that a process is traced to its last event.
     pub(super) fn follow_processes(&mut self) {
         self.asking.extend(["$FORK", "$EXEC"].map(|probe| self.expand(probe)));
-        if !self.plan.targets.tids.is_empty() {
+        if !self.setup.plan.targets.tids.is_empty() {
             // A later thread may be given the same id.
             self.declarations.insert("int64_t is_unlisted[int64_t]");
             self.clause(
@@ -208,7 +209,7 @@ impl Script<'_> {
                 &["is_unlisted[$THREAD] = 1"],
             );
         }
-        if !self.plan.targets.all {
+        if !self.setup.plan.targets.all {
             // A pid that was a target's may have been given to a stranger.
             let inherited = if self.follows_children() { "this->rank" } else { "0" };
             self.clause(

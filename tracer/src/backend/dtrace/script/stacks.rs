@@ -1,12 +1,16 @@
-//! The four profiles.
+//! The aggregations of all profiles' stacks.
 //!
 //! Their aggregations are emptied as they are printed, which is not atomic everywhere. So there are
 //! two halves, of which one counts while the other is printed, and a total that is never emptied
 //! shows what has gone missing all the same.
 
+use anyhow::{Result, ensure};
+
 use super::Script;
-use crate::model::plan::Needs;
-use crate::model::profile::ProfileKind;
+use crate::backend::dtrace::StackProbe;
+
+/// DTrace's own limit on macOS, FreeBSD and illumos.
+const MAX_FREQUENCY: u32 = 5000;
 
 /// Each with the conversions of its keys after the first.
 const AGGREGATIONS: [(&str, &[&str]); 2] =
@@ -18,34 +22,28 @@ const TICK: &str = "tick-100ms";
 
 impl Script<'_> {
     /// Adds the clauses that add up the stacks of each profile that is needed.
-    pub(super) fn count_stacks(&mut self, needs: &Needs) {
-        if needs.profiles.is_empty() {
-            return;
+    pub(super) fn count_stacks(&mut self) -> Result<()> {
+        let setup = self.setup;
+        if setup.profiles().next().is_none() {
+            return Ok(());
         }
+        let options = setup.options();
+        ensure!(
+            options.frequency <= Some(MAX_FREQUENCY),
+            "DTrace samples at up to {MAX_FREQUENCY} Hz; lower -F"
+        );
         self.declarations.insert("int64_t stack_phase");
         // One more shows that a stack was cut.
         self.options.extend(
-            ["stackframes", "ustackframes"].map(|option| format!("{option}={}", needs.frames + 1)),
+            ["stackframes", "ustackframes"]
+                .map(|option| format!("{option}={}", options.frames + 1)),
         );
-        let sampling = format!("profile-{}", needs.frequency);
-        for (number, kind) in ProfileKind::TRACED
-            .into_iter()
-            .enumerate()
-            .filter(|(_, kind)| needs.profiles.contains(kind))
-        {
-            // The probe, whether the task counts, whether its kernel stack does, and the value.
-            let (probe, counts, in_kernel, value) = match kind {
-                ProfileKind::Cpu => (&*sampling, "this->group > 0", "arg0", "1"),
-                ProfileKind::OffCpu => {
-                    ("$RESUMPTION", "slept_of[$THREAD]", "$RESUMES_IN_KERNEL", "slept_of[$THREAD]")
-                }
-                ProfileKind::Syscall => ("$ENTRY", "this->group > 0", "0", "1"),
-                _ => ("$BLOCK_IO", "this->group > 0", "0", "1"),
-            };
+        for (number, stacks) in setup.profiles() {
+            let StackProbe { probe, predicate, value, in_kernel, afterwards, .. } = stacks;
             self.clause(probe, "", &["this->half = stack_phase >> 1"]);
             let key = format!(
                 "(int64_t){number}, $PROCESS_NAME, {}, ustack()",
-                if needs.split_threads { "$THREAD_NAME" } else { "\"\"" }
+                if options.threads { "$THREAD_NAME" } else { "\"\"" }
             );
             let in_kernel = self.expand(in_kernel);
             for (index, (not, more, never)) in
@@ -56,20 +54,20 @@ impl Script<'_> {
                         format!("{}{half}[{key}{more}] = sum({value})", AGGREGATIONS[index].0);
                     self.clause(
                         probe,
-                        &format!("{counts} && {not}{in_kernel} && this->half == {half}"),
+                        &format!("{predicate} && {not}{in_kernel} && this->half == {half}"),
                         &[count],
                     );
                     self.has_stacks[index] = true;
                 }
             }
-            let reset = if kind == ProfileKind::OffCpu { "slept_of[$THREAD] = 0" } else { "" };
             self.clause(
                 probe,
-                counts,
-                &[&format!("@stack_totals[(int64_t){number}] = sum({value})"), reset],
+                predicate,
+                &[&format!("@stack_totals[(int64_t){number}] = sum({value})"), afterwards],
             );
         }
         self.report("stacked", &["@stack_totals"], 1, 0);
+        Ok(())
     }
 
     /// Adds the clauses that print and empty the stacks at intervals, and returns the statements

@@ -8,11 +8,13 @@ use foldhash::HashMap;
 use super::amount;
 use super::totals::Totals;
 use crate::backend::dtrace::records::Record;
+use crate::backend::dtrace::setup::Setup;
 use crate::model::demangle::demangle;
-use crate::model::input::Snapshot;
 use crate::model::name::{Comm, printable};
-use crate::model::plan::Needs;
-use crate::model::profile::{Frame, FrameKind, Numbering, ProfileKind, Stack};
+use crate::model::profile::{Frame, FrameKind, Measure, Numbering, ProfileKind, Stack, StackValue};
+use crate::model::quality::Quality;
+use crate::model::slice::Names;
+use crate::model::table::Tables;
 
 const UNNAMED_NOTE: &str =
     "some frames have no names: DTrace names them afterwards, and only while their process lives";
@@ -21,20 +23,27 @@ const UNNAMED_NOTE: &str =
 pub struct Stacks {
     depth: usize,
     has_threads: bool,
+    /// By the number of the profile.
+    kinds: BTreeMap<i64, ProfileKind>,
     frames: Numbering<Frame>,
     of_line: HashMap<(FrameKind, Vec<u8>), u32>,
     stacks: Numbering<Stack>,
-    /// Since the last snapshot.
-    values: BTreeMap<(ProfileKind, u32), u64>,
+    /// Since the last slice.
+    values: Tables,
     /// Since the start, by the number of the profile.
     sums: BTreeMap<i64, u64>,
     has_unnamed: bool,
 }
 
 impl Stacks {
-    /// Creates an empty table, with the depth and the split by thread that `needs` asks for.
-    pub fn new(needs: &Needs) -> Self {
-        Self { depth: needs.frames as usize, has_threads: needs.split_threads, ..Self::default() }
+    /// Creates an empty table for the setup's profiles.
+    pub fn new(setup: &Setup) -> Self {
+        Self {
+            depth: setup.options().frames as usize,
+            has_threads: setup.options().threads,
+            kinds: setup.profiles().map(|(number, stacks)| (number, stacks.kind)).collect(),
+            ..Self::default()
+        }
     }
 
     /// Forgets the numbers of all frames and stacks, so that the next part numbers its own.
@@ -45,7 +54,7 @@ impl Stacks {
     /// Adds the value of a `stack` record to its stack, which is cut if it is too deep.
     pub fn add(&mut self, record: &Record) {
         let [profile, value] = record.numbers();
-        let Some(&kind) = ProfileKind::TRACED.get(profile as usize) else { return };
+        let Some(&kind) = self.kinds.get(&profile) else { return };
         let lines = |index, kind| {
             let lines = record.text(index).split_str("\n").map(<[u8]>::trim_ascii);
             lines.filter(|line| !line.is_empty()).map(move |line| (kind, line.to_vec()))
@@ -64,7 +73,8 @@ impl Stacks {
             thread: thread.filter(|_| self.has_threads),
             frames: frames.into_iter().rev().collect(),
         };
-        *self.values.entry((kind, self.stacks.number(stack))).or_default() += amount(value);
+        let key = StackValue { profile: kind.tag, stack: self.stacks.number(stack) };
+        self.values.add(key, [amount(value)]);
         *self.sums.entry(profile).or_default() += amount(value);
     }
 
@@ -76,26 +86,28 @@ impl Stacks {
         })
     }
 
-    /// Moves the frames, stacks and values since the last snapshot into `snapshot`. The last
-    /// snapshot has `totals`, and what the stacks lack of those is counted as lost.
-    pub fn fill(&mut self, snapshot: &mut Snapshot, totals: Option<&Totals>) {
-        (snapshot.stacks.new_frames, snapshot.stacks.new_stacks) =
-            (self.frames.take_new(), self.stacks.take_new());
-        let values = std::mem::take(&mut self.values).into_iter();
-        snapshot.stacks.values =
-            values.map(|((kind, stack), value)| (kind, stack, value)).collect();
-        snapshot.quality.notes.extend(self.has_unnamed.then(|| UNNAMED_NOTE.into()));
-        for [profile, total] in totals.into_iter().flat_map(|totals| totals.of("stacked")) {
+    /// Returns the values since the last slice, and puts the new frames and stacks in `names`.
+    pub fn take(&mut self, names: &mut Names) -> Tables {
+        names.frames = self.frames.take_new();
+        names.stacks = self.stacks.take_new();
+        std::mem::take(&mut self.values)
+    }
+
+    /// Adds what the stacks lack to the session's quality. At the end, that is also whatever the
+    /// script's totals have beyond them.
+    pub fn assess(&self, totals: &Totals, quality: &mut Quality) {
+        if self.has_unnamed {
+            quality.note(UNNAMED_NOTE);
+        }
+        for [profile, total] in totals.of("stacked").filter(|_| totals.is_last) {
             let missing =
                 amount(total).saturating_sub(self.sums.get(&profile).copied().unwrap_or(0));
             // How many waits a missing time was is not known.
-            let is_time = ProfileKind::TRACED.get(profile as usize) == Some(&ProfileKind::OffCpu);
-            let counted =
-                snapshot.quality.lost.get("dtrace_aggregation_drops").copied().unwrap_or(0);
-            snapshot.quality.lose(
-                "dtrace_aggregation_drops",
-                if is_time { missing.min(1) } else { missing }.saturating_sub(counted),
-            );
+            let is_time =
+                self.kinds.get(&profile).is_some_and(|kind| kind.measure == Measure::TimeBlocked);
+            let events = if is_time { missing.min(1) } else { missing };
+            let counted = quality.lost.get("dtrace_aggregation_drops").copied().unwrap_or(0);
+            quality.lose("dtrace_aggregation_drops", events.saturating_sub(counted));
         }
     }
 }

@@ -1,125 +1,102 @@
-//! Selecting tasks by rules, and counting by group.
+//! Sorting tasks into groups by rules.
 
-mod counters;
 mod registry;
 mod rules;
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
-use aya::maps::{Array, MapData};
+use aya::maps::MapData;
+use foldhash::{HashMap, HashSet};
+use tracer_ebpf::group::{NAME_BYTES, OVERFLOW, TARGETS, phase};
 
-use self::counters::Counters;
-use self::registry::Registry;
-use self::rules::Installed;
-pub use self::rules::check as check_rules;
-use super::clock::Clock;
+pub use self::registry::Registry;
+pub use self::rules::{Installed, check as check_rules};
+use super::counters::Counters;
+use super::hook::{Hook, Program};
 use super::probes::Probes;
-use super::recorder;
-use super::setup::{Hook, Program, Setup};
-use super::wakeup::{Explanation, WaitReader};
-use crate::backend::Sink;
-use crate::model::group::{GroupCounts, SlowWait};
-use crate::model::input::Input;
-use crate::model::plan::{Needs, Plan, Rules};
+use super::setup::Setup;
+use crate::model::slice::Origin;
 
-/// The hooks that counting by group may take, beside the scheduler's.
-const OPTIONAL_HOOKS: [Hook; 2] = [Hook::SysExit, Hook::SysEnter];
-
-/// Adds what selecting by rules needs, and what counting by group does.
-pub fn set_up(plan: &Plan, setup: &mut Setup) {
-    if plan.targets.rules.is_none() {
-        return;
-    }
+/// Adds what selecting by rules needs, for so many threads.
+pub fn set_up(setup: &mut Setup, max_threads: u32) {
     setup.config.follows_rules = 1;
     setup.map_sizes.extend([
         // During a reload, the old rules are there too.
         ("RULES", 2 * rules::MAX_RULES),
         ("RULE_PIDS", rules::MAX_PIDS),
-        ("MATCHED", setup.max_threads),
+        ("MATCHED", max_threads),
         ("GROUPS", 1 << 14),
+        ("EXTRA_SWITCHES", 1 << 10),
+        ("COUNTERS", 1 << 17),
+        ("SPARE_COUNTERS", 1 << 14),
     ]);
-    setup.programs.insert(Program::Scan("regroup"));
-    if plan.needs.by_group {
-        setup.config.by_group = 1;
-        setup.map_sizes.extend([("GROUP_COUNTERS", 1 << 17), ("SPARE_COUNTERS", 1 << 14)]);
-        setup.time_waits();
-        recorder::set_up(&plan.needs, setup);
-        setup.hooks.insert(Hook::CgroupRmdir);
-        setup.standby_hooks.extend(OPTIONAL_HOOKS.into_iter().chain(recorder::HOOKS));
-        setup.programs.insert(Program::Scan("flush_groups"));
-    }
+    setup.time_waits();
+    setup.hooks.insert(Hook::CgroupRmdir);
+    setup.programs.extend([Program::Scan("regroup"), Program::Scan("flush_groups")]);
 }
 
-/// Those of the hooks on standby that these rules need.
-fn needed_hooks(rules: &Rules) -> BTreeSet<Hook> {
-    let mut hooks = BTreeSet::new();
-    for needs in rules.in_order.iter().flat_map(|rule| &rule.needs) {
-        if needs.summary {
-            hooks.extend(OPTIONAL_HOOKS);
-        }
-        if !needs.call_tables.is_empty() {
-            hooks.insert(Hook::SysEnter);
-        }
-        if wants_chronologies(needs) {
-            hooks.extend(recorder::HOOKS);
-        }
-    }
-    hooks
+/// Has the groups with these names, and no others, get `switches` beside their rules' own when
+/// tasks are next put in them.
+pub fn set_extra_switches(probes: &Probes, names: &[String], switches: u64) -> Result<()> {
+    super::maps::clear(&probes.untyped_map("EXTRA_SWITCHES")?)?;
+    let mut map: aya::maps::HashMap<MapData, [u8; NAME_BYTES], u64> =
+        probes.map("EXTRA_SWITCHES")?;
+    Ok(names.iter().try_for_each(|name| map.insert(registry::padded(name), switches, 0))?)
 }
 
-fn wants_chronologies(needs: &Needs) -> bool {
-    needs.wakeup.is_some_and(|wakeup| wakeup.threshold_ns.is_some())
+/// The kernel's groups at one moment. A group is listed before it counts anything.
+#[derive(Default)]
+pub struct Listing {
+    pub origins: HashMap<u64, Origin>,
+    /// Those that the kernel is still writing the names of.
+    pub unnamed: HashSet<u64>,
+    /// Those that no task can join any more.
+    removed: Vec<u64>,
 }
 
-pub struct Groups {
-    rules: Installed,
-    counting: Option<Counting>,
-}
-
-struct Counting {
-    counters: Counters,
-    is_recording: Array<MapData, u64>,
-    _slow_waits: WaitReader,
-}
-
-impl Groups {
-    /// Takes the maps for rules. When counting by group, it also starts the thread that sends slow
-    /// waits to `sink`.
-    pub fn new(probes: &mut Probes, needs: &Needs, sink: &Sink) -> Result<Self> {
-        let registry = Registry::new(probes)?;
-        let rules = Installed::new(probes, registry.clone())?;
-        if !needs.by_group {
-            return Ok(Self { rules, counting: None });
-        }
-        let counters = Counters::new(probes, registry.clone())?;
-        let sink = sink.clone();
-        // The wall clock may be set in the months that a daemon runs.
-        let _slow_waits = WaitReader::spawn(probes, needs, Clock::new, move |wait, explain| {
-            let Explanation { chronology, group_ids } = explain();
-            let origin_of = |id| (id != 0).then(|| registry.origin(id));
-            let owner_origins = group_ids.into_iter().map(origin_of).collect();
-            let slow = SlowWait { chronology, origin: registry.origin(wait.group), owner_origins };
-            let _ = sink.send(Ok(Input::SlowWait(slow.into())));
-        })?;
-        let is_recording = probes.take_map(".bss.recording")?;
-        Ok(Self { rules, counting: Some(Counting { counters, is_recording, _slow_waits }) })
-    }
-
-    /// Puts `rules` in force, and attaches the hooks that they need. Hooks are only ever added: if
-    /// one were missing for a while, the flight recorder would give false chronologies.
-    pub fn follow(&mut self, rules: &Rules, probes: &mut Probes) -> Result<()> {
-        if let Some(counting) = &mut self.counting {
-            probes.attach(needed_hooks(rules))?;
-            if rules.in_order.iter().flat_map(|rule| &rule.needs).any(wants_chronologies) {
-                counting.is_recording.set(0, 1, 0)?;
+impl Listing {
+    /// Reads the kernel's table of groups.
+    pub fn read(registry: &Registry) -> Result<Self> {
+        let mut listing = Self::default();
+        registry.for_each(|id, group| {
+            if group.phase & phase::NAMED == 0 {
+                listing.unnamed.insert(id);
+            } else {
+                listing.origins.insert(id, registry::origin(id, group));
+                listing.removed.extend((group.phase & phase::REMOVED != 0).then_some(id));
             }
-        }
-        self.rules.replace(rules, probes)
+        })?;
+        Ok(listing)
     }
 
-    /// Returns what each group has counted since the last call; nothing unless counting by group.
-    pub fn read(&mut self, probes: &mut Probes) -> Result<Vec<GroupCounts>> {
-        self.counting.as_mut().map_or(Ok(Vec::new()), |counting| counting.counters.read(probes))
+    /// Notes a group that has counted. One that is no longer listed has been removed.
+    pub fn note(&mut self, id: u64) {
+        if !self.origins.contains_key(&id) && id != OVERFLOW && id != TARGETS {
+            self.removed.push(id);
+        }
+    }
+}
+
+/// The groups that were found removed and empty at the last reading. A thread's last switch comes
+/// after it has left its cgroup, so they get one more.
+#[derive(Default)]
+pub struct Ended(Vec<u64>);
+
+impl Ended {
+    /// Deletes from the kernel the groups that have had that reading. `populated` have threads now.
+    pub fn sweep(
+        &mut self,
+        listing: &mut Listing,
+        populated: &HashSet<u64>,
+        registry: &Registry,
+        counters: &mut Counters,
+    ) {
+        listing.removed.retain(|id| !populated.contains(id));
+        listing.removed.sort_unstable();
+        let mut over = std::mem::replace(&mut self.0, std::mem::take(&mut listing.removed));
+        over.retain(|id| !populated.contains(id));
+        if !over.is_empty() {
+            counters.forget(&over);
+            over.iter().for_each(|id| registry.remove(*id));
+        }
     }
 }

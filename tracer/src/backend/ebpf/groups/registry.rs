@@ -4,13 +4,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use aya::maps::{HashMap, IterableMap, MapData};
-use tracer_ebpf::group::{Group, UNIT, phase};
+use tracer_ebpf::group::{Group, NAME_BYTES, UNIT, phase};
 use zerocopy::FromZeros;
 
 use crate::backend::ebpf::maps::{self, Plain};
 use crate::backend::ebpf::probes::Probes;
-use crate::model::group::Origin;
 use crate::model::name::from_buffer;
+use crate::model::slice::Origin;
 
 type Map = HashMap<MapData, u64, Plain<Group>>;
 
@@ -18,9 +18,9 @@ type Map = HashMap<MapData, u64, Plain<Group>>;
 pub struct Registry(Arc<Mutex<Map>>);
 
 impl Registry {
-    /// Takes the kernel's map of groups from `probes`. Clones of the result share it.
-    pub fn new(probes: &mut Probes) -> Result<Self> {
-        Ok(Self(Arc::new(Mutex::new(probes.take_map("GROUPS")?))))
+    /// Opens the kernel's map of groups. Clones of the result share it.
+    pub fn new(probes: &Probes) -> Result<Self> {
+        Ok(Self(Arc::new(Mutex::new(probes.map("GROUPS")?))))
     }
 
     fn map(&self) -> MutexGuard<'_, Map> {
@@ -29,8 +29,7 @@ impl Registry {
 
     /// Registers a group under `name`, which is truncated to fit the kernel's record.
     pub fn add(&self, id: u64, name: &str) -> Result<()> {
-        let mut group = Group { phase: phase::NAMED, ..Group::new_zeroed() };
-        group.name.iter_mut().zip(name.bytes()).for_each(|(place, byte)| *place = byte);
+        let group = Group { phase: phase::NAMED, name: padded(name), ..Group::new_zeroed() };
         Ok(self.map().insert(id, Plain(group), 0)?)
     }
 
@@ -61,4 +60,9 @@ impl Registry {
 pub fn origin(id: u64, group: &Group) -> Origin {
     let name = from_buffer(&group.name);
     if id & UNIT == 0 { Origin::Rule(name.into()) } else { Origin::Unit(name.into()) }
+}
+
+/// Returns a group's name as the kernel keeps it.
+pub fn padded(name: &str) -> [u8; NAME_BYTES] {
+    std::array::from_fn(|index| name.as_bytes().get(index).copied().unwrap_or(0))
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use aya::maps::{HashMap, MapData};
-use tracer_ebpf::call;
-use tracer_ebpf::group::{self, table};
+
+use tracer_ebpf::group;
 use tracer_ebpf::selector::Selectors;
 use zerocopy::FromZeros;
 
@@ -14,7 +14,7 @@ use crate::backend::ebpf::globs::Globs;
 use crate::backend::ebpf::maps::Plain;
 use crate::backend::ebpf::probes::Probes;
 use crate::backend::ebpf::targets::{self, SelectorMaps};
-use crate::model::calls::CallTable;
+
 use crate::model::glob::Glob;
 use crate::model::plan::{Needs, Rule, Rules, Selection};
 
@@ -58,12 +58,12 @@ pub struct Installed {
 }
 
 impl Installed {
-    /// Takes the maps for rules from `probes`. No rule is in force until [`Self::replace`].
+    /// Opens the maps for rules. No rule is in force until [`Self::replace`].
     pub fn new(probes: &mut Probes, registry: Registry) -> Result<Self> {
         Ok(Self {
             selectors: SelectorMaps::new(probes)?,
-            rules: probes.take_map("RULES")?,
-            pids: probes.take_map("RULE_PIDS")?,
+            rules: probes.map("RULES")?,
+            pids: probes.map("RULE_PIDS")?,
             registry,
             ids: BTreeMap::new(),
             last_id: 0,
@@ -73,11 +73,16 @@ impl Installed {
     }
 
     /// Replaces the kernel's rules, and regroups the running tasks by the new ones. If it fails
-    /// because of the rules themselves, the old ones stay in force unchanged.
-    pub fn replace(&mut self, rules: &Rules, probes: &mut Probes) -> Result<()> {
-        let ids: Vec<_> = rules.in_order.iter().map(|rule| self.id_of(&rule.selection)).collect();
+    /// because of the rules themselves, the old ones stay in force unchanged. `ids` are theirs.
+    pub fn replace(
+        &mut self,
+        rules: &Rules,
+        ids: &[u32],
+        switches_of: impl Fn(&Needs) -> u64,
+        probes: &mut Probes,
+    ) -> Result<()> {
         let precedences: Vec<_> =
-            (0..).zip(&ids).map(|(rank, id)| rank << 32 | u64::from(*id)).collect();
+            (0..).zip(ids).map(|(rank, id)| rank << 32 | u64::from(*id)).collect();
         let (mut selectors, globs) = compile(rules, &precedences, !self.half)?;
         if rules.in_order.iter().any(|rule| !rule.selection.cgroups.is_empty()) {
             selectors.cgroup_root = targets::cgroup_root_id()?;
@@ -85,7 +90,7 @@ impl Installed {
 
         let mut old = std::mem::take(&mut self.ids);
         let mut pids = BTreeMap::new();
-        for ((rule, &id), &precedence) in rules.in_order.iter().zip(&ids).zip(&precedences) {
+        for ((rule, &id), &precedence) in rules.in_order.iter().zip(ids).zip(&precedences) {
             // Pids are listed for old rules too: the rule that had taken one of them may be gone.
             for pid in rule.selection.pids.difference(&rules.exited) {
                 pids.entry(*pid).or_insert(id);
@@ -96,7 +101,7 @@ impl Installed {
                     .iter()
                     .try_for_each(|name| self.registry.add(id.into(), name))?;
             }
-            self.rules.insert(id, Plain(for_kernel(rule, precedence)), 0)?;
+            self.rules.insert(id, Plain(for_kernel(rule, precedence, &switches_of)), 0)?;
             self.ids.insert(id, rule.selection.clone());
         }
         pids.iter().try_for_each(|(pid, id)| self.pids.insert(pid, id, 0))?;
@@ -111,7 +116,8 @@ impl Installed {
         self.selectors.free(&std::mem::replace(&mut self.states, states))
     }
 
-    fn id_of(&mut self, selection: &Selection) -> u32 {
+    /// Returns the id that a rule with this selection has, or else a new one.
+    pub fn id_of(&mut self, selection: &Selection) -> u32 {
         let known = self.ids.iter().find(|(_, known)| *known == selection).map(|(id, _)| *id);
         known.unwrap_or_else(|| {
             self.last_id += 1;
@@ -120,30 +126,12 @@ impl Installed {
     }
 }
 
-fn for_kernel(rule: &Rule, precedence: u64) -> group::Rule {
-    let wakeup = rule.needs.as_ref().and_then(|needs| needs.wakeup);
+fn for_kernel(rule: &Rule, precedence: u64, switches_of: impl Fn(&Needs) -> u64) -> group::Rule {
+    let threshold_ns = rule.needs.as_ref().and_then(|needs| needs.options.wakeup.threshold_ns);
     group::Rule {
         precedence,
-        threshold_ns: wakeup.and_then(|wakeup| wakeup.threshold_ns).unwrap_or(u64::MAX),
-        tables: rule.needs.iter().flat_map(tables).fold(0, |bits, table| bits | 1 << table),
+        threshold_ns: threshold_ns.unwrap_or(u64::MAX),
+        switches: rule.needs.as_ref().map_or(0, switches_of),
         is_per_unit: rule.selection.name.is_none().into(),
     }
-}
-
-fn tables(needs: &Needs) -> Vec<u16> {
-    let mut tables = vec![table::THREADS];
-    if needs.summary {
-        tables.extend([table::LEFT_CPU, table::BLOCKED, table::THROTTLED, table::BYTES]);
-    }
-    if needs.summary || needs.wakeup.is_some() {
-        tables.extend([table::WAITED, table::SLOW]);
-    }
-    tables.extend(needs.call_tables.iter().flat_map(|kind| match kind {
-        CallTable::Syscall => &[call::table::NATIVE, call::table::COMPAT][..],
-        CallTable::Futex => &[call::table::FUTEX],
-        CallTable::Fcntl => &[call::table::FCNTL],
-        CallTable::Socketcall => &[call::table::SOCKET],
-        _ => &[],
-    }));
-    tables
 }

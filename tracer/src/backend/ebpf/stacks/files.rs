@@ -86,7 +86,7 @@ pub fn preload(probes: &mut Probes, plan: &Plan) -> Result<Vec<(u32, Arc<Module>
         let name = path.file_name().unwrap_or_default().as_bytes();
         name.starts_with(b"ld-") || name.starts_with(b"libc.")
     });
-    let mut known: HashMap<_, Plain<FileKey>, u32> = probes.take_map("FILES")?;
+    let mut known: HashMap<_, Plain<FileKey>, u32> = probes.map("FILES")?;
     for (path, index) in
         code_files.iter().cloned().chain(own).zip(FILE_LIMIT..FILE_LIMIT + MAX_PRELOADED)
     {

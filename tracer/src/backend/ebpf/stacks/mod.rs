@@ -8,6 +8,7 @@
 //! ```
 
 mod files;
+mod interleave;
 mod jit;
 mod modules;
 mod naming;
@@ -15,284 +16,307 @@ mod perf_maps;
 mod reader;
 mod records;
 mod resolver;
-mod sampler;
+pub mod runtime;
 mod unwinder;
 
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::mpsc;
-use std::sync::{Arc, Mutex};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context as _, Result, bail};
 use aya::maps::{HashMap, IterableMap, MapData};
 use aya_obj::generated::BPF_F_NO_PREALLOC;
 use tracer_ebpf::stack::StackId;
 
-use self::jit::JitNames;
 use self::modules::Modules;
+use self::naming::Naming;
 use self::perf_maps::PerfMaps;
 use self::reader::Reader;
+pub use self::resolver::Route;
 use self::resolver::{Batch, Resolver};
-use self::sampler::Sampler;
+use self::runtime::Controller;
 use self::unwinder::{Job, Unwinder};
-use super::clock::Clock;
-use super::maps::MapOfMaps;
+use super::draft::Draft;
+use super::hook::Program;
+use super::maps::{self, MapOfMaps};
 use super::probes::Probes;
-use super::python::{self, Attacher, Functions};
+use super::reader::Context;
 use super::ring::{Open, Ring, Waiter};
-use super::setup::{Hook, Program, Setup};
-use crate::backend::Sink;
-use crate::model::input::{Input, Snapshot};
-use crate::model::plan::{Plan, Targets};
-use crate::model::profile::ProfileKind;
+use super::setup::Setup;
+use crate::model::input::Input;
+use crate::model::plan::Needs;
 
 const RING_BYTES: u32 = 16 << 20;
 /// The kernel numbers this many files. Those that are loaded ahead of it get the numbers above.
 const FILE_LIMIT: u32 = 16_384;
 /// How many places of moved code the kernel keeps. Stacks through further ones come as copies.
 const MOVED_CODE_PLACES: u32 = 1024;
-const STACKS_PER_SNAPSHOT: u32 = 1 << 19;
-/// Only a snapshot frees the stacks of a perf map's earlier versions, so these many call for one.
-const DATED_STACKS_PER_SNAPSHOT: usize = 8192;
+const STACKS_PER_SLICE: u32 = 1 << 19;
+/// Only a slice frees the stacks of a perf map's earlier versions, so these many call for one.
+const DATED_STACKS_PER_SLICE: usize = 8192;
 /// A scan that finds the ring full is repeated once that is drained.
 const MAX_SCANS: usize = 1000;
+/// How long new stacks wait for the threads of the last ones to end.
+const CLOSING_TIME: Duration = Duration::from_secs(5);
 
-/// Adds what taking stacks needs, and the hooks of the profiles.
-pub fn set_up(plan: &Plan, setup: &mut Setup) {
-    let needs = &plan.needs;
-    if !needs.takes_stacks() {
-        // Each entry is large, and there is one for each CPU.
-        setup.map_sizes.extend([("STACK_SCRATCH", 1), ("SCRIPT_THREADS", 1)]);
+/// Adds what taking stacks needs, if any switch does that.
+pub fn set_up(setup: &mut Setup) {
+    if !setup.takes_stacks() {
         return;
     }
-    setup.config.takes_stacks = 1;
-    setup.config.scripted = needs.scripted.into();
-    setup.config.split_threads = needs.split_threads.into();
-    setup.config.max_frames = needs.frames;
     setup.config.stack_ring_bytes = RING_BYTES;
     setup.config.file_limit = FILE_LIMIT;
+    setup.map_sizes.insert("STACK_RING", RING_BYTES);
     let files = FILE_LIMIT + files::MAX_PRELOADED;
-    let spaces = tracer_ebpf::stack::profile::COUNT as u32;
-    setup.map_sizes.extend([
-        ("STACK_RING", RING_BYTES),
+    setup.size_stack_maps([
         ("FILES", files),
         ("UNWIND_TABLES", files),
         ("MOVED_CODE", MOVED_CODE_PLACES),
         ("PERF_MAPS", perf_maps::MAX_WATCHED),
-        ("STACK_SCRATCH", spaces),
-        ("SCRIPT_THREADS", spaces),
     ]);
+    setup.stack_maps.extend([".bss.files", ".bss.copies"]);
     setup.programs.insert(Program::Scan("find_tracer_files"));
-    setup.programs.extend(plan.targets.may_run_already().then_some(Program::Scan("scan_stacks")));
-
-    let wants = |kind| needs.profiles.contains(&kind);
-    if wants(ProfileKind::Cpu) {
-        setup.programs.insert(Program::Timer("sample"));
-    }
-    if wants(ProfileKind::OffCpu) {
-        setup.config.off_cpu = 1;
-        setup.watch_switches();
-        setup.hooks.insert(Hook::SchedWakeup);
-        setup.programs.insert(Program::Scan("flush_offcpu"));
-    }
-    if wants(ProfileKind::Syscall) {
-        setup.config.syscall_stacks = 1;
-        setup.hooks.insert(Hook::SysEnter);
-    }
-    if wants(ProfileKind::Io) {
-        setup.hooks.insert(Hook::BlockBioQueue);
-    }
+    setup.programs.extend(setup.targets_may_run_already.then_some(Program::Scan(setup.stack_scan)));
 }
 
 type Counts = HashMap<MapData, StackId, u64>;
 
 pub struct Stacks {
-    off_cpu: bool,
-    /// The waits in progress have been counted since the last snapshot.
-    is_flushed: bool,
-    /// How many stacks since then are of one version of a perf map.
+    /// How many stacks since the last slice are of one version of a perf map.
     dated_stacks: Arc<AtomicUsize>,
     current: MapOfMaps,
     /// The kernel counts in the first.
     counts: [Counts; 2],
-    sampler: Option<Sampler>,
-    python: python::Counters,
-    reader: Arc<Mutex<Reader>>,
+    runtimes: Vec<Box<dyn Controller>>,
+    /// The files that were loaded ahead, which the runtimes hear of once they know the needs.
+    expected: Vec<Job>,
+    preparation: Option<Preparation>,
     /// Shared with each batch that is on its way to the sink.
     in_flight: Arc<()>,
-    draining: Open,
-    threads: [JoinHandle<()>; 3],
+    threads: Threads,
 }
 
+struct Threads {
+    requests: Sender<Job>,
+    draining: Open,
+    handles: [JoinHandle<()>; 3],
+}
+
+/// Scans of the running targets, each followed by a wait for the tables that it has asked for.
+struct Preparation {
+    scan: &'static str,
+    scans_left: usize,
+    /// How many threads had been left for a later scan, before the last one.
+    deferred: Option<u64>,
+    loaded: Receiver<()>,
+}
+
+/// Stacks that are being closed on another thread, which says here when it is done.
+#[derive(Default)]
+pub struct Closing(Option<Receiver<Result<()>>>);
+
 impl Stacks {
-    /// Takes the maps for stacks, and starts the reader, unwinder and resolver threads. Sampling
-    /// does not start until [`Self::begin`].
-    pub fn new(probes: &mut Probes, plan: &Plan, clock: Clock, sink: &Sink) -> Result<Self> {
-        let create = || Counts::create(STACKS_PER_SNAPSHOT, BPF_F_NO_PREALLOC);
-        let current = probes.take_map::<MapOfMaps>("STACK_COUNTS")?;
+    /// Opens the maps and the runtimes, and starts the reader, unwinder and resolver threads.
+    pub fn new(context: &mut Context, setup: &Setup) -> Result<Self> {
+        let create = || Counts::create(STACKS_PER_SLICE, BPF_F_NO_PREALLOC);
+        let current = context.probes.map::<MapOfMaps>("STACK_COUNTS")?;
         let counts = [create()?, create()?];
         current.insert(&0u32, counts[0].map())?;
+        let (mut runtimes, mut watchers, mut loaders, mut namers) =
+            <(Vec<_>, Vec<_>, Vec<_>, Vec<_>)>::default();
+        for (_, open) in &setup.runtimes {
+            let parts = open(context)?;
+            runtimes.push(parts.controller);
+            watchers.push(parts.watcher);
+            loaders.push(parts.loader);
+            namers.push(parts.namer);
+        }
 
+        let Context { probes, plan, sink, .. } = context;
+        let (to_reader, requests) = mpsc::channel();
         let (to_unwinder, jobs) = mpsc::channel();
         let (to_resolver, work) = mpsc::channel();
-        let ring = Ring::new(probes.take_ring("STACK_RING")?)?;
+        let ring = Ring::new(probes.untyped_map("STACK_RING")?)?;
         let (waiter, draining) = Waiter::new(std::slice::from_ref(&ring))?;
-        let mut reader = Reader::new(ring, PerfMaps::new(probes)?, to_unwinder);
+        let mut expected = Vec::new();
         for (index, module) in files::preload(probes, plan)? {
-            reader.send(Job::Module { index, module });
-            reader.send(Job::Expect { index, pid: plan.targets.launched });
+            let _ = to_unwinder.send(Job::Module { index, module });
+            expected.push(Job::Expect { index, pid: plan.targets.launched });
         }
+        let reader = Reader::new(ring, PerfMaps::new(probes)?, watchers, to_unwinder);
         let dated_stacks = reader.dated_stacks.clone();
-        let reader = Arc::new(Mutex::new(reader));
-
-        let attacher = plan
-            .needs
-            .traces_python_calls()
-            .then(|| Attacher::new(probes, plan.targets.probe_files));
-        let unwinder = Unwinder::new(
-            Modules::new(probes, &plan.needs, to_resolver.clone())?,
-            attacher.transpose()?,
-            to_resolver,
-        );
-        let functions = Functions::new(&plan.needs, clock);
-        let jit = JitNames::new();
-        let python = python::Counters::new(probes, &plan.needs)?;
-        let frames = plan.needs.frames;
+        let unwinder =
+            Unwinder::new(Modules::new(probes, loaders, to_resolver.clone())?, to_resolver);
+        let switches = setup.switches.clone();
+        let max_frames = setup.config.max_frames;
         let sink = sink.clone();
-        let shared_reader = reader.clone();
-        let threads = [
-            thread::spawn(move || reader::drain_until_closed(&shared_reader, &waiter)),
+        let handles = [
+            thread::spawn(move || reader.run(&waiter, &requests)),
             thread::spawn(move || unwinder.run(jobs)),
-            thread::spawn(move || Resolver::new(frames, functions, jit).run(work, &sink)),
+            thread::spawn(move || {
+                Resolver::new(Naming::new(max_frames, namers), switches).run(work, &sink)
+            }),
         ];
-        let wants = |kind| plan.needs.profiles.contains(&kind);
-        let sampler =
-            wants(ProfileKind::Cpu).then(|| Sampler::new(plan.needs.frequency)).transpose()?;
-        let off_cpu = wants(ProfileKind::OffCpu);
+        let threads = Threads { requests: to_reader, draining, handles };
+        let in_flight = Arc::default();
         Ok(Self {
-            off_cpu,
-            is_flushed: false,
             dated_stacks,
             current,
             counts,
-            sampler,
-            python,
-            reader,
-            in_flight: Arc::new(()),
-            draining,
+            runtimes,
+            expected,
+            preparation: None,
+            in_flight,
             threads,
         })
     }
 
-    /// Loads the tables that the targets' stacks need now, and finds where they wait.
-    pub fn prepare(&mut self, probes: &mut Probes, targets: &Targets) -> Result<()> {
-        self.await_unwinder();
-        let mut deferred = 0;
-        for _ in (0..MAX_SCANS).filter(|_| targets.may_run_already()) {
-            probes.run_over_tasks("scan_stacks").context("cannot read the targets' stacks")?;
-            self.await_unwinder();
-            let all_seen = std::mem::replace(&mut deferred, probes.status()?.deferred) == deferred;
-            if all_seen {
-                break;
-            }
-        }
-        let (done, verdict) = mpsc::channel();
-        self.send_after_ring(Job::Begin(done));
-        // One interpreter that cannot be probed is no reason to give up a whole group.
-        let refusal = verdict.recv()?.err().filter(|_| targets.rules.is_none());
-        refusal.map_or(Ok(()), |refusal| Err(anyhow!(refusal)))
-    }
-
-    /// Drops what was counted while preparing, and starts sampling.
-    pub fn begin(&mut self, probes: &mut Probes, targets_exist: bool) -> Result<()> {
-        self.python.begin()?;
-        self.poll(probes)?;
-        if targets_exist {
-            self.flush(probes)?;
-            self.swap()?;
-        }
+    /// Tells the runtimes what each group needs now.
+    pub fn follow(&mut self, probes: &mut Probes, groups: &BTreeMap<u64, &Needs>) -> Result<()> {
+        self.runtimes.iter_mut().try_for_each(|runtime| runtime.follow(probes, groups))?;
+        self.expected.drain(..).for_each(|job| self.threads.send(job));
         Ok(())
     }
 
-    fn await_unwinder(&self) {
-        let (done, wait) = mpsc::channel();
-        self.send_after_ring(Job::Reply(done));
-        let _ = wait.recv();
+    /// Starts to load the tables that the targets' stacks need now; see [`Self::is_ready`].
+    pub fn prepare(&mut self, wanted: &Setup) {
+        let scans = wanted.takes_stacks() && wanted.targets_may_run_already;
+        self.preparation = Some(Preparation {
+            scan: wanted.stack_scan,
+            scans_left: if scans { MAX_SCANS } else { 0 },
+            deferred: None,
+            loaded: self.threads.ask_when_done(),
+        });
     }
 
-    fn send_after_ring(&self, job: Job) {
-        if let Ok(mut reader) = self.reader.lock() {
-            if matches!(job, Job::Publish(_)) {
-                reader.perf_maps.sweep();
+    /// Goes on with the preparation. Returns false if one of its steps takes more than `patience`.
+    pub fn is_ready(&mut self, probes: &mut Probes, patience: Duration) -> Result<bool> {
+        while let Some(preparation) = &mut self.preparation {
+            if preparation.loaded.recv_timeout(patience) == Err(RecvTimeoutError::Timeout) {
+                return Ok(false);
             }
-            reader.drain_fully();
-            reader.send(job);
+            let deferred = Some(probes.status()?.deferred);
+            if preparation.scans_left == 0 || preparation.deferred == deferred {
+                break;
+            }
+            (preparation.deferred, preparation.scans_left) = (deferred, preparation.scans_left - 1);
+            probes.run_over_tasks(preparation.scan).context("cannot read the targets' stacks")?;
+            preparation.loaded = self.threads.ask_when_done();
         }
+        self.preparation = None;
+        Ok(true)
     }
 
-    /// Starts sampling on any CPU that has come online. Call it often, as CPUs come and go.
-    pub fn poll(&mut self, probes: &mut Probes) -> Result<()> {
-        self.sampler.as_mut().map_or(Ok(()), |sampler| sampler.cover_online_cpus(probes))
+    /// Lets the runtimes count.
+    pub fn begin(&mut self, probes: &mut Probes) -> Result<()> {
+        self.runtimes.iter_mut().try_for_each(|runtime| runtime.begin(probes))
     }
 
-    /// Counts the waits in progress up to now.
-    pub fn flush(&mut self, probes: &mut Probes) -> Result<()> {
-        self.is_flushed = true;
-        if self.off_cpu { probes.run_over_tasks("flush_offcpu") } else { Ok(()) }
-    }
-
-    /// Stops sampling and Python tracing, and counts the Python calls in progress.
+    /// Stops the runtimes' probes, and counts the calls in progress.
     pub fn stop(&mut self, probes: &mut Probes) -> Result<()> {
-        self.sampler.iter_mut().for_each(Sampler::stop);
-        self.python.end(probes)
+        self.runtimes.iter_mut().try_for_each(|runtime| runtime.stop(probes))
     }
 
-    /// Tells whether a JIT has made so many stacks that a snapshot should be taken to free them.
-    pub fn needs_snapshot(&self) -> bool {
-        self.dated_stacks.load(Relaxed) >= DATED_STACKS_PER_SNAPSHOT && self.backlog() == 0
+    /// Drops what has been counted so far.
+    pub fn drop_counts(&mut self) -> Result<()> {
+        self.swap().map(drop)
     }
 
-    /// Returns how many snapshots wait for their stacks to be named.
+    /// Tells whether a JIT has made so many stacks that a slice should be taken to free them.
+    pub fn needs_slice(&self) -> bool {
+        self.dated_stacks.load(Relaxed) >= DATED_STACKS_PER_SLICE && self.backlog() == 0
+    }
+
+    /// Returns how many slices wait for their stacks to be named.
     pub fn backlog(&self) -> usize {
         Arc::strong_count(&self.in_flight) - 1
     }
 
-    /// Adds the stacks to `snapshot` and sends it, followed by `then`. Never waits for the sink.
-    pub fn publish(&mut self, mut snapshot: Snapshot, then: Option<Input>) -> Result<()> {
-        let late_cpus = self.sampler.as_ref().map_or(0, |sampler| sampler.late_cpus);
-        snapshot.quality.lose("cpu_sampled_late", late_cpus);
-        let batch = Batch {
-            snapshot,
-            has_all_waits: self.is_flushed || !self.off_cpu,
-            counts: self.swap()?,
-            python: self.python.read()?,
-            then,
-            _in_flight: self.in_flight.clone(),
-        };
-        self.send_after_ring(Job::Publish(batch.into()));
+    /// Adds the stacks to a slice and sends it, followed by `then`. The waits in progress must have
+    /// been counted just before. Never waits for the sink.
+    pub fn publish(
+        &mut self,
+        mut draft: Draft,
+        route: Option<Route>,
+        then: Option<Input>,
+    ) -> Result<()> {
+        let counts = self.swap()?;
+        self.runtimes.iter_mut().try_for_each(|runtime| runtime.read(&mut draft))?;
+        let _in_flight = self.in_flight.clone();
+        let batch = Batch { draft, counts, has_all_waits: true, route, then, _in_flight };
+        self.threads.send(Job::Publish(batch.into()));
         Ok(())
     }
 
-    /// Sends a snapshot that has only this stack, once, and the losses of these threads.
-    pub fn describe(&self, id: Option<StackId>) {
-        let counts = id.map(|id| (id, 1)).into_iter().collect();
-        self.send_after_ring(Job::Publish(Batch { counts, ..Batch::default() }.into()));
+    /// Sends a slice that has only this stack, once, and the losses of the runtimes.
+    pub fn describe(&mut self, id: Option<StackId>) -> Result<()> {
+        let mut batch =
+            Batch { counts: id.map(|id| (id, 1)).into_iter().collect(), ..Batch::default() };
+        if id.is_none() {
+            self.runtimes.iter_mut().try_for_each(|runtime| runtime.read(&mut batch.draft))?;
+        }
+        self.threads.send(Job::Publish(batch.into()));
+        Ok(())
     }
 
     fn swap(&mut self) -> Result<Vec<(StackId, u64)>> {
-        self.is_flushed = false;
         self.dated_stacks.store(0, Relaxed);
         self.counts.swap(0, 1);
         // Returns once no program can still be using the other map.
         self.current.insert(&0u32, self.counts[0].map())?;
-        super::maps::take_all(self.counts[1].map())
+        maps::take_all(self.counts[1].map())
     }
 
     /// Ends the three threads, and returns when all that was published has been sent.
     pub fn finish(self) -> Result<()> {
-        drop((self.draining, self.reader));
-        let failed = self.threads.into_iter().filter_map(|thread| thread.join().err()).count();
+        self.threads.join()
+    }
+
+    /// Does that on another thread, and then empties `maps`, so that stacks can begin anew.
+    pub fn close(self, maps: Vec<MapData>) -> Closing {
+        let (done, closed) = mpsc::channel();
+        let threads = self.threads;
+        thread::spawn(move || {
+            done.send(threads.join().and_then(|()| maps.iter().try_for_each(maps::clear)))
+        });
+        Closing(Some(closed))
+    }
+}
+
+impl Threads {
+    /// The job follows all that is in the ring by now.
+    fn send(&self, job: Job) {
+        let _ = self.requests.send(job);
+        let _ = (&self.draining).write_all(&[0]);
+    }
+
+    fn ask_when_done(&self) -> Receiver<()> {
+        let (done, answer) = mpsc::channel();
+        self.send(Job::Reply(done));
+        answer
+    }
+
+    fn join(self) -> Result<()> {
+        drop(self.draining);
+        let failed = self.handles.into_iter().filter_map(|thread| thread.join().err()).count();
         anyhow::ensure!(failed == 0, "reading stacks has failed; this is a bug in tracer");
         Ok(())
+    }
+}
+
+impl Closing {
+    /// Returns once the maps are empty again.
+    pub fn wait(&mut self) -> Result<()> {
+        match self.0.as_ref().map(|closed| closed.recv_timeout(CLOSING_TIME)) {
+            Some(Err(RecvTimeoutError::Timeout)) => {
+                bail!("the files of the last profile are still being read; try again later")
+            }
+            Some(Ok(result)) => result,
+            _ => Ok(()),
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! The files that the kernel has numbered, and what it is told of each when it is first needed.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Sender;
@@ -11,24 +11,22 @@ use anyhow::Result;
 use aya::maps::{Array, IterableMap, MapData};
 use aya_obj::generated::{BPF_F_INNER_MAP, BPF_F_MMAPABLE};
 use rustix::mm::ProtFlags;
-use tracer_ebpf::python as shared;
+
 use tracer_ebpf::stack::{Frame, MovedCode};
 use tracer_ebpf::unwind::Row;
 use zerocopy::IntoBytes;
 
 use super::resolver::Work;
+use super::runtime::{CodeFile, Loader};
 use crate::backend::ebpf::maps::{MapOfMaps, Mapping, Plain};
 use crate::backend::ebpf::probes::Probes;
-use crate::model::plan::Needs;
-use crate::model::quality::Quality;
-use crate::python::Interpreter;
 use crate::symbols::Module;
 
 /// The kernel memory that all unwind tables may take. Past it, a file's stacks come as copies.
 const MAX_TABLE_BYTES: usize = 1 << 30;
 
 pub struct Modules {
-    files: HashMap<u32, CodeFile>,
+    files: HashMap<u32, Entry>,
     /// The first index of each file's present content, by device and inode. Neither is reused
     /// while the file is held open.
     originals: HashMap<(u64, u64), u32>,
@@ -36,18 +34,12 @@ pub struct Modules {
     tables: Arc<MapOfMaps>,
     table_bytes: usize,
     installing: Vec<JoinHandle<()>>,
-    interpreters: aya::maps::HashMap<MapData, u32, Plain<shared::Interpreter>>,
-    wants_lock: bool,
+    pub runtimes: Vec<Box<dyn Loader>>,
     resolver: Sender<Work>,
-    notes: BTreeSet<String>,
-    /// Interpreters whose lock cannot be seen.
-    hidden_locks: u64,
 }
 
-pub struct CodeFile {
-    pub module: Arc<Module>,
-    /// The first index that this content had. Linking or deleting a file gives it another.
-    pub original: u32,
+struct Entry {
+    file: CodeFile,
     shared: Arc<Shared>,
     is_loaded: bool,
 }
@@ -55,7 +47,6 @@ pub struct CodeFile {
 /// What is made once for all the indices that have one module.
 #[derive(Default)]
 struct Shared {
-    python: OnceLock<Option<Result<Arc<Interpreter>, String>>>,
     /// The first of them that was loaded.
     first_loaded: OnceLock<u32>,
     /// `None` if the kernel has no room for it.
@@ -64,30 +55,22 @@ struct Shared {
 
 type Table = Array<MapData, Plain<Row>>;
 
-impl CodeFile {
-    /// Returns the Python interpreter in this file, or why it is unusable. `None` if it has none.
-    pub fn python(&self) -> Option<Result<&Arc<Interpreter>, &String>> {
-        let found =
-            self.shared.python.get_or_init(|| Some(Interpreter::find(&self.module)?.map(Arc::new)));
-        found.as_ref().map(Result::as_ref)
-    }
-}
-
 impl Modules {
-    /// Takes the maps of unwind tables, moved code and interpreters from `probes`.
-    pub fn new(probes: &mut Probes, needs: &Needs, resolver: Sender<Work>) -> Result<Self> {
+    /// Opens the maps of unwind tables and moved code.
+    pub fn new(
+        probes: &Probes,
+        runtimes: Vec<Box<dyn Loader>>,
+        resolver: Sender<Work>,
+    ) -> Result<Self> {
         Ok(Self {
             files: HashMap::new(),
             originals: HashMap::new(),
-            moved_code: probes.take_map("MOVED_CODE")?,
-            tables: Arc::new(probes.take_map("UNWIND_TABLES")?),
+            moved_code: probes.map("MOVED_CODE")?,
+            tables: Arc::new(probes.map("UNWIND_TABLES")?),
             table_bytes: 0,
             installing: Vec::new(),
-            interpreters: probes.take_map("INTERPRETERS")?,
-            wants_lock: needs.gil,
+            runtimes,
             resolver,
-            notes: BTreeSet::new(),
-            hidden_locks: 0,
         })
     }
 
@@ -96,20 +79,20 @@ impl Modules {
         let mut original = index;
         if let Some(metadata) = module.file().and_then(|file| file.metadata().ok()) {
             let first = self.originals.entry((metadata.dev(), metadata.ino())).or_insert(index);
-            if !self.files.get(first).is_some_and(|file| file.module.is_unchanged()) {
+            if !self.files.get(first).is_some_and(|entry| entry.file.module.is_unchanged()) {
                 *first = index;
             }
             original = *first;
         }
         // Only the ends of the file were compared, which is not proof enough without a build id.
-        let (module, shared) = match self.files.get(&original) {
-            Some(first) if first.module.has_build_id() => {
-                (first.module.clone(), first.shared.clone())
+        let (module, first, shared) = match self.files.get(&original) {
+            Some(Entry { file, shared, .. }) if file.module.has_build_id() => {
+                (file.module.clone(), file.first, shared.clone())
             }
-            _ => (module, Arc::default()),
+            _ => (module, index, Arc::default()),
         };
-        let file = CodeFile { module, original, shared, is_loaded: false };
-        self.files.insert(index, file);
+        let file = CodeFile { module, original, first };
+        self.files.insert(index, Entry { file, shared, is_loaded: false });
     }
 
     /// Decides whether these `bytes` of anonymous memory hold a file's code, and tells the kernel.
@@ -124,48 +107,33 @@ impl Modules {
 
     /// Returns the file that has this index, whether or not it is loaded.
     pub fn get(&self, index: u32) -> Option<&CodeFile> {
-        self.files.get(&index)
+        self.files.get(&index).map(|entry| &entry.file)
     }
 
-    /// Returns the file that has this index. The first call also tells the kernel of any Python
-    /// interpreter in it, starts to install its unwind table, and passes it to the resolver.
+    /// Returns the file that has this index. The first call also tells the kernel of any
+    /// runtime in it, starts to install its unwind table, and passes it to the resolver.
     pub fn load(&mut self, index: u32) -> Option<&CodeFile> {
-        let file = self.files.get_mut(&index)?;
-        if std::mem::replace(&mut file.is_loaded, true) {
+        let Entry { file, shared, is_loaded } = self.files.get_mut(&index)?;
+        if std::mem::replace(is_loaded, true) {
             return Some(file);
         }
         // Before the table: the kernel caches with each rule whether it is the evaluator's.
-        let python = file.python().and_then(|found| {
-            let told = found.map_err(String::clone).and_then(|python| {
-                let inserted = self.interpreters.insert(index, Plain(python.shared), 0);
-                inserted
-                    .map(|()| python.clone())
-                    .map_err(|_| "there are too many interpreters".into())
-            });
-            let name = &file.module.name;
-            self.notes.extend(
-                told.as_ref()
-                    .err()
-                    .map(|reason| format!("no Python frames were read in {name}: {reason}")),
-            );
-            told.ok()
-        });
-        if file.python().is_some()
-            && python.as_ref().is_none_or(|python| !python.has_readable_lock())
-        {
-            self.hidden_locks += u64::from(self.wants_lock);
+        for runtime in &mut self.runtimes {
+            if runtime.recognises(file) {
+                runtime.load(index, file);
+            }
         }
-        let first = *file.shared.first_loaded.get_or_init(|| index);
+        let first = *shared.first_loaded.get_or_init(|| index);
         if first == index {
             self.table_bytes += file.module.code().table.rows.as_bytes().len();
             if self.table_bytes > MAX_TABLE_BYTES {
-                file.shared.table.get_or_init(|| None);
+                shared.table.get_or_init(|| None);
             }
         }
         // The table works at once, but the call then waits for a grace period.
         let tables = self.tables.clone();
         let module = file.module.clone();
-        let shared = file.shared.clone();
+        let shared = shared.clone();
         self.installing.retain(|thread| !thread.is_finished());
         self.installing.push(thread::spawn(move || {
             // If this fails, the file's stacks keep coming as copies.
@@ -175,14 +143,22 @@ impl Modules {
             }
         }));
         let module = file.module.clone();
-        let _ = self.resolver.send(Work::Module { index, first, module, python });
+        let _ = self.resolver.send(Work::Module { index, first, module });
         Some(file)
     }
 
-    /// Adds to `quality` the interpreters whose GIL or frames could not be read.
-    pub fn account(&self, quality: &mut Quality) {
-        quality.lose("gil_unseen", self.hidden_locks);
-        quality.notes.extend(self.notes.iter().cloned());
+    /// Tells any runtime that is in this file of a process that has it mapped.
+    pub fn attach(&mut self, index: u32, pid: u32, group: u64) {
+        for runtime in 0..self.runtimes.len() {
+            if self
+                .files
+                .get(&index)
+                .is_some_and(|entry| self.runtimes[runtime].recognises(&entry.file))
+            {
+                self.load(index);
+                self.runtimes[runtime].attach(pid, group, &self.files[&index].file);
+            }
+        }
     }
 
     /// Waits for the threads that are installing unwind tables in the kernel.

@@ -3,24 +3,22 @@
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use foldhash::HashMap;
-use tracer_ebpf::stack::{Frame as RawFrame, StackRecord, end, profile};
+use tracer_ebpf::stack::{Frame as RawFrame, StackRecord, end};
 use zerocopy::IntoBytes;
 
+use super::interleave::{Role, interleave};
 use super::jit::JitNames;
-use crate::backend::ebpf::python::{Functions, REMEMBERED_PROCESSES, Role, interleave};
-use crate::model::input::Snapshot;
+use super::runtime;
 use crate::model::name::Comm;
-use crate::model::profile::{Frame, FrameKind, Numbering, Stack};
-use crate::python::Interpreter;
+use crate::model::profile::{Frame, FrameKind, Measure, Numbering, ProfileKind, Stack};
+use crate::model::slice::Slice;
 use crate::symbols::{KernelSymbols, Namer};
 
 /// The functions through which a tracepoint calls a program, which are not the target's work.
 const PROBE_FUNCTIONS: [&str; 3] = ["bpf_trace_run", "__bpf_trace_", "__traceiter_"];
 const MAX_PROBE_FRAMES: usize = 6;
-const NO_PYTHON_FRAMES: &str = "some stacks show Python's evaluator in place of its frames: they were taken before tracer had read that interpreter";
 const HIDDEN_KERNEL: &str = "kernel frames have no names: /proc/kallsyms hides addresses; tracer \
                              needs CAP_SYSLOG, and kernel.kptr_restrict below 2";
 
@@ -28,15 +26,15 @@ const HIDDEN_KERNEL: &str = "kernel frames have no names: /proc/kallsyms hides a
 pub struct RawStack {
     pub header: StackRecord,
     pub native: Vec<u64>,
-    pub python: Vec<u64>,
+    pub interpreted: Vec<u64>,
 }
 
 pub struct Naming {
     max_frames: usize,
     kernel: LazyCell<KernelSymbols>,
-    pub files: HashMap<u32, (Rc<Namer>, Option<Arc<Interpreter>>)>,
+    pub files: HashMap<u32, Rc<Namer>>,
     pub jit: JitNames,
-    pub functions: Functions,
+    pub runtimes: Vec<Box<dyn runtime::Namer>>,
     numbers: Numbers,
 }
 
@@ -50,19 +48,15 @@ struct Numbers {
     notes: BTreeSet<String>,
 }
 
-fn exists(pid: u32) -> bool {
-    std::path::Path::new(&format!("/proc/{pid}")).exists()
-}
-
 impl Naming {
     /// Creates a namer that truncates stacks at `max_frames`. Kernel symbols are read on first use.
-    pub fn new(max_frames: u32, functions: Functions, jit: JitNames) -> Self {
+    pub fn new(max_frames: u32, runtimes: Vec<Box<dyn runtime::Namer>>) -> Self {
         Self {
             max_frames: max_frames as usize,
             kernel: LazyCell::new(KernelSymbols::read),
             files: HashMap::default(),
-            jit,
-            functions,
+            jit: JitNames::new(),
+            runtimes,
             numbers: Numbers::default(),
         }
     }
@@ -76,26 +70,18 @@ impl Naming {
         }
     }
 
-    /// Forgets the working folders of processes that have ended, once there are too many. Call it
-    /// only after a snapshot, as the records of a process can come after its end.
-    pub fn forget_folders_of_the_dead(&mut self) {
-        let folders = &mut self.functions.working_folders;
-        if folders.len() > REMEMBERED_PROCESSES {
-            folders.retain(|_, (pid, _)| exists(*pid));
-        }
-    }
-
-    /// Adds the frames and stacks that have been numbered since the last snapshot.
-    pub fn describe(&mut self, snapshot: &mut Snapshot) {
-        snapshot.stacks.new_frames = self.numbers.frames.take_new();
-        snapshot.stacks.new_stacks = self.numbers.stacks.take_new();
-        snapshot.quality.notes.extend(self.numbers.notes.iter().cloned());
+    /// Adds the frames and stacks that have been numbered since the last slice.
+    pub fn describe(&mut self, slice: &mut Slice) {
+        slice.names.frames = self.numbers.frames.take_new();
+        slice.names.stacks = self.numbers.stacks.take_new();
+        slice.quality.notes.extend(self.numbers.notes.iter().cloned());
     }
 
     /// Names the frames of a stack, and returns the stack's number. Equal stacks share a number.
-    pub fn number(&mut self, raw: &RawStack) -> u32 {
+    pub fn number(&mut self, raw: &RawStack, kind: Option<ProfileKind>) -> u32 {
         let header = &raw.header;
-        let words = self.words_in_order(raw);
+        let words =
+            self.words_in_order(raw, kind.is_some_and(|kind| kind.measure == Measure::TimeBlocked));
         let mut frames = Vec::with_capacity(words.len() + 1);
         for &word in words.iter().take(self.max_frames) {
             if let RawFrame::Anonymous { address } = RawFrame::decode(word) {
@@ -121,29 +107,53 @@ impl Naming {
         })
     }
 
-    fn words_in_order(&mut self, RawStack { header, native, python }: &RawStack) -> Vec<u64> {
-        let native = native[self.probe_frames(header, native)..].iter().enumerate();
+    fn words_in_order(
+        &mut self,
+        RawStack { header, native, interpreted }: &RawStack,
+        is_in_probe: bool,
+    ) -> Vec<u64> {
+        let native =
+            native[if is_in_probe { self.probe_frames(native) } else { 0 }..].iter().enumerate();
         // Above the leaf, a kernel frame is a return address, which may be past its function.
         let is_kernel = |word| matches!(RawFrame::decode(word), RawFrame::Kernel { .. });
         let native = native.map(|(depth, &word)| word - u64::from(depth > 0 && is_kernel(word)));
-        if python.is_empty() {
+        if interpreted.is_empty() {
             let native: Vec<_> = native.collect();
-            if native.iter().any(|&word| self.expand(word).1 == Role::Evaluator) {
-                self.numbers.notes.insert(NO_PYTHON_FRAMES.into());
+            for &word in &native {
+                if self.expand(word).1 == Role::Evaluator {
+                    self.note_missing_frames(word);
+                }
             }
             return native;
         }
         let native: Vec<_> = native.map(|word| (word, self.expand(word).1)).collect();
         let is_entry =
-            |word| matches!(RawFrame::decode(word), RawFrame::Python { is_entry: true, .. });
-        let python: Vec<_> = python.iter().map(|&word| (word, is_entry(word))).collect();
-        interleave(&native, &python, header.end == end::ROOT && python.len() <= self.max_frames)
+            |word| matches!(RawFrame::decode(word), RawFrame::Runtime { is_entry: true, .. });
+        let interpreted: Vec<_> = interpreted.iter().map(|&word| (word, is_entry(word))).collect();
+        interleave(
+            &native,
+            &interpreted,
+            header.end == end::ROOT && interpreted.len() <= self.max_frames,
+        )
+    }
+
+    fn note_missing_frames(&mut self, evaluator: u64) {
+        let RawFrame::File { index, offset } = RawFrame::decode(evaluator) else { return };
+        for runtime in &self.runtimes {
+            if runtime.role(index, offset, &mut Vec::new()).is_some() {
+                self.numbers.notes.insert(format!(
+                    "some stacks show {}'s evaluator in place of its frames: they were taken before \
+                     tracer had read that interpreter",
+                    runtime.language().capitalised()
+                ));
+            }
+        }
     }
 
     /// How many frames at the leaf are the tracing itself.
-    fn probe_frames(&self, header: &StackRecord, words: &[u64]) -> usize {
+    fn probe_frames(&self, words: &[u64]) -> usize {
         let is_probe = |word: &u64| match RawFrame::decode(*word) {
-            RawFrame::Kernel { address } if header.profile == profile::OFF_CPU => {
+            RawFrame::Kernel { address } => {
                 let function = self.kernel.frame(address).function.unwrap_or_default();
                 PROBE_FUNCTIONS.iter().any(|prefix| function.starts_with(prefix))
             }
@@ -170,19 +180,17 @@ impl Naming {
                 self.numbers.notes.extend(self.kernel.hidden.then(|| HIDDEN_KERNEL.into()));
                 vec![self.kernel.frame(address)]
             }
-            RawFrame::Python { function, .. } => match self.functions.get(function) {
-                // The shim through which 3.13 and later call `__init__`.
-                Some(function) if *function.file == *"__init__" => Vec::new(),
-                Some(function) => vec![Frame::of_python(function)],
-                None => vec![Frame::named(FrameKind::Python, "", "[unknown Python function]", 0)],
-            },
+            RawFrame::Runtime { runtime, id, .. } => {
+                let runtime = self.runtimes.get_mut((runtime as usize).wrapping_sub(1));
+                runtime.map(|runtime| runtime.frames(id)).unwrap_or_default()
+            }
             RawFrame::File { index, offset } => return self.frames_in_file(index, offset),
         };
         (frames, Role::Other)
     }
 
     fn frames_in_file(&mut self, index: u32, offset: u64) -> (Vec<Frame>, Role) {
-        let Some((namer, python)) = self.files.get(&index) else {
+        let Some(namer) = self.files.get(&index) else {
             return (vec![Frame::unnamed(FrameKind::Native, "[unknown]", offset)], Role::Other);
         };
         if let Some(name) = namer.unreadable() {
@@ -192,15 +200,8 @@ impl Naming {
             self.numbers.notes.insert(note);
         }
         let mut frames = namer.frames(offset);
-        let role = match python {
-            Some(python) if python.is_evaluator(offset) => Role::Evaluator,
-            Some(_) => Role::of_function(frames.last().and_then(|frame| frame.function.as_deref())),
-            None => Role::Other,
-        };
-        if python.is_some() && role == Role::Other {
-            // Plumbing is folded away also where it was inlined into a function that stays.
-            frames.retain(|frame| Role::of_function(frame.function.as_deref()) != Role::Plumbing);
-        }
-        (frames, role)
+        let role =
+            self.runtimes.iter().find_map(|runtime| runtime.role(index, offset, &mut frames));
+        (frames, role.unwrap_or(Role::Other))
     }
 }

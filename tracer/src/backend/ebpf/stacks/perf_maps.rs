@@ -41,11 +41,11 @@ struct Watched {
 }
 
 impl PerfMaps {
-    /// Takes the map of watched files, and shows the programs where tracer's descriptors are.
+    /// Opens the map of watched files, and shows the programs where tracer's descriptors are.
     pub fn new(probes: &mut Probes) -> Result<Self> {
         probes.run_over_tasks("find_tracer_files")?;
         Ok(Self {
-            descriptors: probes.take_map("PERF_MAPS")?,
+            descriptors: probes.map("PERF_MAPS")?,
             watched: HashMap::new(),
             due: Vec::new(),
             last_sweep: Instant::now(),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use tracer_ebpf::stack::tag;
 use zerocopy::FromBytes;
 
 /// Counts bytes as queued until it is dropped.
@@ -63,4 +64,11 @@ pub fn tag_of(record: &[u8]) -> Option<u64> {
 /// Reads the start of the record as a `T`. Returns `None` if the record is too short.
 pub fn read<T: FromBytes>(record: &[u8]) -> Option<T> {
     T::read_from_prefix(record).ok().map(|(value, _)| value)
+}
+
+/// Returns the index of the runtime that has sent a record, and the record's kind.
+pub fn runtime_of(record: &[u8]) -> Option<(usize, u64)> {
+    let tag = tag_of(record)?;
+    let number = (tag >> tag::RUNTIME_SHIFT) as usize;
+    Some((number.checked_sub(1)?, tag % (1 << tag::RUNTIME_SHIFT)))
 }

@@ -1,37 +1,43 @@
 //! Joining the kernel's counts with the stacks and the functions that they are for.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 
 use foldhash::HashMap;
-use tracer_ebpf::python::FunctionRecord;
-use tracer_ebpf::stack::{FileVersion, StackId, profile, tag};
+use tracer_ebpf::stack::{FileVersion, StackId};
 
-use super::jit::{JitNames, Update};
+use super::jit::Update;
 use super::naming::{Naming, RawStack};
-use super::records::{Queued, Records, read, tag_of};
+use super::records::{Queued, Records, runtime_of};
 use crate::backend::Sink;
-use crate::backend::ebpf::python::{self, Functions};
-use crate::model::input::{Input, Snapshot};
-use crate::model::profile::ProfileKind;
-use crate::model::python::FlowEvent;
-use crate::python::Interpreter;
+use crate::backend::ebpf::draft::Draft;
+use crate::backend::ebpf::switches::Switches;
+use crate::model::function::FlowEvent;
+use crate::model::input::Input;
+use crate::model::profile::StackValue;
+use crate::model::quality::Quality;
+use crate::model::tag::Tag;
 use crate::symbols::{Module, Namer};
 
 const FLOW_EVENTS_PER_BATCH: usize = 4096;
-/// How many snapshots an idle stack of a JIT is kept for. One would do, except that a wakeup can be
-/// counted just after the snapshot that missed its wait.
-const MAX_IDLE_SNAPSHOTS: u8 = 2;
+/// How many slices an idle stack of a JIT is kept for. One would do, except that a wakeup can be
+/// counted just after the slice that missed its wait.
+const MAX_IDLE_SLICES: u8 = 2;
+
+/// The feed of a profile, which gets the stacks in place of the session's.
+pub struct Route {
+    pub sink: Sink,
+    pub lost: Quality,
+}
 
 #[derive(Default)]
 pub struct Batch {
-    pub snapshot: Snapshot,
+    pub draft: Draft,
     pub counts: Vec<(StackId, u64)>,
     /// The counts include the stack of every thread that waits. The kernel describes any other
     /// stack again before it counts it.
     pub has_all_waits: bool,
-    pub python: python::Counts,
+    pub route: Option<Route>,
     pub then: Option<Input>,
     pub _in_flight: Arc<()>,
 }
@@ -42,17 +48,11 @@ pub enum Work {
         /// The first index that came with this module.
         first: u32,
         module: Arc<Module>,
-        python: Option<Arc<Interpreter>>,
     },
     PerfMap {
         image: u64,
         update: Update,
         _queued: Queued,
-    },
-    WorkingFolder {
-        image: u64,
-        pid: u32,
-        folder: PathBuf,
     },
     /// The stacks that the records describe, finished.
     Records {
@@ -69,86 +69,88 @@ struct Known {
     number: Option<u32>,
     /// It was described or counted since the last cut.
     in_use: bool,
-    /// How many snapshots with all waits have ended since it was last described or counted.
-    idle_snapshots: u8,
+    /// How many slices with all waits have ended since it was last described or counted.
+    idle_slices: u8,
 }
 
 pub struct Resolver {
     naming: Naming,
+    switches: Switches,
     known: HashMap<StackId, Known>,
 }
 
 impl Resolver {
-    /// Creates a resolver that knows no stacks yet, and truncates each at `max_frames`.
-    pub fn new(max_frames: u32, functions: Functions, jit: JitNames) -> Self {
-        Self { naming: Naming::new(max_frames, functions, jit), known: HashMap::default() }
+    /// Creates a resolver that knows no stacks yet.
+    pub fn new(naming: Naming, switches: Switches) -> Self {
+        Self { naming, switches, known: HashMap::default() }
     }
 
-    /// Handles `work` until its channel closes, and sends snapshots and flow events to `sink`.
+    /// Handles `work` until its channel closes, and sends slices and flow events to `sink`.
     pub fn run(mut self, work: Receiver<Work>, sink: &Sink) {
         let send = |input| drop(sink.send(Ok(input)));
         for work in work {
             match work {
-                Work::Module { index, first, module, python } => {
-                    let shared = self.naming.files.get(&first).map(|(namer, _)| namer.clone());
+                Work::Module { index, first, module } => {
+                    let shared = self.naming.files.get(&first).cloned();
                     let namer = shared.unwrap_or_else(|| Namer::new(module).into());
-                    self.naming.files.insert(index, (namer, python));
+                    self.naming.files.insert(index, namer);
                 }
                 Work::PerfMap { image, update, .. } => self.naming.jit.update(image, update),
-                Work::WorkingFolder { image, pid, folder } => {
-                    drop(self.naming.functions.working_folders.insert(image, (pid, folder)))
-                }
                 Work::Records { stacks, records } => {
                     for raw in stacks {
                         self.naming.jit.notice(&raw.header);
-                        let new = Known { raw, number: None, in_use: true, idle_snapshots: 0 };
+                        let new = Known { raw, number: None, in_use: true, idle_slices: 0 };
                         let known = self.known.entry(new.raw.header.id).or_insert(new);
-                        (known.in_use, known.idle_snapshots) = (true, 0);
+                        (known.in_use, known.idle_slices) = (true, 0);
                     }
                     let mut flow =
-                        records.iter().filter_map(|record| self.take_python(record)).peekable();
+                        records.iter().filter_map(|record| self.tell_runtime(record)).peekable();
                     while flow.peek().is_some() {
                         send(Input::Flow(flow.by_ref().take(FLOW_EVENTS_PER_BATCH).collect()));
                     }
                 }
                 Work::Reply(done) => drop(done.send(())),
-                Work::Publish(mut batch) => {
-                    self.fill(&mut batch.snapshot, &batch.counts);
-                    self.naming.functions.fill(&mut batch.snapshot, &batch.python);
-                    send(Input::Snapshot(batch.snapshot.into()));
-                    self.naming.forget_folders_of_the_dead();
-                    if batch.has_all_waits {
-                        self.forget_outdated();
-                    }
-                    if let Some(input) = batch.then {
-                        send(input);
-                        self.forget_unused();
-                    }
-                }
+                Work::Publish(batch) => self.publish(*batch, sink),
             }
         }
     }
 
-    fn take_python(&mut self, record: &[u8]) -> Option<FlowEvent> {
-        let Naming { functions, files, .. } = &mut self.naming;
-        match tag_of(record)? {
-            tag::TEXT => functions.add_text(&read(record)?),
-            tag::FUNCTION => {
-                let function: FunctionRecord = read(record)?;
-                functions.add(&function, files.get(&function.file)?.1.as_ref()?.version);
+    fn tell_runtime(&mut self, record: &[u8]) -> Option<FlowEvent> {
+        let (runtime, kind) = runtime_of(record)?;
+        self.naming.runtimes.get_mut(runtime)?.take(kind, record)
+    }
+
+    fn publish(&mut self, batch: Batch, sink: &Sink) {
+        let Batch { mut draft, counts, route, then, .. } = batch;
+        self.naming.runtimes.iter_mut().for_each(|runtime| runtime.fill(&mut draft));
+        match &route {
+            Some(Route { sink, lost }) => {
+                let mut own = draft.sibling();
+                own.slice.quality.notes.clone_from(&draft.slice.quality.notes);
+                own.slice.quality.merge(lost);
+                self.fill(&mut own, &counts);
+                let _ = sink.send(Ok(Input::Slice(own.slice.into())));
             }
-            tag::FLOW => return functions.flow_event(&read(record)?),
-            _ => {}
+            None => self.fill(&mut draft, &counts),
         }
-        None
+        let _ = sink.send(Ok(Input::Slice(draft.slice.into())));
+        if batch.has_all_waits {
+            self.forget_outdated();
+        }
+        let Some(input) = then else { return };
+        let ends_part = matches!(input, Input::Cut { .. } | Input::Ended { .. });
+        let route = route.as_ref().filter(|_| ends_part);
+        let _ = route.map_or(sink, |route| &route.sink).send(Ok(input));
+        if ends_part {
+            self.forget_unused();
+        }
     }
 
     /// Each change of a perf map makes the stacks of its process new, and the old ones idle.
     fn forget_outdated(&mut self) {
         self.known.retain(|_, known| {
-            known.idle_snapshots +=
-                u8::from(known.raw.header.jit.perf_map != FileVersion::default());
-            known.idle_snapshots <= MAX_IDLE_SNAPSHOTS
+            known.idle_slices += u8::from(known.raw.header.jit.perf_map != FileVersion::default());
+            known.idle_slices <= MAX_IDLE_SLICES
         });
     }
 
@@ -162,28 +164,21 @@ impl Resolver {
         self.naming.begin_anew();
     }
 
-    fn fill(&mut self, snapshot: &mut Snapshot, counts: &[(StackId, u64)]) {
+    fn fill(&mut self, draft: &mut Draft, counts: &[(StackId, u64)]) {
         for &(id, value) in counts {
-            let Some(Known { raw, number, in_use, idle_snapshots }) = self.known.get_mut(&id)
-            else {
-                snapshot.quality.lose("stack_ring_full", 1);
+            let Some(Known { raw, number, in_use, idle_slices }) = self.known.get_mut(&id) else {
+                draft.slice.quality.lose("stack_ring_full", 1);
                 continue;
             };
-            (*in_use, *idle_snapshots) = (true, 0);
+            (*in_use, *idle_slices) = (true, 0);
             if value > 0 {
-                let number = *number.get_or_insert_with(|| self.naming.number(raw));
-                snapshot.stacks.values.push((kind(raw.header.profile), number, value));
+                let switch = self.switches.get(raw.header.profile as usize);
+                let kind = switch.and_then(|switch| switch.profile);
+                let stack = *number.get_or_insert_with(|| self.naming.number(raw, kind));
+                let profile = kind.map_or(Tag::new("script"), |kind| kind.tag);
+                draft.group(raw.header.group).tables.add(StackValue { profile, stack }, [value]);
             }
         }
-        self.naming.describe(snapshot);
-    }
-}
-
-fn kind(profile: u32) -> ProfileKind {
-    match profile {
-        profile::CPU => ProfileKind::Cpu,
-        profile::OFF_CPU => ProfileKind::OffCpu,
-        profile::SYSCALL => ProfileKind::Syscall,
-        _ => ProfileKind::Io,
+        self.naming.describe(&mut draft.slice);
     }
 }

@@ -1,23 +1,23 @@
 //! Acting on what the kernel has found: it finishes the stacks that came before their tables, and
-//! has new Python interpreters probed.
+//! tells the runtimes of new code.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 
-use tracer_ebpf::python::ProcessRecord;
+use tracer_ebpf::group::TARGETS;
 use tracer_ebpf::stack::{
     CopyRecord, Frame, MAPPING_SETS, MAX_FRAMES, Mapping, MappingRecord, PAGE_BYTES, PageRecord,
-    StackId, StackRecord, end, tag,
+    ProcessRecord, StackId, StackRecord, end, tag,
 };
 use tracer_ebpf::unwind::{Registers, Rule, Step};
 use zerocopy::FromBytes;
 
 use super::modules::Modules;
 use super::naming::RawStack;
-use super::records::{Records, read, tag_of};
+use super::records::{Records, read, runtime_of, tag_of};
 use super::resolver::{Batch, Work};
-use crate::backend::ebpf::python::Attacher;
+
 use crate::symbols::Module;
 
 pub enum Job {
@@ -35,8 +35,6 @@ pub enum Job {
     Forward(Work),
     /// Answers once the jobs before it are done, with their tables loaded and their symbols read.
     Reply(Sender<()>),
-    /// Answers whether the session can begin.
-    Begin(Sender<Result<(), String>>),
 }
 
 /// The rest of a thread's stack, by the address of each page.
@@ -55,7 +53,6 @@ impl Copy {
 
 pub struct Unwinder {
     modules: Modules,
-    attacher: Option<Attacher>,
     resolver: Sender<Work>,
     /// The kernel keeps the same slots, so both forget a set at the same moment.
     mapping_sets: Vec<(u64, BTreeMap<u64, Mapping>)>,
@@ -63,29 +60,30 @@ pub struct Unwinder {
 }
 
 impl Unwinder {
-    /// Creates an unwinder that feeds `resolver`. With an `attacher`, it also probes interpreters.
-    pub fn new(modules: Modules, attacher: Option<Attacher>, resolver: Sender<Work>) -> Self {
+    /// Creates an unwinder that feeds `resolver`.
+    pub fn new(modules: Modules, resolver: Sender<Work>) -> Self {
         let mapping_sets = vec![Default::default(); MAPPING_SETS];
-        Self { modules, attacher, resolver, mapping_sets, copies: HashMap::new() }
+        Self { modules, resolver, mapping_sets, copies: HashMap::new() }
     }
 
-    /// Handles `jobs` until their channel closes, and then removes the probes from interpreters.
+    /// Handles `jobs` until their channel closes, and then removes the runtimes' probes.
     pub fn run(mut self, jobs: Receiver<Job>) {
         for job in jobs {
             match job {
                 Job::Module { index, module } => self.modules.add(index, module),
                 Job::Expect { index, pid } => {
                     self.modules.load(index);
-                    pid.into_iter().for_each(|pid| self.probe_if_python(pid, index));
+                    pid.into_iter().for_each(|pid| self.modules.attach(index, pid, TARGETS));
                 }
                 Job::Records(records) => {
                     let stacks = records.iter().filter_map(|record| self.take(record)).collect();
                     self.pass_on(Work::Records { stacks, records });
                 }
                 Job::Publish(mut batch) => {
-                    let quality = &mut batch.snapshot.quality;
-                    self.attacher.iter().for_each(|attacher| attacher.account(quality));
-                    self.modules.account(quality);
+                    self.modules
+                        .runtimes
+                        .iter_mut()
+                        .for_each(|runtime| runtime.account(&mut batch.draft));
                     self.pass_on(Work::Publish(batch));
                 }
                 Job::Forward(work) => self.pass_on(work),
@@ -93,27 +91,13 @@ impl Unwinder {
                     self.modules.await_tables();
                     self.pass_on(Work::Reply(done));
                 }
-                Job::Begin(verdict) => {
-                    drop(verdict.send(self.attacher.as_mut().map_or(Ok(()), Attacher::begin)))
-                }
             }
         }
-        self.attacher.iter_mut().for_each(Attacher::detach);
+        self.modules.runtimes.iter_mut().for_each(|runtime| runtime.finish());
     }
 
     fn pass_on(&self, work: Work) {
         let _ = self.resolver.send(work);
-    }
-
-    fn probe_if_python(&mut self, pid: u32, index: u32) {
-        if self.modules.get(index).is_some_and(|file| file.python().is_some())
-            && let Some(file) = self.modules.load(index)
-            && let Some(attacher) = &mut self.attacher
-            && let Some(python) = file.python()
-        {
-            // Probes are on the inode, so a second index must not bring a second set.
-            attacher.found(pid, file.original, &file.module, python.map(|python| &**python));
-        }
     }
 
     /// Gives a stack once its last record has come.
@@ -132,18 +116,13 @@ impl Unwinder {
                 mappings.insert(mapping.start, mapping);
             }
             tag::PROCESS => {
-                let ProcessRecord { mapping_set, pid, .. } = read(record)?;
+                let ProcessRecord { mapping_set, pid, group, .. } = read(record)?;
                 let (_, mappings) = &self.mapping_sets[mapping_set as usize % MAPPING_SETS];
                 let files: Vec<_> = mappings
                     .values()
                     .filter_map(|mapping| file_index(mapping.first_frame))
                     .collect();
-                files.into_iter().for_each(|index| self.probe_if_python(pid as u32, index));
-            }
-            tag::UNBOUND => {
-                let pid = read::<ProcessRecord>(record)?.pid as u32;
-                let files = self.attacher.as_mut()?.unbind(pid);
-                files.into_iter().for_each(|index| self.probe_if_python(pid, index));
+                files.into_iter().for_each(|index| self.modules.attach(index, pid as u32, group));
             }
             tag::PAGE => {
                 let PageRecord { id, address, bytes, .. } = read(record)?;
@@ -154,7 +133,10 @@ impl Unwinder {
                 self.copies.entry(state.id).or_default().state = Some(state);
             }
             tag::STACK => return self.take_stack(record),
-            _ => {}
+            _ => {
+                let (runtime, kind) = runtime_of(record)?;
+                self.modules.runtimes.get_mut(runtime)?.take(kind, record);
+            }
         }
         None
     }
@@ -162,9 +144,9 @@ impl Unwinder {
     fn take_stack(&mut self, record: &[u8]) -> Option<RawStack> {
         let (header, words) = StackRecord::read_from_prefix(record).ok()?;
         let words = words.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
-        let (python, native) =
-            words.partition(|word| matches!(Frame::decode(*word), Frame::Python { .. }));
-        let mut stack = RawStack { header, native, python };
+        let (interpreted, native) =
+            words.partition(|word| matches!(Frame::decode(*word), Frame::Runtime { .. }));
+        let mut stack = RawStack { header, native, interpreted };
         if header.end == end::COPIED {
             let copy = self.copies.remove(&header.id).unwrap_or_default();
             stack.header.end = self.finish(&mut stack, &copy).unwrap_or(end::BROKEN);

@@ -57,7 +57,7 @@ impl Catalog {
                 let open = |path: std::path::PathBuf| {
                     Module::new(path.clone(), open_regular(&path), Root::own()).into()
                 };
-                launch::with_libraries(command, "").into_iter().map(open).collect()
+                launch::with_libraries(command, &[""]).into_iter().map(open).collect()
             }
             _ => {
                 let mut mapped = Mapped::all(pid);

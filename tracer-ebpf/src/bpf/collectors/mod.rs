@@ -1,0 +1,24 @@
+//! The collectors' kernel parts. Each has the programs that only it needs, and is listed as a
+//! listener if it needs the shared ones.
+
+mod calls;
+mod cpu;
+mod io_stacks;
+mod offcpu;
+mod summary;
+mod syscall_stacks;
+mod timeline;
+mod wakeup;
+
+use crate::listener::listeners;
+
+listeners! {
+    pub type Collectors after () =
+        calls::TimedCall,
+        timeline::Timeline,
+        offcpu::BlockedStack,
+        summary::Account,
+        summary::Usage,
+        syscall_stacks::SyscallStacks,
+        wakeup::Migrations,
+}

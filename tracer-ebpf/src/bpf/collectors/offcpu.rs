@@ -1,0 +1,100 @@
+//! Time blocked, by stack: from the switch at which a thread blocks to its wakeup.
+
+use tracer_ebpf::stack::StackId;
+use zerocopy::{FromBytes, IntoBytes};
+
+use crate::iteration::TaskIteration;
+use crate::kernel::{Task, TypedTask};
+use crate::listener::Listener;
+use crate::members;
+use crate::memory::Current;
+use crate::stacks::{self, Stack, scan};
+use crate::switch::{Switch, settings};
+use crate::sys::{self, Atomic, Context, now};
+use crate::thread::Thread;
+
+settings! {
+    OFFCPU_STACKS: Switch;
+}
+
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+pub struct BlockedStack {
+    id: StackId,
+    /// Since when the wait has not been counted; 0 if the thread is not blocked.
+    since: u64,
+}
+
+impl Listener for BlockedStack {
+    #[inline(always)]
+    fn leaves_cpu(context: Context, task: TypedTask, is_preempted: bool) {
+        if OFFCPU_STACKS.is_loaded()
+            && !is_preempted
+            && let Some(thread) = members::state_or_lose(task.untyped())
+            && OFFCPU_STACKS.is_on(thread)
+            && let Some(mut stack) =
+                Stack::begin(OFFCPU_STACKS.space(), OFFCPU_STACKS.number(), task)
+        {
+            let own = thread.state::<Self>();
+            stack.add_kernel(|buffer| sys::kernel_stack(context, buffer));
+            stack.add_user(task, Some(thread), Current);
+            if let Some(id) = stack.count(0) {
+                *own = Self { id, since: now() };
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn is_woken(thread: &mut Thread) {
+        if OFFCPU_STACKS.is_on(thread) {
+            let own = thread.state::<Self>();
+            let since = Atomic::at(&mut own.since).swap(0);
+            if since != 0 {
+                stacks::add(&own.id, now().saturating_sub(since));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn flush(_: Task, thread: &mut Thread) {
+        if OFFCPU_STACKS.is_on(thread) {
+            let own = thread.state::<Self>();
+            let clock = Atomic::at(&mut own.since);
+            let since = clock.load();
+            let id = own.id;
+            let until = now();
+            if since != 0 && clock.replace(since, until) {
+                stacks::add(&id, until.saturating_sub(since));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn joins(_: Task, thread: &mut Thread, old_switches: u64) {
+        if OFFCPU_STACKS.is_loaded() && !OFFCPU_STACKS.is_among(old_switches) {
+            thread.state::<Self>().since = 0;
+        }
+    }
+}
+
+/// Stands in for `scan_stacks`, and also finds where each thread is already waiting.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter.s/task")]
+extern "C" fn scan_blocked_stacks(iteration: &TaskIteration) -> i32 {
+    iteration.traced_thread(|task, thread| {
+        let switches = task.switches();
+        let still_waits = || task.is_blocked() && task.switches() == switches;
+        let waits = OFFCPU_STACKS.is_on(thread) && still_waits();
+        let Some(id) = scan::take(task, thread, OFFCPU_STACKS.number(), waits) else { return };
+        let own = thread.state::<BlockedStack>();
+        let clock = Atomic::at(&mut own.since);
+        if waits && clock.load() == 0 && still_waits() {
+            own.id = id;
+            let since = now();
+            // If it woke just before the clock started, no wakeup will stop the clock.
+            if clock.replace(0, since) && !still_waits() {
+                clock.replace(since, 0);
+            }
+        }
+    })
+}

@@ -1,0 +1,230 @@
+//! Each thread's times, and its waits by what it waited for.
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::btf_maps::HashMap;
+use aya_ebpf::macros::{btf_map, btf_tracepoint};
+use aya_ebpf::programs::BtfTracePointContext;
+use tracer_ebpf::field::Field;
+use tracer_ebpf::schedule::{AccountRecord, RecentFutexes, WaitKey, WaitTotal, object};
+use tracer_ebpf::states::state;
+use tracer_ebpf::status::Loss;
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::reason;
+use crate::iteration::TaskIteration;
+use crate::kernel::{Address, Member, Task, TypedTask};
+use crate::listener::{Listener, Wait};
+use crate::memory::{Current, Of};
+use crate::switch::{Switch, settings};
+use crate::sys::{self, Atomic, NO_EXIST, NO_PREALLOC, entry, now, store_last, zeroed};
+use crate::thread::Thread;
+use crate::{members, status};
+
+const MAX_KERNEL_STACK_BYTES: u64 = 16 << 10;
+
+settings! {
+    THREAD_ACCOUNTS: Switch;
+    USER_TIME: Member;
+    KERNEL_TIME: Member;
+}
+
+/// By serial number. User space takes out those of the threads that have ended.
+#[btf_map]
+static ACCOUNTS: HashMap<u64, AccountRecord, 1, NO_PREALLOC> = HashMap::new();
+#[btf_map]
+static WAITS: HashMap<WaitKey, WaitTotal, 1, NO_PREALLOC> = HashMap::new();
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = ".bss.serials")]
+static LAST_SERIAL: Atomic = zeroed();
+
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+pub struct Account {
+    /// A number that no other thread of the session has. The first is 1.
+    serial: u64,
+    began: u64,
+    cpu_at_start: u64,
+    user_at_start: u64,
+    kernel_at_start: u64,
+    /// Of the wait that has just ended, what is not yet in the table of waits.
+    unlisted_ns: u64,
+    futexes: RecentFutexes,
+    blocked_on: WaitKey,
+}
+
+impl Account {
+    /// Begins the account, at the moment when the thread's clock was started.
+    #[inline(always)]
+    fn open(task: Task, thread: &mut Thread) {
+        let own = thread.state::<Self>();
+        own.serial = LAST_SERIAL.add(1) + 1;
+        own.began = thread.clock.since;
+        own.cpu_at_start = task.cpu_time();
+        own.user_at_start = task.0.read_member(&USER_TIME);
+        own.kernel_at_start = task.0.read_member(&KERNEL_TIME);
+        own.unlisted_ns = 0;
+        (own.blocked_on.call, own.blocked_on.object) = (-1, object::NONE);
+    }
+
+    /// Adds the wait that has ended to the table. This is put off until the thread runs: a thousand
+    /// threads can be woken with interrupts off, and the table could not get memory for them all.
+    #[inline(always)]
+    fn list_block(&mut self, wakeups: u64) {
+        let ns = core::mem::take(&mut self.unlisted_ns);
+        if ns > 0 {
+            self.blocked_on.thread = self.serial;
+            add_wait(&self.blocked_on, ns, wakeups);
+        }
+    }
+}
+
+impl Listener for Account {
+    #[inline(always)]
+    fn starts(task: Task, thread: &mut Thread, _: Address) {
+        if THREAD_ACCOUNTS.is_on(thread) {
+            Self::open(task, thread);
+        }
+    }
+
+    #[inline(always)]
+    fn ends(task: Task, thread: &mut Thread) {
+        if THREAD_ACCOUNTS.is_on(thread) {
+            publish(task, thread);
+        }
+    }
+
+    #[inline(always)]
+    fn run_ends(task: TypedTask, thread: &mut Thread, _: u64, is_preempted: bool) {
+        if THREAD_ACCOUNTS.is_on(thread) && !is_preempted {
+            reason::find(task, &mut thread.state::<Self>().blocked_on, Current);
+        }
+    }
+
+    #[inline(always)]
+    fn block_ends(thread: &mut Thread, time: u64, ns: u64) {
+        if THREAD_ACCOUNTS.is_on(thread) {
+            let own = thread.state::<Self>();
+            own.unlisted_ns += ns;
+            own.futexes.remember(&own.blocked_on, time);
+        }
+    }
+
+    #[inline(always)]
+    fn wait_ends(_: TypedTask, thread: &mut Thread, previous: TypedTask, wait: &Wait) {
+        if !THREAD_ACCOUNTS.is_on(thread) {
+            return;
+        }
+        let own = thread.state::<Self>();
+        own.list_block(1);
+        if wait.ns > wait.throttled_ns {
+            let key = &mut own.blocked_on;
+            *key = zeroed();
+            (key.thread, key.object, key.other) = (own.serial, object::CPU, previous.process());
+            add_wait(key, wait.ns - wait.throttled_ns, 1);
+        }
+    }
+
+    #[inline(always)]
+    fn gap_ends(thread: &mut Thread) {
+        if THREAD_ACCOUNTS.is_on(thread) {
+            thread.state::<Self>().list_block(1);
+        }
+    }
+}
+
+/// Notes which process is waking a task, unless an interrupt is. This runs in the waker, which
+/// `sched_wakeup` may not.
+#[btf_tracepoint(function = "sched_waking")]
+fn sched_waking(context: BtfTracePointContext) -> i32 {
+    let task = TypedTask::new(context.arg(0));
+    if !members::contains(task.tid()) {
+        return 0;
+    }
+    let waker = TypedTask::current();
+    // An interrupt borrows whichever task it lands in. It has a stack of its own, unless it came
+    // from user mode, and then that task is in no system call.
+    let depth = sys::address_of(context.as_ptr()).wrapping_sub(waker.0.read(Field::TaskStack));
+    let is_deliberate = depth < MAX_KERNEL_STACK_BYTES
+        && waker.registers().read::<i32>(Field::RegistersCallNumber) != -1
+        && waker.tid() != 0;
+    if is_deliberate && let Some(thread) = members::state(task.untyped()) {
+        let key = &mut thread.state::<Account>().blocked_on;
+        key.other = waker.process();
+        if key.object == object::FUTEX
+            && let Some(waker) = members::state(waker.untyped())
+        {
+            key.handover = waker.state::<Account>().futexes.handover_of(key, now());
+        }
+    }
+    0
+}
+
+/// Restarts the accounts of the threads that were found at the attach, as the session begins, and
+/// finds what they are waiting for.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter.s/task")]
+extern "C" fn open_accounts(iteration: &TaskIteration) -> i32 {
+    iteration.traced_thread(|task, thread| {
+        thread.start_clock(task.untyped(), now());
+        Account::open(task.untyped(), thread);
+        reason::find(task, &mut thread.state::<Account>().blocked_on, Of(task));
+    })
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+extern "C" fn publish_accounts(iteration: &TaskIteration) -> i32 {
+    iteration.traced_thread(|task, thread| publish(task.untyped(), thread))
+}
+
+#[inline(never)]
+fn add_wait(key: &WaitKey, ns: u64, count: u64) {
+    let found = WAITS.get_ptr_mut(key).or_else(|| {
+        let _ = WAITS.insert(key, WaitTotal::default(), NO_EXIST);
+        WAITS.get_ptr_mut(key)
+    });
+    let Some(total) = entry(found) else { return status::lose(Loss::WaitTableFull, 1) };
+    total.ns += ns;
+    total.count += count;
+}
+
+/// Hands the account to user space, with the state in progress counted up to now. A live thread's
+/// own state is left alone, so that its wait stays whole however often this runs.
+#[inline(never)]
+fn publish(task: Task, thread: &mut Thread) {
+    let own = thread.state::<Account>();
+    let time = now();
+    if task.is_dead() {
+        own.list_block(0);
+    }
+    // The record is filled in within the map, as it would take too much of the BPF stack.
+    static EMPTY: AccountRecord = zeroed();
+    let _ = ACCOUNTS.insert(&own.serial, &EMPTY, NO_EXIST);
+    let Some(record) = entry(ACCOUNTS.get_ptr_mut(&own.serial)) else {
+        return status::lose(Loss::ThreadTableFull, 1);
+    };
+    let clock = &thread.clock;
+    let blocked_ns = if clock.state == state::BLOCKED { clock.elapsed(time) } else { 0 };
+    let runnable_ns = if clock.is_runnable() { clock.elapsed(time) } else { 0 };
+    record.group = thread.membership.group;
+    record.began = own.began;
+    record.running_ns = clock.running_until(time);
+    record.runnable_ns = clock.runnable_ns + runnable_ns;
+    record.throttled_ns = thread.throttled_ns;
+    record.blocked_ns = clock.blocked_ns + blocked_ns;
+    record.unlisted_ns = own.unlisted_ns + blocked_ns;
+    record.blocked_on = own.blocked_on;
+    record.cpu_ns = task.cpu_time().wrapping_sub(own.cpu_at_start);
+    record.user_ticks = task.0.read_member::<u64>(&USER_TIME).wrapping_sub(own.user_at_start);
+    record.kernel_ticks = task.0.read_member::<u64>(&KERNEL_TIME).wrapping_sub(own.kernel_at_start);
+    record.process.id = thread.pid;
+    record.process.instance = task.leader().instance();
+    record.process.name = task.process_name().get();
+    record.thread.id = thread.tid;
+    record.thread.name = task.0.read(Field::TaskName);
+    store_last(&mut record.until, time);
+    if task.is_dead() {
+        store_last(&mut record.has_ended, 1);
+    }
+}

@@ -1,0 +1,327 @@
+//! Every call and return, from probes in the interpreter.
+//!
+//! Up to 3.10 the evaluator is called for each frame, and its entry and exit are the whole story.
+//! Later ones are probed at opcodes, and no one opcode runs when an exception ends a frame. So a
+//! frame that an exception reaches is marked, and the next probe finds out what became of it.
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::btf_maps::Array;
+use aya_ebpf::macros::{btf_map, uprobe};
+use aya_ebpf::programs::ProbeContext;
+use tracer_ebpf::field::Field;
+use tracer_ebpf::python::{ABSENT, FlowRecord, Probe, UnboundRecord, event, loss, record};
+use tracer_ebpf::status::Loss;
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::call::Call;
+use super::function::{identify, totals};
+use super::shadow::{self, Shadow};
+use super::{
+    PYTHON_CALLS, PYTHON_FLOW, PYTHON_STATUS, Place, Python, ThreadState, lose, script, tag_of,
+};
+use crate::iteration::TaskIteration;
+use crate::kernel::{Address, Task, TypedTask};
+use crate::listener::Listener;
+use crate::memory::Faulting;
+use crate::schedule::is_running;
+use crate::stacks::ring;
+use crate::sys::{self, CONFIG, Context, enabled, iterate, now, setting};
+use crate::thread::Thread;
+use crate::{members, status};
+
+/// Between a frame and the one that was seen to call it are only markers and delegating generators.
+const MAX_HIDDEN_CALLERS: u32 = 32;
+/// An exception ends frames one at a time, so the one that it reaches is near the top.
+const MAX_SEARCH: u32 = 16;
+const SIGNAL_GROUP_EXIT: u32 = 4;
+
+/// By cookie. User space writes 1 to `PYTHON_ACTIVE` when all probes are in, and 0 before any goes.
+#[btf_map]
+static PYTHON_PROBES: Array<Probe, 1> = Array::new();
+
+#[btf_map]
+static PYTHON_ACTIVE: Array<u64, 1> = Array::new();
+
+struct Hit {
+    python: Python<Faulting>,
+    thread: &'static mut Thread,
+    shadow: &'static mut Shadow,
+    time: u64,
+}
+
+#[uprobe(sleepable)]
+fn python_probe(context: ProbeContext) -> u32 {
+    let task = TypedTask::current();
+    if members::contains(task.tid()) {
+        hit(task.untyped(), context.as_ptr());
+    }
+    0
+}
+
+/// Handles a probe for a D script, and returns how many calls and returns it has queued.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "uprobe")]
+extern "C" fn script_python_probe(context: Context) -> u64 {
+    let task = TypedTask::current();
+    if !members::contains(task.tid()) {
+        return 0;
+    }
+    let Some(queue) = script::Queue::emptied(task.untyped()) else { return 0 };
+    hit(task.untyped(), context);
+    queue.length.into()
+}
+
+/// Handles a probe in the interpreter: updates the thread's shadow stack, and keeps the probe's own
+/// cost out of the times of its calls.
+#[inline(always)]
+fn hit(task: Task, context: Context) {
+    let cookie = sys::cookie(context) as u32;
+    let registers = Address(context as u64);
+    let time = now();
+    let (Some(probe), Some(1)) = (PYTHON_PROBES.get(cookie), PYTHON_ACTIVE.get(0)) else { return };
+    let Some(thread) = members::state_or_lose(task) else { return };
+    if !PYTHON_CALLS.is_on(thread) {
+        return;
+    }
+    is_running(task, thread, time);
+    let bias = registers.read::<u64>(Field::RegistersPc).wrapping_sub(probe.place);
+    let Some(python) = Python::at(Place { bias, file: probe.file.into() }, Faulting) else {
+        return;
+    };
+    let Some(shadow) = Shadow::of(task).or_else(|| Shadow::create(task)) else {
+        return lose(loss::TABLE_FULL);
+    };
+    let argument = |index: usize| -> u64 {
+        Address(registers.0 + u64::from(setting(&CONFIG.argument_offsets[0][index]))).get()
+    };
+    let mut hit = Hit { python, thread, shadow, time };
+    let frame = match probe.event {
+        event::ENTER_FIRST_ARGUMENT => argument(0),
+        event::ENTER_SECOND_ARGUMENT => argument(1),
+        event::LEAVE | event::JIT => 0,
+        _ => hit.current_frame(task, probe.event),
+    };
+    // An extension module can add a made-up frame to a traceback.
+    let made_up =
+        || python.read::<u64>(argument(0), python.layout().header.wrapping_add(8)) != frame;
+    if probe.event == event::JIT {
+        lose(loss::JIT);
+    } else if probe.event != event::RAISE || !made_up() {
+        hit.follow(probe.event, frame);
+    }
+    let done = now();
+    hit.shadow.resume_at(hit.thread.clock.running_until(done).wrapping_add(probe.cost_ns));
+    PYTHON_STATUS.probes.add(1);
+    PYTHON_STATUS.cost_ns.add(done - time + probe.cost_ns);
+}
+
+/// Counts the calls in progress of the threads that are no longer probed.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+extern "C" fn finish_python(iteration: &TaskIteration) -> i32 {
+    iteration.any_task(|task| {
+        if let Some(thread) = members::state(task.untyped())
+            && (PYTHON_ACTIVE.get(0) != Some(&1) || !PYTHON_CALLS.is_on(thread))
+        {
+            shadow::finish(task.untyped(), thread);
+        }
+    })
+}
+
+/// A thread's shadow stack is too large to be kept for all threads, so it has a map of its own.
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+pub struct Exact;
+
+impl Listener for Exact {
+    #[inline(always)]
+    fn executes(task: Task) {
+        if PYTHON_CALLS.is_loaded()
+            && let Some(thread) = members::state(task)
+        {
+            shadow::finish(task, thread);
+        }
+    }
+
+    #[inline(always)]
+    fn dies(task: Task) {
+        if PYTHON_CALLS.is_loaded()
+            && let Some(thread) = members::state(task)
+        {
+            if PYTHON_CALLS.is_on(thread) {
+                report_lost_probes(task, thread);
+            }
+            shadow::finish(task, thread);
+        }
+    }
+}
+
+/// Tells user space if a process may lose its probes as this thread ends. They are bound to one
+/// thread, and end with it. That thread is the leader while it lives.
+#[inline(always)]
+fn report_lost_probes(task: Task, thread: &Thread) {
+    let signal = task.0.follow(Field::TaskSignal);
+    let others_go_on = signal.read::<u32>(Field::SignalLiveThreads) != 0
+        && signal.read::<u32>(Field::SignalFlags) & SIGNAL_GROUP_EXIT == 0;
+    if others_go_on && (thread.tid == thread.pid || task.leader().is_dead()) {
+        let record = UnboundRecord {
+            tag: tag_of(record::UNBOUND),
+            pid: thread.pid.into(),
+            group: thread.membership.group,
+        };
+        if !ring::send_start(&record, size_of_val(&record), true) {
+            status::lose(Loss::StackRingFull, 1);
+        }
+    }
+}
+
+impl Hit {
+    #[inline(always)]
+    fn current_frame(&mut self, task: Task, event: u32) -> u64 {
+        // The thread may have moved into another interpreter, and its state in the first lives on.
+        if event == event::ENTER && self.python.has_subinterpreters() {
+            self.thread.state::<ThreadState>().0 = 0;
+        }
+        self.python.current_frame(task, self.thread)
+    }
+
+    #[inline(never)]
+    fn follow(&mut self, event: u32, frame: u64) {
+        // A frame that an exception has ended did so at its last probe, so it is not charged for
+        // the time since then.
+        iterate(MAX_SEARCH, (), |(), _| {
+            let ended = self
+                .shadow
+                .call(0)
+                .is_some_and(|top| top.raising != 0 && !self.lives(top, event, frame));
+            if ended {
+                self.leave();
+            }
+            ended
+        });
+        self.shadow.advance(self.thread.clock.running_until(self.time));
+
+        let is_top = self.shadow.call(0).is_some_and(|top| top.frame == frame);
+        match event {
+            event::LEAVE => self.leave(),
+            event::RETURN => {
+                if self.unwind_to(frame, true) {
+                    self.leave();
+                }
+            }
+            event::RAISE | event::RERAISE | event::CATCH => self.exception(event, frame),
+            _ if frame == 0 => lose(loss::UNREADABLE),
+            event::ENTER if is_top || self.python.is_generator_to_be(frame) => {}
+            _ => self.enter(frame),
+        }
+    }
+
+    /// Whether a call that an exception has reached is still running.
+    #[inline(never)]
+    fn lives(&self, call: &Call, event: u32, frame: u64) -> bool {
+        if frame == call.frame {
+            // To start, or to be reached again with nothing caught, it must be a new one there.
+            return event != event::ENTER && event != event::RAISE;
+        }
+        // Unwinding can run a finaliser, whose caller the frame then is.
+        let python = &self.python;
+        let wanted = call.frame;
+        event != event::RETURN
+            && wanted
+                == iterate(MAX_HIDDEN_CALLERS, frame, move |caller, _| {
+                    *caller = python.previous(*caller);
+                    *caller != wanted && *caller != 0
+                })
+    }
+
+    /// Ends the calls above that of `frame`, or that of its callee. False if there is none.
+    #[inline(never)]
+    fn unwind_to(&mut self, frame: u64, or_callee: bool) -> bool {
+        let shadow = &*self.shadow;
+        let above = iterate(MAX_SEARCH, u32::MAX, move |above, from_top| {
+            let Some(call) = shadow.call(from_top) else { return false };
+            if call.frame == frame
+                || (or_callee && call.previous == frame)
+                || (or_callee && frame == 0)
+            {
+                *above = from_top;
+            }
+            *above == u32::MAX
+        });
+        if above != 0 && above != u32::MAX {
+            iterate(above, (), |(), _| {
+                self.leave();
+                true
+            });
+        }
+        above != u32::MAX
+    }
+
+    #[inline(always)]
+    fn exception(&mut self, event: u32, frame: u64) {
+        if !self.unwind_to(frame, false) {
+            // `throw` and `close` resume a generator without running its `RESUME`.
+            if event != event::RAISE || !self.python.is_resumable(frame) {
+                return;
+            }
+            self.enter(frame);
+        }
+        if let Some(top) = self.shadow.call(0) {
+            top.raising = (event != event::CATCH).into();
+        }
+    }
+
+    #[inline(never)]
+    fn enter(&mut self, frame: u64) {
+        let python = &self.python;
+        let previous = python.previous(frame);
+        let code = python.code(frame);
+        // From 3.13 on, `__init__` is called by a shim that never starts, but does return.
+        let is_unseen = python.layout().frame_owner != ABSENT
+            && python.layout().c_frame == ABSENT
+            && previous != 0
+            && self.shadow.call(0).is_none_or(|top| top.frame != previous)
+            && python.owner(previous) == super::OWNED_BY_THREAD;
+        if is_unseen {
+            self.shadow.push(previous, python.previous(previous), 0, 0);
+        }
+        let function = identify(python, code, self.thread);
+        self.shadow.push(frame, previous, code, function);
+        if let Some(totals) = totals(function) {
+            totals.calls.add(1);
+            self.report(true);
+        } else {
+            lose(loss::UNREADABLE);
+        }
+    }
+
+    #[inline(never)]
+    fn leave(&mut self) {
+        self.report(false);
+        self.shadow.pop();
+    }
+
+    #[inline(never)]
+    fn report(&mut self, is_call: bool) {
+        if !PYTHON_FLOW.is_loaded() && !enabled(&CONFIG.scripted) {
+            return;
+        }
+        let Some(call) = self.shadow.call(0).filter(|call| call.function != 0) else { return };
+        if enabled(&CONFIG.scripted) {
+            return script::enqueue(self.shadow.task, &self.python, call, is_call);
+        }
+        let record = FlowRecord {
+            tag: tag_of(record::FLOW),
+            time: self.time,
+            function: call.function,
+            position: self.python.position(call.frame, call.code),
+            is_call: is_call.into(),
+            pid: self.thread.pid,
+            tid: self.thread.tid,
+        };
+        // The rest of the ring is for descriptions, without which no call could be counted.
+        if ring::is_fuller_than(7) || !ring::send_start(&record, size_of_val(&record), false) {
+            lose(loss::FLOW_RING_FULL);
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Reading the counters that any collector can use.
+
+use anyhow::Result;
+use aya::maps::{IterableMap, MapData, PerCpuHashMap};
+use foldhash::HashMap;
+use tracer_ebpf::group::{Counter, CounterKey};
+
+use super::maps::{self, Plain};
+use super::probes::Probes;
+use crate::model::table::Tables;
+
+/// What a counter has gained. The switch's kernel module says what `number` and `detail` mean.
+pub struct Increment {
+    pub number: i32,
+    pub detail: u16,
+    pub events: u64,
+    pub amount: u64,
+}
+
+/// Adds an increment to its group's tables.
+pub type Decode = fn(&Increment, &mut Tables);
+
+pub struct Counters {
+    map: PerCpuHashMap<MapData, Plain<CounterKey>, Plain<Counter>>,
+    spare: aya::maps::HashMap<MapData, Plain<CounterKey>, Plain<Counter>>,
+    /// The values at the last reading.
+    last: HashMap<CounterKey, Counter>,
+}
+
+impl Counters {
+    /// Opens the maps of the counters.
+    pub fn new(probes: &Probes) -> Result<Self> {
+        let map = probes.map("COUNTERS")?;
+        Ok(Self { map, spare: probes.map("SPARE_COUNTERS")?, last: HashMap::default() })
+    }
+
+    /// Returns what the counters have gained since the last call, in the order of their groups.
+    pub fn read(&mut self) -> Result<Vec<(CounterKey, Increment)>> {
+        let mut spare = HashMap::default();
+        maps::read_all(self.spare.map(), |key: &CounterKey, one: &[Counter]| {
+            spare.insert(*key, one[0]);
+        })?;
+        let mut gains = Vec::new();
+        let mut note = |key: CounterKey, now: Counter| {
+            let last = self.last.insert(key, now).unwrap_or_default();
+            let events = now.events.wrapping_sub(last.events);
+            let amount = now.amount.wrapping_sub(last.amount);
+            let gain = Increment { number: key.number, detail: key.detail, events, amount };
+            gains.extend((last != now).then_some((key, gain)));
+        };
+        maps::read_all(self.map.map(), |key: &CounterKey, per_cpu: &[Counter]| {
+            let spare = spare.remove(key);
+            let sum = |of: fn(&Counter) -> u64| {
+                per_cpu.iter().chain(&spare).map(of).fold(0, u64::wrapping_add)
+            };
+            let events = sum(|counter| counter.events);
+            note(*key, Counter { events, amount: sum(|counter| counter.amount) });
+        })?;
+        spare.into_iter().for_each(|(key, now)| note(key, now));
+        gains.sort_unstable_by_key(|(key, _)| (key.group, key.table, key.number, key.detail));
+        Ok(gains)
+    }
+
+    /// Has an increment come again with the next reading.
+    pub fn put_back(&mut self, key: CounterKey, gain: &Increment) {
+        let last = self.last.entry(key).or_default();
+        last.events = last.events.wrapping_sub(gain.events);
+        last.amount = last.amount.wrapping_sub(gain.amount);
+    }
+
+    /// Deletes the counters of these groups, whose ids must be sorted, from the kernel.
+    pub fn forget(&mut self, groups: &[u64]) {
+        for (key, _) in self.last.extract_if(|key, _| groups.binary_search(&key.group).is_ok()) {
+            // The counter may be in either map, or in both.
+            let _ = (self.map.remove(&Plain(key)), self.spare.remove(&Plain(key)));
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! A slice that is being gathered from the kernel, where groups have ids.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use tracer_ebpf::group::TARGETS;
+
+use crate::model::slice::{Group, Origin, Slice};
+
+#[derive(Default)]
+pub struct Draft {
+    pub slice: Slice,
+    origins: Arc<HashMap<u64, Origin>>,
+}
+
+impl Draft {
+    /// Begins a slice of the groups that rules have made.
+    pub fn of_groups(origins: HashMap<u64, Origin>) -> Self {
+        Self { slice: Slice::default(), origins: origins.into() }
+    }
+
+    /// Begins another slice of the same groups and the same interval.
+    pub fn sibling(&self) -> Self {
+        let slice = Slice { end_ns: self.slice.end_ns, ..Slice::default() };
+        Self { slice, origins: self.origins.clone() }
+    }
+
+    /// Returns the part of the group with this id.
+    pub fn group(&mut self, id: u64) -> &mut Group {
+        let unlisted = if id == TARGETS { Origin::Targets } else { Origin::Unknown };
+        self.slice.groups.entry(self.origins.get(&id).cloned().unwrap_or(unlisted)).or_default()
+    }
+}

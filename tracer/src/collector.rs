@@ -1,0 +1,72 @@
+//! What a collector declares about itself.
+
+use crate::backend::dtrace;
+#[cfg(target_os = "linux")]
+use crate::backend::ebpf::setup::SetUp;
+use crate::model::metric::Metric;
+use crate::model::options::Options;
+use crate::model::profile::ProfileKind;
+use crate::model::quality::Quality;
+use crate::model::slice::Sum;
+use crate::model::table::{Declaration, Tables};
+use crate::output::report::{Heading, Report, Shape};
+
+/// Makes a report, and adds what a reader should know of it to the quality. It does no I/O, so it
+/// is the same for a live session and for a file.
+pub type MakeReport = fn(&Collector, &Sum, &Options, &mut Quality) -> Box<dyn Report>;
+
+pub type CountProgress = fn(&Collector, &Tables) -> u64;
+
+pub struct Collector {
+    pub name: &'static str,
+    /// For `--help`.
+    pub about: &'static str,
+    /// Of its part of the page, if that is not to be its name.
+    pub title: Option<&'static str>,
+    pub shape: Shape,
+    /// Its tables, beside that of stacks.
+    pub tables: &'static [Declaration],
+    /// The stacks that it counts.
+    pub profile: Option<ProfileKind>,
+    /// `None` if its rows stream past to the outputs.
+    pub report: Option<MakeReport>,
+    /// What the status line counts of each slice, after this label.
+    pub progress: Option<(&'static str, CountProgress)>,
+    /// The daemon can run it if it has any.
+    pub metrics: &'static [Metric],
+    /// It probes every call of a function, so that the daemon runs it only for a configured group,
+    /// whose filters it takes.
+    pub probes_functions: bool,
+    /// Only other tools' files have it.
+    pub is_imported: bool,
+    #[cfg(target_os = "linux")]
+    pub ebpf: SetUp,
+    pub dtrace: dtrace::Part,
+}
+
+impl Collector {
+    /// Declares a collector that has nothing but this yet.
+    pub const fn new(name: &'static str, shape: Shape, about: &'static str) -> Self {
+        Self {
+            name,
+            about,
+            title: None,
+            shape,
+            tables: &[],
+            profile: None,
+            report: None,
+            progress: None,
+            metrics: &[],
+            probes_functions: false,
+            is_imported: false,
+            #[cfg(target_os = "linux")]
+            ebpf: |_, _| {},
+            dtrace: dtrace::Part::refused("tracer has it only for eBPF, on Linux"),
+        }
+    }
+
+    /// Returns what outputs know of it.
+    pub fn heading(&self) -> Heading {
+        Heading { name: self.name, title: self.title.unwrap_or(self.name), shape: self.shape }
+    }
+}

@@ -1,0 +1,96 @@
+//! The JSON of `summary`.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::account::{Blocked, ThreadAccount, Times};
+use super::report::{Summary, Wait};
+use crate::model::task::Task;
+
+/// Returns the JSON of a summary: its diagnosis, waits, processes and threads.
+pub fn summary(summary: &Summary) -> Value {
+    let mut processes = BTreeMap::<_, Vec<&ThreadAccount>>::new();
+    summary
+        .threads
+        .iter()
+        .for_each(|thread| processes.entry(thread.owner()).or_default().push(thread));
+    let process = |(process, threads): (Task, Vec<&ThreadAccount>)| {
+        with_times(
+            json!({"pid": process.id, "comm": process.comm.text(), "threads": threads.len()}),
+            threads.iter().map(|thread| thread.times).sum(),
+        )
+    };
+    let diagnosis = &summary.diagnosis;
+    let wait = |wait: &Wait| {
+        json!({
+            "what": wait.what,
+            "threads": wait.threads,
+            "ns": wait.ns,
+            "idle": wait.is_idle,
+        })
+    };
+    json!({
+        "diagnosis": {"cause": diagnosis.cause, "sentences": diagnosis.sentences, "next": diagnosis.next, "then": diagnosis.then},
+        "waits": summary.waits.iter().map(wait).collect::<Value>(),
+        "processes": processes.into_iter().map(process).collect::<Value>(),
+        "threads": summary.threads.iter().take(summary.top.unwrap_or(usize::MAX)).map(thread).collect::<Value>(),
+    })
+}
+
+fn with_times(mut object: Value, times: Times) -> Value {
+    let Times {
+        lifetime_ns,
+        on_cpu_ns,
+        runnable_ns,
+        stolen_ns,
+        blocked_ns,
+        kernel_ns,
+        throttled_ns,
+    } = times;
+    for (key, ns) in [
+        ("lifetime_ns", lifetime_ns),
+        ("on_cpu_ns", on_cpu_ns),
+        ("user_ns", on_cpu_ns - kernel_ns),
+        ("kernel_ns", kernel_ns),
+        ("runnable_ns", runnable_ns),
+        ("throttled_ns", throttled_ns),
+        ("stolen_ns", stolen_ns),
+        ("blocked_ns", blocked_ns),
+    ] {
+        object[key] = ns.into();
+    }
+    object
+}
+
+fn process(task: Task) -> Value {
+    json!({"pid": task.id, "comm": task.comm.text()})
+}
+
+fn thread(thread: &ThreadAccount) -> Value {
+    let mut by_call = BTreeMap::<&str, Vec<&Blocked>>::new();
+    thread
+        .blocked
+        .iter()
+        .for_each(|blocked| by_call.entry(blocked.on()).or_default().push(blocked));
+    let mut by_call: Vec<_> = by_call
+        .into_iter()
+        .map(|(on, all)| (on, all.iter().map(|wait| wait.ns).sum::<u64>(), all))
+        .collect();
+    by_call.sort_by_key(|(_, ns, _)| Reverse(*ns));
+    let detail = |blocked: &&Blocked| {
+        let object = Some(blocked.object.to_string()).filter(|object| !object.is_empty());
+        json!({"object": object, "disk": blocked.is_io, "woken_by": blocked.woken_by.map(process), "wakeups": blocked.wakeups, "ns": blocked.ns})
+    };
+    let names = json!({"pid": thread.pid, "tid": thread.tid, "comm": thread.comm.text(), "process": thread.process.text()});
+    let mut object = with_times(names, thread.times);
+    let blocked = by_call.iter().map(|(on, ns, all)| json!({"on": on, "ns": ns, "details": all.iter().map(detail).collect::<Value>()}));
+    object["blocked"] = blocked.collect();
+    object["behind"] = thread
+        .behind
+        .iter()
+        .map(|(task, ns)| json!({"pid": task.id, "comm": task.comm.text(), "ns": ns}))
+        .collect();
+    object
+}

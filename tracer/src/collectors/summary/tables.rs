@@ -1,0 +1,162 @@
+//! The tables of the threads' accounts. A thread is known in them by its serial number.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::account::{Blocked, Object, ThreadAccount, Times};
+use crate::model::slice::ThreadName;
+use crate::model::table::Column::{self, Sum};
+use crate::model::table::{Table, Tables};
+use crate::model::task::Task;
+
+/// The fields of [`Times`].
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ThreadTimes {
+    thread: u64,
+}
+
+impl Table for ThreadTimes {
+    const NAME: &'static str = "times";
+    const COLUMNS: &'static [Column] = &[Sum; 7];
+}
+
+/// The time and the wakeups of one kind of wait; see [`Blocked`].
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct BlockedOn {
+    thread: u64,
+    call: Option<String>,
+    object: Object,
+    is_io: bool,
+    woken_by: Option<Task>,
+    is_handed_over: bool,
+    #[serde(default)]
+    was_held: bool,
+}
+
+impl Table for BlockedOn {
+    const NAME: &'static str = "blocked";
+    const COLUMNS: &'static [Column] = &[Sum; 2];
+}
+
+/// The time waiting for a CPU, by the process that had it last.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Behind {
+    thread: u64,
+    task: Task,
+}
+
+impl Table for Behind {
+    const NAME: &'static str = "behind";
+    const COLUMNS: &'static [Column] = &[Sum];
+}
+
+/// Adds an account to the tables, and returns the name that its serial number stands for.
+pub fn add_account(tables: &mut Tables, account: ThreadAccount) -> ThreadName {
+    let ThreadAccount {
+        serial, pid, instance, tid, process, comm, lacks_kernel_time, times, ..
+    } = account;
+    let thread = serial;
+    let values = [
+        times.lifetime_ns,
+        times.on_cpu_ns,
+        times.runnable_ns,
+        times.stolen_ns,
+        times.blocked_ns,
+        times.kernel_ns,
+        times.throttled_ns,
+    ];
+    tables.add(ThreadTimes { thread }, values);
+    for wait in account.blocked {
+        let Blocked { call, object, is_io, woken_by, is_handed_over, was_held, wakeups, ns } = wait;
+        let key = BlockedOn { thread, call, object, is_io, woken_by, is_handed_over, was_held };
+        tables.add(key, [ns, wakeups]);
+    }
+    account.behind.into_iter().for_each(|(task, ns)| tables.add(Behind { thread, task }, [ns]));
+    ThreadName { serial, pid, instance, tid, process, comm, lacks_kernel_time }
+}
+
+/// Returns the accounts of the threads that have names, in the order of their serial numbers.
+pub fn accounts(tables: &Tables, names: &BTreeMap<u64, ThreadName>) -> Vec<ThreadAccount> {
+    let account = |(key, values): (&ThreadTimes, _)| {
+        let ThreadName { serial, pid, instance, tid, process, comm, lacks_kernel_time } =
+            *names.get(&key.thread)?;
+        let account = ThreadAccount {
+            serial,
+            pid,
+            instance,
+            tid,
+            process,
+            comm,
+            lacks_kernel_time,
+            times: times(values),
+            blocked: Vec::new(),
+            behind: Vec::new(),
+        };
+        Some((serial, account))
+    };
+    let mut threads: BTreeMap<_, _> = tables.rows().filter_map(account).collect();
+    let mut taken_back = Vec::new();
+    for (key, [ns, wakeups]) in tables.signed_rows::<BlockedOn, 2>() {
+        let BlockedOn { thread, call, object, is_io, woken_by, is_handed_over, was_held } =
+            key.clone();
+        let Ok(ns) = ns.try_into() else {
+            taken_back.push((thread, call, ns.unsigned_abs()));
+            continue;
+        };
+        let wakeups = wakeups.max(0).cast_unsigned();
+        let wait = Blocked { call, object, is_io, woken_by, is_handed_over, was_held, wakeups, ns };
+        threads.entry(thread).and_modify(|account| account.blocked.push(wait));
+    }
+    for (thread, call, ns) in taken_back {
+        threads.entry(thread).and_modify(|account| take_back(account, &call, ns));
+    }
+    for (&Behind { thread, task }, [ns]) in tables.rows() {
+        threads.entry(thread).and_modify(|account| account.behind.push((task, ns)));
+    }
+    threads.into_values().collect()
+}
+
+fn times(
+    [lifetime_ns, on_cpu_ns, runnable_ns, stolen_ns, blocked_ns, kernel_ns, throttled_ns]: [u64; 7],
+) -> Times {
+    let kernel_ns = kernel_ns.min(on_cpu_ns);
+    let throttled_ns = throttled_ns.min(runnable_ns);
+    Times { lifetime_ns, on_cpu_ns, runnable_ns, stolen_ns, blocked_ns, kernel_ns, throttled_ns }
+}
+
+/// A wait in progress has no waker yet. When it ends, all of its time moves to the row that has
+/// one, and the part from before the chosen slices must come off that.
+fn take_back(thread: &mut ThreadAccount, call: &Option<String>, mut ns: u64) {
+    thread
+        .blocked
+        .sort_by_key(|wait| (wait.call != *call, wait.wakeups == 0, std::cmp::Reverse(wait.ns)));
+    for blocked in &mut thread.blocked {
+        let part = ns.min(blocked.ns);
+        (blocked.ns, ns) = (blocked.ns - part, ns - part);
+    }
+}
+
+#[test]
+fn a_long_wait_is_whole_in_the_sum_and_only_its_part_in_a_window() {
+    let waker = Some(Task::new(7, Default::default()));
+    let names = [(0, ThreadName::default())].into();
+    let so_far = |ns, woken_by: Option<Task>| {
+        let mut tables = Tables::default();
+        tables.add(ThreadTimes { thread: 0 }, [ns]);
+        let mut account = accounts(&tables, &names).remove(0);
+        let wait = Blocked::plain(None, Object::Pipe, woken_by.iter().count() as u64, ns);
+        account.blocked.push(Blocked { woken_by, ..wait });
+        add_account(&mut tables, account);
+        tables
+    };
+    let between = |earlier: Tables, now: Tables| {
+        let mut gain = Tables::default();
+        gain.add_gain(&now, &earlier);
+        let waits = accounts(&gain, &names).remove(0).blocked;
+        waits.iter().map(|wait| (wait.ns, wait.woken_by)).collect::<Vec<_>>()
+    };
+    assert_eq!(between(Tables::default(), so_far(250, waker)), [(250, waker)]);
+    assert_eq!(between(so_far(100, None), so_far(200, None)), [(100, None)]);
+    assert_eq!(between(so_far(200, None), so_far(250, waker)), [(50, waker)]);
+}

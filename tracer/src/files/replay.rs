@@ -1,0 +1,66 @@
+//! tracer's own recordings.
+
+use std::io::Read;
+
+use anyhow::{Result, ensure};
+
+use super::reading::Reading;
+use super::{Contents, Opened};
+use crate::recording::{Piece, Reader};
+
+/// Opens a recording, and reads its header to learn what it can give.
+pub fn open(file: impl Read + Send + 'static) -> Result<Opened> {
+    let reader = Reader::open(file)?;
+    let options = reader.header.options.clone();
+    let contents = Contents {
+        usual: reader.header.collectors.clone(),
+        has_times: true,
+        has_latency: options.latency,
+        has_thread_names: options.threads,
+        options,
+        ..Contents::new("this recording", &[], &[])
+    };
+    Ok(Opened::new(contents, move |reading| read(reader, reading)))
+}
+
+fn read(mut reader: Reader, reading: &mut Reading) -> Result<()> {
+    let start = &reader.header.start;
+    let recorded = reader.header.options.wakeup;
+    reading.begin(&start.backend, start.started_ns);
+    let wanted = Some(reading.query.needs.options.wakeup)
+        .filter(|_| reading.query.needs.has("wakeup"))
+        .unwrap_or(recorded);
+    let [wanted_ns, recorded_ns] =
+        [wanted, recorded].map(|needs| needs.threshold_ns.unwrap_or(u64::MAX));
+    if wanted.explain > recorded.explain || wanted_ns < recorded_ns {
+        reading.quality().note(format!(
+            "the recording has only the {} longest wait(s) of each slice, and those over its own --threshold",
+            recorded.explain
+        ));
+    }
+    reader.choose(
+        reading.query.window.clone(),
+        wanted,
+        reading.query.depth(),
+        &crate::collectors::tables(),
+    );
+    loop {
+        match reader.next()? {
+            Piece::Events(rows) => {
+                rows.into_iter().try_for_each(|row| reading.add_row(row))?;
+                // They then alternate with the flow as they did live.
+                reading.send_rows()?
+            }
+            Piece::Flow(rows) => reading.add_flow(rows)?,
+            Piece::Sum(sum) => {
+                let window = &reading.query.window;
+                ensure!(
+                    reader.is_sliced() || (window.start == 0 && window.end >= sum.end_ns),
+                    "it has its counts in one slice, as all that `tracer report` records do; give --from and --to with the original"
+                );
+                reading.end(sum.end_ns)?;
+                return reading.add(*sum);
+            }
+        }
+    }
+}

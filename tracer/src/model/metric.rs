@@ -1,0 +1,98 @@
+//! Metrics, as collectors declare them over their tables, and the daemon's totals of those.
+
+use std::collections::BTreeMap;
+
+use super::table::Tables;
+
+/// The group, and the value of a label, that has the sum of those beyond a limit.
+pub const OTHER: &str = "other";
+
+pub struct Metric {
+    /// If it has `_seconds`, its amounts are nanoseconds.
+    pub name: &'static str,
+    pub help: &'static str,
+    /// Those beside `group`.
+    pub labels: &'static [&'static str],
+    pub series: Series,
+    /// It exists only for a group that has a threshold for waits.
+    pub needs_threshold: bool,
+    /// Returns what it has gained in one slice. If the series run out, the first get theirs.
+    pub read: fn(&Tables) -> Vec<Count>,
+}
+
+/// Which series a group has of a metric.
+pub enum Series {
+    /// One for each of these values of its label, from the start: Prometheus sees no increase in a
+    /// series that first appears with its first event.
+    Fixed(&'static [&'static str]),
+    /// One histogram with these upper bounds, in microseconds. Its slots are the buckets, one more
+    /// for the rest, and the sum.
+    Histogram(&'static [u64]),
+    /// As they come, up to the limit on the values of a label, or to that on functions.
+    LabelValues,
+    Functions,
+}
+
+impl Metric {
+    /// Declares a counter with no label of its own.
+    pub const fn counter(
+        name: &'static str,
+        help: &'static str,
+        read: fn(&Tables) -> Vec<Count>,
+    ) -> Self {
+        Self { name, help, labels: &[], series: Series::Fixed(&[""]), needs_threshold: false, read }
+    }
+
+    /// Gives the counter labels.
+    pub const fn by(self, labels: &'static [&'static str], series: Series) -> Self {
+        Self { labels, series, ..self }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SeriesKey {
+    /// Those that the metric does not have are empty.
+    pub labels: [Box<str>; 2],
+    /// See [`Series::Histogram`].
+    pub slot: usize,
+}
+
+pub struct Count {
+    pub key: SeriesKey,
+    /// Events, bytes or nanoseconds.
+    pub amount: u64,
+}
+
+impl Count {
+    /// Makes a count with up to two label values.
+    pub fn new<const N: usize>(labels: [&str; N], amount: u64) -> Self {
+        let labels = [0, 1].map(|index| labels.get(index).copied().unwrap_or_default().into());
+        Self { key: SeriesKey { labels, slot: 0 }, amount }
+    }
+
+    /// Makes a count for one slot of a histogram.
+    pub fn in_slot(slot: usize, amount: u64) -> Self {
+        Self { key: SeriesKey { labels: Default::default(), slot }, amount }
+    }
+}
+
+/// All that the daemon has counted. No counter goes down while its group is here.
+#[derive(Default)]
+pub struct Totals {
+    pub groups: BTreeMap<String, GroupTotals>,
+    pub lost: BTreeMap<String, u64>,
+}
+
+#[derive(Default)]
+pub struct GroupTotals {
+    pub threads: u64,
+    /// By the name of the metric.
+    pub series: BTreeMap<&'static str, BTreeMap<SeriesKey, u64>>,
+}
+
+impl GroupTotals {
+    /// Returns a counter's sum over all labels, or `None` if it is not collected.
+    pub fn sum(&self, metric: &Metric) -> Option<u64> {
+        self.series.get(metric.name).map(|series| series.values().sum())
+    }
+}

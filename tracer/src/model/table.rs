@@ -1,0 +1,289 @@
+//! Declared tables: the one form in which counts pass from a source to reports, recordings and
+//! metrics.
+
+use std::any::Any;
+use std::hash::Hash;
+
+use indexmap::IndexSet;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// How the values of two slices combine.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Column {
+    Sum,
+    Max,
+}
+
+/// A table is declared by the type of its key. Recordings hold its name, the JSON of its keys and
+/// the order of its columns, so those stay as they were released. Columns can be added at the end.
+pub trait Table: Clone + Eq + Hash + Serialize + DeserializeOwned + Send + 'static {
+    const NAME: &'static str;
+    const COLUMNS: &'static [Column];
+
+    /// Refuses a key, from a file, that no source could have made.
+    fn check(&self) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+/// A table for those who learn of it by its name.
+#[derive(Clone, Copy)]
+pub struct Declaration {
+    name: &'static str,
+    new: fn() -> Box<dyn AnyRows>,
+}
+
+impl Declaration {
+    /// Declares the table whose key is `T`.
+    pub const fn of<T: Table>() -> Self {
+        Self { name: T::NAME, new: || Box::new(Rows::<T>::new()) }
+    }
+}
+
+/// Rows keep the order in which they came. A value is signed, because time that was counted in one
+/// row can move to another when more is known of it.
+struct Rows<T> {
+    keys: IndexSet<T, foldhash::fast::RandomState>,
+    values: Vec<i64>,
+}
+
+impl<T: Table> Rows<T> {
+    fn new() -> Self {
+        Self { keys: IndexSet::default(), values: Vec::new() }
+    }
+
+    fn place_of(&mut self, key: T) -> usize {
+        let (row, _) = self.keys.insert_full(key);
+        self.values.resize(self.keys.len() * T::COLUMNS.len(), 0);
+        row
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (&T, &[i64])> {
+        let rows = self.keys.iter().zip(self.values.chunks(T::COLUMNS.len()));
+        rows.filter(|(_, values)| values.iter().any(|value| *value != 0))
+    }
+}
+
+trait AnyRows: Any + Send {
+    fn declaration(&self) -> Declaration;
+    fn define(&mut self, key: Value) -> Result<usize, String>;
+    fn add_at(&mut self, row: usize, values: &[i64]);
+    /// `other` is the same table.
+    fn add_all(&mut self, other: &dyn AnyRows, is_subtracted: bool);
+    fn export(&self) -> Vec<(String, &[i64])>;
+    fn values(&self) -> &[i64];
+    fn values_mut(&mut self) -> &mut [i64];
+}
+
+impl<T: Table> AnyRows for Rows<T> {
+    fn declaration(&self) -> Declaration {
+        Declaration::of::<T>()
+    }
+
+    fn define(&mut self, key: Value) -> Result<usize, String> {
+        let key = T::deserialize(key).map_err(|error| error.to_string())?;
+        key.check()?;
+        Ok(self.place_of(key))
+    }
+
+    fn add_at(&mut self, row: usize, values: &[i64]) {
+        let totals = &mut self.values[row * T::COLUMNS.len()..];
+        for ((total, column), value) in totals.iter_mut().zip(T::COLUMNS).zip(values) {
+            *total = match column {
+                Column::Sum => total.saturating_add(*value),
+                Column::Max => (*total).max(*value),
+            };
+        }
+    }
+
+    fn add_all(&mut self, other: &dyn AnyRows, is_subtracted: bool) {
+        let other = (other as &dyn Any).downcast_ref::<Self>().expect("a name has one table");
+        let mut signed = Vec::new();
+        for (key, values) in other.iter() {
+            let row = self.keys.get_index_of(key).unwrap_or_else(|| self.place_of(key.clone()));
+            signed.clear();
+            signed.extend(values.iter().map(|value| if is_subtracted { -value } else { *value }));
+            self.add_at(row, &signed);
+        }
+    }
+
+    fn export(&self) -> Vec<(String, &[i64])> {
+        let text = |key| serde_json::to_string(key).expect("a key is plain data");
+        let named = |(key, values)| (format!("{{\"{}\":{}}}", T::NAME, text(key)), values);
+        self.iter().map(named).collect()
+    }
+
+    fn values(&self) -> &[i64] {
+        &self.values
+    }
+
+    fn values_mut(&mut self) -> &mut [i64] {
+        &mut self.values
+    }
+}
+
+/// A row, for a reader that numbers them.
+#[derive(Clone, Copy)]
+pub struct Place {
+    table: usize,
+    row: usize,
+}
+
+/// The rows of any number of tables. A row whose values are all 0 is as good as none.
+#[derive(Default)]
+pub struct Tables(Vec<Box<dyn AnyRows>>);
+
+impl Tables {
+    fn index_of(&mut self, table: Declaration) -> usize {
+        let found = self.0.iter().position(|rows| rows.declaration().name == table.name);
+        found.unwrap_or_else(|| {
+            self.0.push((table.new)());
+            self.0.len() - 1
+        })
+    }
+
+    /// Adds to the first columns of a row.
+    pub fn add<T: Table, const N: usize>(&mut self, key: T, values: [u64; N]) {
+        const { assert!(N <= T::COLUMNS.len()) };
+        let table = self.index_of(Declaration::of::<T>());
+        let rows = (&mut *self.0[table] as &mut dyn Any).downcast_mut::<Rows<T>>();
+        let rows = rows.expect("a name has one table");
+        let row = rows.place_of(key);
+        rows.add_at(row, &values.map(|value| value.try_into().unwrap_or(i64::MAX)));
+    }
+
+    /// Returns the keys of a table, each with its first values.
+    pub fn signed_rows<T: Table, const N: usize>(&self) -> impl Iterator<Item = (&T, [i64; N])> {
+        const { assert!(N <= T::COLUMNS.len()) };
+        let rows = self.0.iter().find_map(|rows| (&**rows as &dyn Any).downcast_ref::<Rows<T>>());
+        let rows = rows.into_iter().flat_map(Rows::iter);
+        rows.map(|(key, values)| (key, std::array::from_fn(|column| values[column])))
+    }
+
+    /// Does as [`Self::signed_rows`], with 0 in place of a negative value.
+    pub fn rows<T: Table, const N: usize>(&self) -> impl Iterator<Item = (&T, [u64; N])> {
+        let at_least_zero = |value: i64| value.max(0).cast_unsigned();
+        self.signed_rows().map(move |(key, values)| (key, values.map(at_least_zero)))
+    }
+
+    /// Keeps only those rows of one table whose keys pass the test.
+    pub fn retain<T: Table>(&mut self, is_kept: impl Fn(&T) -> bool) {
+        for rows in &mut self.0 {
+            if let Some(rows) = (&mut **rows as &mut dyn Any).downcast_mut::<Rows<T>>() {
+                let each = rows.keys.iter().zip(rows.values.chunks_mut(T::COLUMNS.len()));
+                each.filter(|(key, _)| !is_kept(key)).for_each(|(_, values)| values.fill(0));
+            }
+        }
+    }
+
+    /// Adds all rows of `other` to these.
+    pub fn merge(&mut self, other: &Self) {
+        self.combine(other, false);
+    }
+
+    /// Adds what `now` has gained since `earlier`, for a source whose counts are cumulative.
+    pub fn add_gain(&mut self, now: &Self, earlier: &Self) {
+        self.combine(now, false);
+        self.combine(earlier, true);
+    }
+
+    /// Puts 0 in place of each negative value.
+    pub fn clear_negative(&mut self) {
+        let values = self.0.iter_mut().flat_map(|rows| rows.values_mut());
+        values.for_each(|value| *value = (*value).max(0));
+    }
+
+    fn combine(&mut self, other: &Self, is_subtracted: bool) {
+        for rows in &other.0 {
+            let table = self.index_of(rows.declaration());
+            self.0[table].add_all(&**rows, is_subtracted);
+        }
+    }
+
+    /// Returns the sum of the magnitudes of all values, which bounds any sum that a report makes.
+    pub fn magnitude(&self) -> u64 {
+        let values = self.0.iter().flat_map(|rows| rows.values());
+        values.fold(0, |sum, value| sum.saturating_add(value.unsigned_abs()))
+    }
+
+    /// Returns each row as the JSON `{"TABLE":KEY}`, with its values.
+    pub fn export(&self) -> impl Iterator<Item = (String, &[i64])> {
+        self.0.iter().flat_map(|rows| rows.export())
+    }
+
+    /// Finds or makes the row that [`Self::export`] has named, in one of the `known` tables.
+    pub fn define(&mut self, known: &[Declaration], row: Value) -> Result<Place, String> {
+        let Value::Object(row) = row else { return Err("a counter is no object".into()) };
+        let (name, key) = row.into_iter().next().ok_or("a counter has no table")?;
+        let table = known.iter().find(|table| table.name == name);
+        let table = self.index_of(*table.ok_or_else(|| format!("there is no table {name:?}"))?);
+        Ok(Place { table, row: self.0[table].define(key)? })
+    }
+
+    /// Adds to a row that [`Self::define`] has given. Values beyond its columns are passed over.
+    pub fn add_at(&mut self, Place { table, row }: Place, values: &[i64]) {
+        self.0[table].add_at(row, values);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[derive(Clone, PartialEq, Eq, Hash, Serialize, serde::Deserialize)]
+    struct Waits(u8);
+
+    impl Table for Waits {
+        const NAME: &'static str = "waits";
+        const COLUMNS: &'static [Column] = &[Column::Sum, Column::Max];
+    }
+
+    fn table(waits: &[(u8, u64)]) -> Tables {
+        let mut tables = Tables::default();
+        waits.iter().for_each(|&(key, ns)| tables.add(Waits(key), [ns, ns]));
+        tables
+    }
+
+    fn rows(tables: &Tables) -> BTreeMap<u8, [u64; 2]> {
+        tables.rows().map(|(Waits(key), values)| (*key, values)).collect()
+    }
+
+    proptest! {
+        #![proptest_config(crate::model::seeded())]
+
+        #[test]
+        fn slices_add_up_to_the_whole_however_they_travel(
+            waits in prop::collection::vec((0..4u8, 1..1000u64), 0..30),
+            cut: prop::sample::Index,
+        ) {
+            let (first, second) = waits.split_at(cut.index(waits.len() + 1));
+            let mut expected = BTreeMap::<u8, [u64; 2]>::new();
+            for &(key, ns) in &waits {
+                let [sum, longest] = expected.entry(key).or_default();
+                (*sum, *longest) = (*sum + ns, ns.max(*longest));
+            }
+
+            let mut merged = table(first);
+            merged.merge(&table(second));
+            prop_assert_eq!(&rows(&merged), &expected);
+
+            let mut gained = table(first);
+            gained.add_gain(&table(&waits), &table(first));
+            prop_assert_eq!(&rows(&gained), &expected);
+
+            let mut read = table(first);
+            for (name, values) in table(second).export() {
+                let name = serde_json::from_str(&name).unwrap();
+                let place = read.define(&[Declaration::of::<Waits>()], name).unwrap();
+                read.add_at(place, values);
+            }
+            prop_assert_eq!(&rows(&read), &expected);
+        }
+    }
+}

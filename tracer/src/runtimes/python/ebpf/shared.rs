@@ -1,0 +1,55 @@
+//! What Python's parts on several threads have in common.
+
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use foldhash::HashMap;
+use tracer_ebpf::python::{FunctionTotals, GilKey};
+
+use super::attacher::{Attacher, REMEMBERED_PROCESSES};
+use crate::model::function::FunctionFilter;
+use crate::runtimes::python::interpreter::Interpreter;
+
+#[derive(Default)]
+pub struct Shared {
+    /// `None` until some group wants calls.
+    pub attacher: Mutex<Option<Attacher>>,
+    /// By the index of their file, those that the kernel has been told of.
+    pub interpreters: Mutex<HashMap<u32, Arc<Interpreter>>>,
+    /// By image, each with its pid.
+    pub working_folders: Mutex<HashMap<u64, (u32, Option<PathBuf>)>>,
+    /// By group, those that the namer has yet to take.
+    pub new_filters: Mutex<Vec<(u64, FunctionFilter)>>,
+    /// One for each slice that is on its way to the namer.
+    pub counts: Mutex<VecDeque<Counts>>,
+}
+
+/// The kernel's totals since the start. Functions are known by their ids.
+#[derive(Default)]
+pub struct Counts {
+    pub functions: Vec<(u64, FunctionTotals)>,
+    pub gil: Vec<(GilKey, u64)>,
+}
+
+/// Locks a part of [`Shared`].
+pub fn lock<T>(part: &Mutex<T>) -> MutexGuard<'_, T> {
+    part.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Shared {
+    /// Looks up the working folder of a process, if its image is new.
+    pub fn note_folder(&self, pid: u32, image: u64) {
+        let find = || (pid, std::fs::read_link(format!("/proc/{pid}/cwd")).ok());
+        lock(&self.working_folders).entry(image).or_insert_with(find);
+    }
+
+    /// Forgets the working folders of processes that have ended, once there are too many. Call it
+    /// only after a slice, as the records of a process can come after its end.
+    pub fn forget_folders_of_the_dead(&self) {
+        let mut folders = lock(&self.working_folders);
+        if folders.len() > REMEMBERED_PROCESSES {
+            folders.retain(|_, (pid, _)| Path::new(&format!("/proc/{pid}")).exists());
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! What tracer knows of one language's runtime.
+
+use crate::collector::Collector;
+use crate::model::name::Comm;
+use crate::model::tag::Tag;
+
+pub trait Runtime: Sync {
+    /// Returns the kind of its frames.
+    fn language(&self) -> Tag;
+
+    /// Returns whether a frame of another tool's profile that is in this file is one of its own.
+    fn owns_source(&self, file: &str) -> bool;
+
+    /// Returns the collectors that only it can serve.
+    fn collectors(&self) -> &'static [Collector] {
+        &[]
+    }
+
+    /// Returns the one of those that explains the lock of a program of this name.
+    fn lock_collector(&self, _program: Comm) -> Option<&'static str> {
+        None
+    }
+
+    /// Returns the reasons for which it can lose events, each with what to say after their count.
+    fn losses(&self) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
+
+    /// Returns how the names of the libraries that may hold it begin. `run` reads those ahead.
+    fn library(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Adds what it needs to put its frames in stacks. With [`Setup::add_runtime`], it gives the
+    /// parts that recognise its files, attach to its processes and name its frames.
+    ///
+    /// [`Setup::add_runtime`]: crate::backend::ebpf::setup::Setup::add_runtime
+    #[cfg(target_os = "linux")]
+    fn set_up(&self, setup: &mut crate::backend::ebpf::setup::Setup);
+}

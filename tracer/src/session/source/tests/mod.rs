@@ -1,0 +1,4 @@
+//! The DTrace backend together with the collectors' parts.
+
+mod script;
+mod translate;

@@ -38,6 +38,8 @@ WaitTableFull = "wait_table_full",
 WaitUnexplained = "wait_unexplained",
 /// Events of groups, or processes that belong to one, that found no room.
 GroupTableFull = "group_table_full",
+/// Files of code that were met after their indexes had run out.
+FileTableFull = "file_table_full",
 }
 
 crate::shared! {

@@ -35,7 +35,11 @@ fn profiles_in_a_row_each_start_afresh_and_leave_nothing_attached() {
         let query = "/profile?group=web&collect=offcpu&seconds=0.3&format=json";
         let report = Report::parse(&get(&daemon.address, query, BEARER).text(200));
         let blocked_us = report.profile("offcpu").through(&["workload::gate"]);
-        assert_within(10.0, blocked_us, report.0["duration_ns"].as_u64().unwrap() / 1000);
+        assert_within(
+            10.0,
+            blocked_us,
+            report.0["session"]["duration_ns"].as_u64().unwrap() / 1000,
+        );
     }
     eventually("the hooks to come off", || hooks(&daemon) == usual_hooks);
     eventually("the unwind tables to go", || maps(&daemon) == usual_maps);

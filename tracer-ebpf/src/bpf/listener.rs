@@ -55,8 +55,8 @@ events! {
     fn flush(task: Task, thread: &mut Thread);
     /// A scan has come to the thread, and `flush` follows.
     fn is_scanned(task: TypedTask, thread: &mut Thread);
-    /// The thread has been put in a group, or its group's switches have changed.
-    fn joins(task: Task, thread: &mut Thread, old_switches: u64);
+    /// These switches are about to come on for the thread, as it joins a group or that changes.
+    fn gains_switches(task: Task, thread: &mut Thread, gained: u64);
 
     fn enters_call(traced: Traced, call: Call);
     fn returns_from_call(task: TypedTask, registers: Typed, result: i64);

@@ -76,6 +76,6 @@ impl Source {
     /// Stops the backend. Returns when the probes are off, and every slow wait has been handed on.
     pub fn stop(&self) {
         self.control.stop();
-        self.inputs.iter().for_each(drop);
+        self.inputs.iter().find(|input| matches!(input, Ok(Input::Ended { .. })));
     }
 }

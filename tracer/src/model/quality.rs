@@ -88,6 +88,7 @@ fn explain(reason: &str) -> &'static str {
         "group_table_full" => {
             "events or processes of groups were not counted: the tables were full"
         }
+        "file_table_full" => "times, code could not be named or probed: there were too many files",
         "probe_skipped" => {
             "events, of targets or of other tasks, found a probe already running and were skipped"
         }

@@ -70,8 +70,8 @@ impl Listener for BlockedStack {
     }
 
     #[inline(always)]
-    fn joins(_: Task, thread: &mut Thread, old_switches: u64) {
-        if OFFCPU_STACKS.is_loaded() && !OFFCPU_STACKS.is_among(old_switches) {
+    fn gains_switches(_: Task, thread: &mut Thread, gained: u64) {
+        if OFFCPU_STACKS.is_among(gained) {
             thread.state::<Self>().since = 0;
         }
     }

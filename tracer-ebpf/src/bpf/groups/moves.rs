@@ -53,7 +53,8 @@ pub fn place_process(task: Task) {
     });
 }
 
-/// Puts a task in the group that the rules now give it. Returns true if its group has changed.
+/// Puts a task in the group that the rules now give it. Returns true if that or its switches have
+/// changed.
 #[inline(always)]
 pub fn place(task: Task) -> bool {
     let mut found = zeroed();
@@ -70,24 +71,25 @@ fn join(task: Task, new: &Membership) -> bool {
         threads::adopt(task, task.process_name(), false);
     }
     let Some(thread) = members::state(task) else { return false };
-    let has_moved = thread.membership.group != new.group;
     let old_switches = thread.membership.switches;
+    let has_changed = thread.membership.group != new.group || old_switches != new.switches;
     if old_switches == 0 {
         schedule::start(task, thread);
     } else {
         All::flush(task, thread);
     }
+    // First, so that a scan on another CPU finds no switch on whose state is not ready.
+    All::gains_switches(task, thread, new.switches & !old_switches);
     thread.membership = *new;
-    if has_moved || old_switches != new.switches {
+    if has_changed {
         // User space must learn its stack and its code anew.
         (thread.scanned, thread.executable_pages) = (0, 0);
-        All::joins(task, thread, old_switches);
     }
     if new.switches == 0 {
         // Another CPU may be using its state, so that stays until it exits.
         members::remove(task.tid());
     }
-    has_moved
+    has_changed
 }
 
 /// Cleans up after an exiting task: frees its state if it is no longer traced, and forgets its

@@ -74,8 +74,7 @@ pub fn forget(task: Task) {
 }
 
 /// Sets `found` to the membership that the task's first matching rule gives it. That has no
-/// switches
-/// if the task is not to be traced.
+/// switches if the task is not to be traced.
 #[inline(never)]
 pub fn find(task: Task, found: &mut Membership) {
     *found = zeroed();

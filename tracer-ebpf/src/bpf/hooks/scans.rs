@@ -6,7 +6,7 @@ use crate::groups::moves;
 use crate::iteration::TaskIteration;
 use crate::listener::Listener;
 use crate::listeners::All;
-use crate::{counters, lifecycle};
+use crate::{counters, lifecycle, status};
 
 /// Finds the targets that existed before the hooks did.
 #[unsafe(no_mangle)]
@@ -22,6 +22,17 @@ extern "C" fn regroup(iteration: &TaskIteration) -> i32 {
     iteration.any_task(|task| moves::seed(task.untyped()))
 }
 
+/// Gives the tasks the switches that their groups have now, without matching them to rules again.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+extern "C" fn update_switches(iteration: &TaskIteration) -> i32 {
+    iteration.any_task(|task| {
+        if moves::place(task.untyped()) {
+            status::thread_seeded();
+        }
+    })
+}
+
 /// Counts what is in progress, ahead of a slice.
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter/task")]
@@ -34,6 +45,10 @@ extern "C" fn flush_threads(iteration: &TaskIteration) -> i32 {
 #[unsafe(link_section = "iter/task")]
 extern "C" fn flush_groups(iteration: &TaskIteration) -> i32 {
     iteration.traced_thread(|task, thread| {
+        // It has only just been adopted, and has no group yet.
+        if thread.membership.switches == 0 {
+            return;
+        }
         All::is_scanned(task, thread);
         All::flush(task.untyped(), thread);
         let group = thread.membership.group;

@@ -4,10 +4,12 @@ use aya_ebpf::btf_maps::HashMap;
 use aya_ebpf::macros::btf_map;
 use tracer_ebpf::field::Field;
 use tracer_ebpf::stack::{FileKey, PATH_BYTES, tag};
+use tracer_ebpf::status::Loss;
 
 use super::ring;
 use super::scratch::Scratch;
 use crate::kernel::{Address, has, offset};
+use crate::status;
 use crate::sys::{self, Atomic, NO_EXIST, iterate, opaque, zeroed};
 
 pub const UNKNOWN: u32 = u32::MAX;
@@ -61,6 +63,7 @@ fn announce(scratch: &mut Scratch, file: Address) -> u32 {
     }
     let index = LAST_INDEX.add(1) as u32 + 1;
     if index >= sys::setting(&sys::CONFIG.file_limit) {
+        status::lose(Loss::FileTableFull, 1);
         return UNKNOWN;
     }
     let record = &mut scratch.file;

@@ -46,7 +46,7 @@ settings! {
 
 type Counts = HashMap<StackId, u64, 1, NO_PREALLOC>;
 
-/// User space swaps the one entry to take a snapshot. The kernel makes that swap wait for the
+/// User space swaps the one entry to take a slice. The kernel makes that swap wait for the
 /// programs that are running.
 #[btf_map]
 static STACK_COUNTS: ArrayOfMaps<Counts, 1> = ArrayOfMaps::new();

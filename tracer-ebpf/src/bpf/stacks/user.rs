@@ -104,7 +104,7 @@ fn find_rule(frame: u64, [cached, older]: &mut [CachedRule; 2]) -> bool {
         *cached = CachedRule { frame, ..zeroed() };
         return true;
     };
-    // SAFETY: user space never removes a table.
+    // SAFETY: the kernel frees a removed table only after the running programs have ended.
     let Some(table) = (unsafe { UNWIND_TABLES.get(&index) }) else { return false };
     // A binary search that needs no length: past the end, the lookup fails.
     let position = iterate(SEARCH_STEPS, 0u32, move |position, step| {

@@ -25,6 +25,11 @@ impl Draft {
         Self { slice, origins: self.origins.clone() }
     }
 
+    /// Returns what has made the group with this id, unless that has been removed.
+    pub fn origin(&self, id: u64) -> Option<&Origin> {
+        self.origins.get(&id)
+    }
+
     /// Returns the part of the group with this id.
     pub fn group(&mut self, id: u64) -> &mut Group {
         let unlisted = if id == TARGETS { Origin::Targets } else { Origin::Unknown };

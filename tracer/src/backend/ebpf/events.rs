@@ -11,8 +11,8 @@ use aya::programs::perf_event::{
 use super::probes::Probes;
 
 const RATE_LIMIT: &str = "/proc/sys/kernel/perf_event_max_sample_rate";
-const HINT: &str = "cannot start the sampling timer, which takes CAP_PERFMON, or CAP_SYS_ADMIN \
-                    where kernel.perf_event_paranoid is above 2";
+const HINT: &str =
+    "which takes CAP_PERFMON, or CAP_SYS_ADMIN where kernel.perf_event_paranoid is above 2";
 
 #[derive(Clone, Copy)]
 pub struct Event {
@@ -46,7 +46,10 @@ impl Events {
                 check_rate(event)?;
                 let open = |cpu| Ok((cpu, attach(probes, program, event, cpu)?));
                 let links = online_cpus()?.into_iter().map(open).collect::<Result<_>>();
-                self.open.insert(program, (event, links.context(HINT)?));
+                let what =
+                    event.frequency.map_or("open a perf event", |_| "start the sampling timer");
+                let links = links.with_context(|| format!("cannot {what}, {HINT}"))?;
+                self.open.insert(program, (event, links));
             }
         }
         Ok(())

@@ -10,7 +10,7 @@ use super::draft::Draft;
 use super::reader::Detail;
 use super::setup::SetUp;
 use super::stacks::{Route, Stacks};
-use super::tracing::Tracing;
+use super::tracing::{Change, Tracing};
 use super::{clock, host, targets};
 use crate::backend::{ProfileRequest, Request, Sink};
 use crate::model::input::{Answer, Census, Input, Start};
@@ -19,6 +19,9 @@ use crate::model::quality::Quality;
 
 /// How soon the end of the targets is noticed.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// How long a reload holds up scrapes for a step of reading the targets' files. An interpreter that
+/// is found later counts as probed late.
+const RELOAD_PATIENCE: Duration = Duration::from_secs(5);
 /// Reading the symbols for the first stacks can take a second, and slices must not merge meanwhile.
 const WAITING_SLICES: usize = 20;
 /// Slices take at most one part in this many of a CPU's time, so large ones come less often.
@@ -42,7 +45,9 @@ pub fn trace(plan: &Plan, set_up: SetUp, sink: &Sink, requests: &Receiver<Reques
     let _ = session.unsent.take().map(|input| sink.send(Ok(input)));
     let draft = session.tracing.slice(duration_ns, Detail::Whole)?;
     session.send(draft, None)?;
-    session.tracing.stacks.take().map_or(Ok(()), Stacks::finish)?;
+    // A daemon that stops has no use for its last slice, and does not wait for files to be read.
+    let stacks = session.tracing.stacks.take().filter(|_| session.rules.is_none());
+    stacks.map_or(Ok(()), Stacks::finish)?;
     let _ = sink.send(Ok(Input::Ended { duration_ns }));
     Ok(())
 }
@@ -80,7 +85,7 @@ impl<'a> Session<'a> {
         crate::backend::require_essentials(&host::checks())?;
         host::raise_open_files_limit();
         let mut tracing = Tracing::new(plan, set_up, sink)?;
-        tracing.follow(plan.targets.rules.as_ref(), None)?;
+        tracing.follow(plan.targets.rules.as_ref(), None, Change::Targets)?;
         tracing.is_ready(Duration::MAX)?;
         let part_began = tracing.clock.now();
         tracing
@@ -259,15 +264,15 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn follow(&mut self) -> Result<()> {
+    fn follow(&mut self, change: Change) -> Result<()> {
         let profile = self.profile.as_ref().map(|profile| &profile.request);
-        self.tracing.follow(self.rules.as_ref(), profile)
+        self.tracing.follow(self.rules.as_ref(), profile, change)
     }
 
     /// Puts the rules in force as they are now, and lets go of what they do not need.
-    fn apply_rules(&mut self) -> Result<()> {
-        self.follow()?;
-        self.tracing.is_ready(Duration::MAX)?;
+    fn apply_rules(&mut self, change: Change) -> Result<()> {
+        self.follow(change)?;
+        self.tracing.is_ready(RELOAD_PATIENCE)?;
         self.tracing.begin(false)?;
         self.release_stacks()
     }
@@ -286,10 +291,14 @@ impl<'a> Session<'a> {
     /// Returns why the new rules were refused, if they were. The old ones are then in force again.
     fn regroup(&mut self, rules: Rules) -> Result<Result<()>> {
         let old = self.rules.replace(rules);
-        let verdict = self.apply_rules();
+        let verdict = self.apply_rules(Change::Targets);
         if verdict.is_err() {
-            self.rules = old;
-            self.apply_rules()?;
+            // Their processes are matched already, and which of them have exited since is not known.
+            self.rules = old.map(|mut old| {
+                old.exited.extend(old.in_order.iter().flat_map(|rule| &rule.selection.pids));
+                old
+            });
+            self.apply_rules(Change::Targets)?;
         }
         Ok(verdict)
     }
@@ -297,12 +306,12 @@ impl<'a> Session<'a> {
     /// The caller takes one profile at a time.
     fn start_profile(&mut self, request: ProfileRequest, sink: Sink) -> Result<()> {
         self.profile = Some(Profile { request, sink, began: None, lost: Quality::default() });
-        self.follow().or_else(|error| self.abandon_profile(error))
+        self.follow(Change::Profile).or_else(|error| self.abandon_profile(error))
     }
 
     fn abandon_profile(&mut self, error: anyhow::Error) -> Result<()> {
         let _ = self.profile.take().map(|profile| profile.sink.send(Err(error)));
-        self.apply_rules()
+        self.apply_rules(Change::Profile)
     }
 
     /// Begins the profile when it is ready, and ends it when its time is up. Neither waits for the
@@ -314,7 +323,7 @@ impl<'a> Session<'a> {
             Some((began, deadline)) if deadline <= self.now() => {
                 let duration_ns = self.now() - began;
                 let draft = self.slice(Detail::Brief)?;
-                self.tracing.follow(self.rules.as_ref(), None)?;
+                self.tracing.follow(self.rules.as_ref(), None, Change::Profile)?;
                 self.send_in_parts(draft, Some(Input::Ended { duration_ns }))?;
                 self.profile = None;
                 self.release_stacks()

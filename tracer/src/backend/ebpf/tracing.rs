@@ -23,6 +23,14 @@ use super::{loading, targets};
 use crate::backend::{ProfileRequest, Sink};
 use crate::model::plan::{Needs, Plan, Rules};
 
+/// What is new in a call of [`Tracing::follow`].
+#[derive(Clone, Copy, PartialEq)]
+pub enum Change {
+    Targets,
+    /// The tasks are not matched again: by now, a pid in a rule may be a stranger's.
+    Profile,
+}
+
 pub struct Tracing<'a> {
     plan: &'a Plan,
     set_up: SetUp,
@@ -74,6 +82,7 @@ impl<'a> Tracing<'a> {
         &mut self,
         rules: Option<&Rules>,
         profile: Option<&ProfileRequest>,
+        change: Change,
     ) -> Result<()> {
         let in_order = rules.map_or(&[][..], |rules| &rules.in_order);
         let installed = self.rules.as_mut();
@@ -103,7 +112,7 @@ impl<'a> Tracing<'a> {
         // The hooks go first, so that no task is born between the scan and them.
         self.probes.attach(&self.wanted.hooks)?;
         match rules {
-            Some(rules) => self.regroup(rules, &ids, profile)?,
+            Some(rules) => self.regroup(rules, &ids, profile, change)?,
             None if self.plan.targets.may_run_already() => {
                 targets::seed(&self.plan.targets, &mut self.probes)?
             }
@@ -120,6 +129,7 @@ impl<'a> Tracing<'a> {
         rules: &Rules,
         ids: &[u32],
         profile: Option<&ProfileRequest>,
+        change: Change,
     ) -> Result<()> {
         let mut is_recording: Array<MapData, u64> = self.probes.map(".bss.recording")?;
         is_recording.set(0, u64::from(self.wanted.uses_recorder), 0)?;
@@ -129,6 +139,9 @@ impl<'a> Tracing<'a> {
         let (names, bits) =
             profile.map_or((&[][..], 0), |profile| (&profile.groups, bits_of(&profile.needs)));
         groups::set_extra_switches(&self.probes, names, bits)?;
+        if change == Change::Profile {
+            return targets::scan_until_stable(&mut self.probes, "update_switches");
+        }
         let mut installed = self.rules.iter_mut();
         installed.try_for_each(|installed| installed.replace(rules, ids, bits_of, &mut self.probes))
     }
@@ -144,7 +157,7 @@ impl<'a> Tracing<'a> {
         self.stacks.iter_mut().try_for_each(|stacks| stacks.begin(&mut self.probes))?;
         self.events.start(&mut self.probes, &self.wanted.events)?;
         if drops_stacks {
-            self.flush(Detail::Brief)?;
+            self.flush_threads()?;
             self.stacks.iter_mut().try_for_each(Stacks::drop_counts)?;
         }
         Ok(())
@@ -157,14 +170,23 @@ impl<'a> Tracing<'a> {
 
     /// Does what cannot wait for the next slice.
     pub fn poll(&mut self, status: &tracer_ebpf::status::Status) -> Result<()> {
+        self.is_ready(Duration::ZERO)?;
         self.events.cover_new_cpus(&mut self.probes)?;
         self.slicer.readers.iter_mut().try_for_each(|reader| reader.poll(status))
     }
 
-    /// Counts what is in progress up to now.
-    pub fn flush(&mut self, detail: Detail) -> Result<()> {
+    fn flush_threads(&mut self) -> Result<()> {
         if self.wanted.flushes_threads {
-            self.probes.run_over_tasks("flush_threads")?;
+            self.probes.run_over_tasks("flush_threads")
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Counts what is in progress up to now. With rules, taking the slice does that for the threads.
+    pub fn flush(&mut self, detail: Detail) -> Result<()> {
+        if self.rules.is_none() {
+            self.flush_threads()?;
         }
         let mut readers = self.slicer.readers.iter_mut().filter(|_| detail == Detail::Whole);
         readers.try_for_each(|reader| reader.flush(&mut self.probes))

@@ -11,7 +11,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::reason::Kind;
 use crate::counters;
-use crate::kernel::{Task, Typed, TypedTask};
+use crate::kernel::{Address, Task, Typed, TypedTask};
 use crate::listener::{Listener, Wait};
 use crate::members::{self, Traced};
 use crate::sockets::{self, Directions};
@@ -68,8 +68,16 @@ impl Usage {
 
 impl Listener for Usage {
     #[inline(always)]
-    fn joins(task: Task, thread: &mut Thread, old_switches: u64) {
-        if GROUP_USAGE.is_on(thread) && !GROUP_USAGE.is_among(old_switches) {
+    fn gains_switches(task: Task, thread: &mut Thread, gained: u64) {
+        if GROUP_USAGE.is_among(gained) {
+            open(task, thread);
+        }
+    }
+
+    /// A thread that takes its leader's id in an `exec` gets a new clock, and keeps its group.
+    #[inline(always)]
+    fn starts(task: Task, thread: &mut Thread, _: Address) {
+        if GROUP_USAGE.is_on(thread) {
             open(task, thread);
         }
     }

@@ -86,7 +86,7 @@ fn hit(task: Task, context: Context) {
     is_running(task, thread, time);
     let bias = registers.read::<u64>(Field::RegistersPc).wrapping_sub(probe.place);
     let Some(python) = Python::at(Place { bias, file: probe.file.into() }, Faulting) else {
-        return;
+        return lose(loss::TABLE_FULL);
     };
     let Some(shadow) = Shadow::of(task).or_else(|| Shadow::create(task)) else {
         return lose(loss::TABLE_FULL);

@@ -31,7 +31,7 @@ pub fn set_up(setup: &mut Setup, max_threads: u32) {
     ]);
     setup.time_waits();
     setup.hooks.insert(Hook::CgroupRmdir);
-    setup.programs.extend([Program::Scan("regroup"), Program::Scan("flush_groups")]);
+    setup.programs.extend(["regroup", "update_switches", "flush_groups"].map(Program::Scan));
 }
 
 /// Has the groups with these names, and no others, get `switches` beside their rules' own when

@@ -92,6 +92,8 @@ pub struct Stacks {
     /// The kernel counts in the first.
     counts: [Counts; 2],
     runtimes: Vec<Box<dyn Controller>>,
+    /// Only a profile has any use for stacks, as in the daemon.
+    needs_route: bool,
     /// The files that were loaded ahead, which the runtimes hear of once they know the needs.
     expected: Vec<Job>,
     preparation: Option<Preparation>,
@@ -168,6 +170,7 @@ impl Stacks {
             current,
             counts,
             runtimes,
+            needs_route: plan.targets.rules.is_some(),
             expected,
             preparation: None,
             in_flight,
@@ -244,10 +247,13 @@ impl Stacks {
         route: Option<Route>,
         then: Option<Input>,
     ) -> Result<()> {
-        let counts = self.swap()?;
+        let mut counts = self.swap()?;
+        // To name them now would use up numbers that the next profile has not been told of.
+        let has_all_waits = route.is_some() || !self.needs_route;
+        counts.retain(|_| has_all_waits);
         self.runtimes.iter_mut().try_for_each(|runtime| runtime.read(&mut draft))?;
         let _in_flight = self.in_flight.clone();
-        let batch = Batch { draft, counts, has_all_waits: true, route, then, _in_flight };
+        let batch = Batch { draft, counts, has_all_waits, route, then, _in_flight };
         self.threads.send(Job::Publish(batch.into()));
         Ok(())
     }

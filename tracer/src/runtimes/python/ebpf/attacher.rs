@@ -18,6 +18,7 @@ use crate::backend::ebpf::probes::Probes;
 use crate::backend::ebpf::sys::concurrently;
 use crate::backend::ebpf::uprobe::{self, Place, Uprobe};
 
+use crate::model::quality::Quality;
 use crate::runtimes::python::interpreter::{Interpreter, Sites};
 use crate::symbols::Module;
 use crate::system::proc;
@@ -242,15 +243,20 @@ impl Attacher {
         attached.inspect_err(|_| probed.close_in_background()).map(|()| probed.probes)
     }
 
-    /// Adds the notes to a slice, and the interpreters that were probed late or not at all.
+    /// Adds to a slice the interpreters that were probed late or not at all.
     pub fn account(&mut self, draft: &mut Draft) {
         for ((group, failure), is_told) in &mut self.failures {
-            let is_new = !std::mem::replace(is_told, true);
-            draft.group(*group).failures.extend(is_new.then(|| failure.clone()));
+            if !std::mem::replace(is_told, true) {
+                draft.group(*group).failures.push(failure.clone());
+            }
         }
         let quality = &mut draft.slice.quality;
         quality.lose("python_attached_late", std::mem::take(&mut self.late));
         quality.lose("python_not_traced", std::mem::take(&mut self.missed));
+    }
+
+    /// Adds the notes that say how calls were counted.
+    pub fn add_notes(&self, quality: &mut Quality) {
         quality.notes.extend(self.notes.iter().cloned());
         self.failures.keys().for_each(|(_, failure)| quality.note(failure));
         if self.groups.is_empty() {

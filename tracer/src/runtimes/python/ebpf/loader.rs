@@ -28,6 +28,8 @@ pub struct Interpreters {
     /// By [`CodeFile::original`], for the processes that need their probes anew.
     probed: HashMap<u32, (Arc<Module>, Found)>,
     wants_lock: bool,
+    /// In the daemon only a profile has notes, and those are not about calls.
+    reports_calls: bool,
     /// Since the last slice: the interpreters whose lock cannot be seen.
     hidden_locks: u64,
     notes: BTreeSet<String>,
@@ -42,6 +44,7 @@ impl Interpreters {
             found: HashMap::default(),
             probed: HashMap::default(),
             wants_lock: context.plan.needs.has("gil"),
+            reports_calls: context.plan.targets.rules.is_none(),
             hidden_locks: 0,
             notes: BTreeSet::new(),
         })
@@ -102,7 +105,12 @@ impl Loader for Interpreters {
     }
 
     fn account(&mut self, draft: &mut Draft) {
-        lock(&self.shared.attacher).iter_mut().for_each(|attacher| attacher.account(draft));
+        if let Some(attacher) = &mut *lock(&self.shared.attacher) {
+            attacher.account(draft);
+            if self.reports_calls {
+                attacher.add_notes(&mut draft.slice.quality);
+            }
+        }
         draft.slice.quality.lose("gil_unseen", std::mem::take(&mut self.hidden_locks));
         draft.slice.quality.notes.extend(self.notes.iter().cloned());
     }

@@ -12,6 +12,7 @@ use crate::backend::ebpf::draft::Draft;
 use crate::backend::ebpf::stacks::runtime::{Namer, Role, read};
 use crate::model::function::FlowEvent;
 use crate::model::profile::{Frame, FrameKind};
+use crate::model::slice::Origin;
 use crate::model::tag::Tag;
 use crate::runtimes::python::LANGUAGE;
 use crate::runtimes::python::calls::Called;
@@ -43,13 +44,21 @@ pub struct Names {
     /// The kernel's totals, as far as slices have had them.
     calls: HashMap<u64, FunctionTotals>,
     waits: HashMap<GilKey, u64>,
+    /// By group id. A call can outlast its id, if a reload changes what its group selects.
+    origins: HashMap<u64, Origin>,
 }
 
 impl Names {
     /// Creates a namer that knows no functions yet.
     pub fn new(clock: Clock, shared: Arc<Shared>) -> Self {
         let functions = Functions::new(clock);
-        Self { shared, functions, calls: HashMap::default(), waits: HashMap::default() }
+        Self {
+            shared,
+            functions,
+            calls: HashMap::default(),
+            waits: HashMap::default(),
+            origins: HashMap::default(),
+        }
     }
 
     fn take_filters(&mut self) {
@@ -114,7 +123,12 @@ impl Namer for Names {
                     now.exclusive_ns - last.exclusive_ns,
                     now.inclusive_ns - last.inclusive_ns,
                 ];
-                draft.group(group).tables.add(Called(function.clone()), gains);
+                self.origins.extend(draft.origin(group).map(|origin| (group, origin.clone())));
+                let group = match self.origins.get(&group) {
+                    Some(origin) => draft.slice.groups.entry(origin.clone()).or_default(),
+                    None => draft.group(group),
+                };
+                group.tables.add(Called(function.clone()), gains);
             }
         }
         for (key, ns) in counts.gil {

@@ -13,6 +13,7 @@ mod calls;
 mod d;
 mod daemon;
 mod dtrace;
+mod faults;
 mod host;
 mod identity;
 mod layouts;

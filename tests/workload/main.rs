@@ -3,6 +3,7 @@
 mod calls;
 mod causes;
 mod ctf;
+mod faults;
 mod raw;
 mod sockets;
 mod speed;
@@ -42,6 +43,8 @@ fn main() {
         "exec-in-thread" => tasks::exec_in_thread(number(1)),
         "rename" => tasks::rename(&arguments[1], number(2)),
         "burn" => tasks::burn(number(1), number(2)),
+        "touch" => faults::touch(number(1)),
+        "read-from-disk" => faults::read_from_disk(&arguments[1], number(2)),
         "every-transfer" => sockets::every_transfer(),
         "blocked-read" => sockets::blocked_read(),
         "datagrams" => sockets::datagrams(number(1)),

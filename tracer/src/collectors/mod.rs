@@ -2,6 +2,7 @@
 
 pub mod calls;
 pub mod cpu;
+mod faults;
 mod io_stacks;
 pub mod offcpu;
 mod profile;
@@ -24,6 +25,7 @@ const OWN: &[&[Collector]] = &[
     &[offcpu::COLLECTOR],
     &[syscall_stacks::COLLECTOR],
     &[io_stacks::COLLECTOR],
+    &[faults::COLLECTOR],
     &[wakeup::COLLECTOR],
 ];
 

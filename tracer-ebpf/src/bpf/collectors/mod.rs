@@ -3,6 +3,7 @@
 
 mod calls;
 mod cpu;
+mod faults;
 mod io_stacks;
 mod offcpu;
 mod summary;
@@ -21,4 +22,5 @@ listeners! {
         summary::Usage,
         syscall_stacks::SyscallStacks,
         wakeup::Migrations,
+        faults::ChargedFaults,
 }

@@ -9,16 +9,16 @@ pub mod config;
 pub mod field;
 pub mod group;
 pub mod histogram;
-
 pub mod python;
+pub mod runtimes;
 pub mod schedule;
 pub mod selector;
 pub mod stack;
 pub mod states;
 pub mod status;
-
 pub mod timeline;
 pub mod unwind;
+pub mod walk;
 
 /// 2^64 divided by the golden ratio. It is odd, so multiplying by it loses nothing, and it spreads
 /// nearby values over the upper bits.

@@ -3,7 +3,7 @@
 //! A stack is counted under a 128-bit hash, and described by a record the first time that it is
 //! seen. Frames name files and offsets, not addresses, so they mean the same in every process.
 
-use crate::unwind::Registers;
+use crate::walk::Cursor;
 
 pub const MAX_FRAMES: usize = 2048;
 pub const PAGE_BYTES: usize = 4096;
@@ -30,6 +30,8 @@ pub mod space {
 pub const RUNTIME_NUMBERS: u32 = 8;
 /// A runtime names one of its frames in so many bits.
 pub const RUNTIME_ID_BITS: u32 = 58;
+/// A word of the details of a managed frame has so many.
+pub const DETAIL_BITS: u32 = RUNTIME_ID_BITS + 1;
 
 /// How a stack ends.
 pub mod end {
@@ -74,6 +76,8 @@ pub enum Frame {
         id: u64,
         is_entry: bool,
     },
+    /// Not a frame, but one of the [`crate::walk::Details`] of the frame before it.
+    Detail(u64),
 }
 
 impl Frame {
@@ -100,6 +104,12 @@ impl Frame {
         Self::RUNTIME_TAG << 62 | kind << RUNTIME_ID_BITS | id
     }
 
+    /// Encodes a word of a frame's details, which is cut to `DETAIL_BITS`.
+    #[inline(always)]
+    pub const fn detail(value: u64) -> u64 {
+        Self::RUNTIME_TAG << 62 | value & ((1 << DETAIL_BITS) - 1)
+    }
+
     /// Decodes a frame from its word, whose top two bits say which kind it is.
     #[inline(always)]
     pub const fn decode(word: u64) -> Self {
@@ -109,6 +119,9 @@ impl Frame {
                 index: (word >> Self::OFFSET_BITS) as u32 % Self::FILE_INDEXES,
                 offset: word & ((1 << Self::OFFSET_BITS) - 1),
             },
+            Self::RUNTIME_TAG if word >> DETAIL_BITS == Self::detail(0) >> DETAIL_BITS => {
+                Self::Detail(word & ((1 << DETAIL_BITS) - 1))
+            }
             Self::RUNTIME_TAG => Self::Runtime {
                 runtime: (word >> (RUNTIME_ID_BITS + 1)) as u32 % RUNTIME_NUMBERS,
                 id: word & ((1 << RUNTIME_ID_BITS) - 1),
@@ -141,7 +154,7 @@ crate::shared! {
         pub process: [u64; 2],
         /// Zeros unless profiles are split by thread.
         pub thread: [u64; 2],
-        /// Zeros, as is the pid, unless the stack is copied or has an anonymous frame.
+        /// Zeros, as is the pid, unless the stack is copied or has a managed frame.
         pub jit: JitState,
         pub pid: u32,
         /// The number of the switch for which it was taken.
@@ -255,6 +268,6 @@ crate::shared! {
         pub tag: u64,
         pub id: StackId,
         pub mapping_set: u64,
-        pub registers: Registers,
+        pub cursor: Cursor,
     }
 }

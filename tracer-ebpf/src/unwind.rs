@@ -22,6 +22,8 @@ pub mod cfa {
     /// The signal trampoline, under which the kernel has stored all registers. The offsets count
     /// from the stack pointer, and the CFA's is that of the old one, which the old `pc` follows.
     pub const SIGNAL: u16 = 9;
+    /// The process's runtime is asked, to which the rest of the rule can say what it likes.
+    pub const MANAGED: u16 = 10;
 }
 
 crate::shared! {
@@ -78,8 +80,9 @@ pub enum Step {
 }
 
 impl Saved {
+    /// Returns the register's value. `read` returns a word of the stack.
     #[inline(always)]
-    fn get(self, read: &impl Fn(u64) -> Option<u64>) -> Option<u64> {
+    pub fn get(self, read: &impl Fn(u64) -> Option<u64>) -> Option<u64> {
         if self.address == 0 { Some(self.value) } else { read(self.address) }
     }
 }
@@ -114,7 +117,7 @@ impl Registers {
             }
             cfa::PLT => self.sp.wrapping_add(if self.pc % 16 >= offset(0) { 16 } else { 8 }),
             cfa::SIGNAL => return self.leave_signal_handler(rule, read),
-            cfa::UNKNOWN => return self.follow_frame_pointer(read),
+            cfa::UNKNOWN | cfa::MANAGED => return self.follow_frame_pointer(read),
             cfa::ROOT => return Some(Step::Root),
             _ => return None,
         };
@@ -164,8 +167,9 @@ impl Registers {
         Some(Step::Caller)
     }
 
+    /// Moves to the caller that has this return address and this stack pointer.
     #[inline(always)]
-    fn return_to(&mut self, address: u64, sp: u64) -> Option<Step> {
+    pub fn return_to(&mut self, address: u64, sp: u64) -> Option<Step> {
         self.pc = (address & ADDRESS_MASK).checked_sub(1)?;
         (self.sp, self.link) = (sp, 0);
         Some(Step::Caller)

@@ -45,6 +45,9 @@ pub struct Reporting {
     /// Split profiles by thread name
     #[arg(long)]
     pub threads: bool,
+    /// Split profiles by the line that is running
+    #[arg(long)]
+    lines: bool,
     /// Report Python calls only in files whose path or base name matches (repeatable). The
     /// probes still run for all
     #[arg(long, value_name = "GLOB", value_parser = Glob::of_name)]
@@ -135,6 +138,7 @@ impl Reporting {
             frequency: self.frequency.or(usual.frequency),
             frames: self.frames.unwrap_or(usual.frames),
             threads: self.threads || usual.threads,
+            lines: self.lines || usual.lines,
             wide: self.wide || usual.wide,
             wakeup: match self.chooses_waits() {
                 true => WakeupNeeds {

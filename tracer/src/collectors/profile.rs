@@ -8,6 +8,7 @@ use crate::model::slice::Sum;
 use crate::model::stack_limits::MAX_DEPTH;
 use crate::model::weight::Weight;
 use crate::output::report::{Report, Shape};
+use crate::runtimes;
 
 /// Declares a collector whose report is a profile of this kind.
 pub const fn collector(name: &'static str, kind: ProfileKind, about: &'static str) -> Collector {
@@ -38,12 +39,15 @@ pub fn report(
     let named = |(stack, value)| Some((names.stacks.get(stack as usize)?.clone(), value));
     let has_rate =
         kind.measure == Measure::Samples && !matches!(names.weight, Weight::Periods { .. });
+    let stacks: Vec<_> = values.into_iter().filter_map(named).collect();
+    let shown = |frame: &Frame| Frame { shows_line: options.lines, ..frame.clone() };
     let profile = Profile {
         kind,
         frequency: options.frequency.filter(|_| has_rate),
         weight: names.weight.clone(),
-        frames: names.frames.clone(),
-        stacks: values.into_iter().filter_map(named).collect(),
+        frames: names.frames.iter().map(shown).collect(),
+        activities: runtimes::activities(&names.frames, stacks.iter().map(|(stack, _)| stack)),
+        stacks,
         top: options.top,
     };
     let too_deep = match profile.stacks.iter().any(|(stack, _)| stack.frames.len() > MAX_DEPTH) {

@@ -1,5 +1,6 @@
 //! Plain data that flows between backends, collectors and outputs. No I/O.
 
+pub mod activity;
 pub mod blame;
 pub mod calls;
 pub mod chronology;

@@ -11,6 +11,7 @@ pub struct Options {
     pub frequency: Option<u32>,
     pub frames: u32,
     pub threads: bool,
+    pub lines: bool,
     pub wide: bool,
     pub wakeup: WakeupNeeds,
     /// What `run` runs, as a shell would take it.
@@ -54,6 +55,7 @@ impl Options {
         frequency: Some(Self::FREQUENCY),
         frames: 100,
         threads: false,
+        lines: false,
         wide: false,
         wakeup: WakeupNeeds { explain: 1, threshold_ns: None },
         command: None,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::activity::Activity;
 use super::function::Function;
 use super::name::Comm;
 use super::table::{Column, Table};
@@ -100,6 +101,12 @@ pub struct Frame {
     /// See [`Function::qualname`].
     #[serde(default)]
     pub qualname: Option<Arc<str>>,
+    /// In a runtime's function, the line that is running.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub current_line: Option<u32>,
+    /// Its label has the line that is running, as for `--lines`.
+    #[serde(skip)]
+    pub shows_line: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -120,7 +127,16 @@ impl Frame {
 
     /// Makes the frame at `offset` in a module, for code whose function is not known.
     pub fn unnamed(kind: FrameKind, module: &str, offset: u64) -> Self {
-        Self { kind, module: module.into(), function: None, offset, source: None, qualname: None }
+        Self {
+            kind,
+            module: module.into(),
+            function: None,
+            offset,
+            source: None,
+            qualname: None,
+            current_line: None,
+            shows_line: false,
+        }
     }
 
     /// Makes the frame of a function in this language.
@@ -156,21 +172,32 @@ impl Frame {
         }
     }
 
-    /// Returns the frame's text in a folded stack, where all places in a function are one.
+    /// Returns the frame's text in a folded stack, where all places in a function are one, or
+    /// all on one line if it shows that.
     pub fn label(&self) -> String {
         let name = match &self.function {
             Some(function) => function.to_string(),
             None if self.module.is_empty() => "[anonymous]".into(),
             None => format!("{}+{:#x}", self.module, self.offset),
         };
-        match self.kind {
-            FrameKind::Kernel => name + "_[k]",
-            FrameKind::Runtime(_) => match &self.source {
-                Some(Source { file, line }) => format!("{name} ({file}:{line})"),
-                None => name,
-            },
-            FrameKind::Native | FrameKind::Marker | FrameKind::Imported => name,
+        let place = match self.kind {
+            FrameKind::Kernel => return name + "_[k]",
+            FrameKind::Native | FrameKind::Runtime(_) if self.shows_line => self.place(),
+            FrameKind::Runtime(_) => {
+                self.source.as_ref().map(|source| (&*source.file, source.line))
+            }
+            FrameKind::Native | FrameKind::Marker | FrameKind::Imported => None,
+        };
+        match place {
+            Some((file, line)) => format!("{name} ({file}:{line})"),
+            None => name,
         }
+    }
+
+    /// Returns the file and the line that is running. Where that is not known, the first line of a
+    /// runtime's function stands in for it.
+    pub fn place(&self) -> Option<(&str, u32)> {
+        self.source.as_ref().map(|source| (&*source.file, self.current_line.unwrap_or(source.line)))
     }
 }
 
@@ -190,6 +217,8 @@ pub struct Profile {
     pub frames: Vec<Frame>,
     /// Values are in [its unit](Self::unit), and not zero.
     pub stacks: Vec<(Stack, u64)>,
+    /// That of each stack. It may be empty if none has any.
+    pub activities: Vec<Option<Activity>>,
     pub weight: Weight,
     /// How many rows to show, where a format has rows.
     pub top: Option<usize>,
@@ -200,6 +229,8 @@ pub struct Folded {
     pub labels: Vec<Label>,
     /// Numbers of labels, from the process to the leaf. The largest value first, ties by name.
     pub rows: Vec<(Vec<u32>, u64)>,
+    /// That of each row.
+    pub activities: Vec<Option<Activity>>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -220,6 +251,20 @@ impl Profile {
         self.stacks.iter().map(|(_, value)| value).sum()
     }
 
+    /// Returns the activity of the stack with this index.
+    pub fn activity(&self, stack: usize) -> Option<Activity> {
+        self.activities.get(stack).copied().flatten()
+    }
+
+    /// Returns the sum of the stacks' values for each activity that any has.
+    pub fn by_activity(&self) -> BTreeMap<Activity, u64> {
+        let mut sums = BTreeMap::new();
+        for (activity, (_, value)) in self.activities.iter().zip(&self.stacks) {
+            activity.inspect(|activity| *sums.entry(*activity).or_default() += value);
+        }
+        sums
+    }
+
     /// Returns, by label, the qualified names of the frames for which those say more than
     /// the plain names. A label that stands for functions with different ones is left out.
     pub fn qualnames(&self) -> BTreeMap<String, Arc<str>> {
@@ -238,23 +283,26 @@ impl Profile {
         let of_frames: Vec<_> = (self.frames.iter())
             .map(|frame| labels.number(Label { text: frame.label(), kind: Some(frame.kind) }))
             .collect();
-        let mut rows = HashMap::<Vec<u32>, u64>::new();
-        for (stack, value) in &self.stacks {
+        let mut rows = HashMap::<Vec<u32>, (u64, Option<Activity>)>::new();
+        for (index, (stack, value)) in self.stacks.iter().enumerate() {
             let tasks = stack.process.iter().chain(&stack.thread);
             let tasks =
                 tasks.map(|name| labels.number(Label { text: name.to_string(), kind: None }));
             let frames = stack.frames.iter().map(|&frame| of_frames[frame as usize]);
-            *rows.entry(tasks.chain(frames).collect()).or_default() += value;
+            rows.entry(tasks.chain(frames).collect()).or_insert((0, self.activity(index))).0 +=
+                value;
         }
         let labels = labels.take_new();
         let text = |label: &u32| &labels[*label as usize].text;
         let mut rows: Vec<_> = rows.into_iter().collect();
         rows.sort_by(|a, b| {
-            Reverse(a.1)
-                .cmp(&Reverse(b.1))
+            Reverse(a.1.0)
+                .cmp(&Reverse(b.1.0))
                 .then_with(|| a.0.iter().map(text).cmp(b.0.iter().map(text)))
         });
-        Folded { labels, rows }
+        let (rows, activities) =
+            rows.into_iter().map(|(row, (value, activity))| ((row, value), activity)).unzip();
+        Folded { labels, rows, activities }
     }
 }
 

@@ -1,7 +1,9 @@
 //! What tracer knows of one language's runtime.
 
 use crate::collector::Collector;
+use crate::model::activity::Activity;
 use crate::model::name::Comm;
+use crate::model::profile::{Frame, FrameKind};
 use crate::model::tag::Tag;
 
 pub trait Runtime: Sync {
@@ -9,7 +11,20 @@ pub trait Runtime: Sync {
     fn language(&self) -> Tag;
 
     /// Returns whether a frame of another tool's profile that is in this file is one of its own.
-    fn owns_source(&self, file: &str) -> bool;
+    fn owns_source(&self, _file: &str) -> bool {
+        false
+    }
+
+    /// Returns whether a stack that has this frame is one of this runtime's.
+    fn owns(&self, frame: &Frame) -> bool {
+        frame.kind == FrameKind::Runtime(self.language())
+    }
+
+    /// Says what one of its stacks is doing, if that is not the program's own work. The frames have
+    /// the root first.
+    fn activity(&self, _frames: &[&Frame]) -> Option<Activity> {
+        None
+    }
 
     /// Returns the collectors that only it can serve.
     fn collectors(&self) -> &'static [Collector] {
@@ -31,10 +46,8 @@ pub trait Runtime: Sync {
         None
     }
 
-    /// Adds what it needs to put its frames in stacks. With [`Setup::add_runtime`], it gives the
-    /// parts that recognise its files, attach to its processes and name its frames.
-    ///
-    /// [`Setup::add_runtime`]: crate::backend::ebpf::setup::Setup::add_runtime
+    /// Adds what it needs to put its frames in stacks: one of the setup's `recognisers` if it has
+    /// managed frames, or its parts by `add_runtime` if it keeps its frames apart from the stack.
     #[cfg(target_os = "linux")]
     fn set_up(&self, setup: &mut crate::backend::ebpf::setup::Setup);
 }

@@ -4,6 +4,8 @@
 pub mod console;
 pub mod destination;
 #[cfg(target_os = "linux")]
+pub mod memory;
+#[cfg(target_os = "linux")]
 pub mod proc;
 pub mod process;
 pub mod replace;

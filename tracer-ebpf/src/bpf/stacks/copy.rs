@@ -13,7 +13,7 @@ use super::runtime::Runtime;
 use super::scratch::{Place, Scratch};
 use crate::memory::Memory;
 use crate::runtimes::Runtimes;
-use crate::sys::{Atomic, iterate, zeroed};
+use crate::sys::{self, Atomic, iterate, zeroed};
 
 /// Both bound the time with interrupts off.
 const MAX_PAGES: u64 = 64;
@@ -47,13 +47,19 @@ pub fn send(scratch: &mut Scratch, memory: impl Memory) -> bool {
     scratch.stack.record.id = id;
     let mapping_set = send_mappings(scratch);
     send_pages(scratch, memory);
-    send_registers(scratch, mapping_set)
+    send_cursor(scratch, mapping_set)
 }
 
 #[inline(never)]
-fn send_registers(scratch: &Scratch, mapping_set: u64) -> bool {
-    let id = scratch.stack.record.id;
-    ring::send(&CopyRecord { tag: tag::COPY, id, mapping_set, registers: scratch.registers })
+fn send_cursor(scratch: &Scratch, mapping_set: u64) -> bool {
+    ring::send_in_place(|record: &mut CopyRecord| {
+        (record.tag, record.id) = (tag::COPY, scratch.stack.record.id);
+        record.mapping_set = mapping_set;
+        // The record is too large to be copied by way of the BPF stack.
+        sys::read_kernel_into(&mut record.cursor, (&raw const scratch.cursor) as u64);
+        sys::read_kernel_into(&mut record.cursor.general, scratch.saved_registers.0);
+        true
+    })
 }
 
 /// Sends the task's executable mappings unless user space has them, and gives their set's number.
@@ -94,9 +100,9 @@ fn send_mapping(scratch: &Scratch, set: u64) {
 
 #[inline(never)]
 fn send_pages(scratch: &mut Scratch, memory: impl Memory) {
-    let sp = scratch.registers.sp;
+    let sp = scratch.cursor.registers.sp;
     // Registers that the frames so far have saved are below `sp`, and still to be read.
-    scratch.registers.read_saved(|address| memory.read(address));
+    scratch.cursor.registers.read_saved(|address| memory.read(address));
     if mappings::find_area(scratch, sp).is_none() {
         return;
     }

@@ -37,7 +37,7 @@ pub fn stamp(task: TypedTask, image: u64) -> u64 {
 /// Returns the frame of the current instruction, or `None` if that is not in executable memory.
 #[inline(always)]
 pub fn locate(scratch: &mut Scratch) -> Option<u64> {
-    let pc = scratch.registers.pc;
+    let pc = scratch.cursor.registers.pc;
     let slot =
         ((pc >> 16 ^ scratch.stamp).wrapping_mul(HASH_MULTIPLIER) >> 40) as usize % CACHED_MAPPINGS;
     let cached = &scratch.mappings[slot];

@@ -4,6 +4,7 @@ mod area;
 mod copy;
 mod files;
 mod jit;
+mod managed;
 mod maple;
 mod mappings;
 mod moved;
@@ -60,6 +61,7 @@ impl Stack {
     #[inline(always)]
     pub fn begin(space: u16, profile: u16, task: TypedTask) -> Option<Self> {
         let scratch = Scratch::get(space)?;
+        scratch.detail_words = 0;
         let thread = if enabled(&CONFIG.split_threads) { task.name() } else { zeroed() };
         scratch.stack.record = StackRecord {
             tag: tag::STACK,

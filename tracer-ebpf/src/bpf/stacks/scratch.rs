@@ -3,18 +3,20 @@
 use aya_ebpf::btf_maps::PerCpuArray;
 use aya_ebpf::macros::btf_map;
 use tracer_ebpf::stack::{FileRecord, MAX_FRAMES, Mapping, MovedCode, StackRecord};
-use tracer_ebpf::unwind::{Registers, Rule};
+use tracer_ebpf::unwind::Rule;
+use tracer_ebpf::walk::{Cursor, Details};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::maple::Search;
 use super::window::Window;
-use crate::kernel::Task;
-
+use crate::kernel::{Address, Task};
 use crate::sys::{self, entry, opaque};
 
 pub const CACHED_MAPPINGS: usize = 128;
 pub const CACHED_RULE_PAIRS: usize = 128;
 const RUNTIME_WORDS: usize = 32;
+/// A frame from this place on is the last, so that it and its details always have room.
+const LAST_PLACE: usize = MAX_FRAMES - 2 - 2 * size_of::<Details>() / 8;
 
 #[btf_map]
 static STACK_SCRATCH: PerCpuArray<Scratch, 1> = PerCpuArray::new();
@@ -24,7 +26,11 @@ static STACK_SCRATCH: PerCpuArray<Scratch, 1> = PerCpuArray::new();
 pub struct Scratch {
     pub stack: Description,
     pub task: Task,
-    pub registers: Registers,
+    pub cursor: Cursor,
+    /// The task's `pt_regs`.
+    pub saved_registers: Address,
+    /// How many of the stack's words are details, and not frames.
+    pub detail_words: u64,
     /// Changes whenever the task's mappings may have.
     pub stamp: u64,
     /// Where the stack passes through an interpreter; a bias of 0 if it does not.
@@ -97,7 +103,6 @@ impl Scratch {
         let depth = self.stack.record.depth as usize;
         self.stack.frames[opaque(depth) % MAX_FRAMES] = frame;
         self.stack.record.depth += 1;
-        self.frames_left =
-            if depth < MAX_FRAMES - 2 { self.frames_left.wrapping_sub(1) } else { 0 };
+        self.frames_left = if depth < LAST_PLACE { self.frames_left.wrapping_sub(1) } else { 0 };
     }
 }

@@ -42,7 +42,11 @@ extern "C" fn script_user_stack() -> u64 {
 extern "C" fn script_user_depth() -> u64 {
     with_stack(|stack| {
         let record = &stack.0.stack.record;
-        if record.end == end::ROOT { record.depth.into() } else { give_up(stack) }
+        if record.end == end::ROOT {
+            u64::from(record.depth) - stack.0.detail_words
+        } else {
+            give_up(stack)
+        }
     })
 }
 

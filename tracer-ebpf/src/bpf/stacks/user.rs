@@ -6,11 +6,11 @@ use aya_ebpf::macros::btf_map;
 use tracer_ebpf::HASH_MULTIPLIER;
 use tracer_ebpf::field::Field;
 use tracer_ebpf::stack::{Frame, end};
-use tracer_ebpf::unwind::{Row, SEARCH_STEPS, Step};
+use tracer_ebpf::unwind::{Row, SEARCH_STEPS, Step, cfa};
 
 use super::runtime::Runtime;
 use super::scratch::{CACHED_RULE_PAIRS, CachedRule, Place, Scratch};
-use super::{copy, jit, mappings};
+use super::{copy, jit, managed, mappings};
 use crate::kernel::TypedTask;
 use crate::memory::Memory;
 use crate::runtimes::Runtimes;
@@ -37,13 +37,16 @@ pub fn unwind(scratch: &mut Scratch, task: TypedTask, thread: &mut Thread, memor
     if address_space == 0 || address_space != thread.memory || !task.runs_user_code() {
         return;
     }
-    task.user_registers(&mut scratch.registers);
+    task.user_registers(&mut scratch.cursor.registers);
+    (scratch.cursor.depth, scratch.cursor.carried) = (0, [0; 2]);
+    scratch.cursor.thread_pointer = task.0.read(Field::TaskThreadPointer);
+    scratch.saved_registers = task.registers().address();
     (scratch.task, scratch.stamp) = (task.untyped(), mappings::stamp(task, thread.image));
 
     scratch.stack.record.end = end::TRUNCATED;
     (scratch.interpreter, scratch.frames_left) = (zeroed(), setting(&CONFIG.max_frames).into());
     scratch.window.close();
-    iterate(MAX_NATIVE_FRAMES, (), |(), _| add_frame(scratch, thread.pid, memory));
+    iterate(MAX_NATIVE_FRAMES, (), |(), _| add_frame(scratch, thread, memory));
     // User space may come to a JIT's code in the rest of a copy.
     if scratch.stack.record.pid != 0 || scratch.stack.record.end == end::COPIED {
         jit::date(scratch, thread);
@@ -58,40 +61,54 @@ pub fn unwind(scratch: &mut Scratch, task: TypedTask, thread: &mut Thread, memor
 
 /// True if there is a caller to go on with.
 #[inline(always)]
-fn add_frame(scratch: &mut Scratch, pid: u32, memory: impl Memory) -> bool {
-    if enabled(&CONFIG.scripted) && scratch.stack.record.depth == 1 {
-        scratch.caller = scratch.registers.pc.wrapping_add(1);
+fn add_frame(scratch: &mut Scratch, thread: &Thread, memory: impl Memory) -> bool {
+    if enabled(&CONFIG.scripted) && scratch.cursor.depth == 1 {
+        scratch.caller = scratch.cursor.registers.pc.wrapping_add(1);
     }
     let Some(frame) = mappings::locate(scratch) else {
         scratch.stack.record.end = end::BROKEN;
         return false;
     };
     scratch.push(frame);
-    let record = &mut scratch.stack.record;
-    if frame >> 62 == 0 {
-        record.pid = pid;
-    }
 
     // Each frame has two slots in the cache, as two frames of one stack often hash to the same.
     let pair = &mut scratch.rules
         [(frame.wrapping_mul(HASH_MULTIPLIER) >> 40) as usize % CACHED_RULE_PAIRS];
     let place = sys::opaque((pair[1].frame == frame).into()) % 2;
     if pair[place].frame != frame && !find_rule(frame, pair) {
-        record.end = end::COPIED;
+        scratch.stack.record.end = end::COPIED;
         return false;
     }
     let cached = &pair[place];
     if let (1, Frame::File { index, offset }) = (cached.is_evaluator, Frame::decode(frame)) {
         scratch.interpreter =
-            Place { bias: scratch.registers.pc.wrapping_sub(offset), file: index.into() };
+            Place { bias: scratch.cursor.registers.pc.wrapping_sub(offset), file: index.into() };
         // Most of the interpreter's frames will be folded away, so they are not to be counted.
         scratch.frames_left = MAX_NATIVE_FRAMES.into();
     }
-    scratch.window.move_to(scratch.registers.sp, memory);
-    match scratch.registers.step(&cached.rule, |address| scratch.window.read(address, memory)) {
+    let mut step = None;
+    if cached.rule.cfa == cfa::MANAGED {
+        scratch.stack.record.pid = thread.pid;
+        let Some(layout) = managed::layout(&thread.image) else {
+            scratch.stack.record.end = end::COPIED;
+            return false;
+        };
+        if scratch.cursor.depth == 0 {
+            sys::read_kernel_into(&mut scratch.cursor.general, scratch.saved_registers.0);
+        }
+        step = managed::step(layout, &cached.rule, &mut scratch.cursor, memory);
+        scratch.detail_words += managed::add_details(&mut scratch.stack, &scratch.cursor.details);
+    }
+    let step = step.unwrap_or_else(|| {
+        let registers = &mut scratch.cursor.registers;
+        scratch.window.move_to(registers.sp, memory);
+        registers.step(&cached.rule, |address| scratch.window.read(address, memory))
+    });
+    scratch.cursor.depth += 1;
+    match step {
         Step::Caller => return scratch.frames_left != 0,
-        Step::Root => record.end = end::ROOT,
-        Step::Broken => record.end = end::BROKEN,
+        Step::Root => scratch.stack.record.end = end::ROOT,
+        Step::Broken => scratch.stack.record.end = end::BROKEN,
     }
     false
 }
@@ -102,6 +119,7 @@ fn find_rule(frame: u64, [cached, older]: &mut [CachedRule; 2]) -> bool {
     *older = *cached;
     let Frame::File { index, offset } = Frame::decode(frame) else {
         *cached = CachedRule { frame, ..zeroed() };
+        cached.rule.cfa = cfa::MANAGED;
         return true;
     };
     // SAFETY: the kernel frees a removed table only after the running programs have ended.

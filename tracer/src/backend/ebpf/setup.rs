@@ -10,6 +10,7 @@ use super::counters::Decode;
 use super::events::Event;
 use super::hook::{Hook, Program};
 use super::reader::OpenReader;
+use super::stacks::managed::Recognise;
 use super::stacks::runtime::OpenRuntime;
 use super::switches::{Switch, Switches};
 use crate::model::plan::Needs;
@@ -42,6 +43,8 @@ pub struct Setup {
     pub readers: BTreeMap<&'static str, OpenReader>,
     /// In the order of their numbers, each with the setting that has that.
     pub runtimes: Vec<(&'static str, OpenRuntime)>,
+    /// Of the runtimes that have managed frames, by language.
+    pub recognisers: BTreeMap<&'static str, Recognise>,
     /// The program that takes the stacks of the targets that already run.
     pub stack_scan: &'static str,
     /// Some listener has work in progress to count before each slice.
@@ -69,6 +72,7 @@ impl Setup {
             events: BTreeMap::new(),
             readers: BTreeMap::new(),
             runtimes: Vec::new(),
+            recognisers: BTreeMap::new(),
             stack_scan: "scan_stacks",
             flushes_threads: false,
             uses_recorder: false,

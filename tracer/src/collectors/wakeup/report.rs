@@ -65,6 +65,7 @@ impl Wakeups {
         let stack = |frames: Vec<u32>| Stack { process: None, thread: None, frames: frames.into() };
         let stacks = values.into_iter().map(|(frames, ns)| (stack(frames), (ns + 500) / 1000));
         Profile {
+            activities: Vec::new(),
             kind: CULPRITS,
             frequency: None,
             weight: Default::default(),

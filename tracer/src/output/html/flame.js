@@ -13,13 +13,23 @@ const MAX_CALLERS = 100;
 
 /** @typedef {{node: Flame, x: number, width: number, depth: number, isCut?: boolean}} Box */
 
-/** @typedef {{frames: string[], value: number, before?: number}} Stack */
+/** @typedef {{frames: string[], value: number, before?: number, activity?: string}} Stack */
+
+/** @type {Record<string, string>} */
+const ACTIVITIES = { gc: "[garbage collection]", compiler: "[compiling]", lock: "[waiting for a lock]", idle: "[idle]" };
+
+/** Puts a stack on the box of its activity, just after its process. @param {Stack} stack @returns {string[]} */
+function withActivity({ frames, activity }) {
+  return activity ? [...frames.slice(0, 1), ACTIVITIES[activity], ...frames.slice(1)] : frames;
+}
 
 /** @param {Stack[]} stacks @returns {Flame} */
 function flameTree(stacks) {
   /** @type {Flame} */
   const root = { name: "all", value: 0, before: 0, parent: null, children: new Map() };
-  for (const { frames, value, before = 0 } of stacks) {
+  for (const stack of stacks) {
+    const { value, before = 0 } = stack;
+    const frames = withActivity(stack);
     let node = root;
     root.before += before;
     root.value += value;

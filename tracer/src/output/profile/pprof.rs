@@ -119,8 +119,7 @@ pub fn write(out: &mut dyn Write, stacks: &Stacks, document: &Document) -> io::R
     let mut modules = Numbering::default();
     let mut functions = Numbering::default();
     let location = |(id, frame): (u32, &Frame)| {
-        let (file, line) =
-            frame.source.as_ref().map_or(("", 0), |source| (&*source.file, source.line));
+        let (file, line) = frame.place().unwrap_or_default();
         let function_id = 1 + functions.number((string(&frame.label()), string(file)));
         Location {
             id,
@@ -129,16 +128,20 @@ pub fn write(out: &mut dyn Write, stacks: &Stacks, document: &Document) -> io::R
         }
     };
     let location = (1..).zip(&stacks.frames).map(location).collect();
-    let sample = stacks.stacks.iter().map(|(stack, value)| Sample {
+    let sample = stacks.stacks.iter().enumerate().map(|(index, (stack, value))| Sample {
         location_id: stack.frames.iter().rev().map(|frame| frame + 1).collect(),
         value: [*value]
             .into_iter()
             .chain(period.map(|period| value.saturating_mul(period)))
             .collect(),
-        label: [("process", stack.process), ("thread", stack.thread)]
-            .into_iter()
-            .filter_map(|(key, name)| Some(Label { key: string(key), text: string(&name?.text()) }))
-            .collect(),
+        label: [
+            ("process", stack.process.map(|name| name.to_string())),
+            ("thread", stack.thread.map(|name| name.to_string())),
+            ("activity", stacks.activity(index).map(|activity| activity.name().into())),
+        ]
+        .into_iter()
+        .filter_map(|(key, text)| Some(Label { key: string(key), text: string(&text?) }))
+        .collect(),
     });
     let sample = sample.collect();
     let comments = document.losses.iter().chain(&document.quality.notes);

@@ -43,6 +43,13 @@ fn write_text(out: &mut dyn Write, name: &str, profile: &Profile) -> io::Result<
     let folded = profile.folded();
     let share = |value: u64| 100.0 * value as f64 / total as f64;
 
+    let activities = profile.by_activity().into_iter();
+    let activities: Vec<_> = activities
+        .map(|(activity, value)| format!("{:.1}% {}", share(value), activity.title()))
+        .collect();
+    if !activities.is_empty() {
+        writeln!(out, "of which {}", activities.join(", "))?;
+    }
     writeln!(out, "\n  self   total  function")?;
     for (label, own, all) in
         folded.functions(profile.kind).into_iter().take(profile.top.unwrap_or(FUNCTIONS))
@@ -73,6 +80,9 @@ fn write_json(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     {
         write!(out, "{}\n{{\"frames\":", if index > 0 { "," } else { "" })?;
         serde_json::to_writer(&mut *out, &folded.texts(row).collect::<Vec<_>>())?;
+        if let Some(activity) = folded.activities[index] {
+            write!(out, ",\"activity\":\"{}\"", activity.name())?;
+        }
         write!(out, ",\"value\":{value}}}")?;
     }
     write!(out, "],\"qualnames\":{}}}", json!(profile.qualnames()))

@@ -10,7 +10,7 @@ use inferno::flamegraph::{self, Options, TextTruncateDirection};
 
 use super::folded;
 use super::outline::{MIN_SHARE, Outline};
-use crate::model::profile::{FrameKind, Label, Profile, ProfileKind};
+use crate::model::profile::{Folded, FrameKind, Label, Profile, ProfileKind};
 use crate::model::units::brief;
 use crate::output::changes::StackChanges;
 use crate::output::report::Document;
@@ -20,7 +20,8 @@ const DEEPER: &str = "[deeper frames]";
 
 /// Draws a profile.
 pub fn write(out: &mut dyn Write, profile: &Profile, document: &Document) -> io::Result<()> {
-    let stacks = profile.folded();
+    let mut stacks = profile.folded();
+    gather_activities(&mut stacks);
     let mut colours = PaletteMap::default();
     for label in &stacks.labels {
         colours.insert(folded::escape(&label.text), colour(label));
@@ -42,6 +43,23 @@ pub fn write(out: &mut dyn Write, profile: &Profile, document: &Document) -> io:
     let lines =
         lines(&stacks.labels, rows.collect(), |[_, value]| value.to_string(), &mut subtitle);
     draw(out, lines, (profile.kind, profile.unit()), subtitle, colours, document)
+}
+
+/// Puts the stacks of each activity on a box of their own, just above the names of their tasks.
+fn gather_activities(Folded { labels, rows, activities }: &mut Folded) {
+    let mut numbers = BTreeMap::new();
+    for ((row, _), activity) in rows.iter_mut().zip(activities) {
+        let Some(activity) = *activity else { continue };
+        let number = *numbers.entry(activity).or_insert_with(|| {
+            labels.push(Label {
+                text: format!("[{}]", activity.title()),
+                kind: Some(FrameKind::Marker),
+            });
+            labels.len() as u32 - 1
+        });
+        let tasks = row.iter().take_while(|label| labels[**label as usize].kind.is_none()).count();
+        row.insert(tasks, number);
+    }
 }
 
 /// Draws a differential flame graph, whose widths are those of the later profile. A stack that is

@@ -7,12 +7,15 @@
 //!          while it can   finishes copies     joins them with counts
 //! ```
 
+mod copy;
 mod files;
 mod interleave;
 mod jit;
+pub mod managed;
 mod modules;
 mod naming;
 mod perf_maps;
+mod processes;
 mod reader;
 mod records;
 mod resolver;
@@ -35,6 +38,7 @@ use tracer_ebpf::stack::StackId;
 use self::modules::Modules;
 use self::naming::Naming;
 use self::perf_maps::PerfMaps;
+use self::processes::Processes;
 use self::reader::Reader;
 pub use self::resolver::Route;
 use self::resolver::{Batch, Resolver};
@@ -76,6 +80,7 @@ pub fn set_up(setup: &mut Setup) {
         ("FILES", files),
         ("UNWIND_TABLES", files),
         ("MOVED_CODE", MOVED_CODE_PLACES),
+        ("LAYOUTS", processes::MAX_PROCESSES),
         ("PERF_MAPS", perf_maps::MAX_WATCHED),
     ]);
     setup.stack_maps.extend([".bss.files", ".bss.copies"]);
@@ -151,8 +156,9 @@ impl Stacks {
         }
         let reader = Reader::new(ring, PerfMaps::new(probes)?, watchers, to_unwinder);
         let dated_stacks = reader.dated_stacks.clone();
-        let unwinder =
-            Unwinder::new(Modules::new(probes, loaders, to_resolver.clone())?, to_resolver);
+        let recognisers = setup.recognisers.values().copied().collect();
+        let modules = Modules::new(probes, loaders, recognisers, to_resolver.clone())?;
+        let unwinder = Unwinder::new(modules, Processes::new(probes)?, to_resolver);
         let switches = setup.switches.clone();
         let max_frames = setup.config.max_frames;
         let sink = sink.clone();

@@ -1,6 +1,6 @@
 //! The files that the kernel has numbered, and what it is told of each when it is first needed.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Sender;
@@ -12,10 +12,12 @@ use aya::maps::{Array, IterableMap, MapData};
 use aya_obj::generated::{BPF_F_INNER_MAP, BPF_F_MMAPABLE};
 use rustix::mm::ProtFlags;
 
-use tracer_ebpf::stack::{Frame, MovedCode};
-use tracer_ebpf::unwind::Row;
+use tracer_ebpf::stack::{self, Frame, MovedCode};
+use tracer_ebpf::unwind::{Row, Rule};
 use zerocopy::IntoBytes;
 
+use super::managed::{Recognise, RuntimeFile};
+use super::processes::Located;
 use super::resolver::Work;
 use super::runtime::{CodeFile, Loader};
 use crate::backend::ebpf::maps::{MapOfMaps, Mapping, Plain};
@@ -35,6 +37,9 @@ pub struct Modules {
     table_bytes: usize,
     installing: Vec<JoinHandle<()>>,
     pub runtimes: Vec<Box<dyn Loader>>,
+    recognisers: Vec<Recognise>,
+    /// Why runtimes that were found cannot be read.
+    pub notes: BTreeSet<String>,
     resolver: Sender<Work>,
 }
 
@@ -51,6 +56,15 @@ struct Shared {
     first_loaded: OnceLock<u32>,
     /// `None` if the kernel has no room for it.
     table: OnceLock<Option<Table>>,
+    runtime: OnceLock<Option<Arc<dyn RuntimeFile>>>,
+}
+
+impl Shared {
+    /// Returns the rows of the file's unwind table. Its runtime must have been looked for.
+    fn rows<'a>(&'a self, module: &'a Module) -> &'a [Row] {
+        let of_runtime = self.runtime.get().and_then(|runtime| runtime.as_ref()?.rows());
+        of_runtime.unwrap_or_else(|| &module.code().table.rows)
+    }
 }
 
 type Table = Array<MapData, Plain<Row>>;
@@ -60,6 +74,7 @@ impl Modules {
     pub fn new(
         probes: &Probes,
         runtimes: Vec<Box<dyn Loader>>,
+        recognisers: Vec<Recognise>,
         resolver: Sender<Work>,
     ) -> Result<Self> {
         Ok(Self {
@@ -70,6 +85,8 @@ impl Modules {
             table_bytes: 0,
             installing: Vec::new(),
             runtimes,
+            recognisers,
+            notes: BTreeSet::new(),
             resolver,
         })
     }
@@ -110,9 +127,45 @@ impl Modules {
         self.files.get(&index).map(|entry| &entry.file)
     }
 
+    /// Returns the runtime with managed frames that is in the file with this index.
+    pub fn runtime_in(&mut self, index: u32) -> Option<Arc<dyn RuntimeFile>> {
+        let Entry { file, shared, .. } = self.files.get(&index)?;
+        let find = || {
+            let found = self.recognisers.iter().find_map(|recognise| recognise(&file.module))?;
+            found.map_err(|note| self.notes.insert(note)).ok()
+        };
+        shared.runtime.get_or_init(find).clone()
+    }
+
+    /// Returns the first such runtime among the mappings of a process.
+    pub fn locate_runtime<'a>(
+        &mut self,
+        mut mappings: impl Iterator<Item = &'a stack::Mapping>,
+    ) -> Option<Located> {
+        mappings.find_map(|mapping| {
+            let Frame::File { index, offset } = Frame::decode(mapping.first_frame) else {
+                return None;
+            };
+            let runtime = self.runtime_in(index)?;
+            // A mapping begins at a page, which can be before its segment.
+            let middle = (mapping.end - mapping.start) / 2;
+            let address = self.get(index)?.module.code().segments.address(offset + middle)?;
+            Some((runtime, (mapping.start + middle).wrapping_sub(address)))
+        })
+    }
+
+    /// Loads the file that has this index, and returns its unwind rule at an offset.
+    pub fn rule(&mut self, index: u32, offset: u64) -> Option<Rule> {
+        self.load(index)?;
+        let Entry { file, shared, .. } = &self.files[&index];
+        let rows = shared.rows(&file.module);
+        Some(rows[..rows.partition_point(|row| u64::from(row.start) <= offset)].last()?.rule)
+    }
+
     /// Returns the file that has this index. The first call also tells the kernel of any
     /// runtime in it, starts to install its unwind table, and passes it to the resolver.
     pub fn load(&mut self, index: u32) -> Option<&CodeFile> {
+        let managed = self.runtime_in(index);
         let Entry { file, shared, is_loaded } = self.files.get_mut(&index)?;
         if std::mem::replace(is_loaded, true) {
             return Some(file);
@@ -125,7 +178,7 @@ impl Modules {
         }
         let first = *shared.first_loaded.get_or_init(|| index);
         if first == index {
-            self.table_bytes += file.module.code().table.rows.as_bytes().len();
+            self.table_bytes += shared.rows(&file.module).as_bytes().len();
             if self.table_bytes > MAX_TABLE_BYTES {
                 shared.table.get_or_init(|| None);
             }
@@ -137,13 +190,13 @@ impl Modules {
         self.installing.retain(|thread| !thread.is_finished());
         self.installing.push(thread::spawn(move || {
             // If this fails, the file's stacks keep coming as copies.
-            let table = shared.table.get_or_init(|| create_table(&module.code().table.rows).ok());
+            let table = shared.table.get_or_init(|| create_table(shared.rows(&module)).ok());
             if let Some(table) = table {
                 let _ = tables.insert(&index, table.map());
             }
         }));
         let module = file.module.clone();
-        let _ = self.resolver.send(Work::Module { index, first, module });
+        let _ = self.resolver.send(Work::Module { index, first, module, runtime: managed });
         Some(file)
     }
 

@@ -3,6 +3,7 @@
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use tracer_ebpf::stack::{Frame as RawFrame, StackRecord, end};
@@ -10,6 +11,7 @@ use zerocopy::IntoBytes;
 
 use super::interleave::{Role, interleave};
 use super::jit::JitNames;
+use super::managed::RuntimeFile;
 use super::runtime;
 use crate::model::name::Comm;
 use crate::model::profile::{Frame, FrameKind, Measure, Numbering, ProfileKind, Stack};
@@ -27,12 +29,24 @@ pub struct RawStack {
     pub header: StackRecord,
     pub native: Vec<u64>,
     pub interpreted: Vec<u64>,
+    /// The managed frames that have been named, each with its own word. Among the native words, a
+    /// detail with its index stands for each.
+    pub managed: Vec<(u64, Arc<[Frame]>)>,
+}
+
+impl RawStack {
+    /// Adds a managed frame to the native ones.
+    pub fn push_managed(&mut self, word: u64, frames: Arc<[Frame]>) {
+        self.native.push(RawFrame::detail(self.managed.len() as u64));
+        self.managed.push((word, frames));
+    }
 }
 
 pub struct Naming {
     max_frames: usize,
     kernel: LazyCell<KernelSymbols>,
     pub files: HashMap<u32, Rc<Namer>>,
+    pub runtime_files: HashMap<u32, Arc<dyn RuntimeFile>>,
     pub jit: JitNames,
     pub runtimes: Vec<Box<dyn runtime::Namer>>,
     numbers: Numbers,
@@ -55,6 +69,7 @@ impl Naming {
             max_frames: max_frames as usize,
             kernel: LazyCell::new(KernelSymbols::read),
             files: HashMap::default(),
+            runtime_files: HashMap::default(),
             jit: JitNames::new(),
             runtimes,
             numbers: Numbers::default(),
@@ -84,12 +99,24 @@ impl Naming {
             self.words_in_order(raw, kind.is_some_and(|kind| kind.measure == Measure::TimeBlocked));
         let mut frames = Vec::with_capacity(words.len() + 1);
         for &word in words.iter().take(self.max_frames) {
-            if let RawFrame::Anonymous { address } = RawFrame::decode(word) {
-                let (frame, note) = self.jit.frame(header, address);
-                self.numbers.notes.extend(note.map(String::from));
-                frames.push(self.numbers.frames.number(frame));
-            } else {
-                frames.extend(&self.expand(word).0);
+            match RawFrame::decode(word) {
+                RawFrame::Detail(index) => {
+                    let (word, named) = &raw.managed[index as usize];
+                    // Whoever has a program write a perf map expects the names that are in it.
+                    let listed = self
+                        .in_perf_map(header, *word)
+                        .filter(|(frame, _)| frame.function.is_some());
+                    match listed {
+                        Some(listed) => frames.push(self.number_listed(listed)),
+                        None => frames.extend(
+                            named.iter().map(|frame| self.numbers.frames.number(frame.clone())),
+                        ),
+                    }
+                }
+                _ => match self.in_perf_map(header, word) {
+                    Some(listed) => frames.push(self.number_listed(listed)),
+                    None => frames.extend(&self.expand(word).0),
+                },
             }
         }
         let marker = match header.end {
@@ -107,9 +134,24 @@ impl Naming {
         })
     }
 
+    /// Returns what the process's perf map says of a frame, if that is an anonymous one.
+    fn in_perf_map(
+        &self,
+        header: &StackRecord,
+        word: u64,
+    ) -> Option<(Frame, Option<&'static str>)> {
+        let RawFrame::Anonymous { address } = RawFrame::decode(word) else { return None };
+        Some(self.jit.frame(header, address))
+    }
+
+    fn number_listed(&mut self, (frame, note): (Frame, Option<&str>)) -> u32 {
+        self.numbers.notes.extend(note.map(String::from));
+        self.numbers.frames.number(frame)
+    }
+
     fn words_in_order(
         &mut self,
-        RawStack { header, native, interpreted }: &RawStack,
+        RawStack { header, native, interpreted, .. }: &RawStack,
         is_in_probe: bool,
     ) -> Vec<u64> {
         let native =
@@ -175,7 +217,7 @@ impl Naming {
     fn frames_of(&mut self, word: u64) -> (Vec<Frame>, Role) {
         let frames = match RawFrame::decode(word) {
             // What these are depends on the process.
-            RawFrame::Anonymous { .. } => Vec::new(),
+            RawFrame::Anonymous { .. } | RawFrame::Detail(_) => Vec::new(),
             RawFrame::Kernel { address } => {
                 self.numbers.notes.extend(self.kernel.hidden.then(|| HIDDEN_KERNEL.into()));
                 vec![self.kernel.frame(address)]
@@ -190,6 +232,9 @@ impl Naming {
     }
 
     fn frames_in_file(&mut self, index: u32, offset: u64) -> (Vec<Frame>, Role) {
+        if let Some(frames) = self.runtime_files.get(&index).and_then(|file| file.frames(offset)) {
+            return (frames, Role::Other);
+        }
         let Some(namer) = self.files.get(&index) else {
             return (vec![Frame::unnamed(FrameKind::Native, "[unknown]", offset)], Role::Other);
         };

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use tracer_ebpf::stack::{FileVersion, StackId};
 
 use super::jit::Update;
+use super::managed::RuntimeFile;
 use super::naming::{Naming, RawStack};
 use super::records::{Queued, Records, runtime_of};
 use crate::backend::Sink;
@@ -48,6 +49,7 @@ pub enum Work {
         /// The first index that came with this module.
         first: u32,
         module: Arc<Module>,
+        runtime: Option<Arc<dyn RuntimeFile>>,
     },
     PerfMap {
         image: u64,
@@ -90,7 +92,8 @@ impl Resolver {
         let send = |input| drop(sink.send(Ok(input)));
         for work in work {
             match work {
-                Work::Module { index, first, module } => {
+                Work::Module { index, first, module, runtime } => {
+                    self.naming.runtime_files.extend(runtime.map(|runtime| (index, runtime)));
                     let shared = self.naming.files.get(&first).cloned();
                     let namer = shared.unwrap_or_else(|| Namer::new(module).into());
                     self.naming.files.insert(index, namer);

@@ -6,15 +6,19 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 
 use tracer_ebpf::group::TARGETS;
+use tracer_ebpf::runtimes;
 use tracer_ebpf::stack::{
-    CopyRecord, Frame, MAPPING_SETS, MAX_FRAMES, Mapping, MappingRecord, PAGE_BYTES, PageRecord,
-    ProcessRecord, StackId, StackRecord, end, tag,
+    CopyRecord, Frame, MAPPING_SETS, MAX_FRAMES, Mapping, MappingRecord, PageRecord, ProcessRecord,
+    StackId, StackRecord, end, tag,
 };
-use tracer_ebpf::unwind::{Registers, Rule, Step};
+use tracer_ebpf::unwind::{Registers, Rule, Step, cfa};
+use tracer_ebpf::walk::{Cursor, Details};
 use zerocopy::FromBytes;
 
+use super::copy::{Copy, InProcess};
 use super::modules::Modules;
 use super::naming::RawStack;
+use super::processes::Processes;
 use super::records::{Records, read, runtime_of, tag_of};
 use super::resolver::{Batch, Work};
 
@@ -37,33 +41,23 @@ pub enum Job {
     Reply(Sender<()>),
 }
 
-/// The rest of a thread's stack, by the address of each page.
-#[derive(Default)]
-struct Copy {
-    pages: BTreeMap<u64, Box<[u8; PAGE_BYTES]>>,
-    state: Option<CopyRecord>,
-}
-
-impl Copy {
-    fn word(&self, address: u64) -> Option<u64> {
-        let within = address % PAGE_BYTES as u64;
-        read(&self.pages.get(&(address - within))?[within as usize..])
-    }
-}
+/// By the address at which each starts.
+type Mappings = BTreeMap<u64, Mapping>;
 
 pub struct Unwinder {
     modules: Modules,
+    processes: Processes,
     resolver: Sender<Work>,
     /// The kernel keeps the same slots, so both forget a set at the same moment.
-    mapping_sets: Vec<(u64, BTreeMap<u64, Mapping>)>,
+    mapping_sets: Vec<(u64, Mappings)>,
     copies: HashMap<StackId, Copy>,
 }
 
 impl Unwinder {
     /// Creates an unwinder that feeds `resolver`.
-    pub fn new(modules: Modules, resolver: Sender<Work>) -> Self {
+    pub fn new(modules: Modules, processes: Processes, resolver: Sender<Work>) -> Self {
         let mapping_sets = vec![Default::default(); MAPPING_SETS];
-        Self { modules, resolver, mapping_sets, copies: HashMap::new() }
+        Self { modules, processes, resolver, mapping_sets, copies: HashMap::new() }
     }
 
     /// Handles `jobs` until their channel closes, and then removes the runtimes' probes.
@@ -84,6 +78,9 @@ impl Unwinder {
                         .runtimes
                         .iter_mut()
                         .for_each(|runtime| runtime.account(&mut batch.draft));
+                    let notes = self.modules.notes.iter().chain(&self.processes.notes);
+                    batch.draft.slice.quality.notes.extend(notes.cloned());
+                    self.processes.forget_the_dead();
                     self.pass_on(Work::Publish(batch));
                 }
                 Job::Forward(work) => self.pass_on(work),
@@ -146,7 +143,7 @@ impl Unwinder {
         let words = words.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
         let (interpreted, native) =
             words.partition(|word| matches!(Frame::decode(*word), Frame::Runtime { .. }));
-        let mut stack = RawStack { header, native, interpreted };
+        let mut stack = RawStack { header, native, interpreted, managed: Vec::new() };
         if header.end == end::COPIED {
             let copy = self.copies.remove(&header.id).unwrap_or_default();
             stack.header.end = self.finish(&mut stack, &copy).unwrap_or(end::BROKEN);
@@ -154,39 +151,98 @@ impl Unwinder {
             // There may have been no room for a copy.
             self.modules.load(index);
         }
+        self.name_managed_frames(&mut stack);
         Some(stack)
+    }
+
+    /// Takes the details out of a stack, and names their frames while the process still has them.
+    fn name_managed_frames(&mut self, stack: &mut RawStack) {
+        let detail = |word: &u64| match Frame::decode(*word) {
+            Frame::Detail(value) => Some(value),
+            _ => None,
+        };
+        let words = std::mem::take(&mut stack.native);
+        for frame in words.chunk_by(|_, next| detail(next).is_some()) {
+            let details = frame[1..].iter().filter_map(detail).collect::<Vec<_>>().try_into().ok();
+            let image = stack.header.jit.image;
+            match details.and_then(|details| self.processes.frames(image, frame[0], details)) {
+                Some(frames) => stack.push_managed(frame[0], frames),
+                None => stack.native.push(frame[0]),
+            }
+        }
     }
 
     /// Goes on from the last frame, and says how the stack ends.
     fn finish(&mut self, stack: &mut RawStack, copy: &Copy) -> Option<u32> {
-        let CopyRecord { mut registers, mapping_set, .. } = copy.state?;
+        let CopyRecord { mut cursor, mapping_set, .. } = copy.state?;
         if let Some(last @ &mut Frame::UNDECIDED) = stack.native.last_mut() {
-            *last = self.locate(mapping_set, &registers)?;
+            *last = self.locate(mapping_set, &cursor.registers)?;
         }
         let mut frame = *stack.native.last()?;
         loop {
-            let rule = match Frame::decode(frame) {
-                Frame::File { index, offset } => {
-                    *self.modules.load(index)?.module.code().table.rule(offset)
-                }
-                _ => Rule::default(),
-            };
-            match registers.step(&rule, |address| copy.word(address)) {
+            let step = self.step(stack, frame, &mut cursor, copy)?;
+            cursor.depth += 1;
+            match step {
                 Step::Root => return Some(end::ROOT),
                 Step::Broken => return None,
                 Step::Caller if stack.native.len() >= MAX_FRAMES => return Some(end::TRUNCATED),
-                Step::Caller => frame = self.locate(mapping_set, &registers)?,
+                Step::Caller => frame = self.locate(mapping_set, &cursor.registers)?,
             }
             stack.native.push(frame);
         }
     }
 
-    fn locate(&self, set: u64, registers: &Registers) -> Option<u64> {
-        let (current, mappings) = &self.mapping_sets[set as usize % MAPPING_SETS];
-        let (_, mapping) = mappings.range(..=registers.pc).next_back()?;
-        let found = *current == set && registers.pc < mapping.end;
-        found.then(|| mapping.first_frame.wrapping_add(registers.pc - mapping.start))
+    /// Moves the cursor to the caller of the stack's last frame, and adds any details of that.
+    fn step(
+        &mut self,
+        stack: &mut RawStack,
+        frame: u64,
+        cursor: &mut Cursor,
+        copy: &Copy,
+    ) -> Option<Step> {
+        let (rule, is_in_runtime) = match Frame::decode(frame) {
+            Frame::File { index, offset } => {
+                (self.modules.rule(index, offset)?, self.modules.runtime_in(index).is_some())
+            }
+            _ => (Rule { cfa: cfa::MANAGED, ..Rule::default() }, false),
+        };
+        let is_managed = rule.cfa == cfa::MANAGED;
+        // At any frame of the runtime's, so that the kernel can walk the first managed one itself.
+        if is_managed || is_in_runtime {
+            let mappings = mappings_of(&self.mapping_sets, copy.state?.mapping_set)?;
+            let locate = || self.modules.locate_runtime(mappings.values());
+            let process = self.processes.attach(&stack.header, is_managed, locate);
+            if let Some(process) = process.filter(|_| is_managed) {
+                cursor.details = Details::default();
+                let target = InProcess(copy, &*process.memory);
+                let step = runtimes::step(&process.layout, &rule, cursor, &target);
+                stack.native.extend(
+                    cursor
+                        .details
+                        .map(Frame::detail)
+                        .into_iter()
+                        .filter(|_| cursor.details[0] != 0),
+                );
+                if step.is_some() {
+                    return step;
+                }
+            }
+        }
+        Some(cursor.registers.step(&rule, |address| copy.word(address)))
     }
+
+    fn locate(&self, set: u64, registers: &Registers) -> Option<u64> {
+        let mappings = mappings_of(&self.mapping_sets, set)?;
+        let (_, mapping) = mappings.range(..=registers.pc).next_back()?;
+        let within = registers.pc - mapping.start;
+        (registers.pc < mapping.end).then(|| mapping.first_frame.wrapping_add(within))
+    }
+}
+
+/// Returns the mappings of a set, unless another has taken its slot.
+fn mappings_of(sets: &[(u64, Mappings)], set: u64) -> Option<&Mappings> {
+    let (current, mappings) = &sets[set as usize % MAPPING_SETS];
+    (*current == set).then_some(mappings)
 }
 
 fn file_index(word: u64) -> Option<u32> {

@@ -1,0 +1,63 @@
+//! Handing a managed frame to the walker of the process's runtime.
+
+use aya_ebpf::btf_maps::HashMap;
+use aya_ebpf::macros::btf_map;
+use tracer_ebpf::runtimes;
+use tracer_ebpf::stack::{Frame, MAX_FRAMES};
+use tracer_ebpf::unwind::{Rule, Step};
+use tracer_ebpf::walk::{Cursor, Details, Layout, Target};
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::scratch::Description;
+
+use crate::memory::Memory;
+use crate::sys::{self, NO_PREALLOC, opaque};
+
+/// By image. User space adds a process when it gets a copy of a stack with a managed frame.
+#[btf_map]
+static LAYOUTS: HashMap<u64, Layout, 1, NO_PREALLOC> = HashMap::new();
+
+struct Live<M>(M);
+
+impl<M: Memory> Target for Live<M> {
+    #[inline(always)]
+    fn stack(&self, address: u64) -> Option<u64> {
+        self.0.read(address)
+    }
+
+    #[inline(always)]
+    fn read<T: FromBytes + IntoBytes>(&self, address: u64) -> Option<T> {
+        self.0.read(address)
+    }
+}
+
+/// Returns the layout of the process with this image, once user space has looked at it.
+#[inline(always)]
+pub fn layout(image: &u64) -> Option<&'static Layout> {
+    sys::shared(LAYOUTS.get_ptr(image))
+}
+
+/// Has the runtime take a step. Returns `None` if the step is still to be taken.
+#[inline(always)]
+pub fn step(
+    layout: &Layout,
+    rule: &Rule,
+    cursor: &mut Cursor,
+    memory: impl Memory,
+) -> Option<Step> {
+    cursor.details = [0; 3];
+    runtimes::step(layout, rule, cursor, &Live(memory))
+}
+
+/// Adds the details of its last frame to a stack, if there are any. Returns how many words they take.
+#[inline(always)]
+pub fn add_details(stack: &mut Description, details: &Details) -> u64 {
+    if details[0] == 0 {
+        return 0;
+    }
+    for detail in details {
+        stack.frames[opaque(stack.record.depth as usize) % MAX_FRAMES] = Frame::detail(*detail);
+        stack.record.depth += 1;
+    }
+    details.len() as u64
+}

@@ -1,0 +1,105 @@
+//! Walking through managed frames: those that only a runtime's own structures describe, such as a
+//! JIT's. As with [`crate::unwind`], the kernel does it on live stacks and user space on copies,
+//! with the same code.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::unwind::{Registers, Rule, Step};
+
+pub const LAYOUT_WORDS: usize = 48;
+
+/// What a runtime needs to name a frame later, and to be sure that it is still the same function.
+/// Each word has [`crate::stack::DETAIL_BITS`] bits, and the first is not 0. Stacks that differ in
+/// them are counted apart, so they should not hold what changes from one call to the next.
+pub type Details = [u64; 3];
+
+/// The places of x86-64's registers in [`Cursor::general`], which are those in `pt_regs`.
+#[derive(Clone, Copy)]
+#[rustfmt::skip]
+pub enum Register { R15, R14, R13, R12, Bp, Bx, R11, R10, R9, R8, Ax, Cx, Dx, Si, Di }
+
+crate::shared! {
+    /// Where the unwinding of a stack has come to.
+    pub struct Cursor {
+        pub registers: Registers,
+        /// How many user frames lie above this one. It is 0 at the leaf.
+        pub depth: u64,
+        pub thread_pointer: u64,
+        /// These hold only at the leaf.
+        pub general: [u64; 15],
+        /// A walker sets these to describe the frame that it leaves. They are 0 before each step.
+        pub details: Details,
+        /// For what a walker carries from one frame to the next. It is 0 at the leaf.
+        pub carried: [u64; 2],
+    }
+
+    /// How the managed frames of one process are walked.
+    pub struct Layout {
+        /// The [`Walker::NUMBER`] of its runtime, or 0 if it has none that tracer knows.
+        pub runtime: u64,
+        /// The [`Walker`] itself.
+        pub words: [u64; LAYOUT_WORDS],
+    }
+}
+
+impl Cursor {
+    /// Returns a register, if this is the leaf.
+    #[inline(always)]
+    pub fn register(&self, register: Register) -> Option<u64> {
+        (self.depth == 0).then_some(self.general[register as usize])
+    }
+}
+
+/// The memory of the process whose stack is being walked. Nothing in it can be trusted.
+pub trait Target {
+    /// Reads a word that holds only for the moment of the sample, as one of the stack does. On a
+    /// copy, it fails for all that was not copied.
+    fn stack(&self, address: u64) -> Option<u64>;
+
+    /// Reads anything else. On a copy, that happens some milliseconds after the sample.
+    fn read<T: FromBytes + IntoBytes>(&self, address: u64) -> Option<T>;
+}
+
+/// The addresses and offsets by which one runtime's frames are walked in one process.
+pub trait Walker: FromBytes + IntoBytes + Immutable {
+    /// No two runtimes have the same, and none has 0.
+    const NUMBER: u64;
+
+    /// Moves the cursor to the caller of a frame whose `rule` is [`crate::unwind::cfa::MANAGED`].
+    /// All in anonymous memory have that, with zeros for the rest. With `None`, the frame pointer is
+    /// followed instead, and any details are kept.
+    fn step(&self, rule: &Rule, cursor: &mut Cursor, target: &impl Target) -> Option<Step>;
+}
+
+impl Layout {
+    /// Makes the layout of a process that this walker walks.
+    pub fn of<W: Walker>(walker: &W) -> Self {
+        const { assert!(size_of::<W>() <= 8 * LAYOUT_WORDS) };
+        let mut words = [0; LAYOUT_WORDS];
+        words.as_mut_bytes()[..size_of::<W>()].copy_from_slice(walker.as_bytes());
+        Self { runtime: W::NUMBER, words }
+    }
+
+    /// Takes a step with the walker, if it is a `W`.
+    #[inline(always)]
+    pub fn step_as<W: Walker + zerocopy::KnownLayout>(
+        &self,
+        rule: &Rule,
+        cursor: &mut Cursor,
+        target: &impl Target,
+    ) -> Option<Step> {
+        let (walker, _) = W::ref_from_prefix(self.words.as_bytes()).ok()?;
+        if self.runtime == W::NUMBER { step_apart(walker, rule, cursor, target) } else { None }
+    }
+}
+
+/// Not inlined, so that no walker takes room on the BPF stack of another chain of calls.
+#[inline(never)]
+fn step_apart(
+    walker: &impl Walker,
+    rule: &Rule,
+    cursor: &mut Cursor,
+    target: &impl Target,
+) -> Option<Step> {
+    walker.step(rule, cursor, target)
+}

@@ -1,0 +1,73 @@
+//! What a runtime does for its managed frames: recognise a file, attach to a process, name a frame.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use tracer_ebpf::unwind::Row;
+use tracer_ebpf::walk::{Details, Layout};
+
+use crate::model::profile::Frame;
+use crate::symbols::Module;
+use crate::system::memory::Memory;
+
+/// Looks for the runtime in a file. An error is the note that says why its frames will be native
+/// ones, as for a version that tracer does not know.
+pub type Recognise = fn(&Arc<Module>) -> Option<Result<Arc<dyn RuntimeFile>, String>>;
+
+/// A file that holds a runtime.
+pub trait RuntimeFile: Send + Sync {
+    /// Returns the whole unwind table that stands in for the file's own; see [`overlay`].
+    fn rows(&self) -> Option<&[Row]> {
+        None
+    }
+
+    /// Returns the frames at a file offset, the innermost first, if the runtime knows them better
+    /// than the file's symbols do.
+    fn frames(&self, _offset: u64) -> Option<Vec<Frame>> {
+        None
+    }
+
+    /// Reads what it takes to walk the stacks of a process. `bias` is what that adds to the file's
+    /// virtual addresses. After an error it is called again, as the runtime may just be starting.
+    fn attach(
+        self: Arc<Self>,
+        memory: Arc<dyn Memory>,
+        bias: u64,
+    ) -> Result<Box<dyn RuntimeProcess>, String>;
+}
+
+/// A process that runs a runtime.
+pub trait RuntimeProcess: Send {
+    /// Returns what its walker needs. It must hold for as long as the process runs this program.
+    fn layout(&self) -> Layout;
+
+    /// Returns the frames that a walker has described, the innermost first; there are none for code
+    /// that only passes a call on. `word` is the frame itself, as [`tracer_ebpf::stack::Frame`]
+    /// encodes it. It returns `None` unless the memory, which is read up to some 50 ms after the
+    /// sample, still has the same function. Each answer is kept.
+    fn frames(&mut self, _word: u64, _details: Details) -> Option<Vec<Frame>> {
+        None
+    }
+}
+
+/// Returns a table that has `rows` within `range`, and those of `base` elsewhere. `rows` are in
+/// order, and the first is at the start of the range.
+pub fn overlay(base: &[Row], range: Range<u32>, rows: impl IntoIterator<Item = Row>) -> Vec<Row> {
+    let before = &base[..base.partition_point(|row| row.start < range.start)];
+    let (earlier, after) = base.split_at(base.partition_point(|row| row.start <= range.end));
+    let resumed = earlier.last().map(|row| Row { start: range.end, ..*row });
+    before.iter().copied().chain(rows).chain(resumed).chain(after.iter().copied()).collect()
+}
+
+#[test]
+fn an_overlay_leaves_the_rules_around_it() {
+    use tracer_ebpf::unwind::Rule;
+    let rows = |rows: &[(u32, u16)]| -> Vec<_> {
+        let row = |&(start, cfa)| Row { start, rule: Rule { cfa, ..Rule::default() } };
+        rows.iter().map(row).collect()
+    };
+    let base = rows(&[(0, 1), (10, 2), (20, 3), (30, 4)]);
+    let own = rows(&[(5, 7), (8, 8)]);
+    assert_eq!(overlay(&base, 5..25, own), rows(&[(0, 1), (5, 7), (8, 8), (25, 3), (30, 4)]));
+    assert_eq!(overlay(&base, 0..30, rows(&[(0, 7)])), rows(&[(0, 7), (30, 4)]));
+}

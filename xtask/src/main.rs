@@ -11,6 +11,7 @@ mod lint;
 mod package;
 mod packages;
 mod pythons;
+mod runtimes;
 mod script;
 mod shell;
 mod testing;

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::shell::{Run, cargo, command, is_root};
-use crate::{packages, pythons};
+use crate::{packages, pythons, runtimes};
 
 /// The real programs that the end-to-end tests trace, or compare with.
 pub const TEST_PACKAGES: &[&str] =
@@ -23,7 +23,6 @@ const READER_PACKAGES: &[&str] = &[
     "clang-16",
     "dwz",
     "g++",
-    "golang-go",
     "iproute2",
     "libpython3-dev",
     "linux-perf",
@@ -65,6 +64,7 @@ fn build_tests(interpreters: &[PathBuf]) -> Result<Vec<(&'static str, OsString)>
         (PERFETTO_VARIABLE, programs.join("python").into()),
         (PY_SPY_VARIABLE, programs.join("py-spy").into()),
     ];
+    tools.extend(runtimes::install()?);
     if packages::has_apt() {
         tools.push((PROMETHEUS_VARIABLE, packages::programs_of("prometheus")?.into()));
     }

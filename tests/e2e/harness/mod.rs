@@ -151,10 +151,20 @@ pub const KNOWN_PY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/python/known.py
 /// Runs `test` with each interpreter that the xtask has listed, and fails at the end if any did.
 #[cfg(target_arch = "x86_64")]
 pub fn for_each_python(test: impl Fn(&str) + std::panic::RefUnwindSafe) {
-    let list = std::env::var("TRACER_PYTHONS").unwrap_or(PYTHON.into());
-    let fails = |python: &&str| {
-        println!("{python}:");
-        std::panic::catch_unwind(|| test(python)).is_err()
+    for_each_version("TRACER_PYTHONS", PYTHON, test)
+}
+
+/// Does the same for any program: each that `variable` lists, or else the `usual` one.
+#[cfg(target_arch = "x86_64")]
+pub fn for_each_version(
+    variable: &str,
+    usual: &str,
+    test: impl Fn(&str) + std::panic::RefUnwindSafe,
+) {
+    let list = std::env::var(variable).unwrap_or(usual.into());
+    let fails = |program: &&str| {
+        println!("{program}:");
+        std::panic::catch_unwind(|| test(program)).is_err()
     };
     assert_eq!(list.split(':').filter(fails).collect::<Vec<_>>(), [""; 0]);
 }

@@ -2,6 +2,8 @@
 
 mod python;
 mod runtime;
+#[cfg(all(test, target_os = "linux"))]
+mod saved_memory;
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;

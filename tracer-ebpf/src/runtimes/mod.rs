@@ -1,5 +1,7 @@
 //! The walkers of the runtimes that have managed frames.
 
+pub mod node;
+
 use crate::unwind::{Rule, Step};
 use crate::walk::{Cursor, Layout, Target};
 
@@ -11,6 +13,5 @@ pub fn step(
     cursor: &mut Cursor,
     target: &impl Target,
 ) -> Option<Step> {
-    let _ = (layout, rule, cursor, target);
-    None
+    layout.step_as::<node::V8>(rule, cursor, target)
 }

@@ -1,5 +1,6 @@
 //! The languages whose own frames and calls tracer can read.
 
+mod node;
 mod python;
 mod runtime;
 #[cfg(all(test, target_os = "linux"))]
@@ -13,7 +14,7 @@ use self::runtime::Runtime;
 use crate::model::activity::Activity;
 use crate::model::profile::{Frame, Stack};
 
-pub const ALL: &[&dyn Runtime] = &[&python::Python];
+pub const ALL: &[&dyn Runtime] = &[&python::Python, &node::Node];
 
 /// Returns the explanations of all runtimes' losses.
 pub fn losses() -> Vec<(&'static str, &'static str)> {

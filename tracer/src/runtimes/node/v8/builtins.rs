@@ -1,0 +1,167 @@
+//! The unwind rules of V8's builtins: the interpreter and much of the standard library. V8's own
+//! compiler has made their code, so the file's table leaves them out.
+
+use std::ops::Range;
+
+use iced_x86::Register as Named;
+use tracer_ebpf::runtimes::node::{IN_FRAME, code};
+use tracer_ebpf::unwind::{Row, Rule, cfa};
+use tracer_ebpf::walk::Register;
+
+use super::flow::{self, Return, State};
+use crate::backend::ebpf::stacks::managed::overlay;
+use crate::symbols::{Elf, Module, read_at};
+
+/// They have about 2 MiB.
+const MAX_BYTES: u64 = 16 << 20;
+/// How the names begin of those that only pass a call on.
+const PASSING_ON: &[&str] = &[
+    "AdaptorWith",
+    "Baseline",
+    "CEntry",
+    "Call",
+    "Construct",
+    "Interpreter",
+    "JSBuiltinsConstruct",
+    "JSConstruct",
+    "JSEntry",
+    "JSRunMicrotasksEntry",
+    "ResumeGenerator",
+];
+/// The same for those that are not called, but find a function's frame in place.
+const RESUMING: &[&str] =
+    &["BaselineOrInterpreterEnter", "ContinueTo", "InterpreterEnterAt", "RestartFrame"];
+#[rustfmt::skip]
+const REGISTERS: &[(Named, Register)] = &[
+    (Named::RAX, Register::Ax), (Named::RBX, Register::Bx), (Named::RCX, Register::Cx),
+    (Named::RDX, Register::Dx), (Named::RSI, Register::Si), (Named::RDI, Register::Di),
+    (Named::R8, Register::R8), (Named::R9, Register::R9), (Named::R10, Register::R10),
+    (Named::R11, Register::R11), (Named::R12, Register::R12), (Named::R14, Register::R14),
+    (Named::R15, Register::R15),
+];
+
+pub struct Builtins {
+    /// The whole file's.
+    pub rows: Vec<Row>,
+    /// The offsets of the code that stacks do not show, in order.
+    hidden: Vec<Range<u64>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    /// It makes and runs the frame of an interpreted function.
+    Interpreter,
+    /// Baseline code calls it to make its frame.
+    Prologue,
+    /// Baseline code jumps to it to leave its frame.
+    Epilogue,
+    Resuming,
+    Handler,
+    Other,
+}
+
+impl Builtins {
+    /// Works out the rules of the builtins that have these addresses and names, if there are any.
+    pub fn read(module: &Module, elf: &Elf<'_>, mut all: Vec<(Range<u64>, &str)>) -> Option<Self> {
+        all.retain(|(addresses, _)| !addresses.is_empty());
+        all.sort_by_key(|(addresses, _)| addresses.start);
+        all.dedup_by(|(later, _), (earlier, _)| later.start < earlier.end);
+        let first = all.first()?.0.start;
+        let length = Some(all.last()?.0.end - first).filter(|length| *length <= MAX_BYTES)?;
+        let bytes = read_at(elf, first, length)?;
+        let start = module.code().segments.offset(first)?;
+        let end = u32::try_from(start + length).ok()?;
+        let mut rows = Vec::<Row>::new();
+        let mut hidden = Vec::new();
+        for (addresses, name) in all {
+            let role = Role::of(name);
+            let passes_on = role == Role::Handler
+                || PASSING_ON.iter().any(|prefix| name.starts_with(prefix))
+                    && !name.starts_with("CallSite");
+            let own = &bytes[(addresses.start - first) as usize..(addresses.end - first) as usize];
+            let base = start + (addresses.start - first);
+            for (offsets, state) in flow::follow(own, role.at_entry()) {
+                let offsets = base + offsets.start as u64..base + offsets.end as u64;
+                let rule = role.rule(state);
+                if rows.last().is_none_or(|last| last.rule != rule) {
+                    rows.push(Row { start: offsets.start as u32, rule });
+                }
+                // Where a function cannot be named, the builtin must show that it is missing.
+                let stands_for_function = rule.cfa == cfa::MANAGED
+                    && matches!(rule.fp_offset, code::INTERPRETER | code::ENTERING);
+                if passes_on && !stands_for_function {
+                    hidden.push(offsets);
+                }
+            }
+        }
+        Some(Self { rows: overlay(&module.code().table.rows, start as u32..end, rows), hidden })
+    }
+
+    /// Tells whether the code at a file offset is left out of stacks.
+    pub fn hides(&self, offset: u64) -> bool {
+        let next = self.hidden.partition_point(|hidden| hidden.end <= offset);
+        self.hidden.get(next).is_some_and(|hidden| hidden.contains(&offset))
+    }
+}
+
+impl Role {
+    fn of(name: &str) -> Self {
+        match name {
+            "BaselineOutOfLinePrologue" => Self::Prologue,
+            "BaselineLeaveFrame" => Self::Epilogue,
+            _ if name.starts_with("InterpreterEntryTrampoline") => Self::Interpreter,
+            _ if name.ends_with("Handler") => Self::Handler,
+            _ if RESUMING.iter().any(|prefix| name.starts_with(prefix)) => Self::Resuming,
+            _ => Self::Other,
+        }
+    }
+
+    fn at_entry(self) -> Return {
+        match self {
+            // It acts for its caller, so it is the return address of that which counts.
+            Self::Prologue => Return::OnStack(8),
+            Self::Epilogue => Return::IN_WHOLE_FRAME,
+            Self::Resuming => Return::Lost,
+            _ => Return::OnStack(0),
+        }
+    }
+
+    fn rule(self, State { place, has_left }: State) -> Rule {
+        let managed = |fp_offset, cfa_offset| Rule {
+            cfa: cfa::MANAGED,
+            cfa_offset,
+            fp_offset,
+            ..Rule::default()
+        };
+        let native = |cfa, cfa_offset, fp_offset| Rule {
+            cfa,
+            cfa_offset,
+            fp_offset,
+            return_offset: -8,
+            bx_offset: 0,
+        };
+        let lost = managed(code::BORROWS_FRAME, IN_FRAME);
+        match (self, place) {
+            (_, Return::Lost) => lost,
+            (_, Return::InRegister(named)) => {
+                let number = REGISTERS.iter().find(|(other, _)| *other == named);
+                number.map_or(lost, |(_, number)| Rule {
+                    bx_offset: *number as i16,
+                    ..managed(code::RETURNS_BY_REGISTER, 0)
+                })
+            }
+            (Self::Interpreter, Return::IN_WHOLE_FRAME) => managed(code::INTERPRETER, IN_FRAME),
+            (Self::Prologue | Self::Epilogue, Return::IN_WHOLE_FRAME) => lost,
+            (Self::Interpreter | Self::Prologue, Return::InFrame { .. }) => {
+                managed(code::ENTERING, IN_FRAME)
+            }
+            (Self::Interpreter | Self::Prologue, Return::OnStack(offset)) if !has_left => {
+                managed(code::ENTERING, offset)
+            }
+            (Self::Handler, Return::InFrame { .. }) => managed(code::HANDLER, IN_FRAME),
+            (Self::Handler, Return::OnStack(offset)) => managed(code::HANDLER, offset),
+            (_, Return::InFrame { .. }) => native(cfa::FP, 16, -16),
+            (_, Return::OnStack(offset)) => native(cfa::SP, offset + 8, 0),
+        }
+    }
+}

@@ -19,6 +19,8 @@ mod identity;
 mod layouts;
 mod loss;
 mod manual;
+#[cfg(target_arch = "x86_64")]
+mod node;
 mod outputs;
 mod pages;
 mod profile_formats;

@@ -1,5 +1,5 @@
 // Programs whose profiles are known: `node known.js NAME SECONDS`. Each first runs for a moment, so
-// that its code is compiled before tracer comes. The tests find lines by the comments that end them.
+// that its code is compiled before tracer comes. The tests find lines by their text.
 "use strict";
 
 const fs = require("fs");
@@ -8,12 +8,12 @@ const { Worker, isMainThread } = require("worker_threads");
 // Each step waits for the last, so it takes the same time wherever it is inlined.
 function spin(steps) {
   let value = 1;
-  for (let step = 0; step < steps; step++) value = Math.imul(value, value) + step & 0xffff; // spins
+  for (let step = 0; step < steps; step++) value = (value * 31 + step) % 65521;
   return value;
 }
 
 function half(steps) {
-  return spin(5 * steps); // calls spin
+  return spin(5 * steps);
 }
 
 const shares = {};
@@ -28,9 +28,9 @@ class Share {
 }
 
 function split() {
-  let sum = half(5000); // calls half
-  sum += shares.third(5000);
-  return sum + new Share().fifth(5000);
+  let sum = half(2000);
+  sum += shares.third(2000);
+  return sum + new Share().fifth(2000);
 }
 
 function fibonacci(number) {
@@ -48,7 +48,7 @@ function sort() {
 
 function serialise() {
   const rows = Array.from({ length: 1000 }, (_, index) => ({ index, name: `row ${index}` }));
-  return JSON.parse(JSON.stringify(rows), (_, value) => value).length;
+  return JSON.parse(JSON.stringify(rows), (key, value) => `${key}${typeof value}` && value).length;
 }
 
 const text = "ab".repeat(300);
@@ -95,19 +95,22 @@ function repeat(work, seconds) {
   return result;
 }
 
+function gate() {
+  if (process.env.GATED) {
+    fs.writeSync(1, "ready\n");
+    fs.readSync(0, Buffer.alloc(1));
+  }
+}
+
 const [name, seconds] = process.argv.slice(2);
 const work = { split, mixed, churn, wait }[name];
 if (isMainThread && process.env.IN_WORKER) {
   new Worker(__filename, { argv: [name, seconds] });
 } else {
   repeat(work, 0.3);
-  if (process.env.GATED) {
-    fs.writeSync(1, "ready\n");
-    fs.readSync(0, Buffer.alloc(1));
-  }
+  gate();
   setTimeout(function main() {
     repeat(work, seconds); // repeats
-    // Names are read from the process, a moment after each sample.
-    setTimeout(() => {}, 500);
+    setTimeout(gate, 1);
   }, 1);
 }

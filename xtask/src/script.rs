@@ -1,4 +1,5 @@
-//! The linter and the type checker for the script of the HTML report.
+//! The linter and the type checker for the script of the HTML report, and the linter for the
+//! tests' Node programs.
 
 use std::fs;
 
@@ -9,10 +10,15 @@ use crate::shell::{Run, command, root, scratch};
 
 /// In the order in which the page has them.
 const PARTS: [&str; 4] = ["parts.js", "flame.js", "timeline.js", "page.js"];
+const NODE_PROGRAMS: [&str; 2] = ["known.js", "tiers.js"];
 const TOOLS: [&str; 4] = ["@eslint/js@9", "eslint@9", "globals@16", "typescript@5"];
 const ESLINT_CONFIG: &str = r#"import js from "@eslint/js";
 import globals from "globals";
-export default [js.configs.recommended, { languageOptions: { sourceType: "script", globals: globals.browser } }];
+export default [
+  js.configs.recommended,
+  { files: ["page.js"], languageOptions: { sourceType: "script", globals: globals.browser } },
+  { files: ["known.js", "tiers.js"], languageOptions: { sourceType: "commonjs", globals: globals.node } },
+];
 "#;
 
 pub fn lint() -> Result<()> {
@@ -33,8 +39,15 @@ pub fn lint() -> Result<()> {
     let whole: String = parts.iter().map(fs::read_to_string).collect::<Result<_, _>>()?;
     fs::write(tools.join("page.js"), whole)?;
     fs::write(tools.join("eslint.config.mjs"), ESLINT_CONFIG)?;
+    for program in NODE_PROGRAMS {
+        fs::copy(root().join("tests/node").join(program), tools.join(program))?;
+    }
     let tool = |name| command(tools.join("node_modules/.bin").join(name));
-    tool("eslint").current_dir(&tools).args(["--max-warnings=0", "page.js"]).run()?;
+    tool("eslint")
+        .current_dir(&tools)
+        .args(["--max-warnings=0", "page.js"])
+        .args(NODE_PROGRAMS)
+        .run()?;
     tool("tsc")
         .args(["--noEmit", "--strict", "--allowJs", "--checkJs", "--target", "es2023"])
         .args(parts)

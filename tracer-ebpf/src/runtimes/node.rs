@@ -92,6 +92,10 @@ impl Walker for V8 {
                 if cursor.depth == 0 {
                     match find_return(bytes, cursor, target) {
                         Return::InFrame => {}
+                        Return::Entering => {
+                            return_offset = 0;
+                            function = cursor.general[Register::Di as usize];
+                        }
                         Return::OnStack(offset) => return_offset = offset,
                         Return::InRegister(number) => (is_in_register, register) = (true, number),
                     }
@@ -185,6 +189,8 @@ impl V8 {
 
 enum Return {
     InFrame,
+    /// It is at the top of the stack, and the function is in `rdi`.
+    Entering,
     OnStack(i32),
     InRegister(usize),
 }
@@ -225,7 +231,7 @@ fn find_return(bytes: u64, cursor: &Cursor, target: &impl Target) -> Return {
         // frame and its bytecode for the builtin that makes the frame.
         [0x48, 0x8b, 0x59, ..]
         | [0x33, 0xdb, 0x49, 0xbc, ..]
-        | [0xbb, _, _, _, _, 0x49, 0xbc, _] => Return::OnStack(0),
+        | [0xbb, _, _, _, _, 0x49, 0xbc, _] => Return::Entering,
         _ => Return::InFrame,
     }
 }

@@ -1,14 +1,17 @@
 //! The machine code that V8 has made of JavaScript, and the functions that an address in it is in.
 
+use iced_x86::{Decoder, DecoderOptions, FlowControl};
+
 use super::heap::{Heap, is_object};
 use super::layout::field;
-use super::positions::{self, Position};
+use super::positions::{self, Position, Table};
 
 /// Code is in aligned chunks of this size. Only that of a vast function goes on past its chunk.
 const CHUNK_BYTES: u64 = 256 << 10;
 const PAGE_BYTES: u64 = 4 << 10;
 const CODE_ALIGNMENT: usize = 32;
 const MAX_FALSE_HEADERS: usize = 64;
+const MAX_SLOW_PATH_BYTES: u64 = 512;
 const MAX_INLINING_DEPTH: usize = 64;
 /// Each has the position of a call, and the index of its function among the literals.
 const INLINING_BYTES: usize = 16;
@@ -43,7 +46,7 @@ impl<'a> Compiled<'a> {
                     continue;
                 }
                 if heap.field(code, field::CODE_START) == Some(start) {
-                    let size: u32 = heap.field(code, field::CODE_SIZE)?;
+                    let size: u32 = heap.field(code, heap.layout.code_size)?;
                     let offset = Some(address - start).filter(|offset| *offset < size.into())?;
                     return Some(Self {
                         heap,
@@ -77,6 +80,33 @@ impl<'a> Compiled<'a> {
         }
     }
 
+    fn position(&self, table: u64) -> Option<Position> {
+        let table = Table::read(self.heap, table)?;
+        table.at(self.origin_of_slow_path(table.last_offset()?).unwrap_or(self.offset) as i64)
+    }
+
+    /// Slow paths, such as an allocation's, follow the body and the `last` of its positions. Each
+    /// belongs to the code just before the place to which it jumps back.
+    fn origin_of_slow_path(&self, last: u64) -> Option<u64> {
+        let Self { heap, code, offset } = *self;
+        let start: u64 = heap.field(code, field::CODE_START)?;
+        let size: u32 = heap.field(code, heap.layout.code_size)?;
+        let length = (offset.checked_sub(last)? + MAX_SLOW_PATH_BYTES)
+            .min(u64::from(size).checked_sub(last)?);
+        let bytes = heap.memory.bytes(start.checked_add(last)?, length as usize)?;
+        let instructions = Decoder::with_ip(64, &bytes, last, DecoderOptions::NONE).into_iter();
+        let mut exits = instructions.filter(|instruction| {
+            matches!(
+                instruction.flow_control(),
+                FlowControl::UnconditionalBranch | FlowControl::Return
+            )
+        });
+        exits.next().filter(|end_of_body| end_of_body.next_ip() <= offset)?;
+        let back =
+            exits.find(|exit| exit.next_ip() > offset && exit.near_branch_target() <= last)?;
+        back.near_branch_target().checked_sub(1)
+    }
+
     fn optimised_calls(&self, data: u64, table: u64) -> Option<Vec<Call>> {
         let Self { heap, offset, .. } = *self;
         let layout = heap.layout;
@@ -88,7 +118,7 @@ impl<'a> Compiled<'a> {
         // no positions.
         let exits = heap.element(data, layout.inlinings + 1)? >> 32;
         let is_in_exit = exits != 0 && offset + 1 >= exits;
-        let mut position = positions::at(heap, table, offset as i64).filter(|_| !is_in_exit);
+        let mut position = self.position(table).filter(|_| !is_in_exit);
         let mut calls = Vec::new();
         if position.and_then(Position::inlining).is_some() {
             let inlinings = heap.byte_array(heap.element(data, layout.inlinings)?)?;

@@ -10,7 +10,6 @@ struct Release {
     node: u32,
     /// It has the deoptimisation data, and the next word the positions.
     code_data: u64,
-    code_flags: u64,
     bytecode_positions: u64,
     /// How many flags an entry of a table of source positions has below its code offset.
     position_flags: u32,
@@ -18,8 +17,10 @@ struct Release {
 
 #[rustfmt::skip]
 const RELEASES: &[Release] = &[
-    Release { v8: [11, 3], node: 20, code_data: 16, code_flags: 48, bytecode_positions: 32, position_flags: 1 },
-    Release { v8: [14, 6], node: 26, code_data: 8, code_flags: 52, bytecode_positions: 24, position_flags: 2 },
+    Release { v8: [11, 3], node: 20, code_data: 16, bytecode_positions: 32, position_flags: 1 },
+    Release { v8: [12, 4], node: 22, code_data: 8, bytecode_positions: 24, position_flags: 1 },
+    Release { v8: [13, 6], node: 24, code_data: 8, bytecode_positions: 24, position_flags: 1 },
+    Release { v8: [14, 6], node: 26, code_data: 8, bytecode_positions: 24, position_flags: 2 },
 ];
 
 /// The fields that have the same offsets in all of those.
@@ -27,7 +28,6 @@ pub mod field {
     pub const ARRAY_LENGTH: u64 = 8;
     pub const ARRAY_DATA: u64 = 16;
     pub const CODE_START: u64 = 40;
-    pub const CODE_SIZE: u64 = 56;
     /// Up to Node 20, a function that is being debugged has its script only by way of this.
     pub const DEBUGGED_SCRIPT: u64 = 24;
     pub const EXTERNAL_STRING_DATA: u64 = 24;
@@ -68,6 +68,7 @@ pub struct Layout {
     pub code_header_bytes: u64,
     pub code_data: u64,
     pub code_flags: u64,
+    pub code_size: u64,
     pub code_kind_mask: u32,
     pub baseline_kind: u32,
     pub bytecodes: u64,
@@ -82,6 +83,7 @@ pub struct Layout {
     pub wasm_frame: u64,
 }
 
+/// The instance types of objects.
 pub struct Types {
     pub first_nonstring: u16,
     pub byte_arrays: [u16; 2],
@@ -167,7 +169,9 @@ impl Description {
             script_source: get("class_Script__source")?,
             code_header_bytes: get("class_InstructionStream__instruction_start")?,
             code_data: release.code_data,
-            code_flags: release.code_flags,
+            // Node 20 has no constants for these two.
+            code_flags: get("class_Code__flags").unwrap_or(48),
+            code_size: get("class_Code__instruction_size").unwrap_or(56),
             code_kind_mask: get("CodeKindFieldMask")? as u32,
             baseline_kind: get("CodeKindBaseline")? as u32,
             bytecodes,

@@ -28,27 +28,41 @@ fn numbers(table: &[u8]) -> impl Iterator<Item = u64> {
     table.split_inclusive(|byte| *byte < 0x80).map(number)
 }
 
-/// Looks an offset up in a table of source positions. The function's entry is at -1.
-pub fn at(heap: Heap, table: u64, offset: i64) -> Option<Position> {
-    let table = heap.byte_array(table)?;
-    let mut numbers = numbers(&table);
-    let mut reached = -1i64;
-    let mut found = None;
-    while let (Some(step), Some(change)) = (numbers.next(), numbers.next()) {
-        reached = reached.saturating_add_unsigned(step >> heap.layout.position_flags);
-        if reached > offset {
-            break;
+/// A table of source positions, each with the offset from which it holds. A function's entry is at -1.
+pub struct Table(Vec<(i64, Position)>);
+
+impl Table {
+    /// Reads the table in an array of bytes.
+    pub fn read(heap: Heap, array: u64) -> Option<Self> {
+        let bytes = heap.byte_array(array)?;
+        let mut numbers = numbers(&bytes);
+        let mut offset = -1i64;
+        let mut position = 0u64;
+        let mut entries = Vec::new();
+        while let (Some(step), Some(change)) = (numbers.next(), numbers.next()) {
+            offset = offset.saturating_add_unsigned(step >> heap.layout.position_flags);
+            // The sign is in the lowest bit.
+            position = position.wrapping_add((change >> 1) ^ (change & 1).wrapping_neg());
+            entries.push((offset, Position(position)));
         }
-        // The sign is in the lowest bit.
-        found = Some((change >> 1 ^ (change & 1).wrapping_neg()).wrapping_add(found.unwrap_or(0)));
+        Some(Self(entries))
     }
-    found.map(Position)
+
+    /// Returns the position that holds at an offset.
+    pub fn at(&self, offset: i64) -> Option<Position> {
+        Some(self.0[..self.0.partition_point(|(start, _)| *start <= offset)].last()?.1)
+    }
+
+    /// Returns the offset of the last entry.
+    pub fn last_offset(&self) -> Option<u64> {
+        self.0.last()?.0.try_into().ok()
+    }
 }
 
 /// Returns the position of the bytecode at an offset in a function, given by its shared information.
 pub fn of_bytecode(heap: Heap, shared: u64, offset: i64) -> Option<Position> {
     let array = bytecode_array(heap, shared)?;
-    at(heap, heap.field(array, heap.layout.bytecode_positions)?, offset)
+    Table::read(heap, heap.field(array, heap.layout.bytecode_positions)?)?.at(offset)
 }
 
 /// Does the same for an offset in its baseline code. That has a table of how much machine code

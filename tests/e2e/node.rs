@@ -45,7 +45,8 @@ fn through(profile: &Profile, labels: &[String]) -> u64 {
 fn assert_complete(profile: &Profile) {
     let is_flawed = |frame: &String| {
         ["[incomplete]", "[anonymous]"].contains(&&**frame)
-            || frame.starts_with("Builtins_Interpreter")
+            || frame.starts_with("Builtins_")
+                && (frame.contains("Interpreter") || frame.ends_with("Handler"))
     };
     let flawed = profile.0.iter().filter(|(frames, _)| frames.iter().any(is_flawed));
     let flawed = Profile(flawed.cloned().collect());

@@ -18,7 +18,8 @@ pub mod code {
     pub const BORROWS_FRAME: i16 = 2;
     /// A function is being entered, and is still only in `rdi`.
     pub const ENTERING: i16 = 3;
-    /// It runs one bytecode for the interpreter, which is its caller.
+    /// It runs one bytecode, and stands for the interpreted function too, so that each of those
+    /// takes only one of a stack's frames.
     pub const HANDLER: i16 = 4;
     /// The return address is in the [`crate::walk::Register`] whose number is the `bx_offset`.
     pub const RETURNS_BY_REGISTER: i16 = 5;
@@ -72,11 +73,17 @@ impl Walker for V8 {
 
     #[inline(always)]
     fn step(&self, rule: &Rule, cursor: &mut Cursor, target: &impl Target) -> Option<Step> {
-        let fp = cursor.registers.fp.get(&|address| target.stack(address))?;
-        cursor.registers.fp = Saved { value: fp, address: 0 };
+        let mut fp = cursor.registers.fp.get(&|address| target.stack(address))?;
         let mut return_offset = rule.cfa_offset;
+        if rule.fp_offset == code::HANDLER {
+            if return_offset == IN_FRAME {
+                fp = target.stack(fp)?;
+            }
+            return_offset = IN_FRAME;
+        }
+        cursor.registers.fp = Saved { value: fp, address: 0 };
         let mut register = rule.bx_offset as usize;
-        let mut is_interpreted = rule.fp_offset == code::INTERPRETER;
+        let mut is_interpreted = matches!(rule.fp_offset, code::INTERPRETER | code::HANDLER);
         let mut has_function = is_interpreted || rule.fp_offset == code::BORROWS_FRAME;
         let mut is_in_register = rule.fp_offset == code::RETURNS_BY_REGISTER;
         let mut function = 0;
@@ -105,10 +112,6 @@ impl Walker for V8 {
                 }
             }
             code::ENTERING => function = cursor.register(Register::Di).unwrap_or(0),
-            code::HANDLER if cursor.depth == 0 => {
-                cursor.carried =
-                    [cursor.general[Register::R12 as usize], cursor.general[Register::R9 as usize]];
-            }
             _ => {}
         }
         if has_function {
@@ -127,9 +130,6 @@ impl Walker for V8 {
         }
         if cursor.details[0] == kind::INTERPRETED {
             cursor.details[0] = 0;
-        }
-        if rule.fp_offset != code::HANDLER {
-            cursor.carried = [0; 2];
         }
         let sp = cursor.registers.sp;
         let (address, sp) = if is_in_register {
@@ -167,8 +167,8 @@ impl V8 {
         }
     }
 
-    /// The frame has the offset only as of the last call. A handler at the leaf has the present one
-    /// in a register, unless it has put that to another use.
+    /// The frame has the offset only as of the last call. The leaf has the present one in a
+    /// register, unless it has put that to another use.
     #[inline(always)]
     fn bytecode_offset(&self, cursor: &Cursor, target: &impl Target) -> Option<u64> {
         let fp = cursor.registers.fp.value;
@@ -176,7 +176,8 @@ impl V8 {
         if slot < cursor.registers.sp {
             return None;
         }
-        let [array, offset] = cursor.carried;
+        let array = cursor.register(Register::R12).unwrap_or(0);
+        let offset = cursor.general[Register::R9 as usize];
         if array != 0 && target.stack(fp.wrapping_add_signed(self.bytecode_array_slot))? == array {
             let length: u64 = target.read(array.wrapping_add_signed(self.array_length))?;
             if offset.wrapping_sub(self.first_bytecode as u64) < length >> 32 {

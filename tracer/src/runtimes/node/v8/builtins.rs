@@ -73,6 +73,7 @@ impl Builtins {
         let end = u32::try_from(start + length).ok()?;
         let mut rows = Vec::<Row>::new();
         let mut hidden = Vec::new();
+        let mut covered = start;
         for (addresses, name) in all {
             let role = Role::of(name);
             let passes_on = role == Role::Handler
@@ -80,6 +81,14 @@ impl Builtins {
                     && !name.starts_with("CallSite");
             let own = &bytes[(addresses.start - first) as usize..(addresses.end - first) as usize];
             let base = start + (addresses.start - first);
+            // The deoptimiser makes a call return to the very start of these, so the caller seems to
+            // be in the padding before them.
+            if role == Role::Resuming && covered < base {
+                let state = State { place: Return::Lost, has_left: false };
+                rows.push(Row { start: base as u32 - 1, rule: role.rule(state) });
+                hidden.push(base - 1..base);
+            }
+            covered = base + own.len() as u64;
             for (offsets, state) in flow::follow(own, role.at_entry()) {
                 let offsets = base + offsets.start as u64..base + offsets.end as u64;
                 let rule = role.rule(state);
@@ -88,7 +97,7 @@ impl Builtins {
                 }
                 // Where a function cannot be named, the builtin must show that it is missing.
                 let stands_for_function = rule.cfa == cfa::MANAGED
-                    && matches!(rule.fp_offset, code::INTERPRETER | code::ENTERING);
+                    && matches!(rule.fp_offset, code::INTERPRETER | code::HANDLER | code::ENTERING);
                 if passes_on && !stands_for_function {
                     hidden.push(offsets);
                 }

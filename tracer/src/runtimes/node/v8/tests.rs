@@ -104,10 +104,10 @@ fn the_caller_of_a_leaf_is_found_throughout_a_prologue_and_an_epilogue() {
     const FP: u64 = SP + 32;
     // The words of the stack are 100, 101 and so on, and r9 is 200.
     let code: [(&[u8], u64); 13] = [
-        (b"\x48\x8b\x59\xf8", 100),
+        (b"\x48\x8b\x59\xf8\xf6\x43\x35\x01\x0f\x85\0\0\0\0", 100),
         (b"\x55", 100),
         (b"\x48\x89\xe5", 101),
-        (b"\x56\x57\x50\x48\x83\xec\x08\x90\x90", 105),
+        (b"\x56\x57\x50\x48\x83\xec\x08", 105),
         (b"\x48\x8b\xe5", 105),
         (b"\x5d", 105),
         (b"\x49\x83\xf8\x02", 100),

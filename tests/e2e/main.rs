@@ -27,6 +27,8 @@ mod profile_formats;
 #[cfg(target_arch = "x86_64")]
 mod python_calls;
 #[cfg(target_arch = "x86_64")]
+mod python_lines;
+#[cfg(target_arch = "x86_64")]
 mod python_names;
 #[cfg(target_arch = "x86_64")]
 mod python_stacks;

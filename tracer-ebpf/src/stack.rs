@@ -76,7 +76,8 @@ pub enum Frame {
         id: u64,
         is_entry: bool,
     },
-    /// Not a frame, but one of the [`crate::walk::Details`] of the frame before it.
+    /// Not a frame, but one of the [`crate::walk::Details`] of the frame before it. Those after
+    /// an interpreter's last frame say on whose behalf the thread waits.
     Detail(u64),
 }
 

@@ -89,6 +89,11 @@ impl Search {
         self.lines = self.lines.wrapping_add(lines);
     }
 
+    /// Returns whether the table so far covers the position. Before 3.10 the last line has no end.
+    pub fn is_covered(&self) -> bool {
+        self.end > self.position || self.format < format::RANGES
+    }
+
     /// Returns the line that the search has reached, in a function that begins at `first_line`.
     #[inline(always)]
     pub fn line(&self, first_line: u32) -> u32 {

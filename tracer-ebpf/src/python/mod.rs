@@ -1,6 +1,7 @@
 //! What the kernel programs need to know of a CPython, and what they report of it.
 
 pub mod lines;
+pub mod tasks;
 
 /// In a [`Layout`], a member that this version does not have.
 pub const ABSENT: u16 = u16::MAX;
@@ -8,6 +9,8 @@ pub const ABSENT: u16 = u16::MAX;
 pub const EVALUATOR_RANGES: usize = 4;
 /// No frame is smaller, and this much of it has its code, its caller and its owner.
 pub const FRAME_BYTES: usize = 80;
+/// Before 3.11 a frame is a larger object, and this much of it has its position too.
+pub const FRAME_OBJECT_BYTES: usize = 128;
 pub const TEXT_BYTES: usize = 232;
 pub const MAX_NAME_BYTES: usize = 4096;
 pub const MAX_LINE_TABLE_BYTES: usize = 64 << 10;
@@ -60,6 +63,49 @@ pub mod part {
     pub const COUNT: usize = 4;
 }
 
+/// What a function may be to asyncio, by its name alone.
+pub mod role {
+    pub const NONE: u32 = 0;
+    /// `Handle._run`, which resumes a task.
+    pub const RUNS_CALLBACK: u32 = 1;
+    /// `BaseEventLoop._run_once`, which calls that and the selector.
+    pub const TURNS_LOOP: u32 = 2;
+    pub const SELECTS: u32 = 3;
+}
+
+/// The details at the end of a stack in which an event loop is in its selector: the pid, the index
+/// of the interpreter's file, its load bias, and the thread's `PyThreadState`.
+pub type WaitingLoop = [u64; 4];
+
+/// A frame in a stack. It fits in one word, as the function goes by its number and not by its id.
+#[derive(Clone, Copy)]
+pub struct FrameId(pub u64);
+
+impl FrameId {
+    const POSITION_BITS: u32 = 24;
+    const NO_POSITION: u32 = (1 << Self::POSITION_BITS) - 1;
+    /// A frame that has not begun is one instruction before its first.
+    const BEFORE_START: i32 = -2;
+
+    /// Joins the [number](FunctionTotals::number) of a function and a [position](FlowRecord).
+    #[inline(always)]
+    pub fn new(number: u32, position: i32) -> Self {
+        let position = position.wrapping_sub(Self::BEFORE_START).cast_unsigned();
+        Self(u64::from(number) << Self::POSITION_BITS | u64::from(position.min(Self::NO_POSITION)))
+    }
+
+    /// Returns the number of the function, or 0 if that could not be described.
+    pub fn number(self) -> u32 {
+        (self.0 >> Self::POSITION_BITS) as u32
+    }
+
+    /// Returns the position, unless it was out of range.
+    pub fn position(self) -> Option<i32> {
+        let position = self.0 as u32 & Self::NO_POSITION;
+        (position != Self::NO_POSITION).then(|| position.cast_signed() + Self::BEFORE_START)
+    }
+}
+
 crate::shared! {
     /// Offsets in the interpreter's structures.
     #[derive(Debug, PartialEq, Eq)]
@@ -82,6 +128,10 @@ crate::shared! {
         pub frame_position: u16,
         pub frame_owner: u16,
         pub frame_is_entry: u16,
+        /// Without the lock, each thread may run its own copy of the instructions: this is the
+        /// index of the frame's among `code_copies`.
+        pub frame_copy: u16,
+        pub code_copies: u16,
         pub code_flags: u16,
         pub code_first_line: u16,
         pub code_file: u16,
@@ -107,10 +157,11 @@ crate::shared! {
         pub lock: u64,
         /// Ranges of file offsets that cover the parts of the evaluator.
         pub evaluator: [[u32; 2]; EVALUATOR_RANGES],
+        pub tasks: tasks::TaskLayout,
         /// A [`lines::format`].
         pub line_format: u32,
         pub layout: Layout,
-        pub padding: u16,
+        pub padding: [u16; 3],
     }
 
     /// What a probe's cookie stands for.
@@ -128,6 +179,10 @@ crate::shared! {
         pub calls: u64,
         pub exclusive_ns: u64,
         pub inclusive_ns: u64,
+        /// Functions are numbered from 1 as they are described.
+        pub number: u32,
+        /// A [`role`].
+        pub role: u32,
     }
 
     #[derive(PartialEq, Eq, Hash)]
@@ -159,7 +214,8 @@ crate::shared! {
         pub function: u64,
         pub first_line: u32,
         pub file: u32,
-        pub pid: u64,
+        pub pid: u32,
+        pub number: u32,
         /// See [`crate::stack::JitState::image`].
         pub image: u64,
         /// A function has another id in each group.
@@ -190,5 +246,7 @@ crate::shared! {
         pub cost_ns: u64,
         /// By [`loss`].
         pub lost: [u64; loss::COUNT],
+        /// The last [number](FunctionTotals::number) that a function was given.
+        pub functions: u64,
     }
 }

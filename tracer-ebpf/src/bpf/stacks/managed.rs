@@ -17,7 +17,8 @@ use crate::sys::{self, NO_PREALLOC, opaque};
 #[btf_map]
 static LAYOUTS: HashMap<u64, Layout, 1, NO_PREALLOC> = HashMap::new();
 
-struct Live<M>(M);
+/// The memory of a target, for code that user space runs too.
+pub struct Live<M>(pub M);
 
 impl<M: Memory> Target for Live<M> {
     #[inline(always)]

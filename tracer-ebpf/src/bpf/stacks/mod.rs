@@ -32,6 +32,7 @@ use crate::switch::{Switch, settings};
 use crate::sys::{self, Atomic, CONFIG, NO_EXIST, NO_PREALLOC, enabled, iterate, setting, zeroed};
 use crate::thread::Thread;
 
+pub use self::managed::Live;
 pub use self::mappings::identify_image;
 
 /// A round of a loop costs more than hashing a frame does.

@@ -14,7 +14,7 @@ use crate::sys::{self, entry, opaque};
 
 pub const CACHED_MAPPINGS: usize = 128;
 pub const CACHED_RULE_PAIRS: usize = 128;
-const RUNTIME_WORDS: usize = 32;
+const RUNTIME_WORDS: usize = 144;
 /// A frame from this place on is the last, so that it and its details always have room.
 const LAST_PLACE: usize = MAX_FRAMES - 2 - 2 * size_of::<Details>() / 8;
 

@@ -1,5 +1,6 @@
 //! CPython: its frames in stacks, and the collectors `python`, `python-flow` and `gil`.
 
+mod activity;
 mod calls;
 mod dtrace;
 #[cfg(target_os = "linux")]
@@ -10,10 +11,16 @@ mod interpreter;
 
 use super::runtime::Runtime;
 use crate::collector::Collector;
+use crate::model::activity::Activity;
 use crate::model::name::Comm;
+use crate::model::profile::Frame;
 use crate::model::tag::Tag;
 
 const LANGUAGE: Tag = Tag::new("python");
+/// The marker between the stack of an event loop that waits, and the frames of one of its tasks.
+const AWAITING: &str = "[awaiting]";
+/// The qualified name of the function that collects garbage, where it has no symbol.
+const GARBAGE_COLLECTOR: &str = "[garbage collector]";
 
 const COLLECTORS: &[Collector] = &[
     Collector {
@@ -56,6 +63,10 @@ impl Runtime for Python {
 
     fn owns_source(&self, file: &str) -> bool {
         file.ends_with(".py") || file.starts_with('<')
+    }
+
+    fn activity(&self, frames: &[&Frame]) -> Option<Activity> {
+        activity::of(frames)
     }
 
     fn collectors(&self) -> &'static [Collector] {

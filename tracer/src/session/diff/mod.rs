@@ -97,7 +97,12 @@ fn move_frames(before: &mut Profile, pairing: &Pairing) {
             && let Some(function) = frame.runtime_function()
             && let Some(partner) = pairing.partner(&function)
         {
-            *frame = Frame::of_function(language, partner);
+            let moved = |line: u32| line.saturating_add(partner.line).saturating_sub(function.line);
+            *frame = Frame {
+                current_line: frame.current_line.map(moved),
+                shows_line: frame.shows_line,
+                ..Frame::of_function(language, partner)
+            };
         }
     }
 }

@@ -1,7 +1,9 @@
 //! Python's frames in a stack.
 
+use tracer_ebpf::python::role;
 use tracer_ebpf::stack::{Frame, MAX_FRAMES};
 
+use super::asyncio::{describe_loop, find_awaiters};
 use super::walk::Walk;
 use super::{INTERPRETERS, PYTHON_NUMBER, PYTHON_PLACES, Python, place_of};
 use crate::memory::Memory;
@@ -43,22 +45,47 @@ impl Runtime for Frames {
                 return false;
             }
             let walk = scratch.room::<Walk>();
-            walk.move_to(&python, *frame);
+            let awaiter = walk.awaiters.take();
+            walk.move_to(&python, awaiter.unwrap_or(*frame));
             if walk.is_marker(&python) {
-                let last =
-                    sys::opaque(scratch.stack.record.depth.wrapping_sub(1) as usize) % MAX_FRAMES;
-                if let Frame::Runtime { runtime, id, .. } =
-                    Frame::decode(scratch.stack.frames[last])
-                {
-                    scratch.stack.frames[last] = Frame::in_runtime(runtime, id, true);
-                }
-            } else {
-                let function = walk.function(&python, thread);
-                let number = setting(&PYTHON_NUMBER);
-                scratch.push(Frame::in_runtime(number, function, walk.is_entry(&python)));
+                set_last_is_entry(scratch, true);
+                *frame = walk.caller(&python);
+                return true;
             }
-            *frame = walk.caller(&python);
+            let (id, role) = walk.identify(&python, thread);
+            let is_entry = if awaiter.is_some() {
+                walk.awaiters.is_empty()
+            } else {
+                if role == role::RUNS_CALLBACK && walk.callee != 0 {
+                    let callee = core::mem::take(&mut walk.callee);
+                    find_awaiters(&python, &mut walk.awaiters, *frame, callee);
+                    if !walk.awaiters.is_empty() {
+                        // They join the task's own frames. This frame has its turn again after them.
+                        set_last_is_entry(scratch, false);
+                        return true;
+                    }
+                }
+                if role == role::TURNS_LOOP && walk.callee_role == role::SELECTS {
+                    walk.has_waiting_loop = 1;
+                }
+                (walk.callee, walk.callee_role) = (*frame, role);
+                *frame = walk.caller(&python);
+                walk.is_entry(&python)
+            };
+            scratch.push(Frame::in_runtime(setting(&PYTHON_NUMBER), id.0, is_entry));
             scratch.frames_left != 0
         });
+        if scratch.room::<Walk>().has_waiting_loop != 0 && scratch.frames_left != 0 {
+            describe_loop(&python, scratch, thread);
+        }
+    }
+}
+
+/// Says whether the evaluator was called for the last frame so far.
+#[inline(always)]
+fn set_last_is_entry(scratch: &mut Scratch, is_entry: bool) {
+    let last = sys::opaque(scratch.stack.record.depth.wrapping_sub(1) as usize) % MAX_FRAMES;
+    if let Frame::Runtime { runtime, id, .. } = Frame::decode(scratch.stack.frames[last]) {
+        scratch.stack.frames[last] = Frame::in_runtime(runtime, id, is_entry);
     }
 }

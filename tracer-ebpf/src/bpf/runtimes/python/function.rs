@@ -14,13 +14,13 @@ use tracer_ebpf::stack::RUNTIME_ID_BITS;
 
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::hash::{hash_name, mix};
+use super::hash::{hash_bytes_start, hash_name, mix};
 use super::text::Text;
-use super::{PYTHON_FLOW, Python, tag_of};
+use super::{PYTHON_STATUS, Python, tag_of};
 use crate::memory::Memory;
 use crate::stacks::ring;
 
-use crate::sys::{self, Atomic, CONFIG, NO_EXIST, NO_PREALLOC, enabled, iterate, setting, zeroed};
+use crate::sys::{self, Atomic, CONFIG, NO_EXIST, NO_PREALLOC, iterate, setting, zeroed};
 
 /// [`FunctionTotals`], as all CPUs add to it.
 #[derive(FromBytes)]
@@ -29,6 +29,8 @@ pub struct Totals {
     pub calls: Atomic,
     pub exclusive_ns: Atomic,
     pub inclusive_ns: Atomic,
+    pub number: u32,
+    pub role: u32,
 }
 
 /// The functions that have been described.
@@ -60,35 +62,40 @@ impl<M: Memory> Python<M> {
 pub struct LastPath {
     string: u64,
     hash: u64,
+    /// Room for the pointers to a code object's texts, which the stack of a walk does not have.
+    texts: [u64; 4],
 }
 
 /// Returns the id of a code object's function, and describes it to user space if it is new. Returns
 /// 0 if it cannot be read, or there is no room to describe it.
 #[inline(never)]
 pub fn identify<M: Memory>(python: &Python<M>, code: u64, thread: &Thread) -> u64 {
-    identify_in_walk(python, code, thread, &mut LastPath::default())
+    identify_in_walk(python, code, thread, &mut LastPath::default()).map_or(0, |(id, _)| id)
 }
 
-/// Returns a function's id as `identify` does, for one of many frames of a stack. `path` saves
-/// hashing the same file's path again.
+/// Returns a function's id as `identify` does, and its entry, for one of many frames of a stack.
+/// `path` saves hashing the same file's path again.
 #[inline(always)]
 pub fn identify_in_walk<M: Memory>(
     python: &Python<M>,
     code: u64,
     thread: &Thread,
     path: &mut LastPath,
-) -> u64 {
+) -> Option<(u64, &'static Totals)> {
     // The steps are called one by one, not one from another: a chain of calls has little stack.
     let function = hash_code(python, code, thread.membership.group, path);
-    if function == 0 || totals(function).is_some() {
-        return function;
+    if function == 0 {
+        return None;
+    }
+    if let Some(known) = totals(function) {
+        return Some((function, known));
     }
     let is_described = send_text(python, function, code, part::NAME)
         && send_text(python, function, code, part::FILE)
         && send_text(python, function, code, part::QUALNAME)
-        && (!PYTHON_FLOW.is_loaded() || send_text(python, function, code, part::LINE_TABLE))
+        && send_text(python, function, code, part::LINE_TABLE)
         && announce(python, function, code, thread);
-    if is_described { function } else { 0 }
+    if is_described { Some((function, totals(function)?)) } else { None }
 }
 
 #[inline(always)]
@@ -99,18 +106,16 @@ fn hash_code<M: Memory>(python: &Python<M>, code: u64, group: u64, path: &mut La
         mix(setting(&CONFIG.hash_seed[0]), group),
         python.place.file << 32 | u64::from(first_line),
     );
-    if PYTHON_FLOW.is_loaded() || enabled(&CONFIG.scripted) {
-        // Two lambdas on one line have different line tables.
-        hash = mix(
-            hash,
-            python.bytes(python.read(code, layout.code_line_table), usize::MAX).bytes.into(),
-        );
-    }
-    // In every version the name follows the file, and the qualified name follows that.
-    let [file, name, qualname]: [u64; 3] = python.read(code, layout.code_file);
+    // In every version the name follows the file. Then come the qualified name, if there is one,
+    // and the line table.
+    python.memory.read_into(&mut path.texts, code.wrapping_add(layout.code_file.into()));
+    let [file, name, qualname, fourth] = path.texts;
+    let is_third = layout.code_line_table == layout.code_file.wrapping_add(16);
+    // Two lambdas on one line have different line tables, as has a function that was reloaded.
+    hash = hash_bytes_start(python, hash, if is_third { qualname } else { fourth });
     if path.string != file {
-        *path =
-            LastPath { string: file, hash: hash_name(python, setting(&CONFIG.hash_seed[1]), file) };
+        path.string = file;
+        path.hash = hash_name(python, setting(&CONFIG.hash_seed[1]), file);
     }
     if path.hash == 0 {
         return 0;
@@ -124,22 +129,21 @@ fn hash_code<M: Memory>(python: &Python<M>, code: u64, group: u64, path: &mut La
 
 #[inline(never)]
 fn announce<M: Memory>(python: &Python<M>, function: u64, code: u64, thread: &Thread) -> bool {
-    let first_line = python.read(code, python.layout().code_first_line);
-    let file = python.place.file as u32;
-    if python.is_code(code)
-        && ring::send(&FunctionRecord {
-            tag: tag_of(record::FUNCTION),
-            function,
-            first_line,
-            file,
-            pid: thread.pid.into(),
-            image: thread.image,
-            group: thread.membership.group,
-        })
-    {
-        let _ = FUNCTIONS.insert(function, zeroed::<FunctionTotals>(), NO_EXIST);
+    let number = (PYTHON_STATUS.functions.add(1) as u32).wrapping_add(1);
+    let is_sent = python.is_code(code)
+        && ring::send_in_place(|record: &mut FunctionRecord| {
+            (record.tag, record.function) = (tag_of(record::FUNCTION), function);
+            record.first_line = python.read(code, python.layout().code_first_line);
+            (record.file, record.pid, record.number) =
+                (python.place.file as u32, thread.pid, number);
+            (record.image, record.group) = (thread.image, thread.membership.group);
+            true
+        });
+    if is_sent {
+        let totals = FunctionTotals { number, role: python.role_of(code), ..zeroed() };
+        let _ = FUNCTIONS.insert(function, totals, NO_EXIST);
     }
-    totals(function).is_some()
+    is_sent
 }
 
 /// Sends one part of a function's description, writing it straight into the ring: a uprobe's

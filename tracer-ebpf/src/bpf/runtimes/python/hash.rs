@@ -79,6 +79,19 @@ fn hash_rest<M: Memory>(python: &Python<M>, hashing: &Hashing) -> u64 {
     })
 }
 
+/// Returns `hash` with the length and the start of a bytes object mixed in, which takes one read.
+#[inline(never)]
+pub fn hash_bytes_start<M: Memory>(python: &Python<M>, hash: u64, object: u64) -> u64 {
+    let head = object.wrapping_add(python.layout().header.into());
+    // The length, the object's own hash, and its bytes. 2.7 has four bytes of flags before those.
+    let mut words = [0u64; 2 + CHUNK_WORDS];
+    if !python.memory.read_into(&mut words, head) {
+        python.memory.read_into(&mut words[0], head);
+    }
+    let before_data = u32::from(python.layout().bytes_data % 8);
+    mix_chunk(mix(hash, words[0]), &words[2..], (words[0] as u32).wrapping_add(before_data))
+}
+
 /// Returns `hash` with the Python string at `string` mixed in, or 0 if that cannot be read.
 #[inline(always)]
 pub fn hash_name<M: Memory>(python: &Python<M>, hash: u64, string: u64) -> u64 {

@@ -1,5 +1,6 @@
 //! Reading CPython's own structures: thread states, frames and code objects.
 
+mod asyncio;
 mod call;
 pub mod exact;
 pub mod frames;
@@ -51,6 +52,7 @@ struct Status {
     probes: Atomic,
     cost_ns: Atomic,
     lost: [Atomic; loss::COUNT],
+    functions: Atomic,
 }
 
 #[unsafe(no_mangle)]

@@ -29,12 +29,35 @@ pub struct RawStack {
     pub header: StackRecord,
     pub native: Vec<u64>,
     pub interpreted: Vec<u64>,
+    /// The details that follow those, if the thread waits on behalf of others.
+    wait: Vec<u64>,
     /// The managed frames that have been named, each with its own word. Among the native words, a
     /// detail with its index stands for each.
     pub managed: Vec<(u64, Arc<[Frame]>)>,
 }
 
 impl RawStack {
+    /// Sorts the words that the kernel has sent.
+    pub fn new(header: StackRecord, words: impl Iterator<Item = u64>) -> Self {
+        let [mut native, mut interpreted, mut wait] = [const { Vec::new() }; 3];
+        for word in words {
+            match RawFrame::decode(word) {
+                RawFrame::Runtime { .. } => interpreted.push(word),
+                RawFrame::Detail(value) if !interpreted.is_empty() => wait.push(value),
+                _ => native.push(word),
+            }
+        }
+        Self { header, native, interpreted, wait, managed: Vec::new() }
+    }
+
+    /// Returns the index of the runtime that knows on whose behalf the thread waits, if one does.
+    fn sharing_runtime(&self) -> Option<usize> {
+        match RawFrame::decode(*self.interpreted.last().filter(|_| !self.wait.is_empty())?) {
+            RawFrame::Runtime { runtime, .. } => (runtime as usize).checked_sub(1),
+            _ => None,
+        }
+    }
+
     /// Adds a managed frame to the native ones.
     pub fn push_managed(&mut self, word: u64, frames: Arc<[Frame]>) {
         self.native.push(RawFrame::detail(self.managed.len() as u64));
@@ -94,6 +117,36 @@ impl Naming {
 
     /// Names the frames of a stack, and returns the stack's number. Equal stacks share a number.
     pub fn number(&mut self, raw: &RawStack, kind: Option<ProfileKind>) -> u32 {
+        let stack = self.name(raw, kind);
+        self.numbers.stacks.number(stack)
+    }
+
+    /// Tells a runtime of a blocked stack, if that waits on behalf of others.
+    pub fn notice_wait(&mut self, raw: &RawStack) {
+        if let Some(runtime) = raw.sharing_runtime().and_then(|index| self.runtimes.get_mut(index))
+        {
+            runtime.notice_wait(&raw.wait);
+        }
+    }
+
+    /// Returns the parts of a blocked stack's time that go to those on whose behalf it waits, each
+    /// with the number of a stack that goes on to their frames.
+    pub fn share_wait(&mut self, raw: &RawStack, kind: ProfileKind, ns: u64) -> Vec<(u32, u64)> {
+        let runtime = raw.sharing_runtime().and_then(|index| self.runtimes.get_mut(index));
+        let Some(shares) = runtime.map(|runtime| runtime.share_wait(&raw.wait, ns)) else {
+            return Vec::new();
+        };
+        let stack = self.name(raw, Some(kind));
+        let room = self.max_frames.saturating_sub(stack.frames.len());
+        let number = |(frames, ns): (Vec<Frame>, u64)| {
+            let added = frames.into_iter().map(|frame| self.numbers.frames.number(frame));
+            let frames = stack.frames.iter().copied().chain(added).collect();
+            (self.numbers.stacks.number(Stack { frames, ..stack }), ns)
+        };
+        shares.into_iter().filter(|(frames, _)| frames.len() <= room).map(number).collect()
+    }
+
+    fn name(&mut self, raw: &RawStack, kind: Option<ProfileKind>) -> Stack {
         let header = &raw.header;
         let words =
             self.words_in_order(raw, kind.is_some_and(|kind| kind.measure == Measure::TimeBlocked));
@@ -127,11 +180,11 @@ impl Naming {
         };
         frames.extend(marker.map(|text| self.numbers.frames.number(Frame::marker(text))));
         frames.reverse();
-        self.numbers.stacks.number(Stack {
+        Stack {
             process: Some(Comm::new(header.process.as_bytes())),
             thread: (header.thread != [0; 2]).then(|| Comm::new(header.thread.as_bytes())),
             frames: frames.into(),
-        })
+        }
     }
 
     /// Returns what the process's perf map says of a frame, if that is an anonymous one.

@@ -15,7 +15,7 @@ use crate::backend::ebpf::draft::Draft;
 use crate::backend::ebpf::switches::Switches;
 use crate::model::function::FlowEvent;
 use crate::model::input::Input;
-use crate::model::profile::StackValue;
+use crate::model::profile::{Measure, ProfileKind, StackValue};
 use crate::model::quality::Quality;
 use crate::model::tag::Tag;
 use crate::symbols::{Module, Namer};
@@ -102,6 +102,9 @@ impl Resolver {
                 Work::Records { stacks, records } => {
                     for raw in stacks {
                         self.naming.jit.notice(&raw.header);
+                        if kind_of(&self.switches, &raw).is_some_and(is_of_waits) {
+                            self.naming.notice_wait(&raw);
+                        }
                         let new = Known { raw, number: None, in_use: true, idle_slices: 0 };
                         let known = self.known.entry(new.raw.header.id).or_insert(new);
                         (known.in_use, known.idle_slices) = (true, 0);
@@ -175,13 +178,28 @@ impl Resolver {
             };
             (*in_use, *idle_slices) = (true, 0);
             if value > 0 {
-                let switch = self.switches.get(raw.header.profile as usize);
-                let kind = switch.and_then(|switch| switch.profile);
+                let kind = kind_of(&self.switches, raw);
                 let stack = *number.get_or_insert_with(|| self.naming.number(raw, kind));
                 let profile = kind.map_or(Tag::new("script"), |kind| kind.tag);
-                draft.group(raw.header.group).tables.add(StackValue { profile, stack }, [value]);
+                let mut parts = match kind {
+                    Some(kind) if is_of_waits(kind) => self.naming.share_wait(raw, kind, value),
+                    _ => Vec::new(),
+                };
+                parts.push((stack, value - parts.iter().map(|(_, ns)| ns).sum::<u64>()));
+                let tables = &mut draft.group(raw.header.group).tables;
+                for (stack, value) in parts.into_iter().filter(|(_, value)| *value > 0) {
+                    tables.add(StackValue { profile, stack }, [value]);
+                }
             }
         }
         self.naming.describe(&mut draft.slice);
     }
+}
+
+fn kind_of(switches: &Switches, stack: &RawStack) -> Option<ProfileKind> {
+    switches.get(stack.header.profile as usize)?.profile
+}
+
+fn is_of_waits(kind: ProfileKind) -> bool {
+    kind.measure == Measure::TimeBlocked
 }

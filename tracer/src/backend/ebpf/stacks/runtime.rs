@@ -83,6 +83,12 @@ pub trait Namer: Send {
     /// Says what the native `frames` at a place are to it, and may take some of them out. Returns
     /// `None` if the file is not its own.
     fn role(&self, file: u32, offset: u64, frames: &mut Vec<Frame>) -> Option<Role>;
+    /// A thread waits on behalf of others, such as coroutines, which these details of its stack
+    /// lead to.
+    fn notice_wait(&mut self, details: &[u64]);
+    /// Gives parts of the `ns` of such a stack, in the slice that it has just filled, to those others.
+    /// Each part comes with the frames to add beyond the stack's leaf, the outermost first.
+    fn share_wait(&mut self, details: &[u64], ns: u64) -> Vec<(Vec<Frame>, u64)>;
     /// Adds what [`Controller::read`] has read, now that it can be named.
     fn fill(&mut self, draft: &mut Draft);
 }

@@ -141,9 +141,7 @@ impl Unwinder {
     fn take_stack(&mut self, record: &[u8]) -> Option<RawStack> {
         let (header, words) = StackRecord::read_from_prefix(record).ok()?;
         let words = words.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
-        let (interpreted, native) =
-            words.partition(|word| matches!(Frame::decode(*word), Frame::Runtime { .. }));
-        let mut stack = RawStack { header, native, interpreted, managed: Vec::new() };
+        let mut stack = RawStack::new(header, words);
         if header.end == end::COPIED {
             let copy = self.copies.remove(&header.id).unwrap_or_default();
             stack.header.end = self.finish(&mut stack, &copy).unwrap_or(end::BROKEN);

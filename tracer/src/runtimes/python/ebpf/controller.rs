@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Result, anyhow};
 use aya::maps::{Array, HashMap, IterableMap, MapData};
@@ -72,6 +73,7 @@ impl Counters {
 
 impl Controller for Counters {
     fn follow(&mut self, probes: &mut Probes, groups: &BTreeMap<u64, &Needs>) -> Result<()> {
+        self.shared.wants_waits.store(groups.values().any(|needs| needs.has("offcpu")), Relaxed);
         let probed =
             groups.iter().filter(|(_, needs)| needs.has("python") || needs.has("python-flow"));
         let filters: Vec<_> = probed.map(|(id, needs)| (*id, needs.filter.clone())).collect();

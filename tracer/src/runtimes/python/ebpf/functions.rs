@@ -1,13 +1,13 @@
 //! The Python functions that the kernel has described, by id.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use foldhash::HashMap;
 use tracer_ebpf::python::{FlowRecord, FunctionRecord, MAX_LINE_TABLE_BYTES, TextRecord, part};
 
+use super::text::{Code, Text};
 use crate::backend::ebpf::clock::Clock;
 use crate::model::function::{FlowEvent, Function, FunctionFilter};
-use crate::model::name::printable;
 use crate::runtimes::python::interpreter::Version;
 
 type Filter = Box<dyn Fn(&Function) -> bool + Send>;
@@ -19,39 +19,14 @@ pub struct Functions {
     /// The parts of the functions whose last record is still to come.
     partial: HashMap<u64, [Text; part::COUNT]>,
     known: HashMap<u64, Known>,
-}
-
-#[derive(Default)]
-struct Text {
-    width: u8,
-    bytes: Vec<u8>,
+    /// By number. A function that two threads have described at once has two.
+    ids: HashMap<u32, u64>,
 }
 
 struct Known {
-    function: Function,
+    code: Code,
     group: u64,
-    version: Version,
-    line_table: Vec<u8>,
     is_wanted: bool,
-}
-
-impl Text {
-    /// As the file system would have it: Python keeps an undecodable byte as a lone surrogate.
-    fn encoded(&self) -> Vec<u8> {
-        if self.width == 0 {
-            return self.bytes.clone();
-        }
-        let mut encoded = Vec::new();
-        for unit in self.bytes.chunks_exact(self.width.into()) {
-            match unit.iter().rev().fold(0, |point, byte| point << 8 | u32::from(*byte)) {
-                escaped @ 0xdc80..=0xdcff => encoded.push(escaped as u8),
-                point => encoded.extend(
-                    char::from_u32(point).unwrap_or('\u{fffd}').encode_utf8(&mut [0; 4]).bytes(),
-                ),
-            }
-        }
-        encoded
-    }
 }
 
 impl Functions {
@@ -62,6 +37,7 @@ impl Functions {
             filters: HashMap::default(),
             partial: HashMap::default(),
             known: HashMap::default(),
+            ids: HashMap::default(),
         }
     }
 
@@ -69,7 +45,7 @@ impl Functions {
     pub fn filter(&mut self, group: u64, filter: &FunctionFilter) {
         let allows = filter.compile();
         for known in self.known.values_mut().filter(|known| known.group == group) {
-            known.is_wanted = allows(&known.function);
+            known.is_wanted = allows(&known.code.function);
         }
         self.filters.insert(group, Box::new(allows));
     }
@@ -92,54 +68,37 @@ impl Functions {
     }
 
     /// Completes a function from the pieces of text that came before its record, and decides
-    /// whether the filters allow it. Before 3.9, a script's own path is as it was typed in `folder`.
+    /// whether the filters allow it. `folder` is the working folder of its process.
     pub fn add(&mut self, record: &FunctionRecord, version: Version, folder: Option<&Path>) {
-        let mut texts = self.partial.remove(&record.function).unwrap_or_default();
-        let [name, file, qualname] =
-            [part::NAME, part::FILE, part::QUALNAME].map(|part| texts[usize::from(part)].encoded());
-        let file = match folder {
-            Some(folder)
-                if version < Version(3, 9) && !file.starts_with(b"<") && !file.is_empty() =>
-            {
-                let path = folder
-                    .join(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(&file));
-                path.components().collect::<PathBuf>().into_os_string().into_encoded_bytes()
-            }
-            _ => file,
-        };
-        let function = Function {
-            file: printable(&file).into(),
-            name: printable(&name).into(),
-            line: record.first_line,
-            qualname: (!qualname.is_empty()).then(|| printable(&qualname).into()),
-        };
-        let is_wanted = self.filters.get(&record.group).is_some_and(|allows| allows(&function));
-        let line_table = std::mem::take(&mut texts[usize::from(part::LINE_TABLE)].bytes);
-        self.known.entry(record.function).or_insert(Known {
-            function,
-            group: record.group,
-            version,
-            line_table,
-            is_wanted,
-        });
+        let texts = self.partial.remove(&record.function).unwrap_or_default();
+        let code = Code::new(texts, record.first_line, version, folder);
+        let is_wanted =
+            self.filters.get(&record.group).is_some_and(|allows| allows(&code.function));
+        self.known.entry(record.function).or_insert(Known { code, group: record.group, is_wanted });
+        self.ids.insert(record.number, record.function);
+    }
+
+    /// Returns the code of the function with this number, once it is described.
+    pub fn numbered(&self, number: u32) -> Option<&Code> {
+        Some(&self.known.get(self.ids.get(&number)?)?.code)
     }
 
     /// Returns the function with this id, once it is described, even if the filters exclude it.
     pub fn get(&self, id: u64) -> Option<&Function> {
-        self.known.get(&id).map(|known| &known.function)
+        self.known.get(&id).map(|known| &known.code.function)
     }
 
     /// Converts a call or return to an event. `None` if its function is unknown or filtered out.
     pub fn flow_event(&self, record: &FlowRecord) -> Option<FlowEvent> {
-        let Known { function, version, line_table, .. } =
+        let Known { code, .. } =
             self.known.get(&record.function).filter(|known| known.is_wanted)?;
         Some(FlowEvent {
             wall_ns: self.clock.to_unix(record.time),
             pid: record.pid,
             tid: record.tid,
             is_call: record.is_call != 0,
-            function: function.clone(),
-            line: version.line_at(line_table, function.line, record.position),
+            function: code.function.clone(),
+            line: code.line_at(record.position).unwrap_or(code.function.line),
         })
     }
 
@@ -148,6 +107,6 @@ impl Functions {
         self.known
             .get(&id)
             .filter(|known| known.is_wanted)
-            .map(|known| (&known.function, known.group))
+            .map(|known| (&known.code.function, known.group))
     }
 }

@@ -1,5 +1,6 @@
 //! Python with the eBPF backend: what it asks of that, and its parts for the threads of the stacks.
 
+mod asyncio;
 mod attacher;
 mod calibrate;
 mod controller;
@@ -7,6 +8,7 @@ mod functions;
 mod loader;
 mod namer;
 mod shared;
+mod text;
 
 use std::sync::Arc;
 
@@ -67,13 +69,13 @@ fn open(context: &mut Context) -> Result<Parts> {
     let for_watcher = shared.clone();
     let watcher = move |record: Record| {
         let process = match record {
-            Record::Process(process) => Some((process.pid, process.image)),
+            Record::Process(process) => Some((process.pid as u32, process.image)),
             Record::Own(record::FUNCTION, bytes) => {
                 read(bytes).map(|FunctionRecord { pid, image, .. }| (pid, image))
             }
             Record::Own(..) => None,
         };
-        process.into_iter().for_each(|(pid, image)| for_watcher.note_folder(pid as u32, image));
+        process.into_iter().for_each(|(pid, image)| for_watcher.note_folder(pid, image));
     };
     Ok(Parts {
         controller: Box::new(Counters::new(context, shared.clone())?),

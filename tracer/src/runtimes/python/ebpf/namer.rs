@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use tracer_ebpf::python::{FunctionRecord, FunctionTotals, GilKey, record};
+use tracer_ebpf::python::{FrameId, FunctionRecord, FunctionTotals, GilKey, record};
 
+use super::asyncio::Waits;
 use super::functions::Functions;
 use super::shared::{Shared, lock};
 use crate::backend::ebpf::clock::Clock;
@@ -14,9 +15,9 @@ use crate::model::function::FlowEvent;
 use crate::model::profile::{Frame, FrameKind};
 use crate::model::slice::Origin;
 use crate::model::tag::Tag;
-use crate::runtimes::python::LANGUAGE;
 use crate::runtimes::python::calls::Called;
 use crate::runtimes::python::gil::GilWait;
+use crate::runtimes::python::{GARBAGE_COLLECTOR, LANGUAGE};
 
 const PLUMBING: &[&str] = &[
     "_PyEval_",
@@ -41,6 +42,7 @@ const PLUMBING: &[&str] = &[
 pub struct Names {
     shared: Arc<Shared>,
     functions: Functions,
+    event_loops: Waits,
     /// The kernel's totals, as far as slices have had them.
     calls: HashMap<u64, FunctionTotals>,
     waits: HashMap<GilKey, u64>,
@@ -53,6 +55,7 @@ impl Names {
     pub fn new(clock: Clock, shared: Arc<Shared>) -> Self {
         let functions = Functions::new(clock);
         Self {
+            event_loops: Waits::new(shared.clone()),
             shared,
             functions,
             calls: HashMap::default(),
@@ -90,10 +93,11 @@ impl Namer for Names {
     }
 
     fn frames(&mut self, id: u64) -> Vec<Frame> {
-        match self.functions.get(id) {
+        let id = FrameId(id);
+        match self.functions.numbered(id.number()) {
             // The shim through which 3.13 and later call `__init__`.
-            Some(function) if *function.file == *"__init__" => Vec::new(),
-            Some(function) => vec![Frame::of_function(LANGUAGE, function)],
+            Some(code) if *code.function.file == *"__init__" => Vec::new(),
+            Some(code) => vec![code.frame(id.position())],
             None => {
                 vec![Frame::named(FrameKind::Runtime(LANGUAGE), "", "[unknown Python function]", 0)]
             }
@@ -101,8 +105,14 @@ impl Namer for Names {
     }
 
     fn role(&self, file: u32, offset: u64, frames: &mut Vec<Frame>) -> Option<Role> {
-        if lock(&self.shared.interpreters).get(&file)?.is_evaluator(offset) {
+        let interpreter = lock(&self.shared.interpreters).get(&file)?.clone();
+        if interpreter.is_evaluator(offset) {
             return Some(Role::Evaluator);
+        }
+        if let [frame @ Frame { function: None, .. }] = &mut frames[..]
+            && interpreter.is_collector(offset)
+        {
+            frame.qualname = Some(GARBAGE_COLLECTOR.into());
         }
         let role = role_of(frames.last().and_then(|frame| frame.function.as_deref()));
         if role == Role::Other {
@@ -112,7 +122,18 @@ impl Namer for Names {
         Some(role)
     }
 
+    fn notice_wait(&mut self, details: &[u64]) {
+        if let Ok(waiting) = details.try_into() {
+            self.event_loops.watch(waiting);
+        }
+    }
+
+    fn share_wait(&mut self, details: &[u64], ns: u64) -> Vec<(Vec<Frame>, u64)> {
+        details.try_into().map(|waiting| self.event_loops.share(waiting, ns)).unwrap_or_default()
+    }
+
     fn fill(&mut self, draft: &mut Draft) {
+        self.event_loops.end_slice();
         let Some(counts) = lock(&self.shared.counts).pop_front() else { return };
         self.take_filters();
         for (id, now) in counts.functions {

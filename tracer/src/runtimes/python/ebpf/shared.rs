@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use foldhash::HashMap;
@@ -23,6 +24,8 @@ pub struct Shared {
     pub new_filters: Mutex<Vec<(u64, FunctionFilter)>>,
     /// One for each slice that is on its way to the namer.
     pub counts: Mutex<VecDeque<Counts>>,
+    /// Some group wants stacks by time blocked, so the tasks of event loops are looked at.
+    pub wants_waits: AtomicBool,
 }
 
 /// The kernel's totals since the start. Functions are known by their ids.

@@ -3,6 +3,7 @@
 mod dispatch;
 mod evaluator;
 mod sites;
+mod tasks;
 mod version;
 
 use std::ops::Range;
@@ -13,7 +14,7 @@ use tracer_ebpf::python as shared;
 pub use self::sites::Sites;
 pub use self::version::Version;
 use crate::symbols::code::Code;
-use crate::symbols::{Elf, Module};
+use crate::symbols::{Elf, Module, usdt};
 
 pub struct Interpreter {
     pub version: Version,
@@ -25,6 +26,8 @@ pub struct Interpreter {
     pub sites: Result<Sites, String>,
     /// The file offsets of the evaluator's parts, in order.
     evaluator: Vec<Range<u64>>,
+    /// Those of the garbage collector's main function, if a USDT probe shows where that is.
+    collector: Vec<Range<u64>>,
 }
 
 impl Interpreter {
@@ -56,14 +59,26 @@ impl Interpreter {
             lock: runtime.lock.map_or(0, |lock| lock.wrapping_add(from_bias)),
             evaluator: evaluator::covering_ranges(&offsets),
             layout: runtime.layout,
+            tasks: tasks::layout(elf, version, &runtime.layout, from_bias).unwrap_or_default(),
             line_format: version.line_format(),
-            padding: 0,
+            padding: [0; 3],
         };
         let sites = Sites::find(elf, code, version, &parts, from_bias).ok_or_else(|| {
             format!("tracer cannot find where this Python {version} makes its calls")
         });
         let has_jit = symbol(elf, "_PyOptimizer_Optimize").is_some();
-        Ok(Self { version, has_jit, shared, sites, evaluator: offsets })
+        let probes = usdt::probes(elf).into_iter();
+        let collector = probes
+            .filter(|probe| probe.provider == "python" && probe.name == "gc-start")
+            .flat_map(|probe| code.parts_of_function(probe.address).unwrap_or_default())
+            .filter_map(|part| in_file(&part).ok())
+            .collect();
+        Ok(Self { version, has_jit, shared, sites, evaluator: offsets, collector })
+    }
+
+    /// Returns whether this file offset is known to be in the garbage collector's main function.
+    pub fn is_collector(&self, offset: u64) -> bool {
+        self.collector.iter().any(|part| part.contains(&offset))
     }
 
     /// Returns whether this file offset is in any part of the evaluator.

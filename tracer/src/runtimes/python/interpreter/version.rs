@@ -4,7 +4,7 @@
 use std::fmt;
 
 use tracer_ebpf::python::lines::{Search, format};
-use tracer_ebpf::python::{ABSENT, FRAME_BYTES, Layout};
+use tracer_ebpf::python::{ABSENT, FRAME_BYTES, Layout, MAX_LINE_TABLE_BYTES};
 
 use super::symbol;
 use crate::symbols::code::Code;
@@ -51,6 +51,8 @@ const V3_8: Layout = Layout {
     frame_position: 104,
     frame_owner: ABSENT,
     frame_is_entry: ABSENT,
+    frame_copy: ABSENT,
+    code_copies: ABSENT,
     code_flags: 36,
     code_first_line: 40,
     code_file: 104,
@@ -167,13 +169,17 @@ impl Version {
         }
     }
 
-    /// Returns the source line of a frame's `position`, by its code's line table. A frame that has
-    /// not begun is at its first line.
-    pub fn line_at(self, table: &[u8], first_line: u32, position: i32) -> u32 {
-        let Some(mut search) = Search::new(self.line_format(), position) else { return first_line };
-        _ = table.iter().all(|byte| search.take(*byte));
-        search.line(first_line)
+    /// Returns the source line of a frame's `position`, unless its code's line table ends before
+    /// that. A frame that has not begun is at its first line.
+    pub fn line_at(self, table: &[u8], first_line: u32, position: i32) -> Option<u32> {
+        let Some(mut search) = Search::new(self.line_format(), position) else {
+            return Some(first_line);
+        };
+        let is_found = !table.iter().all(|byte| search.take(*byte));
+        (is_found || table.len() < MAX_LINE_TABLE_BYTES && search.is_covered())
+            .then(|| search.line(first_line))
     }
+
     /// Finds the version of the CPython in a file. The error says why tracer does not support it.
     pub fn of(elf: &Elf<'_>) -> Result<Self, String> {
         let stated = symbol(elf, "Py_Version").and_then(|address| read_at(elf, address, 4));
@@ -232,6 +238,7 @@ fn described(offsets: &[u8], at: &Groups) -> Option<(u64, Layout)> {
     let word = |index| u16::try_from(wide(index)).ok().filter(|offset| *offset < 1 << 15);
     let header = word(at.object)?;
     let is_free_threaded = wide(2) != 0;
+    let has_copies = is_free_threaded && at.lock != V3_13.lock;
     let layout = Layout {
         header,
         interpreter_next: word(8)?,
@@ -247,6 +254,8 @@ fn described(offsets: &[u8], at: &Groups) -> Option<(u64, Layout)> {
         frame_position: word(at.frame + 2)?,
         frame_owner: word(at.frame + 4)?,
         frame_is_entry: ABSENT,
+        frame_copy: if has_copies { word(at.frame + 6)? } else { ABSENT },
+        code_copies: if has_copies { word(at.code + 9)? } else { ABSENT },
         code_file: word(at.code)?,
         code_name: word(at.code + 1)?,
         code_qualname: word(at.code + 2)?,
@@ -261,8 +270,8 @@ fn described(offsets: &[u8], at: &Groups) -> Option<(u64, Layout)> {
         // Without the lock, a string's first flag has a byte to itself. 3.13 left it as it was.
         width_shift: if is_free_threaded && at.lock != V3_13.lock { 8 } else { 2 },
     };
-    let Layout { frame_previous, frame_code, frame_owner, .. } = layout;
-    let fits = [frame_previous, frame_code, frame_owner]
+    let Layout { frame_previous, frame_code, frame_position, frame_owner, .. } = layout;
+    let fits = [frame_previous, frame_code, frame_position, frame_owner]
         .iter()
         .all(|member| usize::from(*member) < FRAME_BYTES);
     (fits && word(at.string)? == header + 16).then_some((wide(5), layout))

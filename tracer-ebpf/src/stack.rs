@@ -153,9 +153,12 @@ crate::shared! {
         pub id: StackId,
         pub group: u64,
         pub process: [u64; 2],
-        /// Zeros unless profiles are split by thread.
+        /// Zeros unless profiles are split by thread, or a runtime may tell something by this name.
         pub thread: [u64; 2],
-        /// Zeros, as is the pid, unless the stack is copied or has a managed frame.
+        /// Both are 0 unless profiles are split by thread, and a runtime may have a name for it.
+        pub tid: u64,
+        pub thread_pointer: u64,
+        /// Zeros, as is the pid, unless the stack is copied, or a runtime has a part in naming it.
         pub jit: JitState,
         pub pid: u32,
         /// The number of the switch for which it was taken.

@@ -37,6 +37,8 @@ crate::shared! {
     pub struct Layout {
         /// The [`Walker::NUMBER`] of its runtime, or 0 if it has none that tracer knows.
         pub runtime: u64,
+        /// 1 for [`Walker::NAMES_THREADS`].
+        pub names_threads: u64,
         /// The [`Walker`] itself.
         pub words: [u64; LAYOUT_WORDS],
     }
@@ -64,6 +66,8 @@ pub trait Target {
 pub trait Walker: FromBytes + IntoBytes + Immutable {
     /// No two runtimes have the same, and none has 0.
     const NUMBER: u64;
+    /// The runtime knows more of its threads than the kernel does, so stacks say whose they are.
+    const NAMES_THREADS: bool = false;
 
     /// Moves the cursor to the caller of a frame whose `rule` is [`crate::unwind::cfa::MANAGED`].
     /// All in anonymous memory have that, with zeros for the rest. With `None`, the frame pointer is
@@ -77,7 +81,7 @@ impl Layout {
         const { assert!(size_of::<W>() <= 8 * LAYOUT_WORDS) };
         let mut words = [0; LAYOUT_WORDS];
         words.as_mut_bytes()[..size_of::<W>()].copy_from_slice(walker.as_bytes());
-        Self { runtime: W::NUMBER, words }
+        Self { runtime: W::NUMBER, names_threads: W::NAMES_THREADS.into(), words }
     }
 
     /// Takes a step with the walker, if it is a `W`.

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::{self, Write};
+use std::sync::Arc;
 
 use bstr::ByteSlice;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -40,13 +41,9 @@ impl Comm {
     }
 }
 
-/// In JSON it is a string if it is printable, and else an array of bytes.
 impl Serialize for Comm {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.text() {
-            Cow::Borrowed(text) => serializer.serialize_str(text),
-            Cow::Owned(_) => serializer.serialize_bytes(self.bytes()),
-        }
+        serialize(self.bytes(), serializer)
     }
 }
 
@@ -59,6 +56,56 @@ impl<'de> Deserialize<'de> for Comm {
 impl fmt::Display for Comm {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.pad(&self.text())
+    }
+}
+
+/// The name of a stack's thread: the kernel's, or a longer one that its runtime has for it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ThreadName(Arc<[u8]>);
+
+impl ThreadName {
+    pub const MAX_BYTES: usize = 256;
+
+    /// Takes as many of the bytes as fit.
+    pub fn new(bytes: &[u8]) -> Self {
+        Self(cut(bytes, Self::MAX_BYTES).into())
+    }
+
+    /// Returns the name as [`printable`] text.
+    pub fn text(&self) -> Cow<'_, str> {
+        printable(&self.0)
+    }
+}
+
+impl From<Comm> for ThreadName {
+    fn from(name: Comm) -> Self {
+        Self::new(name.bytes())
+    }
+}
+
+impl Serialize for ThreadName {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serialize(&self.0, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for ThreadName {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        serde_bytes::deserialize(deserializer).map(|bytes: Cow<[u8]>| Self::new(&bytes))
+    }
+}
+
+impl fmt::Display for ThreadName {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&self.text())
+    }
+}
+
+/// In JSON a name is a string if it is printable, and else an array of bytes.
+fn serialize<S: Serializer>(name: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    match printable(name) {
+        Cow::Borrowed(text) => serializer.serialize_str(text),
+        Cow::Owned(_) => serializer.serialize_bytes(name),
     }
 }
 
@@ -170,6 +217,17 @@ mod tests {
         // These were not cut: they are in another encoding.
         assert_eq!(Comm::new(b"caf\xe9").text(), r"caf\xe9");
         assert_eq!(from_buffer(b"caf\xe9\0\0"), r"caf\xe9");
+    }
+
+    #[test]
+    fn a_thread_name_is_recorded_as_a_comm_was_but_whole() {
+        for comm in [Comm::new(b"worker"), Comm::new(b"caf\xe9")] {
+            let recorded = serde_json::to_string(&comm).unwrap();
+            assert_eq!(serde_json::from_str::<ThreadName>(&recorded).unwrap(), comm.into());
+        }
+        let long = ThreadName::new("名".repeat(100).as_bytes());
+        let recorded = serde_json::to_string(&long).unwrap();
+        assert_eq!(serde_json::from_str::<ThreadName>(&recorded).unwrap().text(), "名".repeat(85));
     }
 
     #[test]

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::activity::Activity;
 use super::function::Function;
-use super::name::Comm;
+use super::name::{Comm, ThreadName};
 use super::table::{Column, Table};
 use super::tag::Tag;
 use super::weight::Weight;
@@ -204,7 +204,7 @@ impl Frame {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stack {
     pub process: Option<Comm>,
-    pub thread: Option<Comm>,
+    pub thread: Option<ThreadName>,
     /// Numbers of frames, the root first.
     pub frames: Arc<[u32]>,
 }
@@ -285,9 +285,9 @@ impl Profile {
             .collect();
         let mut rows = HashMap::<Vec<u32>, (u64, Option<Activity>)>::new();
         for (index, (stack, value)) in self.stacks.iter().enumerate() {
-            let tasks = stack.process.iter().chain(&stack.thread);
-            let tasks =
-                tasks.map(|name| labels.number(Label { text: name.to_string(), kind: None }));
+            let process = stack.process.iter().map(Comm::text);
+            let tasks = process.chain(stack.thread.iter().map(ThreadName::text));
+            let tasks = tasks.map(|name| labels.number(Label { text: name.into(), kind: None }));
             let frames = stack.frames.iter().map(|&frame| of_frames[frame as usize]);
             rows.entry(tasks.chain(frames).collect()).or_insert((0, self.activity(index))).0 +=
                 value;

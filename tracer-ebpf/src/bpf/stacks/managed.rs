@@ -3,15 +3,16 @@
 use aya_ebpf::btf_maps::HashMap;
 use aya_ebpf::macros::btf_map;
 use tracer_ebpf::runtimes;
-use tracer_ebpf::stack::{Frame, MAX_FRAMES};
+use tracer_ebpf::stack::{Frame, MAX_FRAMES, end};
 use tracer_ebpf::unwind::{Rule, Step};
 use tracer_ebpf::walk::{Cursor, Details, Layout, Target};
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::scratch::Description;
-
+use super::scratch::{Description, Scratch};
+use crate::kernel::TypedTask;
 use crate::memory::Memory;
-use crate::sys::{self, NO_PREALLOC, opaque};
+use crate::sys::{self, CONFIG, NO_PREALLOC, enabled, opaque};
+use crate::thread::Thread;
 
 /// By image. User space adds a process when it gets a copy of a stack with a managed frame.
 #[btf_map]
@@ -48,6 +49,28 @@ pub fn step(
 ) -> Option<Step> {
     cursor.details = [0; 3];
     runtimes::step(layout, rule, cursor, &Live(memory))
+}
+
+/// Says whose an unwound stack is, if its runtime names threads or may turn out to.
+#[inline(always)]
+pub fn identify_thread(scratch: &mut Scratch, task: TypedTask, thread: &Thread) {
+    let record = &mut scratch.stack.record;
+    let is_split = enabled(&CONFIG.split_threads);
+    // Otherwise only the runtime's own threads matter, which have no managed frames.
+    if !is_split && (scratch.detail_words != 0 || enabled(&CONFIG.scripted)) {
+        return;
+    }
+    let names_threads = layout(&thread.image).is_some_and(|layout| layout.names_threads != 0);
+    if !names_threads && record.end != end::COPIED {
+        return;
+    }
+    record.pid = thread.pid;
+    if is_split {
+        record.tid = thread.tid.into();
+        record.thread_pointer = scratch.cursor.thread_pointer;
+    } else {
+        record.thread = task.name();
+    }
 }
 
 /// Adds the details of its last frame to a stack, if there are any. Returns how many words they take.

@@ -210,6 +210,7 @@ fn hash(scratch: &mut Scratch) {
     mix(&mut id, record.process[1]);
     mix(&mut id, record.thread[0]);
     mix(&mut id, record.thread[1]);
+    mix(&mut id, record.tid);
     mix(&mut id, record.jit.perf_map.size << 16 | u64::from(record.profile << 8 | record.end));
     mix(&mut id, record.jit.image ^ record.jit.perf_map.changed);
     record.id = id;

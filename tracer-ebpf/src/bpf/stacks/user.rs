@@ -47,6 +47,7 @@ pub fn unwind(scratch: &mut Scratch, task: TypedTask, thread: &mut Thread, memor
     (scratch.interpreter, scratch.frames_left) = (zeroed(), setting(&CONFIG.max_frames).into());
     scratch.window.close();
     iterate(MAX_NATIVE_FRAMES, (), |(), _| add_frame(scratch, thread, memory));
+    managed::identify_thread(scratch, task, thread);
     // User space may come to a JIT's code in the rest of a copy.
     if scratch.stack.record.pid != 0 || scratch.stack.record.end == end::COPIED {
         jit::date(scratch, thread);

@@ -90,7 +90,7 @@ fn number(
     if frames.is_empty() && process.or(thread).is_none() {
         frames = [reading.frame(Frame::marker(Frame::EMPTY))].into();
     }
-    reading.stack(Stack { process, thread, frames })
+    reading.stack(Stack { process, thread: thread.map(Into::into), frames })
 }
 
 /// Counts a stack of a file that has no periods. `frames` has the root first.

@@ -136,7 +136,7 @@ pub fn write(out: &mut dyn Write, stacks: &Stacks, document: &Document) -> io::R
             .collect(),
         label: [
             ("process", stack.process.map(|name| name.to_string())),
-            ("thread", stack.thread.map(|name| name.to_string())),
+            ("thread", stack.thread.as_ref().map(|name| name.to_string())),
             ("activity", stacks.activity(index).map(|activity| activity.name().into())),
         ]
         .into_iter()

@@ -14,7 +14,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     // The layout has no place for the process, so its stacks add up with those of the others.
     let mut merged = BTreeMap::<_, u64>::new();
     for (stack, value) in &profile.stacks {
-        *merged.entry((stack.thread, &stack.frames)).or_default() += value;
+        *merged.entry((&stack.thread, &stack.frames)).or_default() += value;
     }
     let mut rows: Vec<_> = merged.into_iter().collect();
     rows.sort_by_key(|(_, value)| *value);

@@ -70,7 +70,7 @@ impl Stacks {
         let [process, thread] = [0, 1].map(|index| Some(Comm::new(record.text(index))));
         let stack = Stack {
             process,
-            thread: thread.filter(|_| self.has_threads),
+            thread: thread.filter(|_| self.has_threads).map(Into::into),
             frames: frames.into_iter().rev().collect(),
         };
         let key = StackValue { profile: kind.tag, stack: self.stacks.number(stack) };

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tracer_ebpf::unwind::Row;
 use tracer_ebpf::walk::{Details, Layout};
 
+use crate::model::name::{Comm, ThreadName};
 use crate::model::profile::Frame;
 use crate::symbols::Module;
 use crate::system::memory::Memory;
@@ -46,6 +47,18 @@ pub trait RuntimeProcess: Send {
     /// encodes it. It returns `None` unless the memory, which is read up to some 50 ms after the
     /// sample, still has the same function. Each answer is kept.
     fn frames(&mut self, _word: u64, _details: Details) -> Option<Vec<Frame>> {
+        None
+    }
+
+    /// Returns its own name for the thread that has this thread pointer now. Both this and
+    /// [`Self::thread_role`] need [`tracer_ebpf::walk::Walker::NAMES_THREADS`].
+    fn thread_name(&mut self, _thread_pointer: u64) -> Option<ThreadName> {
+        None
+    }
+
+    /// Returns a frame for the root of a stack without managed frames, if only the kernel's name for
+    /// its thread shows what that is for.
+    fn thread_role(&self, _name: Comm) -> Option<Frame> {
         None
     }
 }

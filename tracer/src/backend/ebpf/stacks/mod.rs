@@ -158,7 +158,8 @@ impl Stacks {
         let dated_stacks = reader.dated_stacks.clone();
         let recognisers = setup.recognisers.values().copied().collect();
         let modules = Modules::new(probes, loaders, recognisers, to_resolver.clone())?;
-        let unwinder = Unwinder::new(modules, Processes::new(probes)?, to_resolver);
+        let splits_threads = setup.config.split_threads != 0;
+        let unwinder = Unwinder::new(modules, Processes::new(probes)?, splits_threads, to_resolver);
         let switches = setup.switches.clone();
         let max_frames = setup.config.max_frames;
         let sink = sink.clone();

@@ -13,7 +13,7 @@ use super::interleave::{Role, interleave};
 use super::jit::JitNames;
 use super::managed::RuntimeFile;
 use super::runtime;
-use crate::model::name::Comm;
+use crate::model::name::{Comm, ThreadName};
 use crate::model::profile::{Frame, FrameKind, Measure, Numbering, ProfileKind, Stack};
 use crate::model::slice::Slice;
 use crate::symbols::{KernelSymbols, Namer};
@@ -27,6 +27,8 @@ const HIDDEN_KERNEL: &str = "kernel frames have no names: /proc/kallsyms hides a
 /// Both lists have the leaf first.
 pub struct RawStack {
     pub header: StackRecord,
+    /// `None` unless profiles are split by thread.
+    pub thread: Option<ThreadName>,
     pub native: Vec<u64>,
     pub interpreted: Vec<u64>,
     /// The details that follow those, if the thread waits on behalf of others.
@@ -47,7 +49,7 @@ impl RawStack {
                 _ => native.push(word),
             }
         }
-        Self { header, native, interpreted, wait, managed: Vec::new() }
+        Self { header, thread: None, native, interpreted, wait, managed: Vec::new() }
     }
 
     /// Returns the index of the runtime that knows on whose behalf the thread waits, if one does.
@@ -141,7 +143,7 @@ impl Naming {
         let number = |(frames, ns): (Vec<Frame>, u64)| {
             let added = frames.into_iter().map(|frame| self.numbers.frames.number(frame));
             let frames = stack.frames.iter().copied().chain(added).collect();
-            (self.numbers.stacks.number(Stack { frames, ..stack }), ns)
+            (self.numbers.stacks.number(Stack { frames, ..stack.clone() }), ns)
         };
         shares.into_iter().filter(|(frames, _)| frames.len() <= room).map(number).collect()
     }
@@ -182,7 +184,7 @@ impl Naming {
         frames.reverse();
         Stack {
             process: Some(Comm::new(header.process.as_bytes())),
-            thread: (header.thread != [0; 2]).then(|| Comm::new(header.thread.as_bytes())),
+            thread: raw.thread.clone(),
             frames: frames.into(),
         }
     }

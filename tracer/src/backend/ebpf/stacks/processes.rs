@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,11 +11,12 @@ use aya::maps::MapData;
 use foldhash::HashMap;
 use tracer_ebpf::stack::StackRecord;
 use tracer_ebpf::walk::{Details, Layout};
-use zerocopy::FromZeros;
+use zerocopy::{FromZeros, IntoBytes};
 
 use super::managed::{RuntimeFile, RuntimeProcess};
 use crate::backend::ebpf::maps::Plain;
 use crate::backend::ebpf::probes::Probes;
+use crate::model::name::{Comm, ThreadName};
 use crate::model::profile::Frame;
 use crate::system::memory::{Memory, ProcessMemory};
 use crate::system::process::Process;
@@ -55,6 +57,8 @@ pub struct Processes {
     in_kernel: aya::maps::HashMap<MapData, u64, Plain<Layout>>,
     /// By image.
     known: HashMap<u64, Known>,
+    /// By image, tid and the kernel's name. They are kept for one slice, as threads can be renamed.
+    thread_names: HashMap<(u64, u64, [u64; 2]), Option<ThreadName>>,
     pub notes: BTreeSet<String>,
 }
 
@@ -62,7 +66,12 @@ impl Processes {
     /// Opens the kernel's map of layouts.
     pub fn new(probes: &Probes) -> Result<Self> {
         let in_kernel = probes.map("LAYOUTS")?;
-        Ok(Self { in_kernel, known: HashMap::default(), notes: BTreeSet::new() })
+        Ok(Self {
+            in_kernel,
+            known: HashMap::default(),
+            thread_names: HashMap::default(),
+            notes: BTreeSet::new(),
+        })
     }
 
     /// Attaches to the process of a stack, unless that is settled. `locate` finds its runtime.
@@ -112,9 +121,26 @@ impl Processes {
         Some(names.entry((word, details)).or_insert(frames.into()).clone())
     }
 
+    /// Returns the runtime's name for the thread of a stack.
+    pub fn thread_name(&mut self, stack: &StackRecord) -> Option<ThreadName> {
+        let StackRecord { pid, tid, thread_pointer, thread, jit, .. } = *stack;
+        let Attached { runtime, .. } = self.known.get_mut(&jit.image)?.state.attached()?;
+        // The pointer of a thread that has ended soon goes to another.
+        let is_alive = || Path::new(&format!("/proc/{pid}/task/{tid}")).exists();
+        let read = || runtime.thread_name(thread_pointer).filter(|_| is_alive());
+        self.thread_names.entry((jit.image, tid, thread)).or_insert_with(read).clone()
+    }
+
+    /// Returns the frame by which the runtime says what the thread of a stack is for.
+    pub fn thread_role(&mut self, stack: &StackRecord) -> Option<Frame> {
+        let Attached { runtime, .. } = self.known.get_mut(&stack.jit.image)?.state.attached()?;
+        runtime.thread_role(Comm::new(stack.thread.as_bytes()))
+    }
+
     /// Forgets the processes that had ended by the last call. Until now, their stacks could still
     /// be on their way.
     pub fn forget_the_dead(&mut self) {
+        self.thread_names.clear();
         for (image, _) in self.known.extract_if(|_, known| known.process.is_none()) {
             let _ = self.in_kernel.remove(&image);
         }

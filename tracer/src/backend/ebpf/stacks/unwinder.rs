@@ -13,7 +13,7 @@ use tracer_ebpf::stack::{
 };
 use tracer_ebpf::unwind::{Registers, Rule, Step, cfa};
 use tracer_ebpf::walk::{Cursor, Details};
-use zerocopy::FromBytes;
+use zerocopy::{FromBytes, IntoBytes};
 
 use super::copy::{Copy, InProcess};
 use super::modules::Modules;
@@ -21,7 +21,7 @@ use super::naming::RawStack;
 use super::processes::Processes;
 use super::records::{Records, read, runtime_of, tag_of};
 use super::resolver::{Batch, Work};
-
+use crate::model::name::Comm;
 use crate::symbols::Module;
 
 pub enum Job {
@@ -47,6 +47,7 @@ type Mappings = BTreeMap<u64, Mapping>;
 pub struct Unwinder {
     modules: Modules,
     processes: Processes,
+    splits_threads: bool,
     resolver: Sender<Work>,
     /// The kernel keeps the same slots, so both forget a set at the same moment.
     mapping_sets: Vec<(u64, Mappings)>,
@@ -55,9 +56,14 @@ pub struct Unwinder {
 
 impl Unwinder {
     /// Creates an unwinder that feeds `resolver`.
-    pub fn new(modules: Modules, processes: Processes, resolver: Sender<Work>) -> Self {
+    pub fn new(
+        modules: Modules,
+        processes: Processes,
+        splits_threads: bool,
+        resolver: Sender<Work>,
+    ) -> Self {
         let mapping_sets = vec![Default::default(); MAPPING_SETS];
-        Self { modules, processes, resolver, mapping_sets, copies: HashMap::new() }
+        Self { modules, processes, splits_threads, resolver, mapping_sets, copies: HashMap::new() }
     }
 
     /// Handles `jobs` until their channel closes, and then removes the runtimes' probes.
@@ -150,7 +156,25 @@ impl Unwinder {
             self.modules.load(index);
         }
         self.name_managed_frames(&mut stack);
+        self.name_thread(&mut stack);
         Some(stack)
+    }
+
+    /// Adds what is known of a stack's thread, while the process still has that.
+    fn name_thread(&mut self, stack: &mut RawStack) {
+        let header = stack.header;
+        if header.thread == [0; 2] {
+            return;
+        }
+        if self.splits_threads {
+            let in_kernel = || Comm::new(header.thread.as_bytes()).into();
+            stack.thread = Some(self.processes.thread_name(&header).unwrap_or_else(in_kernel));
+        }
+        if stack.managed.is_empty()
+            && let Some(role) = self.processes.thread_role(&header)
+        {
+            stack.push_managed(Frame::detail(0), [role].into());
+        }
     }
 
     /// Takes the details out of a stack, and names their frames while the process still has them.

@@ -16,6 +16,8 @@ mod dtrace;
 mod faults;
 mod host;
 mod identity;
+#[cfg(target_arch = "x86_64")]
+mod java;
 mod layouts;
 mod loss;
 mod manual;

@@ -12,6 +12,7 @@ const OTHER_SYSTEMS: [&str; 3] =
 
 pub fn run() -> Result<()> {
     packages::install(&[testing::TEST_PACKAGES, &["cppcheck", "flake8", "shellcheck"]].concat())?;
+    packages::install(&["openjdk-17-jdk-headless"])?;
     imports::check()?;
     cargo().args(["fmt", "--all", "--check"]).run()?;
     cargo().args(["fmt", "--check", "--manifest-path", fuzz::MANIFEST]).run()?;
@@ -37,6 +38,10 @@ pub fn run() -> Result<()> {
         .run()?;
     command("/usr/bin/python3")
         .args(["-m", "flake8", "--max-line-length=100", "tests/python"])
+        .run()?;
+    command("javac")
+        .args(["-Xlint:all", "-Werror", "tests/java/Known.java", "-d"])
+        .arg(scratch("lint/java"))
         .run()?;
     script::lint()?;
     command(cargo_deny()?)

@@ -1,5 +1,6 @@
 //! The walkers of the runtimes that have managed frames.
 
+pub mod java;
 pub mod node;
 
 use crate::unwind::{Rule, Step};
@@ -13,5 +14,7 @@ pub fn step(
     cursor: &mut Cursor,
     target: &impl Target,
 ) -> Option<Step> {
-    layout.step_as::<node::V8>(rule, cursor, target)
+    layout
+        .step_as::<node::V8>(rule, cursor, target)
+        .or_else(|| layout.step_as::<java::HotSpot>(rule, cursor, target))
 }

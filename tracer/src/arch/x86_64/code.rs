@@ -32,6 +32,32 @@ pub(super) fn slot_of_jump(jump: &Instruction) -> Option<u64> {
         .then(|| jump.ip_rel_memory_address())
 }
 
+/// How the flow of control leaves a stretch of code before its end.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Turn {
+    To(u64),
+    /// It returns, or jumps to where only a register says.
+    Away,
+}
+
+/// Returns the first turn that the code at `address` is likely to take. A forward branch is taken
+/// to be rare, and a loop to repeat once: `loops` keeps the branches of those that have.
+pub fn next_turn(bytes: &[u8], address: u64, loops: &mut Vec<u64>) -> Option<Turn> {
+    decode(bytes, address).find_map(|instruction| {
+        let target = instruction.near_branch_target();
+        let is_new_loop = target <= instruction.ip() && !loops.contains(&instruction.ip());
+        match instruction.flow_control() {
+            FlowControl::UnconditionalBranch => Some(Turn::To(target)),
+            FlowControl::ConditionalBranch if is_new_loop => {
+                loops.push(instruction.ip());
+                Some(Turn::To(target))
+            }
+            FlowControl::Return | FlowControl::IndirectBranch => Some(Turn::Away),
+            _ => None,
+        }
+    })
+}
+
 impl<'f> dyn MachineCode + 'f {
     /// Decodes the instructions at `addresses`, up to `MAX_FUNCTION_BYTES`. It yields none if the
     /// bytes cannot be read.
@@ -152,4 +178,14 @@ impl<'f> dyn MachineCode + 'f {
         let exits = all.iter().filter(|_| is_code).filter(leaves).map(Instruction::ip);
         (exits.collect(), is_code && !may_leave)
     }
+}
+
+#[test]
+fn a_loop_turns_once_and_a_forward_branch_never() {
+    // `je +2; jne -4; ret`
+    let code = [0x74, 0x02, 0x75, 0xfc, 0xc3];
+    let mut loops = Vec::new();
+    assert_eq!(next_turn(&code, 100, &mut loops), Some(Turn::To(100)));
+    assert_eq!(next_turn(&code[..4], 100, &mut loops), None);
+    assert_eq!(next_turn(&code, 100, &mut loops), Some(Turn::Away));
 }

@@ -14,6 +14,8 @@ mod d;
 mod daemon;
 mod dtrace;
 mod faults;
+#[cfg(target_arch = "x86_64")]
+mod go;
 mod host;
 mod identity;
 #[cfg(target_arch = "x86_64")]

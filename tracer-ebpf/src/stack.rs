@@ -98,6 +98,12 @@ impl Frame {
         Self::FILE_TAG << 62 | index << Self::OFFSET_BITS | offset & ((1 << Self::OFFSET_BITS) - 1)
     }
 
+    /// Returns the frame at the start of the file that this frame is in.
+    #[inline(always)]
+    pub const fn start_of_file(word: u64) -> u64 {
+        word >> Self::OFFSET_BITS << Self::OFFSET_BITS
+    }
+
     /// Encodes a frame of the runtime with this number. Its id must fit in `RUNTIME_ID_BITS`.
     #[inline(always)]
     pub const fn in_runtime(runtime: u32, id: u64, is_entry: bool) -> u64 {

@@ -24,6 +24,8 @@ pub mod cfa {
     pub const SIGNAL: u16 = 9;
     /// The process's runtime is asked, to which the rest of the rule can say what it likes.
     pub const MANAGED: u16 = 10;
+    /// The same, but the runtime's layout is the file's: it holds in every process.
+    pub const MANAGED_BY_FILE: u16 = 11;
 }
 
 crate::shared! {
@@ -117,7 +119,9 @@ impl Registers {
             }
             cfa::PLT => self.sp.wrapping_add(if self.pc % 16 >= offset(0) { 16 } else { 8 }),
             cfa::SIGNAL => return self.leave_signal_handler(rule, read),
-            cfa::UNKNOWN | cfa::MANAGED => return self.follow_frame_pointer(read),
+            cfa::UNKNOWN | cfa::MANAGED | cfa::MANAGED_BY_FILE => {
+                return self.follow_frame_pointer(read);
+            }
             cfa::ROOT => return Some(Step::Root),
             _ => return None,
         };

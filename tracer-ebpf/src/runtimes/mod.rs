@@ -1,5 +1,6 @@
 //! The walkers of the runtimes that have managed frames.
 
+pub mod go;
 pub mod java;
 pub mod node;
 
@@ -17,4 +18,5 @@ pub fn step(
     layout
         .step_as::<node::V8>(rule, cursor, target)
         .or_else(|| layout.step_as::<java::HotSpot>(rule, cursor, target))
+        .or_else(|| layout.step_as::<go::Go>(rule, cursor, target))
 }

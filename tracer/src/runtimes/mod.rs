@@ -1,5 +1,6 @@
 //! The languages whose own frames and calls tracer can read.
 
+mod go;
 mod java;
 mod node;
 mod python;
@@ -15,7 +16,7 @@ use self::runtime::Runtime;
 use crate::model::activity::Activity;
 use crate::model::profile::{Frame, Stack};
 
-pub const ALL: &[&dyn Runtime] = &[&python::Python, &java::Java, &node::Node];
+pub const ALL: &[&dyn Runtime] = &[&python::Python, &go::Go, &java::Java, &node::Node];
 
 /// Returns the explanations of all runtimes' losses.
 pub fn losses() -> Vec<(&'static str, &'static str)> {

@@ -15,6 +15,7 @@ use crate::sys::{self, CONFIG, NO_PREALLOC, enabled, opaque};
 use crate::thread::Thread;
 
 /// By image. User space adds a process when it gets a copy of a stack with a managed frame.
+/// The layout of a file is under the frame at its start, from before its table is loaded.
 #[btf_map]
 static LAYOUTS: HashMap<u64, Layout, 1, NO_PREALLOC> = HashMap::new();
 
@@ -33,10 +34,10 @@ impl<M: Memory> Target for Live<M> {
     }
 }
 
-/// Returns the layout of the process with this image, once user space has looked at it.
+/// Returns the layout of a process or of a file, once user space has looked at it.
 #[inline(always)]
-pub fn layout(image: &u64) -> Option<&'static Layout> {
-    sys::shared(LAYOUTS.get_ptr(image))
+pub fn layout(key: &u64) -> Option<&'static Layout> {
+    sys::shared(LAYOUTS.get_ptr(key))
 }
 
 /// Has the runtime take a step. Returns `None` if the step is still to be taken.

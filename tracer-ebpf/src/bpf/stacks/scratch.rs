@@ -31,6 +31,8 @@ pub struct Scratch {
     pub saved_registers: Address,
     /// How many of the stack's words are details, and not frames.
     pub detail_words: u64,
+    /// Here, it takes no room on the BPF stack.
+    pub layout_key: u64,
     /// Changes whenever the task's mappings may have.
     pub stamp: u64,
     /// Where the stack passes through an interpreter; a bias of 0 if it does not.

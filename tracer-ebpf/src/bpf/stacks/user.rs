@@ -88,9 +88,12 @@ fn add_frame(scratch: &mut Scratch, thread: &Thread, memory: impl Memory) -> boo
         scratch.frames_left = MAX_NATIVE_FRAMES.into();
     }
     let mut step = None;
-    if cached.rule.cfa == cfa::MANAGED {
-        scratch.stack.record.pid = thread.pid;
-        let Some(layout) = managed::layout(&thread.image) else {
+    if matches!(cached.rule.cfa, cfa::MANAGED | cfa::MANAGED_BY_FILE) {
+        scratch.layout_key = Frame::start_of_file(frame);
+        if cached.rule.cfa == cfa::MANAGED {
+            (scratch.layout_key, scratch.stack.record.pid) = (thread.image, thread.pid);
+        }
+        let Some(layout) = managed::layout(&scratch.layout_key) else {
             scratch.stack.record.end = end::COPIED;
             return false;
         };

@@ -22,7 +22,7 @@ pub trait MachineCode {
 }
 
 /// Decodes the instructions in `bytes`, of which the first is at `address`.
-pub(super) fn decode(bytes: &[u8], address: u64) -> impl Iterator<Item = Instruction> {
+pub fn decode(bytes: &[u8], address: u64) -> impl Iterator<Item = Instruction> {
     Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).into_iter()
 }
 

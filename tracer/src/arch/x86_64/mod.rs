@@ -10,7 +10,7 @@ pub mod uprobes;
 use gimli::{EndianSlice, LittleEndian, Vendor, X86_64};
 use tracer_ebpf::unwind::{Rule, cfa};
 
-pub use self::code::{MachineCode, Turn, next_turn};
+pub use self::code::{MachineCode, Turn, decode, next_turn};
 use super::FrameConventions;
 
 /// The types of dynamic relocations.

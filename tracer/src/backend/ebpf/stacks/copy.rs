@@ -24,6 +24,16 @@ impl Copy {
     }
 }
 
+impl Target for Copy {
+    fn stack(&self, address: u64) -> Option<u64> {
+        self.word(address)
+    }
+
+    fn read<T: FromBytes + IntoBytes>(&self, _: u64) -> Option<T> {
+        None
+    }
+}
+
 /// A copy, and for all else the memory of its process as it is now.
 pub struct InProcess<'a>(pub &'a Copy, pub &'a dyn Memory);
 

@@ -28,6 +28,12 @@ pub trait RuntimeFile: Send + Sync {
         None
     }
 
+    /// Returns the layout for the rows that are [`tracer_ebpf::unwind::cfa::MANAGED_BY_FILE`]. If
+    /// there is one, no process is attached to for this file.
+    fn layout(&self) -> Option<Layout> {
+        None
+    }
+
     /// Reads what it takes to walk the stacks of a process. `bias` is what that adds to the file's
     /// virtual addresses. After an error it is called again, as the runtime may just be starting.
     fn attach(

@@ -14,6 +14,7 @@ use rustix::mm::ProtFlags;
 
 use tracer_ebpf::stack::{self, Frame, MovedCode};
 use tracer_ebpf::unwind::{Row, Rule};
+use tracer_ebpf::walk::Layout;
 use zerocopy::IntoBytes;
 
 use super::managed::{Recognise, RuntimeFile};
@@ -33,6 +34,7 @@ pub struct Modules {
     /// while the file is held open.
     originals: HashMap<(u64, u64), u32>,
     moved_code: aya::maps::HashMap<MapData, Plain<MovedCode>, u64>,
+    layouts: aya::maps::HashMap<MapData, u64, Plain<Layout>>,
     tables: Arc<MapOfMaps>,
     table_bytes: usize,
     installing: Vec<JoinHandle<()>>,
@@ -70,7 +72,7 @@ impl Shared {
 type Table = Array<MapData, Plain<Row>>;
 
 impl Modules {
-    /// Opens the maps of unwind tables and moved code.
+    /// Opens the maps of unwind tables, layouts and moved code.
     pub fn new(
         probes: &Probes,
         runtimes: Vec<Box<dyn Loader>>,
@@ -81,6 +83,7 @@ impl Modules {
             files: HashMap::new(),
             originals: HashMap::new(),
             moved_code: probes.map("MOVED_CODE")?,
+            layouts: probes.map("LAYOUTS")?,
             tables: Arc::new(probes.map("UNWIND_TABLES")?),
             table_bytes: 0,
             installing: Vec::new(),
@@ -137,7 +140,7 @@ impl Modules {
         shared.runtime.get_or_init(find).clone()
     }
 
-    /// Returns the first such runtime among the mappings of a process.
+    /// Returns the first such runtime among the mappings of a process that needs attaching to.
     pub fn locate_runtime<'a>(
         &mut self,
         mut mappings: impl Iterator<Item = &'a stack::Mapping>,
@@ -146,7 +149,7 @@ impl Modules {
             let Frame::File { index, offset } = Frame::decode(mapping.first_frame) else {
                 return None;
             };
-            let runtime = self.runtime_in(index)?;
+            let runtime = self.runtime_in(index).filter(|runtime| runtime.layout().is_none())?;
             // A mapping begins at a page, which can be before its segment.
             let middle = (mapping.end - mapping.start) / 2;
             let address = self.get(index)?.module.code().segments.address(offset + middle)?;
@@ -175,6 +178,10 @@ impl Modules {
             if runtime.recognises(file) {
                 runtime.load(index, file);
             }
+        }
+        if let Some(layout) = managed.as_ref().and_then(|runtime| runtime.layout()) {
+            // If the map is full, the stacks that need it keep coming as copies.
+            let _ = self.layouts.insert(Frame::in_file(index, 0), Plain(layout), 0);
         }
         let first = *shared.first_loaded.get_or_init(|| index);
         if first == index {

@@ -222,12 +222,17 @@ impl Unwinder {
         cursor: &mut Cursor,
         copy: &Copy,
     ) -> Option<Step> {
-        let (rule, is_in_runtime) = match Frame::decode(frame) {
+        let (rule, runtime) = match Frame::decode(frame) {
             Frame::File { index, offset } => {
-                (self.modules.rule(index, offset)?, self.modules.runtime_in(index).is_some())
+                (self.modules.rule(index, offset)?, self.modules.runtime_in(index))
             }
-            _ => (Rule { cfa: cfa::MANAGED, ..Rule::default() }, false),
+            _ => (Rule { cfa: cfa::MANAGED, ..Rule::default() }, None),
         };
+        let layout_of_file = runtime.as_ref().and_then(|runtime| runtime.layout());
+        if rule.cfa == cfa::MANAGED_BY_FILE {
+            return runtimes::step(&layout_of_file?, &rule, cursor, copy);
+        }
+        let is_in_runtime = runtime.is_some() && layout_of_file.is_none();
         let is_managed = rule.cfa == cfa::MANAGED;
         // At any frame of the runtime's, so that the kernel can walk the first managed one itself.
         if is_managed || is_in_runtime {

@@ -1,0 +1,312 @@
+//! Go's frames, in stripped programs that are already running.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+use std::sync::Mutex;
+
+use crate::harness::*;
+
+const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/go");
+const BUILT: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/go");
+const STRIPPED: &str = "-ldflags=-s -w";
+const MAIN: [&str; 3] = ["runtime.goexit", "runtime.main", "main.main"];
+
+struct Go {
+    program: String,
+    /// As 19 for Go 1.19.
+    version: u32,
+}
+
+fn for_each_go(test: impl Fn(&Go) + std::panic::RefUnwindSafe) {
+    for_each_version("TRACER_GOS", "/usr/bin/go", |program| {
+        let unknown = Go { program: program.into(), version: 0 };
+        let printed = finish(&mut unknown.command("version")).success().stdout;
+        let version = printed.split(['.', ' ']).nth(3).unwrap().parse().unwrap();
+        test(&Go { version, ..unknown });
+    });
+}
+
+impl Go {
+    fn command(&self, words: &str) -> Command {
+        let mut go = command(&self.program, words);
+        go.env("GOCACHE", format!("{BUILT}/cache")).env("GO111MODULE", "off").env("CC", "gcc");
+        // conda-forge's oldest builds do not find their own files.
+        let root = Path::new(&self.program).with_file_name("../go");
+        go.env_remove("GOROOT").envs(root.canonicalize().map(|root| ("GOROOT", root)));
+        go
+    }
+
+    /// Builds a program of `tests/go`, once. Go's cache makes that cheap in later runs.
+    fn build(&self, source: &str, name: &str, flags: &[&str]) -> String {
+        static DONE: Mutex<Vec<String>> = Mutex::new(Vec::new());
+        let mut done = DONE.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let path = format!("{BUILT}/1.{}/{name}", self.version);
+        if !done.contains(&path) {
+            let mut build = self.command("build -o");
+            build.arg(&path).args(flags).current_dir(format!("{SOURCES}/{source}"));
+            // A cold build of the standard library can outlast the harness's patience.
+            let output = build.output().unwrap();
+            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            done.push(path.clone());
+        }
+        path
+    }
+
+    fn known(&self) -> String {
+        self.build("known", "known", &[STRIPPED])
+    }
+
+    fn trace(&self, options: &str, case: &str) -> Report {
+        trace_command(options, &mut command(self.known(), case)).0
+    }
+}
+
+/// The label that `--lines` gives a function at the line of `known` that has this comment.
+fn at_line(function: &str, comment: &str) -> String {
+    let path = format!("{SOURCES}/known/main.go");
+    let source = std::fs::read_to_string(&path).unwrap();
+    let line = source.lines().position(|line| line.ends_with(&format!("// {comment}"))).unwrap();
+    format!("{function} ({path}:{})", line + 1)
+}
+
+fn percent(profile: &Profile, frames: &[&str]) -> f64 {
+    100.0 * profile.through(frames) as f64 / profile.total() as f64
+}
+
+/// The value of the stacks that pass through `frames` under `main.main`, and reach its root.
+fn in_main(profile: &Profile, frames: &[&str]) -> u64 {
+    profile.through(&[&MAIN, frames].concat())
+}
+
+#[test]
+fn host_only_a_known_split_has_its_shares_and_its_stacks_are_complete() {
+    needs_root!(alone);
+    for_each_go(|go| {
+        let report = go.trace("-c cpu --frequency 997", "split");
+        let profile = report.profile("cpu");
+        let [heavy, light] = ["main.heavy", "main.light"]
+            .map(|name| in_main(&profile, &["main.split", name, "main.load.work", "main.burn"]));
+        let share = 100.0 * heavy as f64 / (heavy + light) as f64;
+        let incomplete = percent(&profile, &["[incomplete]"]);
+        println!("{share:.2}% heavy, {incomplete:.2}% of {} incomplete", profile.total());
+        assert!((73.0..=77.0).contains(&share) && incomplete <= 1.0, "{profile}");
+        assert!(heavy + light > profile.total() * 9 / 10, "{profile}");
+        assert!(!report.notes().contains("Go code"), "{}", report.notes());
+        if go.version >= 12 {
+            let inlined = ["main.heavy", "main.thrice", "main.burn", "main.mix"];
+            assert!(percent(&profile, &inlined) > 20.0, "{profile}");
+            assert_eq!(profile.through(&["main.(*load).work"]), 0, "{profile}");
+        }
+    });
+}
+
+/// Reads the output of `pprof -traces -lines`, with its frames labelled as `--lines` does it.
+fn stacks_of_pprof(traces: &str) -> Profile {
+    let stack = |text: &str| {
+        let (value, frames) = text.split_once('\n')?.1.trim().split_once("s ")?;
+        let milliseconds = match value.strip_suffix('m') {
+            Some(milliseconds) => milliseconds.parse().ok()?,
+            None => (1000.0 * value.parse::<f64>().ok()?) as u64,
+        };
+        let label = |line: &str| {
+            let mut words = line.split_whitespace();
+            Some(format!("{} ({})", words.next()?, words.next()?))
+        };
+        Some((frames.lines().rev().filter_map(label).collect(), milliseconds))
+    };
+    Profile(traces.split("-----------+").skip(1).filter_map(stack).collect())
+}
+
+#[test]
+fn host_only_stacks_and_lines_are_those_of_the_programs_own_profile() {
+    needs_root!(alone);
+    for_each_go(|go| {
+        // Older profiles leave the naming to pprof, which a stripped file gives nothing for it.
+        if go.version < 12 {
+            return;
+        }
+        let folder = Folder::new();
+        let path = folder.join("own.pb.gz");
+        let ours = go.trace("-c cpu --frequency 997 --lines", &format!("profiled {path}"));
+        let ours = ours.profile("cpu");
+        let traces = finish(command("/usr/bin/go", "tool pprof -traces -lines").arg(path));
+        let theirs = stacks_of_pprof(&traces.success().stdout);
+
+        let shares = |profile: &Profile| {
+            let mut shares = BTreeMap::<Vec<String>, f64>::new();
+            for (frames, value) in &profile.0 {
+                let is_main = |frame: &&String| frame.starts_with("runtime.main ");
+                let frames = frames.iter().skip_while(|frame| !is_main(frame)).cloned().collect();
+                *shares.entry(frames).or_default() += *value as f64 / profile.total() as f64;
+            }
+            shares
+        };
+        let our_shares = shares(&ours);
+        let mut their_shares = shares(&theirs);
+        their_shares.retain(|frames, share| !frames.is_empty() && *share >= 0.05);
+        assert!(their_shares.values().sum::<f64>() > 0.6, "{theirs}");
+        for (frames, share) in their_shares {
+            // Its 100 samples are off by 4 points or so.
+            let is_close = our_shares.get(&frames).is_some_and(|ours| (ours - share).abs() < 0.15);
+            assert!(is_close, "{share} for {frames:?} in {theirs}\nbut {ours}");
+        }
+        let lines = [
+            at_line("main.light", "calls work"),
+            at_line("main.load.work", "calls burn"),
+            at_line("main.burn", "calls mix"),
+            at_line("main.mix", "in mix"),
+        ];
+        assert!(percent(&ours, &lines.each_ref().map(String::as_str)) > 5.0, "{ours}");
+    });
+}
+
+#[test]
+fn host_only_stacks_cross_from_the_threads_stack_and_from_signals_to_the_goroutine() {
+    needs_root!();
+    for_each_go(|go| {
+        let report = go.trace("-c syscall-stacks", "switches");
+        let profile = report.profile("syscall-stacks");
+        let growing = ["main.descend", "runtime.morestack", "runtime.newstack"];
+        assert!(in_main(&profile, &growing) > 0, "{profile}");
+        let allocating = ["main.allocate", "runtime.systemstack", "runtime.sysMap"];
+        assert!(in_main(&profile, &allocating) > 0, "{profile}");
+        let panicking = ["main.survive", "main.load64", "runtime.sigpanic", "main.survive.func1"];
+        assert_eq!(in_main(&profile, &panicking), 10, "{profile}");
+        assert!(in_main(&profile, &["main.survive", "main.load64", "[signal]"]) >= 10, "{profile}");
+
+        let profile = go.trace("-c syscall-stacks --lines", "switches").profile("syscall-stacks");
+        assert!(profile.through(&[&at_line("main.load64", "faults")]) >= 20, "{profile}");
+    });
+}
+
+/// The value of the stacks that have this activity, and a frame whose name ends so.
+fn doing(report: &Report, profile: &str, activity: &str, function: &str) -> u64 {
+    let stacks = report.list(profile, "stacks").iter().filter(|stack| {
+        let mut frames = stack["frames"].as_array().unwrap().iter();
+        stack["activity"].as_str().unwrap_or("none") == activity
+            && frames.any(|frame| frame.as_str().unwrap().ends_with(function))
+    });
+    stacks.map(|stack| stack["value"].as_u64().unwrap()).sum()
+}
+
+#[test]
+fn host_only_the_collector_and_locks_are_marked_and_the_clock_has_its_callers() {
+    needs_root!(alone);
+    for_each_go(|go| {
+        let report = go.trace("-c cpu --frequency 1999", "busy");
+        let profile = report.profile("cpu");
+        let incomplete = percent(&profile, &["[incomplete]"]);
+        println!("{incomplete:.2}% of {} incomplete", profile.total());
+        assert!(incomplete <= 1.0, "{profile}");
+        let workers = profile.through(&["runtime.goexit", "runtime.gcBgMarkWorker"]);
+        assert!(workers > 0 && doing(&report, "cpu", "gc", ".gcBgMarkWorker") == workers);
+        assert!(doing(&report, "cpu", "lock", "Mutex).Lock") > 0, "{profile}");
+
+        let in_clock = in_main(&profile, &["main.clock", "time.Now"]);
+        assert!(in_clock > profile.through(&["time.Now"]) * 9 / 10, "{profile}");
+        assert!(doing(&report, "cpu", "none", "main.clock") >= in_clock * 9 / 10, "{profile}");
+        let is_in_vdso = |frame: &String| frame.contains("vdso") || frame.contains("clock_gettime");
+        let from_vdso = profile.0.iter().filter(|(frames, _)| frames.iter().any(is_in_vdso));
+        assert!(in_main(&Profile(from_vdso.cloned().collect()), &["main.clock"]) > 0, "{profile}");
+    });
+}
+
+#[test]
+fn host_only_a_program_that_waits_in_a_container_shows_where_and_its_other_threads_are_idle() {
+    needs_root!();
+    for_each_go(|go| {
+        // The program's file is on a file system that only its container has.
+        let folder = Folder::new();
+        let (root, name) = (folder.path(), unique_name('g'));
+        let script = format!(
+            "mount -t tmpfs none {root} && cp {} {root}/{name} && exec {root}/{name} nothing",
+            go.known()
+        );
+        let target = Process::at_gate(&mut shell(NEW_PID_NAMESPACE, &script));
+        let children = format!("/proc/{0}/task/{0}/children", target.pid());
+        let pid = std::fs::read_to_string(children).unwrap();
+        let report = attach(&format!("{pid} -c offcpu -d 300ms")).report();
+        let profile = report.profile("offcpu");
+        let reading = in_main(&profile, &["main.gate", "syscall.Read"]);
+        assert!(reading > 200_000, "{profile}");
+        assert!(doing(&report, "offcpu", "idle", "runtime.sysmon") > 200_000, "{profile}");
+        assert_eq!(doing(&report, "offcpu", "none", ""), reading, "{profile}");
+        assert_eq!(profile.through(&["[incomplete]"]), 0, "{profile}");
+    });
+}
+
+/// Checks the stacks of `mixed`, whose function `run` is called under `root`.
+fn check_mixed(program: &str, root: &[&str]) {
+    let target = Process::at_gate(&mut command(program, ""));
+    let profile =
+        attach(&format!("{} -c offcpu -d 200ms", target.pid())).report().profile("offcpu");
+    let waiting = ["main.run", "runtime.cgocall", "runtime.asmcgocall", "waitInC", "read"];
+    assert!(profile.through(&[root, &waiting].concat()) > 100_000, "{profile}");
+
+    let tracer = attach(&format!("{} -c syscall-stacks", target.pid()));
+    target.finish().success();
+    let profile = tracer.report().profile("syscall-stacks");
+    let back_and_forth =
+        ["crosscall2", "runtime.cgocallbackg", "main.inGo", "runtime.cgocall", "inC"];
+    let twice = [root, &["main.run", "inC"], &back_and_forth, &back_and_forth, &["getppid"]];
+    assert_eq!(profile.through(&twice.concat()), 1, "{profile}");
+    let from_thread = [&["start_thread", "threadMain"][..], &back_and_forth, &["getppid"]];
+    assert_eq!(profile.through(&from_thread.concat()), 1, "{profile}");
+}
+
+/// Removes the symbols of Go's code from a file, and the name of its table's section.
+fn without_go_symbols(path: &str, copy: &str) {
+    let kept = "-K inC -K waitInC -K threadMain -K fromThread -K main";
+    let renamed =
+        "--rename-section .gopclntab=.other --rename-section .data.rel.ro.gopclntab=.more";
+    finish(command("objcopy", &format!("-S {kept} {renamed}")).args([path, copy])).success();
+}
+
+#[test]
+fn host_only_go_and_c_are_in_their_true_order_through_callbacks() {
+    needs_root!();
+    for_each_go(|go| {
+        if go.version < 17 {
+            return;
+        }
+        let folder = Folder::new();
+        let program = folder.join("mixed");
+        for mode in ["exe", "pie"] {
+            let built = go.build("mixed", mode, &[&format!("-buildmode={mode}")]);
+            without_go_symbols(&built, &program);
+            check_mixed(&program, &MAIN);
+        }
+
+        let library = go.build("mixed", "libmixed.so", &["-buildmode=c-shared"]);
+        without_go_symbols(&library, &folder.join("libmixed.so"));
+        let link = "echo 'void run(void); int main(void) { run(); }' |
+            gcc -o host -x c - -L. -lmixed -Wl,-rpath,$PWD";
+        finish(shell("", link).current_dir(folder.path())).success();
+        check_mixed(&folder.join("host"), &["_start", "main", "crosscall2"]);
+    });
+}
+
+#[test]
+fn host_only_a_table_of_an_unknown_version_gives_native_frames_and_one_note() {
+    needs_root!();
+    for_each_go(|go| {
+        let folder = Folder::new();
+        // The runtime checks the table's version too, so the program fails soon after its start.
+        let mut bytes = std::fs::read(go.known()).unwrap();
+        let is_header = |bytes: &[u8]| bytes[1..] == [0xff, 0xff, 0xff, 0, 0, 1, 8];
+        let header = bytes.windows(8).position(is_header).unwrap();
+        bytes[header] = 0xf2;
+        std::fs::write(folder.join("changed"), bytes).unwrap();
+        let program = folder.copy_program(folder.join("changed"), "future");
+        finish(&mut command("chmod", &format!("+x {program}"))).success();
+        let path = folder.join("report.json");
+        finish(&mut tracer(&format!("run -c syscall-stacks -o {path} -- {program} nothing")));
+        let report = Report::read(&path);
+        assert_eq!(report.notes().matches("Go code in future is read as native code").count(), 1);
+        let profile = report.profile("syscall-stacks");
+        let mut frames = profile.0.iter().flat_map(|(frames, _)| frames);
+        assert!(frames.clone().any(|frame| frame.starts_with("future+0x")), "{profile}");
+        assert!(!frames.any(|frame| frame.starts_with("runtime.")), "{profile}");
+    });
+}

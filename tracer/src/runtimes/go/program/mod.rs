@@ -1,0 +1,127 @@
+//! A file that Go's linker has made, as the eBPF backend sees it.
+
+mod descriptor;
+mod image;
+mod names;
+mod rows;
+mod switches;
+mod table;
+mod threads;
+mod values;
+
+use std::sync::Arc;
+
+use object::read::elf::ProgramHeader;
+use object::{Architecture, Object};
+use tracer_ebpf::runtimes::go::Go;
+use tracer_ebpf::unwind::{Row, cfa};
+use tracer_ebpf::walk::Layout;
+
+use self::image::Image;
+use self::names::Names;
+use self::table::Table;
+use self::threads::Threads;
+use crate::backend::ebpf::stacks::managed::{RuntimeFile, RuntimeProcess, overlay};
+use crate::model::profile::Frame;
+use crate::symbols::{Elf, Module};
+use crate::system::memory::Memory;
+
+/// Which of them a file has depends on the version, and on how it was linked.
+const SECTIONS: [&str; 4] =
+    [".gopclntab", ".data.rel.ro.gopclntab", ".go.buildinfo", ".note.go.buildid"];
+const UNKNOWN_TABLE: &str = "its table of functions is damaged, or of an unknown version of Go";
+
+struct Program {
+    module: Arc<Module>,
+    names: Names,
+    rows: Vec<Row>,
+    /// A library that is linked against a shared runtime has no such code of its own.
+    threads: Option<Threads>,
+}
+
+/// Reads the tables of a file, if that has Go's code.
+pub fn recognise(module: &Arc<Module>) -> Option<Result<Arc<dyn RuntimeFile>, String>> {
+    let descriptor = module.with_elf(|elf| {
+        is_of_go(elf).then(|| match elf.architecture() {
+            Architecture::X86_64 => descriptor::find(elf, &Image::new(module)).ok_or(UNKNOWN_TABLE),
+            _ => Err("tracer reads Go's own tables only on x86-64"),
+        })
+    })?;
+    let read = |descriptor| Program::read(module, &descriptor).ok_or(UNKNOWN_TABLE);
+    Some(match descriptor.and_then(read) {
+        Ok(program) => Ok(Arc::new(program)),
+        Err(reason) => Err(format!("Go code in {} is read as native code: {reason}", module.name)),
+    })
+}
+
+fn is_of_go(elf: &Elf<'_>) -> bool {
+    let has_note = || {
+        let headers = elf.elf_program_headers().iter();
+        let lists = headers.filter_map(|header| header.notes(elf.endian(), elf.data()).ok()?);
+        let mut notes = lists.take(8).flat_map(|notes| notes.map_while(Result::ok).take(16));
+        notes.any(|note| note.name() == b"Go")
+    };
+    SECTIONS.iter().any(|name| elf.section_by_name(name).is_some()) || has_note()
+}
+
+impl Program {
+    fn read(module: &Arc<Module>, descriptor: &descriptor::Descriptor) -> Option<Self> {
+        let table = Table::open(Arc::new(Image::new(module)), descriptor)?;
+        let code = module.code();
+        let offset = |address| u32::try_from(code.segments.offset(address)?).ok();
+        let start = offset(table.code.start)?;
+        let end = start.checked_add(u32::try_from(table.code.end - table.code.start).ok()?)?;
+        offset(table.code.end - 1).filter(|last| *last == end - 1)?;
+
+        let rows::Survey { mut rows, threads, landmarks } = rows::survey(&table)?;
+        let is_fixed = threads.is_some_and(|threads| threads.fixed().is_some());
+        for row in &mut rows {
+            row.start += start;
+            if is_fixed && row.rule.cfa == cfa::MANAGED {
+                row.rule.cfa = cfa::MANAGED_BY_FILE;
+            }
+        }
+        let rows = overlay(&code.table.rows, start..end, rows);
+        let names = Names::new(table, descriptor, landmarks)?;
+        module.is_unchanged().then(|| Self { module: module.clone(), names, rows, threads })
+    }
+}
+
+impl RuntimeFile for Program {
+    fn rows(&self) -> Option<&[Row]> {
+        Some(&self.rows)
+    }
+
+    fn frames(&self, offset: u64) -> Option<Vec<Frame>> {
+        let address = self.module.code().segments.address(offset)?;
+        self.names.frames(&self.module.name, address).filter(|_| self.module.is_unchanged())
+    }
+
+    fn layout(&self) -> Option<Layout> {
+        match self.threads {
+            Some(threads) => threads.fixed().as_ref().map(Layout::of),
+            // No row asks for it, and no process is to be attached to.
+            None => Some(zerocopy::FromZeros::new_zeroed()),
+        }
+    }
+
+    fn attach(
+        self: Arc<Self>,
+        memory: Arc<dyn Memory>,
+        bias: u64,
+    ) -> Result<Box<dyn RuntimeProcess>, String> {
+        match self.threads.and_then(|threads| threads.in_process(&*memory, bias)) {
+            Some(walker) => Ok(Box::new(walker)),
+            None => Err(format!(
+                "stacks through {} may lack their goroutines: its memory could not be read",
+                self.module.name
+            )),
+        }
+    }
+}
+
+impl RuntimeProcess for Go {
+    fn layout(&self) -> Layout {
+        Layout::of(self)
+    }
+}

@@ -1,0 +1,122 @@
+//! The rules of the runtime's assembly that moves the stack pointer by itself, which the table does
+//! not record. They are read off its instructions, so they hold at each one, in any version.
+
+use iced_x86::{Instruction, Mnemonic, OpKind, Register};
+use tracer_ebpf::unwind::{Rule, cfa};
+
+use super::values::Values;
+use crate::arch::x86_64::{AT_ENTRY, decode};
+
+/// A function that has a frame saves the frame pointer just below its return address.
+const SAVED_FP: i16 = -16;
+
+/// How a function is left while it is on another stack than the one on which it was called.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Elsewhere {
+    /// Only its frame pointer can tell.
+    Unknown,
+    Root,
+    /// By the walker, in this way of [`tracer_ebpf::runtimes::go::crossing`].
+    Cross(i16),
+}
+
+/// What is known of the stack pointer.
+#[derive(Clone, Copy, PartialEq)]
+enum Sp {
+    AsInTable,
+    OnOtherStack,
+    /// It was lowered or aligned.
+    Moved,
+    /// The same, and its old value is at this offset from it.
+    Stored(i32),
+}
+
+/// Returns a rule that has no offsets.
+pub fn only(cfa: u16) -> Rule {
+    Rule { cfa, ..Rule::default() }
+}
+
+/// Returns the rule for a frame of `size` bytes, not counting its return address.
+pub fn ordinary_rule(size: u32) -> Rule {
+    let fp_offset = if size == 0 { 0 } else { SAVED_FP };
+    Rule { cfa_offset: (size as i32).saturating_add(8), fp_offset, ..AT_ENTRY }
+}
+
+/// Returns the rule by which the walker leaves such a frame.
+pub fn crossing_rule(crossing: i16, size: u32) -> Rule {
+    Rule { cfa: cfa::MANAGED, return_offset: crossing, ..ordinary_rule(size) }
+}
+
+/// Returns the rule at each instruction of a function, with its offset. These functions are
+/// straight runs that end in a return, and each run changes the stack at most once and back.
+pub fn rules(code: &[u8], sizes: &Values, elsewhere: Elsewhere) -> Vec<(u32, Rule)> {
+    let mut state = State { sp: Sp::AsInTable, copy: None, frame: None, frame_when_moved: None };
+    let rule = |instruction: Instruction| {
+        let offset = instruction.ip32();
+        let size = sizes.at(offset)?;
+        let rule = state.rule(size, elsewhere);
+        state.follow(&instruction, size, sizes.at(instruction.next_ip32()) != Some(size));
+        Some((offset, rule))
+    };
+    decode(code, 0).map_while(rule).collect()
+}
+
+struct State {
+    sp: Sp,
+    /// A register to which the stack pointer was copied before it moved.
+    copy: Option<Register>,
+    /// The offset of the CFA from the frame pointer, while that points into the frame.
+    frame: Option<i32>,
+    frame_when_moved: Option<i32>,
+}
+
+impl State {
+    fn rule(&self, size: u32, elsewhere: Elsewhere) -> Rule {
+        // Without a way of its own, a function may or may not have changed the stack by now.
+        let is_in_doubt = elsewhere == Elsewhere::Unknown && self.frame_when_moved.is_some();
+        let frame = self.frame.filter(|_| size > 0 && (is_in_doubt || self.sp != Sp::AsInTable));
+        match (self.sp, elsewhere, frame) {
+            (Sp::OnOtherStack, Elsewhere::Root, _) => only(cfa::ROOT),
+            (Sp::OnOtherStack, Elsewhere::Cross(crossing), _) => crossing_rule(crossing, size),
+            (_, _, Some(cfa_offset)) => Rule { cfa: cfa::FP, cfa_offset, ..ordinary_rule(size) },
+            (Sp::AsInTable, ..) => ordinary_rule(size),
+            (Sp::Stored(cfa_offset), ..) if size == 0 => {
+                Rule { cfa: cfa::STORED_AT_SP, cfa_offset, ..AT_ENTRY }
+            }
+            _ => only(cfa::UNSUPPORTED),
+        }
+    }
+
+    /// Takes in an instruction. `is_in_table` says that the table records what it does to the stack.
+    fn follow(&mut self, instruction: &Instruction, size: u32, is_in_table: bool) {
+        let from = instruction.op1_register();
+        let is_in_frame = instruction.memory_base() == Register::RSP;
+        let displacement = instruction.memory_displacement32() as i32;
+        let to_cfa = (self.sp == Sp::AsInTable).then_some(ordinary_rule(size).cfa_offset);
+        match (instruction.mnemonic(), instruction.op0_register()) {
+            (Mnemonic::Ret, _) => (self.sp, self.frame) = (Sp::AsInTable, self.frame_when_moved),
+            (Mnemonic::Push | Mnemonic::Cmp | Mnemonic::Test, _) => {}
+            (_, Register::RSP) if is_in_table => {}
+            (Mnemonic::Mov, Register::RSP) if self.sp != Sp::AsInTable => self.sp = Sp::AsInTable,
+            (_, Register::RSP) if self.sp != Sp::AsInTable => {}
+            (mnemonic, Register::RSP) => {
+                self.sp = if mnemonic == Mnemonic::Mov { Sp::OnOtherStack } else { Sp::Moved };
+                self.frame_when_moved = self.frame;
+            }
+            (Mnemonic::Mov, Register::RBP) if from == Register::RSP => self.frame = to_cfa,
+            (Mnemonic::Lea, Register::RBP) if is_in_frame => {
+                self.frame = to_cfa.and_then(|offset| offset.checked_sub(displacement));
+            }
+            (_, Register::RBP | Register::EBP) => self.frame = None,
+            (Mnemonic::Mov, to) if from == Register::RSP && to_cfa.is_some() => {
+                self.copy = Some(to)
+            }
+            (Mnemonic::Mov, _) if instruction.op0_kind() == OpKind::Memory => {
+                if self.sp == Sp::Moved && is_in_frame && Some(from) == self.copy {
+                    self.sp = Sp::Stored(displacement);
+                }
+            }
+            _ => {}
+        }
+    }
+}

@@ -101,7 +101,7 @@ fn host_only_a_known_split_is_found_in_a_container() {
     needs_root!(alone);
     for_each_node(|node| {
         let mut program = command("env", &format!("{NEW_PID_NAMESPACE} {node} {KNOWN} split 1.5"));
-        let profile = trace_work("-c cpu -F 4999", &mut program).profile("cpu");
+        let profile = trace_work("-c cpu -F 9999", &mut program).profile("cpu");
         assert_complete(&profile);
         assert_shares(&profile, [50.0, 30.0, 20.0], 2.0);
         let from_root = ["_start".into(), "uv_run".into(), function("main"), function("spin")];
@@ -118,7 +118,7 @@ fn host_only_the_shares_and_the_names_are_those_of_cpu_prof() {
         let flags = "--no-turbo-inlining \
                      --cpu-prof --cpu-prof-interval 300 --cpu-prof-name own --cpu-prof-dir";
         let mut program = command(node, &format!("{flags} {} {KNOWN} split 1.5", folder.path()));
-        let profile = trace_work("-c cpu -F 4999", &mut program).profile("cpu");
+        let profile = trace_work("-c cpu -F 9999", &mut program).profile("cpu");
         // Both have the error of sampling.
         assert_shares(&profile, shares(&read_cpu_profile(&folder.join("own"))), 4.0);
     });
@@ -163,7 +163,7 @@ fn host_only_builtins_that_were_copied_to_anonymous_memory_are_walked() {
     let node = folder.copy_program(NODE, "node");
     let script =
         format!("exec 3<{node}; rm {node}; exec /proc/self/fd/3 --max-opt=0 {KNOWN} split 1");
-    let profile = trace_work("-c cpu -F 4999", &mut shell("", &script)).profile("cpu");
+    let profile = trace_work("-c cpu -F 9999", &mut shell("", &script)).profile("cpu");
     assert_complete(&profile);
     assert_shares(&profile, [50.0, 30.0, 20.0], 3.0);
 }

@@ -81,8 +81,8 @@ impl Builtins {
                     && !name.starts_with("CallSite");
             let own = &bytes[(addresses.start - first) as usize..(addresses.end - first) as usize];
             let base = start + (addresses.start - first);
-            // The deoptimiser makes a call return to the very start of these, so the caller seems to
-            // be in the padding before them.
+            // The deoptimiser makes a call return to the very start of these, so the caller seems
+            // to be in the padding before them.
             if role == Role::Resuming && covered < base {
                 let state = State { place: Return::Lost, has_left: false };
                 rows.push(Row { start: base as u32 - 1, rule: role.rule(state) });

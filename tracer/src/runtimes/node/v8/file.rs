@@ -27,10 +27,10 @@ struct File {
 
 /// Looks for V8 in a file; see [`crate::backend::ebpf::stacks::managed::Recognise`].
 pub fn recognise(module: &Arc<Module>) -> Option<Result<Arc<dyn RuntimeFile>, String>> {
-    let found = module.with_elf(|elf| {
-        let description = describe(elf)?;
-        Some(read(module, elf, &description))
-    })?;
+    let description = module.with_elf(describe)?;
+    // Making the file's own table takes much memory, so the symbols are not held meanwhile.
+    module.code();
+    let found = module.with_elf(|elf| Some(read(module, elf, &description)))?;
     let explain = |why| format!("JavaScript frames in {} have no names: {why}", module.name);
     Some(found.map(|file| Arc::new(file) as _).map_err(explain))
 }

@@ -234,7 +234,8 @@ mod tests {
         #[test]
         fn any_bytes_are_covered_without_gaps(code in prop::collection::vec(any::<u8>(), 1..300)) {
             let runs = follow(&code, Return::OnStack(0));
-            let end = runs.iter().try_fold(0, |end, (run, _)| (run.start == end).then_some(run.end));
+            let mut runs = runs.into_iter().map(|(run, _)| run);
+            let end = runs.try_fold(0, |end, run| (run.start == end).then_some(run.end));
             prop_assert_eq!(end, Some(code.len()));
         }
     }

@@ -32,7 +32,7 @@ mod has {
 /// Names functions, and keeps the lines of their scripts. V8 itself finds those only on demand.
 #[derive(Default)]
 pub struct Functions {
-    /// Where each line ends, by the script's address, id and length. Each worker counts its own ids.
+    /// Where each line ends, by the script's address, id and length. Each worker has its own ids.
     line_ends: HashMap<(u64, i32, u64), Vec<u32>>,
     lines: usize,
 }

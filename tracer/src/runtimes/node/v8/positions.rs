@@ -28,7 +28,7 @@ fn numbers(table: &[u8]) -> impl Iterator<Item = u64> {
     table.split_inclusive(|byte| *byte < 0x80).map(number)
 }
 
-/// A table of source positions, each with the offset from which it holds. A function's entry is at -1.
+/// Source positions, each with the offset from which it holds. A function's entry is at -1.
 pub struct Table(Vec<(i64, Position)>);
 
 impl Table {
@@ -59,7 +59,7 @@ impl Table {
     }
 }
 
-/// Returns the position of the bytecode at an offset in a function, given by its shared information.
+/// Returns the position of the bytecode at an offset in a function.
 pub fn of_bytecode(heap: Heap, shared: u64, offset: i64) -> Option<Position> {
     let array = bytecode_array(heap, shared)?;
     Table::read(heap, heap.field(array, heap.layout.bytecode_positions)?)?.at(offset)

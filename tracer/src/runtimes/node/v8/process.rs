@@ -78,7 +78,7 @@ fn with_frame(
     Some(calls)
 }
 
-/// Returns the frames for a type of frame that has no JavaScript function. Most only pass a call on.
+/// Names a type of frame that has no JavaScript function. Most only pass a call on.
 fn marked(layout: &Layout, frame_type: u64) -> Vec<Frame> {
     let named = [(layout.regexp_frame, "(regexp)"), (layout.wasm_frame, "(wasm)")];
     let named = named.into_iter().filter(|(other, _)| *other == frame_type);

@@ -267,6 +267,7 @@ fn without_go_symbols(path: &str, copy: &str) {
 fn host_only_go_and_c_are_in_their_true_order_through_callbacks() {
     needs_root!();
     for_each_go(|go| {
+        // conda-forge's older builds have no cgo.
         if go.version < 17 {
             return;
         }

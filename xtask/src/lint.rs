@@ -12,7 +12,7 @@ const OTHER_SYSTEMS: [&str; 3] =
 
 pub fn run() -> Result<()> {
     packages::install(&[testing::TEST_PACKAGES, &["cppcheck", "flake8", "shellcheck"]].concat())?;
-    packages::install(&["openjdk-17-jdk-headless"])?;
+    packages::install(&["golang-go", "openjdk-17-jdk-headless"])?;
     imports::check()?;
     cargo().args(["fmt", "--all", "--check"]).run()?;
     cargo().args(["fmt", "--check", "--manifest-path", fuzz::MANIFEST]).run()?;
@@ -43,6 +43,7 @@ pub fn run() -> Result<()> {
         .args(["-Xlint:all", "-Werror", "tests/java/Known.java", "-d"])
         .arg(scratch("lint/java"))
         .run()?;
+    go()?;
     script::lint()?;
     command(cargo_deny()?)
         .args(["--all-features", "check", "licenses", "bans", "sources"])
@@ -55,6 +56,16 @@ pub fn run() -> Result<()> {
                 .filter(|path| path.extension() == Some("sh".as_ref())),
         )
         .args(files_under(&root().join("packaging/debian"))?)
+        .run()
+}
+
+/// gofmt's status is 0 even if it lists files.
+fn go() -> Result<()> {
+    command("sh").args(["-c", "! gofmt -l tests/go | grep ."]).run()?;
+    command("go")
+        .args(["vet", "./tests/go/known", "./tests/go/mixed"])
+        .env("GO111MODULE", "off")
+        .env("GOCACHE", scratch("lint/go"))
         .run()
 }
 

@@ -13,30 +13,35 @@ struct Versions {
     variable: &'static str,
     program: &'static str,
     /// Debian's package, whose program is in `/usr/bin`.
-    oldest: &'static str,
+    debian: &'static str,
     /// conda-forge's packages.
     others: &'static [&'static str],
 }
 
 const ALL: [Versions; 3] = [
-    Versions { variable: "TRACER_GOS", program: "go", oldest: "golang-go", others: &["go=1.26"] },
+    Versions {
+        variable: "TRACER_GOS",
+        program: "go",
+        debian: "golang-go",
+        others: &["go=1.8", "go=1.26"],
+    },
     Versions {
         variable: "TRACER_JAVAS",
         program: "java",
-        oldest: "openjdk-17-jdk-headless",
+        debian: "openjdk-17-jdk-headless",
         others: &["openjdk=25"],
     },
     Versions {
         variable: "TRACER_NODES",
         program: "node",
-        oldest: "nodejs",
+        debian: "nodejs",
         others: &["nodejs=26"],
     },
 ];
 
 /// Installs them, and returns the variables that tell the tests where they are.
 pub fn install() -> Result<Vec<(&'static str, OsString)>> {
-    packages::install(&ALL.map(|versions| versions.oldest))?;
+    packages::install(&ALL.map(|versions| versions.debian))?;
     let variable = |versions: &Versions| {
         let mut programs = vec![PathBuf::from("/usr/bin").join(versions.program)];
         for package in versions.others {

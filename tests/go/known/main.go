@@ -137,6 +137,7 @@ func gate() {
 	syscall.Read(0, make([]byte, 1))
 }
 
+// Any other argument than those below makes it end after its gate.
 func main() {
 	gate()
 	switch os.Args[1] {

@@ -6,6 +6,8 @@ mod names;
 mod rows;
 mod switches;
 mod table;
+#[cfg(test)]
+mod tests;
 mod threads;
 mod values;
 

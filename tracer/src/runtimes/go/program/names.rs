@@ -5,7 +5,7 @@ use super::table::{Format, Function, MAX_VALUES, Table};
 use crate::model::name::printable;
 use crate::model::profile::{Frame, FrameKind, Source};
 
-const MAX_INLINED: usize = 100;
+pub const MAX_INLINED: usize = 100;
 /// A way to find inlined calls is tried on so many functions that have some, among the first ones.
 const TRIED_FUNCTIONS: usize = 8;
 const SEARCHED_FUNCTIONS: usize = 512;
@@ -38,7 +38,7 @@ struct Call {
 }
 
 impl Names {
-    /// Finds out where the table has its inlined calls. It fails if it has some that it cannot read.
+    /// Finds out where the table has its inlined calls. It fails if they cannot be read.
     pub fn new(table: Table, descriptor: &[u64], landmarks: Landmarks) -> Option<Self> {
         let candidates: Vec<_> = match table.format {
             Format::Go1_2 => vec![(2, 4, 0), (1, 2, 0)],

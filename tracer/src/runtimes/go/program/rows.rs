@@ -12,11 +12,11 @@ use super::values::Values;
 use crate::arch::x86_64::FRAMES;
 
 const MAX_ROWS: usize = 1 << (SEARCH_STEPS - 1);
-/// Functions can share their values, so a small table could describe any number of rows. Real ones
-/// have fewer than 10 for a function on average.
+/// Functions can share their values, so a small table could describe any number of rows. This
+/// limits their average.
 const ROWS_PER_FUNCTION: usize = 32;
 const SPARE_ROWS: usize = 1 << 14;
-/// The runtime has about 15 functions that move the stack pointer, of a few hundred bytes each.
+/// Only a few short functions of the runtime move the stack pointer.
 const MAX_DECODED_BYTES: u32 = 64 << 10;
 const MAX_TRAMPOLINES: usize = 8;
 
@@ -48,8 +48,7 @@ enum Role {
 fn role(name: &[u8], function: &Function) -> Role {
     match name.strip_prefix(b"runtime.").unwrap_or(name) {
         b"gogo" => Role::MovesSp(Elsewhere::Root),
-        b"crosscall2" => Role::MovesSp(Elsewhere::Unknown),
-        b"time.now" => Role::MovesSp(Elsewhere::Unknown),
+        b"crosscall2" | b"time.now" => Role::MovesSp(Elsewhere::Unknown),
         bare if bare.len() == name.len() && !function.writes_sp => Role::Ordinary,
         b"goexit" | b"mstart" | b"rt0_go" => Role::Root,
         b"asyncPreempt" | b"sigpanic" | b"sigpanic0" => Role::Injected,

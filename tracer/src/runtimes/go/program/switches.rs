@@ -87,7 +87,7 @@ impl State {
         }
     }
 
-    /// Takes in an instruction. `is_in_table` says that the table records what it does to the stack.
+    /// Takes in an instruction. `is_in_table` says that the table records its change of the stack.
     fn follow(&mut self, instruction: &Instruction, size: u32, is_in_table: bool) {
         let from = instruction.op1_register();
         let is_in_frame = instruction.memory_base() == Register::RSP;

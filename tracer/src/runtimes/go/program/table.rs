@@ -104,7 +104,7 @@ impl Table {
         (!table.code.is_empty()).then_some(table)
     }
 
-    /// Lists the functions in order, as far as the index is in order, but for damaged ones.
+    /// Lists the functions as far as the index is in order, without those that are damaged.
     pub fn functions(&self) -> impl Iterator<Item = Function> {
         (0..self.count).map_while(|index| self.place(index)).filter_map(|place| self.record(place))
     }
@@ -128,7 +128,7 @@ impl Table {
         self.memory.c_string(self.parts.names.wrapping_add(offset.into()))
     }
 
-    /// Tells whether a name begins at an offset, which it can from Go 1.16 on.
+    /// Tells whether a name begins at an offset. It can tell only from Go 1.16 on.
     pub fn is_start_of_name(&self, offset: u32) -> bool {
         let before = self.parts.names.wrapping_add(offset.into()).wrapping_sub(1);
         offset == 0 || self.memory.read(before) == Some(0_u8)
@@ -178,8 +178,8 @@ impl Table {
         Some((entry, self.parts.records.wrapping_add(record)))
     }
 
-    /// The addresses of a function, and that of its record.
-    pub(super) fn place(&self, index: u32) -> Option<(Range<u64>, u64)> {
+    /// Returns the addresses of a function, and that of its record.
+    pub fn place(&self, index: u32) -> Option<(Range<u64>, u64)> {
         let (start, record) = self.entry(index)?;
         let (end, _) = self.entry(index.checked_add(1)?)?;
         let is_in_order = self.code.start <= start && start < end && end <= self.code.end;

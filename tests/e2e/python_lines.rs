@@ -78,6 +78,8 @@ fn each_python_frame_has_its_current_line_also_in_a_recording() {
         }
         let whole = at(ACTIVITIES, "two_lines", "def two_lines(");
         assert_eq!(read("").through(&[&whole, "getppid"]), 44);
+        let stacks = finish(&mut tracer(&format!("report {recording} -f stacks"))).success().stdout;
+        assert_eq!(stacks.matches(&whole).count(), 1, "{stacks}");
     });
 }
 

@@ -9,7 +9,7 @@ use super::{INTERPRETERS, PYTHON_NUMBER, PYTHON_PLACES, Python, place_of};
 use crate::memory::Memory;
 use crate::stacks::runtime::Runtime;
 use crate::stacks::scratch::Scratch;
-use crate::sys::{self, CONFIG, iterate, setting};
+use crate::sys::{self, CONFIG, enabled, iterate, setting};
 use crate::thread::Thread;
 
 pub struct Frames;
@@ -75,7 +75,8 @@ impl Runtime for Frames {
             scratch.push(Frame::in_runtime(setting(&PYTHON_NUMBER), id.0, is_entry));
             scratch.frames_left != 0
         });
-        if scratch.room::<Walk>().has_waiting_loop != 0 && scratch.frames_left != 0 {
+        let has_waiting_loop = scratch.room::<Walk>().has_waiting_loop != 0;
+        if has_waiting_loop && scratch.frames_left != 0 && !enabled(&CONFIG.scripted) {
             describe_loop(&python, scratch, thread);
         }
     }

@@ -9,6 +9,7 @@ use zerocopy::{FromBytes, IntoBytes};
 use super::function::{LastPath, identify_in_walk};
 use super::{CODE_FLAGS, OWNED_BY_C, Python};
 use crate::memory::Memory;
+use crate::sys::{CONFIG, enabled};
 
 /// More than are read of a frame. A member that is [`ABSENT`] comes to the last, which stays 0.
 const WORDS: usize = 32;
@@ -89,6 +90,10 @@ impl Walk {
 
     #[inline(never)]
     fn position<M: Memory>(&self, python: &Python<M>) -> i32 {
+        // A script prints no current lines, so its stacks must not differ by them.
+        if enabled(&CONFIG.scripted) {
+            return i32::MAX;
+        }
         let layout = python.layout();
         let code = self.word(layout.frame_code) & !CODE_FLAGS;
         let start = match (layout.code_instructions, self.word(layout.frame_copy) as u32) {

@@ -4,6 +4,8 @@
 
 mod event_loop;
 mod objects;
+#[cfg(test)]
+mod tests;
 
 use std::hash::BuildHasher;
 use std::sync::atomic::Ordering::Relaxed;

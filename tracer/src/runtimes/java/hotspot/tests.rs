@@ -96,6 +96,19 @@ fn names_and_lines_are_those_of_the_thread_dump() {
 }
 
 #[test]
+fn the_images_have_inlined_methods_and_a_deoptimised_frame() {
+    for image in images() {
+        let mut jvm = image.open();
+        let thread = image.threads.iter().find(|thread| thread.dumped[0].contains("deoptimised"));
+        let thread = thread.unwrap();
+        let mut frames = thread.walk(&jvm).into_iter();
+        assert!(frames.any(|details| jvm.frames(0, details).unwrap().len() > 1));
+        jvm.walker.blob.deoptimisers = [jvm.walker.blob.code; 2];
+        assert_ne!(thread.dump(&mut jvm), thread.dumped);
+    }
+}
+
+#[test]
 fn a_frame_whose_code_has_been_replaced_gets_no_name() {
     for image in images() {
         let original = image.open();

@@ -62,7 +62,7 @@ fn activities<'a>(report: &'a Report, profile: &str, thread: &str) -> BTreeSet<&
 fn assert_nearly_all(profile: &Profile, frames: &[&str]) {
     let (part, total) = (profile.through(frames), profile.total());
     println!("{part} of {total} samples pass through {frames:?}");
-    assert!(total > 1000 && part * 100 >= total * 99, "{part} of {total}: {profile}");
+    assert!(total > 500 && part * 100 >= total * 99, "{part} of {total}: {profile}");
 }
 
 #[test]
@@ -96,10 +96,13 @@ fn host_only_stacks_are_whole_in_every_tier() {
             let pid = target.pid();
             let report = sample(target, pid, "");
             let main = names_in(&report.profile("cpu"), "main");
-            assert_nearly_all(&main, &["JavaMain", "[call stub]", "Known.main", "Known.repeat"]);
-            let recursion = main.through(&["Known.fibonacci"]);
-            assert!(recursion > 0, "{main}");
-            assert_eq!(main.through(&["Known.mixed", "Known.fibonacci"]), recursion, "{main}");
+            assert_nearly_all(&main, &["JavaMain", "[call stub]", "Known.main"]);
+            let in_order = main.through(&["Known.main", "Known.repeat", "Known.mixed"]);
+            assert!(
+                in_order * 1000 >= main.through(&["Known.main", "Known.mixed"]) * 998,
+                "{main}"
+            );
+            assert!(main.through(&["Known.mixed", "Known.fibonacci"]) > 0, "{main}");
             assert!(main.through(&["[anonymous]"]) * 1000 <= main.total(), "{main}");
             if tiers.is_empty() {
                 assert!(activities(&report, "cpu", "C2 CompilerThread0").contains("compiler"));

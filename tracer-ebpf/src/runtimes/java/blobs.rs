@@ -66,6 +66,7 @@ impl HotSpot {
         let words: i32 = target.read(at(blob, self.blob.frame_size))?;
         let sp = cursor.registers.sp;
         let mut slot = sp.wrapping_add(u64::from(words.max(1).cast_unsigned() - 1) * 8);
+        let is_returned_to = is_above_java(cursor);
         if is_method {
             match self.describe_method(blob, cursor, target)? {
                 Built::Nothing => slot = sp,
@@ -73,11 +74,14 @@ impl HotSpot {
                 Built::AllButFp => {
                     return Some(Caller { pc: target.stack(slot)?, sp: at(slot, 8) });
                 }
-                Built::All => {}
+                Built::All if is_returned_to => {}
+                Built::All => {
+                    let next = at(cursor.registers.pc, (cursor.depth != 0).into());
+                    slot = slot.wrapping_add(Instructions::at(next, target)?.pushed_bytes());
+                }
             }
         } else {
             let name = target.read(at(blob, self.blob.name))?;
-            let is_returned_to = is_above_java(cursor);
             cursor.details = Code::Stub { blob, name, is_returned_to }.encode();
             // That is an upcall stub, or the barrier below the frames of a virtual thread.
             if is_returned_to {

@@ -6,6 +6,7 @@ use crate::walk::Target;
 const PUSH_RBP: &[u8] = &[0x55];
 const POP_RBP: &[u8] = &[0x5d];
 const LEAVE: &[u8] = &[0xc9];
+const CALL: &[u8] = &[0xe8];
 const RET: &[u8] = &[0xc3];
 const MOV_RBP_RSP: &[u8] = &[0x48, 0x8b, 0xec];
 const MOV_RSP_RBX: &[u8] = &[0x48, 0x8b, 0xe3];
@@ -87,6 +88,18 @@ impl Instructions {
         }
     }
 
+    /// Returns how many bytes a compiled method has pushed below its frame, as far as its next two
+    /// instructions show by popping them. C1 passes two arguments to a stub in that way.
+    #[inline(always)]
+    pub fn pushed_bytes(self) -> u64 {
+        let code = if begins(self.after, CALL) { self.after >> 40 } else { self.after };
+        let after_pop = |code: u64| match () {
+            () if begins(code & !0x07, &[0x58]) && !begins(code, POP_RBP) => Some(code >> 8),
+            () => begins(code & !0x0700, &[0x41, 0x58]).then_some(code >> 16),
+        };
+        after_pop(code).map_or(0, |rest| if after_pop(rest).is_some() { 16 } else { 8 })
+    }
+
     /// Returns `None` unless the interpreter is at the very end of a return.
     #[inline(always)]
     pub fn in_return(self) -> Option<Return> {
@@ -132,7 +145,7 @@ pub fn call_target(return_address: u64, target: &impl Target) -> Option<u64> {
         Some(earlier >> 40 | last << 24)
     } else {
         let distance = last.cast_signed() >> 32;
-        begins(last >> 24, &[0xe8]).then_some(return_address.wrapping_add_signed(distance))
+        begins(last >> 24, CALL).then_some(return_address.wrapping_add_signed(distance))
     }
 }
 

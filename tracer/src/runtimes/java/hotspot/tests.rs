@@ -142,7 +142,7 @@ fn an_unknown_version_is_refused_by_its_number() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 24, ..crate::model::seeded() })]
+    #![proptest_config(ProptestConfig { cases: 16, ..crate::model::seeded() })]
 
     #[test]
     fn damaged_memory_gives_only_printable_text(

@@ -137,7 +137,10 @@ fn host_only_stacks_and_lines_are_those_of_the_programs_own_profile() {
             let mut shares = BTreeMap::<Vec<String>, f64>::new();
             for (frames, value) in &profile.0 {
                 let is_main = |frame: &&String| frame.starts_with("runtime.main ");
-                let frames = frames.iter().skip_while(|frame| !is_main(frame)).cloned().collect();
+                // Go's sample lands there if its signal comes together with that of a preemption.
+                let is_work = |frame: &&String| !frame.starts_with("runtime.asyncPreempt ");
+                let frames = frames.iter().skip_while(|frame| !is_main(frame));
+                let frames = frames.take_while(is_work).cloned().collect();
                 *shares.entry(frames).or_default() += *value as f64 / profile.total() as f64;
             }
             shares
@@ -146,9 +149,10 @@ fn host_only_stacks_and_lines_are_those_of_the_programs_own_profile() {
         let mut their_shares = shares(&theirs);
         their_shares.retain(|frames, share| !frames.is_empty() && *share >= 0.05);
         assert!(their_shares.values().sum::<f64>() > 0.6, "{theirs}");
+        // Four times the largest standard error of its few samples, each of which is 10 ms.
+        let error = 2.0 / (theirs.total() as f64 / 10.0).sqrt();
         for (frames, share) in their_shares {
-            // Its 100 samples are off by 4 points or so.
-            let is_close = our_shares.get(&frames).is_some_and(|ours| (ours - share).abs() < 0.15);
+            let is_close = our_shares.get(&frames).is_some_and(|ours| (ours - share).abs() < error);
             assert!(is_close, "{share} for {frames:?} in {theirs}\nbut {ours}");
         }
         let lines = [

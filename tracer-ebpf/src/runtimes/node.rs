@@ -73,6 +73,10 @@ impl Walker for V8 {
 
     #[inline(always)]
     fn step(&self, rule: &Rule, cursor: &mut Cursor, target: &impl Target) -> Option<Step> {
+        // Such a rule is that of another runtime, in an addon.
+        if rule.return_offset != 0 {
+            return None;
+        }
         let mut fp = cursor.registers.fp.get(&|address| target.stack(address))?;
         let mut return_offset = rule.cfa_offset;
         if rule.fp_offset == code::HANDLER {

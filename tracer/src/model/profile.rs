@@ -117,6 +117,8 @@ pub struct Source {
 
 impl Frame {
     pub const TRUNCATED: &str = "[truncated]";
+    /// The module of the frames that a perf map has named.
+    pub const JIT_MODULE: &str = "[jit]";
     pub const EMPTY: &str = "[empty]";
     pub const INCOMPLETE: &str = "[incomplete]";
 
@@ -182,6 +184,12 @@ impl Frame {
         };
         let place = match self.kind {
             FrameKind::Kernel => return name + "_[k]",
+            FrameKind::Runtime(_) if self.shows_line && self.current_line.is_none() => {
+                return self
+                    .source
+                    .iter()
+                    .fold(name, |name, source| format!("{name} ({})", source.file));
+            }
             FrameKind::Native | FrameKind::Runtime(_) if self.shows_line => self.place(),
             FrameKind::Runtime(_) => {
                 self.source.as_ref().map(|source| (&*source.file, source.line))

@@ -49,6 +49,11 @@ impl ProcessMemory {
     pub fn open(pid: u32) -> io::Result<Self> {
         File::open(format!("/proc/{pid}/mem")).map(Self)
     }
+
+    /// Returns whether tracer lacks that right.
+    pub fn is_refused(pid: u32) -> bool {
+        Self::open(pid).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+    }
 }
 
 impl Memory for ProcessMemory {

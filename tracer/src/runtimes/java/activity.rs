@@ -68,9 +68,11 @@ pub fn of(frames: &[&Frame]) -> Option<Activity> {
     let has = |names: &[&str]| frames.iter().any(|frame| is_among(frame, names));
     let is_blocked = has(BLOCKED);
     let mut methods = frames.iter().filter(|frame| frame.kind == FrameKind::Runtime(LANGUAGE));
-    // Code without a name may be Java's.
+    // Code that is in no file may be Java's.
     let is_jvms_own = methods.clone().next().is_none()
-        && !frames.iter().any(|frame| frame.kind != FrameKind::Kernel && frame.module.is_empty());
+        && !frames.iter().any(|frame| {
+            frame.kind != FrameKind::Kernel && matches!(&*frame.module, "" | Frame::JIT_MODULE)
+        });
     let is_in_work_loop = methods
         .rfind(|frame| !is_among(frame, BLOCKED))
         .is_some_and(|frame| is_among(frame, WORK_LOOPS));

@@ -36,7 +36,11 @@ const WAITS_FOR_WORK: &[&str] = &["epoll_pwait", "epoll_wait", "uv_cond_wait", "
 
 /// Tells whether a native frame is in Node, V8 or the waits of libuv, whose workers have no other.
 pub fn is_of_node(frame: &Frame) -> bool {
-    frame.kind == FrameKind::Native && begins_with(name(frame), &["node::", "v8::", "uv_cond_wait"])
+    // Other programs have a namespace `node` too.
+    let is_in_node =
+        name(frame).starts_with("node::") && begins_with(&frame.module, &["node", "libnode"]);
+    frame.kind == FrameKind::Native
+        && (is_in_node || begins_with(name(frame), &["v8::", "uv_cond_wait"]))
 }
 
 /// Returns the activity of a stack, whose root is first.

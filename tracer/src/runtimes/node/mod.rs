@@ -9,7 +9,7 @@ use crate::model::activity::Activity;
 use crate::model::profile::{Frame, FrameKind};
 use crate::model::tag::Tag;
 
-const LANGUAGE: Tag = Tag::new("javascript");
+const LANGUAGE: Tag = Tag::new("node");
 
 pub struct Node;
 

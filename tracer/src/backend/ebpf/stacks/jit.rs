@@ -10,7 +10,6 @@ use crate::backend::ebpf::clock;
 use crate::model::profile::{Frame, FrameKind};
 use crate::symbols::{JitName, PerfMap, Reading, Sample};
 
-const MODULE: &str = "[jit]";
 const AMBIGUOUS: &str = "some JIT frames are marked [ambiguous]: their perf map gives the address \
                          several names, and does not show which held at the time";
 const STALE: &str = "some JIT frames have no names: their perf map is older than their process, \
@@ -113,7 +112,8 @@ impl JitNames {
             process_began: self.booted + jit.started,
             pid_reused: next_owner.map(|(_, started)| self.booted + started),
         };
-        let named = |name: &str, within| Frame::named(FrameKind::Native, MODULE, name, within);
+        let named =
+            |name: &str, within| Frame::named(FrameKind::Native, Frame::JIT_MODULE, name, within);
         let unnamed = || Frame::unnamed(FrameKind::Native, "", address);
         match self.maps.get(&jit.image).map(|map| map.name(address, &sample)) {
             Some(JitName::Known(name, within)) => (named(&name, within), None),

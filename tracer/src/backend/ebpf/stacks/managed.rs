@@ -11,9 +11,12 @@ use crate::model::profile::Frame;
 use crate::symbols::Module;
 use crate::system::memory::Memory;
 
-/// Looks for the runtime in a file. An error is the note that says why its frames will be native
-/// ones, as for a version that tracer does not know.
-pub type Recognise = fn(&Arc<Module>) -> Option<Result<Arc<dyn RuntimeFile>, String>>;
+/// Looks for the runtime in a file.
+pub type Recognise = fn(&Arc<Module>) -> Option<Recognised>;
+
+/// An error is the note that says why the file's frames will be native ones, as for a version that
+/// tracer does not know.
+pub type Recognised = Result<Arc<dyn RuntimeFile>, String>;
 
 /// A file that holds a runtime.
 pub trait RuntimeFile: Send + Sync {
@@ -34,13 +37,27 @@ pub trait RuntimeFile: Send + Sync {
         None
     }
 
+    /// Returns whether it generates code. A process is attached to for one runtime only, and this
+    /// kind comes first, as no frame of it can be named otherwise.
+    fn has_jit(&self) -> bool {
+        true
+    }
+
     /// Reads what it takes to walk the stacks of a process. `bias` is what that adds to the file's
-    /// virtual addresses. After an error it is called again, as the runtime may just be starting.
+    /// virtual addresses.
     fn attach(
         self: Arc<Self>,
         memory: Arc<dyn Memory>,
         bias: u64,
-    ) -> Result<Box<dyn RuntimeProcess>, String>;
+    ) -> Result<Box<dyn RuntimeProcess>, Unreadable>;
+}
+
+/// Why a process cannot be attached to. Each has the note that says so.
+#[derive(Debug)]
+pub enum Unreadable {
+    /// The runtime may just be starting, so it is tried again for a while.
+    SoFar(String),
+    ForGood(String),
 }
 
 /// A process that runs a runtime.

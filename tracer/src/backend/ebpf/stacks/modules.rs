@@ -1,6 +1,6 @@
 //! The files that the kernel has numbered, and what it is told of each when it is first needed.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Sender;
@@ -17,7 +17,7 @@ use tracer_ebpf::unwind::{Row, Rule};
 use tracer_ebpf::walk::Layout;
 use zerocopy::IntoBytes;
 
-use super::managed::{Recognise, RuntimeFile};
+use super::managed::{Recognise, Recognised, RuntimeFile};
 use super::processes::Located;
 use super::resolver::Work;
 use super::runtime::{CodeFile, Loader};
@@ -40,8 +40,7 @@ pub struct Modules {
     installing: Vec<JoinHandle<()>>,
     pub runtimes: Vec<Box<dyn Loader>>,
     recognisers: Vec<Recognise>,
-    /// Why runtimes that were found cannot be read.
-    pub notes: BTreeSet<String>,
+
     resolver: Sender<Work>,
 }
 
@@ -58,13 +57,14 @@ struct Shared {
     first_loaded: OnceLock<u32>,
     /// `None` if the kernel has no room for it.
     table: OnceLock<Option<Table>>,
-    runtime: OnceLock<Option<Arc<dyn RuntimeFile>>>,
+    runtime: OnceLock<Option<Recognised>>,
 }
 
 impl Shared {
     /// Returns the rows of the file's unwind table. Its runtime must have been looked for.
     fn rows<'a>(&'a self, module: &'a Module) -> &'a [Row] {
-        let of_runtime = self.runtime.get().and_then(|runtime| runtime.as_ref()?.rows());
+        let of_runtime =
+            self.runtime.get().and_then(|runtime| runtime.as_ref()?.as_ref().ok()?.rows());
         of_runtime.unwrap_or_else(|| &module.code().table.rows)
     }
 }
@@ -89,7 +89,7 @@ impl Modules {
             installing: Vec::new(),
             runtimes,
             recognisers,
-            notes: BTreeSet::new(),
+
             resolver,
         })
     }
@@ -131,21 +131,22 @@ impl Modules {
     }
 
     /// Returns the runtime with managed frames that is in the file with this index.
-    pub fn runtime_in(&mut self, index: u32) -> Option<Arc<dyn RuntimeFile>> {
-        let Entry { file, shared, .. } = self.files.get(&index)?;
-        let find = || {
-            let found = self.recognisers.iter().find_map(|recognise| recognise(&file.module))?;
-            found.map_err(|note| self.notes.insert(note)).ok()
-        };
-        shared.runtime.get_or_init(find).clone()
+    pub fn runtime_in(&self, index: u32) -> Option<Arc<dyn RuntimeFile>> {
+        self.recognise(index)?.as_ref().ok().cloned()
     }
 
-    /// Returns the first such runtime among the mappings of a process that needs attaching to.
+    fn recognise(&self, index: u32) -> Option<&Recognised> {
+        let Entry { file, shared, .. } = self.files.get(&index)?;
+        let find = || self.recognisers.iter().find_map(|recognise| recognise(&file.module));
+        shared.runtime.get_or_init(find).as_ref()
+    }
+
+    /// Returns the runtime among the mappings of a process that is to be attached to.
     pub fn locate_runtime<'a>(
-        &mut self,
-        mut mappings: impl Iterator<Item = &'a stack::Mapping>,
+        &self,
+        mappings: impl Iterator<Item = &'a stack::Mapping>,
     ) -> Option<Located> {
-        mappings.find_map(|mapping| {
+        let located = mappings.filter_map(|mapping| {
             let Frame::File { index, offset } = Frame::decode(mapping.first_frame) else {
                 return None;
             };
@@ -154,7 +155,8 @@ impl Modules {
             let middle = (mapping.end - mapping.start) / 2;
             let address = self.get(index)?.module.code().segments.address(offset + middle)?;
             Some((runtime, (mapping.start + middle).wrapping_sub(address)))
-        })
+        });
+        located.min_by_key(|(runtime, _)| !runtime.has_jit())
     }
 
     /// Loads the file that has this index, and returns its unwind rule at an offset.
@@ -168,7 +170,7 @@ impl Modules {
     /// Returns the file that has this index. The first call also tells the kernel of any
     /// runtime in it, starts to install its unwind table, and passes it to the resolver.
     pub fn load(&mut self, index: u32) -> Option<&CodeFile> {
-        let managed = self.runtime_in(index);
+        let recognised = self.recognise(index).cloned();
         let Entry { file, shared, is_loaded } = self.files.get_mut(&index)?;
         if std::mem::replace(is_loaded, true) {
             return Some(file);
@@ -179,7 +181,9 @@ impl Modules {
                 runtime.load(index, file);
             }
         }
-        if let Some(layout) = managed.as_ref().and_then(|runtime| runtime.layout()) {
+        if let Some(layout) =
+            recognised.as_ref().and_then(|runtime| runtime.as_ref().ok()?.layout())
+        {
             // If the map is full, the stacks that need it keep coming as copies.
             let _ = self.layouts.insert(Frame::in_file(index, 0), Plain(layout), 0);
         }
@@ -203,7 +207,7 @@ impl Modules {
             }
         }));
         let module = file.module.clone();
-        let _ = self.resolver.send(Work::Module { index, first, module, runtime: managed });
+        let _ = self.resolver.send(Work::Module { index, first, module, runtime: recognised });
         Some(file)
     }
 

@@ -11,7 +11,7 @@ use zerocopy::IntoBytes;
 
 use super::interleave::{Role, interleave};
 use super::jit::JitNames;
-use super::managed::RuntimeFile;
+use super::managed::Recognised;
 use super::runtime;
 use crate::model::name::{Comm, ThreadName};
 use crate::model::profile::{Frame, FrameKind, Measure, Numbering, ProfileKind, Stack};
@@ -33,9 +33,11 @@ pub struct RawStack {
     pub interpreted: Vec<u64>,
     /// The details that follow those, if the thread waits on behalf of others.
     wait: Vec<u64>,
-    /// The managed frames that have been named, each with its own word. Among the native words, a
-    /// detail with its index stands for each.
-    pub managed: Vec<(u64, Arc<[Frame]>)>,
+    /// The managed frames that have been named. Among the native words, a detail with its index
+    /// stands for each.
+    pub managed: Vec<Arc<[Frame]>>,
+    /// Why others have not been.
+    pub note: Option<Arc<str>>,
 }
 
 impl RawStack {
@@ -49,7 +51,7 @@ impl RawStack {
                 _ => native.push(word),
             }
         }
-        Self { header, thread: None, native, interpreted, wait, managed: Vec::new() }
+        Self { header, thread: None, native, interpreted, wait, managed: Vec::new(), note: None }
     }
 
     /// Returns the index of the runtime that knows on whose behalf the thread waits, if one does.
@@ -61,9 +63,9 @@ impl RawStack {
     }
 
     /// Adds a managed frame to the native ones.
-    pub fn push_managed(&mut self, word: u64, frames: Arc<[Frame]>) {
+    pub fn push_managed(&mut self, frames: Arc<[Frame]>) {
         self.native.push(RawFrame::detail(self.managed.len() as u64));
-        self.managed.push((word, frames));
+        self.managed.push(frames);
     }
 }
 
@@ -71,7 +73,7 @@ pub struct Naming {
     max_frames: usize,
     kernel: LazyCell<KernelSymbols>,
     pub files: HashMap<u32, Rc<Namer>>,
-    pub runtime_files: HashMap<u32, Arc<dyn RuntimeFile>>,
+    pub runtime_files: HashMap<u32, Recognised>,
     pub jit: JitNames,
     pub runtimes: Vec<Box<dyn runtime::Namer>>,
     numbers: Numbers,
@@ -156,24 +158,18 @@ impl Naming {
         for &word in words.iter().take(self.max_frames) {
             match RawFrame::decode(word) {
                 RawFrame::Detail(index) => {
-                    let (word, named) = &raw.managed[index as usize];
-                    // Whoever has a program write a perf map expects the names that are in it.
-                    let listed = self
-                        .in_perf_map(header, *word)
-                        .filter(|(frame, _)| frame.function.is_some());
-                    match listed {
-                        Some(listed) => frames.push(self.number_listed(listed)),
-                        None => frames.extend(
-                            named.iter().map(|frame| self.numbers.frames.number(frame.clone())),
-                        ),
-                    }
+                    let named = raw.managed[index as usize].iter();
+                    frames.extend(named.map(|frame| self.numbers.frames.number(frame.clone())));
                 }
-                _ => match self.in_perf_map(header, word) {
-                    Some(listed) => frames.push(self.number_listed(listed)),
-                    None => frames.extend(&self.expand(word).0),
-                },
+                RawFrame::Anonymous { address } => {
+                    let (frame, note) = self.jit.frame(header, address);
+                    self.numbers.notes.extend(note.map(String::from));
+                    frames.push(self.numbers.frames.number(frame));
+                }
+                _ => frames.extend(&self.expand(word).0),
             }
         }
+        self.numbers.notes.extend(raw.note.as_deref().map(String::from));
         let marker = match header.end {
             _ if words.len() > self.max_frames => Some(Frame::TRUNCATED),
             end::TRUNCATED => Some(Frame::TRUNCATED),
@@ -187,21 +183,6 @@ impl Naming {
             thread: raw.thread.clone(),
             frames: frames.into(),
         }
-    }
-
-    /// Returns what the process's perf map says of a frame, if that is an anonymous one.
-    fn in_perf_map(
-        &self,
-        header: &StackRecord,
-        word: u64,
-    ) -> Option<(Frame, Option<&'static str>)> {
-        let RawFrame::Anonymous { address } = RawFrame::decode(word) else { return None };
-        Some(self.jit.frame(header, address))
-    }
-
-    fn number_listed(&mut self, (frame, note): (Frame, Option<&str>)) -> u32 {
-        self.numbers.notes.extend(note.map(String::from));
-        self.numbers.frames.number(frame)
     }
 
     fn words_in_order(
@@ -287,8 +268,14 @@ impl Naming {
     }
 
     fn frames_in_file(&mut self, index: u32, offset: u64) -> (Vec<Frame>, Role) {
-        if let Some(frames) = self.runtime_files.get(&index).and_then(|file| file.frames(offset)) {
-            return (frames, Role::Other);
+        match self
+            .runtime_files
+            .get(&index)
+            .map(|found| found.as_ref().map(|file| file.frames(offset)))
+        {
+            Some(Ok(Some(frames))) => return (frames, Role::Other),
+            Some(Err(note)) => _ = self.numbers.notes.insert(note.clone()),
+            _ => {}
         }
         let Some(namer) = self.files.get(&index) else {
             return (vec![Frame::unnamed(FrameKind::Native, "[unknown]", offset)], Role::Other);

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use tracer_ebpf::stack::{FileVersion, StackId};
 
 use super::jit::Update;
-use super::managed::RuntimeFile;
+use super::managed::Recognised;
 use super::naming::{Naming, RawStack};
 use super::records::{Queued, Records, runtime_of};
 use crate::backend::Sink;
@@ -49,7 +49,7 @@ pub enum Work {
         /// The first index that came with this module.
         first: u32,
         module: Arc<Module>,
-        runtime: Option<Arc<dyn RuntimeFile>>,
+        runtime: Option<Recognised>,
     },
     PerfMap {
         image: u64,

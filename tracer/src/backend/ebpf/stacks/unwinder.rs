@@ -18,7 +18,7 @@ use zerocopy::{FromBytes, IntoBytes};
 use super::copy::{Copy, InProcess};
 use super::modules::Modules;
 use super::naming::RawStack;
-use super::processes::Processes;
+use super::processes::{Processes, UNNAMED};
 use super::records::{Records, read, runtime_of, tag_of};
 use super::resolver::{Batch, Work};
 use crate::model::name::Comm;
@@ -84,8 +84,7 @@ impl Unwinder {
                         .runtimes
                         .iter_mut()
                         .for_each(|runtime| runtime.account(&mut batch.draft));
-                    let notes = self.modules.notes.iter().chain(&self.processes.notes);
-                    batch.draft.slice.quality.notes.extend(notes.cloned());
+
                     self.processes.forget_the_dead();
                     self.pass_on(Work::Publish(batch));
                 }
@@ -173,7 +172,7 @@ impl Unwinder {
         if stack.managed.is_empty()
             && let Some(role) = self.processes.thread_role(&header)
         {
-            stack.push_managed(Frame::detail(0), [role].into());
+            stack.push_managed([role].into());
         }
     }
 
@@ -183,13 +182,17 @@ impl Unwinder {
             Frame::Detail(value) => Some(value),
             _ => None,
         };
+        stack.note = self.processes.failure(stack.header.jit.image);
         let words = std::mem::take(&mut stack.native);
         for frame in words.chunk_by(|_, next| detail(next).is_some()) {
             let details = frame[1..].iter().filter_map(detail).collect::<Vec<_>>().try_into().ok();
             let image = stack.header.jit.image;
-            match details.and_then(|details| self.processes.frames(image, frame[0], details)) {
-                Some(frames) => stack.push_managed(frame[0], frames),
-                None => stack.native.push(frame[0]),
+            match details.map(|details| self.processes.frames(image, frame[0], details)) {
+                Some(Some(frames)) => stack.push_managed(frames),
+                unnamed => {
+                    stack.native.push(frame[0]);
+                    stack.note = stack.note.take().or(unnamed.map(|_| UNNAMED.into()));
+                }
             }
         }
     }

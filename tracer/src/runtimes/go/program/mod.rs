@@ -23,7 +23,7 @@ use self::image::Image;
 use self::names::Names;
 use self::table::Table;
 use self::threads::Threads;
-use crate::backend::ebpf::stacks::managed::{RuntimeFile, RuntimeProcess, overlay};
+use crate::backend::ebpf::stacks::managed::{RuntimeFile, RuntimeProcess, Unreadable, overlay};
 use crate::model::profile::Frame;
 use crate::symbols::{Elf, Module};
 use crate::system::memory::Memory;
@@ -107,17 +107,21 @@ impl RuntimeFile for Program {
         }
     }
 
+    fn has_jit(&self) -> bool {
+        false
+    }
+
     fn attach(
         self: Arc<Self>,
         memory: Arc<dyn Memory>,
         bias: u64,
-    ) -> Result<Box<dyn RuntimeProcess>, String> {
+    ) -> Result<Box<dyn RuntimeProcess>, Unreadable> {
         match self.threads.and_then(|threads| threads.in_process(&*memory, bias)) {
             Some(walker) => Ok(Box::new(walker)),
-            None => Err(format!(
+            None => Err(Unreadable::SoFar(format!(
                 "stacks through {} may lack their goroutines: its memory could not be read",
                 self.module.name
-            )),
+            ))),
         }
     }
 }

@@ -25,7 +25,7 @@ use self::stream::Encoding;
 use self::structs::Structs;
 use self::threads::Threads;
 use super::JVM;
-use crate::backend::ebpf::stacks::managed::{RuntimeFile, RuntimeProcess};
+use crate::backend::ebpf::stacks::managed::{RuntimeFile, RuntimeProcess, Unreadable};
 use crate::model::name::{Comm, ThreadName, cut, printable};
 use crate::model::profile::{Frame, FrameKind};
 use crate::symbols::Module;
@@ -33,6 +33,7 @@ use crate::system::memory::Memory;
 
 /// The JVM describes its structures, but not its interpreter's frames nor its encodings.
 const VERSIONS: [i32; 3] = [17, 21, 25];
+const VERSION: &str = "Abstract_VM_Version::_vm_major_version";
 const MAX_STUB_NAME_BYTES: usize = 100;
 
 /// A `libjvm.so`.
@@ -82,7 +83,7 @@ impl Library {
 
     fn open(&self, memory: Arc<dyn Memory>, bias: u64) -> Result<Jvm, String> {
         let structs = Structs::read(&*memory, &self.exports, bias)?;
-        let version: i32 = structs.value(&*memory, "Abstract_VM_Version::_vm_major_version")?;
+        let version: i32 = structs.value(&*memory, VERSION)?;
         if !VERSIONS.contains(&version) {
             return Err(format!("this is version {version}, and tracer knows {VERSIONS:?}"));
         }
@@ -106,10 +107,16 @@ impl RuntimeFile for Library {
         self: Arc<Self>,
         memory: Arc<dyn Memory>,
         bias: u64,
-    ) -> Result<Box<dyn RuntimeProcess>, String> {
-        match self.open(memory, bias) {
-            Ok(jvm) => Ok(Box::new(jvm)),
-            Err(reason) => Err(format!("the frames of a JVM have no names: {reason}")),
+    ) -> Result<Box<dyn RuntimeProcess>, Unreadable> {
+        let reason = match self.open(memory.clone(), bias) {
+            Ok(jvm) => return Ok(Box::new(jvm)),
+            Err(reason) => format!("the frames of a JVM have no names: {reason}"),
+        };
+        let structs = Structs::read(&*memory, &self.exports, bias);
+        match structs.and_then(|structs| structs.value::<i32>(&*memory, VERSION)) {
+            // It is 0 while the JVM is starting.
+            Ok(version @ 1..) if !VERSIONS.contains(&version) => Err(Unreadable::ForGood(reason)),
+            _ => Err(Unreadable::SoFar(reason)),
         }
     }
 }

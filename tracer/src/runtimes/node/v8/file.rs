@@ -9,7 +9,7 @@ use tracer_ebpf::unwind::Row;
 use super::builtins::Builtins;
 use super::layout::{Description, Layout};
 use super::process::Process;
-use crate::backend::ebpf::stacks::managed::{RuntimeFile, RuntimeProcess};
+use crate::backend::ebpf::stacks::managed::{RuntimeFile, RuntimeProcess, Unreadable};
 use crate::model::profile::Frame;
 use crate::symbols::{Elf, Module, read_at};
 use crate::system::memory::Memory;
@@ -97,7 +97,7 @@ impl RuntimeFile for File {
         self: Arc<Self>,
         memory: Arc<dyn Memory>,
         _bias: u64,
-    ) -> Result<Box<dyn RuntimeProcess>, String> {
+    ) -> Result<Box<dyn RuntimeProcess>, Unreadable> {
         Ok(Box::new(Process::new(self.layout.clone(), memory)))
     }
 }

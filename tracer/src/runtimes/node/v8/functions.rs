@@ -15,7 +15,7 @@ use crate::model::profile::{Frame, FrameKind};
 const MAX_NAME_UNITS: u64 = 256;
 const MAX_PATH_UNITS: u64 = 1024;
 const MAX_SOURCE_UNITS: u64 = 64 << 20;
-/// The lines of all scripts are forgotten when there are so many, and no script can have more.
+/// The lines of all scripts are forgotten when there are so many. One script can have a quarter.
 const MAX_LINES: usize = 2 << 20;
 /// What a script takes beside its lines, in lines.
 const SCRIPT_COST: usize = 16;
@@ -33,7 +33,7 @@ mod has {
 #[derive(Default)]
 pub struct Functions {
     /// Where each line ends, by the script's address, id and length. Each worker has its own ids.
-    line_ends: HashMap<(u64, i32, u64), Vec<u32>>,
+    line_ends: HashMap<(u64, i32, u64), Option<Vec<u32>>>,
     lines: usize,
 }
 
@@ -73,15 +73,19 @@ impl Functions {
         let length = heap.string_length(text).filter(|length| *length <= MAX_SOURCE_UNITS)?;
         let key = (script, heap.integer(script, field::SCRIPT_ID)?, length);
         if !self.line_ends.contains_key(&key) {
+            let ends = find_line_ends(heap, text).filter(|ends| ends.len() <= MAX_LINES / 4);
             // If the text has moved meanwhile, a part of it may have been something else.
-            let ends = find_line_ends(heap, text).filter(|_| source() == Some(text))?;
-            if self.lines + ends.len() > MAX_LINES {
+            if source() != Some(text) {
+                return None;
+            }
+            let lines = ends.as_ref().map_or(0, Vec::len) + SCRIPT_COST;
+            if self.lines + lines > MAX_LINES {
                 *self = Self::default();
             }
-            self.lines += ends.len() + SCRIPT_COST;
+            self.lines += lines;
             self.line_ends.insert(key, ends);
         }
-        self.line_ends.get(&key).map(Vec::as_slice)
+        self.line_ends.get(&key)?.as_deref()
     }
 }
 

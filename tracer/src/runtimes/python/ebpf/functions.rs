@@ -12,6 +12,9 @@ use crate::runtimes::python::interpreter::Version;
 
 type Filter = Box<dyn Fn(&Function) -> bool + Send>;
 
+/// Well above the size of the kernel's table. Once that is full, no new number is ever used.
+const MAX_NUMBERS: usize = 1 << 20;
+
 pub struct Functions {
     clock: Clock,
     /// By group.
@@ -75,7 +78,9 @@ impl Functions {
         let is_wanted =
             self.filters.get(&record.group).is_some_and(|allows| allows(&code.function));
         self.known.entry(record.function).or_insert(Known { code, group: record.group, is_wanted });
-        self.ids.insert(record.number, record.function);
+        if self.ids.len() < MAX_NUMBERS {
+            self.ids.insert(record.number, record.function);
+        }
     }
 
     /// Returns the code of the function with this number, once it is described.

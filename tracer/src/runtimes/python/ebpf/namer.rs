@@ -134,6 +134,7 @@ impl Namer for Names {
 
     fn fill(&mut self, draft: &mut Draft) {
         self.event_loops.end_slice();
+        draft.slice.quality.notes.extend(self.event_loops.take_note());
         let Some(counts) = lock(&self.shared.counts).pop_front() else { return };
         self.take_filters();
         for (id, now) in counts.functions {

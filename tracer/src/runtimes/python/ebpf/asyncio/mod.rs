@@ -62,12 +62,14 @@ pub struct Waits {
     loops: Option<Arc<Loops>>,
     /// What was seen in the slice that is being filled, and has not been given to a stack yet.
     unspent: HashMap<WaitingLoop, Seen>,
+    /// Since the last slice, a loop could not be watched.
+    has_missed: bool,
 }
 
 impl Waits {
     /// Begins with no loops.
     pub fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, loops: None, unspent: HashMap::default() }
+        Self { shared, loops: None, unspent: HashMap::default(), has_missed: false }
     }
 
     /// Begins or goes on to look at a loop.
@@ -87,7 +89,20 @@ impl Waits {
         {
             let reader = Arc::new(Mutex::new(reader));
             loops.insert(waiting, Watched { reader, seen: Seen::default(), idle_slices: 0 });
+        } else {
+            self.has_missed |=
+                loops.len() >= MAX_LOOPS || ProcessMemory::is_refused(waiting[0] as u32);
         }
+    }
+
+    /// Returns the note for a slice in which a loop could not be watched.
+    pub fn take_note(&mut self) -> Option<String> {
+        std::mem::take(&mut self.has_missed).then(|| {
+            format!(
+                "the tasks of some event loops are not shown: tracer watches up to {MAX_LOOPS} loops, \
+                 and needs CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH to read them"
+            )
+        })
     }
 
     /// Takes what has been seen since the last slice, for [`Self::share`].

@@ -24,7 +24,7 @@ mod segments;
 mod table;
 pub mod usdt;
 
-pub use self::elf::{Elf, relocations, section};
+pub use self::elf::{Elf, relocations};
 pub use self::held_file::file_key;
 pub use self::kernel::KernelSymbols;
 pub use self::mapped::{Mapped, undeleted};

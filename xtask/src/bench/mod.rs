@@ -11,7 +11,7 @@ mod tool;
 use anyhow::Result;
 
 use crate::shell::{Run, as_root, cargo};
-use crate::{packages, pythons};
+use crate::{packages, pythons, runtimes};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -47,6 +47,7 @@ pub fn run(options: &Options) -> Result<()> {
         ])?;
         packages::programs_of("prometheus-node-exporter")?;
         pythons::few()?;
+        runtimes::install()?;
         pythons::with_packages(&["py-spy"])?;
         cargo()
             .args(["build", "--locked", "--release", "-p", "tracer", "-p", "tracer-tests"])

@@ -23,6 +23,18 @@ const fn tracer(name: &'static str, command: &'static str) -> Contender {
     Contender { name, command, ready: "Tracing..." }
 }
 
+/// What sampling takes from a loop that is 20 frames deep in one runtime.
+const fn sampled(name: &'static str, workload: &'static str) -> Suite {
+    Suite {
+        name,
+        operation: "a microsecond of a loop, with its interruptions",
+        workload,
+        bystander: false,
+        contenders: &[SLOW_CPU, CPU, PERF_STACKS],
+        targets: &[("cpu at 99 Hz", "untraced", 0.01)],
+    }
+}
+
 const SYSCALL: Contender = tracer("syscall", "tracer attach $PID -c syscall");
 const SYSCOUNT: Contender =
     Contender { name: "syscount -p", command: "stdbuf -oL syscount -p $PID", ready: "Tracing" };
@@ -44,6 +56,7 @@ const BPFTRACE_PYTHON: &str = "bpftrace -p $PID -e '
 const SUMMARY: Contender = tracer("summary", "tracer attach $PID -c summary");
 const WAKEUP: Contender = tracer("wakeup", "tracer attach $PID -c wakeup");
 const CPU: Contender = tracer("cpu", "tracer attach $PID -o cpu.svg");
+const SLOW_CPU: Contender = tracer("cpu at 99 Hz", "tracer attach $PID -F 99 -o cpu.svg");
 const PERF_STACKS: Contender = Contender {
     name: "perf record -g",
     command: "perf record -v -F 997 -g -p $PID -o perf.data",
@@ -185,6 +198,10 @@ pub const ALL: &[Suite] = &[
         contenders: &[CPU, PERF_STACKS, PY_SPY],
         targets: &[("cpu", "untraced", 0.02), ("cpu", "py-spy at 100 Hz", 1.0)],
     },
+    sampled("cpu-python", "/usr/bin/python3 tests/python/speed.py interruptions"),
+    sampled("cpu-go", "/usr/bin/go run tests/go/speed/main.go"),
+    sampled("cpu-java", "/usr/bin/java tests/java/Speed.java"),
+    sampled("cpu-node", "/usr/bin/node tests/node/speed.js"),
     Suite {
         name: "python-usdt",
         operation: "one call in Debian 11's Python 3.9",

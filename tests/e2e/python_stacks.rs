@@ -32,7 +32,8 @@ fn python_and_native_frames_are_in_their_true_order() {
     });
 }
 
-/// Checks that the frames of two generators are in place, with none of the evaluator's between them.
+/// Checks that the frames of two generators are in place, with none of the evaluator's between
+/// them.
 fn check_generators(python: &str) {
     let script = "import os\n\
         def inner():\n for _ in range(50): yield os.getppid()\n\

@@ -107,8 +107,9 @@ pub fn hog(victim: u32) {
     println!("{}", held.as_nanos());
 }
 
-/// Wakes `victim` on CPU 0, which eight real-time tasks then keep for 20 ms each, and a process named
-/// `bystander` for 50 ms. The eight are `threads`, `processes` of one name, or processes of `names`.
+/// Wakes `victim` on CPU 0, which eight real-time tasks then keep for 20 ms each, and a process
+/// named `bystander` for 50 ms. The eight are `threads`, `processes` of one name, or processes of
+/// `names`.
 pub fn crowd(victim: u32, kind: &str, bystander: &str) {
     raw::pin_to_cpu(0);
     let mut input =

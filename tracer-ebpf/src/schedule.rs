@@ -108,7 +108,8 @@ crate::shared! {
     pub struct Runner {
         pub thread: TaskName,
         pub process: TaskName,
-        /// The id of its group, or 0, if tasks are selected by rules; otherwise the id of its cgroup.
+        /// The id of its group, or 0, if tasks are selected by rules; otherwise the id of its
+        /// cgroup.
         pub group: u64,
     }
 

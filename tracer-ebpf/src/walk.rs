@@ -70,8 +70,8 @@ pub trait Walker: FromBytes + IntoBytes + Immutable {
     const NAMES_THREADS: bool = false;
 
     /// Moves the cursor to the caller of a frame whose `rule` is [`crate::unwind::cfa::MANAGED`].
-    /// All in anonymous memory have that, with zeros for the rest. With `None`, the frame pointer is
-    /// followed instead, and any details are kept.
+    /// All in anonymous memory have that, with zeros for the rest. With `None`, the frame pointer
+    /// is followed instead, and any details are kept.
     fn step(&self, rule: &Rule, cursor: &mut Cursor, target: &impl Target) -> Option<Step>;
 }
 
@@ -84,16 +84,24 @@ impl Layout {
         Self { runtime: W::NUMBER, names_threads: W::NAMES_THREADS.into(), words }
     }
 
+    /// Returns the walker, if it is a `W`. zerocopy's own cast tests the pointer's alignment, which
+    /// Linux 6.1's verifier forbids.
+    #[inline(always)]
+    fn walker<W: Walker>(&self) -> Option<&W> {
+        const { assert!(size_of::<W>() <= 8 * LAYOUT_WORDS && align_of::<W>() <= 8) };
+        // SAFETY: the words are large enough and aligned, and a `W` can be any bytes.
+        (self.runtime == W::NUMBER).then(|| unsafe { &*self.words.as_ptr().cast() })
+    }
+
     /// Takes a step with the walker, if it is a `W`.
     #[inline(always)]
-    pub fn step_as<W: Walker + zerocopy::KnownLayout>(
+    pub fn step_as<W: Walker>(
         &self,
         rule: &Rule,
         cursor: &mut Cursor,
         target: &impl Target,
     ) -> Option<Step> {
-        let (walker, _) = W::ref_from_prefix(self.words.as_bytes()).ok()?;
-        if self.runtime == W::NUMBER { step_apart(walker, rule, cursor, target) } else { None }
+        step_apart(self.walker::<W>()?, rule, cursor, target)
     }
 }
 

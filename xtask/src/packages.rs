@@ -1,4 +1,5 @@
-//! Packages, mostly Debian's: installing those that are missing, and unpacking others under `target/`.
+//! Packages, mostly Debian's: installing those that are missing, and unpacking others under
+//! `target/`.
 
 use std::fs;
 use std::path::{Path, PathBuf};

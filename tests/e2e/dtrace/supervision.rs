@@ -108,7 +108,8 @@ fn host_only_a_tracer_that_is_killed_while_dtrace_compiles_leaves_nothing() {
 fn host_only_dtrace_is_read_while_an_output_is_stuck() {
     needs_root!();
     let folder = Folder::new();
-    // Many times what the pipes and the queues between them hold, with a tick after each hundred rows.
+    // Many times what the pipes and the queues between them hold, with a tick after each hundred
+    // rows.
     let flood = r#"trap 'say "ended 9"; exit' TERM; say 'began 1 1000'
         awk -v M=$M 'BEGIN { for (i = 1; i <= 300000; i++) {
             print M "read " i "00000000 7 7 1" M "."; if (i % 100 == 0) print M "tick " i "00000000" M "." } }'

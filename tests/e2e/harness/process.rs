@@ -53,7 +53,8 @@ impl Lines {
     }
 }
 
-/// A shell ignores SIGINT in its background jobs, `nohup` ignores SIGHUP, and children inherit that.
+/// A shell ignores SIGINT in its background jobs, `nohup` ignores SIGHUP, and children inherit
+/// that.
 fn prepare_child() -> std::io::Result<()> {
     // SAFETY: these calls are async-signal-safe, and the set is initialised before it is read.
     unsafe {

@@ -137,8 +137,8 @@ impl<T: Target> Heap<'_, T> {
         }
     }
 
-    /// Returns where a task has the future that it awaits. That depends on the size of `Future`, the
-    /// last of its bases before `object`, which changes even between a version's releases.
+    /// Returns where a task has the future that it awaits. That depends on the size of `Future`,
+    /// the last of its bases before `object`, which changes even between a version's releases.
     #[inline(always)]
     fn task_future(&self, task: u64) -> u64 {
         let mut class = self.word(task, offset::TYPE);

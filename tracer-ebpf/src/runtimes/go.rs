@@ -19,7 +19,7 @@ pub mod crossing {
 
 crate::shared! {
     /// Where Go keeps the state of goroutines (`g`) and threads (`m`).
-    #[derive(Debug, PartialEq, Eq, zerocopy::KnownLayout)]
+    #[derive(Debug, PartialEq, Eq)]
     pub struct Go {
         /// The offset of the current `g` from the thread pointer. It wraps.
         pub current_g: u64,

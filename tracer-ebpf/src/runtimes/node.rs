@@ -1,7 +1,7 @@
 //! V8's frames on x86-64. Each has a frame pointer, below which is either a context and the
 //! JavaScript function, or a small even number that marks another type of frame.
 
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::stack::DETAIL_BITS;
 use crate::unwind::{Rule, Saved, Step};
@@ -47,7 +47,7 @@ const FRAME_TYPES: u64 = 64;
 const INTERPRETER_CALL: u64 = u64::from_le_bytes(*b"\xd1\x4c\x8b\x65\xe0\x44\x8b\x4d");
 
 /// The fields of objects count from their tagged pointers, and the slots from the frame pointer.
-#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct V8 {
     pub marker_slot: i64,

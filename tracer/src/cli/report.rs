@@ -21,8 +21,9 @@ use crate::session::{Progress, Session, diff};
 /// Report on a recording, or on a trace that another tool made
 ///
 /// An input is a recording, a folder with CTF traces (LTTng, perf), an rr trace or its dump,
-/// DTrace's stacks, folded stacks, the text of `perf script`, or a timeline in CSV. Its content says
-/// which, and it can be compressed with gzip, zstd, xz or bzip2. Several of one collector add up.
+/// DTrace's stacks, folded stacks, the text of `perf script`, or a timeline in CSV. Its content
+/// says which, and it can be compressed with gzip, zstd, xz or bzip2. Several of one collector add
+/// up.
 #[derive(clap::Args, Default)]
 #[command(after_help = EXAMPLES)]
 pub struct Report {

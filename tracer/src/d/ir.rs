@@ -298,8 +298,8 @@ pub struct Aggregation {
     pub function: Function,
     /// Each is as large as the largest that any statement has in its position.
     pub keys: Vec<Field>,
-    /// The ways in which its statements show the keys. One may have a kernel stack where another has
-    /// a user stack, or a function where another has a module. If there are several ways, the
+    /// The ways in which its statements show the keys. One may have a kernel stack where another
+    /// has a user stack, or a function where another has a module. If there are several ways, the
     /// number of the way is a hidden key after the script's own.
     pub key_looks: Vec<Vec<Look>>,
     /// How many words it has for each key.

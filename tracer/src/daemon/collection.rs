@@ -65,8 +65,8 @@ fn metrics_of(collecting: &Collecting) -> Vec<&'static Metric> {
     all.filter(|metric| has_threshold || !metric.needs_threshold).collect()
 }
 
-/// Fails if the daemon lacks the capabilities to take stacks, which profiles and the probes of functions need.
-/// `what` names the one that is asked for, in the message.
+/// Fails if the daemon lacks the capabilities to take stacks, which profiles and the probes of
+/// functions need. `what` names the one that is asked for, in the message.
 pub fn require_capabilities(backend: Backend, what: &str) -> Result<()> {
     let lacking = backend::lacking_for_stacks(backend).join(", ");
     ensure!(
@@ -88,8 +88,8 @@ fn require_capabilities_of(config: &Config) -> Result<()> {
 }
 
 impl Collection {
-    /// Starts the backend. `on_slow_wait` is called on another thread with the waits that pass their
-    /// group's threshold.
+    /// Starts the backend. `on_slow_wait` is called on another thread with the waits that pass
+    /// their group's threshold.
     pub fn start(
         config: &Config,
         on_slow_wait: impl Fn(SlowWait) + Send + 'static,

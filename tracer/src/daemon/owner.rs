@@ -1,4 +1,5 @@
-//! The one thread that has the collection. Scrapes, pages, reloads and incidents send it their work.
+//! The one thread that has the collection. Scrapes, pages, reloads and incidents send it their
+//! work.
 
 use std::sync::mpsc::{self, Sender};
 use std::thread;

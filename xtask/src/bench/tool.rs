@@ -23,7 +23,8 @@ pub fn shell(line: &str, folder: &Path) -> Result<Command> {
         scratch("tools/python/bin").display(),
         scratch("tools/prometheus-node-exporter/usr/bin").display()
     );
-    // A benchmark in the background has SIGINT ignored, and a peer that keeps that would never stop.
+    // A benchmark in the background has SIGINT ignored, and a peer that keeps that would never
+    // stop.
     let mut shell = command("env");
     shell
         .args(["--default-signal=INT", "sh", "-c", &format!("exec {line}")])

@@ -74,7 +74,8 @@ pub fn identify_thread(scratch: &mut Scratch, task: TypedTask, thread: &Thread) 
     }
 }
 
-/// Adds the details of its last frame to a stack, if there are any. Returns how many words they take.
+/// Adds the details of its last frame to a stack, if there are any. Returns how many words they
+/// take.
 #[inline(always)]
 pub fn add_details(stack: &mut Description, details: &Details) -> u64 {
     if details[0] == 0 {

@@ -162,7 +162,8 @@ impl HotSpot {
         } else if fields.place(blob, fields.deoptimisers[0], target)? == at(pc, 1)
             || fields.place(blob, fields.deoptimisers[1], target)? == at(pc, 1)
         {
-            // Its return address was replaced when its code was discarded, and is kept in the frame.
+            // Its return address was replaced when its code was discarded, and is kept in the
+            // frame.
             let offset = target.read(at(blob, fields.original_pc))?;
             pc = target.stack(at(cursor.registers.sp, offset))?.wrapping_sub(1);
         }

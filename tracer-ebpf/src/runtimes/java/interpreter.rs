@@ -35,7 +35,6 @@ crate::shared! {
     }
 
     /// The offsets that lead from a `Method` to its class's name.
-    #[derive(zerocopy::KnownLayout)]
     pub struct MethodFields {
         pub const_method: u32,
         /// These three are in the `ConstMethod`.

@@ -5,8 +5,6 @@ mod blobs;
 mod instructions;
 mod interpreter;
 
-use zerocopy::KnownLayout;
-
 pub use self::blobs::{BlobFields, CodeHeap};
 pub use self::interpreter::{Interpreter, Method, MethodEntry, MethodFields};
 use crate::unwind::{Registers, Rule, Step};
@@ -19,7 +17,6 @@ crate::shared! {
         pub bytes: u64,
     }
 
-    #[derive(KnownLayout)]
     pub struct HotSpot {
         pub code_cache: Span,
         /// Those that the JVM does not have are empty.

@@ -7,7 +7,8 @@ use super::code::{decode, slot_of_jump};
 /// A stub that is nothing but its jump may have half of this.
 const STUB_BYTES: u64 = 16;
 
-/// Lists the stubs in the section at `address`: the slot that each jumps through, and its addresses.
+/// Lists the stubs in the section at `address`: the slot that each jumps through, and its
+/// addresses.
 pub fn stubs(section: &[u8], address: u64) -> impl Iterator<Item = (u64, Range<u64>)> {
     let section_end = address.saturating_add(section.len() as u64);
     decode(section, address).filter_map(move |jump| {

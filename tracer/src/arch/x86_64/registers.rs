@@ -1,4 +1,5 @@
-//! Where the calling conventions put values, written in D. Registers go by their places in `pt_regs`.
+//! Where the calling conventions put values, written in D. Registers go by their places in
+//! `pt_regs`.
 
 use crate::model::calls::Abi;
 

@@ -74,7 +74,8 @@ pub struct Child {
     _script: NamedTempFile,
 }
 
-/// The leader of dtrace's process group. In a group of its own, dtrace gets Ctrl-C from tracer alone.
+/// The leader of dtrace's process group. In a group of its own, dtrace gets Ctrl-C from tracer
+/// alone.
 struct Watchdog(std::process::Child);
 
 impl Watchdog {

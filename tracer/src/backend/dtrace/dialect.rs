@@ -137,7 +137,8 @@ const COMMON: &[Fact] = &[
     ("ARRIVING_PID", "$PID", ""),
     ("ARRIVING_NAME", "$THREAD_NAME", ""),
     ("WAKEUP", "sched:::wakeup", "sdt_subr.c"),
-    // Where a thread that has been blocked is itself again, its stack then, and whether that is one of its wait.
+    // Where a thread that has been blocked is itself again, its stack then, and whether that is one
+    // of its wait.
     ("RESUMPTION", "sched:::on-cpu", "sdt_subr.c"),
     ("RESUMES_IN_KERNEL", "1", ""),
     ("BLOCK_IO", "io:::start", "sdt_subr.c"),
@@ -169,7 +170,8 @@ const MACOS: Dialect = Dialect {
         ("PROCESS_HAS_ENDED", "$CALL_NUMBER != 244", "bsd/kern/kern_exec.c, syscalls.master"),
         ("IS_RUNNABLE", "(curlwpsinfo->pr_thstate & TH_WAIT) == 0", "bsd/dev/dtrace/scripts/darwin.d"),
         ("WOKEN", "args[0]->pr_lwpid", "bsd/dev/dtrace/sdt_subr.c"),
-        // The probe's process is the waker's in some releases, so a thread must have been seen before.
+        // The probe's process is the waker's in some releases, so a thread must have been seen
+        // before.
         ("WOKEN_PID", "0", "osfmk/kern/sched_prim.c"),
         ("FILE", "(this->fd < curproc->p_fd.fd_afterlast && curproc->p_fd.fd_ofiles[this->fd] ? curproc->p_fd.fd_ofiles[this->fd]->fp_glob : 0)", "bsd/dev/dtrace/scripts/io.d"),
         ("IS_SOCKET", "((struct fileglob *)this->file)->fg_ops->fo_type == 2", "DTYPE_SOCKET in bsd/sys/file_internal.h"),

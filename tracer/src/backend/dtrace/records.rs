@@ -1,4 +1,5 @@
-//! The records that the script prints: `Mkind 1 2M'textM'textM.`, where `M` is the session's marker.
+//! The records that the script prints: `Mkind 1 2M'textM'textM.`, where `M` is the session's
+//! marker.
 //!
 //! A name can hold any bytes but the marker, which no target can know. So nothing is escaped, and
 //! whatever is outside of records, such as what dtrace prints of its own accord, is passed over.

@@ -35,7 +35,8 @@ impl Events {
         self.open.retain(|program, _| wanted.contains_key(program));
     }
 
-    /// Opens those of the `wanted` events that are not open. It fails above the kernel's rate limit.
+    /// Opens those of the `wanted` events that are not open. It fails above the kernel's rate
+    /// limit.
     pub fn start(
         &mut self,
         probes: &mut Probes,

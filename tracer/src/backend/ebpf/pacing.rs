@@ -293,7 +293,8 @@ impl<'a> Session<'a> {
         let old = self.rules.replace(rules);
         let verdict = self.apply_rules(Change::Targets);
         if verdict.is_err() {
-            // Their processes are matched already, and which of them have exited since is not known.
+            // Their processes are matched already, and which of them have exited since is not
+            // known.
             self.rules = old.map(|mut old| {
                 old.exited.extend(old.in_order.iter().flat_map(|rule| &rule.selection.pids));
                 old

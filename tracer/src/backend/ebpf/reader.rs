@@ -30,7 +30,8 @@ pub struct Context<'a> {
 
 pub type OpenReader = fn(&mut Context) -> Result<Box<dyn Reader>>;
 
-/// A session calls these in the order in which they stand, and `poll`, `flush` and `fill` again and again.
+/// A session calls these in the order in which they stand, and `poll`, `flush` and `fill` again and
+/// again.
 pub trait Reader {
     /// The session begins now, with its hooks attached and its targets found.
     fn begin(&mut self, _: &mut Probes) -> Result<()> {

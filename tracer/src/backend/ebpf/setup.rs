@@ -27,7 +27,8 @@ pub struct Setup {
     pub config: Config,
     /// The bytes of a module's own settings, by their names.
     pub settings: BTreeMap<&'static str, Vec<u8>>,
-    /// The settings that are to hold an offset, each with the path of its member in the kernel's BTF.
+    /// The settings that are to hold an offset, each with the path of its member in the kernel's
+    /// BTF.
     pub members: BTreeMap<&'static str, &'static str>,
     pub switches: Switches,
     /// A map that is not listed has the size that the object gives it, which is mostly one entry.

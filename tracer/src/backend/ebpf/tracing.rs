@@ -183,7 +183,8 @@ impl<'a> Tracing<'a> {
         }
     }
 
-    /// Counts what is in progress up to now. With rules, taking the slice does that for the threads.
+    /// Counts what is in progress up to now. With rules, taking the slice does that for the
+    /// threads.
     pub fn flush(&mut self, detail: Detail) -> Result<()> {
         if self.rules.is_none() {
             self.flush_threads()?;

@@ -1,4 +1,5 @@
-//! Aggregations. Each function becomes a few words that the kernel adds to, or keeps the greatest of.
+//! Aggregations. Each function becomes a few words that the kernel adds to, or keeps the greatest
+//! of.
 
 use super::Checker;
 use super::types::Type;
@@ -152,7 +153,8 @@ impl Checker<'_> {
             ("count", []) => return counted(Function::Count, Vec::new()),
             ("sum", [_]) => return counted(Function::Sum, vec![value()]),
             ("avg", [_]) => return counted(Function::Average, vec![value()]),
-            // Unsigned, these are in the order in which the wanted value is the greatest, and 0 is the least.
+            // Unsigned, these are in the order in which the wanted value is the greatest, and 0 is
+            // the least.
             ("max", [_]) => return counted(Function::Max, vec![value().signed(Xor, i64::MIN)]),
             ("min", [_]) => return counted(Function::Min, vec![value().signed(Xor, i64::MAX)]),
             ("stddev", [_]) => {

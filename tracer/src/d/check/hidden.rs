@@ -15,11 +15,12 @@ const CPU_CLOCK: &str = "
 const THREAD_END: &str = "rawtp:::sched_process_free { __forget(arg0); }";
 const COMMAND_START: &str = "proc:::exec-success /pid == $target/ { __has_begun = 1; }";
 
-/// `on-cpu` fires just before its thread runs, when its stacks cannot be taken. They are the same as
-/// when it left, so they are saved then.
+/// `on-cpu` fires just before its thread runs, when its stacks cannot be taken. They are the same
+/// as when it left, so they are saved then.
 #[derive(Default)]
 pub struct Hidden {
-    /// The variables that have been declared for the stacks of the clause at hand, each with its value.
+    /// The variables that have been declared for the stacks of the clause at hand, each with its
+    /// value.
     pub wanted_stacks: Vec<(String, String)>,
     /// The `self->` variables that `on-cpu` clauses have assigned so far.
     pub changed_on_cpu: HashSet<String>,

@@ -77,7 +77,8 @@ struct Checker<'a> {
     provisional: HashSet<usize>,
     /// The parameters of each inline that is being expanded.
     bindings: Vec<HashMap<String, Value>>,
-    /// The variables that hold their values: by size, all there are and how many this statement has.
+    /// The variables that hold their values: by size, all there are and how many this statement
+    /// has.
     temporaries: HashMap<u32, (Vec<usize>, usize)>,
     /// How many expressions have been checked, which inlines could multiply without end.
     work: u32,

@@ -32,8 +32,8 @@ pub struct Declared {
 }
 
 impl Checker<'_> {
-    /// Refuses a global name that is in use. Scripts declare for themselves the constants that their
-    /// own system lacks, so one of the prelude's gives way.
+    /// Refuses a global name that is in use. Scripts declare for themselves the constants that
+    /// their own system lacks, so one of the prelude's gives way.
     pub(super) fn claim(&mut self, span: Span, name: &str) -> Result<()> {
         if span.source.is_some() && self.constants.get(name).is_some_and(|(_, is_own)| !is_own) {
             self.constants.remove(name);

@@ -63,7 +63,8 @@ impl Layout {
 struct Compiler<'a> {
     metadata: &'a Metadata,
     scope: Scope,
-    /// The names that lead to the field at hand, and how many of them lead to each structure around it.
+    /// The names that lead to the field at hand, and how many of them lead to each structure around
+    /// it.
     path: Vec<&'a str>,
     structures: Vec<usize>,
     /// The fields so far of each scope, by their paths.

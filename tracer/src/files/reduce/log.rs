@@ -192,7 +192,8 @@ impl Cpus {
                 running: running.map(|(task, _)| task),
                 running_for_ns,
             });
-            // If the task migrated, the slice that was in progress then has had part of the wait too.
+            // If the task migrated, the slice that was in progress then has had part of the wait
+            // too.
             let next = self.cpus.get(&cpu).and_then(|cpu| cpu.slice(slices.end));
             owners.extend(kept.iter().copied().chain(next).filter_map(Slice::owner));
             steps.extend(kept.into_iter().map(|slice| Step::Switch(slice.switch(cpu, names))));

@@ -1,4 +1,5 @@
-//! From a stream of the scheduler's events to accounts and tables, for the sources that have only events.
+//! From a stream of the scheduler's events to accounts and tables, for the sources that have only
+//! events.
 //!
 //! A trace begins in the middle of things and may have gaps, so a state counts only from an event
 //! that shows it, and a wait only if both of its ends were seen with no gap between them.

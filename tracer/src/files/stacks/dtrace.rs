@@ -1,4 +1,5 @@
-//! DTrace's aggregations of stacks: an indented line for each frame, the leaf first, then the value.
+//! DTrace's aggregations of stacks: an indented line for each frame, the leaf first, then the
+//! value.
 //!
 //! Frames are named as FlameGraph's `stackcollapse.pl` names them.
 
@@ -152,7 +153,8 @@ fn parse(line: &[u8]) -> Vec<Frame> {
 struct Stacks {
     frames: Frames,
     stack: Vec<u32>,
-    /// The first line, until the next one shows whether it is a frame or a key such as a thread's name.
+    /// The first line, until the next one shows whether it is a frame or a key such as a thread's
+    /// name.
     first: Option<Vec<u8>>,
     /// Whether the latest first line has blank lines around it.
     is_first_apart: bool,
@@ -233,7 +235,8 @@ impl Stacks {
         reading.check_size()
     }
 
-    /// Rows are the profile if there is no other. Beside stacks, they may be of another aggregation.
+    /// Rows are the profile if there is no other. Beside stacks, they may be of another
+    /// aggregation.
     fn count_rows(self, reading: &mut Reading) -> Result<()> {
         let mut rows = Vec::from_iter(self.rows);
         rows.sort_unstable();

@@ -1,4 +1,5 @@
-//! Timelines in CSV: tracer's own, those of the DTrace script before it, and a spreadsheet's copies.
+//! Timelines in CSV: tracer's own, those of the DTrace script before it, and a spreadsheet's
+//! copies.
 
 mod accounts;
 mod cells;

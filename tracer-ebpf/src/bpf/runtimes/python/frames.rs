@@ -60,7 +60,8 @@ impl Runtime for Frames {
                     let callee = core::mem::take(&mut walk.callee);
                     find_awaiters(&python, &mut walk.awaiters, *frame, callee);
                     if !walk.awaiters.is_empty() {
-                        // They join the task's own frames. This frame has its turn again after them.
+                        // They join the task's own frames. This frame has its turn again after
+                        // them.
                         set_last_is_entry(scratch, false);
                         return true;
                     }

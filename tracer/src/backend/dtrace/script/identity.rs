@@ -3,9 +3,9 @@
 //! A process is known by its pid and `born_at`, the time of its fork, which is 0 for one that is
 //! older than the session. A thread gets a serial when it is first seen.
 //!
-//! Both can run on for a moment after their probes of exit, and must not be taken for new ones then.
-//! So the latest exits of the whole machine are kept, in tables in which a later one takes the place
-//! of an earlier.
+//! Both can run on for a moment after their probes of exit, and must not be taken for new ones
+//! then. So the latest exits of the whole machine are kept, in tables in which a later one takes
+//! the place of an earlier.
 
 use super::Script;
 

@@ -16,8 +16,8 @@ const MAX_FREQUENCY: u32 = 5000;
 const AGGREGATIONS: [(&str, &[&str]); 2] =
     [("@user_stacks", &["%s", "%s", "%k"]), ("@whole_stacks", &["%s", "%s", "%k", "%k"])];
 
-/// Stacks are named as they are printed, which must be before their process ends. But what is printed
-/// can be as old as `aggrate`, so a half rests for one tick before that.
+/// Stacks are named as they are printed, which must be before their process ends. But what is
+/// printed can be as old as `aggrate`, so a half rests for one tick before that.
 const TICK: &str = "tick-100ms";
 
 impl Script<'_> {

@@ -7,14 +7,15 @@ pub enum Role {
     Evaluator,
     /// The interpreter passing a call on.
     Plumbing,
-    /// Interpreter code without a name: plumbing if the language is called from it, and else real work.
+    /// Interpreter code without a name: plumbing if the language is called from it, and else real
+    /// work.
     Nameless,
     Other,
 }
 
-/// Merges interpreted frames into a native stack, in place of the evaluator's frames. Both lists and the
-/// result have the leaf first. An interpreted frame comes with whether the evaluator was called for it.
-/// `reaches_root` says that neither list was cut short.
+/// Merges interpreted frames into a native stack, in place of the evaluator's frames. Both lists
+/// and the result have the leaf first. An interpreted frame comes with whether the evaluator was
+/// called for it. `reaches_root` says that neither list was cut short.
 pub fn interleave<T: Copy>(
     native: &[(T, Role)],
     interpreted: &[(T, bool)],

@@ -79,8 +79,8 @@ pub trait RuntimeProcess: Send {
         None
     }
 
-    /// Returns a frame for the root of a stack without managed frames, if only the kernel's name for
-    /// its thread shows what that is for.
+    /// Returns a frame for the root of a stack without managed frames, if only the kernel's name
+    /// for its thread shows what that is for.
     fn thread_role(&self, _name: Comm) -> Option<Frame> {
         None
     }

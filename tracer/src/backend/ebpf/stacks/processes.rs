@@ -25,7 +25,8 @@ pub const MAX_PROCESSES: u32 = 16_384;
 const START_TIME: Duration = Duration::from_secs(2);
 /// Reading a runtime takes milliseconds, so it is not tried at each frame meanwhile.
 const RETRY_TIME: Duration = Duration::from_millis(20);
-/// A process's names are forgotten when they have so many frames, and read again as they are needed.
+/// A process's names are forgotten when they have so many frames, and read again as they are
+/// needed.
 const MAX_FRAMES: usize = 1 << 17;
 const REFUSED: &str = "the frames of a runtime have no names: reading a target's memory takes \
                        CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH";

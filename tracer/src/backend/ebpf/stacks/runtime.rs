@@ -86,8 +86,8 @@ pub trait Namer: Send {
     /// A thread waits on behalf of others, such as coroutines, which these details of its stack
     /// lead to.
     fn notice_wait(&mut self, details: &[u64]);
-    /// Gives parts of the `ns` of such a stack, in the slice that it has just filled, to those others.
-    /// Each part comes with the frames to add beyond the stack's leaf, the outermost first.
+    /// Gives parts of the `ns` of such a stack, in the slice that it has just filled, to those
+    /// others. Each part comes with the frames to add beyond the stack's leaf, the outermost first.
     fn share_wait(&mut self, details: &[u64], ns: u64) -> Vec<(Vec<Frame>, u64)>;
     /// Adds what [`Controller::read`] has read, now that it can be named.
     fn fill(&mut self, draft: &mut Draft);

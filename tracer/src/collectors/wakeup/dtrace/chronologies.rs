@@ -51,7 +51,8 @@ impl Reader for Chronologies<'_> {
     }
 }
 
-/// On illumos each process numbers its threads from 1, so a thread's instance depends on its pid too.
+/// On illumos each process numbers its threads from 1, so a thread's instance depends on its pid
+/// too.
 fn thread(record: &Record, tid: i64, pid: i64, born: i64) -> Task {
     Task {
         instance: amount(born) + amount(pid),

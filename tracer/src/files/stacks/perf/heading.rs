@@ -155,7 +155,8 @@ impl<'a> Heading<'a> {
         let mut end = address.map_or(line.len(), |address| address.start);
         let mut heading = Self { frame: padded_frame(&line[end..]), ..Self::default() };
 
-        // A comm such as `tmux: server` is followed by more of itself, and not preceded by a number.
+        // A comm such as `tmux: server` is followed by more of itself, and not preceded by a
+        // number.
         let is_event = |field: &Field| {
             let follows_number = last_field(&line[..field.start])
                 .is_some_and(|before| before.tid().is_some() || before.is_cpu());
@@ -231,8 +232,8 @@ fn begins_with_memory_field(line: &[u8]) -> bool {
     })
 }
 
-/// Takes `phys_addr`, `data_page_size` and `code_page_size` off the end of a line. Above a call graph,
-/// `weight` and `ins_lat` stand there.
+/// Takes `phys_addr`, `data_page_size` and `code_page_size` off the end of a line. Above a call
+/// graph, `weight` and `ins_lat` stand there.
 pub fn without_memory_fields(mut line: &[u8]) -> &[u8] {
     let is_of_memory = |field: &Field| field.is_page_size() || field.fills_address_width();
     while let Some(field) = last_field(line).filter(is_of_memory) {

@@ -49,7 +49,8 @@ fn is_call_graph_frame(line: &[u8]) -> bool {
     }
 }
 
-/// Without the field `ip`, a sample is a padded comm and a tid, which would pass for a folded stack.
+/// Without the field `ip`, a sample is a padded comm and a tid, which would pass for a folded
+/// stack.
 fn has_only_tasks(lines: &[&[u8]]) -> bool {
     let is_task = |line: &&[u8]| {
         let comm_end = line.get(COMM_WIDTH - 1..=COMM_WIDTH);

@@ -38,7 +38,8 @@ struct Sample {
     comm: Option<Comm>,
     period: Option<u64>,
     has_call_graph: bool,
-    /// In a file without times, only frames tell a comment from a sample of a thread named like one.
+    /// In a file without times, only frames tell a comment from a sample of a thread named like
+    /// one.
     is_doubtful: bool,
 }
 

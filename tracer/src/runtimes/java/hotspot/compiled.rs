@@ -112,7 +112,8 @@ impl CompiledMethods {
         scopes.last().filter(|(outermost, _)| *outermost == own)?;
         let frame = |(method, bytecode)| methods.frame(memory, method, None, bytecode);
         let frames = scopes.into_iter().map(frame).collect::<Option<_>>()?;
-        // Last, so that all the above was read while the code was still there. Ids are never reused.
+        // Last, so that all the above was read while the code was still there. Ids are never
+        // reused.
         let block = blob.checked_sub(self.blob.block_header.into())?;
         let is_same = field::<u8>(memory, block, self.is_used)? == 1
             && u64::from(field::<u32>(memory, blob, self.blob.compile_id)?) == compile_id;
@@ -143,9 +144,9 @@ impl CompiledMethods {
         Some(scopes)
     }
 
-    /// Returns where the chain of scopes for a place begins, or 0 if there is none. Between records,
-    /// it takes the one that the code will come to next. The one at the next address will not do:
-    /// from the end of one inlined method's loop, that is in another method.
+    /// Returns where the chain of scopes for a place begins, or 0 if there is none. Between
+    /// records, it takes the one that the code will come to next. The one at the next address will
+    /// not do: from the end of one inlined method's loop, that is in another method.
     fn scope_at(&self, memory: &dyn Memory, blob: u64, offset: u64, is_leaf: bool) -> Option<u32> {
         let code = self.blob.place(blob, self.blob.code, &Now(memory))?;
         let Some(mut place) = blob.checked_add(offset)?.checked_sub(code) else { return Some(0) };

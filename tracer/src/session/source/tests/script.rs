@@ -53,7 +53,8 @@ const SYSTEMS: [System; 3] = [
         af_inet6: 30,
         fcntl_commands: [(9, "SETLKW"), (51, "FULLFSYNC"), (67, "DUPFD_CLOEXEC")],
     },
-    // The uses of SDT_PROBE_DEFINE in sys/kern, and sys/sys. Its probes give the kernel's own structures.
+    // The uses of SDT_PROBE_DEFINE in sys/kern, and sys/sys. Its probes give the kernel's own
+    // structures.
     System {
         name: "freebsd",
         probes: "proc:::create proc:::exec proc:::exec-success proc:::exit proc:::lwp-exit sched:::on-cpu \

@@ -9,6 +9,7 @@ use tracer_ebpf::walk::{Cursor, Details, Layout, Target};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::scratch::{Description, Scratch};
+use super::window::Window;
 use crate::kernel::TypedTask;
 use crate::memory::Memory;
 use crate::sys::{self, CONFIG, NO_PREALLOC, enabled, opaque};
@@ -34,6 +35,21 @@ impl<M: Memory> Target for Live<M> {
     }
 }
 
+/// The same, with the part of the stack that has been read already.
+struct Windowed<'a, M>(&'a Window, M);
+
+impl<M: Memory> Target for Windowed<'_, M> {
+    #[inline(always)]
+    fn stack(&self, address: u64) -> Option<u64> {
+        self.0.read(address, self.1)
+    }
+
+    #[inline(always)]
+    fn read<T: FromBytes + IntoBytes>(&self, address: u64) -> Option<T> {
+        self.1.read(address)
+    }
+}
+
 /// Returns the layout of a process or of a file, once user space has looked at it.
 #[inline(always)]
 pub fn layout(key: &u64) -> Option<&'static Layout> {
@@ -46,10 +62,11 @@ pub fn step(
     layout: &Layout,
     rule: &Rule,
     cursor: &mut Cursor,
+    window: &Window,
     memory: impl Memory,
 ) -> Option<Step> {
     cursor.details = [0; 3];
-    runtimes::step(layout, rule, cursor, &Live(memory))
+    runtimes::step(layout, rule, cursor, &Windowed(window, memory))
 }
 
 /// Says whose an unwound stack is, if its runtime names threads or may turn out to.

@@ -87,6 +87,7 @@ fn add_frame(scratch: &mut Scratch, thread: &Thread, memory: impl Memory) -> boo
         // Most of the interpreter's frames will be folded away, so they are not to be counted.
         scratch.frames_left = MAX_NATIVE_FRAMES.into();
     }
+    scratch.window.move_to(scratch.cursor.registers.sp, memory);
     let mut step = None;
     if matches!(cached.rule.cfa, cfa::MANAGED | cfa::MANAGED_BY_FILE) {
         scratch.layout_key = Frame::start_of_file(frame);
@@ -100,12 +101,12 @@ fn add_frame(scratch: &mut Scratch, thread: &Thread, memory: impl Memory) -> boo
         if scratch.cursor.depth == 0 {
             sys::read_kernel_into(&mut scratch.cursor.general, scratch.saved_registers.0);
         }
-        step = managed::step(layout, &cached.rule, &mut scratch.cursor, memory);
+        step = managed::step(layout, &cached.rule, &mut scratch.cursor, &scratch.window, memory);
         scratch.detail_words += managed::add_details(&mut scratch.stack, &scratch.cursor.details);
     }
     let step = step.unwrap_or_else(|| {
         let registers = &mut scratch.cursor.registers;
-        scratch.window.move_to(registers.sp, memory);
+
         registers.step(&cached.rule, |address| scratch.window.read(address, memory))
     });
     scratch.cursor.depth += 1;

@@ -42,7 +42,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, document: &Document) -> io:
     let rows = stacks.rows.iter().map(|(stack, value)| (&stack[..], [0, *value]));
     let lines =
         lines(&stacks.labels, rows.collect(), |[_, value]| value.to_string(), &mut subtitle);
-    draw(out, lines, (profile.kind, profile.unit()), subtitle, colours, document)
+    draw(out, (lines, &stacks.labels), (profile.kind, profile.unit()), subtitle, colours, document)
 }
 
 /// Puts the stacks of each activity on a box of their own, just above the names of their tasks.
@@ -79,7 +79,14 @@ pub fn write_changes(
     let rows =
         changes.rows.iter().filter(|_| after > 0).map(|(stack, values)| (&stack[..], *values));
     let lines = lines(&changes.labels, rows.collect(), folded::both_values, &mut subtitle);
-    draw(out, lines, (changes.kind, unit), subtitle, PaletteMap::default(), document)
+    draw(
+        out,
+        (lines, &changes.labels),
+        (changes.kind, unit),
+        subtitle,
+        PaletteMap::default(),
+        document,
+    )
 }
 
 /// Folds what is drawn of the stacks, whose second values are their widths. If that is not all that
@@ -111,7 +118,7 @@ fn lines(
 
 fn draw(
     out: &mut dyn Write,
-    mut lines: Vec<String>,
+    (mut lines, labels): (Vec<String>, &[Label]),
     (kind, unit): (ProfileKind, &str),
     mut subtitle: String,
     mut colours: PaletteMap,
@@ -135,8 +142,21 @@ fn draw(
     options.min_width = 100.0 * MIN_SHARE;
     options.palette_map = Some(&mut colours);
     options.deterministic = true;
-    options.text_truncate_direction = TextTruncateDirection::Right;
+    options.text_truncate_direction = end_to_cut(labels);
     flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), out)
+}
+
+/// Where most of a language's names begin with their packages, a narrow box shows their ends.
+fn end_to_cut(labels: &[Label]) -> TextTruncateDirection {
+    let of_runtimes =
+        labels.iter().filter(|label| matches!(label.kind, Some(FrameKind::Runtime(_))));
+    let names = of_runtimes.filter_map(|label| label.text.split(' ').next());
+    let in_packages = names.clone().filter(|name| name.matches('.').count() >= 3).count();
+    if 2 * in_packages > names.count() {
+        TextTruncateDirection::Left
+    } else {
+        TextTruncateDirection::Right
+    }
 }
 
 /// The hue says what kind of code it is; the shade only tells neighbours apart.

@@ -111,10 +111,13 @@ impl State {
             (Mnemonic::Mov, to) if from == Register::RSP && to_cfa.is_some() => {
                 self.copy = Some(to)
             }
-            (Mnemonic::Mov, _) if instruction.op0_kind() == OpKind::Memory => {
-                if self.sp == Sp::Moved && is_in_frame && Some(from) == self.copy {
-                    self.sp = Sp::Stored(displacement);
-                }
+            (Mnemonic::Mov, _)
+                if instruction.op0_kind() == OpKind::Memory
+                    && self.sp == Sp::Moved
+                    && is_in_frame
+                    && Some(from) == self.copy =>
+            {
+                self.sp = Sp::Stored(displacement);
             }
             _ => {}
         }

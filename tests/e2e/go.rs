@@ -242,7 +242,8 @@ fn host_only_a_program_that_waits_in_a_container_shows_where_and_its_other_threa
 
 /// Checks the stacks of `mixed`, whose function `run` is called under `root`.
 fn check_mixed(program: &str, root: &[&str]) {
-    let target = Process::at_gate(&mut command(program, ""));
+    // The return from a signal that preempts a goroutine would be one more call in its stack.
+    let target = Process::at_gate(command(program, "").env("GODEBUG", "asyncpreemptoff=1"));
     let profile =
         attach(&format!("{} -c offcpu -d 200ms", target.pid())).report().profile("offcpu");
     let waiting = ["main.run", "runtime.cgocall", "runtime.asmcgocall", "waitInC", "read"];

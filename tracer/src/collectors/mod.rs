@@ -6,6 +6,7 @@ mod faults;
 mod io_stacks;
 pub mod offcpu;
 mod profile;
+pub mod requests;
 pub mod summary;
 mod syscall_stacks;
 pub mod timeline;

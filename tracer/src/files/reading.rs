@@ -233,6 +233,7 @@ impl<'a> Reading<'a> {
         tables.retain(|_: &ThreadTimes| false);
         tables.retain(|_: &BlockedOn| false);
         tables.retain(|_: &Behind| false);
+        tables.renumber_stacks(|stack| numbers.get(stack as usize).copied());
         self.count_towards_total(tables.magnitude())?;
         self.sum.tables().merge(&tables);
         self.sum.waits.extend(waits);

@@ -57,6 +57,8 @@ pub struct Targets {
     pub probe_files: bool,
     pub tids: BTreeSet<u32>,
     pub follow_children: bool,
+    /// The local processes that the targets wait for are traced too, and those that they wait for.
+    pub follow_waits: bool,
     /// If there are any, only these processes have their socket bytes recorded.
     pub io_comms: Vec<Glob>,
     /// These stand in for all other selectors.
@@ -112,6 +114,10 @@ pub struct Needs {
     pub options: Options,
     /// The functions whose calls are reported.
     pub filter: FunctionFilter,
+    /// The patterns that name the paths of HTTP requests.
+    pub routes: Vec<String>,
+    /// What is sent through sockets is never read.
+    pub no_payload: bool,
     /// The collectors fill the tables that their metrics are made of, and not those of their
     /// reports, which cost more.
     pub for_metrics: bool,

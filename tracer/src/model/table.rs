@@ -21,6 +21,11 @@ pub enum Column {
 pub trait Table: Clone + Eq + Hash + Serialize + DeserializeOwned + Send + 'static {
     const NAME: &'static str;
     const COLUMNS: &'static [Column];
+    /// Its keys have numbers of stacks, which [`Self::renumber_stacks`] changes.
+    const HAS_STACKS: bool = false;
+
+    /// Gives the stacks in a key other numbers. One that gets `None` is left out.
+    fn renumber_stacks(&mut self, _number: &mut dyn FnMut(u32) -> Option<u32>) {}
 
     /// Refuses a key, from a file, that no source could have made.
     fn check(&self) -> Result<(), String> {
@@ -75,6 +80,7 @@ trait AnyRows: Any + Send {
     fn export(&self) -> Vec<(String, &[i64])>;
     fn values(&self) -> &[i64];
     fn values_mut(&mut self) -> &mut [i64];
+    fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>);
 }
 
 impl<T: Table> AnyRows for Rows<T> {
@@ -121,6 +127,17 @@ impl<T: Table> AnyRows for Rows<T> {
 
     fn values_mut(&mut self) -> &mut [i64] {
         &mut self.values
+    }
+
+    fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>) {
+        if T::HAS_STACKS {
+            let Self { keys, values } = std::mem::replace(self, Self::new());
+            for (mut key, values) in keys.into_iter().zip(values.chunks(T::COLUMNS.len())) {
+                key.renumber_stacks(number);
+                let row = self.place_of(key);
+                self.add_at(row, values);
+            }
+        }
     }
 }
 
@@ -187,6 +204,11 @@ impl Tables {
     pub fn add_gain(&mut self, now: &Self, earlier: &Self) {
         self.combine(now, false);
         self.combine(earlier, true);
+    }
+
+    /// Gives the stacks in the keys of all tables that [have any](Table::HAS_STACKS) other numbers.
+    pub fn renumber_stacks(&mut self, mut number: impl FnMut(u32) -> Option<u32>) {
+        self.0.iter_mut().for_each(|rows| rows.renumber_stacks(&mut number));
     }
 
     /// Puts 0 in place of each negative value.

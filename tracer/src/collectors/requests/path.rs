@@ -1,0 +1,93 @@
+//! What a request was doing at each moment.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::protocol::Protocol;
+use crate::collectors::summary::account::Object;
+use crate::model::task::Task;
+
+/// How many levels of steps a path can have.
+pub const MAX_DEPTH: usize = 8;
+
+/// A stretch of a request's time.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Step {
+    pub place: Place,
+    /// 0 if the thread is not known, or if the step stands for several threads.
+    pub tid: u32,
+    pub ns: u64,
+    /// How many equal steps it stands for. A long path has them merged, where the first was.
+    pub times: u32,
+    /// It rests on a guess, as on an event loop that serves many requests at once.
+    pub is_inferred: bool,
+    /// What was going on at the other end of a wait: in the server of a call, in the thread that
+    /// woke this one, or in the thread that had yet to read the socket. If there are any, they add
+    /// up to `ns`.
+    pub inner: Vec<Step>,
+}
+
+/// Where time went, as far as that can be the same for many requests.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Place {
+    pub process: Task,
+    pub state: State,
+    /// Its number among the slices' names.
+    pub stack: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// The request, or the reply to one of its calls, lay unread in a socket or a listen queue.
+    InSocket,
+    /// Its thread was at work on other requests.
+    BehindOthers,
+    Running,
+    /// Waiting for a CPU.
+    Runnable {
+        is_throttled: bool,
+    },
+    /// Waiting for the reply to a call.
+    Calling(Callee),
+    /// Waiting for the next request of a client, as the holder of a database's lock may be.
+    AwaitingClient(Option<Task>),
+    Blocked {
+        /// The system call; `None` outside of one.
+        call: Option<String>,
+        object: Object,
+        is_io: bool,
+        /// The process; `None` for a timer or a device, and for a wait that has not ended.
+        woken_by: Option<Task>,
+    },
+    /// The flight recorder has nothing of this time.
+    Unknown,
+}
+
+/// What a call asked for, and of whom.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Callee {
+    pub protocol: Protocol,
+    pub name: Arc<str>,
+    /// Its address.
+    pub peer: Arc<str>,
+    /// `None` unless it is on this machine.
+    pub process: Option<Task>,
+}
+
+impl Step {
+    /// Gives the stacks of this step, and of those within it, other numbers.
+    pub fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>) {
+        self.place.stack = self.place.stack.and_then(&mut *number);
+        self.inner.iter_mut().for_each(|step| step.renumber_stacks(number));
+    }
+}
+
+/// Returns whether `steps` add up to `ns` on every level, and have at most `depth` levels.
+pub fn adds_up(steps: &[Step], ns: u64, depth: usize) -> bool {
+    let is_whole = |step: &Step| step.inner.is_empty() || adds_up(&step.inner, step.ns, depth - 1);
+    depth > 0
+        && steps.iter().try_fold(0u64, |sum, step| sum.checked_add(step.ns)) == Some(ns)
+        && steps.iter().all(is_whole)
+}

@@ -1,0 +1,170 @@
+//! The tables of requests served and calls made.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::path::{self, Place, Step};
+use super::protocol::Protocol;
+use crate::model::histogram::check_bucket;
+use crate::model::table::Column::{self, Max, Sum};
+use crate::model::table::{Declaration, Table};
+use crate::model::task::Task;
+
+/// The name of a request whose protocol is known, but whose own name could not be read.
+pub const UNNAMED: &str = "[unnamed]";
+/// The name of what a client sends and its server answers, where that cannot be read at all.
+pub const TURN: &str = "[turn]";
+
+pub const ALL: &[Declaration] = &[
+    Declaration::of::<Durations>(),
+    Declaration::of::<Totals>(),
+    Declaration::of::<PeerProcess>(),
+    Declaration::of::<CallsMade>(),
+    Declaration::of::<Sampled>(),
+    Declaration::of::<SampledTime>(),
+    Declaration::of::<Slow>(),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Server,
+    Client,
+}
+
+/// The requests that share a row of the report.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Kind {
+    /// It has no id if there were too many kinds to keep processes apart.
+    pub process: Task,
+    pub role: Role,
+    pub protocol: Protocol,
+    pub name: Arc<str>,
+    /// A server's own port, as `:8000`; the address that a client calls; or a Unix socket's path.
+    pub peer: Arc<str>,
+}
+
+/// The count and the time of the finished requests in one of the buckets of a histogram.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Durations {
+    pub kind: Kind,
+    pub bucket: u16,
+}
+
+impl Table for Durations {
+    const NAME: &'static str = "request_durations";
+    const COLUMNS: &'static [Column] = &[Sum; 2];
+
+    fn check(&self) -> Result<(), String> {
+        check_bucket(self.bucket)
+    }
+}
+
+/// Of the finished requests: the errors, the time unread in sockets, the longest, and how many have
+/// a time that is only a lower bound. Then the requests that were abandoned, or still open at the
+/// end.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Totals(pub Kind);
+
+impl Table for Totals {
+    const NAME: &'static str = "request_totals";
+    const COLUMNS: &'static [Column] = &[Sum, Sum, Max, Sum, Sum];
+}
+
+/// How many calls of a kind a process on this machine was seen to serve.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct PeerProcess {
+    pub call: Kind,
+    pub process: Task,
+}
+
+impl Table for PeerProcess {
+    const NAME: &'static str = "request_peers";
+    const COLUMNS: &'static [Column] = &[Sum];
+}
+
+/// The count and the time of the calls that the finished requests of a kind have made, and how many
+/// of those calls were given to their request by a guess.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct CallsMade {
+    pub request: Kind,
+    pub call: Kind,
+}
+
+impl Table for CallsMade {
+    const NAME: &'static str = "request_calls";
+    const COLUMNS: &'static [Column] = &[Sum; 3];
+}
+
+/// How many of the requests in a bucket of [`Durations`] have their paths in [`SampledTime`]. Each
+/// bucket is sampled at a rate of its own, so that the rare slow ones are all there.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Sampled(pub Durations);
+
+impl Table for Sampled {
+    const NAME: &'static str = "request_samples";
+    const COLUMNS: &'static [Column] = &[Sum];
+
+    fn check(&self) -> Result<(), String> {
+        self.0.check()
+    }
+}
+
+/// The time of those paths in one innermost step, and how much of that is inferred.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SampledTime {
+    pub of: Durations,
+    /// From the request's own step to the innermost.
+    pub places: Vec<Place>,
+}
+
+impl Table for SampledTime {
+    const NAME: &'static str = "request_sampled_time";
+    const COLUMNS: &'static [Column] = &[Sum; 2];
+    const HAS_STACKS: bool = true;
+
+    fn check(&self) -> Result<(), String> {
+        match (1..=path::MAX_DEPTH).contains(&self.places.len()) {
+            true => self.of.check(),
+            false => Err("a request's path has an impossible depth".into()),
+        }
+    }
+
+    fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>) {
+        self.places.iter_mut().for_each(|place| place.stack = place.stack.and_then(&mut *number));
+    }
+}
+
+/// One of the slowest requests of a slice. Its value is 1.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Slow {
+    pub kind: Kind,
+    /// In Unix time.
+    pub started_ns: u64,
+    pub duration_ns: u64,
+    pub is_error: bool,
+    /// It was abandoned, or still open at the end. Its duration is up to then.
+    pub is_unfinished: bool,
+    /// It may have lain in its socket for longer than the kernel could tell.
+    pub is_lower_bound: bool,
+    pub path: Vec<Step>,
+}
+
+impl Table for Slow {
+    const NAME: &'static str = "slow_requests";
+    const COLUMNS: &'static [Column] = &[Sum];
+    const HAS_STACKS: bool = true;
+
+    fn check(&self) -> Result<(), String> {
+        let is_in_range = (self.started_ns | self.duration_ns) < 1 << 62;
+        match is_in_range && path::adds_up(&self.path, self.duration_ns, path::MAX_DEPTH) {
+            true => Ok(()),
+            false => Err("a request's path does not add up to its duration".into()),
+        }
+    }
+
+    fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>) {
+        self.path.iter_mut().for_each(|step| step.renumber_stacks(number));
+    }
+}

@@ -11,6 +11,9 @@ use crate::model::slice::Sum;
 use crate::model::table::{Declaration, Tables};
 use crate::output::report::{Heading, Report, Shape};
 
+const LOSSES_OF_STACKS: [&str; 4] =
+    ["stack_ring_full", "stack_table_full", "file_table_full", "cpu_sampled_late"];
+
 /// Makes a report, and adds what a reader should know of it to the quality. It does no I/O, so it
 /// is the same for a live session and for a file.
 pub type MakeReport = fn(&Collector, &Sum, &Options, &mut Quality) -> Box<dyn Report>;
@@ -39,6 +42,12 @@ pub struct Collector {
     pub probes_functions: bool,
     /// Only other tools' files have it.
     pub is_imported: bool,
+    /// Unless the user asks for it, a session goes on without it where it cannot run.
+    pub is_optional: bool,
+    /// The reasons for loss that only it can have. They matter only if it is optional.
+    pub losses: &'static [&'static str],
+    /// It takes stacks, although it has no profile.
+    pub takes_stacks: bool,
     #[cfg(target_os = "linux")]
     pub ebpf: SetUp,
     pub dtrace: dtrace::Part,
@@ -59,10 +68,19 @@ impl Collector {
             metrics: &[],
             probes_functions: false,
             is_imported: false,
+            is_optional: false,
+            losses: &[],
+            takes_stacks: false,
             #[cfg(target_os = "linux")]
             ebpf: |_, _| {},
             dtrace: dtrace::Part::refused("tracer has it only for eBPF, on Linux"),
         }
+    }
+
+    /// Returns whether a loss is one of its own, or one of stacks and it takes any.
+    pub fn can_lose(&self, reason: &str) -> bool {
+        let takes_stacks = self.takes_stacks || self.profile.is_some();
+        self.losses.contains(&reason) || (takes_stacks && LOSSES_OF_STACKS.contains(&reason))
     }
 
     /// Returns what outputs know of it.

@@ -9,7 +9,7 @@ use crate::packages;
 use crate::shell::{Run, command, root, scratch};
 
 /// In the order in which the page has them.
-const PARTS: [&str; 4] = ["parts.js", "flame.js", "timeline.js", "page.js"];
+const PARTS: [&str; 5] = ["parts.js", "flame.js", "timeline.js", "requests.js", "page.js"];
 const NODE_PROGRAMS: [&str; 2] = ["known.js", "tiers.js"];
 const TOOLS: [&str; 4] = ["@eslint/js@9", "eslint@9", "globals@16", "typescript@5"];
 const ESLINT_CONFIG: &str = r#"import js from "@eslint/js";

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 
-use crate::model::input::Input;
+use crate::model::input::{Input, Start};
 use crate::model::plan::{Backend, Needs, Rules};
 
 /// Bounds the memory between a backend and slow outputs. Past it, the kernel counts the loss.
@@ -22,6 +22,18 @@ pub struct Feed {
     pub inputs: Receiver<Result<Input>>,
     pub control: Control,
 }
+
+/// A backend's failure before its session began, after which another plan can be tried.
+#[derive(Debug)]
+pub struct NotStarted(pub anyhow::Error);
+
+impl std::fmt::Display for NotStarted {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{:#}", self.0)
+    }
+}
+
+impl std::error::Error for NotStarted {}
 
 pub enum Request {
     Stop,
@@ -82,6 +94,19 @@ impl Feed {
             }
         });
         Self { inputs, control: Control(control) }
+    }
+
+    /// Returns once the source has started. `on_skipped` gets the name of each optional collector
+    /// that cannot run, and the reason.
+    pub fn await_start(&self, mut on_skipped: impl FnMut(&str, &str)) -> Result<Start> {
+        loop {
+            match self.inputs.recv().context("the backend failed to start")?? {
+                Input::Started(start) => return Ok(start),
+                Input::Skipped { collector, reason } => on_skipped(&collector, &reason),
+                // The first probes can report while the last go in. That is before the session.
+                _ => {}
+            }
+        }
     }
 }
 

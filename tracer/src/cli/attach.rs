@@ -8,7 +8,7 @@ use super::{Usage, prompt};
 
 use crate::model::glob::Glob;
 use crate::model::plan::Targets;
-use crate::session::{Progress, Session, signals, source};
+use crate::session::{Progress, signals, source};
 use crate::system::console;
 
 /// Trace running processes, with their threads and descendants
@@ -40,6 +40,7 @@ const EXAMPLES: &str = "\
 Examples:
   sudo tracer attach 812 -d 10s
   sudo tracer attach 812 -d 10s -o report.html
+  sudo tracer attach 812 -d 10s --follow --route '/users/{name}'
   sudo tracer attach 812 -c wakeup --explain 3
   sudo tracer attach 812 -d 10s -o cpu.svg
   sudo tracer attach 812 -c cpu,offcpu --out-dir profiles --repeat
@@ -96,7 +97,7 @@ impl Attach {
         let ending = signals::Ending::catch()?;
         let feed = source::start(plan.clone());
         ending.deliver_to(feed.control.clone());
-        let start = Session::await_start(&feed)?;
+        let start = session.await_start(&feed)?;
         console::announce();
         let document = session.collect(&feed, start, Progress::new(&plan.targets, status_line))?;
         Ok(self.reporting.exit_status(session.finish(&document, || {})?))

@@ -122,6 +122,12 @@ impl Choice {
         Ok(Session::new(self.collectors.clone(), options, outputs, folder.transpose()?))
     }
 
+    /// Returns the names of the chosen collectors that are only implied, and can be done without.
+    pub fn optional(&self) -> Vec<String> {
+        let optional = self.collectors.iter().filter(|one| self.is_implied && one.is_optional);
+        optional.map(|collector| collector.name.into()).collect()
+    }
+
     /// Returns the shape of each chosen collector's report, in the collectors' order.
     pub fn shapes(&self) -> Vec<Shape> {
         self.collectors.iter().map(|collector| collector.shape).collect()

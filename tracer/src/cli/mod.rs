@@ -10,6 +10,7 @@ mod manuals;
 mod prompt;
 mod report;
 mod reporting;
+mod requests;
 mod run;
 mod tracing;
 

@@ -109,7 +109,8 @@ impl Report {
         // A recording keeps the worst waits, as --explain expects of it.
         query.prefers_marker &= !session.is_recorded();
         let feed = inputs.read(query);
-        let document = session.collect(&feed, Session::await_start(&feed)?, progress)?;
+        let start = session.await_start(&feed)?;
+        let document = session.collect(&feed, start, progress)?;
         session.finish(&document, || {})
     }
 
@@ -162,7 +163,10 @@ impl Report {
     fn choose(&self, contents: &Contents) -> Result<(Choice, Options)> {
         let reporting = &self.reporting;
         let what = contents.what;
-        let options = reporting.options(contents.options.clone());
+        let mut options = reporting.options(contents.options.clone());
+        if !reporting.collect.is_empty() {
+            options.optional.clear();
+        }
         for (is_given, works, option, lacking) in [
             (
                 self.from.or(self.to).is_some(),

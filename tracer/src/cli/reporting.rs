@@ -55,10 +55,11 @@ pub struct Reporting {
     /// Report Python calls only of functions whose name or qualified name matches (repeatable)
     #[arg(long, value_name = "GLOB", value_parser = Glob::of_name)]
     py_function: Vec<Glob>,
-    /// How many of the longest waits for a CPU get a chronology [default: 1]
+    /// How many of the slowest requests get a path, and of the longest waits for a CPU a
+    /// chronology [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=MAX_EXPLAINED as i64))]
     explain: Option<u32>,
-    /// Every longer wait for a CPU gets one too
+    /// Every longer request, and every longer wait for a CPU, gets one too
     #[arg(long, value_name = "TIME", value_parser = parse_positive_duration)]
     threshold: Option<Duration>,
     /// Add errors, total time and percentiles to the call tables
@@ -70,7 +71,7 @@ pub struct Reporting {
     /// Name the task in every row of the timeline, and add a column `tid`
     #[arg(long)]
     wide: bool,
-    /// Exit with status 3 if anything was lost
+    /// Exit with status 3 if anything was lost, except of requests that were not asked for
     #[arg(long)]
     strict: bool,
 }

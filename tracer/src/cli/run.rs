@@ -11,7 +11,7 @@ use super::tracing::Tracing;
 use crate::model::name::shell_word;
 use crate::model::plan::Targets;
 use crate::session::command::Waiting;
-use crate::session::{Progress, Session, elevated, source};
+use crate::session::{Progress, elevated, source};
 use crate::system::console;
 use crate::{backend, runtimes};
 
@@ -69,7 +69,7 @@ impl Run {
             !backend::is_privileged(plan.backend) && !rustix::process::geteuid().is_root();
         let feed =
             if sudo_can_help { elevated::start(&plan)? } else { source::start(plan.clone()) };
-        let start = Session::await_start(&feed)?;
+        let start = session.await_start(&feed)?;
         console::announce();
         let mut command = match waiting.release(feed.control.clone()) {
             Ok(command) => command,

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 
 use super::choice::Choice;
 use super::reporting::{Reporting, parse_frequency};
+use super::requests::RequestOptions;
 use super::{Usage, prompt};
 use crate::backend::dtrace::Dialect;
 use crate::model::glob::Glob;
@@ -35,6 +36,8 @@ pub struct Tracing {
     /// Do not follow descendants
     #[arg(long)]
     no_children: bool,
+    #[command(flatten)]
+    request_options: RequestOptions,
     /// Record READ and WRITE rows for these processes only (repeatable)
     #[arg(long, value_name = "GLOB", value_parser = Glob::of_name)]
     io_comm: Vec<Glob>,
@@ -97,14 +100,15 @@ impl Tracing {
         targets: Targets,
         command: Option<String>,
     ) -> Result<(Session, Plan)> {
-        let (choice, options, plan) = self.plan(reporting, targets, command)?;
+        let (choice, plan) = self.plan(reporting, targets, command)?;
         source::check(&plan).map_err(|error| Usage(format!("{error:#}")))?;
-        Ok((choice.session(reporting, &options, options.command.is_some())?, plan))
+        let options = &plan.needs.options;
+        Ok((choice.session(reporting, options, options.command.is_some())?, plan))
     }
 
     /// Prints the D program that the DTrace backend would run, and returns the exit status.
     pub fn print(self, reporting: &Reporting, targets: Targets) -> Result<u8> {
-        let script = source::dtrace_script(&self.plan(reporting, targets, None)?.2);
+        let script = source::dtrace_script(&self.plan(reporting, targets, None)?.1);
         match io::stdout()
             .write_all(script.map_err(|error| Usage(format!("{error:#}")))?.as_bytes())
         {
@@ -118,7 +122,7 @@ impl Tracing {
         reporting: &Reporting,
         targets: Targets,
         command: Option<String>,
-    ) -> Result<(Choice, Options, Plan)> {
+    ) -> Result<(Choice, Plan)> {
         let duration = self.duration.or(reporting.out_dir.as_ref().map(|_| USUAL_DURATION));
         ensure!(
             !self.repeat || duration >= Some(Duration::from_secs(1)),
@@ -130,16 +134,17 @@ impl Tracing {
         );
         let requests = reporting.requests()?;
         let choice = Choice::for_tracing(reporting, &requests)?;
-        let options = reporting.options(Options { command, ..Options::DEFAULT });
+        let optional = choice.optional();
+        let options = reporting.options(Options { command, optional, ..Options::DEFAULT });
         let is_recorded = requests.iter().any(|request| request.format == Format::Recording);
         ensure!(
             is_recorded || self.slice.is_none(),
             Usage("--slice is for a recording; add -o FILE.tracer".into())
         );
         let names = choice.collectors.iter().map(|collector| collector.name);
-        let needs = Needs { filter: reporting.filter(), ..Needs::of(names, options.clone()) };
-        let plan = Plan {
-            backend: self.backend,
+        let needs = Needs { filter: reporting.filter(), ..Needs::of(names, options) };
+        let mut plan = Plan {
+            backend: if self.print_script { Backend::Dtrace } else { self.backend },
             dialect: self.dialect,
             targets: Targets {
                 follow_children: !self.no_children,
@@ -154,6 +159,7 @@ impl Tracing {
             slice_interval: is_recorded.then(|| self.slice.unwrap_or(USUAL_SLICE)),
             ..Plan::default()
         };
-        Ok((choice, options, plan))
+        self.request_options.apply(&mut plan)?;
+        Ok((choice, plan))
     }
 }

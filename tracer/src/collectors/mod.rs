@@ -20,6 +20,7 @@ use crate::runtimes;
 
 const OWN: &[&[Collector]] = &[
     &[summary::COLLECTOR],
+    &[requests::COLLECTOR],
     &[timeline::COLLECTOR],
     calls::COLLECTORS,
     &[cpu::COLLECTOR],

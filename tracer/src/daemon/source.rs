@@ -10,7 +10,7 @@ use crate::backend::{Control, Feed};
 use crate::model::input::{Answer, Input, SlowWait};
 use crate::model::plan::Plan;
 use crate::model::slice::Slice;
-use crate::session::{Session, source};
+use crate::session::source;
 
 /// Counts that wait for a new program's files to be read add to a later scrape.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -29,7 +29,7 @@ impl Source {
     /// thread.
     pub fn start(plan: Plan, on_slow_wait: impl Fn(SlowWait) + Send + 'static) -> Result<Self> {
         let feed = source::start(plan);
-        let backend = Session::await_start(&feed)?.backend;
+        let backend = feed.await_start(|_, _| {})?.backend;
         let Feed { inputs: all, control } = feed;
         let (sender, inputs) = mpsc::channel();
         thread::spawn(move || {

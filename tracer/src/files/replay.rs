@@ -27,16 +27,19 @@ fn read(mut reader: Reader, reading: &mut Reading) -> Result<()> {
     let start = &reader.header.start;
     let recorded = reader.header.options.wakeup;
     reading.begin(&start.backend, start.started_ns);
-    let wanted = Some(reading.query.needs.options.wakeup)
-        .filter(|_| reading.query.needs.has("wakeup"))
-        .unwrap_or(recorded);
+    let needs = &reading.query.needs;
+    let explained = [("wakeup", "longest wait(s)"), ("requests", "slowest request(s)")];
+    let explained = explained.into_iter().filter(|(collector, _)| needs.has(collector));
+    let wanted = if needs.has("wakeup") { needs.options.wakeup } else { recorded };
     let [wanted_ns, recorded_ns] =
-        [wanted, recorded].map(|needs| needs.threshold_ns.unwrap_or(u64::MAX));
-    if wanted.explain > recorded.explain || wanted_ns < recorded_ns {
-        reading.quality().note(format!(
-            "the recording has only the {} longest wait(s) of each slice, and those over its own --threshold",
-            recorded.explain
-        ));
+        [needs.options.wakeup, recorded].map(|needs| needs.threshold_ns.unwrap_or(u64::MAX));
+    if needs.options.wakeup.explain > recorded.explain || wanted_ns < recorded_ns {
+        for (_, worst) in explained {
+            reading.quality().note(format!(
+                "the recording has only the {} {worst} of each slice, and those over its own --threshold",
+                recorded.explain
+            ));
+        }
     }
     reader.choose(
         reading.query.window.clone(),

@@ -9,7 +9,12 @@ use super::slice::{Origin, Slice};
 
 #[derive(Serialize, Deserialize)]
 pub enum Input {
-    /// Every probe is live. Always the first.
+    /// An optional collector cannot run here. Only this comes before the start.
+    Skipped {
+        collector: String,
+        reason: String,
+    },
+    /// Every probe is live.
     Started(Start),
     /// In time order, within a batch and between batches.
     Events(Vec<Event>),

@@ -18,6 +18,9 @@ pub struct Options {
     pub command: Option<String>,
     /// Another tool made the trace, who knows where and when.
     pub is_imported: bool,
+    /// The collectors that nobody has asked for, and that the session can do without. Each is
+    /// skipped where it cannot run, and shown only if it has found something.
+    pub optional: Vec<String>,
     /// The collectors whose reports are written.
     #[serde(skip)]
     pub reported: Vec<&'static str>,
@@ -25,7 +28,7 @@ pub struct Options {
     pub replay: Option<Replay>,
 }
 
-/// Which waits for a CPU get a chronology.
+/// Which waits for a CPU get a chronology, and which requests get a path.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct WakeupNeeds {
     /// This many of the longest waits get one.
@@ -60,9 +63,15 @@ impl Options {
         wakeup: WakeupNeeds { explain: 1, threshold_ns: None },
         command: None,
         is_imported: false,
+        optional: Vec::new(),
         reported: Vec::new(),
         replay: None,
     };
+
+    /// Returns whether the collector with this name is one of the optional ones.
+    pub fn is_optional(&self, collector: &str) -> bool {
+        self.optional.iter().any(|name| name == collector)
+    }
 }
 
 impl Default for Options {

@@ -85,6 +85,20 @@ fn explain(reason: &str) -> &'static str {
         "wait_unexplained" => {
             "waits over the threshold have no chronology: there were too many; raise --threshold"
         }
+        "request_ring_full" => {
+            "reads and writes on sockets came faster than tracer could take them, \
+             so requests are missing; trace fewer processes"
+        }
+        "requests_uncounted" => {
+            "times, unread parts of both directions of a connection may have hidden requests"
+        }
+        "requests_unseen_io" => {
+            "uses of io_uring or AIO may have carried requests that this kernel does not show"
+        }
+        "connection_table_full" => {
+            "times, a connection was not followed: too many were open at once; \
+             trace fewer processes"
+        }
         "group_table_full" => {
             "events or processes of groups were not counted: the tables were full"
         }

@@ -9,7 +9,7 @@ use super::changes;
 use super::grid::Grid;
 use crate::model::event::Event;
 use crate::model::name::Comm;
-use crate::output::report::{Document, Heading, Shape};
+use crate::output::report::{Document, Shape};
 
 /// Text as a field that a spreadsheet will not run as a formula.
 fn field(text: &str) -> Cow<'_, str> {
@@ -75,8 +75,9 @@ impl Timeline {
 /// Writes the document's first table, or else the rows of another report, or else its changes.
 /// The columns of a table are its JSON keys.
 pub fn write_table(out: &mut dyn Write, document: &Document) -> io::Result<()> {
-    let is_table = |(heading, _): &(&Heading, _)| heading.shape == Shape::Table;
-    let mut reports = document.reports().filter(is_table).chain(document.reports());
+    let of_shape = |shape| document.reports().filter(move |(heading, _)| heading.shape == shape);
+    let mut reports =
+        of_shape(Shape::Table).chain(of_shape(Shape::Requests)).chain(document.reports());
     let grid = reports.find_map(|(_, report)| report.grid()).unwrap_or_else(|| {
         let sections = document.sections.iter();
         changes::grid(sections.filter_map(|section| Some((section.heading.name, section.get()?))))

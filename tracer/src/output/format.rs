@@ -14,7 +14,7 @@ pub enum Format {
     Html,
     /// Everything, for `tracer report` (.tracer)
     Recording,
-    /// The timeline, the Python flow and the worst waits, for Perfetto (.pftrace)
+    /// The timeline, the Python flow, the worst waits and the slowest requests, for Perfetto (.pftrace)
     Perfetto,
     /// The timeline, or one table (.csv)
     Csv,
@@ -99,8 +99,8 @@ impl Format {
     pub fn default_collectors(self) -> &'static [&'static str] {
         match self {
             Self::Csv | Self::Perfetto => &["timeline"],
-            Self::Text | Self::Json => &["summary"],
-            Self::Html | Self::Recording => &["summary", "cpu", "offcpu", "wakeup"],
+            Self::Text | Self::Json => &["summary", "requests"],
+            Self::Html | Self::Recording => &["summary", "requests", "cpu", "offcpu", "wakeup"],
             Self::Folded | Self::Svg | Self::Stacks | Self::Pprof => &["cpu"],
         }
     }
@@ -113,14 +113,14 @@ impl Format {
             return Ok(());
         }
         match self {
-            Self::Csv if count(Shape::Timeline) == 0 && count(Shape::Table) != 1 => {
+            Self::Csv if shapes.iter().filter(|shape| self.holds(**shape, shapes)).count() != 1 => {
                 Err("CSV holds the timeline or one table")
             }
             _ if self.holds_one_profile() && count(Shape::Profile) != 1 => {
                 Err("this format holds one profile")
             }
             Self::Perfetto if !shapes.iter().any(|shape| self.holds(*shape, shapes)) => {
-                Err("a Perfetto trace holds timeline, python-flow and wakeup")
+                Err("a Perfetto trace holds timeline, python-flow, wakeup and requests")
             }
             _ => Ok(()),
         }
@@ -133,9 +133,12 @@ impl Format {
             Self::Text | Self::Json | Self::Html | Self::Recording => true,
             // Alone, chronologies can pass for a table or a profile.
             _ if shapes == [Shape::Wakeups] => true,
-            Self::Perfetto => matches!(shape, Shape::Timeline | Shape::Flow(_) | Shape::Wakeups),
+            Self::Perfetto => {
+                matches!(shape, Shape::Timeline | Shape::Flow(_) | Shape::Wakeups | Shape::Requests)
+            }
             Self::Csv if shapes.contains(&Shape::Timeline) => shape == Shape::Timeline,
-            Self::Csv => shape == Shape::Table,
+            Self::Csv if shapes.contains(&Shape::Table) => shape == Shape::Table,
+            Self::Csv => shape == Shape::Requests,
             Self::Folded | Self::Svg | Self::Stacks | Self::Pprof => shape == Shape::Profile,
         }
     }

@@ -102,6 +102,11 @@ impl Output {
         self.writer.get_ref()
     }
 
+    /// Takes note, before it begins, that the session goes without one of its collectors.
+    pub fn leave_out(&mut self, collector: &str) {
+        self.recorder.iter_mut().for_each(|recorder| recorder.leave_out(collector));
+    }
+
     /// Writes what comes before the first row. A recording is put in place at once, so that it can
     /// be read while it grows.
     pub fn begin(&mut self, start: &Start) -> io::Result<()> {

@@ -10,6 +10,7 @@ use crate::model::function::Function;
 use crate::model::input::{Input, Start};
 use crate::model::profile::Profile;
 use crate::model::quality::Quality;
+use crate::model::task::Task;
 
 /// Everything that is known only when a session ends.
 pub struct Document {
@@ -25,6 +26,8 @@ pub struct Section {
     pub heading: Heading,
     /// `None` if its rows went to the outputs as they happened.
     pub report: Option<Box<dyn Report>>,
+    /// Nobody has asked for it and it has found nothing, so text and the page leave it out.
+    pub is_hidden: bool,
 }
 
 /// What outputs know of a collector.
@@ -46,6 +49,7 @@ pub enum Shape {
     Profile,
     Summary,
     Wakeups,
+    Requests,
 }
 
 impl Shape {
@@ -73,6 +77,11 @@ pub trait Report: Any {
         false
     }
 
+    /// Returns whether it has found nothing. Only that of an optional collector need say so.
+    fn is_empty(&self) -> bool {
+        false
+    }
+
     /// Returns its rows, for CSV and JSON.
     fn grid(&self) -> Option<Grid> {
         None
@@ -89,6 +98,11 @@ pub trait Report: Any {
 
     /// Returns what it has to show beside a timeline.
     fn spans(&self) -> Vec<Span> {
+        Vec::new()
+    }
+
+    /// Returns what it has to show there that is no one thread's.
+    fn span_trees(&self) -> Vec<SpanTree> {
         Vec::new()
     }
 
@@ -114,6 +128,23 @@ pub struct Span {
     pub name: &'static str,
     /// The name and the text of its annotation.
     pub story: (&'static str, String),
+}
+
+/// Spans within spans, on a track of their own under a process.
+pub struct SpanTree {
+    pub track: &'static str,
+    pub process: Task,
+    pub root: NestedSpan,
+}
+
+pub struct NestedSpan {
+    pub name: String,
+    /// In Unix time.
+    pub times: std::ops::Range<u64>,
+    /// Names and texts.
+    pub annotations: Vec<(&'static str, String)>,
+    /// In the order of time.
+    pub inner: Vec<NestedSpan>,
 }
 
 /// Rows are named by what stays the same from one run to the next, and so by no pid.

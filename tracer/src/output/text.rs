@@ -34,7 +34,9 @@ impl Streaming for Lines {
 
 /// Writes the reports that do not stream. `streamed` says that rows have been written before.
 pub fn write(out: &mut dyn Write, document: &Document, streamed: bool) -> io::Result<()> {
-    for (index, (heading, report)) in document.reports().enumerate() {
+    let shown = document.sections.iter().filter(|section| !section.is_hidden);
+    let reports = shown.filter_map(|section| Some((section.heading, section.report.as_deref()?)));
+    for (index, (heading, report)) in reports.enumerate() {
         if (streamed || index > 0) && !report.begins_with_gap() {
             writeln!(out)?;
         }

@@ -46,6 +46,11 @@ impl Writer {
         }
     }
 
+    /// Takes a collector out of the header, which has not been written yet.
+    pub fn leave_out(&mut self, collector: &str) {
+        self.header.collectors.retain(|name| name != collector);
+    }
+
     /// Writes the header, as a gzip member of its own.
     pub fn begin(&mut self, out: &mut dyn Write, start: &Start) -> io::Result<()> {
         self.header.start = start.clone();

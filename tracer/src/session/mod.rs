@@ -11,7 +11,7 @@ use std::io;
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 pub use self::progress::Progress;
 use crate::backend::Feed;
@@ -37,6 +37,8 @@ pub struct Session {
     folder: Option<DatedFolder>,
     /// Its caller wants the document, so it goes on without outputs.
     is_unattended: bool,
+    /// A note on each optional collector that cannot run.
+    skipped: Vec<String>,
     /// Whether a part of the session before its last cut has lost events.
     incomplete: bool,
     /// Whether an output has failed. The others carry on.
@@ -89,6 +91,7 @@ impl Session {
             outputs,
             folder,
             is_unattended: false,
+            skipped: Vec::new(),
             incomplete: false,
             has_failed: false,
         }
@@ -105,7 +108,8 @@ impl Session {
         let mut session =
             Self { is_unattended: true, ..Self::new(collectors, options, Vec::new(), None) };
         let feed = start(session.needs());
-        session.collect(&feed, Self::await_start(&feed)?, progress)
+        let start = session.await_start(&feed)?;
+        session.collect(&feed, start, progress)
     }
 
     /// Returns what all the collectors together need from the backend.
@@ -123,16 +127,15 @@ impl Session {
         self.outputs.iter().any(Output::is_recording)
     }
 
-    /// Returns once every probe is live, or the first input has been reached.
-    pub fn await_start(feed: &Feed) -> Result<Start> {
-        loop {
-            // The first probes can report while the last go in. That is before the session.
-            if let Input::Started(start) =
-                feed.inputs.recv().context("the backend failed to start")??
-            {
-                return Ok(start);
-            }
-        }
+    /// Returns once every probe is live, or the first input has been reached. The collectors
+    /// that the backend has skipped are then out of the session.
+    pub fn await_start(&mut self, feed: &Feed) -> Result<Start> {
+        feed.await_start(|name, reason| {
+            self.collectors.retain(|collector| collector.name != name);
+            self.options.reported.retain(|reported| *reported != name);
+            self.outputs.iter_mut().for_each(|output| output.leave_out(name));
+            self.skipped.push(format!("{name} was skipped: {reason}"));
+        })
     }
 
     /// Passes the feed to the collectors and outputs until it ends, and returns the reports on the
@@ -157,7 +160,7 @@ impl Session {
             };
             progress.observe(&input, &self.collectors);
             if let Input::Slice(slice) = &mut input {
-                slice.quality.notes.extend(progress.note());
+                slice.quality.notes.extend(self.skipped.iter().cloned().chain(progress.note()));
             }
             self.write_each(&progress, |output| output.stream(&input));
             match input {
@@ -165,7 +168,7 @@ impl Session {
                 Input::Cut { duration_ns } => {
                     let ended = std::mem::replace(&mut part, Part::new(&self.options));
                     let document = self.document(&start, duration_ns, ended);
-                    self.incomplete |= !document.quality.is_complete();
+                    self.incomplete |= !self.is_complete(&document.quality);
                     progress.erase();
                     self.write_dated_files(&document);
                     console::account(&document.quality.notes, &document.losses);
@@ -183,12 +186,23 @@ impl Session {
         !self.outputs.is_empty() || self.folder.is_some() || self.is_unattended
     }
 
+    /// Returns whether all losses, if there are any, are those of optional collectors alone.
+    fn is_complete(&self, quality: &Quality) -> bool {
+        quality.lost.keys().all(|reason| {
+            let mut losers = self.collectors.iter().filter(|one| one.can_lose(reason)).peekable();
+            losers.peek().is_some() && losers.all(|loser| self.options.is_optional(loser.name))
+        })
+    }
+
     fn document(&self, start: &Start, duration_ns: u64, part: Part) -> Document {
         let Part { mut sum, mut worst, mut quality } = part;
         sum.waits = worst.take(&mut quality);
-        let section = |collector: &&Collector| Section {
-            heading: collector.heading(),
-            report: collector.report.map(|make| make(collector, &sum, &self.options, &mut quality)),
+        let section = |collector: &&Collector| {
+            let report =
+                collector.report.map(|make| make(collector, &sum, &self.options, &mut quality));
+            let is_empty = report.as_ref().is_some_and(|report| report.is_empty());
+            let is_hidden = is_empty && self.options.is_optional(collector.name);
+            Section { heading: collector.heading(), report, is_hidden }
         };
         let sections = self.collectors.iter().map(section).collect();
         let losses = quality.losses(&runtimes::losses());
@@ -196,7 +210,7 @@ impl Session {
     }
 
     /// Completes the outputs, and gives the account of what they lack. `await_command` is called
-    /// before those that share a stream with a command. True if nothing was lost.
+    /// before those that share a stream with a command. True if nothing that was asked for was lost.
     pub fn finish(mut self, document: &Document, await_command: impl FnOnce()) -> Result<bool> {
         let anyone_reads = self.anyone_reads();
         let outputs = std::mem::take(&mut self.outputs).into_iter();
@@ -209,7 +223,7 @@ impl Session {
             console::account(&document.quality.notes, &document.losses);
         }
         ensure!(!self.has_failed, OutputFailed);
-        Ok(!self.incomplete && document.quality.is_complete())
+        Ok(!self.incomplete && self.is_complete(&document.quality))
     }
 
     fn complete(&mut self, outputs: Vec<Output>, document: &Document) {
@@ -260,4 +274,23 @@ fn report_failure(name: &str, error: &io::Error) -> bool {
         console::say(format_args!("error: {}", unwritable(name, error)));
     }
     is_failure
+}
+
+#[test]
+fn only_the_losses_of_what_was_asked_for_make_a_session_incomplete() {
+    let is_complete = |names: &[&str], optional: &[&str], reason: &str| {
+        let collectors = names.iter().filter_map(|name| crate::collectors::find(name)).collect();
+        let optional = optional.iter().map(|name| name.to_string()).collect();
+        let options = Options { optional, ..Options::DEFAULT };
+        let mut quality = Quality::default();
+        quality.lose(reason, 1);
+        Session::new(collectors, options, Vec::new(), None).is_complete(&quality)
+    };
+    for reason in ["request_ring_full", "stack_table_full"] {
+        assert!(is_complete(&["summary", "requests"], &["requests"], reason));
+        assert!(!is_complete(&["summary", "requests"], &[], reason));
+    }
+    assert!(is_complete(&["cpu", "requests"], &["requests"], "request_ring_full"));
+    assert!(!is_complete(&["cpu", "requests"], &["requests"], "stack_table_full"));
+    assert!(!is_complete(&["summary", "requests"], &["requests"], "thread_table_full"));
 }

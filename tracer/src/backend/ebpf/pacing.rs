@@ -12,7 +12,7 @@ use super::setup::SetUp;
 use super::stacks::{Route, Stacks};
 use super::tracing::{Change, Tracing};
 use super::{clock, host, targets};
-use crate::backend::{ProfileRequest, Request, Sink};
+use crate::backend::{NotStarted, ProfileRequest, Request, Sink};
 use crate::model::input::{Answer, Census, Input, Start};
 use crate::model::plan::{Plan, Rules};
 use crate::model::quality::Quality;
@@ -34,7 +34,8 @@ const LOSSES_OF_BOTH: [&str; 2] = ["thread_table_full", "probe_skipped"];
 /// end, the time is up or a stop is requested, and then sends the last slice.
 pub fn trace(plan: &Plan, set_up: SetUp, sink: &Sink, requests: &Receiver<Request>) -> Result<()> {
     targets::check(&plan.targets)?;
-    let mut session = Session::start(plan, set_up, sink).map_err(host::explain)?;
+    let mut session =
+        Session::start(plan, set_up, sink).map_err(host::explain).map_err(NotStarted)?;
     let _ = sink.send(Ok(session.started(session.part_began)));
     session.tracing.slicer.readers.iter_mut().for_each(|reader| reader.stream());
     session.watch(requests)?;

@@ -3,4 +3,34 @@
 
 mod path;
 mod protocol;
+mod report;
 mod tables;
+
+use self::tables::Durations;
+use crate::collector::Collector;
+use crate::model::table::Tables;
+use crate::output::report::Shape;
+
+pub const COLLECTOR: Collector = Collector {
+    title: Some("Requests"),
+    tables: tables::ALL,
+    report: Some(|_, sum, options, quality| Box::new(report::Requests::new(sum, options, quality))),
+    progress: Some(("requests", count)),
+    is_optional: true,
+    losses: &[
+        "request_ring_full",
+        "requests_uncounted",
+        "requests_unseen_io",
+        "connection_table_full",
+    ],
+    takes_stacks: true,
+    ..Collector::new(
+        "requests",
+        Shape::Requests,
+        "Requests served and calls made, by name, and the path of the slowest",
+    )
+};
+
+fn count(_: &Collector, tables: &Tables) -> u64 {
+    tables.rows::<Durations, 1>().map(|(_, [count])| count).sum()
+}

@@ -29,6 +29,7 @@ const SCRIPT: &str = concat!(
     include_str!("parts.js"),
     include_str!("flame.js"),
     include_str!("timeline.js"),
+    include_str!("requests.js"),
     include_str!("page.js"),
     "</script>\n",
 );
@@ -144,7 +145,8 @@ pub fn write(out: &mut dyn Write, document: &Document, streamed: bool) -> io::Re
     serde_json::to_writer(Inert(out), &document.losses)?;
     write!(out, "</script>\n<script type=\"application/json\" id=\"section-data\">")?;
     let section = |Heading { name, title, shape }| serde_json::json!({"name": name, "title": title, "is_flow": matches!(shape, Shape::Flow(_))});
-    let sections: Vec<_> = document.sections.iter().map(|part| section(part.heading)).collect();
+    let shown = document.sections.iter().filter(|part| !part.is_hidden);
+    let sections: Vec<_> = shown.map(|part| section(part.heading)).collect();
     serde_json::to_writer(Inert(out), &sections)?;
     write!(out, "</script>\n{SCRIPT}")
 }

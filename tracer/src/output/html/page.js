@@ -144,6 +144,7 @@ function changesView(report) {
 function reportView(name, report, session, heading) {
   if (report.totals) return changesView(report);
   if (name === "summary") return summaryView(report);
+  if (name === "requests") return requestsView(report);
   if (name === "wakeup") return wakeupView(report, heading);
   if (name === "timeline") return [timelineView(readLanes(report, session.started_ns), session.duration_ns)];
   if (Array.isArray(report)) return [flowView(report, session.started_ns)];
@@ -157,7 +158,7 @@ function drawPage() {
   const titles = new Map(sections.map(({ name, title }) => [name, title]));
   const flows = sections.filter((section) => section.is_flow).map(({ name }) => [name, embedded("flow-data")]);
   const all = { summary: reports.summary, timeline: embedded("timeline-data"), ...reports, ...Object.fromEntries(flows) };
-  const shown = Object.entries(all).filter(([, report]) => report);
+  const shown = Object.entries(all).filter(([name, report]) => report && titles.has(name));
   const title = shown.some(([, report]) => report.totals) ? "What has changed" : (reports.wakeup?.worst[0]?.blame ?? "Trace report");
   const diagnosis = reports.summary?.diagnosis ?? { sentences: [title] };
   const began = new Date(Number(BigInt(session.started_ns) / 1000000n)).toLocaleString();

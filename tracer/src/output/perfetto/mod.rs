@@ -16,7 +16,7 @@ use crate::model::event::{Event, Op};
 use crate::model::function::FlowEvent;
 use crate::model::input::Input;
 use crate::model::lifetimes::{Instances, Lifetimes};
-use crate::output::report::{Document, Heading, Shape, Span};
+use crate::output::report::{Document, Heading, NestedSpan, Shape, Span, SpanTree};
 
 /// Slices on one track must nest, so each kind has a track of its own under its process.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -26,6 +26,7 @@ enum Track {
     Flow,
     Spans,
     Notes,
+    Tree,
 }
 
 #[derive(Default)]
@@ -156,6 +157,27 @@ impl Packets {
         }
     }
 
+    /// Trees can overlap in time, so each has a track of its own, which `index` numbers.
+    fn add_tree(&mut self, index: u32, tree: SpanTree, lifetimes: &Lifetimes) {
+        let SpanTree { track, process, root } = tree;
+        let parent_uuid = process.id.map_or(0, |pid| {
+            let instance = lifetimes.at(pid, pid, root.times.start).process;
+            self.name_process(pid, instance, &process.comm.text())
+        });
+        let uuid = uuid(Track::Tree, index, 0);
+        let name = track.into();
+        self.describe(TrackDescriptor { uuid, name, parent_uuid, ..TrackDescriptor::default() });
+        self.add_nested(uuid, root);
+    }
+
+    fn add_nested(&mut self, track: u64, span: NestedSpan) {
+        let NestedSpan { name, times, annotations, inner } = span;
+        let annotations = annotations.into_iter().map(|(name, value)| text(name, value));
+        self.add(track, times.start, SLICE_BEGIN, name, annotations.collect());
+        inner.into_iter().for_each(|span| self.add_nested(track, span));
+        self.add(track, times.end, SLICE_END, String::new(), Vec::new());
+    }
+
     /// Traces that follow each other in a file are one trace.
     fn flush(&mut self, out: &mut dyn Write) -> io::Result<()> {
         out.write_all(&Trace { packet: std::mem::take(&mut self.packets) }.encode_to_vec())
@@ -197,6 +219,9 @@ pub fn write(out: &mut dyn Write, document: &Document, lifetimes: Lifetimes) -> 
         let track = packets.track(Track::Spans, track, [pid, tid], instances);
         packets.add(track, times.start, SLICE_BEGIN, name.into(), vec![text(label, story)]);
         packets.add(track, times.end, SLICE_END, String::new(), Vec::new());
+    }
+    for (index, tree) in (0..).zip(document.reports().flat_map(|(_, report)| report.span_trees())) {
+        packets.add_tree(index, tree, &lifetimes);
     }
     let notes = uuid(Track::Notes, 0, 0);
     packets.describe(TrackDescriptor {

@@ -69,7 +69,8 @@ fn compare(before: &mut Section, after: &Section, top: Option<usize>) -> Option<
     let measures = before_columns.into_iter().zip(after_columns).map(measure).collect();
     let stacks = before.get().zip(after.get()).map(|(before, after)| stacks([before, after]));
     let report = Box::new(Changes { measures, stacks, top });
-    Some(Section { heading: after.heading, report: Some(report) })
+    let is_hidden = before.is_hidden && after.is_hidden;
+    Some(Section { heading: after.heading, report: Some(report), is_hidden })
 }
 
 fn measure((before, after): (Column, Column)) -> Measure {

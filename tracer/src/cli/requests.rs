@@ -1,0 +1,60 @@
+//! The options of `attach` and `run` that say how requests are traced.
+
+use super::Usage;
+use crate::collectors::requests::COLLECTOR;
+use crate::model::plan::{Backend, Plan};
+
+#[derive(clap::Args)]
+pub struct RequestOptions {
+    /// Also trace the local processes that the targets wait for, and those that they wait for
+    #[arg(long)]
+    follow: bool,
+    /// Never read what is sent; requests are still timed, by port and peer
+    #[arg(long)]
+    no_payload: bool,
+    /// Give this name, such as /users/{name}, to the HTTP paths that match it (repeatable)
+    #[arg(long, value_name = "PATTERN")]
+    route: Vec<String>,
+}
+
+impl RequestOptions {
+    /// Puts the options into a plan that is otherwise complete. Fails if one could have no effect.
+    pub fn apply(self, plan: &mut Plan) -> Result<(), Usage> {
+        self.check(plan).map_err(Usage)?;
+        // Whoever gives these wants the report, and would not have it skipped.
+        if self.follow || !self.route.is_empty() {
+            plan.needs.options.optional.retain(|name| name != COLLECTOR.name);
+        }
+        plan.targets.follow_waits = self.follow;
+        plan.needs.no_payload = self.no_payload;
+        plan.needs.routes = self.route;
+        Ok(())
+    }
+
+    fn check(&self, plan: &Plan) -> Result<(), String> {
+        let has_routes = !self.route.is_empty();
+        let options =
+            [(self.follow, "--follow"), (self.no_payload, "--no-payload"), (has_routes, "--route")];
+        let Some((_, option)) = options.into_iter().find(|(is_given, _)| *is_given) else {
+            return Ok(());
+        };
+        if plan.backend == Backend::Dtrace {
+            Err(format!("DTrace cannot give {option}: tracer has it only for eBPF, on Linux"))
+        } else if !plan.needs.has(COLLECTOR.name) {
+            let names = Vec::from_iter(plan.needs.collectors.iter().map(String::as_str)).join(",");
+            Err(format!("{option} has no effect on {names}; add -c {}", COLLECTOR.name))
+        } else if has_routes && self.no_payload {
+            Err("--route has no effect with --no-payload, which reads no paths; leave one out"
+                .into())
+        } else if self.follow && !plan.targets.tids.is_empty() {
+            Err("--follow has no effect with --tid, which rules out all other threads; \
+                 give the process's pid"
+                .into())
+        } else if self.follow && plan.targets.all {
+            Err("--follow has no effect with --all, which traces every process; leave it out"
+                .into())
+        } else {
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The report: a row for each kind of request, the paths of the slowest, and how slow ones differ.
+
+mod code;
+mod comparisons;
+mod json;
+mod names;
+mod places;
+mod rows;
+mod sentences;
+mod slowest;
+mod spans;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::io::{self, Write};
+
+use self::comparisons::Comparison;
+use self::names::Names;
+use self::places::Places;
+use self::rows::{Figures, Row};
+use self::slowest::SlowRequest;
+use super::tables::Role;
+use crate::model::function::Function;
+use crate::model::options::Options;
+use crate::model::quality::Quality;
+use crate::model::slice::Sum;
+use crate::output::grid::Grid;
+use crate::output::report::{Column, Report, SpanTree};
+
+pub struct Requests {
+    /// All of them, the one with the most time first.
+    rows: Vec<Row>,
+    /// The longest first.
+    slowest: Vec<SlowRequest>,
+    /// One for each name that was served, the one with the most time first.
+    comparisons: Vec<Comparison>,
+    top: Option<usize>,
+}
+
+impl Requests {
+    /// Makes the report, and notes in `quality` which of its figures are not the whole story.
+    pub fn new(sum: &Sum, options: &Options, quality: &mut Quality) -> Self {
+        let names = Names::new(&sum.tables);
+        let mut places = Places::new(&sum.names, &names);
+        let rows = rows::all(&sum.tables, &names);
+        rows::add_notes(&rows, quality);
+        let slowest = slowest::choose(&sum.tables, options.wakeup, &names, &mut places, quality);
+        let comparisons = comparisons::all(&sum.tables, &rows, &names, &mut places);
+        Self { rows, slowest, comparisons, top: options.top }
+    }
+
+    /// Returns how many finished requests there were in this role.
+    fn count(&self, role: Role) -> u64 {
+        let rows = self.rows.iter().filter(|row| row.kind.role == role);
+        rows.map(|row| row.figures.count()).sum()
+    }
+}
+
+impl Report for Requests {
+    fn write_text(&self, out: &mut dyn Write, _: &str, _: u64) -> io::Result<()> {
+        text::write(out, self)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.rows.is_empty() && self.slowest.is_empty()
+    }
+
+    fn grid(&self) -> Option<Grid> {
+        Some(json::grid(self))
+    }
+
+    fn write_json(&self, out: &mut dyn Write, _: &str) -> io::Result<()> {
+        write!(out, "{}", json::requests(self))
+    }
+
+    fn span_trees(&self) -> Vec<SpanTree> {
+        self.slowest.iter().map(spans::tree).collect()
+    }
+
+    fn columns(&self, _: &dyn Fn(&Function) -> String) -> Vec<Column> {
+        let label = |row: &Row| format!("{} {}", rows::role_name(row.kind.role), row.kind.name);
+        let merged = rows::merge_by(&self.rows, label);
+        let column = |name, adds_up, value: fn(&Figures) -> u64| {
+            let rows = merged.iter().map(|group| (group.key.clone(), value(&group.figures)));
+            Column { adds_up, ..Column::new(name, rows) }
+        };
+        vec![
+            column("count", true, Figures::count),
+            column("errors", true, |figures| figures.errors),
+            column("p50_ns", false, |figures| figures.percentile(50)),
+            column("p99_ns", false, |figures| figures.percentile(99)),
+            // The time of a call is also in the request that made it.
+            column("total_ns", false, Figures::total_ns),
+        ]
+    }
+}

@@ -91,16 +91,10 @@ fn rust_library() -> Result<PathBuf> {
             .find(|path| path.exists())
     };
 
-    // CI runs two tasks at once that need it.
-    fs::create_dir_all(scratch("tools"))?;
-    let turn = fs::File::create(scratch("tools/rust-src.lock"))?;
-    turn.lock()?;
     if find().is_none()
         && !command("rustup").args(["component", "add", "rust-src"]).succeeds_quietly()
     {
-        crate::packages::from_conda(&fetched, &format!("rust-src={RUST_VERSION}"))
-            .arg("--no-deps")
-            .run()
+        crate::packages::from_conda(&fetched, &[&format!("rust-src={RUST_VERSION}"), "--no-deps"])
             .context("cannot get rust-src from rustup or from conda-forge")?;
     }
     find().context("rust-src is missing: run `rustup component add rust-src`")

@@ -1,43 +1,46 @@
 //! The formatter, the linters and the type checkers.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use serde_json::Value;
 
 use crate::shell::{Run, cargo, command, files_under, root, scratch};
 use crate::{ebpf, fuzz, imports, packages, script, testing};
 
-const OTHER_SYSTEMS: [&str; 3] =
+pub const OTHER_SYSTEMS: [&str; 3] =
     ["aarch64-apple-darwin", "x86_64-unknown-freebsd", "x86_64-unknown-illumos"];
+const LINTERS: &[&str] =
+    &["cppcheck", "flake8", "golang-go", "openjdk-17-jdk-headless", "shellcheck"];
+
+/// Stands in for libFuzzer's crate, whose macro takes a function of bytes. The targets become
+/// modules, in which their `no_main` has no use.
+const FUZZ_PRELUDE: &str = "#![allow(unused_attributes)]
+extern crate self as libfuzzer_sys;
+#[macro_export]
+macro_rules! fuzz_target { ($run:expr) => { const _: fn(&[u8]) = $run; }; }
+";
+
+/// Installs the linters.
+pub fn fetch() -> Result<()> {
+    packages::install(&[testing::TEST_PACKAGES, LINTERS].concat())?;
+    script::install_tools()?;
+    cargo_deny().map(drop)
+}
 
 pub fn run() -> Result<()> {
-    packages::install(&[testing::TEST_PACKAGES, &["cppcheck", "flake8", "shellcheck"]].concat())?;
-    packages::install(&["golang-go", "openjdk-17-jdk-headless"])?;
+    fetch()?;
     imports::check()?;
     cargo().args(["fmt", "--all", "--check"]).run()?;
     cargo().args(["fmt", "--check", "--manifest-path", fuzz::MANIFEST]).run()?;
-    cargo()
-        .args(["clippy", "--locked", "--workspace", "--all-targets", "--", "-Dwarnings"])
-        .run()?;
-    fuzz::pin_dependencies()?;
-    cargo()
-        .args([
-            "clippy",
-            "--no-default-features",
-            "--manifest-path",
-            fuzz::MANIFEST,
-            "--target-dir",
-        ])
-        .arg(scratch("fuzz/lint"))
-        .env("RUSTFLAGS", "--cfg fuzzing")
-        .args(["--", "-Dwarnings"])
-        .run()?;
+    clippy_on_fuzz_targets(&clippy_on_workspace()?)?;
     ebpf::cargo_for_bpf("clippy")?.args(["--", "-Dwarnings"]).run()?;
     command("cppcheck")
         .args(["--quiet", "--error-exitcode=1", "--enable=warning,portability", "tests/native"])
         .run()?;
     command("/usr/bin/python3")
-        .args(["-m", "flake8", "--max-line-length=100", "tests/python"])
+        .args(["-m", "flake8", "--max-line-length=100", "tests/python", "tests/services"])
         .run()?;
     command("javac")
         .args(["-Xlint:all", "-Werror", "tests/java/Known.java", "-d"])
@@ -49,7 +52,7 @@ pub fn run() -> Result<()> {
         .args(["--all-features", "check", "licenses", "bans", "sources"])
         .run()?;
     command("shellcheck")
-        .arg(".ci/run")
+        .args([".ci/run", "tests/services/serve.sh"])
         .args(
             files_under(&root().join("xtask"))?
                 .iter()
@@ -59,11 +62,49 @@ pub fn run() -> Result<()> {
         .run()
 }
 
+/// Returns the metadata of tracer's library, which includes what the fuzz targets call.
+fn clippy_on_workspace() -> Result<PathBuf> {
+    let messages = cargo()
+        .args(["clippy", "--locked", "--workspace", "--all-targets"])
+        .args(["--message-format=json-render-diagnostics", "--", "-Dwarnings", "--cfg=fuzzing"])
+        .read()?;
+    let is_library = |message: &Value| {
+        let target = &message["target"];
+        target["name"] == "tracer"
+            && target["kind"][0] == "lib"
+            && message["profile"]["test"] == false
+    };
+    let mut messages = messages.lines().filter_map(|line| serde_json::from_str(line).ok());
+    let library = messages.find(is_library).context("clippy has not checked tracer's library")?;
+    Ok(library["filenames"][0].as_str().context("tracer's library has no metadata")?.into())
+}
+
+/// Through Cargo, their own workspace would check tracer and all of its dependencies once more.
+fn clippy_on_fuzz_targets(library: &Path) -> Result<()> {
+    let mut source = FUZZ_PRELUDE.to_owned();
+    let files = files_under(&root().join("fuzz"))?;
+    let is_target = |path: &&PathBuf| {
+        path.parent() == Some(&root().join("fuzz")) && path.extension() == Some("rs".as_ref())
+    };
+    for (number, target) in files.iter().filter(is_target).enumerate() {
+        source += &format!("#[path = {target:?}]\nmod target_{number};\n");
+    }
+    let folder = tempfile::tempdir()?;
+    fs::write(folder.path().join("targets.rs"), source)?;
+    command("clippy-driver")
+        .args(["--edition=2024", "--crate-type=lib", "--emit=metadata", "-Dwarnings"])
+        .arg(format!("--extern=tracer={}", library.display()))
+        .arg(format!("-Ldependency={}", library.with_file_name("").display()))
+        .arg("--out-dir")
+        .args([folder.path(), &folder.path().join("targets.rs")])
+        .run()
+}
+
 /// gofmt's status is 0 even if it lists files.
 fn go() -> Result<()> {
-    command("sh").args(["-c", "! gofmt -l tests/go | grep ."]).run()?;
+    command("sh").args(["-c", "! gofmt -l tests/go tests/services | grep ."]).run()?;
     command("go")
-        .args(["vet", "./tests/go/known", "./tests/go/mixed"])
+        .args(["vet", "./tests/go/known", "./tests/go/mixed", "./tests/services/go"])
         .env("GO111MODULE", "off")
         .env("GOCACHE", scratch("lint/go"))
         .run()
@@ -73,8 +114,7 @@ fn go() -> Result<()> {
 fn cargo_deny() -> Result<PathBuf> {
     let prefix = scratch("tools/cargo-deny");
     let program = prefix.join("bin/cargo-deny");
-    let mut fetch = packages::from_conda(&prefix, "cargo-deny");
-    if !program.exists() && !fetch.succeeds_quietly() {
+    if !program.exists() && packages::from_conda(&prefix, &["cargo-deny"]).is_err() {
         cargo()
             .args(["install", "cargo-deny", "--locked", "--debug", "--root"])
             .arg(prefix)
@@ -84,9 +124,8 @@ fn cargo_deny() -> Result<PathBuf> {
 }
 
 /// With rustup's standard libraries, or else with ones built from source, which takes minutes.
-pub fn other_systems() -> Result<()> {
-    let is_prebuilt =
-        command("rustup").args(["target", "add"]).args(OTHER_SYSTEMS).succeeds_quietly();
+pub fn other_systems(targets: &[String]) -> Result<()> {
+    let is_prebuilt = command("rustup").args(["target", "add"]).args(targets).succeeds_quietly();
     let mut check = if is_prebuilt {
         let mut check = cargo();
         check.args(["check", "--locked"]);
@@ -97,6 +136,6 @@ pub fn other_systems() -> Result<()> {
     check
         .args(["--package=tracer", "--package=xtask", "--keep-going", "--target-dir"])
         .arg(scratch("other-systems"))
-        .args(OTHER_SYSTEMS.iter().flat_map(|target| ["--target", target]))
+        .args(targets.iter().flat_map(|target| ["--target", target]))
         .run()
 }

@@ -38,9 +38,14 @@ enum Task {
     /// Check that no files import each other in a circle, and that the layers keep their order.
     Imports,
     /// Type-check for macOS, FreeBSD and illumos.
-    OtherSystems,
-    /// Install what `test` and `vm` need, and build the tests.
-    Prepare,
+    OtherSystems {
+        #[arg(default_values = lint::OTHER_SYSTEMS)]
+        targets: Vec<String>,
+    },
+    /// Install what `lint`, `test` and `vm` need.
+    Fetch,
+    /// Build the tests without running them.
+    BuildTests,
     /// Rebuild the checked-in eBPF object.
     Ebpf {
         /// Change nothing, and fail if the checked-in object differs.
@@ -70,8 +75,9 @@ fn main() -> anyhow::Result<()> {
         Task::Stress => testing::stress(),
         Task::Lint => lint::run(),
         Task::Imports => imports::check(),
-        Task::OtherSystems => lint::other_systems(),
-        Task::Prepare => packages::install(guest::PACKAGES).and_then(|()| testing::prepare()),
+        Task::OtherSystems { targets } => lint::other_systems(&targets),
+        Task::Fetch => lint::fetch().and_then(|()| testing::fetch()).and_then(|()| guest::fetch()),
+        Task::BuildTests => testing::build(),
         Task::Ebpf { check } => ebpf::build(check),
         Task::Vm(options) => guest::run(&options),
         Task::Package => package::release(),

@@ -9,7 +9,7 @@ use std::sync::Once;
 use anyhow::Result;
 use tempfile::TempDir;
 
-use crate::shell::{Run, as_root, command, files_under, scratch};
+use crate::shell::{Run, as_root, command, files_under, scratch, take_turn};
 
 pub fn has_apt() -> bool {
     command("apt-get").arg("--version").succeeds_quietly()
@@ -39,6 +39,7 @@ pub fn install(packages: &[&str]) -> Result<()> {
     if missing.is_empty() {
         return Ok(());
     }
+    let _turn = take_turn("apt")?;
     eprintln!("Installing {}", missing.join(" "));
     refresh_lists();
     as_root("env")
@@ -57,11 +58,11 @@ pub fn programs_of(package: &str) -> Result<PathBuf> {
     Ok(folder.join("usr/bin"))
 }
 
-/// The command that puts one of conda-forge's packages in a folder of its own.
-pub fn from_conda(folder: &Path, package: &str) -> Command {
+/// Puts one of conda-forge's packages in a folder of its own. Options may follow its name.
+pub fn from_conda(folder: &Path, package: &[&str]) -> Result<()> {
+    let _turn = take_turn("conda")?;
     let mut create = command("micromamba");
-    create.args(["create", "-q", "-y", "-c", "conda-forge", "-p"]).arg(folder).arg(package);
-    create
+    create.args(["create", "-q", "-y", "-c", "conda-forge", "-p"]).arg(folder).args(package).run()
 }
 
 /// Where packages that are only unpacked come from.

@@ -92,8 +92,7 @@ fn conda((version, build): (&str, &str)) -> Result<PathBuf> {
     let folder = scratch(&format!("pythons/conda-{version}-{build}"));
     let python = folder.join("bin/python");
     if !python.exists() {
-        packages::from_conda(&folder, &format!("python={version}=*_{build}"))
-            .run()
+        packages::from_conda(&folder, &[&format!("python={version}=*_{build}")])
             .with_context(|| format!("cannot get Python {version} from conda-forge"))?;
     }
     Ok(python)

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use crate::packages;
-use crate::shell::{Run, scratch};
+use crate::shell::scratch;
 
 struct Versions {
     /// The tests read the paths of the programs from this.
@@ -56,7 +56,7 @@ fn from_conda(package: &str, program: &str) -> Result<PathBuf> {
     let folder = scratch(&format!("runtimes/{}", package.replace('=', "-")));
     let program = folder.join("bin").join(program);
     if !program.exists() {
-        let fetched = packages::from_conda(&folder, package).run();
+        let fetched = packages::from_conda(&folder, &[package]);
         fetched.with_context(|| format!("cannot get {package} from conda-forge"))?;
     }
     Ok(program)

@@ -2,6 +2,7 @@
 //! tests' Node programs.
 
 use std::fs;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -10,18 +11,19 @@ use crate::shell::{Run, command, root, scratch};
 
 /// In the order in which the page has them.
 const PARTS: [&str; 5] = ["parts.js", "flame.js", "timeline.js", "requests.js", "page.js"];
-const NODE_PROGRAMS: [&str; 2] = ["known.js", "tiers.js"];
+const NODE_PROGRAMS: [&str; 3] = ["node/known.js", "node/tiers.js", "services/service.js"];
 const TOOLS: [&str; 4] = ["@eslint/js@9", "eslint@9", "globals@16", "typescript@5"];
 const ESLINT_CONFIG: &str = r#"import js from "@eslint/js";
 import globals from "globals";
 export default [
   js.configs.recommended,
   { files: ["page.js"], languageOptions: { sourceType: "script", globals: globals.browser } },
-  { files: ["known.js", "tiers.js"], languageOptions: { sourceType: "commonjs", globals: globals.node } },
+  { files: ["*/*.js"], languageOptions: { sourceType: "commonjs", globals: globals.node } },
 ];
 "#;
 
-pub fn lint() -> Result<()> {
+/// Installs ESLint and TypeScript, and returns their folder.
+pub fn install_tools() -> Result<PathBuf> {
     if !command("npm").arg("--version").succeeds_quietly() {
         packages::install(&["npm"])?;
     }
@@ -34,13 +36,20 @@ pub fn lint() -> Result<()> {
             .args(TOOLS)
             .run()?;
     }
+    Ok(tools)
+}
+
+pub fn lint() -> Result<()> {
+    let tools = install_tools()?;
     // The parts are one script, and use each other's names.
     let parts = PARTS.map(|part| root().join("tracer/src/output/html").join(part));
     let whole: String = parts.iter().map(fs::read_to_string).collect::<Result<_, _>>()?;
     fs::write(tools.join("page.js"), whole)?;
     fs::write(tools.join("eslint.config.mjs"), ESLINT_CONFIG)?;
     for program in NODE_PROGRAMS {
-        fs::copy(root().join("tests/node").join(program), tools.join(program))?;
+        let copy = tools.join(program);
+        fs::create_dir_all(copy.with_file_name(""))?;
+        fs::copy(root().join("tests").join(program), copy)?;
     }
     let tool = |name| command(tools.join("node_modules/.bin").join(name));
     tool("eslint")

@@ -1,6 +1,7 @@
 //! Running other programs, and where the project keeps things.
 
 use std::ffi::OsStr;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -13,6 +14,14 @@ pub fn root() -> &'static Path {
 /// Where fetched tools and other by-products go.
 pub fn scratch(name: &str) -> PathBuf {
     root().join("target").join(name)
+}
+
+/// Waits until no other xtask uses `tool`, and keeps the others from it until the file is dropped.
+pub fn take_turn(tool: &str) -> Result<File> {
+    fs::create_dir_all(scratch("tools"))?;
+    let turn = File::create(scratch(&format!("tools/{tool}.lock")))?;
+    turn.lock()?;
+    Ok(turn)
 }
 
 pub fn command(program: impl AsRef<OsStr>) -> Command {

@@ -1,13 +1,17 @@
 //! The tests on this machine.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
 
-use crate::shell::{Run, cargo, command, is_root};
+use crate::packages::Archive;
+use crate::shell::{Run, cargo, command, is_root, scratch};
 use crate::{packages, pythons, runtimes};
+
+/// What `tests/build.rs` runs.
+const BUILD_PACKAGES: &[&str] = &["binutils", "gcc", "xz-utils"];
 
 /// The real programs that the end-to-end tests trace, or compare with.
 pub const TEST_PACKAGES: &[&str] =
@@ -36,6 +40,21 @@ const READER_PACKAGES: &[&str] = &[
     "zstd",
 ];
 
+/// The servers and clients whose requests are timed. None of these starts a service.
+const SERVER_PACKAGES: &[&str] = &[
+    "mariadb-client-core",
+    "mariadb-server-core",
+    "nghttp2-client",
+    "openssl",
+    "python3-grpcio",
+    "python3-gunicorn",
+    "python3-psycopg2",
+    "wrk",
+];
+const POSTGRES: &str = "usr/lib/postgresql/15/bin";
+
+const POSTGRES_VARIABLE: &str = "TRACER_POSTGRES";
+const NGINX_VARIABLE: &str = "TRACER_NGINX";
 const PROMETHEUS_VARIABLE: &str = "TRACER_PROMETHEUS";
 const PY_SPY_VARIABLE: &str = "TRACER_PY_SPY";
 const PERFETTO_VARIABLE: &str = "TRACER_PERFETTO_PYTHON";
@@ -55,9 +74,9 @@ fn unit_tests() -> Command {
     test
 }
 
-/// Gives the variables that tell the tests where their tools are.
-fn build_tests(interpreters: &[PathBuf]) -> Result<Vec<(&'static str, OsString)>> {
-    packages::install(&[TEST_PACKAGES, READER_PACKAGES].concat())?;
+/// Installs the tests' tools, and returns the variables that tell the tests where they are.
+fn install_tools(interpreters: &[PathBuf]) -> Result<Vec<(&'static str, OsString)>> {
+    packages::install(&[TEST_PACKAGES, READER_PACKAGES, SERVER_PACKAGES].concat())?;
     let programs = pythons::with_packages(&["perfetto", "protobuf", "py-spy"])?;
     let mut tools = vec![
         (pythons::VARIABLE, std::env::join_paths(interpreters)?),
@@ -67,18 +86,41 @@ fn build_tests(interpreters: &[PathBuf]) -> Result<Vec<(&'static str, OsString)>
     tools.extend(runtimes::install()?);
     if packages::has_apt() {
         tools.push((PROMETHEUS_VARIABLE, packages::programs_of("prometheus")?.into()));
+        let nginx = packages::programs_of("nginx")?.with_file_name("sbin/nginx");
+        tools.extend([(NGINX_VARIABLE, nginx.into()), (POSTGRES_VARIABLE, postgres()?.into())]);
     }
-    end_to_end_tests().arg("--no-run").run()?;
-    unit_tests().arg("--no-run").run()?;
     Ok(tools)
 }
 
-pub fn prepare() -> Result<()> {
-    build_tests(&pythons::few()?).map(drop)
+/// Returns the folder of Postgres's programs. Installing them would start a service.
+fn postgres() -> Result<PathBuf> {
+    let installed = Path::new("/").join(POSTGRES);
+    if installed.join("postgres").exists() {
+        return Ok(installed);
+    }
+    packages::install(&["libicu72", "libpq5", "libxml2"])?;
+    let folder = scratch("tools/postgresql");
+    if !folder.exists() {
+        Archive::own().unpack(&["postgresql-15", "postgresql-client-15"], &folder)?;
+    }
+    Ok(folder.join(POSTGRES))
+}
+
+/// Installs what the tests need.
+pub fn fetch() -> Result<()> {
+    install_tools(&pythons::few()?).map(drop)
+}
+
+/// Builds the tests without running them.
+pub fn build() -> Result<()> {
+    packages::install(BUILD_PACKAGES)?;
+    end_to_end_tests().arg("--no-run").run()?;
+    unit_tests().arg("--no-run").run()
 }
 
 pub fn test(interpreters: &[PathBuf], arguments: &[String]) -> Result<()> {
-    let tools = build_tests(interpreters)?;
+    let tools = install_tools(interpreters)?;
+    build()?;
     let variables: Vec<_> = tools.iter().map(|(name, _)| *name).chain(["CI"]).collect();
     [unit_tests(), end_to_end_tests()].into_iter().try_for_each(|mut run| {
         run_as_root(run.envs(tools.clone()), &variables);

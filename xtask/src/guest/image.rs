@@ -23,7 +23,7 @@ const SYSTEM_PROGRAMS: &[&str] = &[
 /// What has those, for a guest that cannot run this machine's.
 const SYSTEM_PACKAGES: &[&str] = &["busybox-static", "curl", "python3", "strace", "util-linux"];
 
-pub fn build(machine: Machine, test_programs: &[PathBuf], filters: &[String]) -> Result<PathBuf> {
+pub fn build(machine: Machine, test_programs: &[PathBuf]) -> Result<PathBuf> {
     let tree = Tree(scratch("guest/root"));
     if tree.0.exists() {
         fs::remove_dir_all(&tree.0)?;
@@ -50,7 +50,6 @@ pub fn build(machine: Machine, test_programs: &[PathBuf], filters: &[String]) ->
     fs::set_permissions(&init, fs::Permissions::from_mode(0o755))?;
     let tests = test_programs.first().context("the end-to-end tests were not built")?;
     std::os::unix::fs::symlink(tests, tree.0.join("e2e"))?;
-    fs::write(tree.0.join("filters"), filters.join("\n"))?;
 
     let image = scratch("guest/initramfs.cpio");
     command("sh")

@@ -2,6 +2,7 @@
 # shellcheck shell=dash
 # The guest's first process: set up what the tests expect, run them, and power off.
 # With `systemd` among the kernel's arguments it hands over to that, which runs it again.
+# FILTERS, also from there, has parts of the names of the tests to run, with commas between them.
 run_tests() {
     "$@" --include-ignored --test-threads=1 --color=never
     echo "guest tests exited with $?"
@@ -33,4 +34,5 @@ if [ "$1" = systemd ]; then
     exec /lib/systemd/systemd --unit=tests.service --show-status=no
 fi
 # Nothing can be traced after the test of lockdown, and tests run in the order of their names.
+echo "${FILTERS:-}" | tr , ' ' >/filters
 run_tests xargs /e2e --skip host_only --skip systemd_only --skip stress:: </filters

@@ -8,6 +8,7 @@ mod tree;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
@@ -15,27 +16,47 @@ use self::machine::Machine;
 use crate::shell::{Run, command, files_under};
 use crate::{packages, testing};
 
-pub const PACKAGES: &[&str] = &["busybox-static", "cpio", "qemu-system-x86"];
+const PACKAGES: &[&str] = &["busybox-static", "cpio", "qemu-system-x86"];
 const TIME_LIMIT: &str = "60m";
 /// What `init.sh` prints last if the tests pass.
 const PASSED: &str = "guest tests exited with 0";
 
-/// An emulated tracer takes seconds to start, and all tests together a quarter of an hour.
-const QUICK: [&str; 14] = [
-    "systemd_only",
-    "a_starved_thread",
-    "guest_only",
-    "doctor_finds",
-    "odd_numbers",
-    "every_way_to_move",
-    "exec_in_a_thread",
-    "every_call_of_a_brief_process",
-    "blocked_before_the_attach",
-    "two_streams",
-    "slow_server",
-    "variables_types_and_control",
-    "freebsd_one_liners",
-    "processes_are_seen",
+/// The tests of `--quick`, for each kernel. An emulated tracer takes seconds to start, so each test
+/// runs on one kernel, except for the doctor, which loads every program. Those that strain the
+/// verifier get the older one. The second list is shorter, as the guest with systemd follows it.
+const QUICK: [(&str, &[&str]); 2] = [
+    (
+        "6.1",
+        &[
+            "doctor_finds",
+            "a_starved_thread",
+            "blocked_before_the_attach",
+            "every_call_of_a_brief_process",
+            "every_way_to_move",
+            "exchanges_of_every_kind",
+            "freebsd_one_liners",
+            "guest_only_a_cpu_that_comes_online",
+            "guest_only_lockdown",
+            "odd_numbers",
+            "processes_are_seen",
+            "slow_server",
+            "two_streams",
+            "variables_types_and_control",
+        ],
+    ),
+    (
+        "6.12",
+        &[
+            "doctor_finds",
+            "exec_in_a_thread",
+            "guest_only_a_task_counts_where_it_is",
+            "guest_only_services_and_containers",
+            "summary::guest_only",
+            "targets::guest_only",
+            "timeline::guest_only",
+            "wakeup::guest_only",
+        ],
+    ),
 ];
 
 #[derive(clap::Args)]
@@ -47,38 +68,72 @@ pub struct Options {
     cpus: u32,
     #[arg(long, value_enum, default_value_t = Machine::Amd64)]
     machine: Machine,
-    /// Run only the tests that need a guest, and one or two of each kind beside them.
-    #[arg(long, conflicts_with = "filters")]
+    /// Run most of the tests that need a guest, and one or two of each kind beside them.
+    #[arg(long, conflicts_with_all = ["filters", "kernel"])]
     quick: bool,
     /// Run only the tests whose names contain one of these.
     filters: Vec<String>,
 }
 
+/// One boot of a kernel.
+struct Guest<'a> {
+    series: &'a str,
+    kernel: PathBuf,
+    /// What `init.sh` is told on the kernel's command line.
+    arguments: String,
+}
+
+/// Installs the emulator, and fetches the kernels of `--quick`.
+pub fn fetch() -> Result<()> {
+    packages::install(PACKAGES)?;
+    QUICK.iter().try_for_each(|(series, _)| Machine::Amd64.kernel(series).map(drop))
+}
+
 pub fn run(options: &Options) -> Result<()> {
     packages::install(&[testing::TEST_PACKAGES, PACKAGES].concat())?;
-    let filters =
-        if options.quick { QUICK.map(String::from).into() } else { options.filters.clone() };
-    let machine = options.machine;
-    let image = image::build(machine, &test_programs(machine)?, &filters)?;
-    let kernels: Vec<_> =
-        options.kernel.iter().map(|series| machine.kernel(series)).collect::<Result<_>>()?;
-    let wants_systemd = |filter: &String| "daemon::systemd::systemd_only".contains(filter);
-    let with_systemd =
-        machine == Machine::Amd64 && (filters.is_empty() || filters.iter().any(wants_systemd));
-    let plain = options.kernel.iter().zip(&kernels).map(|guest| (guest, ""));
-    let systemd = plain.clone().take(with_systemd.into()).map(|(guest, _)| (guest, "systemd"));
+    let image = image::build(options.machine, &test_programs(options.machine)?)?;
+    let queues = queues(options)?;
+    let boot_in_turn = |queue: &[Guest]| {
+        queue.iter().try_for_each(|guest| {
+            let result = boot(guest, &image, options);
+            result.with_context(|| format!("the tests failed on Linux {}", guest.series))
+        })
+    };
     std::thread::scope(|scope| {
-        let image = &image;
-        let guests: Vec<_> = (plain.chain(systemd))
-            .map(|((series, kernel), init)| {
-                (series, scope.spawn(move || boot(series, kernel, image, options, init)))
-            })
-            .collect();
-        guests.into_iter().try_for_each(|(series, guest)| {
-            let result = guest.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            result.with_context(|| format!("the tests failed on Linux {series}"))
+        let threads: Vec<_> =
+            queues.iter().map(|queue| scope.spawn(|| boot_in_turn(queue))).collect();
+        threads.into_iter().try_for_each(|thread| {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     })
+}
+
+/// Returns the guests to boot. The queues run side by side, and the guests of each in turn.
+fn queues(options: &Options) -> Result<Vec<Vec<Guest<'_>>>> {
+    let shares: Vec<(&str, String)> = match options.quick {
+        true => QUICK.iter().map(|(series, filters)| (*series, filters.join(","))).collect(),
+        false => {
+            options.kernel.iter().map(|series| (&**series, options.filters.join(","))).collect()
+        }
+    };
+    let guest = |series, arguments| -> Result<Guest> {
+        Ok(Guest { series, kernel: options.machine.kernel(series)?, arguments })
+    };
+    let mut queues = Vec::new();
+    for (series, filters) in &shares {
+        queues.push(vec![guest(*series, format!("FILTERS={filters}"))?]);
+    }
+    let wants_systemd = |filter: &String| "daemon::systemd::systemd_only".contains(filter);
+    if options.machine == Machine::Amd64
+        && (options.filters.is_empty() || options.filters.iter().any(wants_systemd))
+    {
+        let systemd = guest(shares[0].0, "systemd".into())?;
+        match queues.last_mut() {
+            Some(shorter) if options.quick => shorter.push(systemd),
+            _ => queues.push(vec![systemd]),
+        }
+    }
+    Ok(queues)
 }
 
 /// Builds the tests and what they run, and gives the paths: the `e2e` test program first.
@@ -104,8 +159,10 @@ fn test_programs(machine: Machine) -> Result<Vec<PathBuf>> {
     Ok(programs)
 }
 
-/// `init` is the argument for the first process.
-fn boot(series: &str, kernel: &Path, image: &Path, options: &Options, init: &str) -> Result<()> {
+/// Prints the guest's console, each line with the seconds since its start.
+fn boot(guest: &Guest, image: &Path, options: &Options) -> Result<()> {
+    let Guest { series, kernel, arguments } = guest;
+    let began = Instant::now();
     let (emulator, console) = options.machine.emulator();
     let disk = tempfile::NamedTempFile::new()?;
     disk.as_file().set_len(64 << 20)?;
@@ -123,7 +180,7 @@ fn boot(series: &str, kernel: &Path, image: &Path, options: &Options, init: &str
         .arg("-initrd")
         .arg(image)
         .arg("-append")
-        .arg(format!("console={console} quiet panic=-1 mitigations=off tsc=reliable {init}"))
+        .arg(format!("console={console} quiet panic=-1 mitigations=off tsc=reliable {arguments}"))
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .spawn()?;
@@ -131,7 +188,7 @@ fn boot(series: &str, kernel: &Path, image: &Path, options: &Options, init: &str
     for line in BufReader::new(qemu.stdout.take().context("no console")?).split(b'\n') {
         let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
         passed |= line == PASSED;
-        println!("{series:>5}| {line}");
+        println!("{series:>5} {:4}| {line}", began.elapsed().as_secs());
     }
     let status = qemu.wait()?;
     ensure!(passed, "the guest did not report success (QEMU: {status})");

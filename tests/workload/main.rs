@@ -5,6 +5,9 @@ mod causes;
 mod ctf;
 mod faults;
 mod raw;
+mod requests;
+mod ring;
+mod service;
 mod sockets;
 mod speed;
 mod tasks;
@@ -62,6 +65,10 @@ fn main() {
         "paced-switches" => speed::paced_switches(number(1)),
         "time-getppid" => speed::getppid(number(1), number(2)),
         "time-switch" => speed::switch(number(1), number(2)),
+        "serve" => service::serve(number(1) as u16),
+        "answer" => requests::answer(),
+        "time-requests" => requests::ask(number(1) as u16, number(2)),
+        "paced-requests" => requests::ask_paced(number(1) as u16, number(2), number(3)),
         unknown => panic!("no workload is called {unknown}"),
     }
 }

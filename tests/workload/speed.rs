@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use crate::raw;
 
-fn rounds(operations: u64, mut round: impl FnMut()) {
+/// Runs and times a round for each line.
+pub fn rounds(operations: u64, mut round: impl FnMut()) {
     for _ in io::stdin().lines() {
         let began = Instant::now();
         round();

@@ -4,6 +4,7 @@ mod browser;
 mod daemon;
 mod process;
 mod report;
+mod servers;
 
 use std::fs;
 use std::io::Write;
@@ -17,6 +18,7 @@ pub use self::browser::Page;
 pub use self::daemon::{Daemon, Metrics, get, group, incidents};
 pub use self::process::{Finished, Process};
 pub use self::report::{Profile, Report};
+pub use self::servers::{SERVICES, Server};
 
 pub const WORKLOAD: &str = env!("CARGO_BIN_EXE_workload");
 pub const PYTHON: &str = "/usr/bin/python3";
@@ -24,7 +26,7 @@ pub const PACKAGING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../packaging")
 pub const NOBODY: u32 = 65534;
 pub const NEW_PID_NAMESPACE: &str = "/usr/bin/unshare --pid --fork --kill-child --mount-proc";
 /// Only a hang takes this long.
-fn patience() -> Duration {
+pub fn patience() -> Duration {
     Duration::from_secs(if in_guest() { 300 } else { 40 })
 }
 

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use super::tool::{Tracer, shell};
+use super::usage::{cpu_seconds, megabytes};
 use super::{median, print_ratio};
 use crate::shell::{Run, command, scratch};
 
@@ -97,31 +98,4 @@ pub fn measure(minutes: u32) -> Result<()> {
 fn sum_of(metrics: &str, prefix: &str) -> f64 {
     let lines = metrics.lines().filter(|line| line.starts_with(prefix));
     lines.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
-}
-
-fn cpu_seconds(pid: u32) -> Result<f64> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
-    let ticks = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(2);
-    Ok(ticks.flat_map(str::parse::<f64>).sum::<f64>()
-        / rustix::param::clock_ticks_per_second() as f64)
-}
-
-/// Resident memory, and that of eBPF maps and programs. What is mapped of those counts twice.
-fn megabytes(pid: u32) -> Result<f64> {
-    let field = |text: &str, key| -> Option<f64> {
-        text.lines()
-            .find_map(|line| line.strip_prefix(key))?
-            .split_whitespace()
-            .next()?
-            .parse()
-            .ok()
-    };
-    let mut kernel = std::collections::HashMap::new();
-    for descriptor in fs::read_dir(format!("/proc/{pid}/fdinfo"))? {
-        let info = fs::read_to_string(descriptor?.path()).unwrap_or_default();
-        let id = ["map_id:", "prog_id:"].map(|key| field(&info, key).map(|id| id as u64));
-        kernel.extend(field(&info, "memlock:").map(|bytes| (id, bytes)));
-    }
-    let resident = field(&fs::read_to_string(format!("/proc/{pid}/status"))?, "VmRSS:");
-    Ok((resident.context("no VmRSS")? * 1024.0 + kernel.values().sum::<f64>()) / 1e6)
 }

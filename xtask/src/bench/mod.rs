@@ -5,8 +5,10 @@ mod daemon;
 mod footprint;
 mod overhead;
 mod report;
+mod requests;
 mod suites;
 mod tool;
+mod usage;
 
 use anyhow::Result;
 
@@ -64,6 +66,12 @@ pub fn run(options: &Options) -> Result<()> {
     let mut added = std::collections::HashMap::new();
     for suite in suites::ALL.iter().filter(|suite| options.wants(suite.name)) {
         overhead::measure(suite, options.rounds, &mut added)?;
+    }
+    if options.wants(requests::PACED) {
+        requests::measure_paced(options.rounds)?;
+    }
+    if options.wants(requests::MEMORY) {
+        requests::measure_memory()?;
     }
     if options.wants(footprint::NAME) {
         footprint::measure(options.rounds)?;

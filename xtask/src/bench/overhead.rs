@@ -42,6 +42,7 @@ pub fn measure(suite: &Suite, rounds: usize, added: &mut HashMap<String, f64>) -
         added.insert(format!("{}/{}", suite.name, contender.name), time - base);
     }
     added.insert("untraced".into(), base);
+    added.insert("1 µs".into(), 1000.0);
     let find = |name: &str| {
         let found = added.get(&format!("{}/{name}", suite.name)).or(added.get(name));
         found.copied().with_context(|| format!("{name} has not been measured"))

@@ -8,7 +8,7 @@ pub struct Suite {
     pub bystander: bool,
     pub contenders: &'static [Contender],
     /// The time added by the first is at most this multiple of that added by the second,
-    /// which may be `SUITE/NAME` of an earlier suite, or the `untraced` time itself.
+    /// which may be `SUITE/NAME` of an earlier suite, the `untraced` time itself, or `1 µs`.
     pub targets: &'static [(&'static str, &'static str, f64)],
 }
 
@@ -91,6 +91,23 @@ const WAKEUP_FLOOR: Contender = script(
 const TIMELINE_FLOOR: Contender = script(
     "floor",
     "tracer dtrace -n 'rawtp:::sys_enter, rawtp:::sys_exit, rawtp:::sched_switch /0/ {}'",
+);
+
+pub const REQUESTS: Contender = tracer("requests", "tracer attach $PID -c requests");
+const REQUESTS_FLOOR: Contender = script(
+    "floor",
+    "tracer dtrace -n 'rawtp:::sock_recv_length, rawtp:::sock_send_length, rawtp:::sk_data_ready,
+        rawtp:::sched_switch, rawtp:::sched_waking, rawtp:::sched_wakeup /0/ {}'",
+);
+/// From the first read to the reply, by socket. It reads no names, and explains nothing.
+const BPFTRACE_REQUESTS: Contender = bpftrace(
+    "bpftrace",
+    "bpftrace -e 'tracepoint:sock:sock_recv_length /pid == $1 && args->ret > 0 && !@began[args->sk]/ {
+            @began[args->sk] = nsecs;
+        }
+        tracepoint:sock:sock_send_length /pid == $1 && @began[args->sk]/ {
+            @[comm] = hist(nsecs - @began[args->sk]); delete(@began[args->sk]);
+        }' $PID",
 );
 
 const fn script(name: &'static str, command: &'static str) -> Contender {
@@ -274,6 +291,22 @@ pub const ALL: &[Suite] = &[
             },
         ],
         targets: &[("summary", "untraced", 0.03), ("daemon", "untraced", 0.02)],
+    },
+    Suite {
+        name: "requests-tight",
+        operation: "one HTTP request and its reply, with the client on the server's CPU",
+        workload: "sh xtask/src/bench/requests.sh time-requests 10000",
+        bystander: false,
+        contenders: &[REQUESTS_FLOOR, REQUESTS, BPFTRACE_REQUESTS],
+        targets: &[("requests", "1 µs", 1.0)],
+    },
+    Suite {
+        name: "requests-redis",
+        operation: "one request to Redis, from 50 clients on another CPU",
+        workload: "sh xtask/src/bench/redis.sh",
+        bystander: false,
+        contenders: &[REQUESTS_FLOOR, REQUESTS, BPFTRACE_REQUESTS],
+        targets: &[("requests", "1 µs", 1.0)],
     },
     Suite {
         name: "build",

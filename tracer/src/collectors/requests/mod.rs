@@ -3,7 +3,10 @@
 
 mod path;
 mod protocol;
+#[cfg(target_os = "linux")]
+pub mod protocols;
 mod report;
+pub mod shapes;
 mod tables;
 
 use self::tables::Durations;

@@ -10,6 +10,7 @@ pub mod field;
 pub mod group;
 pub mod histogram;
 pub mod python;
+pub mod requests;
 pub mod runtimes;
 pub mod schedule;
 pub mod selector;

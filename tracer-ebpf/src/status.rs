@@ -40,11 +40,15 @@ WaitUnexplained = "wait_unexplained",
 GroupTableFull = "group_table_full",
 /// Files of code that were met after their indexes had run out.
 FileTableFull = "file_table_full",
+/// Reads and writes on sockets that found the ring of requests full.
+RequestRingFull = "request_ring_full",
+/// Submissions to io_uring or AIO, on a kernel that shows only system calls on sockets.
+RequestsUnseenIo = "requests_unseen_io",
 }
 
 crate::shared! {
     pub struct Status {
-        /// Threads that have come under trace, and those of them that have ended.
+        /// Targets' threads that have come under trace, and those of them that have ended.
         pub started: u64,
         pub ended: u64,
         /// The same for the threads of processes given by pid, or launched by `run`.

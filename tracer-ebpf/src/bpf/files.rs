@@ -10,6 +10,7 @@ pub const SOCKET: u16 = 0o140000;
 pub const PIPE: u16 = 0o010000;
 pub const CHARACTER_DEVICE: u16 = 0o020000;
 
+pub const AF_UNIX: u16 = 1;
 pub const AF_INET: u16 = 2;
 pub const AF_INET6: u16 = 10;
 
@@ -27,7 +28,7 @@ pub fn is_ip_socket(table: Typed, descriptor: u32) -> bool {
 
 /// A kernel `struct file`. It is null for a descriptor that is not open.
 #[derive(Clone, Copy)]
-pub struct File(Address);
+pub struct File(pub Address);
 
 impl File {
     /// Looks up a descriptor in a table from `table_of`. The file is null if it is not open.

@@ -9,7 +9,8 @@ use crate::listener::Listener;
 use crate::listeners::All;
 use crate::select::{self, PIDS, selectors};
 use crate::sys::{CONFIG, enabled, entry};
-use crate::threads::{adopt, begin, is_gone, note_image};
+use crate::thread::claim;
+use crate::threads::{adopt, adopt_process, begin, is_gone, note_image};
 use crate::{members, status};
 
 /// Starts tracing an existing task that a scan has found, if a selector chooses it.
@@ -30,7 +31,8 @@ pub fn seed(task: Task) {
     }
     let descends = selectors.follow_children != 0 && members::contains(task.parent().tid());
     let selected = named || matched || descends || selectors.all != 0;
-    if selected && adopt(task, task.process_name(), named) {
+    let claim = if named { claim::NAMED } else { claim::SELECTED };
+    if selected && adopt(task, task.process_name(), claim) {
         status::thread_seeded();
     }
 }
@@ -57,11 +59,12 @@ pub fn created(creator: TypedTask, new: TypedTask) {
         members::contains(creator.tid()) && (is_thread || selectors.follow_children != 0);
     if inherited || selectors.all != 0 || select::in_cgroup(selectors, task) {
         let parent = members::state(creator.untyped());
-        adopt(
-            task,
-            task.process_name(),
-            is_thread && parent.as_ref().is_some_and(|parent| parent.named != 0),
-        );
+        let claim = match parent.as_ref().map(|parent| parent.claim) {
+            Some(claim::NAMED) if is_thread => claim::NAMED,
+            Some(claim::FOLLOWED) => claim::FOLLOWED,
+            _ => claim::SELECTED,
+        };
+        adopt(task, task.process_name(), claim);
         // The creator may have matched by a name that is longer than `comm`, or that it has lost.
         if let (Some(thread), Some(parent)) = (members::state(task), parent) {
             thread.reports_io |= parent.reports_io;
@@ -86,13 +89,13 @@ pub fn executed(executor: TypedTask, old_tid: u32, program: Address) {
         }
     } else if selectors.launched != 0 && selectors.launched == task.visible_pid() {
         selectors.launched = 0;
-        adopt(task, task.process_name(), true);
+        adopt(task, task.process_name(), claim::NAMED);
         All::is_launched();
     } else if !enabled(&CONFIG.follows_rules)
         && selectors.name_start != 0
         && select::has_name(selectors.name_start, task, full_name())
     {
-        adopt(task, task.process_name(), false);
+        adopt(task, task.process_name(), claim::SELECTED);
     } else {
         // With `--tid`, the leader may have been traced and this thread not.
         if old_tid != executor.tid() {
@@ -127,7 +130,7 @@ fn take_over_leader(task: Task) {
 pub fn renamed(task: Task, name: Address) {
     let Some(selectors) = selectors() else { return };
     if select::has_name(selectors.name_start, task, name) {
-        adopt_process(task, name);
+        adopt_process(task, name, claim::SELECTED);
     }
     if members::contains(task.tid()) && select::has_name(selectors.io_name_start, task, name) {
         task.for_each_thread(|task| {
@@ -143,18 +146,9 @@ pub fn renamed(task: Task, name: Address) {
 pub fn moved(task: Task, whole_process: bool) {
     if selectors().is_some_and(|selectors| select::in_cgroup(selectors, task)) {
         if whole_process {
-            adopt_process(task, task.process_name());
+            adopt_process(task, task.process_name(), claim::SELECTED);
         } else {
-            adopt(task, task.process_name(), false);
+            adopt(task, task.process_name(), claim::SELECTED);
         }
     }
-}
-
-#[inline(always)]
-fn adopt_process(task: Task, name: Address) {
-    task.for_each_thread(move |thread| {
-        if !members::contains(thread.tid()) {
-            adopt(thread, name, false);
-        }
-    });
 }

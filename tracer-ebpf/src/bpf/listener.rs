@@ -2,7 +2,7 @@
 //! all, since a second program would cost the whole machine another call.
 
 use crate::kernel::{Address, Task, Typed, TypedTask};
-use crate::members::Traced;
+use crate::members::{self, Traced};
 use crate::sys::Context;
 use crate::syscall::Call;
 use crate::thread::Thread;
@@ -16,6 +16,20 @@ pub struct Wait {
     pub cause: u32,
     /// It was seen to begin.
     pub is_sample: bool,
+}
+
+/// The current task, as it wakes another.
+#[derive(Clone, Copy)]
+pub struct Waker {
+    pub task: TypedTask,
+}
+
+impl Waker {
+    /// Returns its state, if it is traced.
+    #[inline(always)]
+    pub fn thread(self) -> Option<&'static mut Thread> {
+        members::contains(self.task.tid()).then(|| members::state(self.task.untyped()))?
+    }
 }
 
 macro_rules! events {
@@ -61,9 +75,11 @@ events! {
     fn enters_call(traced: Traced, call: Call);
     fn returns_from_call(task: TypedTask, registers: Typed, result: i64);
 
-    /// These two come even if the session does not follow threads' states.
+    /// These come even if the session does not follow threads' states.
     fn leaves_cpu(context: Context, task: TypedTask, is_preempted: bool);
     fn is_woken(thread: &mut Thread);
+    /// This comes first, and in the waker. That is `None` for an interrupt.
+    fn is_waking(thread: &mut Thread, waker: Option<Waker>);
 
     /// The rest are the changes of the thread's clock, which has been moved already.
     fn run_ends(task: TypedTask, thread: &mut Thread, time: u64, is_preempted: bool);
@@ -71,7 +87,7 @@ events! {
     fn wait_begins(task: TypedTask, thread: &mut Thread);
     fn wait_ends(task: TypedTask, thread: &mut Thread, previous: TypedTask, wait: &Wait);
     /// It is found running. If it was blocked, `block_ends` has come just before.
-    fn gap_ends(thread: &mut Thread);
+    fn gap_ends(thread: &mut Thread, time: u64);
 }
 
 /// Declares a type that tells these listeners in order, and places their states after those of an

@@ -27,6 +27,22 @@ pub trait Memory: Copy {
         unsafe { self.copy(ptr::from_mut(value).cast(), bytes as u32, address) }
     }
 
+    /// Fills `bytes` bytes of `buffer`, from `offset` on. Both must be below half of its size,
+    /// which is a power of two, as that is how the verifier can tell that they fit.
+    #[inline(always)]
+    fn read_part<const N: usize>(
+        self,
+        buffer: &mut [u8; N],
+        offset: u32,
+        bytes: u32,
+        address: u64,
+    ) -> bool {
+        let destination = &mut buffer[opaque(offset as usize) % (N / 2)..];
+        let bytes = opaque(bytes as usize) % (N / 2);
+        // SAFETY: at least half of the buffer is left.
+        unsafe { self.copy(destination.as_mut_ptr().cast(), bytes as u32, address) }
+    }
+
     #[inline(always)]
     fn read_into<T: FromBytes>(self, value: &mut T, address: u64) -> bool {
         // SAFETY: the value is this large, and takes any bytes.
@@ -80,5 +96,18 @@ impl Memory for Of {
     unsafe fn copy(self, destination: *mut c_void, bytes: u32, address: u64) -> bool {
         // SAFETY: the caller vouches for the destination, and the verifier for the task.
         unsafe { bpf_copy_from_user_task(destination, bytes, address as _, self.0.0.raw(), 0) == 0 }
+    }
+}
+
+/// The memory of another task, for programs that may not sleep.
+#[derive(Clone, Copy)]
+pub struct Unreadable;
+
+impl Memory for Unreadable {
+    #[inline(always)]
+    unsafe fn copy(self, destination: *mut c_void, bytes: u32, _: u64) -> bool {
+        // SAFETY: the caller vouches for the destination.
+        unsafe { destination.write_bytes(0, bytes as usize) };
+        false
     }
 }

@@ -36,7 +36,7 @@ fn bridge_unseen_switch(task: Task, thread: &mut Thread, time: u64) {
     if gap.was_blocked {
         Collectors::block_ends(thread, gap.ended, gap.ns);
     }
-    Collectors::gap_ends(thread);
+    Collectors::gap_ends(thread, gap.ended);
 }
 
 /// Ends a thread's run. It is then waiting for a CPU if it was preempted, and otherwise blocked.

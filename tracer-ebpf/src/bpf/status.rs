@@ -3,7 +3,7 @@
 use tracer_ebpf::status::{Loss, Status};
 
 use crate::sys::{Atomic, zeroed};
-use crate::thread::Thread;
+use crate::thread::{Thread, claim};
 
 #[unsafe(no_mangle)]
 #[unsafe(link_section = ".bss.status")]
@@ -24,15 +24,15 @@ pub fn lose(loss: Loss, events: u64) {
 /// Counts a thread that has come under trace.
 #[inline(always)]
 pub fn thread_started(thread: &Thread) {
-    STATUS[index!(started)].add(1);
-    STATUS[index!(named_started)].add(thread.named.into());
+    STATUS[index!(started)].add((thread.claim != claim::FOLLOWED).into());
+    STATUS[index!(named_started)].add((thread.claim == claim::NAMED).into());
 }
 
 /// Counts a traced thread that has ended.
 #[inline(always)]
 pub fn thread_ended(thread: &Thread) {
-    STATUS[index!(named_ended)].add(thread.named.into());
-    STATUS[index!(ended)].add(1);
+    STATUS[index!(named_ended)].add((thread.claim == claim::NAMED).into());
+    STATUS[index!(ended)].add((thread.claim != claim::FOLLOWED).into());
 }
 
 /// Counts a thread whose stack a scan has left for the next scan.

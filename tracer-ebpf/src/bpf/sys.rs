@@ -75,6 +75,14 @@ pub fn read_kernel_into<T: FromBytes>(value: &mut T, address: u64) {
     unsafe { helper::bpf_probe_read_kernel(destination, size_of::<T>() as u32, address as _) };
 }
 
+/// Fills as much of `buffer` from kernel memory as `bytes` says.
+#[inline(always)]
+pub fn read_kernel_start<const N: usize>(buffer: &mut [u8; N], bytes: u32, address: u64) {
+    let bytes = opaque(bytes as usize).min(N) as u32;
+    // SAFETY: the destination is at least this large.
+    unsafe { helper::bpf_probe_read_kernel(buffer.as_mut_ptr().cast(), bytes, address as _) };
+}
+
 /// Copies a string from kernel memory, cut to fit the buffer. Returns the number of bytes written,
 /// including the NUL, or 0 if it cannot be read.
 #[inline(always)]

@@ -9,7 +9,17 @@ use crate::kernel::{Address, Task};
 use crate::sys;
 
 /// The room for the states of all listeners. The build fails if they need more.
-const STATE_WORDS: usize = 56;
+const STATE_WORDS: usize = 75;
+
+/// Why a thread is traced.
+pub mod claim {
+    /// A selector or a rule has chosen it, or one of its ancestors.
+    pub const SELECTED: u8 = 0;
+    /// Its process was given by pid, or launched by `run`.
+    pub const NAMED: u8 = 1;
+    /// It is no target, but one has waited for it. The session does not wait for its end.
+    pub const FOLLOWED: u8 = 2;
+}
 
 #[derive(FromBytes, IntoBytes)]
 #[repr(C)]
@@ -33,8 +43,8 @@ pub struct Thread {
     pub retired: u64,
     /// How many scans of the running targets have taken its stack.
     pub scanned: u8,
-    /// Its process was given by pid, or launched by `run`.
-    pub named: u8,
+    /// One of [`claim`].
+    pub claim: u8,
     /// `--io-comm` selects it, or was not given.
     pub reports_io: u8,
     padding: [u8; 5],

@@ -18,9 +18,9 @@ pub fn is_gone(task: Task) -> bool {
 }
 
 /// Starts tracing a thread of the process called `name`. Returns false if it was traced already, or
-/// cannot be traced. `named` says that its process was given by pid, or launched by `run`.
+/// cannot be traced. `claim` is one of [`crate::thread::claim`].
 #[inline(never)]
-pub fn adopt(task: Task, name: Address, named: bool) -> bool {
+pub fn adopt(task: Task, name: Address, claim: u8) -> bool {
     let Some(selectors) = selectors() else { return false };
     let pid = task.visible_pid();
     let tid = task.visible_tid();
@@ -43,7 +43,7 @@ pub fn adopt(task: Task, name: Address, named: bool) -> bool {
     let mut is_new = false;
     match members::create_state(task) {
         Ok(thread) => {
-            (thread.pid, thread.tid, thread.named) = (pid, tid, named.into());
+            (thread.pid, thread.tid, thread.claim) = (pid, tid, claim);
             thread.reports_io = select::reports_io(selectors, task, name).into();
             note_image(task, thread);
             begin(task, thread, name);
@@ -60,6 +60,16 @@ pub fn adopt(task: Task, name: Address, named: bool) -> bool {
         retire(task);
     }
     is_new
+}
+
+/// Starts tracing those threads of the task's process that are not traced yet.
+#[inline(always)]
+pub fn adopt_process(task: Task, name: Address, claim: u8) {
+    task.for_each_thread(move |thread| {
+        if !members::contains(thread.tid()) {
+            adopt(thread, name, claim);
+        }
+    });
 }
 
 /// Starts a thread's clock, and tells the listeners of it.

@@ -22,7 +22,9 @@ pub const COLLECTOR: Collector = Collector {
         use crate::model::options::Options;
         setup.add_profile("CPU_STACKS", KIND);
         let frequency = needs.options.frequency.or(Some(Options::FREQUENCY));
-        setup.events.insert("sample", Event { kind: SoftwareEvent::CpuClock, frequency });
+        setup
+            .events
+            .insert("sample", Event { kind: SoftwareEvent::CpuClock, frequency, if_refused: None });
     },
     dtrace: Part::profile(StackProbe {
         in_kernel: "arg0",

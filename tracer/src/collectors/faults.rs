@@ -52,7 +52,8 @@ pub const COLLECTOR: Collector = Collector {
             });
         } else {
             setup.add_profile("FAULT_STACKS", KIND);
-            let every_fault = Event { kind: SoftwareEvent::PageFaults, frequency: None };
+            let every_fault =
+                Event { kind: SoftwareEvent::PageFaults, frequency: None, if_refused: None };
             setup.events.insert("page_fault", every_fault);
         }
     },

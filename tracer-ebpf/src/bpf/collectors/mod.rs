@@ -6,6 +6,7 @@ mod cpu;
 mod faults;
 mod io_stacks;
 mod offcpu;
+mod requests;
 mod summary;
 mod syscall_stacks;
 mod timeline;
@@ -23,4 +24,5 @@ listeners! {
         syscall_stacks::SyscallStacks,
         wakeup::Migrations,
         faults::ChargedFaults,
+        requests::Trail,
 }

@@ -7,10 +7,9 @@ use crate::iteration::TaskIteration;
 use crate::kernel::{Task, TypedTask};
 use crate::listener::Listener;
 use crate::members;
-use crate::memory::Current;
-use crate::stacks::{self, Stack, scan};
+use crate::stacks::{self, scan};
 use crate::switch::{Switch, settings};
-use crate::sys::{self, Atomic, Context, now};
+use crate::sys::{Atomic, Context, now};
 use crate::thread::Thread;
 
 settings! {
@@ -32,15 +31,11 @@ impl Listener for BlockedStack {
             && !is_preempted
             && let Some(thread) = members::state_or_lose(task.untyped())
             && OFFCPU_STACKS.is_on(thread)
-            && let Some(mut stack) =
-                Stack::begin(OFFCPU_STACKS.space(), OFFCPU_STACKS.number(), task)
+            && let Some(id) = stacks::describe_current(&OFFCPU_STACKS, Some(context))
         {
             let own = thread.state::<Self>();
-            stack.add_kernel(|buffer| sys::kernel_stack(context, buffer));
-            stack.add_user(task, Some(thread), Current);
-            if let Some(id) = stack.count(0) {
-                *own = Self { id, since: now() };
-            }
+            own.id = *id;
+            own.since = now();
         }
     }
 

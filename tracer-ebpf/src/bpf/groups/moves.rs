@@ -8,6 +8,7 @@ use crate::kernel::{Address, Task};
 use crate::listener::Listener;
 use crate::listeners::All;
 use crate::sys::zeroed;
+use crate::thread::claim;
 use crate::{members, schedule, status, threads};
 
 /// Matches an existing task against the rules during a scan, and puts it in its group. If that
@@ -68,7 +69,7 @@ fn join(task: Task, new: &Membership) -> bool {
         return false;
     }
     if new.switches != 0 {
-        threads::adopt(task, task.process_name(), false);
+        threads::adopt(task, task.process_name(), claim::SELECTED);
     }
     let Some(thread) = members::state(task) else { return false };
     let old_switches = thread.membership.switches;

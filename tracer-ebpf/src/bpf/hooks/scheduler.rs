@@ -3,15 +3,18 @@
 use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
+use tracer_ebpf::field::Field;
 use tracer_ebpf::schedule::counted;
 use tracer_ebpf::status::Loss;
 
 use crate::kernel::TypedTask;
-use crate::listener::Listener;
+use crate::listener::{Listener, Waker};
 use crate::listeners::All;
 use crate::sys::{self, CONFIG, enabled};
 use crate::thread::Thread;
-use crate::{members, recorder, schedule, status, threads};
+use crate::{follow, members, recorder, schedule, status, threads};
+
+const MAX_KERNEL_STACK_BYTES: u64 = 16 << 10;
 
 #[btf_tracepoint(function = "sched_switch")]
 fn sched_switch(context: BtfTracePointContext) -> i32 {
@@ -52,6 +55,29 @@ fn sched_switch(context: BtfTracePointContext) -> i32 {
 #[inline(always)]
 fn group_of(thread: &Option<&mut Thread>) -> u64 {
     thread.as_ref().map_or(0, |thread| thread.membership.group)
+}
+
+/// This runs in the waker, which `sched_wakeup` may not.
+#[btf_tracepoint(function = "sched_waking")]
+fn sched_waking(context: BtfTracePointContext) -> i32 {
+    let task = TypedTask::new(context.arg(0));
+    if members::contains(task.tid())
+        && let Some(thread) = members::state(task.untyped())
+    {
+        let current = TypedTask::current();
+        // An interrupt borrows whichever task it lands in. It has a stack of its own, unless it
+        // came from user mode, and then that task is in no system call.
+        let stack = current.0.read(Field::TaskStack);
+        let is_deliberate = sys::address_of(context.as_ptr()).wrapping_sub(stack)
+            < MAX_KERNEL_STACK_BYTES
+            && current.registers().read::<i32>(Field::RegistersCallNumber) != -1
+            && current.tid() != 0;
+        if is_deliberate {
+            follow::waker(task, current);
+        }
+        All::is_waking(thread, is_deliberate.then_some(Waker { task: current }));
+    }
+    0
 }
 
 #[btf_tracepoint(function = "sched_wakeup")]

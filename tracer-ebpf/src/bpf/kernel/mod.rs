@@ -61,7 +61,13 @@ impl Address {
     /// Reads a member of the structure at this address.
     #[inline(always)]
     pub fn read_member<T: FromBytes>(self, member: &Member) -> T {
-        read_kernel(self.0 + u64::from(setting(&member.0)))
+        self.of_member(member).get()
+    }
+
+    /// Returns the address of a member of the structure at this address, without reading it.
+    #[inline(always)]
+    pub fn of_member(self, member: &Member) -> Self {
+        Self(self.0 + u64::from(setting(&member.0)))
     }
 
     /// Reads a pointer field of the structure at this address.
@@ -92,6 +98,12 @@ impl Typed {
     #[inline(always)]
     pub fn read<T: FromBytes>(self, field: Field) -> T {
         self.read_at(offset(field))
+    }
+
+    /// Reads a member of the structure with a direct load.
+    #[inline(always)]
+    pub fn read_member<T: FromBytes>(self, member: &Member) -> T {
+        self.read_at(setting(&member.0).into())
     }
 
     /// Reads the value `offset` bytes into the structure. The verifier must know the offset.

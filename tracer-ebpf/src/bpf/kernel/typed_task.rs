@@ -66,9 +66,15 @@ impl TypedTask {
     /// Identifies the task's process, which need not be traced.
     #[inline(always)]
     pub fn process(self) -> TaskName {
+        self.process_of(self.visible_id(Field::TaskTgid))
+    }
+
+    /// Does the same for a task whose pid is known.
+    #[inline(always)]
+    pub fn process_of(self, pid: u32) -> TaskName {
         let leader = self.0.follow(Field::TaskLeader);
         TaskName {
-            id: self.visible_id(Field::TaskTgid),
+            id: pid,
             instance: leader.read::<u64>(Field::TaskStartTime) as u32,
             name: leader.read(Field::TaskName),
         }

@@ -29,7 +29,9 @@ use crate::members::{self, Traced};
 use crate::memory::{Current, Memory};
 use crate::status;
 use crate::switch::{Switch, settings};
-use crate::sys::{self, Atomic, CONFIG, NO_EXIST, NO_PREALLOC, enabled, iterate, setting, zeroed};
+use crate::sys::{
+    self, Atomic, CONFIG, Context, NO_EXIST, NO_PREALLOC, enabled, iterate, setting, zeroed,
+};
 use crate::thread::Thread;
 
 pub use self::managed::Live;
@@ -134,16 +136,30 @@ pub fn announce_new_code(space: u16, task: TypedTask, thread: &mut Thread) {
 #[inline(always)]
 pub fn count_user(traced: Traced, profile: &Switch, value: u64) {
     if traced.wants(profile) {
-        count_user_stack(profile.space().into(), profile.number().into(), value);
+        count_user_stack(profile.space().into(), profile.number().into(), 0, value);
     }
 }
 
-/// It is exported, and so verified once for all callers.
+/// Describes the current stack without counting it, and returns its id. With a `context`, it has
+/// the kernel's frames too.
+#[inline(always)]
+pub fn describe_current(switch: &Switch, context: Option<Context>) -> Option<&'static StackId> {
+    let scratch = Scratch::get(switch.space())?;
+    let buffer = scratch.stack.frames.first_chunk_mut()?;
+    let depth = context.map_or(0, |context| sys::kernel_stack(context, buffer) / 8);
+    let is_described =
+        count_user_stack(switch.space().into(), switch.number().into(), depth as u32, 0) != 0;
+    is_described.then_some(&scratch.stack.record.id)
+}
+
+/// The scratch space has `kernel_depth` frames already. It is exported, and so verified once for
+/// all callers.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn count_user_stack(space: u32, profile: u32, value: u64) -> i32 {
+extern "C" fn count_user_stack(space: u32, profile: u32, kernel_depth: u32, value: u64) -> i32 {
     let task = TypedTask::current();
     let Some(mut stack) = Stack::begin(space as u16, profile as u16, task) else { return 0 };
+    stack.0.stack.record.depth = kernel_depth;
     stack.add_user(task, members::state(task.untyped()), Current);
     stack.count(value).is_some().into()
 }

@@ -4,25 +4,30 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use tracer_ebpf::group::TARGETS;
+use tracer_ebpf::stack::StackId;
 
 use crate::model::slice::{Group, Origin, Slice};
+use crate::model::table::Tables;
 
 #[derive(Default)]
 pub struct Draft {
     pub slice: Slice,
+    /// More rows for the targets, in whose keys a stack's number is its place in `stack_ids`.
+    pub with_stacks: Tables,
+    pub stack_ids: Vec<StackId>,
     origins: Arc<HashMap<u64, Origin>>,
 }
 
 impl Draft {
     /// Begins a slice of the groups that rules have made.
     pub fn of_groups(origins: HashMap<u64, Origin>) -> Self {
-        Self { slice: Slice::default(), origins: origins.into() }
+        Self { origins: origins.into(), ..Self::default() }
     }
 
     /// Begins another slice of the same groups and the same interval.
     pub fn sibling(&self) -> Self {
         let slice = Slice { end_ns: self.slice.end_ns, ..Slice::default() };
-        Self { slice, origins: self.origins.clone() }
+        Self { slice, origins: self.origins.clone(), ..Self::default() }
     }
 
     /// Returns what has made the group with this id, unless that has been removed.

@@ -19,6 +19,8 @@ pub struct Event {
     pub kind: SoftwareEvent,
     /// For a clock: how many times in a second the program runs. Otherwise it runs at each event.
     pub frequency: Option<u32>,
+    /// The note with which the session goes on if the event cannot be had. Without one it fails.
+    pub if_refused: Option<&'static str>,
 }
 
 #[derive(Default)]
@@ -27,6 +29,7 @@ pub struct Events {
     open: BTreeMap<&'static str, (Event, BTreeMap<u32, PerfEventLink>)>,
     /// CPUs that ran for a moment before they had their events.
     pub late_cpus: u64,
+    pub notes: Vec<String>,
 }
 
 impl Events {
@@ -44,13 +47,11 @@ impl Events {
     ) -> Result<()> {
         for (&program, &event) in wanted {
             if !self.open.contains_key(program) {
-                check_rate(event)?;
-                let open = |cpu| Ok((cpu, attach(probes, program, event, cpu)?));
-                let links = online_cpus()?.into_iter().map(open).collect::<Result<_>>();
-                let what =
-                    event.frequency.map_or("open a perf event", |_| "start the sampling timer");
-                let links = links.with_context(|| format!("cannot {what}, {HINT}"))?;
-                self.open.insert(program, (event, links));
+                match (open(probes, program, event), event.if_refused) {
+                    (Ok(links), _) => _ = self.open.insert(program, (event, links)),
+                    (Err(error), Some(note)) => self.notes.push(format!("{note}: {error}")),
+                    (Err(error), None) => return Err(error),
+                }
             }
         }
         Ok(())
@@ -74,6 +75,14 @@ impl Events {
         }
         Ok(())
     }
+}
+
+fn open(probes: &mut Probes, program: &str, event: Event) -> Result<BTreeMap<u32, PerfEventLink>> {
+    check_rate(event)?;
+    let on_cpu = |cpu| Ok((cpu, attach(probes, program, event, cpu)?));
+    let links = online_cpus()?.into_iter().map(on_cpu).collect::<Result<_>>();
+    let what = event.frequency.map_or("open a perf event", |_| "start the sampling timer");
+    links.with_context(|| format!("cannot {what}, {HINT}"))
 }
 
 fn online_cpus() -> Result<Vec<u32>> {

@@ -4,8 +4,10 @@
 /// something come before those that begin it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Hook {
-    /// One that a single module has a program on, by its name.
+    /// One that a single module has a program on, by its name. A second program on a shared
+    /// tracepoint is called `MODULE_at_TRACEPOINT`.
     Own(&'static str),
+    SchedWaking,
     SchedWakeup,
     SchedWakeupNew,
     SchedSwitch,
@@ -20,10 +22,11 @@ pub enum Hook {
 }
 
 impl Hook {
-    /// Returns the name of the tracepoint, which is also that of its program.
+    /// Returns the name of its program.
     pub fn name(self) -> &'static str {
         match self {
             Self::Own(name) => name,
+            Self::SchedWaking => "sched_waking",
             Self::SchedWakeup => "sched_wakeup",
             Self::SchedWakeupNew => "sched_wakeup_new",
             Self::SchedSwitch => "sched_switch",
@@ -37,6 +40,11 @@ impl Hook {
             Self::CgroupAttachTask => "cgroup_attach_task",
         }
     }
+}
+
+/// Returns the tracepoint that the program with this name is on.
+pub fn tracepoint_of(program: &str) -> &str {
+    program.split_once("_at_").map_or(program, |(_, tracepoint)| tracepoint)
 }
 
 /// A program that is not on a tracepoint or a perf event, by name.

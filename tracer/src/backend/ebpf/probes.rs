@@ -9,10 +9,11 @@ use aya::maps::{Array, Map, MapData, MapError};
 use aya::programs::tp_btf::BtfTracePointLink;
 use aya::programs::{BtfTracePoint, Iter, Program, ProgramError};
 use aya::{Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel};
+use bstr::ByteSlice;
 use tracer_ebpf::status::{Loss, Status};
 
 use super::btf::KERNEL_BTF;
-use super::hook::Hook;
+use super::hook::{Hook, tracepoint_of};
 use super::maps::Plain;
 use super::sys::concurrently;
 use crate::model::quality::Quality;
@@ -66,7 +67,7 @@ impl Probes {
         let btf = Btf::parse(&kernel_btf()?, Endianness::default())?;
         for name in new {
             let loaded = match self.object.program_mut(name) {
-                Some(Program::BtfTracePoint(program)) => program.load(name, &btf),
+                Some(Program::BtfTracePoint(program)) => program.load(tracepoint_of(name), &btf),
                 Some(Program::Iter(program)) => program.load("task", &btf),
                 Some(Program::PerfEvent(program)) => program.load(),
                 Some(Program::UProbe(program)) => program.load(),
@@ -152,6 +153,11 @@ impl Probes {
 /// Reads the running kernel's description of its types.
 pub fn kernel_btf() -> Result<Vec<u8>> {
     fs::read(KERNEL_BTF).context("cannot read the kernel's BTF")
+}
+
+/// Returns whether the running kernel has the tracepoint, whose type is then in its BTF.
+pub fn has_tracepoint(name: &str) -> bool {
+    kernel_btf().is_ok_and(|btf| btf.contains_str(format!("\0btf_trace_{name}\0")))
 }
 
 fn data_of<'a>(object: &'a Ebpf, name: &str) -> Option<&'a MapData> {

@@ -54,7 +54,8 @@ pub fn task(name: &TaskName) -> Task {
     }
 }
 
-fn cpus() -> u32 {
+/// Returns how many CPUs the machine can have.
+pub fn cpus() -> u32 {
     aya::util::nr_cpus().unwrap_or(1) as u32
 }
 

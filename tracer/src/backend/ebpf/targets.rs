@@ -47,6 +47,7 @@ pub fn check(targets: &Targets) -> Result<()> {
 pub fn set_up(targets: &Targets, setup: &mut Setup) {
     let Targets { comms, io_comms, cgroups, rules, .. } = targets;
     let has_rules = rules.is_some();
+    setup.set("FOLLOWS_WAITS", u8::from(targets.follow_waits));
     setup.hooks.extend([Hook::TaskNewtask, Hook::SchedProcessExec]);
     if setup.config.watches_switches == 0 || has_rules {
         setup.hooks.insert(Hook::SchedProcessExit);

@@ -198,6 +198,7 @@ impl<'a> Tracing<'a> {
         let mut draft = self.slicer.take(&mut self.probes, detail)?;
         draft.slice.end_ns = end_ns;
         draft.slice.quality.lose("cpu_sampled_late", std::mem::take(&mut self.events.late_cpus));
+        self.events.notes.iter().for_each(|note| draft.slice.quality.note(note));
         Ok(draft)
     }
 

@@ -1,6 +1,8 @@
 //! `requests`: the requests that the targets serve and the calls that they make, by name, and the
 //! paths of the slowest.
 
+#[cfg(target_os = "linux")]
+mod ebpf;
 mod path;
 mod protocol;
 #[cfg(target_os = "linux")]
@@ -27,6 +29,8 @@ pub const COLLECTOR: Collector = Collector {
         "connection_table_full",
     ],
     takes_stacks: true,
+    #[cfg(target_os = "linux")]
+    ebpf: ebpf::set_up,
     ..Collector::new(
         "requests",
         Shape::Requests,

@@ -9,7 +9,7 @@ use crate::collectors::summary::account::Object;
 use crate::model::task::Task;
 
 /// How many levels of steps a path can have.
-pub const MAX_DEPTH: usize = 8;
+pub const MAX_DEPTH: usize = 16;
 
 /// A stretch of a request's time.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -42,7 +42,7 @@ pub fn set_up(needs: &Needs, setup: &mut Setup) {
     setup.find_member("USER_TIME", "task_struct.utime");
     setup.find_member("KERNEL_TIME", "task_struct.stime");
     setup.map_sizes.extend([("ACCOUNTS", 1 << 17), ("WAITS", 1 << 19)]);
-    setup.hooks.insert(Hook::Own("sched_waking"));
+    setup.hooks.insert(Hook::SchedWaking);
     setup.programs.insert(Program::Scan("publish_accounts"));
     setup.programs.extend(setup.targets_may_run_already.then_some(Program::Scan("open_accounts")));
     setup.readers.insert("summary", open);
@@ -217,7 +217,7 @@ fn runs_softirqs(task: &Task) -> bool {
 }
 
 /// Converts the kernel's key and total for one kind of wait to a `Blocked`.
-fn blocked(key: &WaitKey, total: WaitTotal) -> Blocked {
+pub fn blocked(key: &WaitKey, total: WaitTotal) -> Blocked {
     let abi = ARCHITECTURE.abis[usize::from(key.is_compat != 0)];
     Blocked {
         call: (key.call != -1).then(|| Call::syscall(abi, key.call.into()).name),

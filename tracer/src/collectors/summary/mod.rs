@@ -4,7 +4,7 @@ pub mod account;
 mod causes;
 mod dtrace;
 #[cfg(target_os = "linux")]
-mod ebpf;
+pub mod ebpf;
 mod json;
 mod next;
 mod report;

@@ -1,26 +1,21 @@
 //! Each thread's times, and its waits by what it waited for.
 
-use aya_ebpf::EbpfContext;
 use aya_ebpf::btf_maps::HashMap;
-use aya_ebpf::macros::{btf_map, btf_tracepoint};
-use aya_ebpf::programs::BtfTracePointContext;
+use aya_ebpf::macros::btf_map;
 use tracer_ebpf::field::Field;
 use tracer_ebpf::schedule::{AccountRecord, RecentFutexes, WaitKey, WaitTotal, object};
 use tracer_ebpf::states::state;
 use tracer_ebpf::status::Loss;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::reason;
 use crate::iteration::TaskIteration;
 use crate::kernel::{Address, Member, Task, TypedTask};
-use crate::listener::{Listener, Wait};
+use crate::listener::{Listener, Wait, Waker};
 use crate::memory::{Current, Of};
 use crate::switch::{Switch, settings};
-use crate::sys::{self, Atomic, NO_EXIST, NO_PREALLOC, entry, now, store_last, zeroed};
+use crate::sys::{Atomic, NO_EXIST, NO_PREALLOC, entry, now, store_last, zeroed};
 use crate::thread::Thread;
-use crate::{members, status};
-
-const MAX_KERNEL_STACK_BYTES: u64 = 16 << 10;
+use crate::{reason, status};
 
 settings! {
     THREAD_ACCOUNTS: Switch;
@@ -126,38 +121,23 @@ impl Listener for Account {
     }
 
     #[inline(always)]
-    fn gap_ends(thread: &mut Thread) {
+    fn is_waking(thread: &mut Thread, waker: Option<Waker>) {
+        let Some(waker) = waker.filter(|_| THREAD_ACCOUNTS.is_on(thread)) else { return };
+        let key = &mut thread.state::<Self>().blocked_on;
+        key.other = waker.task.process();
+        if key.object == object::FUTEX
+            && let Some(waker) = waker.thread()
+        {
+            key.handover = waker.state::<Self>().futexes.handover_of(key, now());
+        }
+    }
+
+    #[inline(always)]
+    fn gap_ends(thread: &mut Thread, _: u64) {
         if THREAD_ACCOUNTS.is_on(thread) {
             thread.state::<Self>().list_block(1);
         }
     }
-}
-
-/// Notes which process is waking a task, unless an interrupt is. This runs in the waker, which
-/// `sched_wakeup` may not.
-#[btf_tracepoint(function = "sched_waking")]
-fn sched_waking(context: BtfTracePointContext) -> i32 {
-    let task = TypedTask::new(context.arg(0));
-    if !members::contains(task.tid()) {
-        return 0;
-    }
-    let waker = TypedTask::current();
-    // An interrupt borrows whichever task it lands in. It has a stack of its own, unless it came
-    // from user mode, and then that task is in no system call.
-    let depth = sys::address_of(context.as_ptr()).wrapping_sub(waker.0.read(Field::TaskStack));
-    let is_deliberate = depth < MAX_KERNEL_STACK_BYTES
-        && waker.registers().read::<i32>(Field::RegistersCallNumber) != -1
-        && waker.tid() != 0;
-    if is_deliberate && let Some(thread) = members::state(task.untyped()) {
-        let key = &mut thread.state::<Account>().blocked_on;
-        key.other = waker.process();
-        if key.object == object::FUTEX
-            && let Some(waker) = members::state(waker.untyped())
-        {
-            key.handover = waker.state::<Account>().futexes.handover_of(key, now());
-        }
-    }
-    0
 }
 
 /// Restarts the accounts of the threads that were found at the attach, as the session begins, and

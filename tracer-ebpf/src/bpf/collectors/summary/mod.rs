@@ -2,7 +2,6 @@
 //! woke it. Usage has it for each group, at a cost that can stay on for good.
 
 mod account;
-mod reason;
 mod usage;
 
 pub use self::account::Account;

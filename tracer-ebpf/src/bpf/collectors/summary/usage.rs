@@ -9,11 +9,11 @@ use tracer_ebpf::schedule::{object, usage};
 use tracer_ebpf::states::state;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::reason::Kind;
 use crate::counters;
 use crate::kernel::{Address, Task, Typed, TypedTask};
 use crate::listener::{Listener, Wait};
 use crate::members::{self, Traced};
+use crate::reason::Kind;
 use crate::sockets::{self, Directions};
 use crate::switch::{Switch, settings};
 use crate::sys::{Atomic, now, zeroed};
@@ -132,12 +132,12 @@ impl Listener for Usage {
     }
 
     #[inline(always)]
-    fn wait_ends(_: TypedTask, thread: &mut Thread, _: TypedTask, _: &Wait) {
-        Self::gap_ends(thread);
+    fn wait_ends(_: TypedTask, thread: &mut Thread, _: TypedTask, wait: &Wait) {
+        Self::gap_ends(thread, wait.ended);
     }
 
     #[inline(always)]
-    fn gap_ends(thread: &mut Thread) {
+    fn gap_ends(thread: &mut Thread, _: u64) {
         let own = thread.state::<Self>();
         if GROUP_USAGE.is_on(thread) && own.unlisted_ns > 0 {
             counters::add(&own.key_of_block(thread), core::mem::take(&mut own.unlisted_ns));

@@ -192,6 +192,16 @@ impl Resolver {
                 }
             }
         }
+        if !draft.stack_ids.is_empty() {
+            let mut rows = std::mem::take(&mut draft.with_stacks);
+            rows.renumber_stacks(|place| {
+                let Known { raw, number, .. } =
+                    self.known.get_mut(&draft.stack_ids[place as usize])?;
+                let kind = kind_of(&self.switches, raw);
+                Some(*number.get_or_insert_with(|| self.naming.number(raw, kind)))
+            });
+            draft.slice.tables().merge(&rows);
+        }
         self.naming.describe(&mut draft.slice);
     }
 }

@@ -1,0 +1,39 @@
+//! Which stacks are taken. One costs more than all else that a request does, and whether a request
+//! will be slow is not known yet. So each place in the code has a ration of its own: an event
+//! loop's wait for work uses up its own, and a rare wait for a lock always has some left.
+
+use aya_ebpf::btf_maps::PerCpuArray;
+use aya_ebpf::macros::btf_map;
+use tracer_ebpf::HASH_MULTIPLIER;
+use tracer_ebpf::field::Field;
+use tracer_ebpf::requests::STACKS_PER_SECOND;
+
+use crate::kernel::TypedTask;
+use crate::sys::{entry, opaque};
+
+const PLACES: usize = 128;
+const INTERVAL_NS: u64 = 1_000_000_000 / STACKS_PER_SECOND;
+/// A place that has been quiet can use the ration of so long a time at once.
+const BURST_NS: u64 = 1_000_000_000;
+/// All threads' stacks begin at a page, so these bits of the stack pointer tell the depth.
+const WITHIN_PAGE: u64 = 0xfff;
+
+/// For each place, the time up to which its ration is used.
+#[btf_map]
+static STACK_RATIONS: PerCpuArray<[u64; PLACES], 1> = PerCpuArray::new();
+
+/// Returns whether the task's stack may be taken now. Each `class` has rations of its own.
+#[inline(never)]
+pub fn admits_stack(task: TypedTask, class: u64, time: u64) -> bool {
+    let Some(rations) = entry(STACK_RATIONS.get_ptr_mut(0)) else { return false };
+    let registers = task.registers();
+    let depth = registers.read::<u64>(Field::RegistersSp) & WITHIN_PAGE;
+    let place = registers.read::<u64>(Field::RegistersPc) ^ depth << 20 ^ class << 32;
+    let hash = place.wrapping_mul(HASH_MULTIPLIER) >> (u64::BITS - PLACES.ilog2());
+    let used_until = &mut rations[opaque(hash as usize) % PLACES];
+    let next = (*used_until).max(time.saturating_sub(BURST_NS)) + INTERVAL_NS;
+    if next <= time {
+        *used_until = next;
+    }
+    next <= time
+}

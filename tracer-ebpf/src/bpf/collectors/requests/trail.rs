@@ -1,0 +1,213 @@
+//! What each thread leaves in the log: its pauses with their wakers, and samples of its runs.
+
+use aya_ebpf::macros::perf_event;
+use aya_ebpf::programs::PerfEventContext;
+use tracer_ebpf::field::Field;
+use tracer_ebpf::requests::{self, Header, Pause, Snapshot, ThreadEnd, entry, tag};
+use tracer_ebpf::schedule::{TaskName, WaitKey};
+use tracer_ebpf::stack::StackId;
+use tracer_ebpf::states::state;
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::{REQUESTS, log, ring, sampling};
+use crate::iteration::TaskIteration;
+use crate::kernel::{Address, Task, TypedTask};
+use crate::listener::{Listener, Wait, Waker};
+use crate::members::{self, Traced};
+use crate::memory::Current;
+use crate::reason::{self, Kind};
+use crate::stacks;
+use crate::switch::{Switch, settings};
+use crate::sys::{Context, now};
+use crate::thread::Thread;
+
+const TASK_NEW: u32 = 0x800;
+
+settings! {
+    REQUEST_SAMPLES: Switch;
+}
+
+/// A pause is logged when it ends, so that a long one is not overwritten while it lasts. Until
+/// then it is here.
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+pub struct Trail {
+    /// The position of the thread's newest entry.
+    pub last: u64,
+    left: u64,
+    woken: u64,
+    /// Its `other` is the waker's process, unless that is the thread's own.
+    wait: WaitKey,
+    has_stack: u64,
+    stack: StackId,
+    waker_position: u64,
+    waker_tid: u64,
+}
+
+impl Trail {
+    #[inline(always)]
+    fn note_waker(&mut self, pid: u32, waker: Waker) {
+        let thread = waker.thread();
+        let is_sibling = thread.as_ref().is_some_and(|thread| thread.pid == pid);
+        if !is_sibling {
+            self.wait.other = waker.task.process();
+        }
+        (self.waker_position, self.waker_tid) = match thread {
+            Some(thread) => (thread.state::<Self>().last, thread.tid.into()),
+            None => (0, u64::MAX),
+        };
+    }
+}
+
+impl Listener for Trail {
+    /// A new thread has been waiting for its creator.
+    #[inline(always)]
+    fn starts(task: Task, thread: &mut Thread, _: Address) {
+        if REQUESTS.is_on(thread) {
+            let own = thread.state::<Self>();
+            own.wait.call = -1;
+            if task.0.read::<u32>(Field::TaskState) == TASK_NEW {
+                own.note_waker(thread.pid, Waker { task: TypedTask::current() });
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn run_ends(task: TypedTask, thread: &mut Thread, time: u64, is_preempted: bool) {
+        if !REQUESTS.is_on(thread) {
+            return;
+        }
+        let own = thread.state::<Self>();
+        (own.left, own.woken, own.has_stack) = (time, time, 0);
+        if !is_preempted {
+            own.note_wait(task, time);
+        }
+    }
+
+    #[inline(always)]
+    fn leaves_cpu(_: Context, task: TypedTask, is_preempted: bool) {
+        if REQUESTS.is_loaded()
+            && !is_preempted
+            && let Some(thread) = members::state(task.untyped())
+            && let own = thread.state::<Self>()
+            && own.has_stack != 0
+        {
+            match stacks::describe_current(&REQUESTS, None) {
+                Some(stack) => own.stack = *stack,
+                None => own.has_stack = 0,
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn is_waking(thread: &mut Thread, waker: Option<Waker>) {
+        if REQUESTS.is_on(thread) {
+            let own = thread.state::<Self>();
+            (own.waker_position, own.waker_tid, own.wait.other.id) = (0, 0, 0);
+            waker.into_iter().for_each(|waker| own.note_waker(thread.pid, waker));
+        }
+    }
+
+    #[inline(always)]
+    fn block_ends(thread: &mut Thread, time: u64, _: u64) {
+        if REQUESTS.is_on(thread) {
+            thread.state::<Self>().woken = time;
+        }
+    }
+
+    #[inline(always)]
+    fn wait_ends(_: TypedTask, thread: &mut Thread, _: TypedTask, wait: &Wait) {
+        if REQUESTS.is_on(thread) {
+            let own = thread.state::<Self>();
+            own.log_pause(wait.ended, wait.throttled_ns);
+        }
+    }
+
+    #[inline(always)]
+    fn gap_ends(thread: &mut Thread, time: u64) {
+        if REQUESTS.is_on(thread) {
+            thread.state::<Self>().log_pause(time, 0);
+        }
+    }
+}
+
+impl Trail {
+    /// Notes what a thread is about to wait for, in detail if its stack is to be taken too. The
+    /// waker may have come already, and stays.
+    #[inline(never)]
+    fn note_wait(&mut self, task: TypedTask, time: u64) {
+        if sampling::admits_stack(task, 0, time) {
+            let waker: TaskName = self.wait.other;
+            reason::find(task, &mut self.wait, Current);
+            (self.wait.other, self.has_stack) = (waker, 1);
+        } else {
+            let mut kind = Kind::UNKNOWN;
+            kind.find(task);
+            let wait = &mut self.wait;
+            (wait.call, wait.is_compat) = (kind.call, kind.is_compat);
+            (wait.is_io, wait.object) = (kind.is_io, kind.object);
+        }
+    }
+
+    #[inline(never)]
+    fn log_pause(&mut self, resumed: u64, throttled_ns: u64) {
+        let Self { last, wait, .. } = self;
+        let was_blocked = self.woken != self.left;
+        if self.has_stack != 0
+            && let Some(snapshot) = log::append::<Snapshot>(last, log::header(entry::STACK))
+        {
+            (snapshot.stack, snapshot.detail) = (self.stack, wait.bytes);
+        }
+        if was_blocked
+            && wait.other.id != 0
+            && let Some(waker) = log::append::<requests::Waker>(last, log::header(entry::WAKER))
+        {
+            waker.process = wait.other;
+        }
+        let WaitKey { call, is_compat, is_io, object, .. } = *wait;
+        let header = Header { kind: entry::PAUSE, is_compat, is_io, object, call };
+        if let Some(pause) = log::append(last, header) {
+            let Self { left, woken, waker_position, waker_tid, .. } = *self;
+            *pause = Pause { left, woken, resumed, throttled_ns, waker_position, waker_tid };
+        }
+    }
+
+    /// Takes the current stack in the switch's scratch space, and logs it as an entry of this kind.
+    #[inline(always)]
+    pub fn log_stack(&mut self, switch: &Switch, kind: u8) -> Option<&'static mut Snapshot> {
+        let stack = stacks::describe_current(switch, None)?;
+        let snapshot: &mut Snapshot = log::append(&mut self.last, log::header(kind))?;
+        snapshot.stack = *stack;
+        Some(snapshot)
+    }
+}
+
+#[perf_event]
+fn sample_request(_: PerfEventContext) -> u32 {
+    if let Some(thread) = Traced::current().and_then(Traced::thread)
+        && REQUEST_SAMPLES.is_on(thread)
+        && let Some(sample) = thread.state::<Trail>().log_stack(&REQUEST_SAMPLES, entry::SAMPLE)
+    {
+        sample.detail[..8].copy_from_slice(&now().to_ne_bytes());
+    }
+    0
+}
+
+/// Logs the pauses that are going on as the session ends, and says where each thread's log ends.
+/// The hooks are still on, so each works on a copy.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task")]
+extern "C" fn end_trails(iteration: &TaskIteration) -> i32 {
+    iteration.traced_thread(|_, thread| {
+        let time = now();
+        let mut own: Trail = Address(core::ptr::from_mut(thread.state::<Trail>()) as u64).get();
+        if thread.clock.state == state::BLOCKED {
+            (own.woken, own.waker_position, own.waker_tid, own.wait.other.id) = (time, 0, 0, 0);
+        }
+        if thread.clock.state != state::RUNNING {
+            own.log_pause(time, thread.throttled_in_wait());
+        }
+        let end = ThreadEnd { tag: tag::THREAD, tid: thread.tid, position: own.last };
+        ring::send(&end, size_of_val(&end));
+    })
+}

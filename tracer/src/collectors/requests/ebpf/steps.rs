@@ -1,0 +1,84 @@
+//! Keeping a path short, and going through its steps.
+
+use indexmap::IndexMap;
+
+use crate::collectors::requests::path::{Place, State, Step};
+
+/// With more steps than this on one level, the equal ones are merged.
+const MAX_STEPS: usize = 40;
+
+/// Merges neighbours that are the same step, and on a long level all that are. Keeps `depth`
+/// levels.
+pub fn tidy(steps: Vec<Step>, depth: usize) -> Vec<Step> {
+    if depth == 0 {
+        return Vec::new();
+    }
+    let mut steps: Vec<_> = steps.into_iter().filter(|step| step.ns > 0).collect();
+    steps.dedup_by(|later, first| {
+        let continues = (&later.place, later.tid) == (&first.place, first.tid)
+            && !matches!(later.place.state, State::Calling(_));
+        if continues {
+            absorb(first, later, 0);
+        }
+        continues
+    });
+    if steps.len() > MAX_STEPS {
+        lend_stacks(&mut steps);
+        let mut merged = IndexMap::<Place, Step>::new();
+        for mut step in steps {
+            match merged.get_mut(&step.place) {
+                Some(first) => {
+                    let times = step.times;
+                    absorb(first, &mut step, times)
+                }
+                None => _ = merged.insert(step.place.clone(), step),
+            }
+        }
+        steps = merged.into_values().collect();
+    }
+    steps.iter_mut().for_each(|step| step.inner = tidy(std::mem::take(&mut step.inner), depth - 1));
+    steps
+}
+
+fn absorb(first: &mut Step, later: &mut Step, times: u32) {
+    if !first.inner.is_empty() || !later.inner.is_empty() {
+        // The inner steps must still add up, so one without any stands for itself.
+        for step in [&mut *first, later].into_iter().filter(|step| step.inner.is_empty()) {
+            step.inner.push(step.clone());
+        }
+    }
+    first.inner.append(&mut later.inner);
+    first.ns += later.ns;
+    first.times = first.times.saturating_add(times);
+    first.is_inferred |= later.is_inferred;
+    first.tid = if first.tid == later.tid { first.tid } else { 0 };
+}
+
+/// Stacks are rationed, so of many equal calls only some have one. The others are taken to be from
+/// the same place.
+fn lend_stacks(steps: &mut [Step]) {
+    let is_call = |step: &Step| matches!(step.place.state, State::Calling(_));
+    let known = steps.iter().filter(|step| is_call(step));
+    let known = known.filter_map(|step| Some((step.place.state.clone(), step.place.stack?)));
+    let known: foldhash::HashMap<_, _> = known.collect();
+    for step in steps.iter_mut().filter(|step| step.place.stack.is_none()) {
+        step.place.stack = known.get(&step.place.state).copied();
+        step.is_inferred |= step.place.stack.is_some();
+    }
+}
+
+/// Visits each step that has none within it: the places that lead to it, its time, and whether any
+/// of those is inferred.
+pub fn for_each_innermost(path: &[Step], mut visit: impl FnMut(&[Place], u64, bool)) {
+    let mut places = Vec::new();
+    let mut pending: Vec<_> = path.iter().map(|step| (step, 0, false)).collect();
+    while let Some((step, depth, is_inferred)) = pending.pop() {
+        let is_inferred = is_inferred || step.is_inferred;
+        places.truncate(depth);
+        places.push(step.place.clone());
+        pending.extend(step.inner.iter().map(|inner| (inner, depth + 1, is_inferred)));
+        if step.inner.is_empty() {
+            visit(&places, step.ns, is_inferred);
+        }
+    }
+}

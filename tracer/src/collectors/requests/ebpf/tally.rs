@@ -1,0 +1,280 @@
+//! Adding exchanges up, and choosing those whose paths are worked out.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use tracer_ebpf::histogram::bucket;
+use tracer_ebpf::stack::StackId;
+
+use super::exchange::Exchange;
+use super::history::History;
+use super::log::Log;
+use super::steps::for_each_innermost;
+use super::walk::Walk;
+use crate::collectors::requests::path::Step;
+use crate::collectors::requests::tables::{
+    CallsMade, Durations, Kind, PeerProcess, Role, Sampled, SampledTime, Slow, Totals,
+};
+use crate::model::name::Comm;
+use crate::model::options::WakeupNeeds;
+use crate::model::profile::Numbering;
+use crate::model::quality::Quality;
+use crate::model::slice::Slice;
+use crate::model::table::Tables;
+use crate::model::task::Task;
+
+/// Past the first, new kinds are not told apart by pid. Past the second, nor by anything else but
+/// role and protocol.
+const MAX_KINDS: [usize; 2] = [10_000, 20_000];
+const OTHER: &str = "[other]";
+const MAX_SLOW: usize = 1000;
+/// Past so many rows of sampled paths, no more are sampled.
+const MAX_SAMPLED_ROWS: usize = 50_000;
+/// Of each kind and each bucket of durations, one request in so long a time is sampled.
+const SAMPLE_INTERVAL_NS: u64 = 200_000_000;
+/// Sampling takes at most this part of a CPU, by a rough price for a path and for each entry.
+const SAMPLING_SHARE: u64 = 100;
+const PATH_NS: u64 = 10_000;
+const ENTRY_NS: u64 = 300;
+/// What has not been used of either allowance is kept for so long.
+const BURST_NS: u64 = 4_000_000_000;
+
+/// The calls of one kind that a request has made.
+pub struct CallTotal {
+    kind: Arc<Kind>,
+    count: u64,
+    ns: u64,
+    guessed: u64,
+}
+
+impl CallTotal {
+    /// Adds a call to the total of its kind.
+    pub fn add(totals: &mut Vec<Self>, call: &Exchange) {
+        let place = totals.iter().position(|total| Arc::ptr_eq(&total.kind, &call.kind));
+        let place = place.unwrap_or_else(|| {
+            totals.push(Self { kind: call.kind.clone(), count: 0, ns: 0, guessed: 0 });
+            totals.len() - 1
+        });
+        let total = &mut totals[place];
+        total.count += 1;
+        total.ns += call.duration();
+        total.guessed += u64::from(call.is_shared);
+    }
+}
+
+/// What one kind has gained since the last slice.
+#[derive(Default)]
+struct Counts {
+    /// The count and the time of each bucket.
+    buckets: HashMap<u16, [u64; 2]>,
+    errors: u64,
+    queued_ns: u64,
+    max_ns: u64,
+    lower_bounds: u64,
+    unfinished: u64,
+    servers: HashMap<Task, u64>,
+    calls: HashMap<Arc<Kind>, [u64; 3]>,
+}
+
+/// An allowance that grows with time, as the time up to which it has been used.
+#[derive(Default)]
+struct Ration(u64);
+
+impl Ration {
+    fn is_left(&self, now: u64) -> bool {
+        self.0 <= now
+    }
+
+    fn spend(&mut self, now: u64, ns: u64) {
+        self.0 = self.0.max(now.saturating_sub(BURST_NS)) + ns;
+    }
+}
+
+pub struct Tally {
+    pub quality: Quality,
+    wanted: WakeupNeeds,
+    kinds: HashSet<Arc<Kind>>,
+    counts: HashMap<Arc<Kind>, Counts>,
+    /// The processes that have served any request. Their calls are parts of paths, and have none.
+    servers: HashSet<Task>,
+    /// The finished and the unfinished apart, the longest first, each with its path once it has one.
+    slowest: [Vec<(Exchange, Option<Vec<Step>>)>; 2],
+    rations: HashMap<(Arc<Kind>, u16), Ration>,
+    sampling_time: Ration,
+    to_sample: Vec<Exchange>,
+    sampled: HashMap<SampledTime, [u64; 2]>,
+    sample_counts: Tables,
+    stacks: Numbering<StackId>,
+}
+
+impl Tally {
+    /// Makes an empty tally, which keeps the paths that are `wanted`.
+    pub fn new(wanted: WakeupNeeds) -> Self {
+        Self {
+            quality: Quality::default(),
+            wanted,
+            kinds: HashSet::default(),
+            counts: HashMap::default(),
+            servers: HashSet::default(),
+            slowest: Default::default(),
+            rations: HashMap::default(),
+            sampling_time: Ration::default(),
+            to_sample: Vec::new(),
+            sampled: HashMap::default(),
+            sample_counts: Tables::default(),
+            stacks: Numbering::default(),
+        }
+    }
+
+    /// Drops all that has been counted.
+    pub fn clear(&mut self) {
+        *self = Self::new(self.wanted);
+    }
+
+    /// Returns the one copy of a kind, or a wider kind if there are too many.
+    pub fn intern(&mut self, mut kind: Kind) -> Arc<Kind> {
+        if let Some(known) = self.kinds.get(&kind) {
+            return known.clone();
+        }
+        if self.kinds.len() >= MAX_KINDS[0] {
+            kind.process = Task { id: None, instance: 0, ..kind.process };
+        }
+        if self.kinds.len() >= MAX_KINDS[1] && !self.kinds.contains(&kind) {
+            (kind.name, kind.peer) = (OTHER.into(), OTHER.into());
+            kind.process.comm = Comm::new(OTHER.as_bytes());
+        }
+        self.kinds.get(&kind).cloned().unwrap_or_else(|| {
+            let new = Arc::new(kind);
+            self.servers.extend((new.role == Role::Server).then_some(new.process));
+            self.kinds.insert(new.clone());
+            new
+        })
+    }
+
+    /// Counts an exchange, with the calls that it has made.
+    pub fn count(&mut self, exchange: &Exchange, calls: &[CallTotal]) {
+        self.consider_for_slowest(exchange);
+        let counts = self.counts.entry(exchange.kind.clone()).or_default();
+        if let Some(server) = exchange.server {
+            *counts.servers.entry(server).or_default() += 1;
+        }
+        if exchange.is_unfinished {
+            return counts.unfinished += 1;
+        }
+        let ns = exchange.duration();
+        let bucket = bucket(ns);
+        let [count, total_ns] = counts.buckets.entry(bucket).or_default();
+        (*count, *total_ns) = (*count + 1, *total_ns + ns);
+        counts.errors += u64::from(exchange.is_error);
+        counts.queued_ns += exchange.queued_ns();
+        counts.max_ns = counts.max_ns.max(ns);
+        counts.lower_bounds += u64::from(exchange.is_lower_bound);
+        // In a runtime that moves its tasks among threads, a thread says nothing for certain.
+        let has_moved = exchange.first.tid != exchange.last.tid;
+        for call in calls {
+            let [count, ns, guessed] = counts.calls.entry(call.kind.clone()).or_default();
+            (*count, *ns) = (*count + call.count, *ns + call.ns);
+            *guessed += if has_moved { call.count } else { call.guessed };
+        }
+        if exchange.is_served() {
+            self.consider_for_sample(exchange, bucket);
+        }
+    }
+
+    fn consider_for_slowest(&mut self, exchange: &Exchange) {
+        let WakeupNeeds { explain, threshold_ns } = self.wanted;
+        let is_wanted = |place: usize, exchange: &Exchange| {
+            place < explain as usize || threshold_ns.is_some_and(|ns| exchange.duration() > ns)
+        };
+        let kept = &mut self.slowest[usize::from(exchange.is_unfinished)];
+        let place = kept.partition_point(|(known, _)| known.duration() >= exchange.duration());
+        if place == MAX_SLOW
+            || !is_wanted(place, exchange)
+            || (!exchange.is_served() && self.servers.contains(&exchange.kind.process))
+        {
+            return;
+        }
+        kept.insert(place, (exchange.clone(), None));
+        let last = kept.len() - 1;
+        if last == MAX_SLOW || !is_wanted(last, &kept[last].0) {
+            kept.pop();
+        }
+    }
+
+    fn consider_for_sample(&mut self, exchange: &Exchange, bucket: u16) {
+        let now = exchange.last.time;
+        if self.sampling_time.is_left(now) && self.sampled.len() < MAX_SAMPLED_ROWS {
+            let ration = self.rations.entry((exchange.kind.clone(), bucket)).or_default();
+            if ration.is_left(now) {
+                ration.spend(now, SAMPLE_INTERVAL_NS);
+                self.sampling_time.spend(now, PATH_NS * SAMPLING_SHARE);
+                self.to_sample.push(exchange.clone());
+            }
+        }
+    }
+
+    /// Works out the paths that are wanted, of the exchanges that have ended by this time.
+    pub fn explain(&mut self, log: &impl Log, history: &History, until: u64) {
+        let has_ended = |exchange: &Exchange| exchange.last.time <= until;
+        for (exchange, path) in self.slowest.iter_mut().flatten() {
+            if path.is_none() && has_ended(exchange) {
+                *path = Some(Walk::new(log, history, &mut self.stacks).path(exchange).0);
+            }
+        }
+        for exchange in self.to_sample.extract_if(.., |exchange| has_ended(exchange)) {
+            let (path, entries) = Walk::new(log, history, &mut self.stacks).path(&exchange);
+            self.sampling_time.spend(exchange.last.time, entries * ENTRY_NS * SAMPLING_SHARE);
+            let of =
+                Durations { kind: (*exchange.kind).clone(), bucket: bucket(exchange.duration()) };
+            for_each_innermost(&path, |places, ns, is_inferred| {
+                let key = SampledTime { of: of.clone(), places: places.into() };
+                let [total_ns, inferred_ns] = self.sampled.entry(key).or_default();
+                (*total_ns, *inferred_ns) =
+                    (*total_ns + ns, *inferred_ns + ns * u64::from(is_inferred));
+            });
+            self.sample_counts.add(Sampled(of), [1]);
+        }
+    }
+
+    /// Moves the counts and the losses to a slice.
+    pub fn take_counts(&mut self, slice: &mut Slice) {
+        slice.quality.merge(&std::mem::take(&mut self.quality));
+        for (kind, counts) in self.counts.drain() {
+            let tables = slice.tables();
+            let kind = || (*kind).clone();
+            let Counts { errors, queued_ns, max_ns, lower_bounds, unfinished, .. } = counts;
+            tables.add(Totals(kind()), [errors, queued_ns, max_ns, lower_bounds, unfinished]);
+            for (bucket, values) in counts.buckets {
+                tables.add(Durations { kind: kind(), bucket }, values);
+            }
+            for (process, count) in counts.servers {
+                tables.add(PeerProcess { call: kind(), process }, [count]);
+            }
+            for (call, values) in counts.calls {
+                tables.add(CallsMade { request: kind(), call: (*call).clone() }, values);
+            }
+        }
+    }
+
+    /// Returns the rows of the paths so far, and the stacks that their numbers stand for. The
+    /// requests after this compete anew, so that each slice has its own slowest.
+    pub fn take_paths(&mut self, to_unix: impl Fn(u64) -> u64) -> (Tables, Vec<StackId>) {
+        let mut rows = std::mem::take(&mut self.sample_counts);
+        self.sampled.drain().for_each(|(key, values)| rows.add(key, values));
+        for kept in &mut self.slowest {
+            for (exchange, path) in kept.extract_if(.., |(_, path)| path.is_some()) {
+                let slow = Slow {
+                    kind: (*exchange.kind).clone(),
+                    started_ns: to_unix(exchange.start()),
+                    duration_ns: exchange.duration(),
+                    is_error: exchange.is_error,
+                    is_unfinished: exchange.is_unfinished,
+                    is_lower_bound: exchange.is_lower_bound,
+                    path: path.unwrap_or_default(),
+                };
+                rows.add(slow, [1]);
+            }
+        }
+        (rows, std::mem::take(&mut self.stacks).take_new())
+    }
+}

@@ -44,7 +44,19 @@ fn a_bad_duration() {
 }
 
 #[test]
+fn an_option_of_requests_that_could_have_no_effect() {
+    for option in ["--follow", "--no-payload", "--route=/a"] {
+        let name = option.split('=').next().unwrap();
+        refused(&format!("attach 2147483647 --backend dtrace {option}"), 2, &[name, "DTrace"]);
+        refused(&format!("run --backend ebpf -c cpu {option} -- true"), 2, &[name, "-c requests"]);
+    }
+    refused("run --backend ebpf --no-payload --route /a -- true", 2, &["--route", "--no-payload"]);
+    refused("attach 2147483647 --backend dtrace -c requests", 2, &["DTrace", "requests"]);
+}
+
+#[test]
 fn a_bad_pattern() {
+    refused("attach 2147483647 --route users", 2, &["--route", "start with a slash"]);
     refused("attach --comm [a", 2, &["[a", "missing ']'"]);
 }
 

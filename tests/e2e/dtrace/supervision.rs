@@ -154,6 +154,22 @@ fn host_only_a_note_says_that_mach_traps_are_not_counted() {
 }
 
 #[test]
+fn host_only_an_implied_collector_that_dtrace_lacks_is_skipped_with_a_note() {
+    needs_root!();
+    let folder = Folder::new();
+    let recording = folder.join("run.tracer");
+    let words = format!("attach {} {DTRACE} -d 50ms --strict", std::process::id());
+    let live = finish(&mut with(&folder, UNTIL_TOLD, &format!("{words} -f json"))).success();
+    finish(&mut with(&folder, UNTIL_TOLD, &format!("{words} -o {recording}"))).success();
+    let replayed = finish(&mut tracer(&format!("report {recording} -f json"))).success();
+    for report in [live, replayed].map(|finished| Report::parse(&finished.stdout)) {
+        assert!(report.notes().contains("requests was skipped"), "{}", report.notes());
+        let reports = &report.0["reports"];
+        assert!(reports["summary"].is_object() && reports["requests"].is_null());
+    }
+}
+
+#[test]
 fn a_script_is_printed_or_refused_without_dtrace() {
     let print = |words: &str| {
         finish(tracer(&format!("attach {words} --print-script")).env("TRACER_DTRACE", "/nowhere"))

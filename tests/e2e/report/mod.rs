@@ -5,6 +5,7 @@ mod limits;
 mod perf;
 mod recordings;
 mod released;
+mod requests;
 mod stacks;
 mod texts;
 mod timelines;

@@ -1,7 +1,7 @@
 //! The options of `attach` and `run` that say how requests are traced.
 
 use super::Usage;
-use crate::collectors::requests::COLLECTOR;
+use crate::collectors::requests::{COLLECTOR, Route};
 use crate::model::plan::{Backend, Plan};
 
 #[derive(clap::Args)]
@@ -13,8 +13,12 @@ pub struct RequestOptions {
     #[arg(long)]
     no_payload: bool,
     /// Give this name, such as /users/{name}, to the HTTP paths that match it (repeatable)
-    #[arg(long, value_name = "PATTERN")]
+    #[arg(long, value_name = "PATTERN", value_parser = parse_route)]
     route: Vec<String>,
+}
+
+fn parse_route(pattern: &str) -> Result<String, String> {
+    Route::parse(pattern).map(|_| pattern.into())
 }
 
 impl RequestOptions {
@@ -27,6 +31,7 @@ impl RequestOptions {
         }
         plan.targets.follow_waits = self.follow;
         plan.needs.no_payload = self.no_payload;
+        plan.needs.options.routes.clone_from(&self.route);
         plan.needs.routes = self.route;
         Ok(())
     }
@@ -57,4 +62,18 @@ impl RequestOptions {
             Ok(())
         }
     }
+}
+
+#[test]
+fn there_is_nobody_to_follow_among_all_processes_or_given_threads() {
+    use crate::model::plan::{Needs, Targets};
+
+    let refusal = |targets| {
+        let needs = Needs::of([COLLECTOR.name], Default::default());
+        let options = RequestOptions { follow: true, no_payload: false, route: Vec::new() };
+        options.check(&Plan { backend: Backend::Ebpf, targets, needs, ..Plan::default() }).err()
+    };
+    assert_eq!(refusal(Targets::default()), None);
+    assert!(refusal(Targets { all: true, ..Targets::default() }).unwrap().contains("--all"));
+    assert!(refusal(Targets { tids: [7].into(), ..Targets::default() }).unwrap().contains("--tid"));
 }

@@ -14,6 +14,8 @@ pub struct Options {
     pub lines: bool,
     pub wide: bool,
     pub wakeup: WakeupNeeds,
+    /// The patterns of `--route`, whose names a report leaves as they are.
+    pub routes: Vec<String>,
     /// What `run` runs, as a shell would take it.
     pub command: Option<String>,
     /// Another tool made the trace, who knows where and when.
@@ -61,6 +63,7 @@ impl Options {
         lines: false,
         wide: false,
         wakeup: WakeupNeeds { explain: 1, threshold_ns: None },
+        routes: Vec::new(),
         command: None,
         is_imported: false,
         optional: Vec::new(),

@@ -11,6 +11,7 @@ mod report;
 pub mod shapes;
 mod tables;
 
+pub use self::shapes::route::Route;
 use self::tables::Durations;
 use crate::collector::Collector;
 use crate::model::table::Tables;

@@ -6,7 +6,7 @@ const COMPARED_NAMES = 10;
 /** Steps with less of their request's time than this share a row with their neighbours. */
 const SMALL_STEP = 0.002;
 
-/** @param {string | null} comm @param {number | null} pid @returns {string} */
+/** @param {string} comm @param {number | null} pid @returns {string} */
 function processName(comm, pid) {
   return `${comm} (${pid ?? "?"})`;
 }
@@ -29,7 +29,7 @@ function requestTable(rows, role, title) {
   const columns = [
     { title: "Name", value: (row) => row.name },
     unbroken("Process", (row) => processName(row.comm, row.pid)),
-    { title: role === "server" ? "On" : "To", value: (row) => (row.peer_comm === null ? row.peer : `${processName(row.peer_comm, row.peer_pid)} at ${row.peer}`) },
+    unbroken(role === "server" ? "On" : "To", (row) => (row.peer_comm === null ? row.peer : processName(row.peer_comm, row.peer_pid))),
     unbroken("Protocol", (row) => row.protocol + (["tls", "unknown"].includes(row.protocol) ? ", by turns" : "")),
     number("Count", "count"),
     number("Errors", "errors"),
@@ -96,11 +96,11 @@ function withSmallStepsJoined(steps, leastNs) {
 function waterfall(request) {
   const grid = make("div", { className: "waterfall" });
   const percent = (/** @type {number} */ ns) => (100 * ns) / Math.max(request.duration_ns, 1);
-  /** @param {any[]} steps @param {number} fromNs @param {number} depth @param {number | null} outerPid */
-  const add = (steps, fromNs, depth, outerPid) => {
+  /** @param {any[]} steps @param {number} fromNs @param {number} depth @param {any} outer the step around them */
+  const add = (steps, fromNs, depth, outer) => {
     for (const step of withSmallStepsJoined(steps, SMALL_STEP * request.duration_ns)) {
-      const who = step.comm === undefined || step.pid === outerPid ? "" : `${processName(step.comm, step.pid)} `;
-      const title = `${who}${step.text}${step.call ? `: ${step.call}` : ""}${step.times > 1 ? ` ×${count(step.times)}` : ""}${guessMark(step.inferred)}`;
+      const who = step.comm === undefined || step.pid === outer.pid ? "" : `${processName(step.comm, step.pid)} `;
+      const title = `${who}${step.text}${step.call ? `: ${step.call}` : ""}${step.times > 1 ? ` ×${count(step.times)}` : ""}${guessMark(step.inferred && !outer.inferred)}`;
       const parts = [title, make("span", { className: "faint" }, step.function ? ` in ${step.function}` : ""), step.behind?.length > 0 ? "; meanwhile:" : ""];
       const label = step.frames.length > 0 ? make("details", {}, make("summary", {}, ...parts), make("pre", {}, step.frames.join("\n"))) : make("div", {}, ...parts);
       label.style.paddingLeft = `${18 * depth}px`;
@@ -108,11 +108,11 @@ function waterfall(request) {
       Object.assign(span.style, { marginLeft: `min(${percent(fromNs)}%, 100% - 2px)`, flex: `0 0 max(2px, ${percent(step.ns)}%)`, background: STATE_COLOURS[step.state] ?? "var(--blocked)" });
       const figures = [duration(step.ns), `${percent(step.ns).toFixed(1)}%`].map((text) => make("span", { className: "number" }, text));
       grid.append(label, ...figures, make("div", { className: "bar" }, span));
-      if (step.ns >= SMALL_STEP * request.duration_ns) add(step.inner, fromNs, depth + 1, step.pid);
+      if (step.ns >= SMALL_STEP * request.duration_ns) add(step.inner, fromNs, depth + 1, step);
       fromNs += step.ns;
     }
   };
-  add(nestedSteps(request.path), 0, 0, request.pid);
+  add(nestedSteps(request.path), 0, 0, request);
   return grid;
 }
 

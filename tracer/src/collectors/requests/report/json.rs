@@ -91,7 +91,6 @@ fn flat(steps: &[Step], via: &[Value]) -> Vec<Value> {
         let mut own = step_alone(step);
         if step.inner.is_empty() || step.place.is_behind_others {
             own["ns"] = step.ns.into();
-            own["inferred"] = step.is_inferred.into();
             own["via"] = via.into();
             own["behind"] = flat(&step.inner, &[]).into();
             all.push(own);
@@ -113,6 +112,7 @@ fn step_alone(step: &Step) -> Value {
         "on": on,
         "call": call,
         "times": step.times,
+        "inferred": step.is_inferred,
         "text": phrase,
         "function": place.code.function,
         "frames": place.code.labels,

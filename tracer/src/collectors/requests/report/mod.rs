@@ -41,7 +41,7 @@ pub struct Requests {
 impl Requests {
     /// Makes the report, and notes in `quality` which of its figures are not the whole story.
     pub fn new(sum: &Sum, options: &Options, quality: &mut Quality) -> Self {
-        let names = Names::new(&sum.tables);
+        let names = Names::new(&sum.tables, &options.routes);
         let mut places = Places::new(&sum.names, &names);
         let rows = rows::all(&sum.tables, &names);
         rows::add_notes(&rows, quality);

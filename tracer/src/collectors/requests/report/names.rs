@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::collectors::requests::path::{Place, State, Step};
 use crate::collectors::requests::protocol::Protocol;
+use crate::collectors::requests::shapes::paths::merge_crowded;
 use crate::collectors::requests::tables::{
     CallsMade, Durations, Kind, PeerProcess, SampledTime, Slow, Totals,
 };
@@ -18,8 +19,9 @@ const NAME_CHARACTERS: usize = 100;
 pub struct Names(HashMap<String, String>);
 
 impl Names {
-    /// Finds the HTTP names in all tables, and merges those that differ only in an id.
-    pub fn new(tables: &Tables) -> Self {
+    /// Finds the HTTP names in all tables, and merges those that differ only in an id. Those
+    /// that the user has given as `routes` stay.
+    pub fn new(tables: &Tables, routes: &[String]) -> Self {
         let mut found = Found::default();
         tables.rows::<Durations, 0>().for_each(|(key, _)| found.add_kind(&key.kind));
         tables.rows::<Totals, 0>().for_each(|(key, _)| found.add_kind(&key.0));
@@ -32,7 +34,10 @@ impl Names {
             found.add_kind(&slow.kind);
             found.add_steps(&slow.path);
         }
-        Self(HashMap::new())
+        let is_route = |name: &str| {
+            name.split_once(' ').is_some_and(|(_, path)| routes.iter().any(|route| route == path))
+        };
+        Self(merge_crowded(found.0.into_iter().filter(|name| !is_route(name))))
     }
 
     /// Returns the name to show for one in the tables.

@@ -81,7 +81,7 @@ impl<'a> Places<'a> {
         };
         let blocked = |on: &str| waiting("blocked", "waiting for", on);
         match state {
-            State::InSocket => waiting("queued", "unread in", "the socket"),
+            State::InSocket => waiting("queued", "queued in", "the socket"),
             State::BehindOthers => waiting("queued", "queued behind", "other requests"),
             State::Running => {
                 Doing { state: "running", on: None, call: None, phrase: "running".into() }

@@ -1,4 +1,4 @@
-//! Reports of tables that are filled by hand, with known answers.
+//! Reports of tables that are made up, with known answers.
 
 use serde_json::{Value, json};
 use tracer_ebpf::histogram::bucket;
@@ -298,6 +298,28 @@ fn text_merges_processes_and_the_notes_say_what_is_not_counted() {
     Requests::new(&sum, &Options::DEFAULT, &mut quality);
     assert!(quality.notes[0].contains("16 request(s) is a lower bound"));
     assert!(quality.notes[1].starts_with("8 request(s) were unfinished"));
+}
+
+#[test]
+fn a_segment_with_many_values_is_an_id_in_every_table() {
+    let mut sum = Sum::default();
+    for first in 'a'..='z' {
+        for second in 'a'..='z' {
+            add_requests(&mut sum, &served(&format!("GET /users/{first}{second}")), 1, MS);
+        }
+    }
+    let kind = served("GET /users/alice");
+    let call = step(app(), calling(served("GET /users/bob"), app()), None, MS, Vec::new());
+    add_sampled(&mut sum, &kind, 1, 1, std::slice::from_ref(&call));
+    sum.tables.add(slow(kind.clone(), vec![call]), [1]);
+    sum.tables.add(CallsMade { request: kind, call: served("GET /users/carol") }, [1, MS]);
+    let report = json_of(&sum);
+    assert_eq!(column(&report["rows"], "name"), json!(["GET /users/{id}"]));
+    assert_eq!(report["rows"][0]["count"], 677);
+    assert!(!["alice", "bob", "carol"].iter().any(|name| report.to_string().contains(name)));
+
+    let routed = json_with(&sum, &Options { routes: vec!["/users/me".into()], ..Options::DEFAULT });
+    assert_eq!(column(&routed["rows"], "name"), json!(["GET /users/{id}", "GET /users/me"]));
 }
 
 #[test]

@@ -148,7 +148,18 @@ fn write_path(out: &mut dyn Write, request: &SlowRequest) -> io::Result<()> {
         brief(*duration_ns),
         began.strftime("%H:%M:%S%.3f"),
     )?;
-    Tree { out, duration_ns: *duration_ns }.write(&request.path, kind.process, 0)
+    Tree { out, duration_ns: *duration_ns }.write(
+        &request.path,
+        Outer { process: kind.process, is_inferred: false },
+        0,
+    )
+}
+
+/// What has been said of the step around some steps, and so is not said of them again.
+#[derive(Clone, Copy)]
+struct Outer {
+    process: Task,
+    is_inferred: bool,
 }
 
 struct Tree<'a> {
@@ -157,8 +168,7 @@ struct Tree<'a> {
 }
 
 impl Tree<'_> {
-    /// A step names its process unless that is `outer`, the one of the step around it.
-    fn write(&mut self, steps: &[Step], outer: Task, depth: usize) -> io::Result<()> {
+    fn write(&mut self, steps: &[Step], outer: Outer, depth: usize) -> io::Result<()> {
         let (small, shown): (Vec<_>, Vec<_>) =
             steps.iter().partition(|step| self.share(step.ns) < SMALL_SHARE);
         for step in shown {
@@ -170,7 +180,8 @@ impl Tree<'_> {
                 let frames = place.code.telling.join(" > ");
                 writeln!(self.out, "{:18}{}    in {frames}", "", "| ".repeat(depth))?;
             }
-            self.write(&step.inner, place.process, depth + 1)?;
+            let around = Outer { process: place.process, is_inferred: step.is_inferred };
+            self.write(&step.inner, around, depth + 1)?;
         }
         let text = match small[..] {
             [] => return Ok(()),
@@ -190,8 +201,8 @@ impl Tree<'_> {
     }
 }
 
-fn title(step: &Step, outer: Task) -> String {
+fn title(step: &Step, outer: Outer) -> String {
     let process = step.place.process;
-    let who = if process == outer { String::new() } else { format!("{process} ") };
-    format!("{who}{}{}", step.title(), guess_mark(step.is_inferred))
+    let who = if process == outer.process { String::new() } else { format!("{process} ") };
+    format!("{who}{}{}", step.title(), guess_mark(step.is_inferred && !outer.is_inferred))
 }

@@ -25,8 +25,8 @@ impl RequestOptions {
     /// Puts the options into a plan that is otherwise complete. Fails if one could have no effect.
     pub fn apply(self, plan: &mut Plan) -> Result<(), Usage> {
         self.check(plan).map_err(Usage)?;
-        // Whoever gives these wants the report, and would not have it skipped.
-        if self.follow || !self.route.is_empty() {
+        // Whoever gives a route wants the report, and would not have it skipped.
+        if !self.route.is_empty() {
             plan.needs.options.optional.retain(|name| name != COLLECTOR.name);
         }
         plan.targets.follow_waits = self.follow;
@@ -40,12 +40,14 @@ impl RequestOptions {
         let has_routes = !self.route.is_empty();
         let options =
             [(self.follow, "--follow"), (self.no_payload, "--no-payload"), (has_routes, "--route")];
-        let Some((_, option)) = options.into_iter().find(|(is_given, _)| *is_given) else {
-            return Ok(());
-        };
-        if plan.backend == Backend::Dtrace {
+        let mut given = options.into_iter().filter(|(is_given, _)| *is_given).map(|(_, name)| name);
+        // The summary, too, sees who ends a wait.
+        let serves_summary = |option: &str| option == "--follow" && plan.needs.has("summary");
+        let unused =
+            given.clone().find(|option| !plan.needs.has(COLLECTOR.name) && !serves_summary(option));
+        if let Some(option) = given.next().filter(|_| plan.backend == Backend::Dtrace) {
             Err(format!("DTrace cannot give {option}: tracer has it only for eBPF, on Linux"))
-        } else if !plan.needs.has(COLLECTOR.name) {
+        } else if let Some(option) = unused {
             let names = Vec::from_iter(plan.needs.collectors.iter().map(String::as_str)).join(",");
             Err(format!("{option} has no effect on {names}; add -c {}", COLLECTOR.name))
         } else if has_routes && self.no_payload {

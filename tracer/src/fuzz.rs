@@ -1,4 +1,5 @@
-//! Any bytes as a trace or a D script: for the fuzzers, and for tests that damage the samples.
+//! Any bytes as a trace, a D script or a conversation: for the fuzzers, and for tests that damage
+//! the samples.
 
 use std::fs;
 
@@ -63,6 +64,13 @@ pub fn script_syntax(bytes: &[u8]) -> bool {
     crate::d::is_well_formed(bytes)
 }
 
+/// Plays the bytes as the transcript of a connection, and panics if what is found in it breaks the
+/// rules for exchanges and their names.
+#[cfg(target_os = "linux")]
+pub fn conversation(bytes: &[u8]) {
+    collectors::requests::protocols::replay::Replay::of(bytes);
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -105,13 +113,19 @@ mod tests {
             .map(|entry| entry.unwrap().path())
         {
             let bytes = fs::read(&sample).unwrap();
-            let is_script = sample.extension().is_some_and(|extension| extension == "d");
-            let read = match is_script {
+            let extension = sample.extension().and_then(|extension| extension.to_str());
+            let is_script = extension == Some("d");
+            let read: fn(&[u8]) -> Result<()> = match extension {
                 #[cfg(target_os = "linux")]
-                true => script,
+                Some("d") => script,
+                #[cfg(target_os = "linux")]
+                Some("transcript") => |bytes| {
+                    conversation(bytes);
+                    Ok(())
+                },
                 #[cfg(not(target_os = "linux"))]
-                true => continue,
-                false => report,
+                Some("d" | "transcript") => continue,
+                _ => report,
             };
             read(&bytes).unwrap_or_else(|error| panic!("{sample:?}: {error:#}"));
             let change = (any::<Index>(), 0..5usize, prop::sample::select(&DAMAGE[..]));

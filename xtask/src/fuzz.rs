@@ -1,4 +1,4 @@
-//! Fuzzing each reader, and the D compiler, from its samples.
+//! Fuzzing each reader, each protocol and the D compiler, from its samples.
 
 use anyhow::{Context, Result};
 
@@ -38,7 +38,12 @@ pub fn run(options: &Options) -> Result<()> {
         }
         let corpus = scratch("fuzz/corpus").join(name);
         std::fs::create_dir_all(&corpus)?;
-        for target in if name == "d" { &["syntax", "script"][..] } else { &["report"] } {
+        let targets = match name {
+            "d" => &["syntax", "script"][..],
+            "http" | "http2" | "mysql" | "postgres" | "redis" | "tls" => &["conversation"],
+            _ => &["report"],
+        };
+        for target in targets {
             // The readers have no unsafe code, so stable Rust without a sanitizer will do.
             crate::shell::command(tools.join("bin/cargo-fuzz"))
                 .args(["fuzz", "run", "--sanitizer", "none", "--debug-assertions"])

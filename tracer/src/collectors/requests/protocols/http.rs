@@ -106,6 +106,9 @@ impl Reader {
     }
 
     fn header(&mut self, line: &[u8]) -> Result<(), Lost> {
+        if !matches!(line.first().map(u8::to_ascii_lowercase), Some(b'c' | b't' | b'u')) {
+            return Ok(());
+        }
         let value = |name: &[u8]| {
             let (start, rest) = line.split_at_checked(name.len())?;
             start.eq_ignore_ascii_case(name).then(|| rest.trim_ascii())

@@ -34,7 +34,16 @@ impl<'a> Payload<'a> {
     }
 
     /// Passes over up to `count` bytes, seen or not, and returns how many there were.
+    #[inline]
     pub(super) fn skip(&mut self, count: u64) -> u64 {
+        if count < self.head.len() as u64 {
+            self.head = &self.head[count as usize..];
+            return count;
+        }
+        self.skip_past_head(count)
+    }
+
+    fn skip_past_head(&mut self, count: u64) -> u64 {
         let mut left = count;
         loop {
             let seen = left.min(self.head.len() as u64);
@@ -68,6 +77,7 @@ impl Lines {
     }
 
     /// Returns the first `limit` bytes of the next line, with its ending, once all of it has come.
+    #[inline]
     pub fn next<'a>(
         &mut self,
         input: &mut Payload<'a>,
@@ -158,6 +168,7 @@ impl Messages {
     }
 
     /// Returns the next part, or nothing if the input ends first.
+    #[inline]
     pub fn next<'a>(
         &mut self,
         input: &mut Payload<'a>,

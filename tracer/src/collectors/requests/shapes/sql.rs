@@ -53,15 +53,43 @@ pub fn is_statement(mut text: &[u8]) -> Option<bool> {
     }
 }
 
-/// Hashes the text but for its whole numbers, which do not change its shape.
-pub(super) fn hash(mut text: &[u8], hasher: &mut impl Hasher) {
-    let starts_number = |pair: &[u8]| pair[1].is_ascii_digit() && b" =(,-+<>'".contains(&pair[0]);
-    while let Some(before) = text.windows(2).position(starts_number) {
-        hasher.write(&text[..=before]);
-        text = &text[before + 1..];
-        text = &text[text.iter().take_while(|byte| byte.is_ascii_digit()).count()..];
+/// Hashes the text but for its plain numbers, strings and comments, which do not change its shape.
+/// From anything that takes a tokenizer to understand, all is hashed.
+pub(super) fn hash(text: &[u8], hasher: &mut impl Hasher) {
+    let mut hashed = 0;
+    let mut position = 0;
+    let is_special = |byte: &u8| matches!(byte, b'"'..=b'\'' | b'-' | b'/'..=b'9' | b'`');
+    while let Some(plain) = text[position..].iter().position(is_special) {
+        position += plain;
+        let byte = text[position];
+        let rest = &text[position + 1..];
+        let quoted = || rest.find_byteset([byte, b'\\']).filter(|&end| rest[end] == byte);
+        // How many of the bytes after this one go with it, and whether they can be left out.
+        let span = match (byte, rest.first()) {
+            (b'\'', _) => quoted().map(|end| (end + 1, true)),
+            (b'"' | b'`', _) => quoted().map(|end| (end + 1, false)),
+            (b'/', Some(b'*')) => {
+                let end = rest[1..].find("*/").filter(|&end| !rest[..end + 2].contains_str("/*"));
+                end.map(|end| (end + 3, true))
+            }
+            (b'0'..=b'9', _)
+                if matches!(text[..position], [.., b' ' | b'(' | b'+'..=b'-' | b'<'..=b'>']) =>
+            {
+                Some((rest.iter().take_while(|byte| byte.is_ascii_digit()).count(), true))
+            }
+            (b'$', Some(b'0'..=b'9')) => Some((0, false)),
+            (b'$' | b'#', _) | (b'-', Some(b'-')) => None,
+            _ => Some((0, false)),
+        };
+        let Some((length, is_data)) = span else { break };
+        if is_data {
+            hasher.write(&text[hashed..position]);
+            hasher.write_u8(if byte.is_ascii_digit() { b'0' } else { byte });
+            hashed = position + 1 + length;
+        }
+        position += 1 + length;
     }
-    hasher.write(text);
+    hasher.write(&text[hashed..]);
 }
 
 /// A token of a shape.

@@ -62,7 +62,7 @@ impl Frame {
         is_valid && self.flags & !flags == 0 && self.stream >> 31 == 0
     }
 
-    /// Returns whether it is of a common kind and size, so that other bytes are seldom taken for it.
+    /// Returns whether it is of a common kind and size, which other bytes seldom look like.
     pub fn is_convincing(self) -> bool {
         let is_common = match self.kind {
             DATA | HEADERS => self.stream % 2 == 1 && self.stream < 1 << 28,

@@ -116,22 +116,24 @@ fn long_inserts_have_one_name() {
 }
 
 #[test]
-fn statements_that_differ_in_numbers_are_tokenised_once() {
+fn statements_that_differ_only_in_data_are_tokenised_once() {
     let mut namer = Namer::new(Vec::new());
-    for text in ["DO f(1, 2)", "DO f(345, 6)", "DO f2(1, 2)"] {
+    for text in ["DO f(1, 'a') /* a */", "DO f(345, 'b') /* b */", "DO `'a'`", "DO `'b'`"] {
         namer.sql(Dialect::Mysql, text.as_bytes(), false);
     }
-    assert_eq!(namer.statements.len(), 2);
+    assert_eq!(namer.statements.len(), 3);
 }
+
+/// What could be taken for the end of a literal, or the start of something else.
+const PARTS: &[&str] =
+    &["hunter", "''", "\"", "`", "$$", "/*", "*/", "--", "#", "\n", " ", "\\x", ";", "\0"];
 
 proptest! {
     #![proptest_config(crate::model::seeded())]
 
     #[test]
     fn no_text_within_a_literal_is_shown(
-        parts in prop::collection::vec(prop::sample::select(
-            &["hunter", "''", "\"", "`", "$$", "/*", "*/", "--", "#", "\n", " ", "\\x", ";", "\0"][..]
-        ), 0..12),
+        parts in prop::collection::vec(prop::sample::select(PARTS), 0..12),
         dialect in prop::sample::select(&[Dialect::Postgres, Dialect::Mysql][..]),
     ) {
         let text = format!("SELECT a = '{}' AND b", parts.concat());

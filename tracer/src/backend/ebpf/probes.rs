@@ -65,17 +65,19 @@ impl Probes {
             return Ok(());
         }
         let btf = Btf::parse(&kernel_btf()?, Endianness::default())?;
-        for name in new {
-            let loaded = match self.object.program_mut(name) {
-                Some(Program::BtfTracePoint(program)) => program.load(tracepoint_of(name), &btf),
-                Some(Program::Iter(program)) => program.load("task", &btf),
-                Some(Program::PerfEvent(program)) => program.load(),
-                Some(Program::UProbe(program)) => program.load(),
-                _ => return Err(anyhow!("no program {name}")),
+        let programs = self.object.programs_mut().filter(|(name, _)| new.contains(name));
+        // Each program that takes stacks keeps the verifier busy for a tenth of a second.
+        let results = concurrently(programs, |(name, program)| {
+            let loaded = match program {
+                Program::BtfTracePoint(program) => program.load(tracepoint_of(name), &btf),
+                Program::Iter(program) => program.load("task", &btf),
+                Program::PerfEvent(program) => program.load(),
+                Program::UProbe(program) => program.load(),
+                _ => return Err(anyhow!("{name} is of an unknown type")),
             };
-            loaded.map_err(rejected(name))?;
-        }
-        Ok(())
+            loaded.map_err(rejected(name))
+        });
+        results.into_iter().collect()
     }
 
     /// Returns the descriptor of a map.

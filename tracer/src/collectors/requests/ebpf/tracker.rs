@@ -331,8 +331,9 @@ impl Tracker {
         let has_had_reply = self.connections[&key.0].last_reply.is_some();
         let Some((mut open, is_alone)) = self.remove(key) else { return };
         (exchange.is_error, exchange.is_unfinished) = (is_error == Some(true), is_error.is_none());
-        // A stream that only ever flows one way, as a log does, has no requests.
-        if exchange.is_unfinished && exchange.kind.protocol == Protocol::Unknown && !has_had_reply {
+        // In an unknown protocol, a goodbye needs no reply, and nor does a stream such as a log.
+        let expects_reply = has_had_reply && last.time == self.end;
+        if exchange.is_unfinished && exchange.kind.protocol == Protocol::Unknown && !expects_reply {
             return;
         }
         if exchange.is_served() {

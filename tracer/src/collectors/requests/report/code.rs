@@ -38,6 +38,7 @@ pub struct Code {
     /// The innermost function of the program's own. Failing that, a runtime's or any other.
     pub function: Option<String>,
     /// That function, those that show the kind of a lock, and the innermost, the root first.
+    /// Only that function has its file and line.
     pub telling: Vec<String>,
     /// If it is blocked, it waits for a lock.
     pub takes_lock: bool,
@@ -72,10 +73,14 @@ impl Code {
             let caller = user[..outermost].iter().rposition(|frame| frame.function.is_some());
             telling.extend(caller.into_iter().chain([outermost, last]));
         }
+        let brief_label = |index: usize| match Some(index) == function {
+            true => full_label(user[index]),
+            false => user[index].function.as_deref().unwrap_or_default().into(),
+        };
         Self {
             labels: frames.iter().map(label).collect(),
             function: function.map(|index| full_label(user[index])),
-            telling: telling.into_iter().map(|index| full_label(user[index])).collect(),
+            telling: telling.into_iter().map(brief_label).collect(),
             takes_lock: !locking.is_empty() || activity == [Some(Activity::Lock)],
         }
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use tracer_ebpf::histogram::bucket;
 
 use super::names::Names;
-use super::places::{Detail, Doing, Places};
+use super::places::{Detail, Doing, Place, Places};
 use super::rows::{self, Figures, Row};
 use crate::collectors::requests::path::{self, State};
 use crate::collectors::requests::protocol::Protocol;
@@ -20,6 +20,8 @@ use crate::model::table::Tables;
 const NEAR_BUCKETS: u16 = 2;
 /// If none of those is sampled, the nearest that is stands in, up to a factor of two away.
 const FAR_BUCKETS: u16 = 16;
+/// Of the two sides, the slow requests come before the median ones.
+const SLOW: usize = 0;
 
 /// The requests of one name, in all processes of one name.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,6 +34,7 @@ pub struct Subject {
 pub struct Comparison {
     pub subject: Subject,
     pub count: u64,
+    pub total_ns: u64,
     /// `None` unless there are paths both of slow requests and of faster, median ones.
     pub contrast: Option<Contrast>,
     /// The one that takes the most time first.
@@ -58,6 +61,8 @@ pub struct Difference {
     /// The waits that it is within, the outermost first.
     pub via: Vec<Site>,
     pub site: Site,
+    /// At a queue or a lock, what those in the way were doing for most of the slow ones' time.
+    pub behind: Option<Site>,
     pub slow_ns: u64,
     pub median_ns: u64,
     pub is_inferred: bool,
@@ -126,6 +131,7 @@ pub fn all(tables: &Tables, rows: &[Row], names: &Names, places: &mut Places) ->
         Comparison {
             subject: served.key,
             count: served.figures.count(),
+            total_ns: served.figures.total_ns(),
             contrast: contrast(&served.figures, &evidence, places),
             backends: backends(evidence, &servers),
         }
@@ -200,6 +206,15 @@ fn choose_buckets(figures: &Figures, evidence: &Evidence) -> Option<[Vec<Bucket>
     (!slow.is_empty()).then_some([slow, faster])
 }
 
+/// The mean time of a request in one place, while it is added up.
+#[derive(Default)]
+struct Means {
+    by_side: [f64; 2],
+    /// That of the slow ones, by what those in their way were doing.
+    behind: BTreeMap<Site, f64>,
+    is_inferred: bool,
+}
+
 fn contrast(figures: &Figures, evidence: &Evidence, places: &mut Places) -> Option<Contrast> {
     let buckets = choose_buckets(figures, evidence)?;
     let sides = buckets.each_ref().map(|buckets| {
@@ -216,18 +231,25 @@ fn contrast(figures: &Figures, evidence: &Evidence, places: &mut Places) -> Opti
             weights.insert(index, (side, weight));
         }
     }
-    let mut means = BTreeMap::<Vec<Site>, ([f64; 2], bool)>::new();
+    let mut means = BTreeMap::<Vec<Site>, Means>::new();
     for (time, [ns, inferred_ns]) in &evidence.times {
         let Some(&(side, weight)) = weights.get(&time.of.bucket) else { continue };
-        let sites = sites(&time.places, places);
+        let (sites, behind) = sites(&time.places, places);
         let is_unknown = time.places[..sites.len()].iter().any(|at| at.state == State::Unknown);
-        let (mean_ns, is_inferred) = means.entry(sites).or_default();
-        mean_ns[side] += *ns as f64 * weight;
-        *is_inferred |= *inferred_ns > 0 || is_unknown;
+        let means = means.entry(sites).or_default();
+        let share_ns = *ns as f64 * weight;
+        means.by_side[side] += share_ns;
+        means.is_inferred |= *inferred_ns > 0 || is_unknown;
+        if let Some(behind) = behind.filter(|_| side == SLOW) {
+            *means.behind.entry(behind).or_default() += share_ns;
+        }
     }
-    let difference = |(mut via, (mean_ns, is_inferred)): (Vec<Site>, ([f64; 2], bool))| {
-        let [slow_ns, median_ns] = mean_ns.map(|ns| ns.round() as u64);
-        Some(Difference { site: via.pop()?, via, slow_ns, median_ns, is_inferred })
+    let difference = |(mut via, means): (Vec<Site>, Means)| {
+        let Means { by_side, behind, is_inferred } = means;
+        let [slow_ns, median_ns] = by_side.map(|ns| ns.round() as u64);
+        let behind = behind.into_iter().find(|(_, ns)| *ns > by_side[SLOW] / 2.0);
+        let behind = behind.map(|(site, _)| site);
+        Some(Difference { site: via.pop()?, via, behind, slow_ns, median_ns, is_inferred })
     };
     let mut differences: Vec<_> = means.into_iter().filter_map(difference).collect();
     differences.sort_by_key(|place| i128::from(place.median_ns) - i128::from(place.slow_ns));
@@ -235,16 +257,21 @@ fn contrast(figures: &Figures, evidence: &Evidence, places: &mut Places) -> Opti
     Some(Contrast { slow, median, differences })
 }
 
-/// Ends at a queue or a lock, whatever those in the way were doing.
-fn sites(path: &[path::Place], places: &mut Places) -> Vec<Site> {
+/// Returns the sites up to the first queue or lock, and the next one, which is of those in the way.
+fn sites(path: &[path::Place], places: &mut Places) -> (Vec<Site>, Option<Site>) {
+    let site = |place: Place| Site {
+        comm: place.process.comm,
+        function: place.code.function.clone(),
+        doing: place.doing,
+    };
+    let mut described = path.iter().map(|place| places.describe(place, Detail::Common));
     let mut sites = Vec::new();
-    for place in path {
-        let place = places.describe(place, Detail::Common);
-        let function = place.code.function.clone();
-        sites.push(Site { comm: place.process.comm, doing: place.doing, function });
-        if place.is_behind_others {
+    for place in described.by_ref() {
+        let is_last = place.is_behind_others;
+        sites.push(site(place));
+        if is_last {
             break;
         }
     }
-    sites
+    (sites, described.next().map(site))
 }

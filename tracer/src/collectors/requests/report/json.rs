@@ -120,7 +120,7 @@ fn step_alone(step: &Step) -> Value {
 }
 
 fn comparison(comparison: &Comparison) -> Value {
-    let Comparison { subject, count, contrast, backends } = comparison;
+    let Comparison { subject, count, contrast, backends, .. } = comparison;
     let side = |Side { count, sampled, mean_ns }: &Side| json!({"count": count, "sampled": sampled, "mean_ns": mean_ns});
     let differences = contrast.iter().flat_map(|contrast| &contrast.differences);
     json!({
@@ -143,6 +143,7 @@ fn difference(difference: &Difference) -> Value {
     place["inferred"] = difference.is_inferred.into();
     place["text"] = sentences::place(difference).into();
     place["via"] = difference.via.iter().map(site).collect();
+    place["behind"] = difference.behind.as_ref().map(site).into();
     place
 }
 

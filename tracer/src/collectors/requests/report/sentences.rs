@@ -1,6 +1,6 @@
 //! A comparison in plain sentences.
 
-use super::comparisons::{Backend, Comparison, Contrast, Difference};
+use super::comparisons::{Backend, Comparison, Contrast, Difference, Site};
 use super::names::shortened;
 use crate::model::units::brief;
 
@@ -34,7 +34,7 @@ fn difference(title: &str, Contrast { slow, median, differences }: &Contrast) ->
     }
     let largest = differences.first().filter(|place| place.slow_ns > place.median_ns)?;
     Some(format!(
-        "{title} takes {} when it is slow and {} at the median; {} of the difference is {}{}.",
+        "{title} takes {} when it is slow and {} at the median. {} of the difference is {}{}.",
         brief(slow.mean_ns),
         brief(median.mean_ns),
         brief((largest.slow_ns - largest.median_ns).min(slow.mean_ns.abs_diff(median.mean_ns))),
@@ -44,16 +44,10 @@ fn difference(title: &str, Contrast { slow, median, differences }: &Contrast) ->
 }
 
 /// Returns where the time of a difference goes, and for which call if that is in another process.
-pub fn place(Difference { via, site, .. }: &Difference) -> String {
-    let mut text = site.doing.phrase.clone();
+pub fn place(Difference { via, site, behind, .. }: &Difference) -> String {
+    let mut text = activity(site);
     if via.first().is_some_and(|outermost| outermost.comm != site.comm) {
         text = format!("{} {text}", site.comm);
-    }
-    if let Some(call) = &site.doing.call {
-        text += &format!(" ({})", shortened(call));
-    }
-    if let Some(function) = &site.function {
-        text += &format!(", in {function}");
     }
     if let Some(wait) = via.iter().rfind(|wait| wait.doing.call.is_some()).or(via.last()) {
         let caller = wait.function.clone().unwrap_or_else(|| wait.comm.to_string());
@@ -62,7 +56,17 @@ pub fn place(Difference { via, site, .. }: &Difference) -> String {
             None => format!(", while {caller} waits"),
         };
     }
+    if let Some(other) = behind {
+        let who = if site.doing.state == "queued" { "its thread" } else { "the holder" };
+        text += &format!("; {who} is then mostly {}", activity(other));
+    }
     text
+}
+
+fn activity(Site { doing, function, .. }: &Site) -> String {
+    let call = doing.call.as_ref().map(|call| format!(" ({})", shortened(call)));
+    let function = function.as_ref().map(|function| format!(", in {function}"));
+    [Some(doing.phrase.clone()), call, function].into_iter().flatten().collect()
 }
 
 fn calls(backend: &Backend, requests: u64) -> String {

@@ -263,9 +263,10 @@ fn text_leads_from_the_request_to_the_lock() {
     let text = text_of(&shop());
     let expected = [
         "app (812) to postgres (2 processes) at 127.0.0.1:5432, postgres\n",
-        "POST /cart in app takes 200 ms when it is slow and 4.00 ms at the median; 196 ms of the \
+        "POST /cart in app takes 200 ms when it is slow and 4.00 ms at the median. 196 ms of the \
          difference is postgres waiting for a lock, in XactLockTableWait, for the call \
-         UPDATE carts SET total = ? from checkout (/srv/app.py:30).\n\
+         UPDATE carts SET total = ? from checkout (/srv/app.py:30); \
+         the holder is then mostly waiting for its client, app.\n\
          A request makes 2 calls to postgres (UPDATE carts SET total = ?).\n",
         "
    199 ms  99.5%  waiting for a call to postgres (90): UPDATE carts SET total = ?

@@ -22,7 +22,8 @@ const ROWS: usize = 12;
 const COMPARED_NAMES: usize = 5;
 /// A server may have thousands of requests open, such as long polls.
 const UNFINISHED_PATHS: usize = 3;
-/// Steps with less of their request's time than this share a line.
+/// Steps with less of their request's time than this share a line. Names with less of the
+/// first one's time are not compared, unless `--top` asks for them.
 const SMALL_SHARE: f64 = 0.01;
 /// Steps with this much of it show their frames.
 const LARGE_SHARE: f64 = 0.05;
@@ -35,7 +36,10 @@ pub fn write(out: &mut dyn Write, requests: &Requests) -> io::Result<()> {
     write_table(out, requests, Role::Server)?;
     write_table(out, requests, Role::Client)?;
 
-    let compared = requests.comparisons.iter().map(sentences::of).filter(|all| !all.is_empty());
+    let most_ns = requests.comparisons.first().map_or(0, |first| first.total_ns);
+    let least_ns = if requests.top.is_some() { 0 } else { (SMALL_SHARE * most_ns as f64) as u64 };
+    let compared = requests.comparisons.iter().take_while(|one| one.total_ns >= least_ns);
+    let compared = compared.map(sentences::of).filter(|all| !all.is_empty());
     for sentences in compared.take(requests.top.unwrap_or(COMPARED_NAMES)) {
         writeln!(out, "\n{}", sentences.join("\n"))?;
     }

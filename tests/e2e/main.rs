@@ -38,6 +38,7 @@ mod python_names;
 mod python_stacks;
 mod real_programs;
 mod report;
+mod requests;
 mod reuse;
 mod run;
 mod stacks;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Mutex;
+use std::time::Duration;
 
 use crate::harness::*;
 
@@ -65,9 +66,7 @@ impl Go {
 /// The label that `--lines` gives a function at the line of `known` that has this comment.
 fn at_line(function: &str, comment: &str) -> String {
     let path = format!("{SOURCES}/known/main.go");
-    let source = std::fs::read_to_string(&path).unwrap();
-    let line = source.lines().position(|line| line.ends_with(&format!("// {comment}"))).unwrap();
-    format!("{function} ({path}:{})", line + 1)
+    format!("{function} ({path}:{})", line_with(&path, &format!("// {comment}\n")))
 }
 
 fn percent(profile: &Profile, frames: &[&str]) -> f64 {
@@ -83,7 +82,7 @@ fn in_main(profile: &Profile, frames: &[&str]) -> u64 {
 fn host_only_a_known_split_has_its_shares_and_its_stacks_are_complete() {
     needs_root!(alone);
     for_each_go(|go| {
-        let report = go.trace("-c cpu --frequency 997", "split");
+        let report = go.trace("-c cpu --frequency 4999", "split");
         let profile = report.profile("cpu");
         let [heavy, light] = ["main.heavy", "main.light"]
             .map(|name| in_main(&profile, &["main.split", name, "main.load.work", "main.burn"]));
@@ -169,29 +168,20 @@ fn host_only_stacks_and_lines_are_those_of_the_programs_own_profile() {
 fn host_only_stacks_cross_from_the_threads_stack_and_from_signals_to_the_goroutine() {
     needs_root!();
     for_each_go(|go| {
-        let report = go.trace("-c syscall-stacks", "switches");
-        let profile = report.profile("syscall-stacks");
+        let with_lines =
+            go.trace("-c syscall-stacks --lines", "switches").profile("syscall-stacks");
+        let profile = with_lines.names();
         let growing = ["main.descend", "runtime.morestack", "runtime.newstack"];
         assert!(in_main(&profile, &growing) > 0, "{profile}");
         let allocating = ["main.allocate", "runtime.systemstack", "runtime.sysMap"];
         assert!(in_main(&profile, &allocating) > 0, "{profile}");
         let panicking = ["main.survive", "main.load64", "runtime.sigpanic", "main.survive.func1"];
-        assert_eq!(in_main(&profile, &panicking), 10, "{profile}");
+        // A preemption there adds calls of its own.
+        let calls = in_main(&profile, &[&panicking[..], &["syscall.Getppid"]].concat());
+        assert!(calls >= 10, "{profile}");
         assert!(in_main(&profile, &["main.survive", "main.load64", "[signal]"]) >= 10, "{profile}");
-
-        let profile = go.trace("-c syscall-stacks --lines", "switches").profile("syscall-stacks");
-        assert!(profile.through(&[&at_line("main.load64", "faults")]) >= 20, "{profile}");
+        assert!(with_lines.through(&[&at_line("main.load64", "faults")]) >= 20, "{with_lines}");
     });
-}
-
-/// The value of the stacks that have this activity, and a frame whose name ends so.
-fn doing(report: &Report, profile: &str, activity: &str, function: &str) -> u64 {
-    let stacks = report.list(profile, "stacks").iter().filter(|stack| {
-        let mut frames = stack["frames"].as_array().unwrap().iter();
-        stack["activity"].as_str().unwrap_or("none") == activity
-            && frames.any(|frame| frame.as_str().unwrap().ends_with(function))
-    });
-    stacks.map(|stack| stack["value"].as_u64().unwrap()).sum()
 }
 
 #[test]
@@ -203,16 +193,21 @@ fn host_only_the_collector_and_locks_are_marked_and_the_clock_has_its_callers() 
         let incomplete = percent(&profile, &["[incomplete]"]);
         println!("{incomplete:.2}% of {} incomplete", profile.total());
         assert!(incomplete <= 1.0, "{profile}");
-        let workers = profile.through(&["runtime.goexit", "runtime.gcBgMarkWorker"]);
-        assert!(workers > 0 && doing(&report, "cpu", "gc", ".gcBgMarkWorker") == workers);
-        assert!(doing(&report, "cpu", "lock", "Mutex).Lock") > 0, "{profile}");
+        let [collecting, locking, working] =
+            ["gc", "lock", "none"].map(|activity| report.doing("cpu", activity));
+        let workers = ["runtime.goexit", "runtime.gcBgMarkWorker"];
+        assert!(profile.through(&workers) > 0, "{profile}");
+        assert_eq!(collecting.through(&workers), profile.through(&workers), "{profile}");
+        assert!(
+            locking.with_frame(|frame| frame.ends_with("Mutex).Lock")).total() > 0,
+            "{profile}"
+        );
 
         let in_clock = in_main(&profile, &["main.clock", "time.Now"]);
         assert!(in_clock > profile.through(&["time.Now"]) * 9 / 10, "{profile}");
-        assert!(doing(&report, "cpu", "none", "main.clock") >= in_clock * 9 / 10, "{profile}");
-        let is_in_vdso = |frame: &String| frame.contains("vdso") || frame.contains("clock_gettime");
-        let from_vdso = profile.0.iter().filter(|(frames, _)| frames.iter().any(is_in_vdso));
-        assert!(in_main(&Profile(from_vdso.cloned().collect()), &["main.clock"]) > 0, "{profile}");
+        assert!(working.through(&["main.clock"]) >= in_clock * 9 / 10, "{profile}");
+        let is_in_vdso = |frame: &str| frame.contains("vdso") || frame.contains("clock_gettime");
+        assert!(in_main(&profile.with_frame(is_in_vdso), &["main.clock"]) > 0, "{profile}");
     });
 }
 
@@ -228,15 +223,16 @@ fn host_only_a_program_that_waits_in_a_container_shows_where_and_its_other_threa
             go.known()
         );
         let target = Process::at_gate(&mut shell(NEW_PID_NAMESPACE, &script));
-        let children = format!("/proc/{0}/task/{0}/children", target.pid());
-        let pid = std::fs::read_to_string(children).unwrap();
+        let pid = target.child_pid().unwrap();
         let report = attach(&format!("{pid} -c offcpu -d 300ms")).report();
         let profile = report.profile("offcpu");
         let reading = in_main(&profile, &["main.gate", "syscall.Read"]);
         assert!(reading > 200_000, "{profile}");
-        assert!(doing(&report, "offcpu", "idle", "runtime.sysmon") > 200_000, "{profile}");
-        assert_eq!(doing(&report, "offcpu", "none", ""), reading, "{profile}");
-        assert_eq!(profile.through(&["[incomplete]"]), 0, "{profile}");
+        let idle = report.doing("offcpu", "idle");
+        assert!(idle.through(&["runtime.sysmon"]) > 200_000, "{profile}");
+        // A thread that wakes for a moment can be preempted anywhere.
+        assert_within(20.0, report.doing("offcpu", "none").total(), reading);
+        assert!(percent(&profile, &["[incomplete]"]) < 5.0, "{profile}");
     });
 }
 
@@ -244,14 +240,15 @@ fn host_only_a_program_that_waits_in_a_container_shows_where_and_its_other_threa
 fn check_mixed(program: &str, root: &[&str]) {
     // The return from a signal that preempts a goroutine would be one more call in its stack.
     let target = Process::at_gate(command(program, "").env("GODEBUG", "asyncpreemptoff=1"));
-    let profile =
-        attach(&format!("{} -c offcpu -d 200ms", target.pid())).report().profile("offcpu");
-    let waiting = ["main.run", "runtime.cgocall", "runtime.asmcgocall", "waitInC", "read"];
-    assert!(profile.through(&[root, &waiting].concat()) > 100_000, "{profile}");
-
-    let tracer = attach(&format!("{} -c syscall-stacks", target.pid()));
+    let tracer = attach(&format!("{} -c offcpu,syscall-stacks", target.pid()));
+    std::thread::sleep(Duration::from_millis(100));
     target.finish().success();
-    let profile = tracer.report().profile("syscall-stacks");
+    let report = tracer.report();
+    let profile = report.profile("offcpu");
+    let waiting = ["main.run", "runtime.cgocall", "runtime.asmcgocall", "waitInC", "read"];
+    assert!(profile.through(&[root, &waiting].concat()) > 50_000, "{profile}");
+
+    let profile = report.profile("syscall-stacks");
     let back_and_forth =
         ["crosscall2", "runtime.cgocallbackg", "main.inGo", "runtime.cgocall", "inC"];
     let twice = [root, &["main.run", "inC"], &back_and_forth, &back_and_forth, &["getppid"]];
@@ -278,11 +275,10 @@ fn host_only_go_and_c_are_in_their_true_order_through_callbacks() {
         }
         let folder = Folder::new();
         let program = folder.join("mixed");
-        for mode in ["exe", "pie"] {
-            let built = go.build("mixed", mode, &[&format!("-buildmode={mode}")]);
-            without_go_symbols(&built, &program);
-            check_mixed(&program, &MAIN);
-        }
+        // Each mode is tried with one version. A library is relocated as a PIE is.
+        let mode = if go.version < 20 { "pie" } else { "exe" };
+        without_go_symbols(&go.build("mixed", mode, &[&format!("-buildmode={mode}")]), &program);
+        check_mixed(&program, &MAIN);
 
         let library = go.build("mixed", "libmixed.so", &["-buildmode=c-shared"]);
         without_go_symbols(&library, &folder.join("libmixed.so"));

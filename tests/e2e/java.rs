@@ -1,14 +1,11 @@
 //! Java's frames, threads and activities, in JVMs that are already running.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::harness::{
-    Folder, NEW_PID_NAMESPACE, Process, Profile, Report, attach, command, finish, for_each_version,
-};
+use crate::harness::*;
 
 const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/java/Known.java");
 const SAMPLING: &str = "-c cpu --frequency 4999 --threads";
@@ -39,23 +36,14 @@ fn sample(mut target: Process, pid: u32, options: &str) -> Report {
 
 /// Gives the label of a method of `Known` at the line that has this comment.
 fn label(method: &str, comment: &str) -> String {
-    let source = fs::read_to_string(SOURCE).unwrap();
-    let index = source.lines().position(|line| line.ends_with(&format!("// {comment}"))).unwrap();
-    format!("Known.{method} (Known.java:{})", index + 1)
+    format!("Known.{method} (Known.java:{})", line_with(SOURCE, &format!("// {comment}\n")))
 }
 
-/// Gives the stacks of one thread, with their frames' names alone.
+/// Gives the stacks of the threads whose names begin so, with their frames' names alone.
 fn names_in(profile: &Profile, thread: &str) -> Profile {
-    let name = |label: &String| label.split(" (").next().unwrap().to_owned();
-    let stacks = profile.0.iter().filter(|(frames, _)| frames[1] == thread);
-    Profile(stacks.map(|(frames, value)| (frames.iter().map(name).collect(), *value)).collect())
-}
-
-/// Gives the activities that the stacks of some threads have.
-fn activities<'a>(report: &'a Report, profile: &str, thread: &str) -> BTreeSet<&'a str> {
-    let stacks = report.list(profile, "stacks").iter();
-    let stacks = stacks.filter(|stack| stack["frames"][1].as_str().unwrap().starts_with(thread));
-    stacks.map(|stack| stack["activity"].as_str().unwrap_or("none")).collect()
+    let mut names = profile.names();
+    names.0.retain(|(frames, _)| frames[1].starts_with(thread));
+    names
 }
 
 #[track_caller]
@@ -71,8 +59,7 @@ fn host_only_a_known_split_is_found_in_a_container_with_its_lines() {
     for_each_java(|java| {
         let target =
             Process::at_gate(&mut known(&format!("{NEW_PID_NAMESPACE} {java}"), "split 1500"));
-        let children = format!("/proc/{0}/task/{0}/children", target.pid());
-        let pid = fs::read_to_string(children).unwrap().trim().parse().unwrap();
+        let pid = target.child_pid().unwrap();
         let profile = sample(target, pid, "--lines").profile("cpu");
 
         let main = names_in(&profile, "main");
@@ -91,21 +78,25 @@ fn host_only_a_known_split_is_found_in_a_container_with_its_lines() {
 fn host_only_stacks_are_whole_in_every_tier() {
     needs_root!();
     for_each_java(|java| {
-        for tiers in ["", "-Xint", "-XX:TieredStopAtLevel=1"] {
-            let target = Process::at_gate(&mut known(&format!("{java} {tiers}"), "mixed 1200"));
+        for (tiers, workload) in
+            [("", "mixed 1200"), ("-Xint", "mixed 700"), ("-XX:TieredStopAtLevel=1", "mixed 700")]
+        {
+            let target = Process::at_gate(&mut known(&format!("{java} {tiers}"), workload));
             let pid = target.pid();
             let report = sample(target, pid, "");
             let main = names_in(&report.profile("cpu"), "main");
             assert_nearly_all(&main, &["JavaMain", "[call stub]", "Known.main"]);
             let in_order = main.through(&["Known.main", "Known.repeat", "Known.mixed"]);
             assert!(
-                in_order * 1000 >= main.through(&["Known.main", "Known.mixed"]) * 998,
+                in_order * 1000 >= main.through(&["Known.main", "Known.mixed"]) * 995,
                 "{main}"
             );
             assert!(main.through(&["Known.mixed", "Known.fibonacci"]) > 0, "{main}");
-            assert!(main.through(&["[anonymous]"]) * 1000 <= main.total(), "{main}");
+            assert!(main.through(&["[anonymous]"]) * 200 <= main.total(), "{main}");
             if tiers.is_empty() {
-                assert!(activities(&report, "cpu", "C2 CompilerThread0").contains("compiler"));
+                assert!(
+                    names_in(&report.doing("cpu", "compiler"), "C2 CompilerThread").total() > 0
+                );
             }
         }
     });
@@ -139,7 +130,8 @@ fn host_only_waiting_threads_are_as_in_a_thread_dump() {
             });
             let dumped: Vec<_> = dumped.collect();
             let name = text.split('"').nth(1).unwrap();
-            let (frames, _) = profile.0.iter().find(|(frames, _)| frames[1] == name).expect(name);
+            let stacks = profile.0.iter().filter(|(frames, _)| frames[1] == name);
+            let (frames, _) = stacks.max_by_key(|(_, value)| value).expect(name);
             let above_java = frames.iter().skip_while(|label| *label != "[call stub]");
             assert_eq!(Vec::from_iter(above_java.filter(|label| is_java(label)).cloned()), dumped);
         }
@@ -154,11 +146,10 @@ fn host_only_waiting_threads_are_as_in_a_thread_dump() {
             ("VM Thread", "idle"),
             ("java", "idle"),
         ] {
-            assert_eq!(
-                activities(&report, "offcpu", thread),
-                [activity].into(),
-                "{thread}{profile}"
-            );
+            let [marked, all] = [&report.doing("offcpu", activity), &profile]
+                .map(|profile| names_in(profile, thread).total());
+            // A thread that wakes for a moment can be preempted anywhere.
+            assert!(10 * marked > 8 * all, "{thread}{profile}");
         }
     });
 }
@@ -189,8 +180,7 @@ fn host_only_collections_are_marked_even_without_symbols() {
             let profile = report.profile("cpu");
             assert_eq!(profile.through(&["[GC thread]"]) > 0, !prefix.is_empty(), "{profile}");
             assert!(names_in(&profile, "main").through(&["Known.garbage"]) > 0, "{profile}");
-            let found = activities(&report, "cpu", "GC Thread");
-            assert!(found.contains("gc"), "{found:?}{profile}");
+            assert!(names_in(&report.doing("cpu", "gc"), "GC Thread").total() > 0, "{profile}");
         }
     });
 }

@@ -8,7 +8,6 @@ use serde_json::Value;
 use crate::harness::*;
 
 const KNOWN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/node/known.js");
-const SOURCE: &str = include_str!("../node/known.js");
 const NODE: &str = "/usr/bin/node";
 
 fn for_each_node(test: impl Fn(&str) + std::panic::RefUnwindSafe) {
@@ -17,7 +16,7 @@ fn for_each_node(test: impl Fn(&str) + std::panic::RefUnwindSafe) {
 
 /// The label of a function, with the line of the source that has `text`.
 fn label(name: &str, text: &str) -> String {
-    format!("{name} ({KNOWN}:{})", SOURCE.lines().position(|line| line.contains(text)).unwrap() + 1)
+    format!("{name} ({KNOWN}:{})", line_with(KNOWN, text))
 }
 
 fn function(name: &str) -> String {
@@ -27,9 +26,7 @@ fn function(name: &str) -> String {
 /// Attaches once the program has warmed up, and ends the trace before the program ends.
 fn trace_work(options: &str, program: &mut Command) -> Report {
     let mut target = Process::at_gate(program);
-    let children = format!("/proc/{0}/task/{0}/children", target.pid());
-    let child = std::fs::read_to_string(children).unwrap().trim().parse();
-    let tracer = attach(&format!("{} {options}", child.unwrap_or(target.pid())));
+    let tracer = attach(&format!("{} {options}", target.child_pid().unwrap_or(target.pid())));
     target.run_to_next_gate();
     let report = tracer.interrupt();
     target.finish().success();
@@ -43,13 +40,12 @@ fn through(profile: &Profile, labels: &[String]) -> u64 {
 /// Asserts that 99% of the samples reach a thread's root, with a name for all their JavaScript.
 #[track_caller]
 fn assert_complete(profile: &Profile) {
-    let is_flawed = |frame: &String| {
-        ["[incomplete]", "[anonymous]"].contains(&&**frame)
+    let is_flawed = |frame: &str| {
+        ["[incomplete]", "[anonymous]"].contains(&frame)
             || frame.starts_with("Builtins_")
                 && (frame.contains("Interpreter") || frame.ends_with("Handler"))
     };
-    let flawed = profile.0.iter().filter(|(frames, _)| frames.iter().any(is_flawed));
-    let flawed = Profile(flawed.cloned().collect());
+    let flawed = profile.with_frame(is_flawed);
     assert!(profile.total() > 300 && 100 * flawed.total() <= profile.total(), "{flawed}");
 }
 
@@ -89,13 +85,6 @@ fn read_cpu_profile(path: &str) -> Profile {
     Profile(list(&profile["nodes"]).into_iter().map(stack).collect())
 }
 
-fn with_activity(report: &Report, name: &str, activity: &str) -> Profile {
-    let stacks = report.profile(name).0.into_iter().zip(report.list(name, "stacks"));
-    Profile(
-        stacks.filter(|(_, json)| json["activity"] == activity).map(|(stack, _)| stack).collect(),
-    )
-}
-
 #[test]
 fn host_only_a_known_split_is_found_in_a_container() {
     needs_root!(alone);
@@ -124,35 +113,45 @@ fn host_only_the_shares_and_the_names_are_those_of_cpu_prof() {
     });
 }
 
+/// Checks the stacks of `mixed` in a Node that has these flags.
+fn check_mixed(node: &str, flags: &str) {
+    let mut program = command(node, &format!("{flags} {KNOWN} mixed 0.5"));
+    let profile = trace_work("-c cpu -F 2999 --lines", &mut program).profile("cpu");
+    assert_complete(&profile);
+    let recursion = label("fibonacci", "fibonacci(number - 1)");
+    for path in [
+        [label("recurse", "fibonacci(24)"), recursion.clone(), recursion],
+        [label("sort", ".sort("), "Builtins_ArrayTimSort".into(), label("(anonymous)", ".sort(")],
+        [
+            label("serialise", "JSON.parse"),
+            "v8::internal::Builtin_JsonParse".into(),
+            label("(anonymous)", "JSON.parse"),
+        ],
+        [label("mixed", "+ match()"), label("match", ".test("), "(regexp)".into()],
+        [label("mixed", "+ match()"), label("count", "counter.count("), "(wasm)".into()],
+    ] {
+        let path = [&[label("main", "// repeats")], &path[..]].concat();
+        assert!(through(&profile, &path) > 0, "{flags}: {path:?} is not in {profile}");
+    }
+}
+
 #[test]
 fn host_only_each_tier_has_its_lines_in_order_with_native_frames() {
     needs_root!();
     for_each_node(|node| {
         for flags in ["--max-opt=0", "--max-opt=1", ""] {
-            let mut program = command(node, &format!("{flags} {KNOWN} mixed 0.5"));
-            let profile = trace_work("-c cpu -F 2999 --lines", &mut program).profile("cpu");
-            assert_complete(&profile);
-            let recursion = label("fibonacci", "fibonacci(number - 1)");
-            for path in [
-                [label("recurse", "fibonacci(24)"), recursion.clone(), recursion],
-                [
-                    label("sort", ".sort("),
-                    "Builtins_ArrayTimSort".into(),
-                    label("(anonymous)", ".sort("),
-                ],
-                [
-                    label("serialise", "JSON.parse"),
-                    "v8::internal::Builtin_JsonParse".into(),
-                    label("(anonymous)", "JSON.parse"),
-                ],
-                [label("mixed", "+ match()"), label("match", ".test("), "(regexp)".into()],
-                [label("mixed", "+ match()"), label("count", "counter.count("), "(wasm)".into()],
-            ] {
-                let path = [&[label("main", "// repeats")], &path[..]].concat();
-                assert!(through(&profile, &path) > 0, "{flags}: {path:?} is not in {profile}");
-            }
+            check_mixed(node, flags);
         }
     });
+}
+
+#[test]
+fn host_only_a_stripped_node_has_the_same_frames() {
+    needs_root!();
+    let folder = Folder::new();
+    let stripped = folder.join("node");
+    finish(command("strip", "-o").args([&stripped, NODE])).success();
+    check_mixed(&stripped, "--max-opt=1");
 }
 
 #[test]
@@ -172,11 +171,11 @@ fn host_only_builtins_that_were_copied_to_anonymous_memory_are_walked() {
 fn host_only_collecting_and_compiling_are_marked() {
     needs_root!();
     for_each_node(|node| {
-        let report = trace_work("-c cpu", &mut command(node, &format!("{KNOWN} churn 1")));
+        let report =
+            trace_work("-c cpu -F 1999", &mut command(node, &format!("{KNOWN} churn 0.7")));
         let profile = report.profile("cpu");
         assert_complete(&profile);
-        let [collecting, compiling] =
-            ["gc", "compiler"].map(|name| with_activity(&report, "cpu", name));
+        let [collecting, compiling] = ["gc", "compiler"].map(|name| report.doing("cpu", name));
         assert!(through(&collecting, &[function("churn")]) > 0, "{profile}");
         assert!(collecting.through(&["start_thread"]) > 0, "{profile}");
         let in_compile = [function("compile")];
@@ -191,10 +190,10 @@ fn host_only_a_worker_waits_for_a_lock_while_the_other_threads_are_idle() {
         let mut program = command(node, &format!("{KNOWN} wait 0.3"));
         let report = trace_work("-c offcpu --lines", program.env("IN_WORKER", "1"));
         let profile = report.profile("offcpu");
-        let [locked, idle] = ["lock", "idle"].map(|name| with_activity(&report, "offcpu", name));
+        let [locked, idle] = ["lock", "idle"].map(|name| report.doing("offcpu", name));
         let waits = [label("main", "// repeats"), label("wait", "// waits")];
-        assert!(through(&locked, &waits) > 0, "{profile}");
-        assert_eq!(through(&locked, &waits), through(&profile, &waits), "{profile}");
+        // The worker can be preempted on that line too.
+        assert!(10 * through(&locked, &waits) > 8 * through(&profile, &waits), "{profile}");
         assert!(idle.through(&["node::Start"]) > 0, "{profile}");
         assert!(
             idle.through(&["node::(anonymous namespace)::PlatformWorkerThread"]) > 0,

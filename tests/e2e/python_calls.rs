@@ -158,9 +158,8 @@ fn a_later_interpreter_is_probed_and_its_gap_is_reported() {
         ));
         let tracer = attach(&format!("{} -c python", target.pid()));
         target.run_to_next_gate();
-        let children =
-            fs::read_to_string(format!("/proc/{0}/task/{0}/children", target.pid())).unwrap();
-        eventually("the probes", || breakpoints(children.trim(), python) > 1);
+        let child = target.child_pid().unwrap().to_string();
+        eventually("the probes", || breakpoints(&child, python) > 1);
         // The probes go in one by one, and count only once all are there.
         std::thread::sleep(std::time::Duration::from_millis(if in_guest() { 3000 } else { 1500 }));
         target.finish().success();

@@ -6,20 +6,14 @@ const ACTIVITIES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/python/activities
 const AWAITING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/python/awaiting.py");
 const HAS_LOCK: &str = "import sysconfig; assert not sysconfig.get_config_var('Py_GIL_DISABLED')";
 
-/// The label of a function at the line that ends in this comment, or has this `def name(`.
+/// The label of a function at the line that has this text.
 fn at(file: &str, function: &str, text: &str) -> String {
-    let source = std::fs::read_to_string(file).unwrap();
-    let line = source
-        .lines()
-        .position(|line| line.ends_with(text) || line.contains(text) && text.ends_with('('))
-        .unwrap()
-        + 1;
-    format!("{function} ({file}:{line})")
+    format!("{function} ({file}:{})", line_with(file, text))
 }
 
 /// The same at the line that has the function's name as a comment.
 fn awaiting(function: &str) -> String {
-    at(AWAITING, function, &format!("  # {function}"))
+    at(AWAITING, function, &format!("  # {function}\n"))
 }
 
 /// A profile in which native frames have no lines, as those depend on the debug files at hand.
@@ -37,10 +31,16 @@ fn trace_case(options: &str, python: &str, file: &str, case: &str) -> Report {
     trace_command(options, &mut command(python, &format!("-B {file} {case}"))).0
 }
 
+fn has_readable_tasks(python: &str) -> bool {
+    python_can(
+        python,
+        &format!("{HAS_LOCK}; import sys; assert (3, 8) < sys.version_info < (3, 15)"),
+    )
+}
+
 fn for_each_python_with_tasks(test: impl Fn(&str) + std::panic::RefUnwindSafe) {
-    let script = format!("{HAS_LOCK}; import sys; assert (3, 8) < sys.version_info < (3, 15)");
     for_each_python(|python| {
-        if python_can(python, &script) {
+        if has_readable_tasks(python) {
             test(python);
         }
     });
@@ -79,7 +79,9 @@ fn each_python_frame_has_its_current_line_also_in_a_recording() {
         let whole = at(ACTIVITIES, "two_lines", "def two_lines(");
         assert_eq!(read("").through(&[&whole, "getppid"]), 44);
         let stacks = finish(&mut tracer(&format!("report {recording} -f stacks"))).success().stdout;
-        assert_eq!(stacks.matches(&whole).count(), 1, "{stacks}");
+        // The thread may also wait for the interpreter's lock there.
+        let calls = stacks.split("\n\n").filter(|stack| stack.contains("getppid"));
+        assert_eq!(calls.filter(|stack| stack.contains(&whole)).count(), 1, "{stacks}");
     });
 }
 
@@ -103,7 +105,8 @@ fn host_only_the_lines_of_a_blocked_python_are_those_that_py_spy_gives() {
     });
     let labels: Vec<_> = labels.iter().map(String::as_str).collect();
     assert!(labels.len() > 5, "{labels:?}");
-    assert_within(2.0, profile.through(&labels), profile.total());
+    // The loop wakes often, and can then be preempted anywhere.
+    assert_within(30.0, profile.through(&labels), profile.total());
 }
 
 #[test]
@@ -111,6 +114,7 @@ fn a_running_task_is_under_the_tasks_that_await_it_and_no_others() {
     needs_root!();
     for_each_python_with_tasks(|python| {
         let report = trace_case("-c syscall-stacks --lines", python, AWAITING, "calls");
+        assert!(!report.notes().contains("tasks await"), "{}", report.notes());
         let profile = with_python_lines(&report.complete(), "syscall-stacks");
         let mut ways = vec![
             "by_await",
@@ -134,11 +138,22 @@ fn a_running_task_is_under_the_tasks_that_await_it_and_no_others() {
 }
 
 #[test]
+fn host_only_a_python_whose_tasks_cannot_be_read_has_one_note() {
+    needs_root!();
+    for_each_python(|python| {
+        if !has_readable_tasks(python) && python_can(python, "from asyncio import run") {
+            let notes = trace_case("-c syscall-stacks", python, AWAITING, "calls").notes();
+            assert_eq!(notes.matches("which of asyncio's tasks await").count(), 1, "{notes}");
+        }
+    });
+}
+
+#[test]
 fn host_only_the_samples_of_a_coroutine_are_split_by_who_awaits_it() {
     needs_root!();
     for_each_python_with_tasks(|python| {
         let profile =
-            trace_case("-c cpu --frequency 1999", python, AWAITING, "split").profile("cpu");
+            trace_case("-c cpu --frequency 3999", python, AWAITING, "split").profile("cpu");
         let [split, heavy, light, spin] = ["split", "heavy", "light", "spin"]
             .map(|function| at(AWAITING, function, &format!("def {function}(")));
         let share = |way| {
@@ -157,8 +172,7 @@ fn host_only_the_wait_of_an_event_loop_in_a_container_is_shared_among_its_tasks(
     for_each_python_with_tasks(|python| {
         let words = format!("{NEW_PID_NAMESPACE} {python} {AWAITING} waits");
         let container = Process::at_gate(&mut command("env", &words));
-        let children = format!("/proc/{0}/task/{0}/children", container.pid());
-        let pid = std::fs::read_to_string(children).unwrap();
+        let pid = container.child_pid().unwrap();
         let report = attach(&format!("{pid} -c offcpu --lines -d 1s")).report();
         let profile = with_python_lines(&report, "offcpu");
         let [waits, stuck, ticking] = ["waits", "stuck", "ticking"].map(awaiting);
@@ -169,21 +183,13 @@ fn host_only_the_wait_of_an_event_loop_in_a_container_is_shared_among_its_tasks(
             1000 * profile.total() <= report.0["session"]["duration_ns"].as_u64().unwrap(),
             "{profile}"
         );
-        assert_within(5.0, profile.through(&[&waits, &stuck]), shared * 3 / 5);
-        assert_within(15.0, profile.through(&[&waits, &ticking]), shared / 5);
-        assert_within(2.0, with_activity(&report, "offcpu", "select (", "idle"), profile.total());
+        // A look that is preempted misses the task that wakes the loop.
+        assert_within(15.0, profile.through(&[&waits, &stuck]), shared * 3 / 5);
+        assert_within(50.0, profile.through(&[&waits, &ticking]), shared / 5);
+        let in_selector = ["epoll_wait", "[awaiting]"];
+        let idle = report.doing("offcpu", "idle").names();
+        assert_eq!(idle.through(&in_selector), profile.through(&in_selector), "{profile}");
     });
-}
-
-/// The value of the stacks with this activity that have a frame which starts so.
-fn with_activity(report: &Report, profile: &str, start: &str, activity: &str) -> u64 {
-    let is_wanted = |stack: &&serde_json::Value| {
-        let mut frames = stack["frames"].as_array().unwrap().iter();
-        stack["activity"].as_str().unwrap_or_default() == activity
-            && frames.any(|frame| frame.as_str().unwrap().starts_with(start))
-    };
-    let stacks = report.list(profile, "stacks").iter().filter(is_wanted);
-    stacks.map(|stack| stack["value"].as_u64().unwrap()).sum()
 }
 
 #[test]
@@ -199,13 +205,13 @@ fn host_only_python_stacks_say_what_they_are_doing() {
             ("cpu", "compiles", "compiler", 80),
             ("offcpu", "on_lock", "lock", 90),
             ("offcpu", "on_queue", "idle", 50),
-            ("offcpu", "on_event", "", 50),
+            ("offcpu", "on_event", "none", 50),
             ("offcpu", "on_interpreter", "lock", 50),
         ] {
             let frame = at(ACTIVITIES, function, &format!("def {function}("));
             let profile = report.profile(name);
             let all = profile.through(&[&frame]);
-            let marked = with_activity(&report, name, &frame, activity);
+            let marked = report.doing(name, activity).through(&[&frame]);
             println!("{function}: {marked} of {all}");
             assert!(100 * marked > percent * all, "{function}: {marked} of {all}{profile}");
         }

@@ -109,8 +109,7 @@ fn comm_matches_a_script_and_warns_until_then() {
 fn a_target_in_a_container_has_the_pid_that_the_user_sees() {
     needs_root!();
     let container = Process::at_gate(&mut shell(NEW_PID_NAMESPACE, "exec $WORKLOAD getppid 5"));
-    let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", container.pid()));
-    let pid: u32 = children.unwrap().trim().parse().unwrap();
+    let pid = container.child_pid().unwrap();
     let tracer = attach(&format!("{pid} -c syscall,timeline"));
     container.finish().success();
     let report = tracer.report();

@@ -25,6 +25,7 @@ public final class Known {
 
     public static void main(String[] arguments) throws IOException, InterruptedException {
         long duration = Long.parseLong(arguments[1]);
+        sink = cpuMilliseconds(); // This loads its classes before any trace.
         switch (arguments[0]) {
             case "split" -> {
                 repeat(300, Known::split);
@@ -56,11 +57,19 @@ public final class Known {
         System.in.read();
     }
 
+    /** Goes on until the process has had that much CPU time, so that load takes no samples away. */
     private static void repeat(long milliseconds, Runnable work) {
-        long end = System.nanoTime() + milliseconds * 1_000_000;
-        while (System.nanoTime() < end) {
-            work.run();
+        long goal = cpuMilliseconds() + milliseconds;
+        for (long left = milliseconds; left > 0; left = goal - cpuMilliseconds()) {
+            long end = System.nanoTime() + Math.max(left, 100) * 1_000_000;
+            while (System.nanoTime() < end) {
+                work.run();
+            }
         }
+    }
+
+    private static long cpuMilliseconds() {
+        return ProcessHandle.current().info().totalCpuDuration().orElseThrow().toMillis();
     }
 
     private static void split() {

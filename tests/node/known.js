@@ -89,9 +89,15 @@ function wait() {
 }
 
 let result = 0;
+// Work goes on until the process has had that much CPU time, so that load takes no samples away.
 function repeat(work, seconds) {
-  const end = Date.now() + 1000 * seconds;
-  while (Date.now() < end) result ^= work();
+  const before = process.cpuUsage();
+  for (let left = 1000 * seconds; left > 0;) {
+    const end = Date.now() + Math.max(left, 100);
+    while (Date.now() < end) result ^= work();
+    const { user, system } = process.cpuUsage(before);
+    left = work === wait ? 0 : 1000 * seconds - (user + system) / 1000;
+  }
   return result;
 }
 

@@ -63,7 +63,7 @@ def on_event(event):
 
 def on_interpreter():
     for _ in range(20):
-        time.sleep(0.001)
+        time.sleep(0.0001)
 
 
 def blocks():

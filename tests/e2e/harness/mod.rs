@@ -17,6 +17,8 @@ use std::time::{Duration, Instant};
 pub use self::browser::Page;
 pub use self::daemon::{Daemon, Metrics, get, group, incidents};
 pub use self::process::{Finished, Process};
+#[cfg(target_arch = "x86_64")]
+pub use self::report::line_with;
 pub use self::report::{Profile, Report};
 pub use self::servers::{SERVICES, Server};
 

@@ -97,6 +97,12 @@ impl Process {
         self.child.id()
     }
 
+    /// The pid of its only child, such as the first process of the container that it has made.
+    pub fn child_pid(&self) -> Option<u32> {
+        let path = format!("/proc/{0}/task/{0}/children", self.pid());
+        std::fs::read_to_string(path).unwrap().trim().parse().ok()
+    }
+
     /// Waits for a line of standard output that has `text`.
     pub fn prints(&mut self, text: &str) -> String {
         self.stdout.wait_for(text)

@@ -54,9 +54,19 @@ func light() {
 	unit.work() // calls work
 }
 
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// It goes on until the process has had that much CPU time, so that load takes no samples away.
 func repeat(duration time.Duration, body func()) {
-	for start := time.Now(); time.Since(start) < duration; {
-		body()
+	goal := cpuTime() + duration
+	for left := duration; left > 0; left = goal - cpuTime() {
+		for start := time.Now(); time.Since(start) < left; {
+			body()
+		}
 	}
 }
 
@@ -142,7 +152,7 @@ func main() {
 	gate()
 	switch os.Args[1] {
 	case "split":
-		repeat(1500*time.Millisecond, split)
+		repeat(time.Second, split)
 	case "profiled":
 		file, _ := os.Create(os.Args[2])
 		pprof.StartCPUProfile(file)

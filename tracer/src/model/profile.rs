@@ -162,6 +162,16 @@ impl Frame {
         Self::named(FrameKind::Marker, "", text, 0)
     }
 
+    /// Returns the name of the function, which is empty if that is not known.
+    pub fn name(&self) -> &str {
+        self.function.as_deref().unwrap_or_default()
+    }
+
+    /// Tells whether the name of the function begins with one of these.
+    pub fn begins_with(&self, prefixes: &[&str]) -> bool {
+        prefixes.iter().any(|prefix| self.name().starts_with(prefix))
+    }
+
     /// Returns the frame as DTrace prints it, with its module and offset where it has them.
     pub fn with_offset(&self) -> String {
         let Self { module, offset, .. } = self;

@@ -10,8 +10,6 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tracer_ebpf::walk::Target;
-use zerocopy::{FromBytes, IntoBytes};
 
 use crate::system::memory::Memory;
 
@@ -53,16 +51,6 @@ impl Memory for SavedMemory {
             *byte = *self.0.get(&address.checked_add(offset)?)?;
         }
         Some(())
-    }
-}
-
-impl Target for &dyn Memory {
-    fn stack(&self, address: u64) -> Option<u64> {
-        <dyn Memory>::read(*self, address)
-    }
-
-    fn read<T: FromBytes + IntoBytes>(&self, address: u64) -> Option<T> {
-        <dyn Memory>::read(*self, address)
     }
 }
 

@@ -35,8 +35,14 @@ pub struct UnwindTable {
     pub functions: Vec<Range<u32>>,
 }
 
-fn only(cfa: u16) -> Rule {
+/// Returns a rule that has no offsets.
+pub fn only(cfa: u16) -> Rule {
     Rule { cfa, ..Rule::default() }
+}
+
+/// Returns the rule that holds at a file offset, unless that is before the first of these rows.
+pub fn rule_at(rows: &[Row], offset: u64) -> Option<&Rule> {
+    Some(&rows[..rows.partition_point(|row| u64::from(row.start) <= offset)].last()?.rule)
 }
 
 impl UnwindTable {
@@ -94,8 +100,7 @@ impl UnwindTable {
 
     /// Returns the unwind rule that holds at a file offset.
     pub fn rule(&self, offset: u64) -> &Rule {
-        let after = self.rows.partition_point(|row| u64::from(row.start) <= offset);
-        &self.rows[after - 1].rule
+        rule_at(&self.rows, offset).expect("the first row is at offset 0")
     }
 
     /// Returns the first offset after `offset` at which a function ends or begins.

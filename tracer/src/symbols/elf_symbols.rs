@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use bstr::ByteSlice;
+use foldhash::HashSet;
 use object::elf::{SHF_EXECINSTR, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, STT_OBJECT, Sym64};
 use object::read::elf::{SectionHeader, Sym};
 use object::{Endianness, Object};
@@ -101,7 +102,8 @@ impl Builder {
                 }
             }
         }
-        for table in [elf.elf_symbol_table(), elf.elf_dynamic_symbol_table()] {
+        let dynamic = has_own_exports(elf).then(|| elf.elf_dynamic_symbol_table());
+        for table in [elf.elf_symbol_table()].into_iter().chain(dynamic) {
             let header = elf.elf_section_table().section(table.string_section());
             let bytes = header.and_then(|header| header.data(endian, elf.data()));
             let Some(names) = bytes.ok().and_then(|bytes| self.hold(bytes)) else { continue };
@@ -168,6 +170,17 @@ impl Builder {
         table.sort();
         table
     }
+}
+
+/// Tells whether the dynamic symbols have a place that the full table lacks. Unless the file has
+/// been stripped they only repeat that table, which in Node takes 8 MB.
+fn has_own_exports(elf: &Elf<'_>) -> bool {
+    let endian = elf.endian();
+    let place = |symbol: &Sym64<Endianness>| {
+        (!symbol.is_undefined(endian)).then(|| (symbol.st_value(endian), symbol.st_size(endian)))
+    };
+    let known: HashSet<_> = elf.elf_symbol_table().iter().filter_map(place).collect();
+    elf.elf_dynamic_symbol_table().iter().filter_map(place).any(|place| !known.contains(&place))
 }
 
 /// The function of which `symbol` is a part or a copy.

@@ -24,6 +24,7 @@ mod segments;
 mod table;
 pub mod usdt;
 
+pub use self::eh_frame::{only, rule_at};
 pub use self::elf::{Elf, relocations};
 pub use self::held_file::file_key;
 pub use self::kernel::KernelSymbols;
@@ -33,4 +34,5 @@ pub use self::namer::Namer;
 pub use self::perf_map::{JitName, PerfMap, Sample};
 pub use self::perf_map_file::{PerfMapFile, Reading};
 pub use self::root::{Root, open_regular};
-pub use self::segments::read_at;
+pub use self::segments::{file_offset, read_at};
+pub use self::table::SymbolTable;

@@ -11,7 +11,12 @@ const MAX_SEGMENTS: usize = 256;
 
 /// Gives the bytes of the file that the loader puts at a virtual address.
 pub fn read_at<'a>(elf: &Elf<'a>, address: u64, length: u64) -> Option<&'a [u8]> {
-    elf.data().read_bytes_at(Segments::of(elf).offset(address)?, length).ok()
+    elf.data().read_bytes_at(file_offset(elf, address)?, length).ok()
+}
+
+/// Gives the offset of the byte of the file that the loader puts at a virtual address.
+pub fn file_offset(elf: &Elf<'_>, address: u64) -> Option<u64> {
+    Segments::of(elf).offset(address)
 }
 
 #[derive(Default)]

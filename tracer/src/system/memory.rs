@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
+use tracer_ebpf::walk::Target;
 use zerocopy::{FromBytes, IntoBytes};
 
 /// No single read is larger, whatever length the target claims.
@@ -38,6 +39,17 @@ impl dyn Memory + '_ {
                 Some(bytes)
             },
         )
+    }
+}
+
+/// For the code that is shared with the kernel's walkers.
+impl Target for &dyn Memory {
+    fn stack(&self, address: u64) -> Option<u64> {
+        <dyn Memory>::read(*self, address)
+    }
+
+    fn read<T: FromBytes + IntoBytes>(&self, address: u64) -> Option<T> {
+        <dyn Memory>::read(*self, address)
     }
 }
 

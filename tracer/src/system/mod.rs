@@ -1,6 +1,8 @@
 //! What every layer needs of the operating system: messages, files that are safe to write as root,
 //! and the user and processes around tracer.
 
+#[cfg(target_os = "linux")]
+pub mod allocator;
 pub mod console;
 pub mod destination;
 #[cfg(target_os = "linux")]

@@ -65,7 +65,7 @@ const AWAITS_EVENTS: &[&str] = &[
 
 /// Says what a stack is doing, if that is not the program's own work. The root comes first.
 pub fn of(frames: &[&Frame]) -> Option<Activity> {
-    let has = |names: &[&str]| frames.iter().any(|frame| is_among(frame, names));
+    let has = |names: &[&str]| frames.iter().any(|frame| frame.begins_with(names));
     let is_blocked = has(BLOCKED);
     let mut methods = frames.iter().filter(|frame| frame.kind == FrameKind::Runtime(LANGUAGE));
     // Code that is in no file may be Java's.
@@ -74,8 +74,8 @@ pub fn of(frames: &[&Frame]) -> Option<Activity> {
             frame.kind != FrameKind::Kernel && matches!(&*frame.module, "" | Frame::JIT_MODULE)
         });
     let is_in_work_loop = methods
-        .rfind(|frame| !is_among(frame, BLOCKED))
-        .is_some_and(|frame| is_among(frame, WORK_LOOPS));
+        .rfind(|frame| !frame.begins_with(BLOCKED))
+        .is_some_and(|frame| frame.begins_with(WORK_LOOPS));
 
     if has(COLLECTION) || has(ALLOCATION) && has(&["VMThread::execute"]) {
         Some(Activity::Gc)
@@ -92,11 +92,6 @@ pub fn of(frames: &[&Frame]) -> Option<Activity> {
     } else {
         has(COMPILER_THREADS).then_some(Activity::Compiler)
     }
-}
-
-fn is_among(frame: &Frame, names: &[&str]) -> bool {
-    let function = frame.function.as_deref().unwrap_or_default();
-    names.iter().any(|name| function.starts_with(name))
 }
 
 #[test]

@@ -4,31 +4,31 @@ use super::LANGUAGE;
 use crate::model::activity::Activity;
 use crate::model::profile::{Frame, FrameKind};
 
-/// How the names of the garbage collector's entries begin, after `v8::internal::`.
+/// How the names of the garbage collector's entries begin.
 const COLLECTING: &[&str] = &[
-    "ArrayBufferSweeper::Sweeping",
-    "ConcurrentMarking::",
-    "Heap::CollectGarbage",
-    "Heap::PerformGarbageCollection",
-    "IncrementalMarking::",
-    "IncrementalMarkingJob::Task",
-    "MarkCompactCollector::",
-    "MinorMarkSweepCollector::",
-    "PageEvacuationJob::",
-    "PointersUpdatingJob::",
-    "Scavenger",
-    "Sweeper::",
+    "v8::internal::ArrayBufferSweeper::Sweeping",
+    "v8::internal::ConcurrentMarking::",
+    "v8::internal::Heap::CollectGarbage",
+    "v8::internal::Heap::PerformGarbageCollection",
+    "v8::internal::IncrementalMarking::",
+    "v8::internal::IncrementalMarkingJob::Task",
+    "v8::internal::MarkCompactCollector::",
+    "v8::internal::MinorMarkSweepCollector::",
+    "v8::internal::PageEvacuationJob::",
+    "v8::internal::PointersUpdatingJob::",
+    "v8::internal::Scavenger",
+    "v8::internal::Sweeper::",
 ];
 const COMPILING: &[&str] = &[
-    "BackgroundCompileTask::",
-    "Compiler::",
-    "OptimizedCompilationJob::",
-    "OptimizingCompile",
-    "RegExpImpl::Compile",
-    "baseline::",
-    "compiler::",
-    "maglev::",
-    "wasm::WasmCompilationUnit::",
+    "v8::internal::BackgroundCompileTask::",
+    "v8::internal::Compiler::",
+    "v8::internal::OptimizedCompilationJob::",
+    "v8::internal::OptimizingCompile",
+    "v8::internal::RegExpImpl::Compile",
+    "v8::internal::baseline::",
+    "v8::internal::compiler::",
+    "v8::internal::maglev::",
+    "v8::internal::wasm::WasmCompilationUnit::",
 ];
 const LOCKS: &[&str] =
     &["uv_mutex_lock", "uv_rwlock_", "v8::base::Mutex::Lock", "pthread_mutex_lock"];
@@ -37,41 +37,29 @@ const WAITS_FOR_WORK: &[&str] = &["epoll_pwait", "epoll_wait", "uv_cond_wait", "
 /// Tells whether a native frame is in Node, V8 or the waits of libuv, whose workers have no other.
 pub fn is_of_node(frame: &Frame) -> bool {
     // Other programs have a namespace `node` too.
-    let is_in_node =
-        name(frame).starts_with("node::") && begins_with(&frame.module, &["node", "libnode"]);
-    frame.kind == FrameKind::Native
-        && (is_in_node || begins_with(name(frame), &["v8::", "uv_cond_wait"]))
+    let is_in_node = frame.begins_with(&["node::"])
+        && ["node", "libnode"].iter().any(|start| frame.module.starts_with(start));
+    frame.kind == FrameKind::Native && (is_in_node || frame.begins_with(&["v8::", "uv_cond_wait"]))
 }
 
 /// Returns the activity of a stack, whose root is first.
 pub fn of(frames: &[&Frame]) -> Option<Activity> {
     let script = frames.iter().rposition(|frame| frame.kind == FrameKind::Runtime(LANGUAGE));
-    let names = || frames[script.map_or(0, |last| last + 1)..].iter().map(|frame| name(frame));
-    let has = |prefixes| names().any(|name| begins_with(name, prefixes));
-    let in_v8 = |prefixes| {
-        let mut inner = names().filter_map(|name| name.strip_prefix("v8::internal::"));
-        inner.any(|name| begins_with(name, prefixes))
-    };
+    let native = &frames[script.map_or(0, |last| last + 1)..];
+    let has = |prefixes: &[&str]| native.iter().any(|frame| frame.begins_with(prefixes));
     // A compiler's allocation can start a collection, and either can take a lock.
-    if in_v8(COLLECTING) {
+    if has(COLLECTING) {
         Some(Activity::Gc)
-    } else if in_v8(COMPILING) {
+    } else if has(COMPILING) {
         Some(Activity::Compiler)
-    } else if in_v8(&["FutexEmulation::Wait"]) || has(LOCKS) && has(&["futex_wait", "__futex_wait"])
+    } else if has(&["v8::internal::FutexEmulation::Wait"])
+        || has(LOCKS) && has(&["futex_wait", "__futex_wait"])
     {
         Some(Activity::Lock)
     } else {
         // Below JavaScript, a poll is a synchronous call that the program waits for.
         (script.is_none() && has(WAITS_FOR_WORK)).then_some(Activity::Idle)
     }
-}
-
-fn name(frame: &Frame) -> &str {
-    frame.function.as_deref().unwrap_or_default()
-}
-
-fn begins_with(name: &str, prefixes: &[&str]) -> bool {
-    prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 
 #[test]

@@ -45,19 +45,17 @@ const HELPERS: &[&str] =
 
 /// Says what a stack is doing. Its frames have the root first.
 pub fn of(frames: &[&Frame]) -> Option<Activity> {
-    let is_marker = |frame: &&Frame| frame.kind == FrameKind::Marker && name(frame) == AWAITING;
+    let is_marker = |frame: &&Frame| frame.kind == FrameKind::Marker && frame.name() == AWAITING;
     let frames = frames.split(is_marker).next()?;
     // A finaliser that the collector calls is the program's own work.
     let innermost = frames.iter().rposition(|frame| frame.kind == FrameKind::Runtime(LANGUAGE))?;
     let (callers, native) = frames.split_at(innermost + 1);
     let native = native.split(|frame| frame.kind == FrameKind::Kernel).next()?;
 
-    let runs = |starts: &[&str]| {
-        native.iter().any(|frame| starts.iter().any(|start| name(frame).starts_with(start)))
-    };
+    let runs = |starts: &[&str]| native.iter().any(|frame| frame.begins_with(starts));
     let is_collector = |frame: &&Frame| {
         frame.qualname.as_deref() == Some(GARBAGE_COLLECTOR)
-            || name(frame) == "collect" && is_interpreter(frame)
+            || frame.name() == "collect" && is_interpreter(frame)
     };
     if runs(COLLECTING) || native.iter().any(is_collector) {
         return Some(Activity::Gc);
@@ -77,18 +75,15 @@ pub fn of(frames: &[&Frame]) -> Option<Activity> {
     // `SimpleQueue.get` has no frame in Python.
     let is_in_queue =
         |frame: &&Frame| frame.module.starts_with("_queue.") || has(frame, &["SimpleQueue_get"]);
-    if awaits_work(callers) || native.iter().any(is_in_queue) {
+    let is_in_uvloop = is_on_descriptor && runs(&["uv_run"]) && runs(&["epoll_"]);
+    if is_in_uvloop || awaits_work(callers) || native.iter().any(is_in_queue) {
         return Some(Activity::Idle);
     }
     (is_on_lock && !awaits_event(callers)).then_some(Activity::Lock)
 }
 
-fn name(frame: &Frame) -> &str {
-    frame.function.as_deref().unwrap_or_default()
-}
-
 fn has(frame: &Frame, parts: &[&str]) -> bool {
-    parts.iter().any(|part| name(frame).contains(part))
+    parts.iter().any(|part| frame.name().contains(part))
 }
 
 fn is_in(frame: &Frame, file: &str) -> bool {
@@ -118,7 +113,7 @@ fn awaits_work(callers: &[&Frame]) -> bool {
     let mut callers =
         in_python(callers).skip_while(|frame| HELPERS.iter().any(|file| is_in(frame, file)));
     let waits = callers.next().is_some_and(|frame| {
-        AWAITING_WORK.iter().any(|(function, file)| name(frame) == *function && is_in(frame, file))
+        AWAITING_WORK.iter().any(|(function, file)| frame.name() == *function && is_in(frame, file))
     });
     // That selects to read a child's output, which is no wait for work.
     waits && !callers.next().is_some_and(|frame| is_in(frame, "/subprocess.py"))
@@ -127,8 +122,8 @@ fn awaits_work(callers: &[&Frame]) -> bool {
 /// Conditions, events and the end of a thread are awaited on a lock that nobody contends for.
 fn awaits_event(callers: &[&Frame]) -> bool {
     let in_threading = || in_python(callers).take_while(|frame| is_in(frame, "/threading.py"));
-    let is_wait = |frame| ["wait", "join", "_shutdown"].contains(&name(frame));
-    in_threading().any(is_wait) && !in_threading().any(|frame| name(frame) == "acquire")
+    let is_wait = |frame: &Frame| ["wait", "join", "_shutdown"].contains(&frame.name());
+    in_threading().any(is_wait) && !in_threading().any(|frame| frame.name() == "acquire")
 }
 
 #[test]
@@ -157,6 +152,7 @@ fn a_stack_has_the_activity_of_its_innermost_frames() {
         (format!("get@/queue.py wait@/threading.py {on_lock}"), Some(Idle)),
         (format!("_worker@/concurrent/futures/thread.py f@a.py {on_lock}"), Some(Lock)),
         ("select@/selectors.py libc.so.6`epoll_wait [awaiting] f@a.py".into(), Some(Idle)),
+        ("f@a.py libuv.so.1`uv_run libc.so.6`epoll_wait".into(), Some(Idle)),
         ("select@/selectors.py python3`PyList_New".into(), None),
         ("f@/subprocess.py select@/selectors.py libc.so.6`poll".into(), None),
     ] {

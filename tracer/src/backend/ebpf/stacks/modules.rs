@@ -23,7 +23,8 @@ use super::resolver::Work;
 use super::runtime::{CodeFile, Loader};
 use crate::backend::ebpf::maps::{MapOfMaps, Mapping, Plain};
 use crate::backend::ebpf::probes::Probes;
-use crate::symbols::Module;
+use crate::symbols::{Module, rule_at};
+use crate::system::allocator;
 
 /// The kernel memory that all unwind tables may take. Past it, a file's stacks come as copies.
 const MAX_TABLE_BYTES: usize = 1 << 30;
@@ -40,7 +41,6 @@ pub struct Modules {
     installing: Vec<JoinHandle<()>>,
     pub runtimes: Vec<Box<dyn Loader>>,
     recognisers: Vec<Recognise>,
-
     resolver: Sender<Work>,
 }
 
@@ -79,6 +79,7 @@ impl Modules {
         recognisers: Vec<Recognise>,
         resolver: Sender<Work>,
     ) -> Result<Self> {
+        allocator::release_large_blocks();
         Ok(Self {
             files: HashMap::new(),
             originals: HashMap::new(),
@@ -89,7 +90,6 @@ impl Modules {
             installing: Vec::new(),
             runtimes,
             recognisers,
-
             resolver,
         })
     }
@@ -163,18 +163,22 @@ impl Modules {
     pub fn rule(&mut self, index: u32, offset: u64) -> Option<Rule> {
         self.load(index)?;
         let Entry { file, shared, .. } = &self.files[&index];
-        let rows = shared.rows(&file.module);
-        Some(rows[..rows.partition_point(|row| u64::from(row.start) <= offset)].last()?.rule)
+        rule_at(shared.rows(&file.module), offset).copied()
     }
 
     /// Returns the file that has this index. The first call also tells the kernel of any
     /// runtime in it, starts to install its unwind table, and passes it to the resolver.
     pub fn load(&mut self, index: u32) -> Option<&CodeFile> {
-        let recognised = self.recognise(index).cloned();
-        let Entry { file, shared, is_loaded } = self.files.get_mut(&index)?;
-        if std::mem::replace(is_loaded, true) {
-            return Some(file);
+        if !self.files.get(&index)?.is_loaded {
+            self.load_first_time(index);
         }
+        self.get(index)
+    }
+
+    fn load_first_time(&mut self, index: u32) {
+        let recognised = self.recognise(index).cloned();
+        let Some(Entry { file, shared, is_loaded }) = self.files.get_mut(&index) else { return };
+        *is_loaded = true;
         // Before the table: the kernel caches with each rule whether it is the evaluator's.
         for runtime in &mut self.runtimes {
             if runtime.recognises(file) {
@@ -208,7 +212,6 @@ impl Modules {
         }));
         let module = file.module.clone();
         let _ = self.resolver.send(Work::Module { index, first, module, runtime: recognised });
-        Some(file)
     }
 
     /// Tells any runtime that is in this file of a process that has it mapped.

@@ -23,7 +23,7 @@ use crate::system::process::Process;
 pub const MAX_PROCESSES: u32 = 16_384;
 /// For so long, a runtime that cannot be read is taken to be starting.
 const START_TIME: Duration = Duration::from_secs(2);
-/// Reading a runtime takes milliseconds, so it is not tried at each frame meanwhile.
+/// Finding and reading a runtime takes milliseconds, so it is not tried at each frame meanwhile.
 const RETRY_TIME: Duration = Duration::from_millis(20);
 /// A process's names are forgotten when they have so many frames, and read again as they are
 /// needed.
@@ -112,15 +112,13 @@ impl Processes {
                 is_needed && needed_since.get_or_insert_with(Instant::now).elapsed() > START_TIME;
             *state = match locate().map(|located| attach(stack.pid, located)) {
                 Some(Ok(attached)) => State::Attached(attached.into()),
-                Some(Err(Unreadable::SoFar(_))) if !has_had_time => {
+                Some(Err(Unreadable::ForGood(note))) => State::Failed(note.into()),
+                Some(Err(Unreadable::SoFar(note))) if has_had_time => State::Failed(note.into()),
+                None if is_needed => State::WithoutRuntime,
+                Some(Err(Unreadable::SoFar(_))) | None => {
                     *last_try = Some(Instant::now());
                     return None;
                 }
-                Some(Err(Unreadable::SoFar(note) | Unreadable::ForGood(note))) => {
-                    State::Failed(note.into())
-                }
-                None if is_needed => State::WithoutRuntime,
-                None => return None,
             };
             let layout = state.attached().map_or(Layout::new_zeroed(), |attached| attached.layout);
             // If the map is full, the process's stacks keep coming as copies.

@@ -11,7 +11,7 @@ use tracer_ebpf::stack::{
     CopyRecord, Frame, MAPPING_SETS, MAX_FRAMES, Mapping, MappingRecord, PageRecord, ProcessRecord,
     StackId, StackRecord, end, tag,
 };
-use tracer_ebpf::unwind::{Registers, Rule, Step, cfa};
+use tracer_ebpf::unwind::{Registers, Step, cfa};
 use tracer_ebpf::walk::{Cursor, Details};
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -22,7 +22,7 @@ use super::processes::{Processes, UNNAMED};
 use super::records::{Records, read, runtime_of, tag_of};
 use super::resolver::{Batch, Work};
 use crate::model::name::Comm;
-use crate::symbols::Module;
+use crate::symbols::{Module, only};
 
 pub enum Job {
     Module {
@@ -229,7 +229,7 @@ impl Unwinder {
             Frame::File { index, offset } => {
                 (self.modules.rule(index, offset)?, self.modules.runtime_in(index))
             }
-            _ => (Rule { cfa: cfa::MANAGED, ..Rule::default() }, None),
+            _ => (only(cfa::MANAGED), None),
         };
         let layout_of_file = runtime.as_ref().and_then(|runtime| runtime.layout());
         if rule.cfa == cfa::MANAGED_BY_FILE {

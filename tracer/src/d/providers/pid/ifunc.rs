@@ -5,13 +5,12 @@
 //! return is probed, and only the chosen one ever fires.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 
 use crate::arch::x86_64::resolvers::Interpreter;
 use crate::d::providers::uprobes::relocations::{self, Content, Slot};
 use crate::symbols::code::Code;
 use crate::symbols::{Elf, Mapped, Module, file_key};
+use crate::system::memory::{Memory, ProcessMemory};
 
 pub struct Resolvers<'a> {
     code: Code<'a>,
@@ -54,10 +53,8 @@ impl<'a> Resolvers<'a> {
         // Its mapping may begin before the segment that it is of.
         let resolver_offset = self.code.offset(resolver)?.checked_sub(mapped.offset)?;
         let bias = mapped.addresses.start.wrapping_add(resolver_offset).wrapping_sub(resolver);
-        let mut word = [0; 8];
-        let memory = File::open(format!("/proc/{}/mem", self.pid)).ok()?;
-        memory.read_exact_at(&mut word, slot.address.wrapping_add(bias)).ok()?;
-        let address = u64::from_ne_bytes(word);
+        let memory: &dyn Memory = &ProcessMemory::open(self.pid).ok()?;
+        let address: u64 = memory.read(slot.address.wrapping_add(bias))?;
         let version = address.wrapping_sub(bias);
         // Until the linker has come to it, a slot has the resolver or a place in the PLT.
         let is_version = mapped.addresses.contains(&address) && version != resolver;

@@ -5,11 +5,12 @@ use std::ops::Range;
 use tracer_ebpf::runtimes::go::crossing;
 use tracer_ebpf::unwind::{Row, Rule, SEARCH_STEPS, cfa};
 
-use super::switches::{self, Elsewhere, crossing_rule, only, ordinary_rule};
+use super::switches::{self, Elsewhere, crossing_rule, ordinary_rule};
 use super::table::{Function, MAX_VALUES, Table};
 use super::threads::Threads;
 use super::values::Values;
 use crate::arch::x86_64::FRAMES;
+use crate::symbols::only;
 
 const MAX_ROWS: usize = 1 << (SEARCH_STEPS - 1);
 /// Functions can share their values, so a small table could describe any number of rows. This

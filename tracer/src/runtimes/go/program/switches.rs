@@ -6,6 +6,7 @@ use tracer_ebpf::unwind::{Rule, cfa};
 
 use super::values::Values;
 use crate::arch::x86_64::{AT_ENTRY, decode};
+use crate::symbols::only;
 
 /// A function that has a frame saves the frame pointer just below its return address.
 const SAVED_FP: i16 = -16;
@@ -29,11 +30,6 @@ enum Sp {
     Moved,
     /// The same, and its old value is at this offset from it.
     Stored(i32),
-}
-
-/// Returns a rule that has no offsets.
-pub fn only(cfa: u16) -> Rule {
-    Rule { cfa, ..Rule::default() }
 }
 
 /// Returns the rule for a frame of `size` bytes, not counting its return address.

@@ -3,10 +3,10 @@
 
 use tracer_ebpf::runtimes::java::BlobFields;
 
+use super::field;
 use super::methods::Methods;
 use super::stream::Encoding;
 use super::structs::Structs;
-use super::{Now, field};
 use crate::arch::x86_64::{Turn, next_turn};
 use crate::model::profile::Frame;
 use crate::system::memory::Memory;
@@ -148,7 +148,7 @@ impl CompiledMethods {
     /// records, it takes the one that the code will come to next. The one at the next address will
     /// not do: from the end of one inlined method's loop, that is in another method.
     fn scope_at(&self, memory: &dyn Memory, blob: u64, offset: u64, is_leaf: bool) -> Option<u32> {
-        let code = self.blob.place(blob, self.blob.code, &Now(memory))?;
+        let code = self.blob.place(blob, self.blob.code, &memory)?;
         let Some(mut place) = blob.checked_add(offset)?.checked_sub(code) else { return Some(0) };
         let (mut record, mut scope) = self.next_record(memory, blob, place)?;
         // A caller's place is the last byte of its call, and the record is at the return address.

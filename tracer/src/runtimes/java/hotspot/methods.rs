@@ -4,9 +4,9 @@ use bstr::ByteSlice;
 use foldhash::HashMap;
 use tracer_ebpf::runtimes::java::{Method, MethodFields};
 
+use super::field;
 use super::stream::Encoding;
 use super::structs::Structs;
-use super::{Now, field};
 use crate::model::name::{cut, printable};
 use crate::model::profile::{Frame, FrameKind, Source};
 use crate::runtimes::java::LANGUAGE;
@@ -93,7 +93,7 @@ impl Methods {
         identity: Option<u64>,
     ) -> Option<(u64, u64)> {
         let fields = self.fields;
-        let read = || fields.read(address, &Now(memory));
+        let read = || fields.read(address, &memory);
         let method = read().filter(|method| identity.is_none_or(|was| method.has_identity(was)))?;
         let key = (address, method.identity);
         if !self.kept.contains_key(&key) {

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use object::{Object, ObjectSymbol};
 use serde::{Deserialize, Serialize};
 use tracer_ebpf::runtimes::java::{Code, HotSpot};
-use tracer_ebpf::walk::{Details, Layout, Target};
+use tracer_ebpf::walk::{Details, Layout};
 use zerocopy::{FromBytes, IntoBytes};
 
 use self::compiled::CompiledMethods;
@@ -54,9 +54,6 @@ struct Jvm {
     has_symbols: bool,
 }
 
-/// A process's memory as it is now, for the code that the walker shares.
-struct Now<'a>(&'a dyn Memory);
-
 /// Returns the JVM that is in a file.
 pub fn recognise(module: &Arc<Module>) -> Option<Result<Arc<dyn RuntimeFile>, String>> {
     let library = Library::read(module)?;
@@ -81,20 +78,33 @@ impl Library {
         })
     }
 
-    fn open(&self, memory: Arc<dyn Memory>, bias: u64) -> Result<Jvm, String> {
-        let structs = Structs::read(&*memory, &self.exports, bias)?;
-        let version: i32 = structs.value(&*memory, VERSION)?;
-        if !VERSIONS.contains(&version) {
-            return Err(format!("this is version {version}, and tracer knows {VERSIONS:?}"));
+    fn open(&self, memory: Arc<dyn Memory>, bias: u64) -> Result<Jvm, Unreadable> {
+        let note = |reason| format!("the frames of a JVM have no names: {reason}");
+        let so_far = |reason| Unreadable::SoFar(note(reason));
+        let structs = Structs::read(&*memory, &self.exports, bias).map_err(so_far)?;
+        let version: i32 = structs.value(&*memory, VERSION).map_err(so_far)?;
+        if VERSIONS.contains(&version) {
+            return self.open_known(&structs, version, memory).map_err(so_far);
         }
+        let reason = format!("this is version {version}, and tracer knows {VERSIONS:?}");
+        // It is 0 while the JVM is starting.
+        Err(if version > 0 { Unreadable::ForGood(note(reason)) } else { so_far(reason) })
+    }
+
+    fn open_known(
+        &self,
+        structs: &Structs,
+        version: i32,
+        memory: Arc<dyn Memory>,
+    ) -> Result<Jvm, String> {
         let encoding = Encoding::of_version(version);
-        let walker = layout::read(&structs, &*memory)?;
+        let walker = layout::read(structs, &*memory)?;
         let [is_compressed, records_all] =
-            flags::read(&structs, &*memory, ["UseCompressedOops", "DebugNonSafepoints"])?;
+            flags::read(structs, &*memory, ["UseCompressedOops", "DebugNonSafepoints"])?;
         Ok(Jvm {
-            methods: Methods::new(&structs, walker.method, encoding)?,
-            compiled: CompiledMethods::new(&structs, walker.blob, encoding, records_all)?,
-            threads: Threads::new(&structs, version, is_compressed).ok(),
+            methods: Methods::new(structs, walker.method, encoding)?,
+            compiled: CompiledMethods::new(structs, walker.blob, encoding, records_all)?,
+            threads: Threads::new(structs, version, is_compressed).ok(),
             has_symbols: self.has_symbols,
             walker,
             memory,
@@ -108,16 +118,7 @@ impl RuntimeFile for Library {
         memory: Arc<dyn Memory>,
         bias: u64,
     ) -> Result<Box<dyn RuntimeProcess>, Unreadable> {
-        let reason = match self.open(memory.clone(), bias) {
-            Ok(jvm) => return Ok(Box::new(jvm)),
-            Err(reason) => format!("the frames of a JVM have no names: {reason}"),
-        };
-        let structs = Structs::read(&*memory, &self.exports, bias);
-        match structs.and_then(|structs| structs.value::<i32>(&*memory, VERSION)) {
-            // It is 0 while the JVM is starting.
-            Ok(version @ 1..) if !VERSIONS.contains(&version) => Err(Unreadable::ForGood(reason)),
-            _ => Err(Unreadable::SoFar(reason)),
-        }
+        Ok(Box::new(self.open(memory, bias)?))
     }
 }
 
@@ -156,16 +157,6 @@ impl RuntimeProcess for Jvm {
 
     fn thread_role(&self, name: Comm) -> Option<Frame> {
         threads::role(name).filter(|_| !self.has_symbols).map(own_frame)
-    }
-}
-
-impl Target for Now<'_> {
-    fn stack(&self, address: u64) -> Option<u64> {
-        self.0.read(address)
-    }
-
-    fn read<T: FromBytes + IntoBytes>(&self, address: u64) -> Option<T> {
-        self.0.read(address)
     }
 }
 

@@ -41,7 +41,7 @@ impl Thread {
         [cursor.registers.pc, cursor.registers.sp, cursor.registers.fp.value] = self.registers;
         let step = |depth| {
             cursor.depth = depth;
-            let step = jvm.walker.step(&Rule::default(), &mut cursor, &Now(&*jvm.memory));
+            let step = jvm.walker.step(&Rule::default(), &mut cursor, &&*jvm.memory);
             (step == Some(Step::Caller)).then_some(cursor.details)
         };
         (1..100).map_while(step).collect()
@@ -69,7 +69,7 @@ impl Image {
     }
 
     /// Opens it with other bytes at one address.
-    fn open_patched(&self, address: u64, bytes: u32) -> Result<Jvm, String> {
+    fn open_patched(&self, address: u64, bytes: u32) -> Result<Jvm, Unreadable> {
         struct Patched(SavedMemory, u64, u32);
         impl Memory for Patched {
             fn read_into(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
@@ -119,7 +119,8 @@ fn a_frame_whose_code_has_been_replaced_gets_no_name() {
         };
         let class_name = |details| match Code::decode(details)? {
             Code::Interpreted { method, .. } => {
-                let method = original.walker.method.read(method, &Now(&image.memory))?;
+                let method =
+                    original.walker.method.read(method, &(&image.memory as &dyn Memory))?;
                 Some((details, method.class_name, 2))
             }
             _ => None,
@@ -138,7 +139,9 @@ fn an_unknown_version_is_refused_by_its_number() {
     let image = &images()[0];
     let structs = Structs::read(&image.memory, &image.library.exports, image.bias).unwrap();
     let version = structs.address("Abstract_VM_Version::_vm_major_version").unwrap();
-    assert!(image.open_patched(version, 11).err().unwrap().contains("this is version 11"));
+    let Err(Unreadable::ForGood(note)) = image.open_patched(version, 11) else { panic!() };
+    assert!(note.contains("this is version 11"));
+    assert!(matches!(image.open_patched(version, 0), Err(Unreadable::SoFar(_))));
 }
 
 proptest! {

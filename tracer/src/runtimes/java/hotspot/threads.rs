@@ -1,5 +1,7 @@
 //! The names of threads, which are strings on the Java heap.
 
+use std::time::{Duration, Instant};
+
 use foldhash::HashMap;
 
 use super::field;
@@ -11,6 +13,9 @@ use crate::runtimes::java::activity::{COMPILER_THREAD, GC_THREAD};
 use crate::system::memory::Memory;
 
 const MAX_THREADS: u32 = 1 << 16;
+/// For so long, a list with the same addresses is taken to have the same threads. A new thread can
+/// get the address of one that has ended.
+const LIST_LIFETIME: Duration = Duration::from_secs(1);
 const MAX_FIELDS: u32 = 256;
 const IS_STATIC: u32 = 8;
 /// Each of these flags of a field adds a number to its entry: constant, generic and contended.
@@ -46,6 +51,8 @@ pub struct Threads {
     objects: Option<Objects>,
     /// Each `JavaThread` by its `pthread_t`, which is its thread pointer.
     known: HashMap<u64, u64>,
+    /// The list from which those were read, and when.
+    listed: Option<(Vec<u8>, Instant)>,
 }
 
 /// Where a class lists its fields.
@@ -104,6 +111,7 @@ impl Threads {
             },
             objects: None,
             known: HashMap::default(),
+            listed: None,
         })
     }
 
@@ -114,26 +122,36 @@ impl Threads {
         methods: &Methods,
         pointer: u64,
     ) -> Option<ThreadName> {
-        if self.known.get(&pointer).and_then(|thread| self.pthread(memory, *thread))
-            != Some(pointer)
-        {
-            self.known = self.list(memory)?;
+        if self.known_thread(memory, pointer).is_none() {
+            self.read_list(memory)?;
         }
-        let handle = field(memory, *self.known.get(&pointer)?, self.object)?;
+        let handle = field(memory, self.known_thread(memory, pointer)?, self.object)?;
         self.objects = self.objects.or_else(|| self.objects(memory, methods));
         let read = || self.objects?.name(memory, memory.read(handle)?);
         // The collector may move the objects meanwhile.
         read().filter(|name| Some(name) == read().as_ref())
     }
 
-    /// Returns the Java threads by their thread pointers.
-    fn list(&self, memory: &dyn Memory) -> Option<HashMap<u64, u64>> {
+    fn known_thread(&self, memory: &dyn Memory, pointer: u64) -> Option<u64> {
+        let thread = *self.known.get(&pointer)?;
+        (self.pthread(memory, thread)? == pointer).then_some(thread)
+    }
+
+    /// Brings the known threads up to date. Each thread that is not Java's leads here.
+    fn read_list(&mut self, memory: &dyn Memory) -> Option<()> {
         let list = memory.read(self.list)?;
-        let length: u32 = field(memory, list, self.list_length)?;
-        let threads = field(memory, list, self.list_threads)?;
-        let threads =
-            (0..length.min(MAX_THREADS)).map_while(move |index| field(memory, threads, 8 * index));
-        Some(threads.filter_map(|thread| Some((self.pthread(memory, thread)?, thread))).collect())
+        let length = field::<u32>(memory, list, self.list_length)?.min(MAX_THREADS);
+        let bytes = memory.bytes(field(memory, list, self.list_threads)?, 8 * length as usize)?;
+        let is_current =
+            |(last, time): &(Vec<u8>, Instant)| *last == bytes && time.elapsed() < LIST_LIFETIME;
+        if !self.listed.as_ref().is_some_and(is_current) {
+            let threads = bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
+            self.known = threads
+                .filter_map(|thread| Some((self.pthread(memory, thread)?, thread)))
+                .collect();
+            self.listed = Some((bytes, Instant::now()));
+        }
+        Some(())
     }
 
     fn pthread(&self, memory: &dyn Memory, thread: u64) -> Option<u64> {

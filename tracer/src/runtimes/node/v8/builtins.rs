@@ -10,7 +10,8 @@ use tracer_ebpf::walk::Register;
 
 use super::flow::{self, Return, State};
 use crate::backend::ebpf::stacks::managed::overlay;
-use crate::symbols::{Elf, Module, read_at};
+use crate::model::name::printable;
+use crate::symbols::{Elf, Module, SymbolTable, read_at};
 
 /// They have about 2 MiB.
 const MAX_BYTES: u64 = 16 << 20;
@@ -45,6 +46,8 @@ pub struct Builtins {
     pub rows: Vec<Row>,
     /// The offsets of the code that stacks do not show, in order.
     hidden: Vec<Range<u64>>,
+    /// By file offsets. A stripped file has no other names for them.
+    names: SymbolTable,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -73,6 +76,7 @@ impl Builtins {
         let end = u32::try_from(start + length).ok()?;
         let mut rows = Vec::<Row>::new();
         let mut hidden = Vec::new();
+        let mut names = SymbolTable::default();
         let mut covered = start;
         for (addresses, name) in all {
             let role = Role::of(name);
@@ -89,6 +93,7 @@ impl Builtins {
                 hidden.push(base - 1..base);
             }
             covered = base + own.len() as u64;
+            names.add(base..covered, name.as_bytes(), 0);
             for (offsets, state) in flow::follow(own, role.at_entry()) {
                 let offsets = base + offsets.start as u64..base + offsets.end as u64;
                 let rule = role.rule(state);
@@ -103,7 +108,15 @@ impl Builtins {
                 }
             }
         }
-        Some(Self { rows: overlay(&module.code().table.rows, start as u32..end, rows), hidden })
+        names.sort();
+        let rows = overlay(&module.code().table.rows, start as u32..end, rows);
+        Some(Self { rows, hidden, names })
+    }
+
+    /// Returns the name of the builtin at a file offset, and how far into it that is.
+    pub fn name_at(&self, offset: u64) -> Option<(String, u64)> {
+        let (name, within) = self.names.find(offset)?;
+        Some((format!("Builtins_{}", printable(name)), within))
     }
 
     /// Tells whether the code at a file offset is left out of stacks.

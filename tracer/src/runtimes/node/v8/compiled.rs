@@ -1,10 +1,11 @@
 //! The machine code that V8 has made of JavaScript, and the functions that an address in it is in.
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl};
+use iced_x86::FlowControl;
 
 use super::heap::{Heap, is_object};
 use super::layout::field;
 use super::positions::{self, Position, Table};
+use crate::arch::x86_64::decode;
 
 /// Code is in aligned chunks of this size. Only that of a vast function goes on past its chunk.
 const CHUNK_BYTES: u64 = 256 << 10;
@@ -94,8 +95,7 @@ impl<'a> Compiled<'a> {
         let length = (offset.checked_sub(last)? + MAX_SLOW_PATH_BYTES)
             .min(u64::from(size).checked_sub(last)?);
         let bytes = heap.memory.bytes(start.checked_add(last)?, length as usize)?;
-        let instructions = Decoder::with_ip(64, &bytes, last, DecoderOptions::NONE).into_iter();
-        let mut exits = instructions.filter(|instruction| {
+        let mut exits = decode(&bytes, last).filter(|instruction| {
             matches!(
                 instruction.flow_control(),
                 FlowControl::UnconditionalBranch | FlowControl::Return

@@ -7,10 +7,11 @@ use object::{Architecture, Object, ObjectSection, ObjectSymbol};
 use tracer_ebpf::unwind::Row;
 
 use super::builtins::Builtins;
+use super::embedded;
 use super::layout::{Description, Layout};
 use super::process::Process;
 use crate::backend::ebpf::stacks::managed::{RuntimeFile, RuntimeProcess, Unreadable};
-use crate::model::profile::Frame;
+use crate::model::profile::{Frame, FrameKind};
 use crate::symbols::{Elf, Module, read_at};
 use crate::system::memory::Memory;
 
@@ -21,6 +22,7 @@ const VERSION: [&str; 2] = ["_ZN2v88internal7Version6major_E", "_ZN2v88internal7
 const BYTECODE_SIZES: &str = "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE";
 
 struct File {
+    name: String,
     layout: Arc<Layout>,
     builtins: Builtins,
 }
@@ -57,7 +59,9 @@ pub fn describe(elf: &Elf<'_>) -> Option<Description> {
     if description.constants.is_empty() {
         return None;
     }
-    let sizes = elf.symbol_by_name(BYTECODE_SIZES).filter(|sizes| sizes.size() <= 3 * 256);
+    let mut symbols = elf.dynamic_symbols().chain(elf.symbols());
+    let sizes = symbols.find(|symbol| symbol.name() == Ok(BYTECODE_SIZES));
+    let sizes = sizes.filter(|sizes| sizes.size() <= 3 * 256);
     let sizes = sizes.and_then(|sizes| read_at(elf, sizes.address(), sizes.size()));
     description.bytecode_sizes = sizes.unwrap_or_default().into();
     Some(description)
@@ -68,11 +72,14 @@ fn read(module: &Module, elf: &Elf<'_>, description: &Description) -> Result<Fil
         return Err("tracer reads V8 only on x86-64".into());
     }
     let layout = description.layout()?.into();
-    let builtins = Builtins::read(module, elf, builtin_symbols(elf));
-    Ok(File {
-        layout,
-        builtins: builtins.ok_or("the symbols of V8's builtins have been stripped")?,
-    })
+    let mut all = builtin_symbols(elf);
+    if all.is_empty() && description.version == embedded::VERSION {
+        all = embedded::builtins(elf).unwrap_or_default();
+    }
+    let builtins = Builtins::read(module, elf, all).ok_or(
+        "it has been stripped, and tracer cannot find V8's builtins without their symbols",
+    )?;
+    Ok(File { name: module.name.clone(), layout, builtins })
 }
 
 /// Lists the addresses and the names of the builtins.
@@ -90,7 +97,11 @@ impl RuntimeFile for File {
     }
 
     fn frames(&self, offset: u64) -> Option<Vec<Frame>> {
-        self.builtins.hides(offset).then(Vec::new)
+        if self.builtins.hides(offset) {
+            return Some(Vec::new());
+        }
+        let (name, within) = self.builtins.name_at(offset)?;
+        Some(vec![Frame::named(FrameKind::Native, &self.name, &name, within)])
     }
 
     fn attach(

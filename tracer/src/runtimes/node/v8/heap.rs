@@ -1,6 +1,5 @@
 //! Reading the objects in V8's heap, which the garbage collector can move or free at any time.
 
-use tracer_ebpf::walk::Target;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::layout::{Layout, field};
@@ -143,16 +142,6 @@ impl Heap<'_> {
 
     /// Returns what the walker takes as the identity of a `SharedFunctionInfo`, if this is one.
     pub fn identity(&self, shared: u64) -> Option<u64> {
-        self.layout.walker.identity(self.checked(shared, self.layout.types.shared)?, self)
-    }
-}
-
-impl Target for Heap<'_> {
-    fn stack(&self, _: u64) -> Option<u64> {
-        None
-    }
-
-    fn read<T: FromBytes + IntoBytes>(&self, address: u64) -> Option<T> {
-        self.memory.read(address)
+        self.layout.walker.identity(self.checked(shared, self.layout.types.shared)?, &self.memory)
     }
 }

@@ -2,6 +2,7 @@
 
 mod builtins;
 mod compiled;
+mod embedded;
 mod file;
 mod flow;
 mod functions;

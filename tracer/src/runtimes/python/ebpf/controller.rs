@@ -17,6 +17,7 @@ use crate::backend::ebpf::reader::Context;
 use crate::backend::ebpf::stacks::runtime::Controller;
 use crate::model::plan::Needs;
 use crate::model::units::brief;
+use crate::runtimes::python::COLLECTORS;
 
 /// By [`loss`].
 const REASONS: [&str; loss::COUNT] =
@@ -74,6 +75,9 @@ impl Counters {
 impl Controller for Counters {
     fn follow(&mut self, probes: &mut Probes, groups: &BTreeMap<u64, &Needs>) -> Result<()> {
         self.shared.wants_waits.store(groups.values().any(|needs| needs.has("offcpu")), Relaxed);
+        let is_own = |name: &String| COLLECTORS.iter().any(|collector| collector.name == name);
+        let wants_stacks = groups.values().any(|needs| !needs.collectors.iter().all(is_own));
+        self.shared.wants_stacks.store(wants_stacks, Relaxed);
         let probed =
             groups.iter().filter(|(_, needs)| needs.has("python") || needs.has("python-flow"));
         let filters: Vec<_> = probed.map(|(id, needs)| (*id, needs.filter.clone())).collect();

@@ -8,6 +8,7 @@ use aya::maps::MapData;
 use foldhash::HashMap;
 use tracer_ebpf::python::{self as kernel, UnboundRecord, record};
 
+use super::asyncio;
 use super::attacher::Attacher;
 use super::shared::{Shared, lock};
 use crate::backend::ebpf::draft::Draft;
@@ -51,7 +52,12 @@ impl Interpreters {
     }
 
     fn find(&mut self, file: &CodeFile) -> Option<Found> {
-        let find = || Some(Interpreter::find(&file.module)?.map(Arc::new));
+        let find = || {
+            if asyncio::is_uvloop(&file.module) {
+                lock(&self.shared.unreadable_tasks).insert(asyncio::UNDER_UVLOOP);
+            }
+            Some(Interpreter::find(&file.module)?.map(Arc::new))
+        };
         self.found.entry(file.first).or_insert_with(find).clone()
     }
 

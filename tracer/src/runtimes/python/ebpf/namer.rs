@@ -1,11 +1,12 @@
 //! Naming Python's frames, and the rows that the kernel has counted by the ids of functions.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 use tracer_ebpf::python::{FrameId, FunctionRecord, FunctionTotals, GilKey, record};
 
-use super::asyncio::Waits;
+use super::asyncio::{self, Waits};
 use super::functions::Functions;
 use super::shared::{Shared, lock};
 use crate::backend::ebpf::clock::Clock;
@@ -35,6 +36,8 @@ const PLUMBING: &[&str] = &[
     "cfunction_",
     "instancemethod_call",
     "gen_send_ex",
+    "PyIter_Send",
+    "PyGen_am_send",
     "run_eval_code_obj",
     "run_mod",
 ];
@@ -81,10 +84,15 @@ impl Namer for Names {
             record::FUNCTION => {
                 self.take_filters();
                 let function: FunctionRecord = read(bytes)?;
-                let version = lock(&self.shared.interpreters).get(&function.file)?.version;
+                let interpreter = lock(&self.shared.interpreters).get(&function.file)?.clone();
                 let folders = lock(&self.shared.working_folders);
                 let folder = folders.get(&function.image).and_then(|(_, folder)| folder.as_deref());
-                self.functions.add(&function, version, folder);
+                self.functions.add(&function, interpreter.version, folder);
+                if interpreter.shared.tasks.minor == 0
+                    && self.functions.get(function.function).is_some_and(asyncio::is_of_event_loop)
+                {
+                    lock(&self.shared.unreadable_tasks).insert(asyncio::IN_OTHER_BUILD);
+                }
             }
             record::FLOW => return self.functions.flow_event(&read(bytes)?),
             _ => {}
@@ -135,6 +143,10 @@ impl Namer for Names {
     fn fill(&mut self, draft: &mut Draft) {
         self.event_loops.end_slice();
         draft.slice.quality.notes.extend(self.event_loops.take_note());
+        if self.shared.wants_stacks.load(Relaxed) {
+            let notes = lock(&self.shared.unreadable_tasks);
+            draft.slice.quality.notes.extend(notes.iter().copied().map(String::from));
+        }
         let Some(counts) = lock(&self.shared.counts).pop_front() else { return };
         self.take_filters();
         for (id, now) in counts.functions {

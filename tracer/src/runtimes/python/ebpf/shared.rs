@@ -1,6 +1,6 @@
 //! What Python's parts on several threads have in common.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -26,6 +26,10 @@ pub struct Shared {
     pub counts: Mutex<VecDeque<Counts>>,
     /// Some group wants stacks by time blocked, so the tasks of event loops are looked at.
     pub wants_waits: AtomicBool,
+    /// Some group wants more than calls and the interpreter's lock, so it may show stacks.
+    pub wants_stacks: AtomicBool,
+    /// Why the tasks of asyncio cannot be read in some of the targets.
+    pub unreadable_tasks: Mutex<BTreeSet<&'static str>>,
 }
 
 /// The kernel's totals since the start. Functions are known by their ids.

@@ -15,15 +15,19 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
+use object::{Object, ObjectSymbol};
 use tracer_ebpf::python::WaitingLoop;
 use tracer_ebpf::python::tasks::Heap;
 
 use self::event_loop::{Chain, EventLoop};
-use self::objects::{Live, Objects};
+use self::objects::Objects;
 use super::shared::{Shared, lock};
+use crate::backend::ebpf::clock::thread_cpu_ns;
+use crate::model::function::Function;
 use crate::model::profile::Frame;
 use crate::runtimes::python::AWAITING;
 use crate::runtimes::python::interpreter::Interpreter;
+use crate::symbols::{Elf, Module};
 use crate::system::memory::ProcessMemory;
 
 /// Between looks, on average. It varies, so as not to keep step with a timer of the program's.
@@ -35,6 +39,11 @@ const MAX_LOOPS: usize = 256;
 const MAX_CHAINS: usize = 4096;
 /// The kernel describes the stack of a loop that waits in every slice.
 const MAX_IDLE_SLICES: u8 = 2;
+
+pub const UNDER_UVLOOP: &str = "under uvloop, stacks do not show which tasks await: tracer reads \
+                                only asyncio's own event loop";
+pub const IN_OTHER_BUILD: &str = "stacks do not show which of asyncio's tasks await: tracer reads \
+                                  those in Python 3.8 to 3.14, in builds with the interpreter lock";
 
 /// The nanoseconds for which each chain has been seen. The empty one has those of no task.
 type Seen = HashMap<Chain, u64>;
@@ -152,7 +161,7 @@ impl Reader {
     fn look(&mut self) -> Option<(Vec<Chain>, u64)> {
         let last_look = std::mem::replace(&mut self.last_look, Instant::now());
         let interpreter = &self.interpreter.shared;
-        let objects = Objects(Heap { interpreter, bias: self.bias, target: Live(&self.memory) });
+        let objects = Objects(Heap { interpreter, bias: self.bias, target: &self.memory });
         Some((self.event_loop.look(&objects)?, (self.last_look - last_look).as_nanos() as u64))
     }
 }
@@ -170,9 +179,23 @@ impl Watched {
     }
 }
 
+/// Tells whether a file is uvloop's extension. It may have libuv inside it, or link to that.
+pub fn is_uvloop(module: &Module) -> bool {
+    let has_libuv = |elf: &Elf<'_>| {
+        elf.dynamic_symbols().chain(elf.symbols()).find(|symbol| symbol.name() == Ok("uv_run"))?;
+        Some(())
+    };
+    module.name.starts_with("loop.cpython-") && module.with_elf(has_libuv).is_some()
+}
+
+/// Tells whether a function is a part of asyncio's own event loop.
+pub fn is_of_event_loop(function: &Function) -> bool {
+    function.file.ends_with("/asyncio/base_events.py")
+}
+
 fn keep_looking(loops: &Weak<Loops>, shared: &Shared) {
     while let Some(loops) = loops.upgrade() {
-        let began = cpu_time();
+        let began = thread_cpu_ns();
         if !shared.wants_waits.load(Relaxed) {
             lock(&loops)
                 .values()
@@ -181,7 +204,7 @@ fn keep_looking(loops: &Weak<Loops>, shared: &Shared) {
             look_at_all(&loops);
         }
         drop(loops);
-        let pause = PAUSE.max(cpu_time().saturating_sub(began) * PAUSE_PER_WORK);
+        let pause = PAUSE.max(Duration::from_nanos(thread_cpu_ns() - began) * PAUSE_PER_WORK);
         let percent = 50 + RandomState::default().hash_one(began) % 101;
         thread::sleep(pause * percent as u32 / 100);
     }
@@ -199,8 +222,4 @@ fn look_at_all(loops: &Loops) {
             watched.add(chains, ns);
         }
     }
-}
-
-fn cpu_time() -> Duration {
-    rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }

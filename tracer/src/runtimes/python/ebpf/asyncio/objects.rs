@@ -2,8 +2,6 @@
 
 use tracer_ebpf::python::tasks::{Heap, offset};
 use tracer_ebpf::python::{ABSENT, MAX_LINE_TABLE_BYTES, MAX_NAME_BYTES};
-use tracer_ebpf::walk::Target;
-use zerocopy::{FromBytes, IntoBytes};
 
 use crate::runtimes::python::ebpf::text::Text;
 use crate::system::memory::Memory;
@@ -19,20 +17,7 @@ const STRING_STATE: u64 = 32;
 /// From 3.14 on, the low bits of a frame's pointer to its code are flags.
 const CODE_FLAGS: u64 = 3;
 
-/// The memory of a process.
-pub struct Live<'a>(pub &'a dyn Memory);
-
-impl Target for Live<'_> {
-    fn stack(&self, address: u64) -> Option<u64> {
-        self.0.read(address)
-    }
-
-    fn read<T: FromBytes + IntoBytes>(&self, address: u64) -> Option<T> {
-        self.0.read(address)
-    }
-}
-
-pub struct Objects<'a>(pub Heap<'a, Live<'a>>);
+pub struct Objects<'a>(pub Heap<'a, &'a dyn Memory>);
 
 /// Where a frame is: its code object, and its position in that.
 pub type Place = (u64, i32);
@@ -40,7 +25,7 @@ pub type Place = (u64, i32);
 impl Objects<'_> {
     /// Reads `count` words.
     pub fn words(&self, address: u64, count: u64) -> Option<Vec<u64>> {
-        let bytes = self.0.target.0.bytes(address, usize::try_from(count.checked_mul(8)?).ok()?)?;
+        let bytes = self.0.target.bytes(address, usize::try_from(count.checked_mul(8)?).ok()?)?;
         Some(bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)).collect())
     }
 
@@ -65,7 +50,7 @@ impl Objects<'_> {
     /// Returns whether an object's type has this name.
     pub fn is_a(&self, object: u64, type_name: &str) -> bool {
         let name = self.0.word(self.0.word(object, offset::TYPE), TYPE_NAME);
-        self.0.target.0.c_string(name).is_some_and(|name| name == type_name.as_bytes())
+        self.0.target.c_string(name).is_some_and(|name| name == type_name.as_bytes())
     }
 
     /// Reads a compact string, which all names are.
@@ -80,10 +65,7 @@ impl Objects<'_> {
         };
         let length = self.0.word(string, offset::LENGTH).saturating_mul(width.into());
         let length = length.min(MAX_NAME_BYTES as u64) as usize;
-        Some(Text {
-            width,
-            bytes: self.0.target.0.bytes(string.wrapping_add(data.into()), length)?,
-        })
+        Some(Text { width, bytes: self.0.target.bytes(string.wrapping_add(data.into()), length)? })
     }
 
     /// Reads a code object's line table.
@@ -91,7 +73,7 @@ impl Objects<'_> {
         let layout = &self.0.interpreter.layout;
         let table = self.0.word(code, layout.code_line_table);
         let length = self.0.word(table, offset::LENGTH).min(MAX_LINE_TABLE_BYTES as u64);
-        self.0.target.0.bytes(table.wrapping_add(layout.bytes_data.into()), length as usize)
+        self.0.target.bytes(table.wrapping_add(layout.bytes_data.into()), length as usize)
     }
 
     /// Looks a name up in the dictionary of a module.

@@ -11,7 +11,7 @@ use tracer_ebpf::python::tasks::Heap;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::event_loop::{Chain, EventLoop};
-use super::objects::{Live, Objects};
+use super::objects::Objects;
 use crate::model::profile::Frame;
 use crate::runtimes::python::interpreter::{Interpreter, Version};
 use crate::runtimes::saved_memory::{SavedMemory, Saving, load, save};
@@ -39,7 +39,7 @@ struct Image {
 impl Image {
     fn look(&self, memory: &dyn Memory) -> Option<Vec<Chain>> {
         let interpreter = &FromBytes::read_from_bytes(&self.interpreter).unwrap();
-        let objects = Objects(Heap { interpreter, bias: self.bias, target: Live(memory) });
+        let objects = Objects(Heap { interpreter, bias: self.bias, target: memory });
         EventLoop::new(Version(3, self.minor), self.thread_state, None).look(&objects)
     }
 }

@@ -1,0 +1,92 @@
+//! Finding the builtins in a file that has no symbols for them. V8 has tables of their places and
+//! their names, and exports small functions that lead to those.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use iced_x86::{Instruction, Mnemonic, OpKind};
+use object::read::elf::Rela;
+use object::{Object, ObjectSymbol, ReadRef};
+
+use crate::arch::x86_64::decode;
+use crate::arch::x86_64::relocation::RELATIVE;
+use crate::symbols::{Elf, file_offset, read_at, relocations};
+
+/// The release whose tables are laid out as below, which is that of Node 20.
+pub const VERSION: [i32; 2] = [11, 3];
+const CODE: &str = "_ZN2v88internal23DefaultEmbeddedBlobCodeEv";
+const CODE_SIZE: &str = "_ZN2v88internal27DefaultEmbeddedBlobCodeSizeEv";
+const DATA: &str = "_ZN2v88internal23DefaultEmbeddedBlobDataEv";
+const NAME: &str = "_ZN2v88internal8Builtins4nameENS0_7BuiltinE";
+/// The data begins with three hashes. Each entry then begins with an offset and a length.
+const HASHES_BYTES: u64 = 24;
+const PLACE_BYTES: usize = 32;
+/// Each entry of the other table begins with a pointer to the name.
+const NAME_ENTRY_BYTES: usize = 24;
+const CODE_ALIGNMENT: u64 = 64;
+const MAX_BUILTINS: usize = 1 << 12;
+const MAX_NAME_BYTES: u64 = 256;
+const MAX_FUNCTION_BYTES: u64 = 64;
+
+/// Lists the addresses and the names of the builtins. Returns `None` unless they follow each other
+/// from the start of their code to its end, and each has a name.
+pub fn builtins<'a>(elf: &Elf<'a>) -> Option<Vec<(Range<u64>, &'a str)>> {
+    let places = places(elf)?;
+    let names = names(elf, places.len())?;
+    Some(places.into_iter().zip(names).collect())
+}
+
+fn places(elf: &Elf<'_>) -> Option<Vec<Range<u64>>> {
+    let code = address_in(elf, CODE)?;
+    let size = read_at(elf, address_in(elf, CODE_SIZE)?, 4)?;
+    let size = u64::from(u32::from_le_bytes(*size.first_chunk()?));
+    let table = address_in(elf, DATA)?.checked_add(HASHES_BYTES)?;
+    let mut places = Vec::new();
+    let mut next = 0;
+    for entry in (table..=u64::MAX).step_by(PLACE_BYTES).take(MAX_BUILTINS) {
+        let words = read_at(elf, entry, 8)?.as_chunks().0.first_chunk::<2>()?;
+        let [offset, length] = words.map(|word| u64::from(u32::from_le_bytes(word)));
+        (offset == next).then_some(())?;
+        places.push(code.checked_add(offset)?..code.checked_add(offset + length)?);
+        // At least one byte of padding follows each.
+        next = (offset + length + 1).next_multiple_of(CODE_ALIGNMENT);
+        if next == size {
+            return Some(places);
+        }
+    }
+    None
+}
+
+fn names<'a>(elf: &Elf<'a>, count: usize) -> Option<Vec<&'a str>> {
+    let start = address_in(elf, NAME)?;
+    let bytes = read_at(elf, start, (count * NAME_ENTRY_BYTES) as u64)?;
+    let table = start..start.checked_add(bytes.len() as u64)?;
+    let endian = elf.endian();
+    let relocated: HashMap<_, _> = relocations(elf)
+        .filter(|relocation| relocation.r_type(endian, false) == RELATIVE)
+        .map(|relocation| (relocation.r_offset(endian), relocation.r_addend(endian) as u64))
+        .filter(|(address, _)| table.contains(address))
+        .collect();
+    let name = |(address, entry): (u64, &[u8])| {
+        let stored = u64::from_le_bytes(*entry.first_chunk()?);
+        let offset = file_offset(elf, relocated.get(&address).copied().unwrap_or(stored))?;
+        let name = elf.data().read_bytes_at_until(offset..u64::MAX, 0).ok()?;
+        let is_word = name.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
+        let fits = (1..MAX_NAME_BYTES).contains(&(name.len() as u64));
+        str::from_utf8(name).ok().filter(|_| is_word && fits)
+    };
+    table.step_by(NAME_ENTRY_BYTES).zip(bytes.chunks(NAME_ENTRY_BYTES)).map(name).collect()
+}
+
+/// Returns the first address that the code of an exported function mentions.
+fn address_in(elf: &Elf<'_>, function: &str) -> Option<u64> {
+    let symbol = elf.dynamic_symbols().find(|symbol| symbol.name() == Ok(function))?;
+    let bytes = read_at(elf, symbol.address(), symbol.size().min(MAX_FUNCTION_BYTES))?;
+    let address = |instruction: Instruction| match (instruction.mnemonic(), instruction.op1_kind())
+    {
+        (Mnemonic::Mov | Mnemonic::Lea, OpKind::Memory) => instruction.memory_displacement64(),
+        (Mnemonic::Mov, OpKind::Immediate32) => instruction.immediate(1),
+        _ => 0,
+    };
+    decode(bytes, symbol.address()).map(address).find(|address| *address != 0)
+}

@@ -23,6 +23,7 @@ mod java;
 mod layouts;
 mod loss;
 mod manual;
+mod memory;
 #[cfg(target_arch = "x86_64")]
 mod node;
 mod outputs;

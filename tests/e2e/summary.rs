@@ -273,3 +273,25 @@ fn guest_only_a_quota_is_throttling_and_blames_no_neighbour() {
         "{worst}"
     );
 }
+
+#[test]
+fn host_only_children_have_their_command_lines_and_waits_their_count_and_longest() {
+    needs_root!();
+    let script = "/bin/true --password=hunter2 data.csv; sleep 0.1; :";
+    let commands = |report: &Report| {
+        let threads = report.list("summary", "threads").iter();
+        let mut commands = Vec::from_iter(threads.map(|thread| thread["command"].to_string()));
+        commands.sort();
+        commands.join(" ").replace('"', "|")
+    };
+    let (report, _) = run("-c summary", "sh", &["-c", script]);
+    assert_eq!(commands(&report), "|sh| |sleep| |true data.csv|");
+    let waits = report.list("summary", "waits");
+    let sleep = waits.iter().find(|wait| wait["what"].to_string().contains("sleep")).unwrap();
+    assert_eq!(sleep["count"], 1);
+    assert_eq!(sleep["longest_ns"], sleep["ns"]);
+
+    let target = gated("getppid 1");
+    let whole = attach(&format!("{} -c summary --command-lines", target.pid())).interrupt();
+    assert!(commands(&whole).ends_with(" getppid 1|"), "{}", commands(&whole));
+}

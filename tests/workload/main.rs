@@ -4,6 +4,7 @@ mod calls;
 mod causes;
 mod ctf;
 mod faults;
+mod memory;
 mod raw;
 mod requests;
 mod ring;
@@ -47,6 +48,8 @@ fn main() {
         "rename" => tasks::rename(&arguments[1], number(2)),
         "burn" => tasks::burn(number(1), number(2)),
         "touch" => faults::touch(number(1)),
+        "grow" => memory::grow(),
+        "time-faults" => memory::time_faults(number(1)),
         "read-from-disk" => faults::read_from_disk(&arguments[1], number(2)),
         "every-transfer" => sockets::every_transfer(),
         "blocked-read" => sockets::blocked_read(),

@@ -63,6 +63,7 @@ fields! {
     MemoryVdso = "mm_struct.context.vdso",
     // Counters that move whenever a mapping goes away.
     MemoryGeneration = "mm_struct.mm_lock_seq" | "mm_struct.context.tlb_gen" | "",
+    MemoryAtomicCounts = "mm_struct.rss_stat.count" | "",
     AreaStart = "vm_area_struct.vm_start",
     AreaEnd = "vm_area_struct.vm_end",
     AreaMemory = "vm_area_struct.vm_mm",

@@ -5,12 +5,14 @@
 #![no_std]
 
 pub mod call;
+pub mod command;
 pub mod config;
 pub mod field;
 pub mod group;
 pub mod histogram;
 pub mod python;
 pub mod requests;
+pub mod resident;
 pub mod runtimes;
 pub mod schedule;
 pub mod selector;

@@ -134,6 +134,13 @@ crate::shared! {
         pub ns: u64,
     }
 
+    /// All of a thread's waits of one kind.
+    #[derive(Default)]
+    pub struct WaitRecord {
+        pub total: WaitTotal,
+        pub longest_ns: u64,
+    }
+
     /// A thread's life since it came under trace.
     pub struct AccountRecord {
         pub group: u64,

@@ -44,6 +44,12 @@ FileTableFull = "file_table_full",
 RequestRingFull = "request_ring_full",
 /// Submissions to io_uring or AIO, on a kernel that shows only system calls on sockets.
 RequestsUnseenIo = "requests_unseen_io",
+/// Sampled pages, their ends, or sizes of processes that found their ring full.
+MemoryRingFull = "memory_ring_full",
+/// Sampled pages that found no room to be remembered in.
+MemoryTableFull = "memory_table_full",
+/// Command lines and parents of processes that found their ring full.
+CommandRingFull = "command_ring_full",
 }
 
 crate::shared! {
@@ -64,6 +70,8 @@ crate::shared! {
         pub filtered: u64,
         /// Switches of traced threads that the kernel did not report.
         pub unseen_switches: u64,
+        /// The time off CPU before those, of which it is not known how much was a wait for one.
+        pub unseen_ns: u64,
         pub lost: [u64; Loss::REASONS.len()],
     }
 }

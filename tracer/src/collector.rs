@@ -40,6 +40,9 @@ pub struct Collector {
     /// It probes every call of a function, so that the daemon runs it only for a configured group,
     /// whose filters it takes.
     pub probes_functions: bool,
+    /// Its profile rests on all that it has seen since the probes were loaded, so it cannot be
+    /// turned on and off for a group.
+    pub needs_whole_session: bool,
     /// Only other tools' files have it.
     pub is_imported: bool,
     /// Unless the user asks for it, a session goes on without it where it cannot run.
@@ -67,6 +70,7 @@ impl Collector {
             progress: None,
             metrics: &[],
             probes_functions: false,
+            needs_whole_session: false,
             is_imported: false,
             is_optional: false,
             losses: &[],
@@ -81,6 +85,11 @@ impl Collector {
     pub fn can_lose(&self, reason: &str) -> bool {
         let takes_stacks = self.takes_stacks || self.profile.is_some();
         self.losses.contains(&reason) || (takes_stacks && LOSSES_OF_STACKS.contains(&reason))
+    }
+
+    /// Returns whether the daemon can take its profile of a group.
+    pub fn profiles_groups(&self) -> bool {
+        self.profile.is_some() && !self.needs_whole_session
     }
 
     /// Returns what outputs know of it.

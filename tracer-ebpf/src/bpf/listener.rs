@@ -60,6 +60,9 @@ events! {
     fn is_launched();
     /// The task, which need not be traced, has left its program for another.
     fn executes(task: Task);
+    /// These two come when it has been decided whether the task is traced, which it need not be.
+    fn has_executed(task: TypedTask);
+    fn is_created(task: TypedTask);
     /// The task makes its last switch. Unlike `ends`, this is near the start of a chain of calls.
     fn dies(task: Task);
     /// The thread has ended, or has taken another id.

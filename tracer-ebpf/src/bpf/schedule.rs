@@ -29,10 +29,11 @@ pub fn is_running(task: Task, thread: &mut Thread, time: u64) {
 fn bridge_unseen_switch(task: Task, thread: &mut Thread, time: u64) {
     // A thread that was found at the attach may simply have been switched in before its clock
     // started, so that switch is not counted as unseen.
-    if thread.clock.running_ns > 0 {
-        status::switch_unseen();
-    }
+    let has_run = thread.clock.running_ns > 0;
     let gap = thread.clock.bridge(time, task.cpu_time());
+    if has_run {
+        status::switch_unseen(gap.ns);
+    }
     if gap.was_blocked {
         Collectors::block_ends(thread, gap.ended, gap.ns);
     }

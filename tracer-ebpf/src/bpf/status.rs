@@ -53,9 +53,10 @@ pub fn thread_filtered() {
     STATUS[index!(filtered)].add(1);
 }
 
-/// Counts a switch to a traced thread that the kernel did not report.
+/// Counts a switch to a traced thread that the kernel did not report, after `ns` off CPU.
 #[inline(always)]
-pub fn switch_unseen() {
+pub fn switch_unseen(ns: u64) {
+    STATUS[index!(unseen_ns)].add(ns);
     STATUS[index!(unseen_switches)].add(1);
 }
 

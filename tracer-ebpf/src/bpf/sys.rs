@@ -47,6 +47,13 @@ pub fn now() -> u64 {
     unsafe { helper::bpf_ktime_get_ns() }
 }
 
+/// Returns a pseudo-random number.
+#[inline(always)]
+pub fn random() -> u32 {
+    // SAFETY: the helper has no arguments.
+    unsafe { helper::bpf_get_prandom_u32() }
+}
+
 /// Returns the number of the CPU on which the program is running.
 #[inline(always)]
 pub fn cpu() -> u32 {

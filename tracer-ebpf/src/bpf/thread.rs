@@ -9,7 +9,7 @@ use crate::kernel::{Address, Task};
 use crate::sys;
 
 /// The room for the states of all listeners. The build fails if they need more.
-const STATE_WORDS: usize = 75;
+const STATE_WORDS: usize = 77;
 
 /// Why a thread is traced.
 pub mod claim {

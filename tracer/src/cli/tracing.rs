@@ -36,6 +36,9 @@ pub struct Tracing {
     /// Do not follow descendants
     #[arg(long)]
     no_children: bool,
+    /// Show whole command lines, which can have passwords, and not only programs and file names
+    #[arg(long)]
+    command_lines: bool,
     #[command(flatten)]
     request_options: RequestOptions,
     /// Record READ and WRITE rows for these processes only (repeatable)
@@ -142,7 +145,19 @@ impl Tracing {
             Usage("--slice is for a recording; add -o FILE.tracer".into())
         );
         let names = choice.collectors.iter().map(|collector| collector.name);
-        let needs = Needs { filter: reporting.filter(), ..Needs::of(names, options) };
+        let needs = Needs {
+            filter: reporting.filter(),
+            command_lines: self.command_lines,
+            ..Needs::of(names, options)
+        };
+        ensure!(
+            !self.command_lines || needs.has("summary"),
+            Usage("--command-lines is for the summary; add -c summary".into())
+        );
+        ensure!(
+            !self.command_lines || (self.backend == Backend::Ebpf && !self.print_script),
+            Usage("DTrace cannot give --command-lines: tracer has it only for eBPF".into())
+        );
         let mut plan = Plan {
             backend: if self.print_script { Backend::Dtrace } else { self.backend },
             dialect: self.dialect,

@@ -4,6 +4,7 @@ pub mod calls;
 pub mod cpu;
 mod faults;
 mod io_stacks;
+pub mod memory;
 pub mod offcpu;
 mod profile;
 pub mod requests;
@@ -28,6 +29,7 @@ const OWN: &[&[Collector]] = &[
     &[syscall_stacks::COLLECTOR],
     &[io_stacks::COLLECTOR],
     &[faults::COLLECTOR],
+    &[memory::COLLECTOR],
     &[wakeup::COLLECTOR],
 ];
 

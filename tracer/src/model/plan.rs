@@ -118,6 +118,8 @@ pub struct Needs {
     pub routes: Vec<String>,
     /// What is sent through sockets is never read.
     pub no_payload: bool,
+    /// Command lines are shown whole, and not only their programs and file names.
+    pub command_lines: bool,
     /// The collectors fill the tables that their metrics are made of, and not those of their
     /// reports, which cost more.
     pub for_metrics: bool,

@@ -99,6 +99,16 @@ fn explain(reason: &str) -> &'static str {
             "times, a connection was not followed: too many were open at once; \
              trace fewer processes"
         }
+        "memory_ring_full" => {
+            "pages came or went faster than tracer could take them, so what is held may be wrong"
+        }
+        "memory_table_full" => "sampled pages were not counted: too many were held at once",
+        "memory_probe_skipped" => {
+            "pages, of targets or of other tasks, came or went while their probe was running"
+        }
+        "command_ring_full" => {
+            "command lines are missing: processes began faster than tracer could take them"
+        }
         "group_table_full" => {
             "events or processes of groups were not counted: the tables were full"
         }

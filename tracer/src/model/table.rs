@@ -77,6 +77,8 @@ trait AnyRows: Any + Send {
     fn add_at(&mut self, row: usize, values: &[i64]);
     /// `other` is the same table.
     fn add_all(&mut self, other: &dyn AnyRows, is_subtracted: bool);
+    /// `earlier` is the same table.
+    fn clear_known_maxima(&mut self, earlier: &dyn AnyRows);
     fn export(&self) -> Vec<(String, &[i64])>;
     fn values(&self) -> &[i64];
     fn values_mut(&mut self) -> &mut [i64];
@@ -112,6 +114,19 @@ impl<T: Table> AnyRows for Rows<T> {
             signed.clear();
             signed.extend(values.iter().map(|value| if is_subtracted { -value } else { *value }));
             self.add_at(row, &signed);
+        }
+    }
+
+    fn clear_known_maxima(&mut self, earlier: &dyn AnyRows) {
+        let earlier = (earlier as &dyn Any).downcast_ref::<Self>().expect("a name has one table");
+        for (key, known) in earlier.iter().filter(|_| T::COLUMNS.contains(&Column::Max)) {
+            let Some(row) = self.keys.get_index_of(key) else { continue };
+            let values = &mut self.values[row * T::COLUMNS.len()..];
+            for ((value, column), known) in values.iter_mut().zip(T::COLUMNS).zip(known) {
+                if *column == Column::Max && *value <= *known {
+                    *value = 0;
+                }
+            }
         }
     }
 
@@ -163,12 +178,17 @@ impl Tables {
 
     /// Adds to the first columns of a row.
     pub fn add<T: Table, const N: usize>(&mut self, key: T, values: [u64; N]) {
+        self.add_signed(key, values.map(|value| value.try_into().unwrap_or(i64::MAX)));
+    }
+
+    /// Does as [`Self::add`], with values that can take back what was added earlier.
+    pub fn add_signed<T: Table, const N: usize>(&mut self, key: T, values: [i64; N]) {
         const { assert!(N <= T::COLUMNS.len()) };
         let table = self.index_of(Declaration::of::<T>());
         let rows = (&mut *self.0[table] as &mut dyn Any).downcast_mut::<Rows<T>>();
         let rows = rows.expect("a name has one table");
         let row = rows.place_of(key);
-        rows.add_at(row, &values.map(|value| value.try_into().unwrap_or(i64::MAX)));
+        rows.add_at(row, &values);
     }
 
     /// Returns the keys of a table, each with its first values.
@@ -204,6 +224,15 @@ impl Tables {
     pub fn add_gain(&mut self, now: &Self, earlier: &Self) {
         self.combine(now, false);
         self.combine(earlier, true);
+    }
+
+    /// Puts 0 in place of each maximum that `earlier` has reached already, so that a row which has
+    /// not changed is not in every slice.
+    pub fn clear_known_maxima(&mut self, earlier: &Self) {
+        for rows in &earlier.0 {
+            let table = self.index_of(rows.declaration());
+            self.0[table].clear_known_maxima(&**rows);
+        }
     }
 
     /// Gives the stacks in the keys of all tables that [have any](Table::HAS_STACKS) other numbers.

@@ -5,6 +5,7 @@ mod calls;
 mod cpu;
 mod faults;
 mod io_stacks;
+mod memory;
 mod offcpu;
 mod requests;
 mod summary;
@@ -21,8 +22,10 @@ listeners! {
         offcpu::BlockedStack,
         summary::Account,
         summary::Usage,
+        summary::Commands,
         syscall_stacks::SyscallStacks,
         wakeup::Migrations,
         faults::ChargedFaults,
+        memory::NewPage,
         requests::Trail,
 }

@@ -27,6 +27,7 @@ fn sched_process_exit(context: BtfTracePointContext) -> i32 {
 #[btf_tracepoint(function = "task_newtask")]
 fn task_newtask(context: BtfTracePointContext) -> i32 {
     lifecycle::created(TypedTask::current(), TypedTask::new(context.arg(0)));
+    All::is_created(TypedTask::new(context.arg(0)));
     0
 }
 
@@ -38,6 +39,7 @@ fn sched_process_exec(context: BtfTracePointContext) -> i32 {
     if enabled(&CONFIG.follows_rules) {
         moves::named(task.untyped(), select::program_name(Address(context.arg(2))));
     }
+    All::has_executed(task);
     if STACKS.is_loaded()
         && let Some(thread) = members::state(task.untyped())
         && STACKS.is_on(thread)

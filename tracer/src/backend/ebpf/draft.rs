@@ -15,6 +15,9 @@ pub struct Draft {
     /// More rows for the targets, in whose keys a stack's number is its place in `stack_ids`.
     pub with_stacks: Tables,
     pub stack_ids: Vec<StackId>,
+    /// What stacks have gained or lost in their profiles, beside the kernel's counts. One that is
+    /// listed, even with 0, is not forgotten.
+    pub stack_changes: Vec<(StackId, i64)>,
     origins: Arc<HashMap<u64, Origin>>,
 }
 
@@ -28,6 +31,14 @@ impl Draft {
     pub fn sibling(&self) -> Self {
         let slice = Slice { end_ns: self.slice.end_ns, ..Slice::default() };
         Self { slice, origins: self.origins.clone(), ..Self::default() }
+    }
+
+    /// Adds rows for the targets, in whose keys a stack's number is its place in `stack_ids`.
+    pub fn add_with_stacks(&mut self, mut rows: Tables, stack_ids: Vec<StackId>) {
+        let first = self.stack_ids.len() as u32;
+        rows.renumber_stacks(|place| Some(first + place));
+        self.with_stacks.merge(&rows);
+        self.stack_ids.extend(stack_ids);
     }
 
     /// Returns what has made the group with this id, unless that has been removed.

@@ -22,6 +22,9 @@ use crate::system::proc;
 pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../bpf/probes.o");
 
 const STATUS: &str = ".bss.status";
+/// Interrupts take and free the kernel's own pages, also while these run, so some skips are fine.
+const PAGE_PROGRAMS: [&str; 3] = ["mm_page_alloc", "mm_page_free", "rss_stat"];
+const PAGES_OF_INTERRUPTS: u64 = 1000;
 
 pub struct Probes {
     object: Ebpf,
@@ -145,9 +148,15 @@ impl Probes {
         for (reason, events) in Loss::REASONS.iter().zip(status.lost) {
             quality.lose(reason, events);
         }
-        let programs = self.object.programs().filter_map(|(_, program)| program.fd().ok());
-        let skipped = programs.map(|program| proc::skipped_runs(program.as_fd())).sum();
-        quality.lose("probe_skipped", skipped);
+        let mut pages_skipped = 0;
+        for (name, program) in self.object.programs() {
+            let skipped = program.fd().map_or(0, |program| proc::skipped_runs(program.as_fd()));
+            match PAGE_PROGRAMS.contains(&name) {
+                true => pages_skipped += skipped,
+                false => quality.lose("probe_skipped", skipped),
+            }
+        }
+        quality.lose("memory_probe_skipped", pages_skipped.saturating_sub(PAGES_OF_INTERRUPTS));
         quality
     }
 }

@@ -1,5 +1,7 @@
 //! Gathering a slice from the counters and the collectors' readers.
 
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 use foldhash::HashSet;
 use tracer_ebpf::group::TRACED;
@@ -12,6 +14,12 @@ use super::reader::{Context, Detail, Reader};
 use super::setup::Setup;
 use super::switches::Switches;
 use crate::model::quality::Quality;
+use crate::model::units::brief;
+
+/// Around a switch that the kernel did not report, a thread's CPU time is still exact. Only the
+/// rest is in doubt, and that is worth a note if it is this part of the session, and this long.
+const NOTABLE_PART: u32 = 10;
+const NOTABLE_TIME: Duration = Duration::from_millis(50);
 
 pub struct Slicer {
     pub readers: Vec<Box<dyn Reader>>,
@@ -22,6 +30,7 @@ pub struct Slicer {
     ended: Ended,
     /// What the programs had lost by the last slice.
     lost: Quality,
+    opened: Instant,
 }
 
 impl Slicer {
@@ -35,6 +44,7 @@ impl Slicer {
             has_rules: context.plan.targets.rules.is_some(),
             ended: Ended::default(),
             lost: Quality::default(),
+            opened: Instant::now(),
         })
     }
 
@@ -49,11 +59,14 @@ impl Slicer {
         draft.slice.quality = lost.since(&self.lost);
         self.lost = lost;
         self.readers.iter_mut().try_for_each(|reader| reader.fill(&mut draft, &status, detail))?;
-        if status.unseen_switches > 0 {
+        let notable = NOTABLE_TIME.max(self.opened.elapsed() / NOTABLE_PART);
+        if Duration::from_nanos(status.unseen_ns) >= notable {
             draft.slice.quality.note(format!(
-                "the kernel did not report {} of the whole session's switches; \
-                 the threads' CPU clocks stood in for them",
-                status.unseen_switches
+                "the kernel did not report {} of the whole session's switches; the threads' CPU \
+                 clocks stood in for them, and the {} off CPU before them may have waits for a CPU \
+                 that are not shown as such",
+                status.unseen_switches,
+                brief(status.unseen_ns)
             ));
         }
         Ok(draft)

@@ -63,6 +63,12 @@ impl ThreadAccount {
         Task { id: Some(self.pid), comm: self.process, instance: self.instance }
     }
 
+    /// Makes the longest of each wait unknown. A slice has one only if it is a new record, so a
+    /// part of a recording cannot tell its own.
+    pub fn forget_longest_waits(&mut self) {
+        self.blocked.iter_mut().for_each(|wait| wait.longest_ns = 0);
+    }
+
     /// Adds up the waits that are alike, and puts them in an order that depends on nothing else.
     pub fn tidy(&mut self) {
         self.blocked.retain(|wait| wait.ns > 0);
@@ -71,6 +77,7 @@ impl ThreadAccount {
             let is_alike = later.reason() == first.reason();
             if is_alike {
                 (first.ns, first.wakeups) = (first.ns + later.ns, first.wakeups + later.wakeups);
+                first.longest_ns = first.longest_ns.max(later.longest_ns);
             }
             is_alike
         });
@@ -98,6 +105,26 @@ pub struct Blocked {
     pub was_held: bool,
     pub wakeups: u64,
     pub ns: u64,
+    /// Of a single wait; 0 if the source does not tell.
+    pub longest_ns: u64,
+}
+
+/// How many waits a sum is of, and the longest. Each is `None` if the source does not tell.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Occurrences {
+    pub count: Option<u64>,
+    pub longest_ns: Option<u64>,
+}
+
+impl Occurrences {
+    /// Counts these waits too. A kind of wait that has never ended is one that is in progress.
+    pub fn with(self, wait: &Blocked) -> Self {
+        let count = self.count.unwrap_or(0) + wait.wakeups.max(1);
+        Self {
+            count: (wait.object != Object::OffCpu).then_some(count).or(self.count),
+            longest_ns: self.longest_ns.max(Some(wait.longest_ns).filter(|ns| *ns > 0)),
+        }
+    }
 }
 
 impl Blocked {
@@ -112,6 +139,7 @@ impl Blocked {
             was_held: false,
             wakeups,
             ns,
+            longest_ns: 0,
         }
     }
 

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::account::{Blocked, Object, ThreadAccount};
+use super::account::{Blocked, Object, Occurrences, ThreadAccount};
 use crate::model::task::Task;
 
 /// Running is what a program is for, so a wait of nearly the same length is the better finding.
@@ -50,6 +50,7 @@ pub struct Finding<'a> {
     pub ns: u64,
     /// The time of all findings that have this cause, and are as idle.
     pub cause_ns: u64,
+    pub occurrences: Occurrences,
     pub threads: BTreeSet<usize>,
     /// The time by process name, with the process of each name that had the most.
     pub processes: Tally,
@@ -119,11 +120,13 @@ pub fn rank(threads: &[ThreadAccount]) -> Vec<Finding<'_>> {
                 is_idle,
                 ns: 0,
                 cause_ns: 0,
+                occurrences: Occurrences::default(),
                 threads: BTreeSet::new(),
                 processes: Tally::default(),
                 others: Tally::default(),
             });
             finding.ns += ns;
+            finding.occurrences = example.into_iter().fold(finding.occurrences, Occurrences::with);
             finding.threads.insert(index);
             finding.processes.add(thread.owner(), ns);
             example

@@ -5,7 +5,9 @@ use std::net::{Ipv6Addr, SocketAddr};
 
 use anyhow::Result;
 use aya::maps::{HashMap, IterableMap, MapData};
-use tracer_ebpf::schedule::{AccountRecord, WaitKey, WaitTotal, handover, object, usage};
+use tracer_ebpf::schedule::{
+    AccountRecord, WaitKey, WaitRecord, WaitTotal, handover, object, usage,
+};
 use tracer_ebpf::status::Status;
 use zerocopy::FromZeros;
 
@@ -46,6 +48,7 @@ pub fn set_up(needs: &Needs, setup: &mut Setup) {
     setup.programs.insert(Program::Scan("publish_accounts"));
     setup.programs.extend(setup.targets_may_run_already.then_some(Program::Scan("open_accounts")));
     setup.readers.insert("summary", open);
+    super::commands::ebpf::set_up(setup);
 }
 
 fn decode_usage(&Increment { number, detail, amount, .. }: &Increment, tables: &mut Tables) {
@@ -73,7 +76,7 @@ fn decode_usage(&Increment { number, detail, amount, .. }: &Increment, tables: &
 
 struct Accounts {
     published: HashMap<MapData, u64, Plain<AccountRecord>>,
-    waits: HashMap<MapData, Plain<WaitKey>, Plain<WaitTotal>>,
+    waits: HashMap<MapData, Plain<WaitKey>, Plain<WaitRecord>>,
     /// By serial number, which is the order in which the threads came.
     records: BTreeMap<u64, AccountRecord>,
     targets_may_run: bool,
@@ -125,7 +128,10 @@ impl Reader for Accounts {
             }
         }
         for (group, tables) in &now {
-            draft.group(*group).tables.add_gain(tables, self.last.entry(*group).or_default());
+            let last = self.last.entry(*group).or_default();
+            let gain = &mut draft.group(*group).tables;
+            gain.add_gain(tables, last);
+            gain.clear_known_maxima(last);
         }
         self.last = now;
         Ok(())
@@ -158,12 +164,13 @@ impl Accounts {
             .iter()
             .map(|(serial, record)| (*serial, thread(*serial, record)))
             .collect();
-        maps::read_all(self.waits.map(), |key: &WaitKey, total: &[WaitTotal]| {
+        maps::read_all(self.waits.map(), |key: &WaitKey, record: &[WaitRecord]| {
+            let WaitRecord { total, longest_ns } = record[0];
             match threads.get_mut(&key.thread) {
                 Some(thread) if key.object == object::CPU => {
-                    thread.behind.push((task(&key.other), total[0].ns))
+                    thread.behind.push((task(&key.other), total.ns))
                 }
-                Some(thread) => thread.blocked.push(blocked(key, total[0])),
+                Some(thread) => thread.blocked.push(Blocked { longest_ns, ..blocked(key, total) }),
                 None => {}
             }
         })?;
@@ -171,9 +178,10 @@ impl Accounts {
             // If the wait has ended since the record was made, it is in the list already.
             let listed = thread.blocked.iter().map(|wait| wait.ns).sum();
             let ns = record.unlisted_ns.min(thread.times.blocked_ns.saturating_sub(listed));
-            thread
-                .blocked
-                .extend((ns > 0).then(|| blocked(&record.blocked_on, WaitTotal { ns, count: 0 })));
+            if ns > 0 {
+                let wait = blocked(&record.blocked_on, WaitTotal { ns, count: 0 });
+                thread.blocked.push(Blocked { longest_ns: ns, ..wait });
+            }
         }
         Ok(threads.into_values().collect())
     }
@@ -230,6 +238,7 @@ pub fn blocked(key: &WaitKey, total: WaitTotal) -> Blocked {
         was_held: key.handover == handover::AFTER_HOLDING,
         wakeups: total.count,
         ns: total.ns,
+        longest_ns: 0,
     }
 }
 

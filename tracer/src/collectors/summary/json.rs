@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::account::{Blocked, ThreadAccount, Times};
+use super::account::{Blocked, Occurrences, ThreadAccount, Times};
+use super::commands::Launches;
 use super::report::{Summary, Wait};
 use crate::model::task::Task;
 
@@ -18,7 +19,7 @@ pub fn summary(summary: &Summary) -> Value {
         .for_each(|thread| processes.entry(thread.owner()).or_default().push(thread));
     let process = |(process, threads): (Task, Vec<&ThreadAccount>)| {
         with_times(
-            json!({"pid": process.id, "comm": process.comm.text(), "threads": threads.len()}),
+            json!({"pid": process.id, "comm": process.comm.text(), "threads": threads.len(), "command": command(&summary.launches, process)}),
             threads.iter().map(|thread| thread.times).sum(),
         )
     };
@@ -29,13 +30,15 @@ pub fn summary(summary: &Summary) -> Value {
             "threads": wait.threads,
             "ns": wait.ns,
             "idle": wait.is_idle,
+            "count": wait.occurrences.count,
+            "longest_ns": wait.occurrences.longest_ns,
         })
     };
     json!({
         "diagnosis": {"cause": diagnosis.cause, "sentences": diagnosis.sentences, "next": diagnosis.next, "then": diagnosis.then},
         "waits": summary.waits.iter().map(wait).collect::<Value>(),
         "processes": processes.into_iter().map(process).collect::<Value>(),
-        "threads": summary.threads.iter().take(summary.top.unwrap_or(usize::MAX)).map(thread).collect::<Value>(),
+        "threads": summary.threads.iter().take(summary.top.unwrap_or(usize::MAX)).map(|one| thread(one, &summary.launches)).collect::<Value>(),
     })
 }
 
@@ -68,7 +71,18 @@ fn process(task: Task) -> Value {
     json!({"pid": task.id, "comm": task.comm.text()})
 }
 
-fn thread(thread: &ThreadAccount) -> Value {
+fn command(launches: &Launches, process: Task) -> Option<&str> {
+    launches.get(&process.identity())?.command.as_deref()
+}
+
+fn with_occurrences(mut object: Value, waits: &[&Blocked]) -> Value {
+    let all = waits.iter().copied().fold(Occurrences::default(), Occurrences::with);
+    object["count"] = all.count.into();
+    object["longest_ns"] = all.longest_ns.into();
+    object
+}
+
+fn thread(thread: &ThreadAccount, launches: &Launches) -> Value {
     let mut by_call = BTreeMap::<&str, Vec<&Blocked>>::new();
     thread
         .blocked
@@ -81,16 +95,21 @@ fn thread(thread: &ThreadAccount) -> Value {
     by_call.sort_by_key(|(_, ns, _)| Reverse(*ns));
     let detail = |blocked: &&Blocked| {
         let object = Some(blocked.object.to_string()).filter(|object| !object.is_empty());
-        json!({"object": object, "disk": blocked.is_io, "woken_by": blocked.woken_by.map(process), "wakeups": blocked.wakeups, "ns": blocked.ns})
+        let detail = json!({"object": object, "disk": blocked.is_io, "woken_by": blocked.woken_by.map(process), "wakeups": blocked.wakeups, "ns": blocked.ns});
+        with_occurrences(detail, &[blocked])
     };
     let names = json!({"pid": thread.pid, "tid": thread.tid, "comm": thread.comm.text(), "process": thread.process.text()});
     let mut object = with_times(names, thread.times);
-    let blocked = by_call.iter().map(|(on, ns, all)| json!({"on": on, "ns": ns, "details": all.iter().map(detail).collect::<Value>()}));
+    let blocked = by_call.iter().map(|(on, ns, all)| {
+        let details: Value = all.iter().map(detail).collect();
+        with_occurrences(json!({"on": on, "ns": ns, "details": details}), all)
+    });
     object["blocked"] = blocked.collect();
     object["behind"] = thread
         .behind
         .iter()
         .map(|(task, ns)| json!({"pid": task.id, "comm": task.comm.text(), "ns": ns}))
         .collect();
+    object["command"] = command(launches, thread.owner()).into();
     object
 }

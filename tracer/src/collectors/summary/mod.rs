@@ -2,6 +2,7 @@
 
 pub mod account;
 mod causes;
+pub mod commands;
 mod dtrace;
 #[cfg(target_os = "linux")]
 pub mod ebpf;
@@ -38,6 +39,8 @@ pub const COLLECTOR: Collector = Collector {
         Declaration::of::<BlockedOn>(),
         Declaration::of::<Behind>(),
         Declaration::of::<usage::Usage>(),
+        Declaration::of::<commands::CommandLine>(),
+        Declaration::of::<commands::Parent>(),
     ],
     report: Some(report),
     metrics: usage::METRICS,
@@ -55,6 +58,9 @@ fn report(_: &Collector, sum: &Sum, options: &Options, quality: &mut Quality) ->
     let mut threads = tables::accounts(&sum.tables, &sum.names.threads);
     threads.retain(|thread| thread.times.lifetime_ns > 0);
     threads.iter_mut().for_each(ThreadAccount::tidy);
+    if options.replay.as_ref().is_some_and(|replay| replay.is_excerpt) {
+        threads.iter_mut().for_each(ThreadAccount::forget_longest_waits);
+    }
     if threads.iter().any(|thread| thread.lacks_kernel_time) {
         quality.note(NO_KERNEL_TIME);
     }
@@ -68,7 +74,8 @@ fn report(_: &Collector, sum: &Sum, options: &Options, quality: &mut Quality) ->
         (diagnosis.next, diagnosis.then) = (None, None);
     }
     let waits = findings.iter().filter_map(sentences::wait).collect();
-    Box::new(Summary { diagnosis, waits, threads, top: options.top })
+    let launches = commands::launches(&sum.tables);
+    Box::new(Summary { diagnosis, waits, threads, launches, top: options.top })
 }
 
 impl Report for Summary {

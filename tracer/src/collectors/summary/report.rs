@@ -1,6 +1,7 @@
 //! The summary as a report.
 
-use super::account::ThreadAccount;
+use super::account::{Occurrences, ThreadAccount};
+use super::commands::Launches;
 
 pub struct Summary {
     pub diagnosis: Diagnosis,
@@ -8,6 +9,7 @@ pub struct Summary {
     pub threads: Vec<ThreadAccount>,
     /// Where the time of all threads went, the most telling first.
     pub waits: Vec<Wait>,
+    pub launches: Launches,
     pub top: Option<usize>,
 }
 
@@ -25,6 +27,7 @@ pub struct Wait {
     pub what: String,
     pub threads: usize,
     pub ns: u64,
+    pub occurrences: Occurrences,
     /// It is how a thread waits for work, and so no sign of a problem.
     pub is_idle: bool,
 }

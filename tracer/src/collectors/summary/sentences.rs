@@ -87,6 +87,7 @@ pub fn wait(finding: &Finding<'_>) -> Option<Wait> {
         what: format!("{}{}", if is_brief { "briefly " } else { "" }, activity(finding)),
         threads: threads.len(),
         ns: *ns,
+        occurrences: finding.occurrences,
         is_idle: finding.is_idle && !is_brief && !is_off_cpu(finding),
     })
 }

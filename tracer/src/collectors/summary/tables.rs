@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::account::{Blocked, Object, ThreadAccount, Times};
 use crate::model::slice::ThreadName;
-use crate::model::table::Column::{self, Sum};
+use crate::model::table::Column::{self, Max, Sum};
 use crate::model::table::{Table, Tables};
 use crate::model::task::Task;
 
@@ -21,7 +21,7 @@ impl Table for ThreadTimes {
     const COLUMNS: &'static [Column] = &[Sum; 7];
 }
 
-/// The time and the wakeups of one kind of wait; see [`Blocked`].
+/// The time, the wakeups and the longest of one kind of wait; see [`Blocked`].
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct BlockedOn {
     thread: u64,
@@ -36,7 +36,7 @@ pub struct BlockedOn {
 
 impl Table for BlockedOn {
     const NAME: &'static str = "blocked";
-    const COLUMNS: &'static [Column] = &[Sum; 2];
+    const COLUMNS: &'static [Column] = &[Sum, Sum, Max];
 }
 
 /// The time waiting for a CPU, by the process that had it last.
@@ -68,9 +68,9 @@ pub fn add_account(tables: &mut Tables, account: ThreadAccount) -> ThreadName {
     ];
     tables.add(ThreadTimes { thread }, values);
     for wait in account.blocked {
-        let Blocked { call, object, is_io, woken_by, is_handed_over, was_held, wakeups, ns } = wait;
+        let Blocked { call, object, is_io, woken_by, is_handed_over, was_held, .. } = wait;
         let key = BlockedOn { thread, call, object, is_io, woken_by, is_handed_over, was_held };
-        tables.add(key, [ns, wakeups]);
+        tables.add(key, [wait.ns, wait.wakeups, wait.longest_ns]);
     }
     account.behind.into_iter().for_each(|(task, ns)| tables.add(Behind { thread, task }, [ns]));
     ThreadName { serial, pid, instance, tid, process, comm, lacks_kernel_time }
@@ -97,7 +97,7 @@ pub fn accounts(tables: &Tables, names: &BTreeMap<u64, ThreadName>) -> Vec<Threa
     };
     let mut threads: BTreeMap<_, _> = tables.rows().filter_map(account).collect();
     let mut taken_back = Vec::new();
-    for (key, [ns, wakeups]) in tables.signed_rows::<BlockedOn, 2>() {
+    for (key, [ns, wakeups, longest_ns]) in tables.signed_rows::<BlockedOn, 3>() {
         let BlockedOn { thread, call, object, is_io, woken_by, is_handed_over, was_held } =
             key.clone();
         let Ok(ns) = ns.try_into() else {
@@ -105,7 +105,19 @@ pub fn accounts(tables: &Tables, names: &BTreeMap<u64, ThreadName>) -> Vec<Threa
             continue;
         };
         let wakeups = wakeups.max(0).cast_unsigned();
-        let wait = Blocked { call, object, is_io, woken_by, is_handed_over, was_held, wakeups, ns };
+        // It may be that of a wait in progress, which has since moved to the row of its waker.
+        let longest_ns = longest_ns.cast_unsigned().min(ns);
+        let wait = Blocked {
+            call,
+            object,
+            is_io,
+            woken_by,
+            is_handed_over,
+            was_held,
+            wakeups,
+            ns,
+            longest_ns,
+        };
         threads.entry(thread).and_modify(|account| account.blocked.push(wait));
     }
     for (thread, call, ns) in taken_back {

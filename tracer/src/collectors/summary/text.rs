@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
-use super::account::{ThreadAccount, Times};
+use super::account::{Occurrences, ThreadAccount, Times};
 use super::report::Summary;
 use crate::model::units::brief;
 
@@ -55,11 +55,12 @@ pub fn write(out: &mut dyn Write, summary: &Summary, duration_ns: u64) -> io::Re
     for wait in summary.waits.iter().take(rows) {
         writeln!(
             out,
-            "{:>9}  {:7}  {}{}",
+            "{:>9}  {:7}  {}{}{}",
             brief(wait.ns),
             wait.threads,
             wait.what,
-            if wait.is_idle { " [idle]" } else { "" }
+            if wait.is_idle { " [idle]" } else { "" },
+            how_often(wait.occurrences)
         )?;
     }
     if summary.threads.len() > 1 {
@@ -71,6 +72,15 @@ pub fn write(out: &mut dyn Write, summary: &Summary, duration_ns: u64) -> io::Re
         writeln!(out, "\nWALL and TIME add up all threads, over {}.{pools}", brief(duration_ns))?;
     }
     Ok(())
+}
+
+fn how_often(Occurrences { count, longest_ns }: Occurrences) -> String {
+    match (count, longest_ns) {
+        (None, _) => String::new(),
+        (Some(1), _) => " (once)".into(),
+        (Some(count), None) => format!(" ({count} times)"),
+        (Some(count), Some(ns)) => format!(" ({count} times, longest {})", brief(ns)),
+    }
 }
 
 /// A row for each name that `key` gives, with its id if it has only one; the rest add up to a last.

@@ -108,7 +108,7 @@ fn reserve(backend: Backend) -> Vec<Needs> {
     };
     let collectors =
         names(&|found| !found.metrics.is_empty() && (takes_stacks || !found.probes_functions));
-    let profiles = names(&|found| takes_stacks && found.profile.is_some());
+    let profiles = names(&|found| takes_stacks && found.profiles_groups());
     let metrics = Collecting { collectors, ..Config::default().of_units };
     vec![metrics.needs(), Needs::of(profiles, Options::DEFAULT)]
 }

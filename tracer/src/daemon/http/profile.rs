@@ -43,7 +43,7 @@ pub async fn take(
         .filter(|duration| *duration <= MAX_DURATION)
         .ok_or_else(|| bad_request("`seconds` can be up to 60"))?;
     let collector = collectors::find(request.parameter("collect").unwrap_or("cpu"))
-        .filter(|collector| collector.profile.is_some())
+        .filter(|collector| collector.profiles_groups())
         .ok_or_else(|| HttpError::new(StatusCode::BAD_REQUEST, choices()))?;
     let format = request.format(Format::Svg)?;
     format.check(&[Shape::Profile]).map_err(bad_request)?;
@@ -78,7 +78,7 @@ pub async fn take(
 }
 
 fn choices() -> String {
-    let profiles = collectors::all().filter(|collector| collector.profile.is_some());
+    let profiles = collectors::all().filter(|collector| collector.profiles_groups());
     let mut names: Vec<_> = profiles.map(|collector| collector.name).collect();
     let last = names.pop().unwrap_or_default();
     format!("`collect` can be {} or {last}", names.join(", "))

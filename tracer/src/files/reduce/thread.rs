@@ -45,8 +45,8 @@ pub struct Thread {
     /// All of its time on a CPU, in the window or not.
     pub all_cpu_ns: u64,
     times: Times,
-    /// The time and the wakeups, by call and by whether it could be interrupted.
-    blocked: BTreeMap<(Option<u32>, bool), (u64, u64)>,
+    /// The time, the wakeups and the longest wait, by call and by whether it could be interrupted.
+    blocked: BTreeMap<(Option<u32>, bool), (u64, u64, u64)>,
     pub behind: BTreeMap<Task, u64>,
 }
 
@@ -107,7 +107,8 @@ impl Thread {
                     .blocked
                     .entry((self.call.map(|(name, _)| name), is_uninterruptible))
                     .or_default();
-                *sums = (sums.0 + ns, sums.1 + u64::from(is_woken));
+                let so_far_ns = overlap(self.since_ns..now_ns, window).min(sums.0 + ns);
+                *sums = (sums.0 + ns, sums.1 + u64::from(is_woken), sums.2.max(so_far_ns));
             }
         }
         times.lifetime_ns += ns;
@@ -116,16 +117,13 @@ impl Thread {
     /// Returns the account of the thread's time, as a thread of `process`. All the CPU time of a
     /// kernel thread is kernel time.
     pub fn into_account(self, process: Task, names: &Names) -> ThreadAccount {
-        let blocked =
-            self.blocked.into_iter().map(|((call, is_uninterruptible), (ns, wakeups))| {
+        let blocked = self.blocked.into_iter().map(
+            |((call, is_uninterruptible), (ns, wakeups, longest_ns))| {
                 let call = call.and_then(|name| Some(names.get(name).call.as_ref()?.name.clone()));
-                Blocked::plain(
-                    call,
-                    if is_uninterruptible { Object::Kernel } else { Object::Unknown },
-                    wakeups,
-                    ns,
-                )
-            });
+                let object = if is_uninterruptible { Object::Kernel } else { Object::Unknown };
+                Blocked { longest_ns, ..Blocked::plain(call, object, wakeups, ns) }
+            },
+        );
         let Self { tid, comm, mut times, .. } = self;
         if self.is_kernel {
             times.kernel_ns = times.on_cpu_ns;

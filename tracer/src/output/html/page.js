@@ -30,7 +30,16 @@ function summaryView(summary) {
     legend(PARTS.map(([title, key]) => [title, `var(--${key})`])),
     sortableTable([{ title: "Process", value: (row) => `${row.comm} (${row.pid})` }, threads, ...times], processes),
     make("h3", {}, "Waits"),
-    sortableTable([timeColumn("Time", "ns"), threads, { title: "Wait", value: (row) => row.what + (row.idle ? " [idle]" : "") }], summary.waits),
+    sortableTable(
+      [
+        timeColumn("Time", "ns"),
+        threads,
+        { title: "Wait", value: (row) => row.what + (row.idle ? " [idle]" : "") },
+        { title: "Count", isNumber: true, value: (row) => row.count, show: (row) => (row.count === null ? "–" : count(row.count)) },
+        timeColumn("Longest", "longest_ns"),
+      ],
+      summary.waits,
+    ),
     make("h3", {}, "Threads"),
     sortableTable(
       [{ title: "Thread", value: (row) => `${row.comm} (${row.tid})` }, ...times, { title: "Mostly in", value: (row) => row.blocked[0]?.on ?? "" }],

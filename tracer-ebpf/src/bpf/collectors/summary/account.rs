@@ -3,7 +3,7 @@
 use aya_ebpf::btf_maps::HashMap;
 use aya_ebpf::macros::btf_map;
 use tracer_ebpf::field::Field;
-use tracer_ebpf::schedule::{AccountRecord, RecentFutexes, WaitKey, WaitTotal, object};
+use tracer_ebpf::schedule::{AccountRecord, RecentFutexes, WaitKey, WaitRecord, object};
 use tracer_ebpf::states::state;
 use tracer_ebpf::status::Loss;
 use zerocopy::{FromBytes, IntoBytes};
@@ -27,7 +27,7 @@ settings! {
 #[btf_map]
 static ACCOUNTS: HashMap<u64, AccountRecord, 1, NO_PREALLOC> = HashMap::new();
 #[btf_map]
-static WAITS: HashMap<WaitKey, WaitTotal, 1, NO_PREALLOC> = HashMap::new();
+static WAITS: HashMap<WaitKey, WaitRecord, 1, NO_PREALLOC> = HashMap::new();
 
 #[unsafe(no_mangle)]
 #[unsafe(link_section = ".bss.serials")]
@@ -161,12 +161,13 @@ extern "C" fn publish_accounts(iteration: &TaskIteration) -> i32 {
 #[inline(never)]
 fn add_wait(key: &WaitKey, ns: u64, count: u64) {
     let found = WAITS.get_ptr_mut(key).or_else(|| {
-        let _ = WAITS.insert(key, WaitTotal::default(), NO_EXIST);
+        let _ = WAITS.insert(key, WaitRecord::default(), NO_EXIST);
         WAITS.get_ptr_mut(key)
     });
-    let Some(total) = entry(found) else { return status::lose(Loss::WaitTableFull, 1) };
-    total.ns += ns;
-    total.count += count;
+    let Some(record) = entry(found) else { return status::lose(Loss::WaitTableFull, 1) };
+    record.total.ns += ns;
+    record.total.count += count;
+    record.longest_ns = record.longest_ns.max(ns);
 }
 
 /// Hands the account to user space, with the state in progress counted up to now. A live thread's

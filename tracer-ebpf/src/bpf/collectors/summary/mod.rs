@@ -2,7 +2,9 @@
 //! woke it. Usage has it for each group, at a cost that can stay on for good.
 
 mod account;
+mod commands;
 mod usage;
 
 pub use self::account::Account;
+pub use self::commands::Commands;
 pub use self::usage::Usage;

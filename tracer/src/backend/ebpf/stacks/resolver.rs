@@ -192,6 +192,17 @@ impl Resolver {
                 }
             }
         }
+        for (id, change) in std::mem::take(&mut draft.stack_changes) {
+            let Some(Known { raw, number, in_use, idle_slices }) = self.known.get_mut(&id) else {
+                draft.slice.quality.lose("stack_ring_full", (change != 0).into());
+                continue;
+            };
+            (*in_use, *idle_slices) = (true, 0);
+            if let Some(kind) = kind_of(&self.switches, raw).filter(|_| change != 0) {
+                let stack = *number.get_or_insert_with(|| self.naming.number(raw, Some(kind)));
+                draft.slice.tables().add_signed(StackValue { profile: kind.tag, stack }, [change]);
+            }
+        }
         if !draft.stack_ids.is_empty() {
             let mut rows = std::mem::take(&mut draft.with_stacks);
             rows.renumber_stacks(|place| {

@@ -107,7 +107,7 @@ impl Reader for RequestReader {
             let (rows, stack_ids) = tally.take_paths(|time| shared.clock.to_unix(time));
             match stack_ids.is_empty() {
                 true => draft.slice.tables().merge(&rows),
-                false => (draft.with_stacks, draft.stack_ids) = (rows, stack_ids),
+                false => draft.add_with_stacks(rows, stack_ids),
             }
         }
         Ok(())

@@ -229,7 +229,7 @@ fn a_system_call_has_its_duration_its_kernel_time_and_its_sleep() {
     assert_eq!(thread.times.kernel_ns, 7);
     let [sleep] = &thread.blocked[..] else { panic!("{:?}", thread.blocked) };
     assert_eq!((sleep.call.as_deref(), &sleep.object), (Some("read"), &Object::Kernel));
-    assert_eq!((sleep.wakeups, sleep.ns), (1, 30));
+    assert_eq!((sleep.wakeups, sleep.ns, sleep.longest_ns), (1, 30, 30));
     let read = reduced.calls.iter().find(|stats| stats.call.name == "read").unwrap();
     assert_eq!((read.entered, read.returns.errors, read.returns.durations.total_ns()), (1, 1, 39));
 }

@@ -1,0 +1,69 @@
+//! Which new pages get a stack.
+//!
+//! Each is chosen at random, by its size, and stands for as many as its chance was small. So the
+//! sums are unbiased however that chance changes. It falls for each place in the code by itself,
+//! so that a function which churns through memory does not drown one that keeps a little.
+
+use aya_ebpf::btf_maps::PerCpuArray;
+use aya_ebpf::macros::btf_map;
+use tracer_ebpf::HASH_MULTIPLIER;
+use tracer_ebpf::field::Field;
+use tracer_ebpf::resident::{MAX_SAMPLES, WINDOW_NS};
+use zerocopy::{FromBytes, IntoBytes};
+
+use crate::kernel::TypedTask;
+use crate::sys::{entry, now, random};
+
+/// The chance halves after so many samples in a window: at one place, and on one CPU.
+const SAMPLES_PER_PLACE: u64 = 64;
+const SAMPLES_PER_CPU: u64 = 512;
+/// It also halves with each such part of the table that is in use.
+const SAMPLES_PER_PART: u64 = MAX_SAMPLES as u64 / 8;
+const MAX_DOUBLINGS: u64 = 16;
+const PLACES: u32 = 256;
+
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+struct Tally {
+    /// What is being counted: a window, or a place in one.
+    owner: u64,
+    samples: u64,
+}
+
+/// By the hash of a place. The last is for the whole CPU.
+#[btf_map]
+static MEMORY_TALLIES: PerCpuArray<Tally, { PLACES as usize + 1 }> = PerCpuArray::new();
+
+#[inline(always)]
+fn tally(slot: u32, owner: u64) -> Option<&'static mut Tally> {
+    let tally = entry(MEMORY_TALLIES.get_ptr_mut(slot))?;
+    if tally.owner != owner {
+        *tally = Tally { owner, samples: 0 };
+    }
+    Some(tally)
+}
+
+/// Draws lots for a page of this order, while `held` samples are in the table. If it is chosen,
+/// returns the binary logarithm of the number of such pages that it stands for.
+#[inline(always)]
+pub fn choose(task: TypedTask, order: u32, held: u64) -> Option<u32> {
+    let registers = task.registers();
+    let window = now() / WINDOW_NS;
+    // The stack pointer tells apart the callers of a function such as `memset`.
+    let place = registers.read::<u64>(Field::RegistersPc).wrapping_mul(HASH_MULTIPLIER)
+        ^ registers.read::<u64>(Field::RegistersSp);
+    let place = place.wrapping_mul(HASH_MULTIPLIER);
+    let of_place = tally((place >> 40) as u32 % PLACES, place ^ window)?;
+    let of_cpu = tally(PLACES, window)?;
+    let doublings = (of_place.samples / SAMPLES_PER_PLACE)
+        .max(of_cpu.samples / SAMPLES_PER_CPU)
+        .max(held / SAMPLES_PER_PART)
+        .min(MAX_DOUBLINGS) as u32;
+    let doublings = doublings.saturating_sub(order);
+    if random() & ((1 << doublings) - 1) != 0 {
+        return None;
+    }
+    of_place.samples += 1;
+    of_cpu.samples += 1;
+    Some(doublings)
+}

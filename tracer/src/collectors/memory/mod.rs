@@ -1,0 +1,54 @@
+//! `memory`: stacks by the resident bytes that they added and that are still held, and how the size
+//! of each process has changed.
+
+#[cfg(target_os = "linux")]
+mod ebpf;
+#[cfg(target_os = "linux")]
+mod ledger;
+pub mod tables;
+
+use self::tables::AddedBy;
+use super::profile;
+use crate::collector::Collector;
+use crate::model::options::Options;
+use crate::model::profile::{Measure, ProfileKind};
+use crate::model::quality::Quality;
+use crate::model::slice::Sum;
+use crate::model::tag::Tag;
+use crate::output::report::Report;
+
+pub const KIND: ProfileKind =
+    ProfileKind { tag: Tag::new("memory"), title: "Memory held", measure: Measure::Of("bytes") };
+
+pub const COLLECTOR: Collector = Collector {
+    tables: tables::ALL,
+    report: Some(report),
+    needs_whole_session: true,
+    is_optional: true,
+    losses: &["memory_ring_full", "memory_table_full", "memory_probe_skipped"],
+    #[cfg(target_os = "linux")]
+    ebpf: ebpf::set_up,
+    ..profile::collector(
+        "memory",
+        KIND,
+        "Stacks by the resident bytes that they added and that are still held",
+    )
+};
+
+fn report(
+    collector: &Collector,
+    sum: &Sum,
+    options: &Options,
+    quality: &mut Quality,
+) -> Box<dyn Report> {
+    let counts =
+        sum.tables.rows::<AddedBy, 4>().map(|(_, [.., faults, samples])| [faults, samples]);
+    let [faults, samples] = counts.fold([0, 0], |[a, b], [c, d]| [a + c, b + d]);
+    if samples < faults && !options.is_optional(collector.name) {
+        quality.note(format!(
+            "memory: pages came too fast for each to have a stack, so the bytes are estimates \
+             from {samples} of about {faults} pages"
+        ));
+    }
+    profile::report(collector, sum, options, quality)
+}

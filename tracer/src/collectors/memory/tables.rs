@@ -1,0 +1,60 @@
+//! The tables of `memory`, beside its profile.
+//!
+//! Resident bytes are anonymous and shared memory, without the pages of files. A process keeps the
+//! name that it had when a row was counted, so its rows belong together by [`Task::identity`].
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::table::Column::{self, Max, Sum};
+use crate::model::table::{Declaration, Table};
+use crate::model::task::Task;
+
+pub const ALL: &[Declaration] =
+    &[Declaration::of::<Resident>(), Declaration::of::<ResidentIn>(), Declaration::of::<AddedBy>()];
+
+/// Its resident bytes at the start, their net change (signed), and all bytes that it added.
+///
+/// The start is the attach, or else its fork or its last `exec`.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Resident {
+    pub process: Task,
+}
+
+impl Table for Resident {
+    const NAME: &'static str = "resident";
+    const COLUMNS: &'static [Column] = &[Sum; 3];
+}
+
+/// Its lowest, its highest and its last resident size in a quarter of a second.
+///
+/// A quarter has no row if the size stayed as it was, or was 0 throughout.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ResidentIn {
+    pub process: Task,
+    /// Counted from the start of the session, and from 0.
+    pub quarter: u64,
+}
+
+impl Table for ResidentIn {
+    const NAME: &'static str = "resident_in";
+    const COLUMNS: &'static [Column] = &[Max; 3];
+}
+
+/// Of the bytes that a stack added to a process, those that are still held (signed); all of them;
+/// the pages that they came in, each of which is a fault; and how many of those were sampled.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct AddedBy {
+    pub process: Task,
+    /// Its number among the slices' names; `None` if its description was lost.
+    pub stack: Option<u32>,
+}
+
+impl Table for AddedBy {
+    const NAME: &'static str = "added_by";
+    const COLUMNS: &'static [Column] = &[Sum; 4];
+    const HAS_STACKS: bool = true;
+
+    fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>) {
+        self.stack = self.stack.and_then(number);
+    }
+}

@@ -1,0 +1,96 @@
+//! Each process's command line and parent.
+
+#[cfg(target_os = "linux")]
+pub mod ebpf;
+#[cfg(target_os = "linux")]
+mod filter;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::name::printable;
+use crate::model::table::{Column, Table, Tables};
+use crate::model::task::Task;
+
+/// A search for an inherited command line ends here, since a recording can have circles.
+const MAX_GENERATIONS: usize = 64;
+
+/// What may be shown of a command line. The value says in which order they came, from 1.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct CommandLine {
+    pub process: Task,
+    pub text: String,
+}
+
+impl Table for CommandLine {
+    const NAME: &'static str = "command";
+    const COLUMNS: &'static [Column] = &[Column::Max];
+
+    fn check(&self) -> Result<(), String> {
+        let is_printable = printable(self.text.as_bytes()) == self.text;
+        is_printable.then_some(()).ok_or_else(|| "a command line is not printable".into())
+    }
+}
+
+/// The parent that a process had as it was forked, called `exec`, or was found. The value says in
+/// which order they came, from 1.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Parent {
+    pub process: Task,
+    pub parent: Task,
+}
+
+impl Table for Parent {
+    const NAME: &'static str = "parent";
+    const COLUMNS: &'static [Column] = &[Column::Max];
+}
+
+/// Where a process came from, and what it runs.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Launch {
+    /// That of its last `exec`. Without one, it is the one that it inherited.
+    pub command: Option<String>,
+    /// The first that it was seen to have, which need not be traced.
+    pub parent: Option<Task>,
+}
+
+/// By [`Task::identity`].
+pub type Launches = BTreeMap<(Option<u32>, u64), Launch>;
+
+/// Returns the command line and the parent of each process of which either is known.
+pub fn launches(tables: &Tables) -> Launches {
+    let mut commands = Vec::from_iter(tables.rows::<CommandLine, 1>());
+    commands.sort_by_key(|(_, order)| *order);
+    let mut parents = Vec::from_iter(tables.rows::<Parent, 1>());
+    parents.sort_by_key(|(_, order)| *order);
+
+    let mut launches = Launches::new();
+    for (Parent { process, parent }, _) in parents {
+        launches.entry(process.identity()).or_default().parent.get_or_insert(*parent);
+    }
+    for (CommandLine { process, text }, _) in commands {
+        launches.entry(process.identity()).or_default().command = Some(text.clone());
+    }
+    let with_inherited = |launch: &Launch| {
+        let parent = |child: &&Launch| launches.get(&child.parent?.identity());
+        let mut line = std::iter::successors(Some(launch), parent).take(MAX_GENERATIONS);
+        Launch { command: line.find_map(|one| one.command.clone()), parent: launch.parent }
+    };
+    launches.iter().map(|(identity, launch)| (*identity, with_inherited(launch))).collect()
+}
+
+#[test]
+fn the_last_exec_and_the_first_parent_count_and_a_fork_inherits() {
+    let task = |id, name: &str| Task::new(id, crate::model::name::Comm::new(name.as_bytes()));
+    let mut tables = Tables::default();
+    tables.add(CommandLine { process: task(2, "cc"), text: "cc a.c".into() }, [3]);
+    tables.add(CommandLine { process: task(2, "sh"), text: "sh".into() }, [2]);
+    tables.add(Parent { process: task(2, "make"), parent: task(9, "make") }, [1]);
+    tables.add(Parent { process: task(2, "cc"), parent: task(1, "init") }, [3]);
+    tables.add(Parent { process: task(3, "cc"), parent: task(2, "cc") }, [4]);
+    let launches = launches(&tables);
+    let compiler = |parent| Launch { command: Some("cc a.c".into()), parent: Some(parent) };
+    assert_eq!(launches[&(Some(2), 0)], compiler(task(9, "make")));
+    assert_eq!(launches[&(Some(3), 0)], compiler(task(2, "cc")));
+}

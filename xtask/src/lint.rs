@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::shell::{Run, cargo, command, files_under, root, scratch};
-use crate::{ebpf, fuzz, imports, packages, script, testing};
+use crate::{ebpf, fuzz, imports, packages, scorecard, script, testing};
 
 pub const OTHER_SYSTEMS: [&str; 3] =
     ["aarch64-apple-darwin", "x86_64-unknown-freebsd", "x86_64-unknown-illumos"];
@@ -38,13 +38,16 @@ pub fn run() -> Result<()> {
     ebpf::cargo_for_bpf("clippy")?.args(["--", "-Dwarnings"]).run()?;
     command("cppcheck")
         .args(["--quiet", "--error-exitcode=1", "--enable=warning,portability", "tests/native"])
+        .args(scorecard::sources("c")?)
         .run()?;
     command("/usr/bin/python3")
         .args(["-m", "flake8", "--max-line-length=100", "tests/python", "tests/services"])
+        .args(["tests/scorecard", "tests/scorecard/bin/load"])
         .run()?;
     command("javac")
         .args(["-Xlint:all", "-Werror", "tests/java/Known.java", "-d"])
         .arg(scratch("lint/java"))
+        .args(scorecard::sources("java")?)
         .run()?;
     go()?;
     script::lint()?;
@@ -52,7 +55,8 @@ pub fn run() -> Result<()> {
         .args(["--all-features", "check", "licenses", "bans", "sources"])
         .run()?;
     command("shellcheck")
-        .args([".ci/run", "tests/services/serve.sh"])
+        .args([".ci/run", "tests/services/serve.sh", "tests/scorecard/bin/serve"])
+        .args(scorecard::sources("sh")?)
         .args(
             files_under(&root().join("xtask"))?
                 .iter()
@@ -102,12 +106,17 @@ fn clippy_on_fuzz_targets(library: &Path) -> Result<()> {
 
 /// gofmt's status is 0 even if it lists files.
 fn go() -> Result<()> {
-    command("sh").args(["-c", "! gofmt -l tests/go tests/services | grep ."]).run()?;
-    command("go")
-        .args(["vet", "./tests/go/known", "./tests/go/mixed", "./tests/services/go"])
-        .env("GO111MODULE", "off")
-        .env("GOCACHE", scratch("lint/go"))
-        .run()
+    command("sh")
+        .args(["-c", "! gofmt -l tests/go tests/services tests/scorecard | grep ."])
+        .run()?;
+    let vet = || {
+        let mut vet = command("go");
+        vet.arg("vet").env("GO111MODULE", "off").env("GOCACHE", scratch("lint/go"));
+        vet
+    };
+    vet().args(["./tests/go/known", "./tests/go/mixed", "./tests/services/go"]).run()?;
+    // Each of these files is a program of its own.
+    scorecard::sources("go")?.iter().try_for_each(|program| vet().arg(program).run())
 }
 
 /// conda-forge's build saves minutes.

@@ -12,6 +12,7 @@ mod package;
 mod packages;
 mod pythons;
 mod runtimes;
+mod scorecard;
 mod script;
 mod shell;
 mod testing;
@@ -61,6 +62,8 @@ enum Task {
     Installs,
     /// Measure tracer beside its peers.
     Bench(bench::Options),
+    /// Score the first answer on programs with a planted cause.
+    Scorecard(scorecard::Options),
     /// Fuzz the readers behind `tracer report`.
     Fuzz(fuzz::Options),
     /// Check `tracer report` against a folder of other tools' traces and their right answers.
@@ -83,6 +86,7 @@ fn main() -> anyhow::Result<()> {
         Task::Package => package::release(),
         Task::Installs => package::release().and_then(|()| installs::check()),
         Task::Bench(options) => bench::run(&options),
+        Task::Scorecard(options) => scorecard::run(&options),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::CheckData { folder } => answers::check(&std::path::absolute(folder)?),
     }

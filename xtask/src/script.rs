@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::packages;
 use crate::shell::{Run, command, root, scratch};
+use crate::{packages, scorecard};
 
 /// In the order in which the page has them.
 const PARTS: [&str; 5] = ["parts.js", "flame.js", "timeline.js", "requests.js", "page.js"];
@@ -18,7 +18,7 @@ import globals from "globals";
 export default [
   js.configs.recommended,
   { files: ["page.js"], languageOptions: { sourceType: "script", globals: globals.browser } },
-  { files: ["*/*.js"], languageOptions: { sourceType: "commonjs", globals: globals.node } },
+  { files: ["*/**/*.js"], languageOptions: { sourceType: "commonjs", globals: globals.node } },
 ];
 "#;
 
@@ -46,7 +46,11 @@ pub fn lint() -> Result<()> {
     let whole: String = parts.iter().map(fs::read_to_string).collect::<Result<_, _>>()?;
     fs::write(tools.join("page.js"), whole)?;
     fs::write(tools.join("eslint.config.mjs"), ESLINT_CONFIG)?;
-    for program in NODE_PROGRAMS {
+    let mut programs = NODE_PROGRAMS.map(PathBuf::from).to_vec();
+    for program in scorecard::sources("js")? {
+        programs.push(program.strip_prefix(root().join("tests"))?.into());
+    }
+    for program in &programs {
         let copy = tools.join(program);
         fs::create_dir_all(copy.with_file_name(""))?;
         fs::copy(root().join("tests").join(program), copy)?;
@@ -55,7 +59,7 @@ pub fn lint() -> Result<()> {
     tool("eslint")
         .current_dir(&tools)
         .args(["--max-warnings=0", "page.js"])
-        .args(NODE_PROGRAMS)
+        .args(programs)
         .run()?;
     tool("tsc")
         .args(["--noEmit", "--strict", "--allowJs", "--checkJs", "--target", "es2023"])

@@ -93,7 +93,7 @@ fn install_tools(interpreters: &[PathBuf]) -> Result<Vec<(&'static str, OsString
 }
 
 /// Returns the folder of Postgres's programs. Installing them would start a service.
-fn postgres() -> Result<PathBuf> {
+pub fn postgres() -> Result<PathBuf> {
     let installed = Path::new("/").join(POSTGRES);
     if installed.join("postgres").exists() {
         return Ok(installed);

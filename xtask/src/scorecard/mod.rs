@@ -1,0 +1,203 @@
+//! The scorecard: how often tracer's first answer names the cause that was planted in a program.
+
+mod case;
+mod programs;
+mod stage;
+mod verdict;
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf, absolute};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::shell::{Run, command, is_root, scratch};
+use crate::testing;
+use case::Case;
+pub use case::sources;
+use stage::{Stage, shell_arguments};
+use verdict::Verdict;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The binary to score [default: the one that the tests build]
+    #[arg(long, value_name = "PATH")]
+    tracer: Option<PathBuf>,
+    /// Only this folder of tests/scorecard (repeatable).
+    #[arg(long, value_name = "NAME")]
+    set: Vec<String>,
+    /// Only the few most robust cases, and fail unless all are right.
+    #[arg(long)]
+    quick: bool,
+    /// Keep the recordings, the reports and the targets' pids here.
+    #[arg(long, value_name = "DIR")]
+    keep: Option<PathBuf>,
+    /// Run no case, and score the recordings that --keep left here.
+    #[arg(long, value_name = "DIR", conflicts_with = "keep")]
+    replay: Option<PathBuf>,
+    /// Also run each case without its cause, and compare that with the stated bound on the gain.
+    #[arg(long)]
+    gains: bool,
+    /// Only see that each case starts and takes load, without tracer.
+    #[arg(long, conflicts_with_all = ["tracer", "keep", "replay"])]
+    check: bool,
+    /// Print the sentences of right answers too.
+    #[arg(long)]
+    verbose: bool,
+    /// Only the cases whose SET/NAME contains one of these.
+    filter: Vec<String>,
+}
+
+impl Options {
+    fn selects(&self, case: &Case) -> bool {
+        let is_named = self.filter.iter().any(|part| case.title().contains(part));
+        let was_kept = |folder: &PathBuf| file(folder, case, false, "tracer").exists();
+        (is_named || self.filter.is_empty())
+            && (case.is_quick || !self.quick)
+            && self.replay.as_ref().is_none_or(was_kept)
+    }
+}
+
+/// Scores the chosen cases, one after another.
+pub fn run(options: &Options) -> Result<()> {
+    let mut cases = case::read(&options.set)?;
+    cases.retain(|case| options.selects(case));
+    ensure!(!cases.is_empty(), "no case matches, or none has a recording to replay");
+    let sets: Vec<_> = cases.chunk_by(|one, next| one.set == next.set).collect();
+    let mut tools = Vec::new();
+    if options.replay.is_none() {
+        ensure!(is_root(), "the scorecard traces programs and starts servers: run it as root");
+        tools = programs::install()?;
+        sets.iter().try_for_each(|set| programs::compile(&set[0].set))?;
+    }
+    if options.check {
+        return check_all(&cases, &tools, options.gains);
+    }
+    let temporary = tempfile::tempdir()?;
+    let folder = options.replay.as_deref().or(options.keep.as_deref()).unwrap_or(temporary.path());
+    let scorer = Scorer { options, tracer: tracer(options)?, tools, folder: absolute(folder)? };
+    let verdicts: Vec<Vec<_>> =
+        sets.iter().map(|set| set.iter().map(|case| scorer.score(case)).collect()).collect();
+    println!();
+    for (set, verdicts) in sets.iter().zip(&verdicts) {
+        let [right, vague, wrong] = [Verdict::Right, Verdict::Vague, Verdict::Wrong]
+            .map(|kind| verdicts.iter().filter(|verdict| **verdict == Some(kind)).count());
+        println!("{}: {right} right, {vague} vague, {wrong} wrong, of {}", set[0].set, set.len());
+    }
+    let all = verdicts.concat();
+    ensure!(!all.contains(&None), "some cases could not be scored");
+    let is_perfect = all.iter().all(|verdict| *verdict == Some(Verdict::Right));
+    ensure!(is_perfect || !options.quick, "every quick case must be right");
+    Ok(())
+}
+
+fn tracer(options: &Options) -> Result<PathBuf> {
+    if let Some(path) = &options.tracer {
+        return path.canonicalize().with_context(|| format!("cannot find {}", path.display()));
+    }
+    testing::end_to_end_tests().arg("--no-run").run()?;
+    Ok(scratch("debug/tracer"))
+}
+
+fn file(folder: &Path, case: &Case, is_cured: bool, extension: &str) -> PathBuf {
+    let suffix = if is_cured { ".cured" } else { "" };
+    folder.join(format!("{}{suffix}.{extension}", case.title()))
+}
+
+fn check_all(cases: &[Case], tools: &[PathBuf], with_cures: bool) -> Result<()> {
+    let mut failures = 0;
+    for case in cases {
+        for is_cured in [false].into_iter().chain((with_cures && case.is_curable).then_some(true)) {
+            let outcome = check(case, tools, is_cured).unwrap_or_else(|error| {
+                failures += 1;
+                format!("failed: {error:#}")
+            });
+            println!("{:36} {}{outcome}", case.title(), if is_cured { "cured, " } else { "" });
+        }
+    }
+    ensure!(failures == 0, "{failures} of the runs failed");
+    Ok(())
+}
+
+fn check(case: &Case, tools: &[PathBuf], is_cured: bool) -> Result<String> {
+    let mut stage = Stage::new(case, tools, is_cured)?;
+    if case.is_batch {
+        let start = Instant::now();
+        stage.run("sh".as_ref(), &shell_arguments(&case.command))?;
+        return Ok(format!("ran for {:.1?}", start.elapsed()));
+    }
+    stage.warm_up(case)?;
+    std::thread::sleep(Duration::from_millis(200));
+    stage.check_alive()?;
+    Ok(stage.ready_line().unwrap_or_default())
+}
+
+struct Scorer<'a> {
+    options: &'a Options,
+    tracer: PathBuf,
+    tools: Vec<PathBuf>,
+    folder: PathBuf,
+}
+
+impl Scorer<'_> {
+    /// Prints a case's verdict. There is none if the case or tracer failed.
+    fn score(&self, case: &Case) -> Option<Verdict> {
+        let complain = |error: &_| println!("error  {:36} {error:#}", case.title());
+        let diagnosis = self.diagnose(case, false).inspect_err(complain).ok()?;
+        let (verdict, reason) = verdict::judge(case, &diagnosis);
+        println!("{}  {:36} {reason}", format!("{verdict:?}").to_lowercase(), case.title());
+        if verdict != Verdict::Right || self.options.verbose {
+            println!("         {}", verdict::answer(&diagnosis));
+        }
+        if self.options.gains && case.is_curable {
+            let gain = self.gain(case, &diagnosis);
+            println!("         gain: {}", gain.unwrap_or_else(|error| format!("{error:#}")));
+        }
+        Some(verdict)
+    }
+
+    fn gain(&self, case: &Case, diagnosis: &Value) -> Result<String> {
+        let time = |value: &Value| value.as_u64().map(Duration::from_nanos);
+        let cured = self.diagnose(case, true)?;
+        let now = time(&diagnosis["now_ns"]).context("no time is stated")?;
+        let best = time(&diagnosis["best_ns"]).context("no bound is stated")?;
+        let cured = time(&cured["now_ns"]).context("the cured run states no time")?;
+        let share = 100.0 * now.saturating_sub(cured).div_duration_f64(now.saturating_sub(best));
+        Ok(format!(
+            "{now:.1?} now, {best:.1?} at best, {cured:.1?} cured: {share:.0}% of the stated gain"
+        ))
+    }
+
+    fn diagnose(&self, case: &Case, is_cured: bool) -> Result<Value> {
+        let file = |extension| file(&self.folder, case, is_cured, extension);
+        let json = if self.options.replay.is_some() {
+            command(&self.tracer).args(["report", "-f", "json"]).arg(file("tracer")).read()?
+        } else {
+            self.trace(case, is_cured)?;
+            fs::read_to_string(file("json"))?
+        };
+        let report: Value = serde_json::from_str(&json)?;
+        report.pointer("/reports/summary/diagnosis").cloned().context("there is no diagnosis")
+    }
+
+    fn trace(&self, case: &Case, is_cured: bool) -> Result<()> {
+        let file = |extension| file(&self.folder, case, is_cured, extension);
+        fs::create_dir_all(self.folder.join(&case.set))?;
+        let mut stage = Stage::new(case, &self.tools, is_cured)?;
+        let mut arguments: Vec<OsString> =
+            vec!["-o".into(), file("json").into(), "-o".into(), file("tracer").into()];
+        arguments.extend(case.follow.then(|| "--follow".into()));
+        if case.is_batch {
+            // The shell becomes tracer, so that it is not itself a part of what is traced.
+            let script = shell_arguments(&format!("\"$0\" run \"$@\" -- {}", case.command));
+            let arguments = [&script[..], &[self.tracer.clone().into()], &arguments].concat();
+            return stage.run("sh".as_ref(), &arguments);
+        }
+        let pid = stage.warm_up(case)?.to_string();
+        fs::write(file("pid"), format!("{pid}\n"))?;
+        arguments.splice(..0, ["attach", &pid, "-d", "2s"].map(OsString::from));
+        stage.run(self.tracer.as_os_str(), &arguments)
+    }
+}

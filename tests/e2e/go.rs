@@ -312,3 +312,14 @@ fn host_only_a_table_of_an_unknown_version_gives_native_frames_and_one_note() {
         assert!(!frames.any(|frame| frame.starts_with("runtime.")), "{profile}");
     });
 }
+
+#[test]
+fn host_only_goroutines_that_were_deadlocked_before_the_attach_are_the_answer() {
+    needs_root!();
+    for_each_go(|go| {
+        let (cause, answer) = go.trace("", "deadlock").answer();
+        let places = ["debit", "credit"]
+            .map(|name| at_line(&format!("main.{name}"), &format!("waits to {name}")));
+        assert!(cause == "lock" && places.iter().all(|place| answer.contains(place)), "{answer}");
+    });
+}

@@ -12,6 +12,7 @@ mod calls;
 #[cfg(target_arch = "x86_64")]
 mod d;
 mod daemon;
+mod diagnosis;
 mod dtrace;
 mod faults;
 #[cfg(target_arch = "x86_64")]

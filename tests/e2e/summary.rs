@@ -1,4 +1,4 @@
-//! `summary`: the parts add up, and the first sentence names the true cause.
+//! `summary`: the parts add up, and the first sentence names the true cause, also without paths.
 
 use std::fs;
 use std::io::{Read, Write};
@@ -35,7 +35,8 @@ fn diagnosed(report: &Report, cause: &str) -> String {
 #[test]
 fn on_cpu_time_is_each_threads_own_clock() {
     needs_root!();
-    let (report, printed) = trace("", if in_guest() { "burn 3 2000" } else { "burn 3 300" });
+    let (report, printed) =
+        trace("-c summary", if in_guest() { "burn 3 2000" } else { "burn 3 300" });
     assert_eq!(printed.lines().count(), 3);
     for (tid, clock) in printed.lines().filter_map(|line| line.split_once(' ')) {
         let thread = report
@@ -54,7 +55,7 @@ fn a_thousand_idle_threads_do_not_drown_a_busy_one() {
     let mut target = gated("spin 1 60000 1000");
     target.send("\n");
     let tracer = Process::tracing(&mut tracer(&format!(
-        "attach {} -d 2 -o - -o {}",
+        "attach {} -c summary -d 2 -o - -o {}",
         target.pid(),
         folder.join("all.json")
     )));
@@ -71,7 +72,7 @@ fn a_starved_thread_is_runnable_and_names_its_neighbour() {
     let folder = Folder::new();
     let _neighbour =
         Process::start(&mut command(folder.copy_program(WORKLOAD, "neighbour"), "spin 0 60000 0"));
-    let (report, _) = trace("", "spin 0 2000 0");
+    let (report, _) = trace("-c summary", "spin 0 2000 0");
     assert!(diagnosed(&report, "runnable").contains("behind neighbour ("));
     let thread = &report.list("summary", "threads")[0];
     assert!(
@@ -92,17 +93,18 @@ fn a_slow_server_is_named_by_its_address() {
             client.write_all(b"!").unwrap();
         }
     });
-    let sentence = diagnosed(&trace("", &format!("ask {address}")).0, "network");
+    let sentence = diagnosed(&trace("-c summary", &format!("ask {address}")).0, "network");
     assert!(sentence.contains(&format!("recvfrom on the socket to {address}")), "{sentence}");
 }
 
 #[test]
 fn a_contended_mutex_is_a_lock() {
     needs_root!(alone);
-    let (report, _) = trace("", "contend");
+    let (report, _) = trace("-c summary", "contend");
     assert!(diagnosed(&report, "lock").contains("futex"));
     assert!(
-        diagnosed(&trace_native("", "plain", "contend").0, "lock").contains("futex on lock 0x")
+        diagnosed(&trace_native("-c summary", "plain", "contend").0, "lock")
+            .contains("futex on lock 0x")
     );
 }
 
@@ -111,7 +113,7 @@ fn a_contended_mutex_is_a_lock() {
 fn a_slow_python_lock_is_a_lock_and_an_idle_pool_is_not() {
     needs_root!(alone);
     let waits_for_a_lock = |script: &str| {
-        let (report, _) = run("", PYTHON, &["-Ic", script]);
+        let (report, _) = run("-c summary", PYTHON, &["-Ic", script]);
         let is_long = |wait: &&Value| wait["ns"].as_u64().unwrap() > 1_000_000_000;
         let mut long = report.list("summary", "waits").iter().filter(is_long);
         long.any(|it| it["idle"] == false && it["what"].as_str().unwrap().contains("futex"))
@@ -145,7 +147,7 @@ fn a_slow_python_lock_is_a_lock_and_an_idle_pool_is_not() {
 fn fsync_is_the_disk() {
     needs_root!(alone);
     let on_disk = tempfile::tempdir_in("/var/tmp").unwrap();
-    let (report, _) = trace("", &format!("sync {}/journal", on_disk.path().display()));
+    let (report, _) = trace("-c summary", &format!("sync {}/journal", on_disk.path().display()));
     let waits = report.list("summary", "waits");
     assert!(
         waits.iter().any(|it| it["what"].as_str().unwrap().contains("fsync on file journal")),
@@ -160,7 +162,7 @@ fn fsync_is_the_disk() {
 fn host_only_a_program_that_syncs_is_waiting_for_the_disk() {
     needs_root!(alone);
     let on_disk = tempfile::tempdir_in("/var/tmp").unwrap();
-    let (report, _) = trace("", &format!("sync {}/journal", on_disk.path().display()));
+    let (report, _) = trace("-c summary", &format!("sync {}/journal", on_disk.path().display()));
     assert!(diagnosed(&report, "disk").contains("fsync on file journal"));
 }
 
@@ -170,7 +172,7 @@ fn a_timer_blames_no_bystander_and_a_writer_is_named() {
     let _bystander = Process::start(&mut command(WORKLOAD, "spin 0 60000 0"));
     // An emulated CPU takes a good part of a second to start these programs.
     let script = format!("(sleep {}; echo) | cat", if in_guest() { 8.0 } else { 0.5 });
-    let (report, _) = run("", "taskset", &["1", "sh", "-c", &script]);
+    let (report, _) = run("-c summary", "taskset", &["1", "sh", "-c", &script]);
     let waker = |name: &str, call: &str| {
         let thread =
             report.list("summary", "threads").iter().find(|it| it["comm"] == name).unwrap();
@@ -228,7 +230,8 @@ fn host_only_a_parallel_make_has_more_jobs_than_cpus() {
         env!("CARGO_MANIFEST_DIR")
     );
     fs::write(folder.join("Makefile"), rule).unwrap();
-    let (report, _) = run("", "taskset", &["1", "make", "-s", "-j6", "-C", folder.path()]);
+    let (report, _) =
+        run("-c summary", "taskset", &["1", "make", "-s", "-j6", "-C", folder.path()]);
     let sentence = diagnosed(&report.complete(), "runnable");
     assert!(
         sentence.starts_with("cc1 (6 processes)")
@@ -249,8 +252,13 @@ fn host_only_redis_under_load_is_cpu_bound() {
     let load =
         format!("2 redis-benchmark -h 127.0.0.1 -p {port} -q -n 100000000 -P 32 -t lpush,lpop");
     let mut load = Process::start(&mut command("taskset", &load));
-    let report = attach(&format!("{} -d 2", redis.pid())).report().complete();
-    assert!(load.is_running() && diagnosed(&report, "cpu").starts_with("redis-server ("));
+    let report = attach(&format!("{} -c summary -d 2", redis.pid())).report().complete();
+    assert!(diagnosed(&report, "cpu").starts_with("redis-server ("));
+
+    // Requests that nobody has asked for may be a sample, which fails nothing.
+    let report = attach(&format!("{} -d 2 --strict", redis.pid())).report();
+    let (cause, answer) = report.answer();
+    assert!(load.is_running() && cause == "cpu" && answer.contains("redis-server ("), "{answer}");
 }
 
 #[test]

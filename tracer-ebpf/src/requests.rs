@@ -13,13 +13,15 @@ pub const EDGE_BYTES: u32 = 16;
 pub const UNIX_PATH_BYTES: usize = 112;
 /// Each place in the code has its stack taken so often in a second, on each CPU.
 pub const STACKS_PER_SECOND: u64 = 200;
+/// A thread that runs sends a [`Progress`] at most so often.
+pub const PROGRESS_NS: u64 = 250_000_000;
 
 /// The first word of each record in the ring.
 pub mod tag {
     pub const TRANSFER: u32 = 0;
     pub const UNIX_NAME: u32 = 1;
     pub const PEER: u32 = 2;
-    pub const THREAD: u32 = 3;
+    pub const PROGRESS: u32 = 3;
 }
 
 pub mod family {
@@ -89,7 +91,8 @@ crate::shared! {
         /// The ring had no room for the socket's last transfer.
         pub follows_loss: u8,
         pub tail_bytes: u8,
-        pub padding: u32,
+        /// Another socket has taken its slot meanwhile, so only its inode is right.
+        pub is_garbled: u32,
         /// Its last bytes, if they are not among the first.
         pub tail: [u8; EDGE_BYTES as usize],
     }
@@ -110,11 +113,17 @@ crate::shared! {
         pub process: TaskName,
     }
 
-    /// The end of a thread's log, as the session ends.
-    pub struct ThreadEnd {
+    /// How far a thread's log has come. It is sent now and then, and as the thread or the session
+    /// ends.
+    pub struct Progress {
         pub tag: u32,
         pub tid: u32,
+        pub process: TaskName,
+        /// That of its newest entry.
         pub position: u64,
+        /// The time of its last such record, or at which it came under trace.
+        pub since: u64,
+        pub time: u64,
     }
 
     /// An entry of the log. Each CPU has a log, in which new entries overwrite the oldest. Each
@@ -131,7 +140,8 @@ crate::shared! {
     pub struct Header {
         /// One of [`entry`].
         pub kind: u8,
-        /// The rest are for a pause, and as in [`crate::schedule::WaitKey`].
+        /// The rest are as in [`crate::schedule::WaitKey`], for a pause and for a sample in the
+        /// kernel.
         pub is_compat: u8,
         pub is_io: u8,
         pub object: u8,
@@ -156,7 +166,9 @@ crate::shared! {
         /// The end of the waker's log at the wakeup; 0 unless that is a traced thread.
         pub waker_position: u64,
         /// 0 for a timer or a device.
-        pub waker_tid: u64,
+        pub waker_tid: u32,
+        /// A hash of the place in the code, by which a pause that has no stack can borrow one.
+        pub place: u32,
     }
 
     pub struct Snapshot {

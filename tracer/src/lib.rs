@@ -15,6 +15,7 @@ mod collectors;
 #[cfg(target_os = "linux")]
 mod d;
 mod daemon;
+mod diagnosis;
 mod files;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;

@@ -69,6 +69,14 @@ impl std::fmt::Display for Profile {
 }
 
 impl Report {
+    /// Returns the cause, and the first two sentences of the diagnosis.
+    pub fn answer(&self) -> (String, String) {
+        let diagnosis = &self.0["reports"]["summary"]["diagnosis"];
+        let sentences = diagnosis["sentences"].as_array().unwrap().iter().take(2);
+        let sentences = Vec::from_iter(sentences.filter_map(Value::as_str));
+        (diagnosis["cause"].as_str().unwrap().into(), sentences.join(" "))
+    }
+
     pub fn profile(&self, name: &str) -> Profile {
         let stack = |it: &Value| {
             (serde_json::from_value(it["frames"].clone()).unwrap(), it["value"].as_u64().unwrap())

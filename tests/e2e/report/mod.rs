@@ -1,6 +1,7 @@
 //! `tracer report`. Only making a recording takes root.
 
 mod ctf;
+mod diagnoses;
 mod limits;
 mod perf;
 mod recordings;

@@ -99,7 +99,7 @@ fn host_only_python_names_the_function_that_computes_calls_or_waits_for_a_pool()
         "{cart}"
     );
     let report = requests.output("txt");
-    assert!(report.contains("A request makes 200 calls to redis-server (GET)"), "{report}");
+    assert!(report.contains(" makes 200 calls to redis-server (GET)"), "{report}");
     assert!(report.contains("crunch (/"), "{report}");
 }
 

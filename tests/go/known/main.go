@@ -142,6 +142,20 @@ func contend() {
 }
 
 //go:noinline
+func debit(first, second *sync.Mutex) {
+	first.Lock()
+	time.Sleep(50 * time.Millisecond)
+	second.Lock() // waits to debit
+}
+
+//go:noinline
+func credit(first, second *sync.Mutex) {
+	second.Lock()
+	time.Sleep(50 * time.Millisecond)
+	first.Lock() // waits to credit
+}
+
+//go:noinline
 func gate() {
 	os.Stdout.WriteString("ready\n")
 	syscall.Read(0, make([]byte, 1))
@@ -149,8 +163,16 @@ func gate() {
 
 // Any other argument than those below makes it end after its gate.
 func main() {
+	if os.Args[1] == "deadlock" {
+		var first, second sync.Mutex
+		go debit(&first, &second)
+		go credit(&first, &second)
+		time.Sleep(150 * time.Millisecond)
+	}
 	gate()
 	switch os.Args[1] {
+	case "deadlock":
+		time.Sleep(time.Second)
 	case "split":
 		repeat(time.Second, split)
 	case "profiled":

@@ -133,6 +133,14 @@ pub fn kernel_stack(context: Context, buffer: &mut [u64; KERNEL_FRAMES]) -> usiz
     unsafe { helper::bpf_get_stack(context, buffer.as_mut_ptr().cast(), size, 0) }.max(0) as usize
 }
 
+/// Returns whether a timer's sample has interrupted the kernel, and not user code.
+#[inline(always)]
+pub fn is_in_kernel(context: Context) -> bool {
+    let mut leaf = 0u64;
+    // SAFETY: the buffer is this large; the verifier checks the context.
+    unsafe { helper::bpf_get_stack(context, (&raw mut leaf).cast(), 8, 0) > 0 }
+}
+
 /// Writes another task's kernel stack to `buffer`. Returns the number of bytes written, or 0 if
 /// that fails.
 #[inline(always)]
@@ -141,6 +149,14 @@ pub fn kernel_stack_of(task: *mut c_void, buffer: &mut [u64; KERNEL_FRAMES]) -> 
     let size = size_of_val(buffer) as u32;
     // SAFETY: the buffer is this large; the verifier checks the task.
     unsafe { helper::bpf_get_task_stack(task.cast(), destination, size, 0) }.max(0) as usize
+}
+
+/// Returns whether a record of `bytes` takes what waits in the ring past a multiple of `step`, which
+/// is a power of two. To wake the reader for every record beyond that would cost an interrupt each.
+#[inline(always)]
+pub fn fills_step<T, const N: usize>(ring: &RingBuf<T, N>, bytes: usize, step: u64) -> bool {
+    const HEADER_AND_PADDING: u64 = 16;
+    (waiting_bytes(ring) & step.wrapping_sub(1)) + bytes as u64 + HEADER_AND_PADDING >= step
 }
 
 /// Returns how many bytes of the ring user space has yet to read.

@@ -7,9 +7,10 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use crate::kernel::{Address, Task};
 use crate::sys;
+use tracer_ebpf::stack::StackId;
 
 /// The room for the states of all listeners. The build fails if they need more.
-const STATE_WORDS: usize = 77;
+const STATE_WORDS: usize = 79;
 
 /// Why a thread is traced.
 pub mod claim {
@@ -41,6 +42,8 @@ pub struct Thread {
     pub executable_pages: u64,
     /// Set by whichever CPU retires it.
     pub retired: u64,
+    /// The stack that the last scan has found, if [`Self::scanned`] is not 0.
+    pub scanned_stack: StackId,
     /// How many scans of the running targets have taken its stack.
     pub scanned: u8,
     /// One of [`claim`].

@@ -71,7 +71,7 @@ pub struct Reporting {
     /// Name the task in every row of the timeline, and add a column `tid`
     #[arg(long)]
     wide: bool,
-    /// Exit with status 3 if anything was lost, except of requests that were not asked for
+    /// Exit with status 3 if anything was lost, except by collectors that were only implied
     #[arg(long)]
     strict: bool,
 }

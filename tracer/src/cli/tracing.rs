@@ -145,11 +145,12 @@ impl Tracing {
             Usage("--slice is for a recording; add -o FILE.tracer".into())
         );
         let names = choice.collectors.iter().map(|collector| collector.name);
-        let needs = Needs {
+        let mut needs = Needs {
             filter: reporting.filter(),
             command_lines: self.command_lines,
             ..Needs::of(names, options)
         };
+        needs.for_diagnosis = needs.has("summary") && needs.has("requests");
         ensure!(
             !self.command_lines || needs.has("summary"),
             Usage("--command-lines is for the summary; add -c summary".into())

@@ -31,3 +31,16 @@ impl Activity {
         }
     }
 }
+
+/// What a runtime knows a blocked stack, or a parked task, to be waiting for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// Its turn in an interpreter that runs one thread at a time.
+    Interpreter,
+    Lock,
+    Sleep,
+    Network,
+    Child,
+    /// The next connection.
+    Clients,
+}

@@ -123,6 +123,8 @@ pub struct Needs {
     /// The collectors fill the tables that their metrics are made of, and not those of their
     /// reports, which cost more.
     pub for_metrics: bool,
+    /// The paths of threads, and the tasks that are parked, are gathered for the diagnosis.
+    pub for_diagnosis: bool,
     /// A D script takes the stacks, and the calls that a runtime probes.
     pub scripted: bool,
 }

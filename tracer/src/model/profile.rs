@@ -56,6 +56,11 @@ impl Table for StackValue {
     const COLUMNS: &'static [Column] = &[Column::Sum];
 }
 
+impl StackValue {
+    /// The profile of tasks that wait without a thread, such as goroutines, in nanoseconds.
+    pub const PARKED: Tag = Tag::new("parked");
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(from = "Tag", into = "Tag")]
 pub enum FrameKind {

@@ -92,6 +92,12 @@ fn explain(reason: &str) -> &'static str {
         "requests_uncounted" => {
             "times, unread parts of both directions of a connection may have hidden requests"
         }
+        "replies_doubtful" => {
+            "times, replies that were not read in full, or that paused for over a second, may have been counted as ending too early"
+        }
+        "requests_shed" => {
+            "reads and writes were left out to spare a very busy target, so its requests are a sample; -c requests counts them all"
+        }
         "requests_unseen_io" => {
             "uses of io_uring or AIO may have carried requests that this kernel does not show"
         }

@@ -99,8 +99,10 @@ impl Format {
     pub fn default_collectors(self) -> &'static [&'static str] {
         match self {
             Self::Csv | Self::Perfetto => &["timeline"],
-            Self::Text | Self::Json => &["summary", "requests"],
-            Self::Html | Self::Recording => &["summary", "requests", "cpu", "offcpu", "wakeup"],
+            Self::Text | Self::Json => &["summary", "requests", "memory"],
+            Self::Html | Self::Recording => {
+                &["summary", "requests", "cpu", "offcpu", "wakeup", "memory"]
+            }
             Self::Folded | Self::Svg | Self::Stacks | Self::Pprof => &["cpu"],
         }
     }

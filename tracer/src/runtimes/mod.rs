@@ -1,5 +1,6 @@
 //! The languages whose own frames and calls tracer can read.
 
+pub mod code;
 mod go;
 mod java;
 mod node;

@@ -1,7 +1,7 @@
 //! What tracer knows of one language's runtime.
 
 use crate::collector::Collector;
-use crate::model::activity::Activity;
+use crate::model::activity::{Activity, Wait};
 use crate::model::name::Comm;
 use crate::model::profile::{Frame, FrameKind};
 use crate::model::tag::Tag;
@@ -24,6 +24,26 @@ pub trait Runtime: Sync {
     /// the root first.
     fn activity(&self, _frames: &[&Frame]) -> Option<Activity> {
         None
+    }
+
+    /// Says what one of its stacks waits for, if it is blocked and the kernel could not tell.
+    fn wait(&self, _frames: &[&Frame]) -> Option<Wait> {
+        None
+    }
+
+    /// Returns whether one of its stacks is that of a request's handler, as far as it can tell.
+    fn handles_request(&self, _frames: &[&Frame]) -> bool {
+        false
+    }
+
+    /// Returns whether its programs' own functions are native code.
+    fn is_native(&self) -> bool {
+        false
+    }
+
+    /// Returns whether garbage keeps its memory until a collector comes by.
+    fn has_collected_heap(&self) -> bool {
+        true
     }
 
     /// Returns the collectors that only it can serve.

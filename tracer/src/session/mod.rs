@@ -24,9 +24,9 @@ use crate::model::slice::{Slice, Sum};
 use crate::model::worst::Worst;
 use crate::output::report::{Document, Section};
 use crate::output::{DatedFolder, Output};
-use crate::runtimes;
 use crate::system::console;
 use crate::system::destination::unwritable;
+use crate::{diagnosis, runtimes};
 
 const TICK: Duration = Duration::from_millis(250);
 
@@ -200,11 +200,14 @@ impl Session {
         let section = |collector: &&Collector| {
             let report =
                 collector.report.map(|make| make(collector, &sum, &self.options, &mut quality));
-            let is_empty = report.as_ref().is_some_and(|report| report.is_empty());
-            let is_hidden = is_empty && self.options.is_optional(collector.name);
+            // A profile that nobody has asked for is there for the diagnosis, which may show it.
+            let says_little = collector.profile.is_some()
+                || report.as_ref().is_some_and(|report| report.is_empty());
+            let is_hidden = says_little && self.options.is_optional(collector.name);
             Section { heading: collector.heading(), report, is_hidden }
         };
-        let sections = self.collectors.iter().map(section).collect();
+        let mut sections: Vec<_> = self.collectors.iter().map(section).collect();
+        diagnosis::improve(&mut sections, &sum, &self.options, &quality, duration_ns);
         let losses = quality.losses(&runtimes::losses());
         Document { start: start.clone(), duration_ns, quality, losses, sections }
     }

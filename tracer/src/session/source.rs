@@ -30,25 +30,23 @@ pub fn start(plan: Plan) -> Feed {
     })
 }
 
-/// Runs a session. If that cannot start, it tries again without the optional collectors.
+/// Runs a session. If that cannot start, it drops the optional collectors one by one, the last first.
 #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
 fn with_or_without_optional(
     mut plan: Plan,
     sink: &Sink,
     trace: impl Fn(&Plan) -> Result<()>,
 ) -> Result<()> {
-    match trace(&plan) {
-        Err(error) if error.is::<NotStarted>() && !plan.needs.options.optional.is_empty() => {
-            // The verifier's log can follow, and asking for the collector shows it.
-            let cause = error.to_string();
-            let cause = cause.lines().next().unwrap_or_default();
-            for collector in std::mem::take(&mut plan.needs.options.optional) {
-                plan.needs.collectors.remove(&collector);
-                let _ = sink.send(Ok(Input::Skipped { collector, reason: cause.into() }));
-            }
-            trace(&plan)
-        }
-        result => result,
+    loop {
+        let error = match trace(&plan) {
+            Err(error) if error.is::<NotStarted>() => error,
+            result => return result,
+        };
+        let Some(collector) = plan.needs.options.optional.pop() else { return Err(error) };
+        // The verifier's log can follow, and asking for the collector shows it.
+        let reason = error.to_string().lines().next().unwrap_or_default().into();
+        plan.needs.collectors.remove(&collector);
+        let _ = sink.send(Ok(Input::Skipped { collector, reason }));
     }
 }
 

@@ -54,6 +54,7 @@ const BPFTRACE_PYTHON: &str = "bpftrace -p $PID -e '
         @depth[tid] = $depth - 1; @inner[tid, $depth - 1] = @inner[tid, $depth - 1] + $all;
     }'";
 const SUMMARY: Contender = tracer("summary", "tracer attach $PID -c summary");
+const DEFAULT: Contender = tracer("the default session", "tracer attach $PID");
 const WAKEUP: Contender = tracer("wakeup", "tracer attach $PID -c wakeup");
 const CPU: Contender = tracer("cpu", "tracer attach $PID -o cpu.svg");
 const SLOW_CPU: Contender = tracer("cpu at 99 Hz", "tracer attach $PID -F 99 -o cpu.svg");
@@ -98,6 +99,12 @@ const REQUESTS_FLOOR: Contender = script(
     "floor",
     "tracer dtrace -n 'rawtp:::sock_recv_length, rawtp:::sock_send_length, rawtp:::sk_data_ready,
         rawtp:::sched_switch, rawtp:::sched_waking, rawtp:::sched_wakeup /0/ {}'",
+);
+const DEFAULT_FLOOR: Contender = script(
+    "floor",
+    "tracer dtrace -n 'rawtp:::sock_recv_length, rawtp:::sock_send_length, rawtp:::sk_data_ready,
+        rawtp:::sched_switch, rawtp:::sched_waking, rawtp:::sched_wakeup, rawtp:::mm_page_alloc,
+        rawtp:::mm_page_free, rawtp:::rss_stat /0/ {}'",
 );
 /// From the first read to the reply, by socket. It reads no names, and explains nothing.
 const BPFTRACE_REQUESTS: Contender = bpftrace(
@@ -309,6 +316,14 @@ pub const ALL: &[Suite] = &[
         targets: &[("requests", "1 µs", 1.0)],
     },
     Suite {
+        name: "default-redis",
+        operation: "one request to a saturated Redis, in tries of over a second",
+        workload: "sh xtask/src/bench/redis.sh 150000",
+        bystander: false,
+        contenders: &[DEFAULT_FLOOR, DEFAULT],
+        targets: &[("the default session", "untraced", 0.05)],
+    },
+    Suite {
         name: "build",
         operation: "a parallel build of six C files",
         workload: "sh xtask/src/bench/build.sh",
@@ -321,8 +336,8 @@ pub const ALL: &[Suite] = &[
         operation: "one request to Python's web server",
         workload: "sh xtask/src/bench/web.sh",
         bystander: false,
-        contenders: &[SUMMARY, CPU, PY_SPY],
-        targets: &[],
+        contenders: &[SUMMARY, DEFAULT, SLOW_CPU, CPU, PY_SPY],
+        targets: &[("the default session", "untraced", 0.03)],
     },
     Suite {
         name: "syscall-stacks",

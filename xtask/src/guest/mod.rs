@@ -40,6 +40,7 @@ const QUICK: [(&str, &[&str]); 2] = [
             "odd_numbers",
             "processes_are_seen",
             "slow_server",
+            "the_first_answer",
             "two_streams",
             "variables_types_and_control",
         ],
@@ -55,6 +56,7 @@ const QUICK: [(&str, &[&str]); 2] = [
             "targets::guest_only",
             "timeline::guest_only",
             "wakeup::guest_only",
+            "what_is_kept",
         ],
     ),
 ];

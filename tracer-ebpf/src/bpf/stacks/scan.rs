@@ -46,6 +46,7 @@ pub fn take(
     // With its tables loaded, a second scan also finds the frames of the thread's runtime.
     let try_again = stack.awaits_table() && thread.scanned == 1;
     let id = stack.count(0)?;
+    thread.scanned_stack = id;
     if try_again {
         status::thread_deferred();
         return None;

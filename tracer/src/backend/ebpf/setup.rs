@@ -50,6 +50,8 @@ pub struct Setup {
     pub stack_scan: &'static str,
     /// Some listener has work in progress to count before each slice.
     pub flushes_threads: bool,
+    /// The tasks that runtimes have parked are looked at now and then.
+    pub looks_at_tasks: bool,
     pub uses_recorder: bool,
     pub targets_may_run_already: bool,
 }
@@ -76,6 +78,7 @@ impl Setup {
             recognisers: BTreeMap::new(),
             stack_scan: "scan_stacks",
             flushes_threads: false,
+            looks_at_tasks: false,
             uses_recorder: false,
             targets_may_run_already,
         };

@@ -4,13 +4,11 @@ use foldhash::HashMap;
 use tracer_ebpf::resident::{MemoryRecord, kind};
 use tracer_ebpf::stack::StackId;
 
-use super::tables::{AddedBy, Resident, ResidentIn};
+use super::tables::{AddedBy, QUARTER_NS, Resident, ResidentIn};
 use crate::backend::ebpf::draft::Draft;
 use crate::backend::ebpf::recorder::task;
 use crate::model::table::Tables;
 use crate::model::task::Task;
-
-const QUARTER_NS: u64 = 250_000_000;
 
 type Identity = (Option<u32>, u64);
 

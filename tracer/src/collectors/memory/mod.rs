@@ -41,10 +41,13 @@ fn report(
     options: &Options,
     quality: &mut Quality,
 ) -> Box<dyn Report> {
+    if options.is_optional(collector.name) {
+        return profile::report(collector, sum, options, &mut Quality::default());
+    }
     let counts =
         sum.tables.rows::<AddedBy, 4>().map(|(_, [.., faults, samples])| [faults, samples]);
     let [faults, samples] = counts.fold([0, 0], |[a, b], [c, d]| [a + c, b + d]);
-    if samples < faults && !options.is_optional(collector.name) {
+    if samples < faults {
         quality.note(format!(
             "memory: pages came too fast for each to have a stack, so the bytes are estimates \
              from {samples} of about {faults} pages"

@@ -9,6 +9,8 @@ use crate::model::table::Column::{self, Max, Sum};
 use crate::model::table::{Declaration, Table};
 use crate::model::task::Task;
 
+pub const QUARTER_NS: u64 = 250_000_000;
+
 pub const ALL: &[Declaration] =
     &[Declaration::of::<Resident>(), Declaration::of::<ResidentIn>(), Declaration::of::<AddedBy>()];
 

@@ -3,13 +3,13 @@
 
 #[cfg(target_os = "linux")]
 mod ebpf;
-mod path;
-mod protocol;
+pub mod path;
+pub mod protocol;
 #[cfg(target_os = "linux")]
 pub mod protocols;
-mod report;
+pub mod report;
 pub mod shapes;
-mod tables;
+pub mod tables;
 
 pub use self::shapes::route::Route;
 use self::tables::Durations;
@@ -26,6 +26,8 @@ pub const COLLECTOR: Collector = Collector {
     losses: &[
         "request_ring_full",
         "requests_uncounted",
+        "replies_doubtful",
+        "requests_shed",
         "requests_unseen_io",
         "connection_table_full",
     ],

@@ -45,6 +45,10 @@ pub enum State {
     /// Its thread was at work on other requests.
     BehindOthers,
     Running,
+    /// Running in the kernel, in this system call.
+    InCall(String),
+    /// Running in the kernel, for a page fault.
+    Faulting,
     /// Waiting for a CPU.
     Runnable {
         is_throttled: bool,
@@ -53,6 +57,8 @@ pub enum State {
     Calling(Callee),
     /// Waiting for the next request of a client, as the holder of a database's lock may be.
     AwaitingClient(Option<Task>),
+    /// A database is taken to have waited for the transaction of another of its clients.
+    BehindTransaction,
     Blocked {
         /// The system call; `None` outside of one.
         call: Option<String>,
@@ -76,6 +82,37 @@ pub struct Callee {
     pub process: Option<Task>,
 }
 
+impl State {
+    /// Returns whether it is on a CPU.
+    pub fn is_running(&self) -> bool {
+        matches!(self, Self::Running | Self::InCall(_) | Self::Faulting)
+    }
+
+    /// Returns the process that it waits for, if that is known.
+    pub fn other_process(&self) -> Option<Task> {
+        match self {
+            Self::Calling(Callee { process, .. })
+            | Self::AwaitingClient(process)
+            | Self::Blocked { woken_by: process, .. } => *process,
+            _ => None,
+        }
+    }
+
+    /// Returns whether it is a wait for a lock. `code_takes_lock` is what its stack says.
+    pub fn waits_for_lock(&self, code_takes_lock: bool) -> bool {
+        let Self::Blocked { call, object, .. } = self else {
+            return *self == Self::BehindTransaction;
+        };
+        code_takes_lock
+            || matches!(
+                (call.as_deref(), object),
+                (_, Object::Futex { is_mutex: true, .. })
+                    | (Some("flock"), _)
+                    | (Some("fcntl"), Object::File(_))
+            )
+    }
+}
+
 impl Step {
     /// Gives the stacks of this step, and of those within it, other numbers.
     pub fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>) {
@@ -90,4 +127,28 @@ pub fn adds_up(steps: &[Step], ns: u64, depth: usize) -> bool {
     depth > 0
         && steps.iter().try_fold(0u64, |sum, step| sum.checked_add(step.ns)) == Some(ns)
         && steps.iter().all(is_whole)
+}
+
+/// Returns whether a thread that is blocked in this call may be waiting for a socket.
+pub fn awaits_input(call: Option<&str>) -> bool {
+    let parts = ["poll", "select", "recv", "accept", "io_uring_enter"];
+    call.is_some_and(|call| {
+        ["read", "readv"].contains(&call) || parts.iter().any(|part| call.contains(part))
+    })
+}
+
+/// Visits each step that has none within it: the places that lead to it, its time, and whether any
+/// of those is inferred.
+pub fn for_each_innermost(path: &[Step], mut visit: impl FnMut(&[Place], u64, bool)) {
+    let mut places = Vec::new();
+    let mut pending: Vec<_> = path.iter().map(|step| (step, 0, false)).collect();
+    while let Some((step, depth, is_inferred)) = pending.pop() {
+        let is_inferred = is_inferred || step.is_inferred;
+        places.truncate(depth);
+        places.push(step.place.clone());
+        pending.extend(step.inner.iter().map(|inner| (inner, depth + 1, is_inferred)));
+        if step.inner.is_empty() {
+            visit(&places, step.ns, is_inferred);
+        }
+    }
 }

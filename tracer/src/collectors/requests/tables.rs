@@ -16,6 +16,9 @@ pub const UNNAMED: &str = "[unnamed]";
 /// The name of what a client sends and its server answers, where that cannot be read at all.
 pub const TURN: &str = "[turn]";
 
+/// A process that lives for less shows only in the path of one that has waited for it.
+pub const SHORTEST_PATH_NS: u64 = 10_000_000;
+
 pub const ALL: &[Declaration] = &[
     Declaration::of::<Durations>(),
     Declaration::of::<Totals>(),
@@ -24,6 +27,7 @@ pub const ALL: &[Declaration] = &[
     Declaration::of::<Sampled>(),
     Declaration::of::<SampledTime>(),
     Declaration::of::<Slow>(),
+    Declaration::of::<ThreadTime>(),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -125,15 +129,46 @@ impl Table for SampledTime {
     const HAS_STACKS: bool = true;
 
     fn check(&self) -> Result<(), String> {
-        match (1..=path::MAX_DEPTH).contains(&self.places.len()) {
-            true => self.of.check(),
-            false => Err("a request's path has an impossible depth".into()),
-        }
+        check_depth(&self.places).and_then(|()| self.of.check())
     }
 
     fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>) {
-        self.places.iter_mut().for_each(|place| place.stack = place.stack.and_then(&mut *number));
+        renumber(&mut self.places, number)
     }
+}
+
+/// The time of a thread in one innermost step of its own path. It is counted when a wait has ended,
+/// and for a thread that switches often it is scaled up from a part of its time.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ThreadTime {
+    pub process: Task,
+    /// 0 for all threads that live for less than [`SHORTEST_PATH_NS`].
+    pub tid: u32,
+    /// From the thread's own step to the innermost.
+    pub places: Vec<Place>,
+}
+
+impl Table for ThreadTime {
+    const NAME: &'static str = "thread_time";
+    const COLUMNS: &'static [Column] = &[Sum];
+    const HAS_STACKS: bool = true;
+
+    fn check(&self) -> Result<(), String> {
+        check_depth(&self.places)
+    }
+
+    fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>) {
+        renumber(&mut self.places, number)
+    }
+}
+
+fn check_depth(places: &[Place]) -> Result<(), String> {
+    let is_possible = (1..=path::MAX_DEPTH).contains(&places.len());
+    is_possible.then_some(()).ok_or_else(|| "a path has an impossible depth".into())
+}
+
+fn renumber(places: &mut [Place], number: &mut dyn FnMut(u32) -> Option<u32>) {
+    places.iter_mut().for_each(|place| place.stack = place.stack.and_then(&mut *number));
 }
 
 /// One of the slowest requests of a slice. Its value is 1.

@@ -13,12 +13,13 @@ use crate::model::task::Task;
 const CPU_WEIGHT: f64 = 0.6;
 /// Below this share of one thread's time, what is not idle does not explain the session.
 const BUSY_SHARE: f64 = 0.25;
-/// These two are divisors: 200 stands for 1/200 of a time.
-const NEGLIGIBLE: u64 = 200;
+/// These two are divisors: 100 stands for 1/100 of a time.
+const NEGLIGIBLE: u64 = 100;
 const BRIEF_QUEUEING: u64 = 20;
-const SYNC_CALLS: [&str; 6] = ["fsync", "fdatasync", "sync", "syncfs", "sync_file_range", "msync"];
-const SLEEP_CALLS: [&str; 3] = ["nanosleep", "clock_nanosleep", "clock_nanosleep_time64"];
-const CHILD_CALLS: [&str; 6] = ["wait4", "waitid", "waitpid", "vfork", "clone", "clone3"];
+pub const SYNC_CALLS: [&str; 6] =
+    ["fsync", "fdatasync", "sync", "syncfs", "sync_file_range", "msync"];
+pub const SLEEP_CALLS: [&str; 3] = ["nanosleep", "clock_nanosleep", "clock_nanosleep_time64"];
+pub const CHILD_CALLS: [&str; 6] = ["wait4", "waitid", "waitpid", "vfork", "clone", "clone3"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Cause {
@@ -71,6 +72,12 @@ impl Tally {
         let name = self.largest().map(|(task, _)| task.comm);
         let others = self.0.iter().filter(|(task, _)| Some(task.comm) != name);
         others.map(|(_, ns)| ns).sum::<u64>() <= self.0.values().sum::<u64>() / 10
+    }
+
+    /// Returns the time of the processes that have the name with the most.
+    pub fn largest_ns(&self) -> u64 {
+        let name = self.largest().map(|(task, _)| task.comm);
+        self.0.iter().filter(|(task, _)| Some(task.comm) == name).map(|(_, ns)| ns).sum()
     }
 
     /// Finds the name with the most time, and returns its largest process and how many processes it

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::account::{Blocked, Occurrences, ThreadAccount, Times};
 use super::commands::Launches;
-use super::report::{Summary, Wait};
+use super::report::{ChainStep, Summary, Wait};
 use crate::model::task::Task;
 
 /// Returns the JSON of a summary: its diagnosis, waits, processes and threads.
@@ -35,10 +35,31 @@ pub fn summary(summary: &Summary) -> Value {
         })
     };
     json!({
-        "diagnosis": {"cause": diagnosis.cause, "sentences": diagnosis.sentences, "next": diagnosis.next, "then": diagnosis.then},
+        "diagnosis": {
+            "cause": diagnosis.cause,
+            "sentences": diagnosis.sentences,
+            "next": diagnosis.next,
+            "then": diagnosis.then,
+            "chain": diagnosis.chain.iter().map(chain_step).collect::<Value>(),
+            "now_ns": diagnosis.now_ns,
+            "best_ns": diagnosis.best_ns,
+        },
         "waits": summary.waits.iter().map(wait).collect::<Value>(),
         "processes": processes.into_iter().map(process).collect::<Value>(),
         "threads": summary.threads.iter().take(summary.top.unwrap_or(usize::MAX)).map(|one| thread(one, &summary.launches)).collect::<Value>(),
+    })
+}
+
+fn chain_step(step: &ChainStep) -> Value {
+    let (file, line) = step.place.clone().unzip();
+    json!({
+        "pid": step.process.id,
+        "comm": step.process.comm.text(),
+        "what": step.what,
+        "ns": step.ns,
+        "function": step.function,
+        "file": file,
+        "line": line,
     })
 }
 

@@ -1,14 +1,14 @@
 //! `summary`: where each thread's wall time went, and which part of that is to blame.
 
 pub mod account;
-mod causes;
+pub mod causes;
 pub mod commands;
 mod dtrace;
 #[cfg(target_os = "linux")]
 pub mod ebpf;
 mod json;
-mod next;
-mod report;
+pub mod next;
+pub mod report;
 mod sentences;
 pub mod tables;
 #[cfg(test)]

@@ -1,41 +1,59 @@
 //! The command that would say more about a finding.
 
+use super::account::ThreadAccount;
 use super::causes::{Cause, Finding};
 use crate::model::options::{Options, Replay};
 use crate::runtimes;
 
 /// A collector that says more about a cause.
 #[derive(Clone, Copy)]
-struct Lead {
+pub struct Lead {
     collector: &'static str,
     is_profile: bool,
 }
 
-const CPU: Lead = Lead { collector: "cpu", is_profile: true };
-const OFF_CPU: Lead = Lead { collector: "offcpu", is_profile: true };
-const IO_STACKS: Lead = Lead { collector: "io-stacks", is_profile: true };
-const WAKEUP: Lead = Lead { collector: "wakeup", is_profile: false };
+impl Lead {
+    pub const CPU: Self = Self { collector: "cpu", is_profile: true };
+    pub const OFF_CPU: Self = Self { collector: "offcpu", is_profile: true };
+    pub const IO_STACKS: Self = Self { collector: "io-stacks", is_profile: true };
+    pub const FAULTS: Self = Self { collector: "faults", is_profile: true };
+    pub const WAKEUP: Self = Self { collector: "wakeup", is_profile: false };
+}
 
 fn leads(finding: &Finding<'_>) -> Vec<Lead> {
     match finding.cause {
-        Cause::Cpu | Cause::Throttled | Cause::Stolen => vec![CPU],
-        Cause::Runnable => vec![WAKEUP],
-        Cause::Disk => vec![IO_STACKS, OFF_CPU],
+        Cause::Cpu | Cause::Throttled | Cause::Stolen => vec![Lead::CPU],
+        Cause::Runnable => vec![Lead::WAKEUP],
+        Cause::Disk => vec![Lead::IO_STACKS, Lead::OFF_CPU],
         Cause::Lock => {
             let (program, _) = finding.processes.largest().unzip();
             let own =
                 runtimes::ALL.iter().filter_map(|runtime| runtime.lock_collector(program?.comm));
-            own.map(|collector| Lead { collector, is_profile: false }).chain([OFF_CPU]).collect()
+            own.map(|collector| Lead { collector, is_profile: false })
+                .chain([Lead::OFF_CPU])
+                .collect()
         }
-        _ => vec![OFF_CPU],
+        _ => vec![Lead::OFF_CPU],
     }
 }
 
 /// Returns a command line that would say more about a finding, or `None` if the report has all that
 /// there is to collect about it.
-pub fn command_for(finding: &Finding<'_>, options: &Options) -> Option<String> {
+pub fn command_for(
+    finding: &Finding<'_>,
+    threads: &[ThreadAccount],
+    options: &Options,
+) -> Option<String> {
+    let (process, namesakes) = finding.processes.largest()?;
+    // A pool of workers is traced whole, through the process that came under trace first.
+    let first = threads.iter().min_by_key(|thread| thread.serial).filter(|_| namesakes > 1);
+    suggest(&leads(finding), first.map(|thread| thread.pid).or(process.id)?, options)
+}
+
+/// Returns a command line for those of the leads that the report lacks, if there are any.
+pub fn suggest(leads: &[Lead], pid: u32, options: &Options) -> Option<String> {
     let is_missing = |lead: &Lead| !options.reported.contains(&lead.collector);
-    let wanted = leads(finding).into_iter();
+    let wanted = leads.iter().copied();
     if let Some(Replay { command, collectors, is_excerpt }) = &options.replay {
         // Whoever has picked out a moment wants its flame graph next.
         let recorded: Vec<_> = (wanted.clone())
@@ -49,15 +67,19 @@ pub fn command_for(finding: &Finding<'_>, options: &Options) -> Option<String> {
     let missing: Vec<_> = wanted.filter(is_missing).collect();
     let flags = match missing[..] {
         [] => return None,
-        // A new session samples the CPU for a flame graph unasked.
-        [lead] if lead.collector == CPU.collector => "-o cpu.svg".into(),
+        // A new session samples the Lead::CPU for a flame graph unasked.
+        [lead] if lead.collector == Lead::CPU.collector => "-o cpu.svg".into(),
         _ => flags(&missing),
     };
-    let pid = finding.processes.largest().and_then(|(task, _)| task.id).unwrap_or(0);
-    Some(match &options.command {
+    Some(anew(&flags, pid, options))
+}
+
+/// Returns the command line that traces the same again, with these flags.
+pub fn anew(flags: &str, pid: u32, options: &Options) -> String {
+    match &options.command {
         Some(command) => format!("tracer run {flags} -- {command}"),
         None => format!("tracer attach {pid} -d 10s {flags}"),
-    })
+    }
 }
 
 fn flags(leads: &[Lead]) -> String {

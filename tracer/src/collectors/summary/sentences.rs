@@ -20,12 +20,8 @@ pub fn diagnose(
     options: &Options,
 ) -> Diagnosis {
     let Some(first) = findings.first() else {
-        return Diagnosis {
-            cause: "none",
-            sentences: vec!["No thread was traced.".into()],
-            next: None,
-            then: None,
-        };
+        let sentences = vec!["No thread was traced.".into()];
+        return Diagnosis { cause: "none", sentences, ..Diagnosis::default() };
     };
     let busy: u64 =
         findings.iter().filter(|finding| !finding.is_idle).map(|finding| finding.ns).sum();
@@ -72,11 +68,13 @@ pub fn diagnose(
     } else if let Some(second) = second {
         sentences.push(format!("After that comes {}: {}.", activity(second), amount(second)));
     }
-    let mut commands =
-        [first].into_iter().chain(second).filter_map(|finding| next::command_for(finding, options));
+    let mut commands = [first]
+        .into_iter()
+        .chain(second)
+        .filter_map(|finding| next::command_for(finding, threads, options));
     let next = commands.next();
     let then = commands.find(|command| Some(command) != next.as_ref());
-    Diagnosis { cause: keyword(first), sentences, next, then }
+    Diagnosis { cause: keyword(first), sentences, next, then, ..Diagnosis::default() }
 }
 
 /// Returns a finding's row in the list of waits, or `None` if it is time on a CPU.
@@ -143,7 +141,8 @@ fn verdict(finding: &Finding<'_>, threads: &[ThreadAccount]) -> String {
                 _ => doing,
             };
             match threads.iter().any(|thread| Some(thread.owner().identity()) == in_the_way) {
-                true => format!("has more busy threads than CPUs, and is {doing}"),
+                // It may be held to a few of the machine's CPUs, or not be spread over them yet.
+                true => format!("has more busy threads than CPUs that they ran on, and is {doing}"),
                 false => format!("is starved, {doing}"),
             }
         }
@@ -191,8 +190,12 @@ fn activity(finding: &Finding<'_>) -> String {
             } else {
                 format!(" on {object}")
             };
-            let waker =
-                other.map(|_| format!(", woken by {}", name(&finding.others))).unwrap_or_default();
+            let waker = match 100 * u128::from(finding.others.largest_ns()) / u128::from(finding.ns)
+            {
+                0 => String::new(),
+                90.. => format!(", woken by {}", name(&finding.others)),
+                part => format!(", {part}% of it woken by {}", name(&finding.others)),
+            };
             format!("blocked in {}{object}{waker}", blocked.on())
         }
     }

@@ -1,6 +1,7 @@
 //! What a stack of Go is doing, by the names of the runtime's functions in it.
 
-use crate::model::activity::Activity;
+use crate::model::activity::{Activity, Wait};
+use crate::model::profile::Frame;
 
 /// The collector's own goroutines, and the work that it gives to those that allocate or write.
 const COLLECTING: &[&str] = &[
@@ -63,6 +64,28 @@ pub fn of(names: &[&str]) -> Option<Activity> {
     } else {
         (has(IDLE) && !has(RUNNING_TIMERS)).then_some(Activity::Idle)
     }
+}
+
+/// Says what a goroutine that is parked waits for.
+pub fn wait(frames: &[&Frame]) -> Option<Wait> {
+    if frames.iter().any(|frame| frame.name() == "internal/poll.(*FD).Accept") {
+        return Some(Wait::Clients);
+    }
+    frames.iter().rev().find_map(|frame| match frame.name() {
+        "time.Sleep" => Some(Wait::Sleep),
+        "net/http.(*persistConn).roundTrip" | "internal/poll.runtime_pollWait" => {
+            Some(Wait::Network)
+        }
+        "os/exec.(*Cmd).Wait" => Some(Wait::Child),
+        name => CONTENDED.contains(&name).then_some(Wait::Lock),
+    })
+}
+
+/// Returns whether a goroutine is below one of the standard library's servers, or gRPC's.
+pub fn handles_request(frames: &[&Frame]) -> bool {
+    let servers =
+        ["net/http.serverHandler.ServeHTTP", "google.golang.org/grpc.(*Server).handleStream"];
+    frames.iter().any(|frame| servers.contains(&frame.name()))
 }
 
 #[test]

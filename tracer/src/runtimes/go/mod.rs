@@ -5,7 +5,7 @@ mod activity;
 mod program;
 
 use super::runtime::Runtime;
-use crate::model::activity::Activity;
+use crate::model::activity::{Activity, Wait};
 use crate::model::profile::{Frame, FrameKind};
 use crate::model::tag::Tag;
 
@@ -25,6 +25,18 @@ impl Runtime for Go {
     fn activity(&self, frames: &[&Frame]) -> Option<Activity> {
         let names: Vec<_> = frames.iter().filter_map(|frame| frame.function.as_deref()).collect();
         activity::of(&names)
+    }
+
+    fn wait(&self, frames: &[&Frame]) -> Option<Wait> {
+        activity::wait(frames)
+    }
+
+    fn handles_request(&self, frames: &[&Frame]) -> bool {
+        activity::handles_request(frames)
+    }
+
+    fn is_native(&self) -> bool {
+        true
     }
 
     #[cfg(target_os = "linux")]

@@ -1,7 +1,7 @@
 //! What a JVM's stack is doing. Each list has the beginnings of functions' names.
 
 use super::LANGUAGE;
-use crate::model::activity::Activity;
+use crate::model::activity::{Activity, Wait};
 use crate::model::profile::{Frame, FrameKind};
 
 /// These stand at the root of the JVM's own threads where its library has no symbols.
@@ -92,6 +92,13 @@ pub fn of(frames: &[&Frame]) -> Option<Activity> {
     } else {
         has(COMPILER_THREADS).then_some(Activity::Compiler)
     }
+}
+
+/// Says what a blocked stack waits for, where the kernel sees only a futex.
+pub fn wait(frames: &[&Frame]) -> Option<Wait> {
+    let has = |names: &[&str]| frames.iter().any(|frame| frame.begins_with(names));
+    let sleep = has(&["java.lang.Thread.sleep"]).then_some(Wait::Sleep);
+    sleep.or(has(&["java.lang.ProcessImpl.waitFor"]).then_some(Wait::Child))
 }
 
 #[test]

@@ -5,13 +5,19 @@ mod activity;
 mod hotspot;
 
 use super::runtime::Runtime;
-use crate::model::activity::Activity;
+use crate::model::activity::{Activity, Wait};
 use crate::model::profile::{Frame, FrameKind};
 use crate::model::tag::Tag;
 
 const LANGUAGE: Tag = Tag::new("java");
 const JVM: &str = "libjvm.so";
 const LAUNCHER: &str = "libjli.so";
+/// The methods through which the common servers call a request's handler.
+const SERVERS: &[&str] = &[
+    "com.sun.net.httpserver.Filter$Chain.doFilter",
+    "jakarta.servlet.http.HttpServlet.service",
+    "javax.servlet.http.HttpServlet.service",
+];
 
 pub struct Java;
 
@@ -30,6 +36,14 @@ impl Runtime for Java {
 
     fn activity(&self, frames: &[&Frame]) -> Option<Activity> {
         activity::of(frames)
+    }
+
+    fn wait(&self, frames: &[&Frame]) -> Option<Wait> {
+        activity::wait(frames)
+    }
+
+    fn handles_request(&self, frames: &[&Frame]) -> bool {
+        frames.iter().any(|frame| frame.begins_with(SERVERS))
     }
 
     #[cfg(target_os = "linux")]

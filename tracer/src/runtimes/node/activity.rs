@@ -1,7 +1,7 @@
 //! What a stack of Node's is doing, by the names of its native functions.
 
 use super::LANGUAGE;
-use crate::model::activity::Activity;
+use crate::model::activity::{Activity, Wait};
 use crate::model::profile::{Frame, FrameKind};
 
 /// How the names of the garbage collector's entries begin.
@@ -60,6 +60,13 @@ pub fn of(frames: &[&Frame]) -> Option<Activity> {
         // Below JavaScript, a poll is a synchronous call that the program waits for.
         (script.is_none() && has(WAITS_FOR_WORK)).then_some(Activity::Idle)
     }
+}
+
+/// Says what a blocked stack waits for. `Atomics.wait` is how a script sleeps.
+pub fn wait(frames: &[&Frame]) -> Option<Wait> {
+    let has = |name| frames.iter().any(|frame| frame.begins_with(&[name]));
+    let sleep = has("v8::internal::FutexEmulation::Wait").then_some(Wait::Sleep);
+    sleep.or(has("node::SyncProcessRunner").then_some(Wait::Child))
 }
 
 #[test]

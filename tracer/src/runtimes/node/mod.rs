@@ -5,7 +5,7 @@ mod activity;
 mod v8;
 
 use super::runtime::Runtime;
-use crate::model::activity::Activity;
+use crate::model::activity::{Activity, Wait};
 use crate::model::profile::{Frame, FrameKind};
 use crate::model::tag::Tag;
 
@@ -24,6 +24,10 @@ impl Runtime for Node {
 
     fn activity(&self, frames: &[&Frame]) -> Option<Activity> {
         activity::of(frames)
+    }
+
+    fn wait(&self, frames: &[&Frame]) -> Option<Wait> {
+        activity::wait(frames)
     }
 
     fn library(&self) -> Option<&'static str> {

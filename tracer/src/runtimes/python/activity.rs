@@ -1,7 +1,7 @@
 //! What a Python stack is doing, when that is not the program's own work.
 
 use super::{AWAITING, GARBAGE_COLLECTOR, LANGUAGE};
-use crate::model::activity::Activity;
+use crate::model::activity::{Activity, Wait};
 use crate::model::profile::{Frame, FrameKind};
 
 /// How the names of the interpreter's functions begin.
@@ -80,6 +80,38 @@ pub fn of(frames: &[&Frame]) -> Option<Activity> {
         return Some(Activity::Idle);
     }
     (is_on_lock && !awaits_event(callers)).then_some(Activity::Lock)
+}
+
+/// Says what a blocked stack waits for, or the task at its end.
+pub fn wait(frames: &[&Frame]) -> Option<Wait> {
+    let innermost = frames.iter().rposition(|frame| frame.kind == FrameKind::Runtime(LANGUAGE))?;
+    let (callers, native) = frames.split_at(innermost + 1);
+    let native = native.split(|frame| frame.kind == FrameKind::Kernel).next()?;
+    if native.iter().any(|frame| frame.begins_with(&["take_gil"]))
+        || interpreter_calls(native, ON_CONDITION)
+    {
+        return Some(Wait::Interpreter);
+    }
+    in_python(callers).find_map(|frame| match frame.name() {
+        "sleep" if is_in(frame, "/asyncio/tasks.py") => Some(Wait::Sleep),
+        "acquire" if frame.qualname.as_deref() == Some("Lock.acquire") => Some(Wait::Lock),
+        "serve_forever" if is_in(frame, "/asyncio/base_events.py") => Some(Wait::Clients),
+        _ if is_in(frame, "/subprocess.py") => Some(Wait::Child),
+        _ if is_in(frame, "/streams.py") => Some(Wait::Network),
+        _ => None,
+    })
+}
+
+/// Returns whether a stack is below one of the common servers: those for asyncio, and then those
+/// that have threads.
+pub fn handles_request(frames: &[&Frame]) -> bool {
+    let servers =
+        ["run_asgi", "_handle_request", "_execute", "handle_request", "handle_one_request"];
+    let is_in_library = |frame: &Frame| {
+        let file = frame.source.as_ref().map_or("", |source| &source.file);
+        file.contains("-packages/") || file.ends_with("/http/server.py")
+    };
+    in_python(frames).any(|frame| servers.contains(&frame.name()) && is_in_library(frame))
 }
 
 fn has(frame: &Frame, parts: &[&str]) -> bool {

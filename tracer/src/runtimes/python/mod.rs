@@ -11,7 +11,7 @@ mod interpreter;
 
 use super::runtime::Runtime;
 use crate::collector::Collector;
-use crate::model::activity::Activity;
+use crate::model::activity::{Activity, Wait};
 use crate::model::name::Comm;
 use crate::model::profile::Frame;
 use crate::model::tag::Tag;
@@ -67,6 +67,18 @@ impl Runtime for Python {
 
     fn activity(&self, frames: &[&Frame]) -> Option<Activity> {
         activity::of(frames)
+    }
+
+    fn wait(&self, frames: &[&Frame]) -> Option<Wait> {
+        activity::wait(frames)
+    }
+
+    fn handles_request(&self, frames: &[&Frame]) -> bool {
+        activity::handles_request(frames)
+    }
+
+    fn has_collected_heap(&self) -> bool {
+        false
     }
 
     fn collectors(&self) -> &'static [Collector] {

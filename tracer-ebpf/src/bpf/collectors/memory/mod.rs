@@ -233,7 +233,7 @@ fn send_about(task: TypedTask, thread: &Thread, kind: u32, bytes: u64) {
 
 #[inline(always)]
 fn send(record: &MemoryRecord) {
-    let wakes = sys::waiting_bytes(&MEMORY_RING) > WAKEUP_BYTES;
+    let wakes = sys::fills_step(&MEMORY_RING, size_of::<MemoryRecord>(), WAKEUP_BYTES);
     if !sys::ring_output(&MEMORY_RING, record, size_of::<MemoryRecord>(), wakes) {
         status::lose(Loss::MemoryRingFull, 1);
     }

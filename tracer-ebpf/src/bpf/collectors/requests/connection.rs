@@ -66,8 +66,9 @@ impl Sock {
         self.0.read_member::<Address>(&SOCK_SOCKET).read_member(&SOCKET_FILE)
     }
 
+    /// Returns the number of its inode.
     #[inline(always)]
-    fn inode(self) -> u32 {
+    pub fn inode(self) -> u32 {
         let inode = self.0.read_member::<Address>(&SOCK_SOCKET).member(Field::SocketInode);
         inode.read::<u64>(Field::InodeNumber) as u32
     }

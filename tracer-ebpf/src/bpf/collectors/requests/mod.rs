@@ -8,6 +8,8 @@ mod payload;
 mod peers;
 mod ring;
 mod sampling;
+mod shedding;
+mod timer;
 mod trail;
 mod transfers;
 

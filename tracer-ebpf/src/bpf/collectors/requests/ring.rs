@@ -19,7 +19,7 @@ static REQUEST_RING: RingBuf<u64, 4096> = RingBuf::new();
 /// Sends the first `bytes` of `record`. If the ring is full, counts a loss and returns false.
 #[inline(always)]
 pub fn send<T>(record: &T, bytes: usize) -> bool {
-    let wakes = sys::waiting_bytes(&REQUEST_RING) > setting(&REQUEST_WAKEUP_BYTES).into();
+    let wakes = sys::fills_step(&REQUEST_RING, bytes, setting(&REQUEST_WAKEUP_BYTES).into());
     let is_sent = sys::ring_output(&REQUEST_RING, record, bytes, wakes);
     if !is_sent {
         status::lose(Loss::RequestRingFull, 1);

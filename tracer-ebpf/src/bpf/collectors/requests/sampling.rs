@@ -22,14 +22,20 @@ const WITHIN_PAGE: u64 = 0xfff;
 #[btf_map]
 static STACK_RATIONS: PerCpuArray<[u64; PLACES], 1> = PerCpuArray::new();
 
-/// Returns whether the task's stack may be taken now. Each `class` has rations of its own.
-#[inline(never)]
-pub fn admits_stack(task: TypedTask, class: u64, time: u64) -> bool {
-    let Some(rations) = entry(STACK_RATIONS.get_ptr_mut(0)) else { return false };
+/// Returns a hash of the place at which the task has entered the kernel. Each `class` gives another.
+#[inline(always)]
+pub fn place_of(task: TypedTask, class: u64) -> u32 {
     let registers = task.registers();
     let depth = registers.read::<u64>(Field::RegistersSp) & WITHIN_PAGE;
     let place = registers.read::<u64>(Field::RegistersPc) ^ depth << 20 ^ class << 32;
-    let hash = place.wrapping_mul(HASH_MULTIPLIER) >> (u64::BITS - PLACES.ilog2());
+    (place.wrapping_mul(HASH_MULTIPLIER) >> u32::BITS) as u32
+}
+
+/// Returns whether a stack may be taken at this place now.
+#[inline(never)]
+pub fn admits_stack(place: u32, time: u64) -> bool {
+    let Some(rations) = entry(STACK_RATIONS.get_ptr_mut(0)) else { return false };
+    let hash = place >> (u32::BITS - PLACES.ilog2());
     let used_until = &mut rations[opaque(hash as usize) % PLACES];
     let next = (*used_until).max(time.saturating_sub(BURST_NS)) + INTERVAL_NS;
     if next <= time {

@@ -1,9 +1,7 @@
-//! What each thread leaves in the log: its pauses with their wakers, and samples of its runs.
+//! What each thread leaves in the log: its pauses, with their wakers and stacks.
 
-use aya_ebpf::macros::perf_event;
-use aya_ebpf::programs::PerfEventContext;
 use tracer_ebpf::field::Field;
-use tracer_ebpf::requests::{self, Header, Pause, Snapshot, ThreadEnd, entry, tag};
+use tracer_ebpf::requests::{self, Header, PROGRESS_NS, Pause, Progress, Snapshot, entry, tag};
 use tracer_ebpf::schedule::{TaskName, WaitKey};
 use tracer_ebpf::stack::StackId;
 use tracer_ebpf::states::state;
@@ -13,18 +11,19 @@ use super::{REQUESTS, log, ring, sampling};
 use crate::iteration::TaskIteration;
 use crate::kernel::{Address, Task, TypedTask};
 use crate::listener::{Listener, Wait, Waker};
-use crate::members::{self, Traced};
-use crate::memory::Current;
+use crate::members;
+use crate::memory::{Current, Of};
 use crate::reason::{self, Kind};
 use crate::stacks;
 use crate::switch::{Switch, settings};
-use crate::sys::{Context, now};
+use crate::sys::{Context, enabled, now};
 use crate::thread::Thread;
 
 const TASK_NEW: u32 = 0x800;
 
 settings! {
-    REQUEST_SAMPLES: Switch;
+    /// User space follows each thread, and not only each request.
+    FOLLOWS_THREADS: u8;
 }
 
 /// A pause is logged when it ends, so that a long one is not overwritten while it lasts. Until
@@ -41,7 +40,12 @@ pub struct Trail {
     has_stack: u64,
     stack: StackId,
     waker_position: u64,
-    waker_tid: u64,
+    waker_tid: u32,
+    place: u32,
+    /// The time of its last [`Progress`].
+    reported: u64,
+    /// How many page faults it had had at its last sample.
+    pub faults: u64,
 }
 
 impl Trail {
@@ -53,8 +57,8 @@ impl Trail {
             self.wait.other = waker.task.process();
         }
         (self.waker_position, self.waker_tid) = match thread {
-            Some(thread) => (thread.state::<Self>().last, thread.tid.into()),
-            None => (0, u64::MAX),
+            Some(thread) => (thread.state::<Self>().last, thread.tid),
+            None => (0, u32::MAX),
         };
     }
 }
@@ -65,7 +69,7 @@ impl Listener for Trail {
     fn starts(task: Task, thread: &mut Thread, _: Address) {
         if REQUESTS.is_on(thread) {
             let own = thread.state::<Self>();
-            own.wait.call = -1;
+            (own.wait.call, own.reported) = (-1, now());
             if task.0.read::<u32>(Field::TaskState) == TASK_NEW {
                 own.note_waker(thread.pid, Waker { task: TypedTask::current() });
             }
@@ -78,6 +82,8 @@ impl Listener for Trail {
             return;
         }
         let own = thread.state::<Self>();
+        // Before a pause is better than after it, where a call would be parted from its reply.
+        own.report_if_due(task, thread, time);
         (own.left, own.woken, own.has_stack) = (time, time, 0);
         if !is_preempted {
             own.note_wait(task, time);
@@ -96,6 +102,15 @@ impl Listener for Trail {
                 Some(stack) => own.stack = *stack,
                 None => own.has_stack = 0,
             }
+        }
+    }
+
+    #[inline(always)]
+    fn dies(task: Task) {
+        if enabled(&FOLLOWS_THREADS)
+            && let Some(thread) = members::state(task)
+        {
+            thread.state::<Self>().report(TypedTask::current(), thread, now());
         }
     }
 
@@ -136,7 +151,8 @@ impl Trail {
     /// waker may have come already, and stays.
     #[inline(never)]
     fn note_wait(&mut self, task: TypedTask, time: u64) {
-        if sampling::admits_stack(task, 0, time) {
+        self.place = sampling::place_of(task, 0);
+        if sampling::admits_stack(self.place, time) {
             let waker: TaskName = self.wait.other;
             reason::find(task, &mut self.wait, Current);
             (self.wait.other, self.has_stack) = (waker, 1);
@@ -147,6 +163,27 @@ impl Trail {
             (wait.call, wait.is_compat) = (kind.call, kind.is_compat);
             (wait.is_io, wait.object) = (kind.is_io, kind.object);
         }
+    }
+
+    /// Says how far the log has come, unless that was said a moment ago.
+    #[inline(always)]
+    pub fn report_if_due(&mut self, task: TypedTask, thread: &Thread, time: u64) {
+        if enabled(&FOLLOWS_THREADS) && time.wrapping_sub(self.reported) > PROGRESS_NS {
+            self.report(task, thread, time);
+        }
+    }
+
+    #[inline(never)]
+    fn report(&mut self, task: TypedTask, thread: &Thread, time: u64) {
+        let progress = Progress {
+            tag: tag::PROGRESS,
+            tid: thread.tid,
+            process: task.process_of(thread.pid),
+            position: self.last,
+            since: core::mem::replace(&mut self.reported, time),
+            time,
+        };
+        ring::send(&progress, size_of_val(&progress));
     }
 
     #[inline(never)]
@@ -167,30 +204,33 @@ impl Trail {
         let WaitKey { call, is_compat, is_io, object, .. } = *wait;
         let header = Header { kind: entry::PAUSE, is_compat, is_io, object, call };
         if let Some(pause) = log::append(last, header) {
-            let Self { left, woken, waker_position, waker_tid, .. } = *self;
-            *pause = Pause { left, woken, resumed, throttled_ns, waker_position, waker_tid };
+            let Self { left, woken, waker_position, waker_tid, place, .. } = *self;
+            *pause = Pause { left, woken, resumed, throttled_ns, waker_position, waker_tid, place };
         }
     }
 
-    /// Takes the current stack in the switch's scratch space, and logs it as an entry of this kind.
+    /// Takes the current stack in the switch's scratch space, and logs it under this header.
     #[inline(always)]
-    pub fn log_stack(&mut self, switch: &Switch, kind: u8) -> Option<&'static mut Snapshot> {
+    pub fn log_stack(&mut self, switch: &Switch, header: Header) -> Option<&'static mut Snapshot> {
         let stack = stacks::describe_current(switch, None)?;
-        let snapshot: &mut Snapshot = log::append(&mut self.last, log::header(kind))?;
+        let snapshot: &mut Snapshot = log::append(&mut self.last, header)?;
         snapshot.stack = *stack;
         Some(snapshot)
     }
 }
 
-#[perf_event]
-fn sample_request(_: PerfEventContext) -> u32 {
-    if let Some(thread) = Traced::current().and_then(Traced::thread)
-        && REQUEST_SAMPLES.is_on(thread)
-        && let Some(sample) = thread.state::<Trail>().log_stack(&REQUEST_SAMPLES, entry::SAMPLE)
-    {
-        sample.detail[..8].copy_from_slice(&now().to_ne_bytes());
-    }
-    0
+/// Notes the waits that began before their threads came under trace.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter.s/task")]
+extern "C" fn begin_trails(iteration: &TaskIteration) -> i32 {
+    iteration.traced_thread(|task, thread| {
+        let own = thread.state::<Trail>();
+        if own.left == 0 && task.is_blocked() {
+            reason::find(task, &mut own.wait, Of(task));
+            own.place = sampling::place_of(task, 0);
+            (own.stack, own.has_stack) = (thread.scanned_stack, thread.scanned.into());
+        }
+    })
 }
 
 /// Logs the pauses that are going on as the session ends, and says where each thread's log ends.
@@ -198,7 +238,7 @@ fn sample_request(_: PerfEventContext) -> u32 {
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter/task")]
 extern "C" fn end_trails(iteration: &TaskIteration) -> i32 {
-    iteration.traced_thread(|_, thread| {
+    iteration.traced_thread(|task, thread| {
         let time = now();
         let mut own: Trail = Address(core::ptr::from_mut(thread.state::<Trail>()) as u64).get();
         if thread.clock.state == state::BLOCKED {
@@ -207,7 +247,6 @@ extern "C" fn end_trails(iteration: &TaskIteration) -> i32 {
         if thread.clock.state != state::RUNNING {
             own.log_pause(time, thread.throttled_in_wait());
         }
-        let end = ThreadEnd { tag: tag::THREAD, tid: thread.tid, position: own.last };
-        ring::send(&end, size_of_val(&end));
+        own.report(task, thread, time);
     })
 }

@@ -11,7 +11,7 @@ use tracer_ebpf::status::Loss;
 use super::connection::{Connection, Sock};
 use super::payload::{self, Record};
 use super::trail::Trail;
-use super::{REQUESTS, arrivals, log, peers, ring, sampling};
+use super::{REQUESTS, arrivals, log, peers, ring, sampling, shedding};
 use crate::files::{self, File};
 use crate::kernel::{Address, Typed, TypedTask};
 use crate::members::{self, Traced};
@@ -105,6 +105,10 @@ fn transferred(sock: Sock, result: i64, is_write: bool) {
         }
         follow::server(task);
     }
+    let time = now();
+    if shedding::sheds(time) {
+        return sock.connection().into_iter().for_each(|connection| connection.has_loss = 1);
+    }
     let Some(thread) = Traced::of(task).and_then(Traced::thread) else { return };
     let slot = cpu().wrapping_mul(2).wrapping_add(is_write.into());
     if REQUESTS.is_on(thread)
@@ -112,26 +116,28 @@ fn transferred(sock: Sock, result: i64, is_write: bool) {
         && let Some(record) = entry(TRANSFER_RECORDS.get_ptr_mut(slot))
     {
         record.transfer.bytes = result.max(0) as u32;
-        record.transfer.is_write = is_write.into();
+        (record.transfer.is_write, record.transfer.time) = (is_write.into(), time);
         describe(sock, thread, connection, record);
         if deserves_stack(connection, &record.transfer) {
             let switch = if is_write { &WRITE_STACKS } else { &READ_STACKS };
-            thread.state::<Trail>().log_stack(switch, kind::STACK);
+            thread.state::<Trail>().log_stack(switch, log::header(kind::STACK));
         }
         send(thread, connection, record);
     }
 }
 
-/// Fills in the record, which has its length and its direction already.
+/// Fills in the record, which has its length, its direction and its time already.
 #[inline(never)]
 fn describe(sock: Sock, thread: &mut Thread, connection: &mut Connection, record: &mut Record) {
     let task = TypedTask::current();
-    let time = now();
+    let time = record.transfer.time;
     schedule::is_running(task.untyped(), thread, time);
     let transfer = &mut record.transfer;
     (transfer.tag, transfer.tid, transfer.process) =
         (tag::TRANSFER, thread.tid, task.process_of(thread.pid));
-    (transfer.socket, transfer.time, transfer.arrived) = (connection.socket, time, time);
+    (transfer.socket, transfer.arrived) = (connection.socket, time);
+    let inode = sock.inode();
+    transfer.is_garbled = (core::mem::replace(&mut transfer.socket.inode, inode) != inode).into();
     (transfer.is_lower_bound, transfer.tail_bytes, record.head_bytes) = (0, 0, 0);
     transfer.follows_loss = connection.has_loss;
     if transfer.is_write == 0 {
@@ -183,7 +189,7 @@ fn deserves_stack(connection: &Connection, transfer: &Transfer) -> bool {
         0 => 1 + u64::from(waited >= 8) + u64::from(waited >= 64) + u64::from(waited >= 512),
         _ => 0,
     };
-    sampling::admits_stack(TypedTask::current(), class, transfer.time)
+    sampling::admits_stack(sampling::place_of(TypedTask::current(), class), transfer.time)
 }
 
 #[inline(never)]

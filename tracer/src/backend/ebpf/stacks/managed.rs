@@ -43,6 +43,11 @@ pub trait RuntimeFile: Send + Sync {
         true
     }
 
+    /// Opens the list of a process's tasks, if the runtime parks any that have stacks of their own.
+    fn tasks(self: Arc<Self>, _pid: u32) -> Option<Box<dyn Tasks>> {
+        None
+    }
+
     /// Reads what it takes to walk the stacks of a process. `bias` is what that adds to the file's
     /// virtual addresses.
     fn attach(
@@ -50,6 +55,13 @@ pub trait RuntimeFile: Send + Sync {
         memory: Arc<dyn Memory>,
         bias: u64,
     ) -> Result<Box<dyn RuntimeProcess>, Unreadable>;
+}
+
+/// The tasks of a process, such as goroutines.
+pub trait Tasks: Send {
+    /// Returns the stacks of those that are parked now, or of a sample of them, and how many tasks
+    /// each stands for. A stack is offsets in the runtime's file, the leaf first.
+    fn look(&mut self) -> (Vec<Vec<u64>>, f64);
 }
 
 /// Why a process cannot be attached to. Each has the note that says so.

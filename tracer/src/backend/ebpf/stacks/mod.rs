@@ -14,6 +14,7 @@ mod jit;
 pub mod managed;
 mod modules;
 mod naming;
+mod parked;
 mod perf_maps;
 mod processes;
 mod reader;
@@ -37,6 +38,7 @@ use tracer_ebpf::stack::StackId;
 
 use self::modules::Modules;
 use self::naming::Naming;
+use self::parked::Parked;
 use self::perf_maps::PerfMaps;
 use self::processes::Processes;
 use self::reader::Reader;
@@ -159,7 +161,10 @@ impl Stacks {
         let recognisers = setup.recognisers.values().copied().collect();
         let modules = Modules::new(probes, loaders, recognisers, to_resolver.clone())?;
         let splits_threads = setup.config.split_threads != 0;
-        let unwinder = Unwinder::new(modules, Processes::new(probes)?, splits_threads, to_resolver);
+        let looks_at_tasks = setup.looks_at_tasks;
+        let parked = looks_at_tasks.then(Parked::default);
+        let processes = Processes::new(probes)?;
+        let unwinder = Unwinder::new(modules, processes, parked, splits_threads, to_resolver);
         let switches = setup.switches.clone();
         let max_frames = setup.config.max_frames;
         let sink = sink.clone();
@@ -167,7 +172,8 @@ impl Stacks {
             thread::spawn(move || reader.run(&waiter, &requests)),
             thread::spawn(move || unwinder.run(jobs)),
             thread::spawn(move || {
-                Resolver::new(Naming::new(max_frames, namers), switches).run(work, &sink)
+                let naming = Naming::new(max_frames, namers);
+                Resolver::new(naming, switches, looks_at_tasks).run(work, &sink)
             }),
         ];
         let threads = Threads { requests: to_reader, draining, handles };
@@ -260,7 +266,8 @@ impl Stacks {
         counts.retain(|_| has_all_waits);
         self.runtimes.iter_mut().try_for_each(|runtime| runtime.read(&mut draft))?;
         let _in_flight = self.in_flight.clone();
-        let batch = Batch { draft, counts, has_all_waits, route, then, _in_flight };
+        let parked = Vec::new();
+        let batch = Batch { draft, counts, has_all_waits, parked, route, then, _in_flight };
         self.threads.send(Job::Publish(batch.into()));
         Ok(())
     }

@@ -32,7 +32,7 @@ pub struct RawStack {
     pub native: Vec<u64>,
     pub interpreted: Vec<u64>,
     /// The details that follow those, if the thread waits on behalf of others.
-    wait: Vec<u64>,
+    pub wait: Vec<u64>,
     /// The managed frames that have been named. Among the native words, a detail with its index
     /// stands for each.
     pub managed: Vec<Arc<[Frame]>>,
@@ -148,6 +148,19 @@ impl Naming {
             (self.numbers.stacks.number(Stack { frames, ..stack.clone() }), ns)
         };
         shares.into_iter().filter(|(frames, _)| frames.len() <= room).map(number).collect()
+    }
+
+    /// Returns the stacks of those on whose behalf a stack waits, each with its time.
+    pub fn parked(&mut self, raw: &RawStack) -> Vec<(u32, u64)> {
+        let runtime = raw.sharing_runtime().and_then(|index| self.runtimes.get_mut(index));
+        let tasks = runtime.map(|runtime| runtime.parked(&raw.wait)).unwrap_or_default();
+        let process = Some(Comm::new(raw.header.process.as_bytes()));
+        let number = |(frames, ns): (Vec<Frame>, u64)| {
+            let frames = frames.into_iter().map(|frame| self.numbers.frames.number(frame));
+            let stack = Stack { process, thread: None, frames: frames.collect() };
+            (self.numbers.stacks.number(stack), ns)
+        };
+        tasks.into_iter().map(number).collect()
     }
 
     fn name(&mut self, raw: &RawStack, kind: Option<ProfileKind>) -> Stack {

@@ -38,6 +38,8 @@ pub struct Batch {
     /// The counts include the stack of every thread that waits. The kernel describes any other
     /// stack again before it counts it.
     pub has_all_waits: bool,
+    /// The tasks that runtimes have parked, each with its time.
+    pub parked: Vec<(RawStack, u64)>,
     pub route: Option<Route>,
     pub then: Option<Input>,
     pub _in_flight: Arc<()>,
@@ -79,12 +81,15 @@ pub struct Resolver {
     naming: Naming,
     switches: Switches,
     known: HashMap<StackId, Known>,
+    /// If parked tasks are looked at: a stack of each event loop, by the details of its wait.
+    event_loops: Option<HashMap<Vec<u64>, StackId>>,
 }
 
 impl Resolver {
     /// Creates a resolver that knows no stacks yet.
-    pub fn new(naming: Naming, switches: Switches) -> Self {
-        Self { naming, switches, known: HashMap::default() }
+    pub fn new(naming: Naming, switches: Switches, looks_at_tasks: bool) -> Self {
+        let event_loops = looks_at_tasks.then(HashMap::default);
+        Self { naming, switches, known: HashMap::default(), event_loops }
     }
 
     /// Handles `work` until its channel closes, and sends slices and flow events to `sink`.
@@ -102,7 +107,12 @@ impl Resolver {
                 Work::Records { stacks, records } => {
                     for raw in stacks {
                         self.naming.jit.notice(&raw.header);
-                        if kind_of(&self.switches, &raw).is_some_and(is_of_waits) {
+                        if let Some(loops) = &mut self.event_loops
+                            && !raw.wait.is_empty()
+                        {
+                            loops.insert(raw.wait.clone(), raw.header.id);
+                            self.naming.notice_wait(&raw);
+                        } else if kind_of(&self.switches, &raw).is_some_and(is_of_waits) {
                             self.naming.notice_wait(&raw);
                         }
                         let new = Known { raw, number: None, in_use: true, idle_slices: 0 };
@@ -127,8 +137,9 @@ impl Resolver {
     }
 
     fn publish(&mut self, batch: Batch, sink: &Sink) {
-        let Batch { mut draft, counts, route, then, .. } = batch;
+        let Batch { mut draft, counts, parked, route, then, .. } = batch;
         self.naming.runtimes.iter_mut().for_each(|runtime| runtime.fill(&mut draft));
+        self.add_parked(&mut draft, &parked);
         match &route {
             Some(Route { sink, lost }) => {
                 let mut own = draft.sibling();
@@ -149,6 +160,17 @@ impl Resolver {
         let _ = route.map_or(sink, |route| &route.sink).send(Ok(input));
         if ends_part {
             self.forget_unused();
+        }
+    }
+
+    fn add_parked(&mut self, draft: &mut Draft, parked: &[(RawStack, u64)]) {
+        let Some(loops) = &mut self.event_loops else { return };
+        loops.retain(|_, id| self.known.contains_key(id));
+        let mut stacks =
+            Vec::from_iter(parked.iter().map(|(raw, ns)| (self.naming.number(raw, None), *ns)));
+        stacks.extend(loops.values().flat_map(|id| self.naming.parked(&self.known[id].raw)));
+        for (stack, ns) in stacks {
+            draft.slice.tables().add(StackValue { profile: StackValue::PARKED, stack }, [ns]);
         }
     }
 

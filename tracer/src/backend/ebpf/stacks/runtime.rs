@@ -89,6 +89,8 @@ pub trait Namer: Send {
     /// Gives parts of the `ns` of such a stack, in the slice that it has just filled, to those
     /// others. Each part comes with the frames to add beyond the stack's leaf, the outermost first.
     fn share_wait(&mut self, details: &[u64], ns: u64) -> Vec<(Vec<Frame>, u64)>;
+    /// Returns all those others, each with its frames and its time in that slice.
+    fn parked(&mut self, details: &[u64]) -> Vec<(Vec<Frame>, u64)>;
     /// Adds what [`Controller::read`] has read, now that it can be named.
     fn fill(&mut self, draft: &mut Draft);
 }

@@ -18,6 +18,7 @@ use zerocopy::{FromBytes, IntoBytes};
 use super::copy::{Copy, InProcess};
 use super::modules::Modules;
 use super::naming::RawStack;
+use super::parked::Parked;
 use super::processes::{Processes, UNNAMED};
 use super::records::{Records, read, runtime_of, tag_of};
 use super::resolver::{Batch, Work};
@@ -47,6 +48,7 @@ type Mappings = BTreeMap<u64, Mapping>;
 pub struct Unwinder {
     modules: Modules,
     processes: Processes,
+    parked: Option<Parked>,
     splits_threads: bool,
     resolver: Sender<Work>,
     /// The kernel keeps the same slots, so both forget a set at the same moment.
@@ -59,11 +61,13 @@ impl Unwinder {
     pub fn new(
         modules: Modules,
         processes: Processes,
+        parked: Option<Parked>,
         splits_threads: bool,
         resolver: Sender<Work>,
     ) -> Self {
         let mapping_sets = vec![Default::default(); MAPPING_SETS];
-        Self { modules, processes, splits_threads, resolver, mapping_sets, copies: HashMap::new() }
+        let copies = HashMap::new();
+        Self { modules, processes, parked, splits_threads, resolver, mapping_sets, copies }
     }
 
     /// Handles `jobs` until their channel closes, and then removes the runtimes' probes.
@@ -84,7 +88,7 @@ impl Unwinder {
                         .runtimes
                         .iter_mut()
                         .for_each(|runtime| runtime.account(&mut batch.draft));
-
+                    batch.parked.extend(self.parked.iter_mut().flat_map(Parked::take));
                     self.processes.forget_the_dead();
                     self.pass_on(Work::Publish(batch));
                 }
@@ -153,6 +157,11 @@ impl Unwinder {
         } else if let Some(index) = stack.native.last().and_then(|word| file_index(*word)) {
             // There may have been no room for a copy.
             self.modules.load(index);
+        }
+        if let Some(parked) = &mut self.parked {
+            let files = stack.native.iter().rev().filter_map(|word| file_index(*word));
+            let runtimes = files.filter_map(|index| Some((index, self.modules.runtime_in(index)?)));
+            parked.notice(&stack.header, runtimes);
         }
         self.name_managed_frames(&mut stack);
         self.name_thread(&mut stack);

@@ -6,6 +6,7 @@ use std::collections::hash_map::Entry;
 use foldhash::HashMap;
 
 use super::exchange::Exchange;
+use super::transactions::Transactions;
 
 const MAX_EXCHANGES: usize = 1 << 15;
 /// A write is reported after its bytes have left, so the other end can seem to have them earlier.
@@ -21,11 +22,13 @@ pub struct History {
     /// Each in the order in which they ended.
     by_end: HashMap<End, VecDeque<Exchange>>,
     order: VecDeque<End>,
+    pub transactions: Transactions,
 }
 
 impl History {
     /// Adds an exchange, or what is now known of the last one.
     pub fn add(&mut self, exchange: Exchange) {
+        self.transactions.add(&exchange);
         let end = (exchange.link, exchange.is_served());
         let exchanges = self.by_end.entry(end).or_insert_with(|| VecDeque::with_capacity(1));
         match exchanges.back_mut() {

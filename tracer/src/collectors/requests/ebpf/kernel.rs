@@ -12,6 +12,7 @@ use crate::backend::ebpf::hook::{Hook, Program};
 use crate::backend::ebpf::probes::has_tracepoint;
 use crate::backend::ebpf::recorder::cpus;
 use crate::backend::ebpf::setup::Setup;
+use crate::collectors::requests::COLLECTOR;
 use crate::model::calls::Abi;
 use crate::model::plan::Needs;
 
@@ -20,7 +21,8 @@ const SOCKET_SLOTS: u32 = 1 << 16;
 /// Enough to name the function behind a run of some milliseconds, at a fifth of a profile's cost.
 const SAMPLES_PER_SECOND: u32 = 199;
 
-const MEMBERS: [(&str, &str); 13] = [
+const MEMBERS: [(&str, &str); 14] = [
+    ("FAULTS_BY_SAMPLE", "task_struct.min_flt"),
     ("SOCK_SOCKET", "sock.sk_socket"),
     ("SOCK_TYPE", "sock.sk_type"),
     ("SOCK_OWN_ADDRESS", "sock_common.skc_rcv_saddr"),
@@ -44,6 +46,11 @@ pub fn set_up(needs: &Needs, setup: &mut Setup) {
     }
     setup.members.extend(MEMBERS);
     setup.time_waits();
+    setup.set("SHEDS_TRANSFERS", u8::from(needs.options.is_optional(COLLECTOR.name)));
+    if needs.for_diagnosis {
+        setup.set("FOLLOWS_THREADS", 1u8);
+        setup.looks_at_tasks = true;
+    }
     setup.hooks.insert(Hook::SchedWaking);
     if *HAS_SOCKET_HOOKS {
         setup
@@ -55,6 +62,7 @@ pub fn set_up(needs: &Needs, setup: &mut Setup) {
         setup.hooks.insert(Hook::Own("requests_at_sys_exit"));
     }
     setup.programs.insert(Program::Scan("end_trails"));
+    setup.programs.extend(setup.targets_may_run_already.then_some(Program::Scan("begin_trails")));
     let timer = Event {
         kind: SoftwareEvent::CpuClock,
         frequency: Some(SAMPLES_PER_SECOND),

@@ -6,21 +6,29 @@ use std::sync::atomic::fence;
 use anyhow::Result;
 use rustix::mm::ProtFlags;
 use tracer_ebpf::requests::{self, ENTRY_WORDS, cpu_and_number, entry};
-use tracer_ebpf::schedule::{TaskName, WaitKey, WaitTotal};
+use tracer_ebpf::schedule::{OBJECT_BYTES, TaskName, WaitKey, WaitTotal};
 use tracer_ebpf::stack::StackId;
 use zerocopy::{FromBytes, FromZeros, IntoBytes, transmute};
 
 use crate::backend::ebpf::maps::Mapping;
 use crate::backend::ebpf::probes::Probes;
 use crate::backend::ebpf::recorder::cpus;
-use crate::collectors::summary::account::Blocked;
+use crate::collectors::requests::path::State;
+use crate::collectors::summary::account::{Blocked, Object};
 use crate::collectors::summary::ebpf::blocked;
 
 /// What a thread did, with all that the log has on it.
 pub enum Entry {
-    Sample { time: u64, stack: StackId },
+    Sample(Sample),
     Mark(Mark),
     Pause(Box<Pause>),
+}
+
+/// A tick of the timer.
+pub struct Sample {
+    pub time: u64,
+    pub state: State,
+    pub stack: StackId,
 }
 
 /// A read or a write on a socket.
@@ -57,7 +65,13 @@ pub trait Log {
         let found = match raw.header.kind {
             entry::SAMPLE => {
                 let requests::Snapshot { stack, detail } = body(&raw);
-                Entry::Sample { time: u64::from_ne_bytes(detail.as_chunks().0[0]), stack }
+                let state = match wait_of(raw.header, Default::default(), TaskName::new_zeroed()) {
+                    Blocked { call: Some(call), .. } => State::InCall(call),
+                    Blocked { object: Object::Fault, .. } => State::Faulting,
+                    _ => State::Running,
+                };
+                let time = u64::from_ne_bytes(detail.as_chunks().0[0]);
+                Entry::Sample(Sample { time, state, stack })
             }
             entry::READ | entry::WRITE => {
                 let requests::Mark { time, link, is_server } = body(&raw);
@@ -68,18 +82,8 @@ pub trait Log {
             entry::PAUSE => {
                 let other = take(entry::WAKER).map_or(TaskName::new_zeroed(), |waker| body(&waker));
                 let snapshot = take(entry::STACK).map(|stack| body::<requests::Snapshot>(&stack));
-                let requests::Header { is_compat, is_io, object, call, .. } = raw.header;
                 let bytes = snapshot.map(|snapshot| snapshot.detail).unwrap_or_default();
-                let key = WaitKey {
-                    call,
-                    is_compat,
-                    is_io,
-                    object,
-                    bytes,
-                    other,
-                    ..WaitKey::new_zeroed()
-                };
-                let wait = blocked(&key, WaitTotal::default());
+                let wait = wait_of(raw.header, bytes, other);
                 let stack = snapshot.map(|snapshot| snapshot.stack);
                 Entry::Pause(Pause { times: body(&raw), wait, stack }.into())
             }
@@ -88,6 +92,12 @@ pub trait Log {
         };
         Some((found, previous))
     }
+}
+
+fn wait_of(header: requests::Header, bytes: [u8; OBJECT_BYTES], other: TaskName) -> Blocked {
+    let requests::Header { is_compat, is_io, object, call, .. } = header;
+    let key = WaitKey { call, is_compat, is_io, object, bytes, other, ..WaitKey::new_zeroed() };
+    blocked(&key, WaitTotal::default())
 }
 
 fn body<T: FromBytes>(entry: &requests::Entry) -> T {

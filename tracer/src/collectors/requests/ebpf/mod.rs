@@ -12,11 +12,15 @@ mod history;
 mod kernel;
 mod log;
 mod owners;
+mod ration;
+mod stacks;
 mod steps;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod tracker;
+mod transactions;
 mod walk;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -64,6 +68,7 @@ impl Shared {
 
 struct RequestReader {
     shared: Arc<Mutex<Shared>>,
+    targets_may_run: bool,
     thread: Option<(Open, JoinHandle<()>)>,
 }
 
@@ -74,7 +79,8 @@ fn lock(shared: &Mutex<Shared>) -> MutexGuard<'_, Shared> {
 fn open(context: &mut Context) -> Result<Box<dyn Reader>> {
     let needs = &context.plan.needs;
     let routes = needs.routes.iter().map(|route| Route::parse(route).map_err(anyhow::Error::msg));
-    let tracker = Tracker::new(routes.collect::<Result<_>>()?, needs.options.wakeup);
+    let mut tracker = Tracker::new(routes.collect::<Result<_>>()?, needs.options.wakeup);
+    tracker.follows_threads = needs.for_diagnosis;
     let ring = Ring::new(context.probes.untyped_map("REQUEST_RING")?)?;
     let (waiter, open) = Waiter::new(std::slice::from_ref(&ring))?;
     let log = KernelLog::new(context.probes)?;
@@ -87,15 +93,16 @@ fn open(context: &mut Context) -> Result<Box<dyn Reader>> {
             }
         }
     });
-    Ok(Box::new(RequestReader { shared, thread: Some((open, thread)) }))
+    let targets_may_run = context.plan.targets.may_run_already();
+    Ok(Box::new(RequestReader { shared, targets_may_run, thread: Some((open, thread)) }))
 }
 
 impl Reader for RequestReader {
-    fn begin(&mut self, _: &mut Probes) -> Result<()> {
+    fn begin(&mut self, probes: &mut Probes) -> Result<()> {
         let shared = &mut *lock(&self.shared);
         shared.catch_up(0);
-        shared.tracker.tally.clear();
-        Ok(())
+        shared.tracker.tally.begin(shared.clock.now());
+        if self.targets_may_run { probes.run_over_tasks("begin_trails") } else { Ok(()) }
     }
 
     fn fill(&mut self, draft: &mut Draft, _: &Status, detail: Detail) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Keeping a path short, and going through its steps.
+//! Keeping a path short.
 
 use indexmap::IndexMap;
 
@@ -64,21 +64,5 @@ fn lend_stacks(steps: &mut [Step]) {
     for step in steps.iter_mut().filter(|step| step.place.stack.is_none()) {
         step.place.stack = known.get(&step.place.state).copied();
         step.is_inferred |= step.place.stack.is_some();
-    }
-}
-
-/// Visits each step that has none within it: the places that lead to it, its time, and whether any
-/// of those is inferred.
-pub fn for_each_innermost(path: &[Step], mut visit: impl FnMut(&[Place], u64, bool)) {
-    let mut places = Vec::new();
-    let mut pending: Vec<_> = path.iter().map(|step| (step, 0, false)).collect();
-    while let Some((step, depth, is_inferred)) = pending.pop() {
-        let is_inferred = is_inferred || step.is_inferred;
-        places.truncate(depth);
-        places.push(step.place.clone());
-        pending.extend(step.inner.iter().map(|inner| (inner, depth + 1, is_inferred)));
-        if step.inner.is_empty() {
-            visit(&places, step.ns, is_inferred);
-        }
     }
 }

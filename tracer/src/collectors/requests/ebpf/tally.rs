@@ -9,15 +9,16 @@ use tracer_ebpf::stack::StackId;
 use super::exchange::Exchange;
 use super::history::History;
 use super::log::Log;
-use super::steps::for_each_innermost;
+use super::ration::Ration;
+use super::stacks::Stacks;
+use super::threads::Threads;
 use super::walk::Walk;
-use crate::collectors::requests::path::Step;
+use crate::collectors::requests::path::{Step, for_each_innermost};
 use crate::collectors::requests::tables::{
     CallsMade, Durations, Kind, PeerProcess, Role, Sampled, SampledTime, Slow, Totals,
 };
 use crate::model::name::Comm;
 use crate::model::options::WakeupNeeds;
-use crate::model::profile::Numbering;
 use crate::model::quality::Quality;
 use crate::model::slice::Slice;
 use crate::model::table::Tables;
@@ -27,17 +28,12 @@ use crate::model::task::Task;
 /// role and protocol.
 const MAX_KINDS: [usize; 2] = [10_000, 20_000];
 const OTHER: &str = "[other]";
-const MAX_SLOW: usize = 1000;
+/// One more than the report shows, so that it can tell that there were more.
+const MAX_SLOW: usize = 1001;
 /// Past so many rows of sampled paths, no more are sampled.
 const MAX_SAMPLED_ROWS: usize = 50_000;
 /// Of each kind and each bucket of durations, one request in so long a time is sampled.
 const SAMPLE_INTERVAL_NS: u64 = 200_000_000;
-/// Sampling takes at most this part of a CPU, by a rough price for a path and for each entry.
-const SAMPLING_SHARE: u64 = 100;
-const PATH_NS: u64 = 10_000;
-const ENTRY_NS: u64 = 300;
-/// What has not been used of either allowance is kept for so long.
-const BURST_NS: u64 = 4_000_000_000;
 
 /// The calls of one kind that a request has made.
 pub struct CallTotal {
@@ -76,22 +72,9 @@ struct Counts {
     calls: HashMap<Arc<Kind>, [u64; 3]>,
 }
 
-/// An allowance that grows with time, as the time up to which it has been used.
-#[derive(Default)]
-struct Ration(u64);
-
-impl Ration {
-    fn is_left(&self, now: u64) -> bool {
-        self.0 <= now
-    }
-
-    fn spend(&mut self, now: u64, ns: u64) {
-        self.0 = self.0.max(now.saturating_sub(BURST_NS)) + ns;
-    }
-}
-
 pub struct Tally {
     pub quality: Quality,
+    pub threads: Threads,
     wanted: WakeupNeeds,
     kinds: HashSet<Arc<Kind>>,
     counts: HashMap<Arc<Kind>, Counts>,
@@ -104,7 +87,7 @@ pub struct Tally {
     to_sample: Vec<Exchange>,
     sampled: HashMap<SampledTime, [u64; 2]>,
     sample_counts: Tables,
-    stacks: Numbering<StackId>,
+    stacks: Stacks,
 }
 
 impl Tally {
@@ -112,6 +95,7 @@ impl Tally {
     pub fn new(wanted: WakeupNeeds) -> Self {
         Self {
             quality: Quality::default(),
+            threads: Threads::default(),
             wanted,
             kinds: HashSet::default(),
             counts: HashMap::default(),
@@ -122,13 +106,14 @@ impl Tally {
             to_sample: Vec::new(),
             sampled: HashMap::default(),
             sample_counts: Tables::default(),
-            stacks: Numbering::default(),
+            stacks: Stacks::default(),
         }
     }
 
-    /// Drops all that has been counted.
-    pub fn clear(&mut self) {
+    /// Drops all that has been counted, as the session begins at this time.
+    pub fn begin(&mut self, time: u64) {
         *self = Self::new(self.wanted);
+        self.threads.began = time;
     }
 
     /// Returns the one copy of a kind, or a wider kind if there are too many.
@@ -176,9 +161,13 @@ impl Tally {
             (*count, *ns) = (*count + call.count, *ns + call.ns);
             *guessed += if has_moved { call.count } else { call.guessed };
         }
-        if exchange.is_served() {
+        if self.has_own_path(exchange) {
             self.consider_for_sample(exchange, bucket);
         }
+    }
+
+    fn has_own_path(&self, exchange: &Exchange) -> bool {
+        exchange.is_served() || !self.servers.contains(&exchange.kind.process)
     }
 
     fn consider_for_slowest(&mut self, exchange: &Exchange) {
@@ -186,12 +175,10 @@ impl Tally {
         let is_wanted = |place: usize, exchange: &Exchange| {
             place < explain as usize || threshold_ns.is_some_and(|ns| exchange.duration() > ns)
         };
+        let has_own_path = self.has_own_path(exchange);
         let kept = &mut self.slowest[usize::from(exchange.is_unfinished)];
         let place = kept.partition_point(|(known, _)| known.duration() >= exchange.duration());
-        if place == MAX_SLOW
-            || !is_wanted(place, exchange)
-            || (!exchange.is_served() && self.servers.contains(&exchange.kind.process))
-        {
+        if place == MAX_SLOW || !is_wanted(place, exchange) || !has_own_path {
             return;
         }
         kept.insert(place, (exchange.clone(), None));
@@ -207,7 +194,7 @@ impl Tally {
             let ration = self.rations.entry((exchange.kind.clone(), bucket)).or_default();
             if ration.is_left(now) {
                 ration.spend(now, SAMPLE_INTERVAL_NS);
-                self.sampling_time.spend(now, PATH_NS * SAMPLING_SHARE);
+                self.sampling_time.pay(now, 1, 0);
                 self.to_sample.push(exchange.clone());
             }
         }
@@ -223,7 +210,7 @@ impl Tally {
         }
         for exchange in self.to_sample.extract_if(.., |exchange| has_ended(exchange)) {
             let (path, entries) = Walk::new(log, history, &mut self.stacks).path(&exchange);
-            self.sampling_time.spend(exchange.last.time, entries * ENTRY_NS * SAMPLING_SHARE);
+            self.sampling_time.pay(exchange.last.time, 0, entries);
             let of =
                 Durations { kind: (*exchange.kind).clone(), bucket: bucket(exchange.duration()) };
             for_each_innermost(&path, |places, ns, is_inferred| {
@@ -234,6 +221,7 @@ impl Tally {
             });
             self.sample_counts.add(Sampled(of), [1]);
         }
+        self.threads.explain(log, history, &mut self.stacks, until);
     }
 
     /// Moves the counts and the losses to a slice.
@@ -261,6 +249,7 @@ impl Tally {
     pub fn take_paths(&mut self, to_unix: impl Fn(u64) -> u64) -> (Tables, Vec<StackId>) {
         let mut rows = std::mem::take(&mut self.sample_counts);
         self.sampled.drain().for_each(|(key, values)| rows.add(key, values));
+        self.threads.take_rows(&mut rows);
         for kept in &mut self.slowest {
             for (exchange, path) in kept.extract_if(.., |(_, path)| path.is_some()) {
                 let slow = Slow {
@@ -275,6 +264,6 @@ impl Tally {
                 rows.add(slow, [1]);
             }
         }
-        (rows, std::mem::take(&mut self.stacks).take_new())
+        (rows, self.stacks.take())
     }
 }

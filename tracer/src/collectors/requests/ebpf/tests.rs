@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use proptest::prelude::*;
-use tracer_ebpf::requests::{self, Header, Socket, ThreadEnd, Transfer, entry, family, tag};
+use tracer_ebpf::requests::{self, Header, Progress, Socket, Transfer, entry, family, tag};
 use tracer_ebpf::schedule::TaskName;
 use zerocopy::{FromZeros, Immutable, IntoBytes};
 
@@ -103,7 +103,8 @@ impl Story {
             resumed: woken * MS,
             throttled_ns: 0,
             waker_position,
-            waker_tid: waker.unwrap_or(0).into(),
+            waker_tid: waker.unwrap_or(0),
+            place: left as u32,
         };
         let call = ARCHITECTURE.abis[0].syscall_number(call).unwrap() as i32;
         self.log(tid, Header { kind: entry::PAUSE, call, ..Header::default() }, pause);
@@ -113,7 +114,10 @@ impl Story {
     fn end(mut self, time: u64) -> (Vec<Slow>, Slice) {
         self.tracker.end = time * MS;
         for (&tid, &position) in &self.last {
-            self.tracker.take(ThreadEnd { tag: tag::THREAD, tid, position }.as_bytes());
+            let process = process_of(tid);
+            let time = time * MS;
+            let end = Progress { tag: tag::PROGRESS, tid, process, position, since: 0, time };
+            self.tracker.take(end.as_bytes());
         }
         self.tracker.finish(|_| true);
         self.tracker.explain(&self.entries, u64::MAX);
@@ -237,6 +241,34 @@ fn many_calls_are_counted_for_their_request_and_merged_in_its_path() {
     assert_eq!(calls, [[200, 200 * MS, 0]]);
     assert_eq!(line(&slowest[0].path), "10:Running 201, 10:GET 200");
     assert_eq!(slowest[0].path[1].times, 200);
+}
+
+/// Returns a message of Postgres's protocol.
+fn message(tag: u8, body: &str) -> Vec<u8> {
+    [&[tag][..], &(body.len() as u32 + 4).to_be_bytes(), body.as_bytes()].concat()
+}
+
+#[test]
+fn a_statement_that_is_answered_just_after_a_long_transaction_has_waited_for_it() {
+    let path = |replied: u64| {
+        let mut story = Story::new();
+        let done = [message(b'C', "OK\0"), message(b'Z', "T")].concat();
+        story.writes(11, client(3), 1, &message(b'Q', "BEGIN\0"));
+        story.reads(11, client(3), 2, 2, &done);
+        story.reads(10, server(1), 10, 10, &get("/pay"));
+        story.writes(10, client(2), 10, &message(b'Q', "DELETE FROM t\0"));
+        story.waits(11, "clock_nanosleep", [3, 50], None);
+        story.writes(11, client(3), 50, &message(b'Q', "COMMIT\0"));
+        story.reads(11, client(3), 51, 51, &done);
+        story.reads(10, client(2), replied, replied, &done);
+        story.writes(10, server(1), replied, OK);
+        story.path_of("GET /pay", 99)
+    };
+    assert_eq!(
+        path(51),
+        "10:DELETE FROM t 41 [10:BehindTransaction? 41 [11:clock_nanosleep 40, 11:Running 1]]"
+    );
+    assert_eq!(path(70), "10:DELETE FROM t 60");
 }
 
 proptest! {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use tracer_ebpf::requests::{Peer, ThreadEnd, Transfer, UnixName, family, tag};
+use tracer_ebpf::requests::{Peer, Progress, Transfer, UnixName, family, tag};
 use zerocopy::FromBytes;
 
 use super::connection::{Connection, tcp_peer, unix_peer};
@@ -49,6 +49,8 @@ pub struct Tracker {
     pub tally: Tally,
     /// Transfers after this time are not of the session.
     pub end: u64,
+    /// Each thread has a path too.
+    pub follows_threads: bool,
     namer: Namer,
     /// By inode.
     connections: HashMap<u32, Connection>,
@@ -72,6 +74,7 @@ impl Tracker {
         Self {
             tally: Tally::new(wanted),
             end: u64::MAX,
+            follows_threads: false,
             namer: Namer::new(routes),
             connections: HashMap::default(),
             descriptors: HashMap::default(),
@@ -99,8 +102,13 @@ impl Tracker {
             Ok(tag::PEER) if let Ok(peer) = Peer::read_from_bytes(record) => {
                 announce(&mut self.servers, peer.link, task(&peer.process))
             }
-            Ok(tag::THREAD) if let Ok(end) = ThreadEnd::read_from_bytes(record) => {
-                self.thread_ends.insert(end.tid, end.position);
+            Ok(tag::PROGRESS) if let Ok(progress) = Progress::read_from_bytes(record) => {
+                if progress.time >= self.end {
+                    self.thread_ends.insert(progress.tid, progress.position);
+                }
+                if self.follows_threads {
+                    self.tally.threads.add(progress);
+                }
             }
             _ => {}
         }
@@ -111,6 +119,10 @@ impl Tracker {
         let is_server = transfer.socket.is_server != 0;
         if transfer.time > self.end {
             return;
+        }
+        if transfer.is_garbled != 0 {
+            self.tally.quality.lose("connection_table_full", 1);
+            return self.tell(inode, transfer.time, Conversation::lose);
         }
         if transfer.bytes == 0 {
             // A client may have closed only its own direction, and still wait for the reply.
@@ -129,6 +141,9 @@ impl Tracker {
         let side = if is_server == (transfer.is_write != 0) { Side::Server } else { Side::Client };
         let tail = &transfer.tail[..transfer.tail.len().min(transfer.tail_bytes.into())];
         let missing = u64::from(transfer.bytes).saturating_sub((head.len() + tail.len()) as u64);
+        if connection.is_paused && connection.open == 0 && side == Side::Server {
+            self.tally.quality.lose("replies_doubtful", 1);
+        }
         let mut events = std::mem::take(&mut self.events);
         let payload = Payload { head, missing, tail };
         connection.conversation.take(side, payload, &mut self.namer, &mut events);
@@ -237,6 +252,7 @@ impl Tracker {
             }
             Event::Abandoned(id) => self.count((inode, id), now, None),
             Event::Withdrawn(id) => _ = self.remove((inode, id)),
+            Event::Doubtful => self.tally.quality.lose("replies_doubtful", 1),
             Event::Uncounted => self.tally.quality.lose("requests_uncounted", 1),
         }
     }
@@ -328,11 +344,12 @@ impl Tracker {
     /// Counts an exchange that has ended, with an error or not, or else is left unfinished.
     fn count(&mut self, key: Key, last: Moment, is_error: Option<bool>) {
         let Some(mut exchange) = self.exchange(key, last) else { return };
-        let has_had_reply = self.connections[&key.0].last_reply.is_some();
+        let Connection { last_reply, socket, .. } = self.connections[&key.0];
         let Some((mut open, is_alone)) = self.remove(key) else { return };
         (exchange.is_error, exchange.is_unfinished) = (is_error == Some(true), is_error.is_none());
-        // In an unknown protocol, a goodbye needs no reply, and nor does a stream such as a log.
-        let expects_reply = has_had_reply && last.time == self.end;
+        // In an unknown protocol, a goodbye needs no reply, and nor does a local log.
+        let expects_reply =
+            last.time == self.end && (last_reply.is_some() || socket.family == family::TCP);
         if exchange.is_unfinished && exchange.kind.protocol == Protocol::Unknown && !expects_reply {
             return;
         }

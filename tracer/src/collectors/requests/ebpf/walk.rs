@@ -9,12 +9,12 @@ use std::ops::Range;
 
 use tracer_ebpf::stack::StackId;
 
-use super::exchange::{Exchange, Moment};
+use super::exchange::{Exchange, Key, Moment};
 use super::history::History;
-use super::log::{Entry, Log, Mark, Pause};
+use super::log::{Entry, Log, Mark, Pause, Sample};
+use super::stacks::Stacks;
 use super::steps::tidy;
-use crate::collectors::requests::path::{Callee, MAX_DEPTH, Place, State, Step};
-use crate::model::profile::Numbering;
+use crate::collectors::requests::path::{Callee, MAX_DEPTH, Place, State, Step, awaits_input};
 use crate::model::task::Task;
 
 /// One path reads no more entries than this. What is before them is unknown.
@@ -23,13 +23,15 @@ const MAX_ENTRIES: u64 = 200_000;
 const MAX_ENTRIES_TO_MARK: usize = 256;
 /// Waits within waits are followed so deep. A path has further levels for time behind others.
 const MAX_NESTING: usize = MAX_DEPTH / 2;
+/// A thread that times out, and is back in the same wait within this time, has never left it.
+const RETRY_NS: u64 = 200_000;
 
 /// A point in a thread's log.
 #[derive(Clone, Copy)]
-struct Thread {
-    process: Task,
-    tid: u32,
-    position: u64,
+pub struct Thread {
+    pub process: Task,
+    pub tid: u32,
+    pub position: u64,
 }
 
 impl Thread {
@@ -43,15 +45,25 @@ impl Thread {
 enum Purpose<'a> {
     /// It is serving this request, perhaps among others.
     Serves(&'a Exchange),
-    /// This request is waiting for it, whatever it is doing.
-    HoldsUp(&'a Exchange),
+    /// Whatever it is doing is waited for, by this request if there is one.
+    HoldsUp(Option<Key>),
+}
+
+impl Purpose<'_> {
+    fn request(self) -> Option<Key> {
+        match self {
+            Self::Serves(request) => Some(request.key),
+            Self::HoldsUp(request) => request,
+        }
+    }
 }
 
 pub struct Walk<'a, L> {
     log: &'a L,
     history: &'a History,
-    stacks: &'a mut Numbering<StackId>,
+    stacks: &'a mut Stacks,
     entries: u64,
+    max_entries: u64,
     nesting: usize,
 }
 
@@ -66,7 +78,9 @@ struct Cursor {
     /// That mark, and whether it was for another request.
     later: Option<(Mark, bool)>,
     /// Of the run that is being walked.
-    samples: Vec<StackId>,
+    samples: Vec<Sample>,
+    /// The place and the waker of the wait that follows that run.
+    next_wait: Option<(u32, Thread)>,
 }
 
 impl Cursor {
@@ -79,8 +93,19 @@ impl Cursor {
 
 impl<'a, L: Log> Walk<'a, L> {
     /// Prepares for one path, whose stacks get their numbers in `stacks`.
-    pub fn new(log: &'a L, history: &'a History, stacks: &'a mut Numbering<StackId>) -> Self {
-        Self { log, history, stacks, entries: 0, nesting: 0 }
+    pub fn new(log: &'a L, history: &'a History, stacks: &'a mut Stacks) -> Self {
+        Self { log, history, stacks, entries: 0, max_entries: MAX_ENTRIES, nesting: 0 }
+    }
+
+    /// Lowers the number of entries that it may read.
+    pub fn within(self, entries: u64) -> Self {
+        Self { max_entries: self.max_entries.min(entries), ..self }
+    }
+
+    /// Returns the path of a thread at these times, and how many entries of the log it has taken.
+    pub fn path_of_thread(mut self, thread: Thread, times: Range<u64>) -> (Vec<Step>, u64) {
+        let steps = self.thread(thread, times, Purpose::HoldsUp(None));
+        (tidy(in_order(steps), MAX_DEPTH), self.entries)
     }
 
     /// Returns the path of a request or of a call, and how many entries of the log it has taken.
@@ -88,7 +113,7 @@ impl<'a, L: Log> Walk<'a, L> {
         let times = exchange.start()..exchange.start() + exchange.duration();
         let steps = match exchange.is_served() {
             true => self.request(exchange, times),
-            false => self.call(exchange, exchange, times),
+            false => self.call(Some(exchange.key), exchange, times),
         };
         (tidy(in_order(steps), MAX_DEPTH), self.entries)
     }
@@ -100,15 +125,16 @@ impl<'a, L: Log> Walk<'a, L> {
         let mut steps = Vec::new();
         if let Some(call) = request.awaited_call.and_then(|link| self.history.last_call(link)) {
             let sent = call.start().clamp(rest.start, rest.end);
-            steps = self.call(request, call, sent..rest.end);
+            steps = self.call(Some(request.key), call, sent..rest.end);
             (last, rest.end) = (Thread::at(call, call.first), sent);
         }
         steps.extend(self.thread(last, rest, Purpose::Serves(request)));
-        steps.push(self.in_socket(request, Thread::at(request, request.first), times.start..read));
+        let reader = Thread::at(request, request.first);
+        steps.push(self.in_socket(Some(request.key), reader, times.start..read));
         steps
     }
 
-    fn in_socket(&mut self, request: &Exchange, reader: Thread, times: Range<u64>) -> Step {
+    fn in_socket(&mut self, request: Option<Key>, reader: Thread, times: Range<u64>) -> Step {
         let mut step = self.step(reader, State::InSocket, None, &times);
         step.inner = self
             .nested(&times, |walk| walk.thread(reader, times.clone(), Purpose::HoldsUp(request)));
@@ -116,7 +142,7 @@ impl<'a, L: Log> Walk<'a, L> {
     }
 
     /// Returns the wait for a reply, and the time for which that lay unread.
-    fn call(&mut self, request: &Exchange, call: &Exchange, times: Range<u64>) -> Vec<Step> {
+    fn call(&mut self, request: Option<Key>, call: &Exchange, times: Range<u64>) -> Vec<Step> {
         let arrived = call.last.arrived.clamp(times.start, times.end);
         let reader = Thread::at(call, call.last);
         let sender = Thread::at(call, call.first);
@@ -141,6 +167,12 @@ impl<'a, L: Log> Walk<'a, L> {
             step.inner = self.nested(&wait, |walk| {
                 [vec![reply], walk.request(served, first..last), vec![sending]].concat()
             });
+        } else if let Some(end) = self.history.transactions.awaited_by(call) {
+            let mut behind = self.step(sender, State::BehindTransaction, None, &wait);
+            let holder = Thread::at(end, end.first);
+            behind.inner = self
+                .nested(&wait, |walk| walk.thread(holder, wait.clone(), Purpose::HoldsUp(request)));
+            step.inner.push(Step { is_inferred: true, ..behind });
         }
         step.is_inferred = call.is_shared;
         vec![self.in_socket(request, reader, arrived..times.end), step]
@@ -169,11 +201,17 @@ impl<'a, L: Log> Walk<'a, L> {
             stretch: 0,
             later: None,
             samples: Vec::new(),
+            next_wait: None,
         };
         while !cursor.times.is_empty() {
             self.entries += 1;
-            let found = self.log.get(cursor.thread.position).filter(|_| self.entries < MAX_ENTRIES);
-            let Some((entry, previous)) = found else {
+            let found = self.log.get(cursor.thread.position);
+            let Some((entry, previous)) = found.filter(|_| self.entries < self.max_entries) else {
+                // A log that begins with samples is that of a thread which was running already.
+                let is_at_start = cursor.thread.position == 0;
+                if let Some(&Sample { time, .. }) = cursor.samples.last() {
+                    self.run(&mut cursor, if is_at_start { 0 } else { time });
+                }
                 let rest = cursor.back_to(0);
                 let unknown = self.step(cursor.thread, State::Unknown, None, &rest);
                 cursor.steps.push(Step { is_inferred: true, ..unknown });
@@ -181,9 +219,15 @@ impl<'a, L: Log> Walk<'a, L> {
             };
             cursor.thread.position = previous;
             match entry {
-                Entry::Sample { time, .. } if time < cursor.times.start => self.run(&mut cursor, 0),
-                Entry::Sample { time, stack } if time <= cursor.times.end => {
-                    cursor.samples.push(stack)
+                Entry::Sample(sample) if sample.time < cursor.times.start => {
+                    // It stands for a stretch that is too short to have a sample of its own.
+                    if cursor.samples.is_empty() {
+                        cursor.samples.push(sample);
+                    }
+                    self.run(&mut cursor, 0)
+                }
+                Entry::Sample(sample) if sample.time <= cursor.times.end => {
+                    cursor.samples.push(sample)
                 }
                 Entry::Mark(mark) if mark.time <= cursor.times.end => {
                     self.mark(&mut cursor, mark, purpose)
@@ -202,29 +246,33 @@ impl<'a, L: Log> Walk<'a, L> {
         let samples = std::mem::take(&mut cursor.samples);
         let ns = times.end - times.start;
         let parts = samples.len().max(1) as u64;
+        let mut samples = samples.into_iter();
         for part in 0..parts {
-            let stack = samples.get(part as usize).copied();
+            let (state, stack) = samples.next().map(|sample| (sample.state, sample.stack)).unzip();
             let share = ns * part / parts..ns * (part + 1) / parts;
-            cursor.steps.push(self.step(cursor.thread, State::Running, stack, &share));
+            let step = self.step(cursor.thread, state.unwrap_or(State::Running), stack, &share);
+            cursor.steps.push(step);
         }
     }
 
     fn mark(&mut self, cursor: &mut Cursor, mark: Mark, purpose: Purpose) {
         let is_where_it_ends = cursor.later.is_none() && mark.time == cursor.times.end;
         self.run(cursor, mark.time);
-        let (Purpose::Serves(request) | Purpose::HoldsUp(request)) = purpose;
-        let has_one_task = matches!(purpose, Purpose::HoldsUp(_)) || !request.is_shared;
+        cursor.next_wait = None;
+        let request = purpose.request();
+        let has_one_task = !matches!(purpose, Purpose::Serves(request) if request.is_shared);
         let history = self.history;
         // The read that a wait in the socket ends with is not a part of that wait.
         let call = history.calls_ending(mark.link, mark.time).find(|call| {
             !mark.is_server
                 && !is_where_it_ends
-                && (call.owner == Some(request.key) || (has_one_task && self.is_blocking(call)))
+                && ((request.is_some() && call.owner == request)
+                    || (has_one_task && self.is_blocking(call)))
         });
         let is_foreign = match purpose {
             Purpose::HoldsUp(_) => false,
-            _ if mark.is_server => mark.link != request.link,
-            _ => request.is_shared && call.is_none() && !is_where_it_ends,
+            Purpose::Serves(request) if mark.is_server => mark.link != request.link,
+            Purpose::Serves(request) => request.is_shared && call.is_none() && !is_where_it_ends,
         };
         end_stretch(cursor, Some((mark, is_foreign)));
         if let Some(call) = call {
@@ -235,16 +283,15 @@ impl<'a, L: Log> Walk<'a, L> {
         }
     }
 
-    fn pause(
-        &mut self,
-        cursor: &mut Cursor,
-        Pause { times, wait, stack }: Pause,
-        purpose: Purpose,
-    ) {
+    fn pause(&mut self, cursor: &mut Cursor, mut pause: Pause, purpose: Purpose) {
+        let thread = cursor.thread;
+        let was_blocked = pause.times.woken != pause.times.left;
+        let is_borrowed = was_blocked && self.stacks.lend(thread.process, &mut pause);
+        let Pause { times, wait, stack } = pause;
         if times.left >= cursor.times.end {
             return;
         }
-        let thread = cursor.thread;
+        let is_retried = cursor.times.end < times.resumed + RETRY_NS;
         let is_before_mark = cursor.steps[cursor.stretch..].iter().all(|step| !is_wait(step));
         self.run(cursor, times.resumed);
         let runnable = cursor.back_to(times.woken);
@@ -254,15 +301,27 @@ impl<'a, L: Log> Walk<'a, L> {
         let woken_by = wait.woken_by.or((times.waker_tid != 0).then_some(thread.process));
         let waker = woken_by.filter(|_| times.waker_position != 0).map(|process| Thread {
             process,
-            tid: times.waker_tid as u32,
+            tid: times.waker_tid,
             position: times.waker_position,
         });
-        let (Purpose::Serves(request) | Purpose::HoldsUp(request)) = purpose;
+        // Locks such as Python's and Java's are awaited in short rounds, of which only the last has
+        // a waker. A parent is woken by each child, and goes on after the one that it needs.
+        let is_round = match wait.call.as_deref() {
+            Some("futex") => woken_by.is_none(),
+            call => call.is_some_and(|call| ["wait4", "waitid", "rt_sigsuspend"].contains(&call)),
+        };
+        let last =
+            cursor.next_wait.filter(|(place, _)| *place == times.place && is_retried && is_round);
+        let waker = last.map(|(_, waker)| waker).or(waker);
+        let woken_by = waker.map(|waker| waker.process).or(woken_by);
+        if was_blocked {
+            cursor.next_wait = waker.map(|waker| (times.place, waker));
+        }
         // A thread that was idle since before the request was read has been handed it.
         if let (Some(waker), Purpose::Serves(_)) = (waker, purpose)
             && times.left < cursor.times.start
         {
-            cursor.thread = waker;
+            (cursor.thread, cursor.next_wait) = (waker, None);
             return;
         }
         let blocked = cursor.back_to(times.left);
@@ -293,9 +352,10 @@ impl<'a, L: Log> Walk<'a, L> {
             }
         };
         let mut step = self.step(thread, state, stack, &blocked);
+        step.is_inferred = is_borrowed;
         if let Some(cause) = cause {
             step.inner = self.nested(&blocked, |walk| {
-                walk.thread(cause, blocked.clone(), Purpose::HoldsUp(request))
+                walk.thread(cause, blocked.clone(), Purpose::HoldsUp(purpose.request()))
             });
         }
         cursor.steps.push(step);
@@ -379,14 +439,6 @@ fn end_stretch(cursor: &mut Cursor, earlier: Option<(Mark, bool)>) {
 
 fn is_wait(step: &Step) -> bool {
     matches!(step.place.state, State::Blocked { .. } | State::AwaitingClient(_))
-}
-
-/// Returns whether a thread that is blocked in this call may be waiting for a socket.
-fn awaits_input(call: Option<&str>) -> bool {
-    let parts = ["poll", "select", "recv", "accept", "io_uring_enter"];
-    call.is_some_and(|call| {
-        ["read", "readv"].contains(&call) || parts.iter().any(|part| call.contains(part))
-    })
 }
 
 fn in_order(mut steps: Vec<Step>) -> Vec<Step> {

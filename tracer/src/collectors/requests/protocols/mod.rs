@@ -62,6 +62,8 @@ pub enum Event {
     Withdrawn(ExchangeId),
     /// Bytes that were not seen may have hidden whole exchanges.
     Uncounted,
+    /// Of those that have just ended together, some may not have ended then, or not so.
+    Doubtful,
 }
 
 /// Follows one protocol on one connection.

@@ -123,8 +123,9 @@ impl<G: Grammar> Ordered<G> {
 
     /// Takes the server's last transfer for the end of all replies.
     fn end_replies(&mut self, events: &mut Vec<Event>) {
-        if mem::take(&mut self.are_replies_lost) && self.queue.has_hidden_requests() {
-            events.push(Event::Uncounted);
+        if mem::take(&mut self.are_replies_lost) {
+            events.extend(self.queue.has_hidden_requests().then_some(Event::Uncounted));
+            events.extend((self.queue.len() > 1).then_some(Event::Doubtful));
         }
         self.queue.drain(events, ended_earlier);
         self.queue.set_hidden_requests(false);

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bstr::ByteSlice;
 
 use super::{Conversation, Event, ExchangeId, Payload, Side};
+#[cfg(test)]
 use crate::collectors::requests::protocol::Protocol;
 use crate::collectors::requests::shapes::Namer;
 use crate::model::name::printable;
@@ -118,6 +119,7 @@ impl Replay {
     }
 
     /// Returns the protocol of the latest request.
+    #[cfg(test)]
     pub fn protocol(&self) -> Protocol {
         self.conversation.protocol()
     }
@@ -145,6 +147,7 @@ impl Replay {
                 Event::Abandoned(id) => self.end(id, false, &event),
                 Event::Withdrawn(id) => assert!(self.open.remove(&id).is_some(), "{event:?}"),
                 Event::Uncounted => self.is_uncounted = true,
+                Event::Doubtful => {}
             }
         }
     }

@@ -1,12 +1,11 @@
 //! The report: a row for each kind of request, the paths of the slowest, and how slow ones differ.
 
-mod code;
 mod comparisons;
 mod json;
-mod names;
-mod places;
-mod rows;
-mod sentences;
+pub mod names;
+pub mod places;
+pub mod rows;
+pub mod sentences;
 mod slowest;
 mod spans;
 #[cfg(test)]

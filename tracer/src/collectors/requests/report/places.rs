@@ -1,17 +1,17 @@
 //! The places of paths, in words.
 
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::code::Code;
 use super::names::Names;
 use crate::collectors::requests::path::{self, State};
 use crate::collectors::summary::account::{Blocked, Object};
 use crate::model::name::printable;
 use crate::model::slice;
 use crate::model::task::Task;
+use crate::runtimes::code::{Code, Codes};
 
+#[derive(Clone)]
 pub struct Place {
     pub process: Task,
     pub doing: Doing,
@@ -41,33 +41,25 @@ pub enum Detail {
     Common,
 }
 
-/// Puts places into words, and looks at each stack only once.
+/// Puts places into words.
 pub struct Places<'a> {
-    stacks: &'a slice::Names,
     names: &'a Names,
-    codes: HashMap<Option<u32>, Rc<Code>>,
+    codes: Codes<'a>,
 }
 
 impl<'a> Places<'a> {
     /// Prepares for places whose stacks are among `stacks`.
     pub fn new(stacks: &'a slice::Names, names: &'a Names) -> Self {
-        Self { stacks, names, codes: HashMap::new() }
+        Self { names, codes: Codes::new(stacks) }
     }
 
     /// Returns a place of the tables as the report shows it.
     pub fn describe(&mut self, place: &path::Place, detail: Detail) -> Place {
-        let code = self.code(place.stack);
-        let is_lock = waits_for_lock(&place.state, &code);
+        let code = self.codes.get(place.stack);
+        let is_lock = place.state.waits_for_lock(code.takes_lock);
         let doing = self.doing(&place.state, is_lock, detail);
         let is_queued = matches!(place.state, State::InSocket | State::BehindOthers);
         Place { process: place.process, doing, code, is_behind_others: is_lock || is_queued }
-    }
-
-    fn code(&mut self, number: Option<u32>) -> Rc<Code> {
-        let slice::Names { frames, stacks, .. } = self.stacks;
-        let stack = number.and_then(|number| stacks.get(number as usize));
-        let new = || Rc::new(stack.map(|stack| Code::new(stack, frames)).unwrap_or_default());
-        self.codes.entry(number).or_insert_with(new).clone()
     }
 
     fn doing(&self, state: &State, is_lock: bool, detail: Detail) -> Doing {
@@ -79,13 +71,18 @@ impl<'a> Places<'a> {
             let on = printable(on.as_bytes()).into_owned();
             Doing { state, phrase: format!("{verb} {on}"), on: Some(on), call: None }
         };
+        let running = |phrase: String| {
+            let phrase = printable(phrase.as_bytes()).into();
+            Doing { state: "running", on: None, call: None, phrase }
+        };
         let blocked = |on: &str| waiting("blocked", "waiting for", on);
         match state {
             State::InSocket => waiting("queued", "queued in", "the socket"),
             State::BehindOthers => waiting("queued", "queued behind", "other requests"),
-            State::Running => {
-                Doing { state: "running", on: None, call: None, phrase: "running".into() }
-            }
+            State::Running => running("running".into()),
+            State::InCall(call) => running(format!("running in the kernel, in {call}")),
+            State::Faulting => running("running in page faults".into()),
+            State::BehindTransaction => blocked("another transaction"),
             State::Runnable { is_throttled: false } => waiting("runnable", "waiting for", "a CPU"),
             State::Runnable { is_throttled: true } => {
                 waiting("runnable", "throttled by", "its cgroup's CPU quota")
@@ -113,19 +110,8 @@ impl<'a> Places<'a> {
     }
 }
 
-fn waits_for_lock(state: &State, code: &Code) -> bool {
-    let State::Blocked { call, object, .. } = state else { return false };
-    code.takes_lock
-        || matches!(
-            (call.as_deref(), object),
-            (_, Object::Futex { is_mutex: true, .. })
-                | (Some("flock"), _)
-                | (Some("fcntl"), Object::File(_))
-        )
-}
-
 /// Returns the system call or the kind of a wait, and its object if that has a name.
-fn wait_text(call: &Option<String>, object: &Object, is_io: bool, detail: Detail) -> String {
+pub fn wait_text(call: &Option<String>, object: &Object, is_io: bool, detail: Detail) -> String {
     let wait = Blocked { is_io, ..Blocked::plain(call.clone(), object.clone(), 0, 0) };
     let is_address = matches!(object, Object::Futex { .. });
     match object.to_string() {

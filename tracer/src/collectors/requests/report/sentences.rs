@@ -86,8 +86,8 @@ fn calls(backend: &Backend, requests: u64) -> String {
     format!("{number} {noun} to {server} ({}){mark}", names.join("; "))
 }
 
-/// It has two significant digits, or more if those are before the point.
-fn per_request(calls: u64, requests: u64) -> String {
+/// Returns a mean with two significant digits, or more if those are before the point.
+pub fn per_request(calls: u64, requests: u64) -> String {
     let mean = calls as f64 / requests as f64;
     let decimals = (1.0 - mean.log10().floor()).clamp(0.0, 9.0) as i32;
     let scale = 10f64.powi(decimals);

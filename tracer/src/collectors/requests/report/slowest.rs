@@ -25,6 +25,7 @@ pub struct SlowRequest {
 }
 
 /// A [`path::Step`], in words.
+#[derive(Clone)]
 pub struct Step {
     pub place: Place,
     pub tid: Option<u32>,

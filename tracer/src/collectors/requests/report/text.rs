@@ -174,8 +174,8 @@ struct Tree<'a> {
 impl Tree<'_> {
     fn write(&mut self, steps: &[Step], outer: Outer, depth: usize) -> io::Result<()> {
         let (small, shown): (Vec<_>, Vec<_>) =
-            steps.iter().partition(|step| self.share(step.ns) < SMALL_SHARE);
-        for step in shown {
+            with_runs_merged(steps).into_iter().partition(|step| self.share(step.ns) < SMALL_SHARE);
+        for step in &shown {
             let place = &step.place;
             let has_others = place.is_behind_others && !step.inner.is_empty();
             let ending = if has_others { "; meanwhile:" } else { "" };
@@ -189,7 +189,7 @@ impl Tree<'_> {
         }
         let text = match small[..] {
             [] => return Ok(()),
-            [only] => title(only, outer),
+            [ref only] => title(only, outer),
             _ => format!("{} shorter steps", small.len()),
         };
         self.write_line(small.iter().map(|step| step.ns).sum(), depth, &text)
@@ -203,6 +203,25 @@ impl Tree<'_> {
     fn share(&self, ns: u64) -> f64 {
         ns as f64 / self.duration_ns.max(1) as f64
     }
+}
+
+/// Each sample of a run can have another leaf, so the runs in one function are shown as one, where
+/// the first was.
+fn with_runs_merged(steps: &[Step]) -> Vec<Step> {
+    let mut merged = IndexMap::<_, Step>::new();
+    for (index, step) in steps.iter().enumerate() {
+        let place = &step.place;
+        let is_sampled_run = place.doing.on.is_none() && place.code.function.is_some();
+        let key = match is_sampled_run {
+            true => Ok((place.process, &place.doing.phrase, &place.code.function)),
+            false => Err(index),
+        };
+        merged.entry(key).and_modify(|first| first.ns += step.ns).or_insert_with(|| Step {
+            times: if is_sampled_run { 1 } else { step.times },
+            ..step.clone()
+        });
+    }
+    merged.into_values().collect()
 }
 
 fn title(step: &Step, outer: Outer) -> String {

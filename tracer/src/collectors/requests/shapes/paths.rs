@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::MAX_NAME_BYTES;
 use super::route::is_placeholder;
 
 /// What stands for a segment that is data.
@@ -72,8 +73,10 @@ fn is_token(word: &[u8]) -> bool {
 /// placeholder of their own are left alone.
 pub fn merge_crowded<'a>(names: impl Iterator<Item = &'a str>) -> HashMap<String, String> {
     // The first segment of each is its method.
-    let mut names: Vec<(&str, Vec<&str>)> =
-        names.map(|name| (name, name.split('/').collect())).collect();
+    let mut names: Vec<(&str, Vec<&str>)> = names
+        .filter(|name| name.len() <= MAX_NAME_BYTES)
+        .map(|name| (name, name.split('/').collect()))
+        .collect();
     names.retain(|(_, segments)| !segments.iter().any(|&part| part != ID && is_placeholder(part)));
     let longest = names.iter().map(|(_, segments)| segments.len()).max().unwrap_or(0);
     for depth in 1..longest {

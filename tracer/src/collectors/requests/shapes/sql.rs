@@ -238,7 +238,17 @@ fn is_ambiguous(token: &Token) -> bool {
 /// a statement has none: it could be data.
 pub(super) fn shape(dialect: Dialect, text: &[u8], mut is_cut: bool) -> Option<String> {
     // MySQL runs what is in such a comment, and the tokenizer would show it.
-    let text = text.to_str_lossy().replace("/*!", "/* ");
+    let mut text = text.to_str_lossy().into_owned();
+    // A literal in it could have the end of a comment, and what follows that would pass for code.
+    let has_literal = |(start, _): &(usize, &str)| {
+        let comment = text[*start..].split("*/").next().unwrap_or_default();
+        comment.contains(['\'', '"'])
+    };
+    if let Some((start, _)) = text.match_indices("/*!").find(has_literal) {
+        text.truncate(start);
+        is_cut = true;
+    }
+    let text = text.replace("/*!", "/* ");
     let syntax: &dyn sqlparser::dialect::Dialect = match dialect {
         Dialect::Postgres => &PostgreSqlDialect {},
         Dialect::Mysql => &MySqlDialect {},

@@ -65,19 +65,30 @@ pub fn launches(tables: &Tables) -> Launches {
     let mut parents = Vec::from_iter(tables.rows::<Parent, 1>());
     parents.sort_by_key(|(_, order)| *order);
 
-    let mut launches = Launches::new();
-    for (Parent { process, parent }, _) in parents {
-        launches.entry(process.identity()).or_default().parent.get_or_insert(*parent);
+    let mut births = BTreeMap::new();
+    for (Parent { process, parent }, [order]) in parents {
+        births.entry(process.identity()).or_insert((*parent, order));
     }
-    for (CommandLine { process, text }, _) in commands {
-        launches.entry(process.identity()).or_default().command = Some(text.clone());
+    let mut executed = BTreeMap::<_, Vec<_>>::new();
+    for (CommandLine { process, text }, [order]) in commands {
+        executed.entry(process.identity()).or_default().push((order, text));
     }
-    let with_inherited = |launch: &Launch| {
-        let parent = |child: &&Launch| launches.get(&child.parent?.identity());
-        let mut line = std::iter::successors(Some(launch), parent).take(MAX_GENERATIONS);
-        Launch { command: line.find_map(|one| one.command.clone()), parent: launch.parent }
+    // A child has the command that its parent had at the fork, which may call `exec` later.
+    let command = |process| {
+        let parent =
+            |(child, _): &_| births.get(child).map(|(parent, at)| (parent.identity(), *at));
+        let mut line =
+            std::iter::successors(Some((process, u64::MAX)), parent).take(MAX_GENERATIONS);
+        line.find_map(|(process, before)| {
+            let (_, text) = executed.get(&process)?.iter().rfind(|(order, _)| *order < before)?;
+            Some(String::clone(text))
+        })
     };
-    launches.iter().map(|(identity, launch)| (*identity, with_inherited(launch))).collect()
+    let launch = |process: &_| {
+        let parent = births.get(process).map(|(parent, _)| *parent);
+        (*process, Launch { command: command(*process), parent })
+    };
+    births.keys().chain(executed.keys()).map(launch).collect()
 }
 
 #[test]
@@ -89,7 +100,9 @@ fn the_last_exec_and_the_first_parent_count_and_a_fork_inherits() {
     tables.add(Parent { process: task(2, "make"), parent: task(9, "make") }, [1]);
     tables.add(Parent { process: task(2, "cc"), parent: task(1, "init") }, [3]);
     tables.add(Parent { process: task(3, "cc"), parent: task(2, "cc") }, [4]);
+    tables.add(Parent { process: task(4, "sh"), parent: task(2, "sh") }, [3]);
     let launches = launches(&tables);
+    assert_eq!(launches[&(Some(4), 0)].command.as_deref(), Some("sh"));
     let compiler = |parent| Launch { command: Some("cc a.c".into()), parent: Some(parent) };
     assert_eq!(launches[&(Some(2), 0)], compiler(task(9, "make")));
     assert_eq!(launches[&(Some(3), 0)], compiler(task(2, "cc")));

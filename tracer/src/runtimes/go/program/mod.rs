@@ -1,6 +1,7 @@
 //! A file that Go's linker has made, as the eBPF backend sees it.
 
 mod descriptor;
+mod goroutines;
 mod image;
 mod names;
 mod rows;
@@ -19,14 +20,17 @@ use tracer_ebpf::runtimes::go::Go;
 use tracer_ebpf::unwind::{Row, cfa};
 use tracer_ebpf::walk::Layout;
 
+use self::goroutines::{Clues, Goroutines};
 use self::image::Image;
 use self::names::Names;
 use self::table::Table;
 use self::threads::Threads;
-use crate::backend::ebpf::stacks::managed::{RuntimeFile, RuntimeProcess, Unreadable, overlay};
+use crate::backend::ebpf::stacks::managed::{
+    RuntimeFile, RuntimeProcess, Tasks, Unreadable, overlay,
+};
 use crate::model::profile::Frame;
-use crate::symbols::{Elf, Module};
-use crate::system::memory::Memory;
+use crate::symbols::{Elf, Module, rule_at};
+use crate::system::memory::{Memory, ProcessMemory};
 
 /// Which of them a file has depends on the version, and on how it was linked.
 const SECTIONS: [&str; 4] =
@@ -39,6 +43,7 @@ struct Program {
     rows: Vec<Row>,
     /// A library that is linked against a shared runtime has no such code of its own.
     threads: Option<Threads>,
+    goroutines: Clues,
 }
 
 /// Reads the tables of a file, if that has Go's code.
@@ -75,7 +80,7 @@ impl Program {
         let end = start.checked_add(u32::try_from(table.code.end - table.code.start).ok()?)?;
         offset(table.code.end - 1).filter(|last| *last == end - 1)?;
 
-        let rows::Survey { mut rows, threads, landmarks } = rows::survey(&table)?;
+        let rows::Survey { mut rows, threads, landmarks, goroutines } = rows::survey(&table)?;
         let is_fixed = threads.is_some_and(|threads| threads.fixed().is_some());
         for row in &mut rows {
             row.start += start;
@@ -85,7 +90,13 @@ impl Program {
         }
         let rows = overlay(&code.table.rows, start..end, rows);
         let names = Names::new(table, descriptor, landmarks)?;
-        module.is_unchanged().then(|| Self { module: module.clone(), names, rows, threads })
+        module.is_unchanged().then(|| Self {
+            module: module.clone(),
+            names,
+            rows,
+            threads,
+            goroutines,
+        })
     }
 }
 
@@ -111,6 +122,19 @@ impl RuntimeFile for Program {
         false
     }
 
+    fn tasks(self: Arc<Self>, pid: u32) -> Option<Box<dyn Tasks>> {
+        let auxiliary = procfs::process::Process::new(pid.try_into().ok()?).ok()?.auxv().ok()?;
+        let entry = self.module.with_elf(|elf| Some(elf.entry()))?;
+        let goroutines = Goroutines {
+            memory: ProcessMemory::open(pid).ok()?,
+            clues: self.goroutines.clone(),
+            bias: auxiliary.get(&libc::AT_ENTRY)?.wrapping_sub(entry),
+            g_sched: self.threads?.fixed()?.g_sched,
+            looks: 0,
+        };
+        Some(Box::new((self, goroutines)))
+    }
+
     fn attach(
         self: Arc<Self>,
         memory: Arc<dyn Memory>,
@@ -129,5 +153,16 @@ impl RuntimeFile for Program {
 impl RuntimeProcess for Go {
     fn layout(&self) -> Layout {
         Layout::of(self)
+    }
+}
+
+impl Tasks for (Arc<Program>, Goroutines<ProcessMemory>) {
+    fn look(&mut self) -> (Vec<Vec<u64>>, f64) {
+        let (program, goroutines) = self;
+        let offset = |address| program.module.code().segments.offset(address);
+        let rule = |address| rule_at(&program.rows, offset(address)?).copied();
+        let (stacks, each) = goroutines.look(rule);
+        let offsets = |stack: Vec<u64>| stack.into_iter().map(offset).collect();
+        (stacks.into_iter().filter_map(offsets).collect(), each)
     }
 }

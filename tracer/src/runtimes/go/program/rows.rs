@@ -5,6 +5,7 @@ use std::ops::Range;
 use tracer_ebpf::runtimes::go::crossing;
 use tracer_ebpf::unwind::{Row, Rule, SEARCH_STEPS, cfa};
 
+use super::goroutines::Clues;
 use super::switches::{self, Elsewhere, crossing_rule, ordinary_rule};
 use super::table::{Function, MAX_VALUES, Table};
 use super::threads::Threads;
@@ -27,6 +28,7 @@ pub struct Survey {
     pub rows: Vec<Row>,
     pub threads: Option<Threads>,
     pub landmarks: Landmarks,
+    pub goroutines: Clues,
 }
 
 #[derive(Default)]
@@ -78,6 +80,7 @@ pub fn survey(table: &Table) -> Option<Survey> {
     let mut rows = vec![Row { start: 0, rule: only(cfa::UNKNOWN) }];
     let mut threads = None;
     let mut landmarks = Landmarks::default();
+    let mut goroutines = Clues::default();
     let mut values_left = SPARE_ROWS;
     let mut decoded_bytes = 0_u32;
     for function in table.functions() {
@@ -91,6 +94,7 @@ pub fn survey(table: &Table) -> Option<Survey> {
 
         let start = u32::try_from(function.entry - table.code.start).ok()?;
         let name = table.name(function.name).unwrap_or_default();
+        goroutines.take(&name, &function, table);
         let rules = match role(&name, &function) {
             Role::Root => vec![(0, only(cfa::ROOT))],
             Role::Injected => by_size(&sizes, |size| crossing_rule(crossing::TO_INTERRUPTED, size)),
@@ -122,7 +126,7 @@ pub fn survey(table: &Table) -> Option<Survey> {
         }
     }
     let is_walkable = threads.is_some() || rows.iter().all(|row| row.rule.cfa != cfa::MANAGED);
-    (rows.len() > 1 && is_walkable).then_some(Survey { rows, threads, landmarks })
+    (rows.len() > 1 && is_walkable).then_some(Survey { rows, threads, landmarks, goroutines })
 }
 
 fn by_size(sizes: &Values, rule: impl Fn(u32) -> Rule) -> Vec<(u32, Rule)> {

@@ -48,7 +48,7 @@ struct Read {
 fn read(memory: Arc<dyn Memory>, descriptor: &[u64]) -> Option<Read> {
     let table = Table::open(memory, descriptor)?;
     let start = table.code.start;
-    let Survey { rows, threads, landmarks } = survey(&table)?;
+    let Survey { rows, threads, landmarks, .. } = survey(&table)?;
     let walker = threads.and_then(|threads| threads.fixed());
     Some(Read { start, rows, walker, names: Names::new(table, descriptor, landmarks)? })
 }

@@ -74,7 +74,8 @@ impl Counters {
 
 impl Controller for Counters {
     fn follow(&mut self, probes: &mut Probes, groups: &BTreeMap<u64, &Needs>) -> Result<()> {
-        self.shared.wants_waits.store(groups.values().any(|needs| needs.has("offcpu")), Relaxed);
+        let wants_waits = groups.values().any(|needs| needs.has("offcpu") || needs.for_diagnosis);
+        self.shared.wants_waits.store(wants_waits, Relaxed);
         let is_own = |name: &String| COLLECTORS.iter().any(|collector| collector.name == name);
         let wants_stacks = groups.values().any(|needs| !needs.collectors.iter().all(is_own));
         self.shared.wants_stacks.store(wants_stacks, Relaxed);

@@ -140,6 +140,10 @@ impl Namer for Names {
         details.try_into().map(|waiting| self.event_loops.share(waiting, ns)).unwrap_or_default()
     }
 
+    fn parked(&mut self, details: &[u64]) -> Vec<(Vec<Frame>, u64)> {
+        details.try_into().map(|waiting| self.event_loops.seen(waiting)).unwrap_or_default()
+    }
+
     fn fill(&mut self, draft: &mut Draft) {
         self.event_loops.end_slice();
         draft.slice.quality.notes.extend(self.event_loops.take_note());

@@ -261,6 +261,8 @@ impl Http2 {
     /// Ends the streams of which nothing has been seen since frames of the server were hidden.
     fn end_hidden_replies(&mut self, events: &mut Vec<Event>) {
         if mem::take(&mut self.has_hidden_replies) {
+            let candidates = self.streams.values().filter(|stream| stream.may_have_ended);
+            events.extend((candidates.count() > 1).then_some(Event::Doubtful));
             let ended = self.streams.extract_if(.., |_, stream| stream.may_have_ended);
             events.extend(
                 ended.map(|(_, Stream { id, is_error, .. })| Event::EndedEarlier { id, is_error }),

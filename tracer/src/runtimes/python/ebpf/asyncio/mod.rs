@@ -125,6 +125,15 @@ impl Waits {
         });
     }
 
+    /// Returns a loop's chains in this slice, each with its share of the loop's time.
+    pub fn seen(&mut self, waiting: WaitingLoop) -> Vec<(Vec<Frame>, u64)> {
+        let Some(seen) = self.unspent.get(&waiting) else { return Vec::new() };
+        let chains = seen.iter().filter(|(chain, _)| !chain.is_empty());
+        let chains = chains.map(|(chain, ns)| (chain.to_vec(), *ns)).collect();
+        self.watch(waiting);
+        chains
+    }
+
     /// Divides up to `ns` among a loop's chains. None gets more in a slice than it was seen for.
     pub fn share(&mut self, waiting: WaitingLoop, ns: u64) -> Vec<(Vec<Frame>, u64)> {
         if self.unspent.contains_key(&waiting) {

@@ -1,0 +1,69 @@
+//! The path of each thread, piece by piece, for programs that serve no requests.
+
+use foldhash::HashMap;
+use tracer_ebpf::requests::Progress;
+
+use super::history::History;
+use super::log::Log;
+use super::ration::Ration;
+use super::stacks::Stacks;
+use super::walk::{Thread, Walk};
+use crate::backend::ebpf::recorder::task;
+use crate::collectors::requests::path::{State, for_each_innermost};
+use crate::collectors::requests::tables::{SHORTEST_PATH_NS, ThreadTime};
+use crate::model::table::Tables;
+
+/// Each piece may read so many entries, whatever the others have taken.
+const LEAST_ENTRIES: u64 = 64;
+/// Of a slice. Past these, time goes only to the rows that there are.
+const MAX_ROWS: usize = 100_000;
+
+#[derive(Default)]
+pub struct Threads {
+    /// When the session began.
+    pub began: u64,
+    pending: Vec<Progress>,
+    ration: Ration,
+    times: HashMap<ThreadTime, u64>,
+}
+
+impl Threads {
+    /// Takes the next piece of a thread's time.
+    pub fn add(&mut self, piece: Progress) {
+        let since = piece.since.max(self.began);
+        let is_of_pool = piece.tid != piece.process.id && piece.time > since;
+        if piece.time > since + SHORTEST_PATH_NS || is_of_pool {
+            self.pending.push(Progress { since, ..piece });
+        }
+    }
+
+    /// Works out the pieces that have ended by this time.
+    pub fn explain(&mut self, log: &impl Log, history: &History, stacks: &mut Stacks, until: u64) {
+        for piece in self.pending.extract_if(.., |piece| piece.time <= until) {
+            let Progress { tid, position, since, time, .. } = piece;
+            let process = task(&piece.process);
+            let allowed = Ration::entries_in(time - since) * u64::from(self.ration.is_left(time));
+            let walk = Walk::new(log, history, stacks).within(allowed.max(LEAST_ENTRIES));
+            let thread = Thread { process, tid, position };
+            let (mut path, entries) = walk.path_of_thread(thread, since..time);
+            self.ration.pay(time, 1, entries);
+
+            path.retain(|step| step.place.state != State::Unknown);
+            // A server can have a new thread for each request.
+            let tid = if time - since > SHORTEST_PATH_NS { tid } else { 0 };
+            let known_ns = path.iter().map(|step| step.ns).sum::<u64>();
+            let scale = (time - since) as f64 / known_ns.max(1) as f64;
+            for_each_innermost(&path, |places, ns, _| {
+                let key = ThreadTime { process, tid, places: places.into() };
+                if self.times.len() < MAX_ROWS || self.times.contains_key(&key) {
+                    *self.times.entry(key).or_default() += (ns as f64 * scale) as u64;
+                }
+            });
+        }
+    }
+
+    /// Moves the times so far to `rows`.
+    pub fn take_rows(&mut self, rows: &mut Tables) {
+        self.times.drain().for_each(|(key, ns)| rows.add(key, [ns]));
+    }
+}

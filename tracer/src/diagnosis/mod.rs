@@ -1,0 +1,104 @@
+//! The first answer: the cause, and the code. It rests on the paths of requests and of threads.
+//! Where a session has none, the summary's own diagnosis stands, which only adds up threads' time.
+//!
+//! ```text
+//! requests, threads ──shares of time──> chain ──links──> sentences
+//!                                       causes, culprit, parked
+//! ```
+
+mod causes;
+mod chain;
+mod culprit;
+mod doing;
+mod evidence;
+mod finding;
+mod growth;
+mod next;
+mod parked;
+mod requests;
+mod sentences;
+mod stuck;
+#[cfg(test)]
+mod tests;
+mod threads;
+
+use self::causes::Cause;
+use self::evidence::Evidence;
+use self::finding::{Finding, Subject};
+use crate::collectors::memory;
+use crate::collectors::requests::COLLECTOR as REQUESTS;
+use crate::collectors::requests::tables::Role;
+use crate::collectors::summary::report::{Diagnosis, Summary};
+use crate::model::options::Options;
+use crate::model::quality::Quality;
+use crate::model::slice::Sum;
+use crate::output::report::Section;
+
+/// Replaces the summary's diagnosis, if the session has what a better one takes.
+pub fn improve(
+    sections: &mut [Section],
+    sum: &Sum,
+    options: &Options,
+    quality: &Quality,
+    duration_ns: u64,
+) {
+    let summary = sections.iter_mut().find_map(Section::get_mut::<Summary>);
+    let Some(summary) = summary.filter(|_| options.reported.contains(&REQUESTS.name)) else {
+        return;
+    };
+    let Some(diagnosis) = diagnose(&Evidence::new(sum, summary, options, quality, duration_ns))
+    else {
+        return;
+    };
+    let is_about_memory = diagnosis.cause == Cause::Memory.keyword();
+    summary.diagnosis = diagnosis;
+    for section in sections.iter_mut().filter(|one| one.heading.name == memory::COLLECTOR.name) {
+        section.is_hidden &= !is_about_memory;
+    }
+}
+
+fn diagnose(evidence: &Evidence) -> Option<Diagnosis> {
+    let has_threads = evidence.has_whole_paths();
+    let stuck = has_threads.then(|| stuck::find(evidence)).flatten();
+    let slow = requests::slowest(evidence, Role::Server);
+    let is_deadlock =
+        |stuck: &Finding| matches!(stuck.subject, Subject::Stuck { is_deadlock: true, .. });
+    let mut findings: Vec<_> = match stuck.as_ref().is_some_and(is_deadlock) {
+        true => stuck.into_iter().chain(slow).collect(),
+        false => slow.into_iter().chain(stuck).collect(),
+    };
+    let hung = has_threads.then(|| stuck::hung(evidence)).flatten();
+    let is_in_handler =
+        |hung: &Finding| matches!(hung.subject, Subject::Hung { handles_request: true, .. });
+    let (hung, doubtful): (Vec<_>, Vec<_>) = hung.into_iter().partition(is_in_handler);
+    findings.extend(hung);
+    // An open request may be a long poll, so anything else that is found is the better answer.
+    let unexplained = Vec::from_iter(findings.extract_if(.., |finding| finding.is_unexplained()));
+    if findings.is_empty() && has_threads {
+        findings.extend(without_slow_requests(evidence));
+    }
+    findings.extend(unexplained);
+    if let Some(growth) = growth::find(evidence) {
+        let comes_first =
+            findings.first().is_none_or(|first| growth::outweighs(&growth, first, evidence));
+        findings.insert(if comes_first { 0 } else { 1 }, growth);
+    }
+    // Threads that are too brief to have paths can be busy all the same.
+    let is_quiet = has_threads && (evidence.serves_requests() || threads::are_quiet(evidence));
+    match findings.is_empty() {
+        true => is_quiet.then(|| sentences::nothing_wrong(&doubtful, evidence)),
+        false => Some(sentences::diagnosis(&findings, evidence)),
+    }
+}
+
+fn without_slow_requests(evidence: &Evidence) -> Option<Finding> {
+    if evidence.serves_requests() {
+        return threads::busy(evidence);
+    }
+    // An event loop looks idle while it awaits its calls.
+    let calls = || requests::slowest(evidence, Role::Client);
+    threads::critical_path(evidence)
+        .or_else(calls)
+        .or_else(|| threads::busy(evidence))
+        .or_else(|| threads::asleep(evidence))
+}

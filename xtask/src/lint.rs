@@ -44,11 +44,15 @@ pub fn run() -> Result<()> {
         .args(["-m", "flake8", "--max-line-length=100", "tests/python", "tests/services"])
         .args(["tests/scorecard", "tests/scorecard/bin/load"])
         .run()?;
-    command("javac")
-        .args(["-Xlint:all", "-Werror", "tests/java/Known.java", "-d"])
-        .arg(scratch("lint/java"))
-        .args(scorecard::sources("java")?)
-        .run()?;
+    // Two sets of the scorecard can have classes of one name.
+    let programs = [vec!["tests/java/Known.java".into()], scorecard::sources("java")?].concat();
+    for set in programs.chunk_by(|one, next| one.parent() == next.parent()) {
+        command("javac")
+            .args(["-Xlint:all", "-Werror", "-d"])
+            .arg(scratch("lint/java"))
+            .args(set)
+            .run()?;
+    }
     go()?;
     script::lint()?;
     command(cargo_deny()?)

@@ -186,8 +186,11 @@ impl Scorer<'_> {
         let file = |extension| file(&self.folder, case, is_cured, extension);
         fs::create_dir_all(self.folder.join(&case.set))?;
         let mut stage = Stage::new(case, &self.tools, is_cured)?;
-        let mut arguments: Vec<OsString> =
-            vec!["-o".into(), file("json").into(), "-o".into(), file("tracer").into()];
+        let mut arguments: Vec<OsString> = vec!["-o".into(), file("json").into()];
+        // A recording implies more collectors than a user's first session has.
+        if self.options.keep.is_some() {
+            arguments.extend(["-o".into(), file("tracer").into()]);
+        }
         arguments.extend(case.follow.then(|| "--follow".into()));
         if case.is_batch {
             // The shell becomes tracer, so that it is not itself a part of what is traced.

@@ -13,5 +13,4 @@ mod targets;
 pub use self::namer::Namer;
 
 /// A longer name is cut, and ends in an ellipsis.
-#[cfg(target_os = "linux")]
 const MAX_NAME_BYTES: usize = 200;

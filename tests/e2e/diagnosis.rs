@@ -7,7 +7,10 @@ fn the_first_answer_names_the_lock_and_the_code_that_waits() {
     needs_root!(alone);
     let (report, _) = trace("", "contend");
     let (cause, answer) = report.answer();
-    assert!(cause == "lock" && answer.contains("The wait is in workload::"), "{answer}");
+    assert!(
+        cause == "lock" && answer.contains("The wait is in") && answer.contains("causes"),
+        "{answer}"
+    );
     assert!(!report.notes().contains("skipped"), "{}", report.notes());
 }
 

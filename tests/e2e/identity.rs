@@ -87,12 +87,13 @@ fn host_only_threads_that_had_one_id_have_their_own_waits_for_the_gil() {
     needs_root!();
     let folder = Folder::new();
     let source = "import threading, time\n\
-        def hog(thread):\n while thread.is_alive(): pass\n\
-        def polite():\n for _ in range(20): time.sleep(0.001)\n\
+        def hog(done):\n while not done: pass\n\
+        def polite(done):\n for _ in range(20): time.sleep(0.001)\n done.append(1)\n\
         for _ in range(3):\n \
          time.sleep(0.1)\n \
          with open('/proc/sys/kernel/ns_last_pid', 'w') as file: file.write('499')\n \
-         thread = threading.Thread(target=polite); thread.start(); hog(thread)";
+         done = []; thread = threading.Thread(target=polite, args=[done])\n \
+         thread.start(); hog(done); thread.join()";
     fs::write(folder.join("app.py"), source).unwrap();
     let script = format!("$TRACER run -c gil -f json -- {PYTHON} app.py");
     let report = Report::parse(&with_own_pids(&folder, &script));

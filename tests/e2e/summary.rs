@@ -258,7 +258,7 @@ fn host_only_redis_under_load_is_cpu_bound() {
     // Requests that nobody has asked for may be a sample, which fails nothing.
     let report = attach(&format!("{} -d 2 --strict", redis.pid())).report();
     let (cause, answer) = report.answer();
-    assert!(load.is_running() && cause == "cpu" && answer.contains("redis-server ("), "{answer}");
+    assert!(load.is_running() && cause == "cpu" && answer.contains("on a CPU"), "{answer}");
 }
 
 #[test]
@@ -285,7 +285,7 @@ fn guest_only_a_quota_is_throttling_and_blames_no_neighbour() {
 #[test]
 fn host_only_children_have_their_command_lines_and_waits_their_count_and_longest() {
     needs_root!();
-    let script = "/bin/true --password=hunter2 data.csv; sleep 0.1; :";
+    let script = "/bin/true data.csv --password=hunter2; sleep 0.1; :";
     let commands = |report: &Report| {
         let threads = report.list("summary", "threads").iter();
         let mut commands = Vec::from_iter(threads.map(|thread| thread["command"].to_string()));

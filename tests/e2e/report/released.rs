@@ -26,10 +26,27 @@ fn without_conclusions(mut report: Value) -> Value {
     if let Some(Value::Object(diagnosis)) = report.pointer_mut("/reports/summary/diagnosis") {
         diagnosis.retain(|key, _| key != "next" && key != "then");
     }
+    if let Some(summary) = report.pointer_mut("/reports/summary") {
+        drop_wakers(summary);
+    }
     if let Some(Value::Array(waits)) = report.pointer_mut("/reports/wakeup/worst") {
         waits.iter_mut().for_each(|wait| drop(wait.as_object_mut().unwrap().remove("blame")));
     }
     report
+}
+
+/// A release said "woken by X" of a whole sum, where X may have woken only a part of it.
+fn drop_wakers(value: &mut Value) {
+    match value {
+        Value::String(text) if let Some(waker) = text.find("woken by") => {
+            let start = text[..waker].rfind(", ").unwrap();
+            let end = text[waker..].find("): ").map_or(text.len(), |end| waker + end + 1);
+            text.replace_range(start..end, "");
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_wakers),
+        Value::Object(fields) => fields.values_mut().for_each(drop_wakers),
+        _ => {}
+    }
 }
 
 #[test]
@@ -38,7 +55,7 @@ fn host_only_every_released_recording_opens_whole() {
     let mut collectors = Vec::new();
     for path in found.stdout.lines() {
         let released = without_conclusions(Report::read(&path.replace(".tracer", ".json")).0);
-        let mut read = json(path).0;
+        let mut read = without_conclusions(json(path).0);
         keep_released_keys(&mut read, &released);
         assert_eq!(read, released, "{path}");
         collectors.extend(released["reports"].as_object().unwrap().keys().cloned());

@@ -38,7 +38,8 @@ pub fn key(frame: &Frame) -> Key {
 
 /// Comprehensions, lambdas and a module's own code are found by the function around them.
 fn is_nameless(frame: &Frame) -> bool {
-    matches!(frame.kind, FrameKind::Runtime(_)) && frame.begins_with(&["<", "(anonymous)"])
+    let is_of_runtime = matches!(frame.kind, FrameKind::Runtime(_));
+    frame.begins_with(if is_of_runtime { &["<", "(anonymous)"] } else { &["{closure"] })
 }
 
 fn with_stacks(stacks: &[Weighted]) -> f64 {

@@ -21,6 +21,7 @@ const LIBRARY_FOLDERS: &[&str] = &[
     "/node_modules/",
     "/pkg/mod/",
     "/rustc/",
+    "/rustlib/",
     "/.cargo/registry/",
     "/usr/include/",
 ];

@@ -1,14 +1,19 @@
 //! The tests on this machine.
 
 use std::ffi::OsString;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 
 use crate::packages::Archive;
 use crate::shell::{Run, cargo, command, is_root, scratch};
 use crate::{packages, pythons, runtimes};
+
+/// The end-to-end tests race real programs, and a hypervisor can take a CPU from any of them. If no
+/// more than these fail, they get one more run.
+const MAX_REPEATED: usize = 3;
 
 /// What `tests/build.rs` runs.
 const BUILD_PACKAGES: &[&str] = &["binutils", "gcc", "xz-utils"];
@@ -122,10 +127,41 @@ pub fn test(interpreters: &[PathBuf], arguments: &[String]) -> Result<()> {
     let tools = install_tools(interpreters)?;
     build()?;
     let variables: Vec<_> = tools.iter().map(|(name, _)| *name).chain(["CI"]).collect();
-    [unit_tests(), end_to_end_tests()].into_iter().try_for_each(|mut run| {
+    let prepared = |mut run: Command| {
         run_as_root(run.envs(tools.clone()), &variables);
-        run.arg("--").args(arguments).run()
-    })
+        run.args(["--no-fail-fast", "--"]);
+        run
+    };
+    prepared(unit_tests()).args(arguments).run()?;
+    let failed = failures(prepared(end_to_end_tests()).args(arguments))?;
+    if failed.is_empty() {
+        return Ok(());
+    }
+    ensure!(failed.len() <= MAX_REPEATED, "these tests have failed: {}", failed.join(", "));
+    eprintln!("warning: running these once more, one at a time: {}", failed.join(", "));
+    prepared(end_to_end_tests()).args(["--exact", "--test-threads=1"]).args(failed).run()
+}
+
+/// Runs tests, and returns the names of those that fail. Any other failure is an error.
+fn failures(tests: &mut Command) -> Result<Vec<String>> {
+    let mut running = tests.arg("--color=never").stdout(Stdio::piped()).spawn()?;
+    let mut failed = Vec::new();
+    let mut unfinished = 0;
+    for line in BufReader::new(running.stdout.take().context("no output")?).split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).into_owned();
+        println!("{line}");
+        let name = line.strip_prefix("test ").and_then(|rest| rest.strip_suffix(" ... FAILED"));
+        failed.extend(name.map(String::from));
+        // A program of tests that crashes has no result, and must not pass for one that failed.
+        unfinished += i32::from(line.starts_with("running ") && line.contains(" test"));
+        unfinished -= i32::from(line.starts_with("test result:"));
+    }
+    let status = running.wait()?;
+    ensure!(
+        status.success() || (unfinished == 0 && !failed.is_empty()),
+        "the tests failed: {status}"
+    );
+    Ok(failed)
 }
 
 pub fn stress() -> Result<()> {

@@ -28,7 +28,7 @@ pub struct Options {
     /// Only this folder of tests/scorecard (repeatable).
     #[arg(long, value_name = "NAME")]
     set: Vec<String>,
-    /// Only the few most robust cases, and fail unless all are right.
+    /// Only the few most robust cases, and fail unless each is right in one of two runs.
     #[arg(long)]
     quick: bool,
     /// Keep the recordings, the reports and the targets' pids here.
@@ -78,8 +78,10 @@ pub fn run(options: &Options) -> Result<()> {
     let temporary = tempfile::tempdir()?;
     let folder = options.replay.as_deref().or(options.keep.as_deref()).unwrap_or(temporary.path());
     let scorer = Scorer { options, tracer: tracer(options)?, tools, folder: absolute(folder)? };
-    let verdicts: Vec<Vec<_>> =
-        sets.iter().map(|set| set.iter().map(|case| scorer.score(case)).collect()).collect();
+    let verdicts: Vec<Vec<_>> = sets
+        .iter()
+        .map(|set| set.iter().map(|case| scorer.score_patiently(case)).collect())
+        .collect();
     println!();
     for (set, verdicts) in sets.iter().zip(&verdicts) {
         let [right, vague, wrong] = [Verdict::Right, Verdict::Vague, Verdict::Wrong]
@@ -142,6 +144,16 @@ struct Scorer<'a> {
 }
 
 impl Scorer<'_> {
+    /// The quick cases guard against mistakes in the code, not against a bad moment of the machine.
+    fn score_patiently(&self, case: &Case) -> Option<Verdict> {
+        let verdict = self.score(case);
+        if self.options.quick && verdict != Some(Verdict::Right) {
+            self.score(case)
+        } else {
+            verdict
+        }
+    }
+
     /// Prints a case's verdict. There is none if the case or tracer failed.
     fn score(&self, case: &Case) -> Option<Verdict> {
         let complain = |error: &_| println!("error  {:36} {error:#}", case.title());

@@ -249,8 +249,7 @@ fn host_only_redis_under_load_is_cpu_bound() {
             .arg(""),
     );
     redis.prints("Ready to accept");
-    let load =
-        format!("2 redis-benchmark -h 127.0.0.1 -p {port} -q -n 100000000 -P 32 -t lpush,lpop");
+    let load = format!("2 redis-benchmark -h 127.0.0.1 -p {port} -q -n 100000000 -P 32 -t incr");
     let mut load = Process::start(&mut command("taskset", &load));
     let report = attach(&format!("{} -c summary -d 2", redis.pid())).report().complete();
     assert!(diagnosed(&report, "cpu").starts_with("redis-server ("));

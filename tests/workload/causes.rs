@@ -88,9 +88,9 @@ fn become_real_time() {
     );
 }
 
-/// A real-time task that wakes `victim` on its own CPU, and then keeps that for 50 ms, making 25
+/// A real-time task that wakes `victim` on its own CPU, and then keeps that for so long, making 25
 /// calls of `getppid`. Prints for how long it really did.
-pub fn hog(victim: u32) {
+pub fn hog(victim: u32, milliseconds: u64) {
     raw::pin_to_cpu(0);
     let mut input =
         std::fs::File::options().write(true).open(format!("/proc/{victim}/fd/0")).unwrap();
@@ -100,7 +100,7 @@ pub fn hog(victim: u32) {
     let began = Instant::now();
     for call in 1..=25 {
         raw::getppid(1);
-        spin_until(began + Duration::from_millis(2 * call));
+        spin_until(began + Duration::from_millis(milliseconds * call / 25));
     }
     let held = began.elapsed();
     thread::sleep(Duration::from_millis(100));

@@ -10,9 +10,9 @@ pub const MAX_EXPLAINED: usize = 128;
 pub const INVISIBLE: u32 = u32::MAX;
 
 /// The upper bounds of the buckets in which waits for a CPU are counted. A last one has the rest.
-pub const WAIT_BOUNDS_US: [u64; 16] = [
+pub const WAIT_BOUNDS_US: [u64; 19] = [
     5, 10, 25, 50, 100, 250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000,
-    1_000_000,
+    1_000_000, 2_500_000, 10_000_000, 30_000_000,
 ];
 
 /// What the counters of the threads' usage are numbered by.

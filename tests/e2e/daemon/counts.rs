@@ -172,3 +172,24 @@ fn systemd_hears_of_readiness_life_and_the_end() {
     hear("STOPPING=1");
     daemon.process.finish().exits(0, &["stopped"]);
 }
+
+#[test]
+fn host_only_starvation_counts_while_it_goes_on() {
+    needs_root!(alone);
+    let program = Program::new('r');
+    let daemon = Daemon::start(&program.group("web", ""));
+    let runnable = || daemon.metrics().sum("runnable_seconds_total", &["web"]);
+    // The hog can hold a scrape up too, so that it comes only afterwards.
+    let is_seen_midway = |_| {
+        let victim = program.gated("victim");
+        let before = runnable();
+        let mut hog = Process::start(&mut command(WORKLOAD, &format!("long-hog {}", victim.pid())));
+        let mut is_seen = false;
+        while hog.is_running() {
+            is_seen |= (0.15..0.45).contains(&(runnable() - before));
+        }
+        victim.finish().success();
+        is_seen
+    };
+    assert!((0..5).any(is_seen_midway));
+}

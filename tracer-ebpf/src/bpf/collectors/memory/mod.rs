@@ -193,14 +193,16 @@ fn hold(record: &MemoryRecord) {
 fn tell_of_size(task: TypedTask, thread: &Thread, step: u64) {
     let memory = task.0.follow(Field::TaskMemory);
     let pages = |index: u32| -> i64 {
-        memory.read_at(match counts_lag() {
-            true => offset(Field::MemoryAtomicCounts) + u64::from(index) * 8,
-            false => {
-                RESIDENT_COUNTS.offset()
-                    + u64::from(index) * COUNTER_SIZE.offset()
-                    + COUNTER_VALUE.offset()
+        let index = u64::from(index);
+        match counts_lag() {
+            // The verifier of those kernels refuses a direct read of an array of atomics.
+            true => {
+                sys::read_kernel(memory.address().0 + offset(Field::MemoryAtomicCounts) + index * 8)
             }
-        })
+            false => memory.read_at(
+                RESIDENT_COUNTS.offset() + index * COUNTER_SIZE.offset() + COUNTER_VALUE.offset(),
+            ),
+        }
     };
     let pages = (pages(ANONYMOUS) + pages(SHARED)).max(0).cast_unsigned();
     let bytes = pages << (setting(&CONFIG.page_shift) % 64);

@@ -16,6 +16,12 @@ settings! {
 #[btf_map]
 static REQUEST_RING: RingBuf<u64, 4096> = RingBuf::new();
 
+/// Returns whether the reader has let twice as much gather as wakes it.
+#[inline(always)]
+pub fn is_behind() -> bool {
+    sys::waiting_bytes(&REQUEST_RING) > 2 * u64::from(setting(&REQUEST_WAKEUP_BYTES))
+}
+
 /// Sends the first `bytes` of `record`. If the ring is full, counts a loss and returns false.
 #[inline(always)]
 pub fn send<T>(record: &T, bytes: usize) -> bool {

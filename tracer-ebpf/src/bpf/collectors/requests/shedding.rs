@@ -7,6 +7,7 @@ use aya_ebpf::macros::btf_map;
 use tracer_ebpf::status::Loss;
 use zerocopy::{FromBytes, IntoBytes};
 
+use super::ring;
 use crate::status;
 use crate::switch::settings;
 use crate::sys::{enabled, entry};
@@ -47,6 +48,10 @@ pub fn sheds(time: u64) -> bool {
         *window = Window { number, transfers: 0, allowed };
     }
     window.transfers += 1;
+    // A pipeline has many requests in each transfer.
+    if window.transfers <= window.allowed && ring::is_behind() {
+        window.transfers += BUSY_TRANSFERS;
+    }
     let is_shed = window.transfers > window.allowed;
     if is_shed {
         status::lose(Loss::RequestsShed, 1);

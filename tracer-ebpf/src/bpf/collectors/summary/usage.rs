@@ -4,6 +4,7 @@
 //! that a context switch needs no counter but the one of its wait.
 
 use tracer_ebpf::call::DENSE_NUMBERS;
+use tracer_ebpf::field::Field;
 use tracer_ebpf::group::CounterKey;
 use tracer_ebpf::schedule::{object, usage};
 use tracer_ebpf::states::state;
@@ -19,6 +20,8 @@ use crate::switch::{Switch, settings};
 use crate::sys::{Atomic, now, zeroed};
 use crate::syscall::Call;
 use crate::thread::Thread;
+
+const STARVED_NS: u64 = 100_000_000;
 
 settings! {
     GROUP_USAGE: Switch;
@@ -44,12 +47,22 @@ fn key(thread: &Thread, kind: u8) -> CounterKey {
     counters::key(&GROUP_USAGE, thread.membership.group, 0, kind.into())
 }
 
+/// Returns how long the thread has been waiting for a CPU by now, if that is long. Otherwise
+/// starvation would read as nothing until it ends, and then as a rate above 1.
+#[inline(always)]
+fn starved_ns(task: Task, thread: &Thread) -> u64 {
+    let ns = thread.clock.elapsed(now());
+    // The kernel may not have reported its switch.
+    let is_waiting = thread.clock.is_runnable() && task.0.read::<u8>(Field::TaskOnCpu) == 0;
+    if is_waiting && ns > STARVED_NS { ns } else { 0 }
+}
+
 impl Usage {
     #[inline(always)]
     fn total(&self, task: Task, thread: &Thread, kind: u8) -> u64 {
         match kind {
             usage::ON_CPU => task.cpu_time(),
-            usage::RUNNABLE => thread.clock.runnable_ns,
+            usage::RUNNABLE => thread.clock.runnable_ns + starved_ns(task, thread),
             usage::THROTTLED => thread.throttled_ns,
             usage::VOLUNTARY => self.switches[0],
             _ => self.switches[1],

@@ -18,7 +18,7 @@ tests:
               description: >-
                 Who was in the way has been saved. On that host, run
                 `sudo tracer incidents latest --group shop/web-0/nginx`.
-              runbook_url: "http://a:9977/incidents?group=shop%2Fweb-0%2Fnginx"
+              runbook_url: "http://a:9977/?group=shop%2Fweb-0%2Fnginx"
       - { eval_time: 35m, alertname: TracerLongWait }
 
   - name: so does a new group's, whose name never becomes shell code
@@ -36,7 +36,55 @@ tests:
               description: >-
                 Who was in the way has been saved. On that host, run
                 `sudo tracer incidents latest --group ??x?.service`.
-              runbook_url: "http://a:9977/incidents?group=%24%28x%29.service"
+              runbook_url: "http://a:9977/?group=%24%28x%29.service"
+
+  - name: a gap in the scrapes is no new incident
+    interval: 1m
+    input_series:
+      - series: 'tracer_incidents_total{group="web", trigger="wakeup", instance="a:9977"}'
+        values: "3x15 _x20 3x10"
+    alert_rule_test:
+      - { eval_time: 38m, alertname: TracerLongWait }
+
+  - name: a daemon that is down, an empty group, and too few CPUs
+    interval: 1m
+    input_series:
+      - series: 'up{job="tracer", instance="b:9977"}'
+        values: "1x9 0x20"
+      - series: 'up{job="other", instance="b:80"}'
+        values: "0x30"
+      - series: 'tracer_build_info{job="tracer", instance="b:9977"}'
+        values: "1x9"
+      - series: 'tracer_threads{group="mail", instance="a:9977"}'
+        values: "0x30"
+      - series: 'tracer_runnable_seconds_total{group="web", instance="a:9977"}'
+        values: "0+45x30"
+      - series: 'tracer_throttled_seconds_total{group="web", instance="a:9977"}'
+        values: "0x30"
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: TracerDown
+        exp_alerts:
+          - exp_labels: { job: tracer, instance: "b:9977", severity: warning }
+            exp_annotations:
+              summary: "tracer on b:9977 does not answer"
+              description: "On that host, `sudo journalctl -u tracer` gives the reason."
+      - eval_time: 25m
+        alertname: TracerGroupEmpty
+        exp_alerts:
+          - exp_labels: { group: mail, instance: "a:9977", severity: info }
+            exp_annotations:
+              summary: "mail on a:9977 has no threads"
+              description: "Its service is down, or its selectors match nothing."
+      - eval_time: 25m
+        alertname: TracerWaitsForCpu
+        exp_alerts:
+          - exp_labels: { group: web, instance: "a:9977", severity: warning }
+            exp_annotations:
+              summary: "web on a:9977 keeps waiting for a CPU"
+              description: >-
+                Its threads wait for 750ms in each second.
+                The host has too few CPUs for what it runs.
 
   - name: throttling, loss and a refused reload
     interval: 1m

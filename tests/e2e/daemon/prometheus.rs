@@ -69,8 +69,11 @@ fn host_only_prometheus_has_exact_counts_fires_the_alert_and_fills_the_dashboard
     assert_eq!(calls(), [8000.0]);
 
     program.starve();
-    let alert = || prometheus.api("alerts")["alerts"][0].clone();
-    eventually("the alert", || alert()["state"] == "firing");
+    let alert = || {
+        let all = prometheus.api("alerts")["alerts"].as_array().unwrap().clone();
+        all.into_iter().find(|alert| alert["state"] == "firing").unwrap_or_default()
+    };
+    eventually("the alert", || !alert().is_null());
     assert_eq!(alert()["labels"]["alertname"], "TracerLongWait");
     let advice = alert()["annotations"]["description"].as_str().unwrap().to_owned();
     let words = advice.split('`').nth(1).unwrap().strip_prefix("sudo tracer incidents").unwrap();

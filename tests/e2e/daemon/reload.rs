@@ -37,7 +37,8 @@ fn a_bad_configuration_leaves_the_old_one_and_a_good_one_can_ask_for_more() {
 
     daemon.reload(&program.group("web", ""), "reloaded");
     program.run("datagrams 9");
-    let after = daemon.metrics().after(&before).complete();
+    let after = daemon.metrics().complete();
+    assert_eq!(after.series("futex_ops_total", &[]).count(), 0);
     assert_eq!(after.sum("config_last_reload_successful", &[]), 1.0);
     assert_eq!(
         (after.calls("web", "sendto"), after.sum("socket_bytes_total", &["write"])),
@@ -61,4 +62,19 @@ fn an_orphan_keeps_its_group_and_a_dropped_group_expires() {
     parent.send("\n");
     eventually("the orphan's calls", || daemon.metrics().calls("kept", "getppid") >= 40);
     eventually("the expiry", || daemon.metrics().series("threads", &[]).count() == 1);
+}
+
+#[test]
+fn host_only_a_reload_says_what_it_has_not_applied_and_what_cannot_match() {
+    needs_root!();
+    let web = Program::new('s').group("web", "");
+    let mut daemon = Daemon::start(&web);
+    let warning = daemon.reload(&format!("[limits]\nthreads = 99\n{web}"), "only at a restart");
+    assert!(warning.contains("`limits.threads`") && !warning.contains("`listen`"), "{warning}");
+    assert_eq!(daemon.metrics().sum("config_last_reload_successful", &[]), 0.0);
+
+    let warning = daemon.reload(&group("app", "comm = '/usr/bin/no-such-app --serve'"), "a path");
+    assert!(warning.contains("group app"), "{warning}");
+    daemon.process.says("reloaded");
+    assert_eq!(daemon.metrics().sum("config_last_reload_successful", &[]), 1.0);
 }

@@ -46,6 +46,9 @@ fn pages_are_off_without_a_token_and_closed_to_those_who_lack_it() {
     let groups = get(&daemon.address, "/groups", BASIC).text(200);
     assert!(groups.contains("&lt;b>web") && !groups.contains("<b>"), "{groups}");
     assert!(get(&daemon.address, "/incidents", BEARER).text(200).contains("None has been saved"));
+    assert!(get(&daemon.address, "/?group=web", "").text(200).contains("/incidents?group=web"));
+    get(&daemon.address, "/incidents?grup=web", BEARER).text(200);
+    daemon.process.says("has no parameter \"grup\"");
     get(&daemon.address, "/incidents/..%2f..%2ftoken", BEARER).text(404);
 }
 
@@ -109,6 +112,17 @@ fn stuck_scrapers_hold_up_nobody() {
     assert_eq!(daemon.metrics().complete().calls("web", "getppid"), 77);
     assert_eq!(stuck[0].read(&mut [0]).unwrap_or(0), 0);
     get(&daemon.address, "/metrics", &format!("Cookie: {}\r\n", "x".repeat(20_000))).text(431);
+}
+
+#[test]
+fn host_only_a_crowd_of_scrapers_all_get_their_replies() {
+    needs_root!(alone);
+    let daemon = Daemon::start(&Program::new('t').group("web", ""));
+    std::thread::scope(|scope| {
+        for _ in 0..100 {
+            scope.spawn(|| get(&daemon.address, "/metrics", "").text(200));
+        }
+    });
 }
 
 #[test]

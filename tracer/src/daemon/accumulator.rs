@@ -81,6 +81,14 @@ impl Accumulator {
         }
     }
 
+    /// Drops the series of the metrics that a group no longer has.
+    pub fn keep_metrics<'a>(&mut self, metrics_of: impl Fn(&str) -> &'a [&'a Metric]) {
+        for (name, group) in &mut self.totals.groups {
+            let metrics = metrics_of(name);
+            group.series.retain(|series, _| metrics.iter().any(|metric| metric.name == *series));
+        }
+    }
+
     /// Adds increments to a group that has been seen. Label values beyond the limits are `other`.
     pub fn add(&mut self, name: &str, metric: &Metric, counts: Vec<Count>) {
         let limit = match metric.series {

@@ -141,6 +141,8 @@ impl Collection {
             groups.map(|group| (group.name.clone(), metrics_of(&group.collecting))).collect();
         self.metrics_of_units = metrics_of(&config.of_units);
         self.accumulator.limits = config.limits;
+        self.accumulator
+            .keep_metrics(|name| self.metrics.get(name).unwrap_or(&self.metrics_of_units));
         self.pids.keep_only(config);
         self.config = config.clone();
     }

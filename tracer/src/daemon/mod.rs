@@ -47,8 +47,9 @@ pub fn check(path: Option<&Path>) -> Result<String> {
     let privileges = prober.map_or(String::new(), |name| {
         format!("; its {name} collector needs root, or the drop-in /usr/share/tracer/stacks.conf")
     });
+    let warnings: String = config.warnings().map(|text| format!("\nwarning: {text}")).collect();
     Ok(format!(
-        "the configuration is good: {} on {}, with the pages {pages}{privileges}",
+        "the configuration is good: {} on {}, with the pages {pages}{privileges}{warnings}",
         scope(&config),
         config.listen
     ))
@@ -83,6 +84,7 @@ async fn serve(path: Option<PathBuf>) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let config = Config::load(path.as_deref())?;
+    config.warnings().for_each(log::warning);
     backend::require_essentials(&backend::checks(config.backend))?;
     let listener = config.listen.bind().and_then(TcpListener::from_std).map_err(|error| {
         anyhow!("cannot listen on {}: {}; set another `listen`", config.listen, describe(&error))
@@ -142,17 +144,18 @@ fn reload(state: &State, path: Option<&Path>, first: &Config) {
     notify(&reloading.collect::<Vec<_>>());
     let reloaded =
         Config::load(path).and_then(|config| state.reconfigure(&config).map(|()| config));
-    state.config_is_current.store(reloaded.is_ok(), Relaxed);
-    match reloaded {
-        Ok(config) => {
-            let fixed =
-                |config: &Config| (config.listen, config.state_dir.clone(), config.spare_threads);
-            if fixed(&config) != fixed(first) {
-                log::warning("`listen`, `state_dir` and `limits.threads` change only at a restart");
-            }
-            log::info(format_args!("reloaded: tracing {}", scope(&config)));
+    let unapplied = reloaded.as_ref().map(|config| config.fixed_keys_changed(first));
+    state.config_is_current.store(unapplied.as_ref().is_ok_and(Vec::is_empty), Relaxed);
+    reloaded.iter().flat_map(Config::warnings).for_each(log::warning);
+    match (&reloaded, unapplied) {
+        (Ok(config), Ok(keys)) if keys.is_empty() => {
+            log::info(format_args!("reloaded: tracing {}", scope(config)))
         }
-        Err(error) => log::error(format_args!("{error:#}; keeping the old configuration")),
+        (_, Ok(keys)) => log::error(format_args!(
+            "the new configuration is in force but for {}, which can change only at a restart",
+            keys.join(" and ")
+        )),
+        (_, Err(error)) => log::error(format_args!("{error:#}; keeping the old configuration")),
     }
     notify(&[NotifyState::Ready]);
 }

@@ -61,6 +61,9 @@ impl Store {
 
     /// Writes an incident's recording, deleting older ones to make room, and returns its id.
     pub fn save(&mut self, incident: Incident, wait: Chronology, backend: &str) -> Result<String> {
+        if !self.folder.0.exists() {
+            *self = Self::open(self.folder.clone(), self.retention)?;
+        }
         let mut time = Timestamp::from_microsecond((incident.time_ns / 1000) as i64)?;
         while self.sizes.contains_key(&time) {
             time += SignedDuration::from_micros(1);
@@ -71,9 +74,13 @@ impl Store {
         self.make_room(size)?;
 
         let id = id_at(time);
-        let mut file = Destination::file(&self.folder.path(&id))?;
-        file.write_all(&bytes)?;
-        file.commit()?;
+        let path = self.folder.path(&id);
+        let write = || -> Result<()> {
+            let mut file = Destination::file(&path)?;
+            file.write_all(&bytes)?;
+            Ok(file.commit()?)
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))?;
         self.sizes.insert(time, size);
         self.total_bytes += size;
         Ok(id)
@@ -155,6 +162,17 @@ mod tests {
             owners: Vec::new(),
         };
         store.save(Incident::of(&wait, "web"), wait, "ebpf").unwrap()
+    }
+
+    #[test]
+    fn a_folder_that_has_been_removed_is_made_again() {
+        let state = tempfile::tempdir().unwrap();
+        let folder = Folder::under(&state.path().join("state"));
+        let mut store = Store::open(folder.clone(), Retention::DEFAULT).unwrap();
+        save(&mut store, 2);
+        fs::remove_dir_all(state.path().join("state")).unwrap();
+        let id = save(&mut store, 1);
+        assert_eq!(folder.ids().unwrap(), [id]);
     }
 
     #[test]

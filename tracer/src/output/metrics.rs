@@ -67,7 +67,7 @@ pub fn write(
         totals.lost.iter().map(|(reason, events)| counter([("reason", &**reason)], *events as f64));
     let help = "Events that the other metrics or the incidents lack.";
     family("tracer_lost_events_total", help, MetricType::COUNTER, &mut lost)?;
-    let help = "0 while the last reload is refused.";
+    let help = "0 while the last reload is refused, or a part of it waits for a restart.";
     let is_current = f64::from(config_is_current);
     let name = "tracer_config_last_reload_successful";
     family(name, help, MetricType::GAUGE, &mut once(gauge([], is_current)))?;

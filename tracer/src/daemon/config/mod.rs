@@ -131,6 +131,36 @@ impl Config {
         Ok(config)
     }
 
+    /// Returns a sentence on each selector that is unlikely ever to match.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.groups.iter().flat_map(|group| {
+            let patterns = group.selection.comms.iter().map(|glob| &glob.text);
+            // The names of kernel threads have slashes, and those of a few programs have spaces.
+            let is_command = |text: &&String| {
+                text.starts_with(['/', '.', '~']) && text.contains('/')
+                    || [" -", " /"].iter().any(|argument| text.contains(argument))
+            };
+            patterns.filter(is_command).map(|text| {
+                let text = printable(text.as_bytes());
+                format!(
+                    "group {}: `comm` is matched with a program's name, and \"{text}\" has a path or \
+                     arguments; give the name alone, or select by `cgroup`",
+                    group.name
+                )
+            })
+        })
+    }
+
+    /// Returns those of the keys that only a restart applies which differ from those of `first`.
+    pub fn fixed_keys_changed(&self, first: &Self) -> Vec<&'static str> {
+        let keys = [
+            ("`listen`", self.listen != first.listen),
+            ("`state_dir`", self.state_dir != first.state_dir),
+            ("`limits.threads`", self.spare_threads != first.spare_threads),
+        ];
+        keys.into_iter().filter(|(_, differs)| *differs).map(|(key, _)| key).collect()
+    }
+
     /// Returns the plan of the session that lasts as long as the daemon.
     pub fn plan(&self, exited: &BTreeSet<u32>) -> Plan {
         Plan {

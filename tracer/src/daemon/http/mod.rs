@@ -8,10 +8,8 @@ mod routes;
 mod scrape;
 
 use std::collections::VecDeque;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use hyper::server::conn::http1;
@@ -24,17 +22,21 @@ use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
 use super::log;
-use super::state::State;
+use super::state::{State, lock};
 
 const MAX_CONNECTIONS: usize = 32;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 const REQUEST_TIME: Duration = Duration::from_secs(10);
 const REPLY_TIME: Duration = Duration::from_secs(30);
+/// Where there is no room, a client is stuck if it has been waited for so long.
+const PATIENCE: Duration = Duration::from_millis(250);
+
+/// Since when the server has been waiting for a client; `None` while that waits for its response.
+type Waiting = Arc<Mutex<Option<Instant>>>;
 
 struct Connection {
     task: JoinHandle<()>,
-    /// The client is waiting for its response, so it is not the one that is slow.
-    is_being_served: Arc<AtomicBool>,
+    waiting_since: Waiting,
 }
 
 /// Accepts and serves connections until the daemon ends. `axum::serve` would set none of the
@@ -51,29 +53,38 @@ pub async fn serve(listener: TcpListener, state: Arc<State>) {
                 continue;
             }
         };
-        open.retain(|connection| !connection.task.is_finished());
-        // Turning the newcomer away would let a few stuck clients shut out all others.
-        if open.len() >= MAX_CONNECTIONS {
-            let slowest =
-                open.iter().position(|connection| !connection.is_being_served.load(Relaxed));
-            let Some(slowest) = slowest.and_then(|index| open.remove(index)) else { continue };
-            slowest.task.abort();
-        }
-        let is_being_served = Arc::<AtomicBool>::default();
-        let task = tokio::spawn(serve_connection(stream, router.clone(), is_being_served.clone()));
-        open.push_back(Connection { task, is_being_served });
-        // Lets it read its request before a later one can take it for stuck.
-        tokio::task::yield_now().await;
+        make_room(&mut open).await;
+        let waiting_since = Arc::new(Mutex::new(Some(Instant::now())));
+        let task = tokio::spawn(serve_connection(stream, router.clone(), waiting_since.clone()));
+        open.push_back(Connection { task, waiting_since });
     }
 }
 
-async fn serve_connection(stream: TcpStream, router: Router, is_being_served: Arc<AtomicBool>) {
+/// Turning a newcomer away would let a few stuck clients shut out all others. So it takes the place
+/// of the oldest that is stuck, or else waits until one has been served.
+async fn make_room(open: &mut VecDeque<Connection>) {
+    loop {
+        open.retain(|connection| !connection.task.is_finished());
+        if open.len() < MAX_CONNECTIONS {
+            return;
+        }
+        let is_stuck = |connection: &Connection| {
+            lock(&connection.waiting_since).is_some_and(|time| time.elapsed() > PATIENCE)
+        };
+        match open.iter().position(is_stuck).and_then(|index| open.remove(index)) {
+            Some(stuck) => stuck.task.abort(),
+            None => sleep(PATIENCE / 10).await,
+        }
+    }
+}
+
+async fn serve_connection(stream: TcpStream, router: Router, waiting_since: Waiting) {
     let answered = Notify::new();
     let router = TowerToHyperService::new(router);
     let service = service_fn(|request| async {
-        is_being_served.store(true, Relaxed);
+        *lock(&waiting_since) = None;
         let response = router.call(request).await;
-        is_being_served.store(false, Relaxed);
+        *lock(&waiting_since) = Some(Instant::now());
         answered.notify_one();
         response
     });

@@ -57,15 +57,27 @@ fn page(title: &str, content: Markup) -> Response {
     reply::content(reply::HTML, page.into_string().replace("&gt;", ">"))
 }
 
-/// Serves the front page, which says whether the other pages are on.
-pub async fn index(state: extract::State<Arc<State>>) -> Response {
+/// Serves the front page, which says whether the other pages are on. An alert leads here, with its
+/// `group`, as this page is there without a token too.
+pub async fn index(state: extract::State<Arc<State>>, request: PageRequest) -> Response {
     let on = "Groups and incidents ask for a password: give the token, with any user name.";
-    let status = if state.token().is_some() { on } else { OFF };
-    page(concat!("Daemon ", env!("CARGO_PKG_VERSION")), html! { p { (status) } })
+    let content = html! {
+        @if state.token().is_none() {
+            p { (OFF) }
+            p { "On this host, " code { "sudo tracer incidents" } " lists the incidents." }
+        } @else {
+            p { (on) }
+            @if let Some(group) = request.parameter("group") {
+                p { (link("The incidents of the alert's group", "/incidents", &[("group", group)])) }
+            }
+        }
+    };
+    page(concat!("Daemon ", env!("CARGO_PKG_VERSION")), content)
 }
 
 /// Renders the totals of each group, with the busiest group first.
-pub fn groups(state: &State, _: &PageRequest) -> Reply {
+pub fn groups(state: &State, request: &PageRequest) -> Reply {
+    request.warn_of_others(&[]);
     let content = state.refreshed(|collection| {
         let mut groups: Vec<_> = collection.accumulator.totals().groups.iter().collect();
         groups.sort_by_key(|(_, group)| Reverse(group.sum(&ON_CPU)));
@@ -109,6 +121,7 @@ fn group_row(name: &str, group: &GroupTotals) -> Markup {
 
 /// Lists the newest incidents, of all groups or of one.
 pub fn incidents(state: &State, request: &PageRequest) -> Reply {
+    request.warn_of_others(&["group", "format"]);
     let group = request.parameter("group");
     let format = request.format(Format::Html)?;
     let incidents: Vec<_> = state.incidents.list(group)?.flatten().take(MAX_LISTED).collect();
@@ -146,6 +159,7 @@ pub fn incidents(state: &State, request: &PageRequest) -> Reply {
 
 /// Renders the report of one incident from its recording.
 pub fn incident(state: &State, request: &PageRequest) -> Reply {
+    request.warn_of_others(&["group", "format"]);
     let format = request.format(Format::Html)?;
     let id = request.path.strip_prefix("/incidents/").unwrap_or_default();
     let path = state.incidents.find(id, request.parameter("group"));

@@ -35,6 +35,7 @@ pub async fn take(
     Extension(lock): Extension<Lock>,
     request: PageRequest,
 ) -> Reply {
+    request.warn_of_others(&["group", "seconds", "collect", "format"]);
     let bad_request = |hint| HttpError::new(StatusCode::BAD_REQUEST, hint);
     let group = request.parameter("group").map(String::from);
     let group = group.ok_or_else(|| bad_request("name a group, as in /profile?group=web"))?;

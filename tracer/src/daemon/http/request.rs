@@ -9,6 +9,8 @@ use axum::http::request::Parts;
 use clap::ValueEnum;
 
 use super::reply::HttpError;
+use crate::daemon::log;
+use crate::model::name::{cut, printable};
 use crate::output::Format;
 
 pub struct PageRequest {
@@ -30,6 +32,16 @@ impl PageRequest {
     /// Returns the last value that the query gives to a parameter.
     pub fn parameter(&self, name: &str) -> Option<&str> {
         self.parameters.get(name).map(String::as_str)
+    }
+
+    /// Logs a parameter that is not among the `known` ones. A release has passed over such, so it is
+    /// no error.
+    pub fn warn_of_others(&self, known: &[&str]) {
+        if let Some(name) = self.parameters.keys().find(|name| !known.contains(&name.as_str())) {
+            let [path, name] = [&self.path, name].map(|text| printable(cut(text.as_bytes(), 100)));
+            let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+            log::warning(format_args!("{path} has no parameter \"{name}\"; it takes {known}"));
+        }
     }
 
     /// Returns the output format that the `format` parameter names, or else `default`.

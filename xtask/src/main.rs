@@ -43,7 +43,7 @@ enum Task {
         #[arg(default_values = lint::OTHER_SYSTEMS)]
         targets: Vec<String>,
     },
-    /// Install what `lint`, `test` and `vm` need.
+    /// Install what `lint`, `test`, `scorecard` and `vm` need.
     Fetch,
     /// Build the tests without running them.
     BuildTests,
@@ -79,7 +79,9 @@ fn main() -> anyhow::Result<()> {
         Task::Lint => lint::run(),
         Task::Imports => imports::check(),
         Task::OtherSystems { targets } => lint::other_systems(&targets),
-        Task::Fetch => lint::fetch().and_then(|()| testing::fetch()).and_then(|()| guest::fetch()),
+        Task::Fetch => [lint::fetch, testing::fetch, scorecard::fetch, guest::fetch]
+            .iter()
+            .try_for_each(|fetch| fetch()),
         Task::BuildTests => testing::build(),
         Task::Ebpf { check } => ebpf::build(check),
         Task::Vm(options) => guest::run(&options),

@@ -336,7 +336,7 @@ pub const ALL: &[Suite] = &[
         operation: "one request to Python's web server",
         workload: "sh xtask/src/bench/web.sh",
         bystander: false,
-        contenders: &[SUMMARY, DEFAULT, SLOW_CPU, CPU, PY_SPY],
+        contenders: &[SUMMARY, DEFAULT, CPU, PY_SPY],
         targets: &[("the default session", "untraced", 0.03)],
     },
     Suite {

@@ -60,6 +60,11 @@ impl Options {
     }
 }
 
+/// Installs what the cases need.
+pub fn fetch() -> Result<()> {
+    programs::install().map(drop)
+}
+
 /// Scores the chosen cases, one after another.
 pub fn run(options: &Options) -> Result<()> {
     let mut cases = case::read(&options.set)?;

@@ -141,6 +141,16 @@ fn check(case: &Case, tools: &[PathBuf], is_cured: bool) -> Result<String> {
     Ok(stage.ready_line().unwrap_or_default())
 }
 
+fn diagnosis_of(report: &Value) -> &Value {
+    &report["reports"]["summary"]["diagnosis"]
+}
+
+/// The rows of the requests that were served, the one with the most time first.
+fn served(report: &Value) -> impl Iterator<Item = &Value> {
+    let rows = report["reports"]["requests"]["rows"].as_array().into_iter().flatten();
+    rows.filter(|row| row["role"] == "server")
+}
+
 struct Scorer<'a> {
     options: &'a Options,
     tracer: PathBuf,
@@ -162,25 +172,40 @@ impl Scorer<'_> {
     /// Prints a case's verdict. There is none if the case or tracer failed.
     fn score(&self, case: &Case) -> Option<Verdict> {
         let complain = |error: &_| println!("error  {:36} {error:#}", case.title());
-        let diagnosis = self.diagnose(case, false).inspect_err(complain).ok()?;
-        let (verdict, reason) = verdict::judge(case, &diagnosis);
+        let report = self.diagnose(case, false).inspect_err(complain).ok()?;
+        let diagnosis = diagnosis_of(&report);
+        let (verdict, reason) = verdict::judge(case, diagnosis);
         println!("{}  {:36} {reason}", format!("{verdict:?}").to_lowercase(), case.title());
         if verdict != Verdict::Right || self.options.verbose {
-            println!("         {}", verdict::answer(&diagnosis));
+            println!("         {}", verdict::answer(diagnosis));
         }
         if self.options.gains && case.is_curable {
-            let gain = self.gain(case, &diagnosis);
+            let gain = self.gain(case, &report);
             println!("         gain: {}", gain.unwrap_or_else(|error| format!("{error:#}")));
         }
         Some(verdict)
     }
 
-    fn gain(&self, case: &Case, diagnosis: &Value) -> Result<String> {
+    fn gain(&self, case: &Case, report: &Value) -> Result<String> {
         let time = |value: &Value| value.as_u64().map(Duration::from_nanos);
-        let cured = self.diagnose(case, true)?;
+        let diagnosis = diagnosis_of(report);
         let now = time(&diagnosis["now_ns"]).context("no time is stated")?;
         let best = time(&diagnosis["best_ns"]).context("no bound is stated")?;
-        let cured = time(&cured["now_ns"]).context("the cured run states no time")?;
+        // Once it is cured, the answer is about other requests, or about none.
+        let cured = if case.is_batch {
+            time(&diagnosis_of(&self.diagnose(case, true)?)["now_ns"])
+        } else {
+            let answer = verdict::answer(diagnosis);
+            let is_explained = |row: &&Value| {
+                let name = row["name"].as_str().unwrap_or_default();
+                answer.starts_with(&format!("{name} takes")) && answer.contains("median, and")
+            };
+            let explained = served(report).find(is_explained).context("no median is explained")?;
+            let cured = self.diagnose(case, true)?;
+            let row = served(&cured).find(|row| row["name"] == explained["name"]);
+            row.and_then(|row| time(&row["p50_ns"]))
+        };
+        let cured = cured.context("the cured run has no such time")?;
         let share = 100.0 * now.saturating_sub(cured).div_duration_f64(now.saturating_sub(best));
         Ok(format!(
             "{now:.1?} now, {best:.1?} at best, {cured:.1?} cured: {share:.0}% of the stated gain"
@@ -195,8 +220,7 @@ impl Scorer<'_> {
             self.trace(case, is_cured)?;
             fs::read_to_string(file("json"))?
         };
-        let report: Value = serde_json::from_str(&json)?;
-        report.pointer("/reports/summary/diagnosis").cloned().context("there is no diagnosis")
+        Ok(serde_json::from_str(&json)?)
     }
 
     fn trace(&self, case: &Case, is_cured: bool) -> Result<()> {

@@ -8,6 +8,7 @@ use super::evidence::{Evidence, Share, Weighted, heaviest, ranked, total};
 use super::finding::Link;
 use super::parked;
 use crate::collectors::requests::path::{Place, State};
+use crate::collectors::summary::account::Object;
 use crate::model::name::Comm;
 use crate::model::task::Task;
 
@@ -74,6 +75,8 @@ impl<'a> Piece<'a> {
     fn group(&self) -> Group {
         let other = match (&self.place.state, self.cause) {
             (State::Calling(callee), _) => Some(callee.peer.to_string()),
+            // A call that has not been answered by the end of a path is only a wait on its socket.
+            (State::Blocked { object: Object::Peer(peer), .. }, _) => Some(peer.to_string()),
             (_, Cause::Child | Cause::OtherProcess) => {
                 self.other().map(|other| other.comm.to_string())
             }
@@ -220,11 +223,12 @@ fn culprit(members: &[Piece], process: Task, cause: Cause, evidence: &Evidence) 
     }
 }
 
-/// Returns whether a piece is the client's own part of the calls of a link.
+/// Returns whether a piece is the client's own part of the calls of a link. Most runs between calls
+/// are too short to have a stack.
 fn makes_calls(piece: &Piece, link: &Link, evidence: &Evidence) -> bool {
     let code = evidence.code(piece.place);
     let is_in_caller = link.code.as_ref().is_some_and(|caller| caller.is_among(&code.own));
-    matches!(piece.cause, Cause::Cpu | Cause::Runnable) && (code.own.is_empty() || is_in_caller)
+    matches!(piece.cause, Cause::Cpu | Cause::Runnable) && (code.labels.is_empty() || is_in_caller)
 }
 
 /// Returns the chain of what was going on at the other end of a wait, if that says more.

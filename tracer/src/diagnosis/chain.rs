@@ -145,9 +145,7 @@ fn weight(group: &Group, evidence: &Evidence) -> f64 {
 /// Returns the untraced process that has most often had the CPU just before the threads of this
 /// name got it, with its program's share of their waits. tracer itself is never blamed.
 pub fn neighbour(comm: Comm, evidence: &Evidence) -> Option<(Task, f64)> {
-    let threads = evidence.threads.iter().filter(|thread| thread.process == comm);
-    let behind = threads.flat_map(|thread| &thread.behind).map(|(task, ns)| (*task, *ns as f64));
-    let behind = ranked(behind);
+    let behind = ranked(evidence.waits_behind(comm));
     let others = behind.iter().filter(|(task, _)| {
         !task.is_idle()
             && !evidence.is_traced(*task)

@@ -80,9 +80,7 @@ pub fn what(link: &Link, evidence: &Evidence) -> String {
 }
 
 fn waiting_among_traced(process: Task, evidence: &Evidence) -> String {
-    let threads = evidence.threads.iter().filter(|thread| thread.process == process.comm);
-    let behind =
-        threads.flat_map(|thread| &thread.behind).map(|(task, ns)| (task.comm, *ns as f64));
+    let behind = evidence.waits_behind(process.comm).map(|(task, ns)| (task.comm, ns));
     let is_traced = |comm| evidence.processes().any(|process| process.comm == comm);
     match heaviest(behind).filter(|(comm, _)| is_traced(*comm)) {
         Some((comm, _)) => format!("waiting for a CPU behind other busy threads of {comm}"),
@@ -100,12 +98,7 @@ pub fn backend(link: &Link, evidence: &Evidence) -> Option<String> {
         State::Blocked { object: Object::Peer(peer), .. } => peer.to_string(),
         _ => return None,
     };
-    let mut calls = evidence.requests.iter().filter(|row| *row.kind.peer == *peer);
-    Some(
-        calls
-            .find_map(|row| row.figures.server())
-            .map_or(peer.clone(), |process| process.to_string()),
-    )
+    Some(evidence.server_at(&peer).map_or(peer, |process| process.to_string()))
 }
 
 /// Names a process by its command line, if that is known.

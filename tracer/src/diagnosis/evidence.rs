@@ -151,7 +151,24 @@ impl<'a> Evidence<'a> {
 
     /// Returns whether any request has been served, or begun.
     pub fn serves_requests(&self) -> bool {
-        self.requests.iter().any(|row| row.kind.role == Role::Server)
+        self.requests_as(Role::Server).next().is_some()
+    }
+
+    /// Returns the rows of the requests that were served, or of those that were made.
+    pub fn requests_as(&self, role: Role) -> impl Iterator<Item = &Row> {
+        self.requests.iter().filter(move |row| row.kind.role == role)
+    }
+
+    /// Returns the process that answered the calls to a peer, if it is known.
+    pub fn server_at(&self, peer: &str) -> Option<Task> {
+        let mut calls = self.requests.iter().filter(|row| *row.kind.peer == *peer);
+        calls.find_map(|row| row.figures.server())
+    }
+
+    /// Returns the tasks behind which a program's threads waited for a CPU, with the times.
+    pub fn waits_behind(&self, comm: Comm) -> impl Iterator<Item = (Task, f64)> {
+        let threads = self.threads.iter().filter(move |thread| thread.process == comm);
+        threads.flat_map(|thread| &thread.behind).map(|(task, ns)| (*task, *ns as f64))
     }
 
     /// Returns the traced processes.

@@ -50,7 +50,7 @@ struct Candidate<'a> {
 pub fn slowest(evidence: &Evidence, role: Role) -> Option<Finding> {
     let callees = evidence.requests.iter().flat_map(|row| row.figures.servers.keys());
     let callees = BTreeSet::from_iter(callees.map(|process| process.identity()));
-    let in_role = || evidence.requests.iter().filter(|row| row.kind.role == role);
+    let in_role = || evidence.requests_as(role);
     // The time of a backend is within that of the requests in front of it.
     let is_in_front = |row: &&Row| !callees.contains(&row.kind.process.identity());
     let unfinished = unfinished(evidence);
@@ -219,8 +219,7 @@ impl<'a> Candidate<'a> {
         let name = |made: &CallsMade| evidence.names.name(made.call.protocol, &made.call.name);
         let by_count = ranked(calls.iter().map(|(made, [count, _])| (name(made), *count as f64)));
         let (name, named) = by_count.first()?.clone();
-        let to_peer = evidence.requests.iter().filter(|row| row.kind.peer == peer);
-        let process = to_peer.filter_map(|row| row.figures.server()).next();
+        let process = evidence.server_at(&peer);
         Some(Backend {
             callee: Callee { protocol: calls[0].0.call.protocol, name, peer, process },
             named: named as u64,

@@ -63,7 +63,7 @@ fn aside(finding: &Finding, evidence: &Evidence) -> String {
 
 /// Where threads are explained, and not requests, says which of those take the most time.
 fn largest_name(finding: &Finding, evidence: &Evidence) -> Option<String> {
-    let served = evidence.requests.iter().filter(|row| row.kind.role == Role::Server);
+    let served = evidence.requests_as(Role::Server);
     let names = rows::merge_by(served, |row| &row.kind.name);
     let total_ns: f64 = names.iter().map(|name| name.figures.total_ns() as f64).sum();
     let is_of_threads = matches!(finding.subject, Subject::Threads { .. });
@@ -80,7 +80,7 @@ fn largest_name(finding: &Finding, evidence: &Evidence) -> Option<String> {
 pub fn nothing_wrong(doubtful: &[Finding], evidence: &Evidence) -> Diagnosis {
     let [cpu, session] = [evidence.cpu_ns(), evidence.duration_ns].map(brief);
     let on_cpu = format!("on a CPU for {cpu} in {session}");
-    let served = evidence.requests.iter().filter(|row| row.kind.role == Role::Server);
+    let served = evidence.requests_as(Role::Server);
     let busiest = rows::merge_by(served, |row| row.kind.process.comm).into_iter().next();
     let (cause, sentences) = match busiest.filter(|served| served.figures.count() > 0) {
         Some(served) => (

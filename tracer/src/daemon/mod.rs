@@ -144,18 +144,24 @@ fn reload(state: &State, path: Option<&Path>, first: &Config) {
     notify(&reloading.collect::<Vec<_>>());
     let reloaded =
         Config::load(path).and_then(|config| state.reconfigure(&config).map(|()| config));
-    let unapplied = reloaded.as_ref().map(|config| config.fixed_keys_changed(first));
-    state.config_is_current.store(unapplied.as_ref().is_ok_and(Vec::is_empty), Relaxed);
-    reloaded.iter().flat_map(Config::warnings).for_each(log::warning);
-    match (&reloaded, unapplied) {
-        (Ok(config), Ok(keys)) if keys.is_empty() => {
-            log::info(format_args!("reloaded: tracing {}", scope(config)))
+    match reloaded {
+        Ok(config) => {
+            let unapplied = config.fixed_keys_changed(first);
+            state.config_is_current.store(unapplied.is_empty(), Relaxed);
+            config.warnings().for_each(log::warning);
+            if unapplied.is_empty() {
+                log::info(format_args!("reloaded: tracing {}", scope(&config)));
+            } else {
+                log::error(format_args!(
+                    "the new configuration is in force but for {}, which can change only at a restart",
+                    unapplied.join(" and ")
+                ));
+            }
         }
-        (_, Ok(keys)) => log::error(format_args!(
-            "the new configuration is in force but for {}, which can change only at a restart",
-            keys.join(" and ")
-        )),
-        (_, Err(error)) => log::error(format_args!("{error:#}; keeping the old configuration")),
+        Err(error) => {
+            state.config_is_current.store(false, Relaxed);
+            log::error(format_args!("{error:#}; keeping the old configuration"));
+        }
     }
     notify(&[NotifyState::Ready]);
 }

@@ -41,6 +41,13 @@ crate::shared! {
         pub name: [u8; NAME_BYTES],
     }
 
+    /// The switches that a group has beside those of its rule, and those that it does without.
+    #[derive(Default)]
+    pub struct SwitchChanges {
+        pub on: u64,
+        pub off: u64,
+    }
+
     /// A thread's place.
     pub struct Membership {
         pub group: u64,

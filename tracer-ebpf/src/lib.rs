@@ -7,6 +7,7 @@
 pub mod call;
 pub mod command;
 pub mod config;
+pub mod cost;
 pub mod field;
 pub mod group;
 pub mod histogram;

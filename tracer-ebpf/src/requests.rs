@@ -11,10 +11,6 @@ pub const HTTP_REPLY_BYTES: u32 = 2048;
 /// Past those limits, each transfer has so much copied of its start and of its end.
 pub const EDGE_BYTES: u32 = 16;
 pub const UNIX_PATH_BYTES: usize = 112;
-/// Each place in the code has its stack taken so often in a second, on each CPU.
-pub const STACKS_PER_SECOND: u64 = 200;
-/// A thread that runs sends a [`Progress`] at most so often.
-pub const PROGRESS_NS: u64 = 250_000_000;
 
 /// The first word of each record in the ring.
 pub mod tag {
@@ -22,6 +18,7 @@ pub mod tag {
     pub const UNIX_NAME: u32 = 1;
     pub const PEER: u32 = 2;
     pub const PROGRESS: u32 = 3;
+    pub const SHED: u32 = 4;
 }
 
 pub mod family {
@@ -75,6 +72,7 @@ crate::shared! {
         pub tag: u32,
         pub tid: u32,
         pub process: TaskName,
+        pub group: u64,
         pub socket: Socket,
         pub time: u64,
         /// For a read, when its first byte came into the socket.
@@ -113,8 +111,8 @@ crate::shared! {
         pub process: TaskName,
     }
 
-    /// How far a thread's log has come. It is sent now and then, and as the thread or the session
-    /// ends.
+    /// How far a thread's log has come. It is sent now and then, as the thread ends, and at a
+    /// flush.
     pub struct Progress {
         pub tag: u32,
         pub tid: u32,
@@ -124,6 +122,17 @@ crate::shared! {
         /// The time of its last such record, or at which it came under trace.
         pub since: u64,
         pub time: u64,
+        pub group: u64,
+        /// At a flush, how long the thread has been off CPU by now.
+        pub off_cpu_ns: u64,
+    }
+
+    /// A group's transfers on one CPU are left out from now on.
+    pub struct Shed {
+        pub tag: u32,
+        pub padding: u32,
+        pub group: u64,
+        pub until: u64,
     }
 
     /// An entry of the log. Each CPU has a log, in which new entries overwrite the oldest. Each

@@ -12,8 +12,9 @@ pub mod kind {
     pub const SIZE: u32 = 2;
     /// The process is exiting, and all that it frees from now on is its teardown.
     pub const EXITS: u32 = 3;
-    /// The same for a process that was given by pid, or launched by `run`.
-    pub const TARGET_EXITS: u32 = 4;
+    /// The same for a process that is reported with what it holds now: one that was given by pid,
+    /// was launched by `run`, or is being killed for lack of memory.
+    pub const EXITS_AS_IS: u32 = 4;
 }
 
 /// Sampling begins anew for each CPU after this long.
@@ -30,6 +31,7 @@ crate::shared! {
         pub bytes: u64,
         pub time: u64,
         pub process: TaskName,
+        pub group: u64,
         pub stack: StackId,
     }
 }

@@ -24,10 +24,10 @@ pub mod usage {
     /// These are context switches.
     pub const VOLUNTARY: u8 = 3;
     pub const INVOLUNTARY: u8 = 4;
-    /// Those above are totals that each thread keeps.
-    pub const TOTALS: usize = 5;
     pub const BYTES_READ: u8 = 5;
     pub const BYTES_WRITTEN: u8 = 6;
+    /// Those above are totals that each thread keeps.
+    pub const TOTALS: usize = 7;
     /// The counter's number is the call, and its detail has a [`super::object`] above this and the
     /// two flags.
     pub const BLOCKED: u8 = 7;
@@ -44,7 +44,8 @@ pub const SLOW_WAIT: i32 = -1;
 pub mod object {
     /// Its call does not say.
     pub const NONE: u8 = 0;
-    /// It is runnable, and the task in the key had the CPU just before it.
+    /// It is runnable, and the task in the key had the CPU just before it. The first byte is 1 if
+    /// that is one of the kernel's own.
     pub const CPU: u8 = 1;
     /// The bytes are the base name.
     pub const FILE: u8 = 2;
@@ -160,6 +161,11 @@ crate::shared! {
         /// The wait in progress, which is not in the table of waits yet.
         pub blocked_on: WaitKey,
         pub unlisted_ns: u64,
+        /// Read from disks, and written to them or to be.
+        pub disk_bytes: [u64; 2],
+        /// These two are of the process, and 0 for all but its main thread.
+        pub resident_bytes: u64,
+        pub is_oom_victim: u64,
         pub has_ended: u64,
     }
 

@@ -35,8 +35,14 @@ pub struct Collector {
     pub report: Option<MakeReport>,
     /// What the status line counts of each slice, after this label.
     pub progress: Option<(&'static str, CountProgress)>,
-    /// The daemon can run it if it has any.
+    /// The daemon can run it if it has any, or if it is for the history.
     pub metrics: &'static [Metric],
+    /// The daemon runs it only with [`crate::model::plan::Needs::for_history`].
+    pub is_for_history: bool,
+    /// The kinds of [`tracer_ebpf::cost::work`] that get cheaper if the daemon's budget sheds it.
+    pub work: &'static [u8],
+    /// Takes out of its tables, which are the sum of several slices, what old history does without.
+    pub thin: fn(&mut Tables),
     /// It probes every call of a function, so that the daemon runs it only for a configured group,
     /// whose filters it takes.
     pub probes_functions: bool,
@@ -69,6 +75,9 @@ impl Collector {
             report: None,
             progress: None,
             metrics: &[],
+            is_for_history: false,
+            work: &[],
+            thin: |_| {},
             probes_functions: false,
             needs_whole_session: false,
             is_imported: false,
@@ -85,6 +94,11 @@ impl Collector {
     pub fn can_lose(&self, reason: &str) -> bool {
         let takes_stacks = self.takes_stacks || self.profile.is_some();
         self.losses.contains(&reason) || (takes_stacks && LOSSES_OF_STACKS.contains(&reason))
+    }
+
+    /// Returns whether it can be in a daemon's `collect`.
+    pub fn runs_in_daemon(&self) -> bool {
+        self.is_for_history || !self.metrics.is_empty()
     }
 
     /// Returns whether the daemon can take its profile of a group.

@@ -19,6 +19,7 @@ mod diagnosis;
 mod files;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod history;
 mod incidents;
 mod model;
 mod output;

@@ -29,7 +29,7 @@ fn a_mistake_is_refused_with_its_line_and_a_cure() {
         (format!("{web}wakeup_threshold = 50ms"), &["line 4", "in quotes"]),
         (format!("{web}\n{web}"), &["line 6", "already on line 2", "rename"]),
         (format!("{web}collect = [\n'sumary']"), &["line 5", "did you mean `summary`"]),
-        (format!("{web}collect = ['cpu']"), &["line 4", "tracer attach"]),
+        (format!("{web}collect = ['offcpu']"), &["line 4", "tracer attach"]),
         (format!("{web}listen = '127.0.0.1:1'"), &["line 4", "move it above"]),
         (format!("{web}cgroup = '[a'"), &["line 4", "missing ']'"]),
         ("[[groups]]".into(), &["line 1", "did you mean `group`"]),

@@ -101,7 +101,7 @@ impl Metrics {
         let mut all = BTreeMap::new();
         for line in get(address, "/metrics", "").text(200).lines().filter(|it| !it.starts_with('#'))
         {
-            let (series, value) = line.strip_prefix("tracer_").unwrap().rsplit_once(' ').unwrap();
+            let (series, value) = line.trim_start_matches("tracer_").rsplit_once(' ').unwrap();
             assert_eq!(
                 all.insert(series.into(), value.parse().unwrap()),
                 None,

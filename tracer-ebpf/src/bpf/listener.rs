@@ -77,6 +77,8 @@ events! {
 
     fn enters_call(traced: Traced, call: Call);
     fn returns_from_call(task: TypedTask, registers: Typed, result: i64);
+    /// The current task, which need not be traced, has read or written a `struct sock`.
+    fn uses_socket(sock: Typed, result: i64, is_write: bool);
 
     /// These come even if the session does not follow threads' states.
     fn leaves_cpu(context: Context, task: TypedTask, is_preempted: bool);

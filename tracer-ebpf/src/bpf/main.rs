@@ -10,6 +10,7 @@
 
 mod arch;
 mod collectors;
+mod cost;
 mod counters;
 mod files;
 mod follow;
@@ -24,6 +25,7 @@ mod members;
 mod memory;
 mod reason;
 mod recorder;
+mod resident;
 mod runtimes;
 mod schedule;
 mod select;

@@ -26,6 +26,12 @@ const SOL_TCP: u32 = 6;
 const TCP_ZEROCOPY_RECEIVE: u32 = 35;
 const UIO_MAXIOV: i64 = 1024;
 
+/// Returns whether a read with these flags takes data out of its socket.
+#[inline(always)]
+pub fn consumes(flags: u64) -> bool {
+    flags & (MSG_PEEK | MSG_ERRQUEUE) == 0
+}
+
 /// A call that may move bytes, with `socketcall` unwrapped.
 struct Transfer {
     kind: u8,
@@ -61,7 +67,6 @@ impl Transfer {
         let on = |fd: u64, direction| {
             if files::is_ip_socket(table, fd as u32) { direction } else { 0 }
         };
-        let consumes = |flags| flags & (MSG_PEEK | MSG_ERRQUEUE) == 0;
         let zero_copy = second as u32 == SOL_TCP && third as u32 == TCP_ZEROCOPY_RECEIVE;
         match self.kind {
             transfer::READ => on(first, READS),
@@ -139,7 +144,13 @@ impl Directions {
     /// Calls `moved` with the bytes that such a call has moved on IP sockets as it returns, and
     /// with whether it wrote them.
     #[inline(always)]
-    pub fn exit(&mut self, task: TypedTask, call: Call, result: i64, moved: impl Fn(u64, bool)) {
+    pub fn exit(
+        &mut self,
+        task: TypedTask,
+        call: Call,
+        result: i64,
+        mut moved: impl FnMut(u64, bool),
+    ) {
         let mut directions = core::mem::take(&mut self.0) as u8;
         let examined = directions & EXAMINED != 0;
         if examined && directions & (READS | WRITES) == 0 {

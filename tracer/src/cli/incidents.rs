@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::Usage;
+use super::daemon::state_dir;
 use super::report::Report;
 use super::reporting::Reporting;
-use crate::daemon::config::Config;
 use crate::incidents::Folder;
 use crate::output::{self, Format};
 use crate::system::console;
@@ -45,9 +45,7 @@ Examples:
 impl Incidents {
     /// Reports on the incident with the given id, or else lists them all. Returns the exit status.
     pub fn execute(self) -> Result<u8> {
-        let configured = || Config::load(None).inspect_err(warn).unwrap_or_default().state_dir;
-        let state_dir = self.state_dir.unwrap_or_else(configured);
-        let folder = Folder::under(&state_dir);
+        let folder = Folder::under(&state_dir(self.state_dir));
         let group = self.group.as_deref();
         let reporting = Reporting::to(self.output, self.format);
         match self.id {

@@ -5,6 +5,7 @@ mod choice;
 mod daemon;
 mod doctor;
 mod dtrace;
+mod history;
 mod incidents;
 mod manuals;
 mod prompt;
@@ -37,6 +38,7 @@ enum Command {
     Run(run::Run),
     Report(report::Report),
     Daemon(daemon::Daemon),
+    History(history::History),
     Incidents(incidents::Incidents),
     Dtrace(dtrace::Dtrace),
     Doctor(doctor::Doctor),
@@ -57,6 +59,7 @@ Examples:
   sudo tracer attach 812 -d 10s      trace a running process for ten seconds
   tracer report run.tracer           study a recording, or another tool's trace
   sudo tracer daemon                 serve metrics of every service and container
+  sudo tracer history --from -1h     ask the daemon what happened in the last hour
   sudo tracer doctor                 see what works on this machine";
 
 /// A request that cannot work, whatever the state of the machine.
@@ -97,6 +100,7 @@ pub fn main() -> ExitCode {
         Command::Run(run) => (run.execute(), run::TRACER_FAILED),
         Command::Report(report) => (report.execute(), status::FAILED),
         Command::Daemon(daemon) => (daemon.execute(), status::FAILED),
+        Command::History(history) => (history.execute(), status::FAILED),
         Command::Incidents(incidents) => (incidents.execute(), status::FAILED),
         Command::WriteManuals { folder } => {
             (manuals::write(Command::command(), &folder).map(|()| 0), status::FAILED)

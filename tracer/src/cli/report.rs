@@ -12,6 +12,8 @@ use super::choice::Choice;
 use super::reporting::Reporting;
 use crate::files::{Contents, Inputs, Query};
 
+use crate::collectors::summary::report::Diagnosis;
+use crate::diagnosis;
 use crate::model::name::shell_word;
 use crate::model::options::{Options, Replay};
 use crate::model::plan::Needs;
@@ -98,8 +100,30 @@ impl Report {
 
     fn add_up(&self) -> Result<bool> {
         let inputs = Inputs::open(&self.inputs)?;
+        let replay = self.replay(&inputs.contents);
+        self.write(inputs, replay, None)
+    }
+
+    /// Creates the command for inputs that are open already.
+    pub fn with(reporting: Reporting, diff: bool) -> Self {
+        Self { reporting, diff, ..Self::default() }
+    }
+
+    /// Returns the exit status, given whether the reports are complete.
+    pub fn exit_status(&self, complete: bool) -> u8 {
+        self.reporting.exit_status(complete)
+    }
+
+    /// Writes the reports on the inputs, and returns whether they are complete. A `diagnosis` takes
+    /// the place of the one that they would have.
+    pub fn write(
+        &self,
+        inputs: Inputs,
+        replay: Option<Replay>,
+        diagnosis: Option<Diagnosis>,
+    ) -> Result<bool> {
         let (choice, mut options) = self.choose(&inputs.contents)?;
-        options.replay = self.replay(&inputs.contents);
+        options.replay = replay;
         let mut session = choice.session(&self.reporting, &options, false)?;
         let progress = Progress::of_reading(
             inputs.meter(),
@@ -110,7 +134,8 @@ impl Report {
         query.prefers_marker &= !session.is_recorded();
         let feed = inputs.read(query);
         let start = session.await_start(&feed)?;
-        let document = session.collect(&feed, start, progress)?;
+        let mut document = session.collect(&feed, start, progress)?;
+        diagnosis::replace(&mut document.sections, diagnosis);
         session.finish(&document, || {})
     }
 
@@ -138,13 +163,18 @@ impl Report {
         let [before, after] = &self.inputs[..] else {
             bail!(Usage("--diff takes two inputs: BEFORE and AFTER".into()));
         };
+        let open = |path| Inputs::open(std::slice::from_ref(path));
+        self.write_changes(|| Ok([open(before)?, open(after)?]))
+    }
+
+    /// Writes what has changed from the first of two inputs to the second, and returns whether that is
+    /// complete.
+    pub fn write_changes(&self, open: impl FnOnce() -> Result<[Inputs; 2]>) -> Result<bool> {
         ensure!(
             self.reporting.requests()?.iter().all(|request| request.format.holds_changes()),
             Usage("--diff writes text, json, csv, html, svg or folded".into())
         );
-        let open = |path| Inputs::open(std::slice::from_ref(path));
-        let before = open(before)?;
-        let after = open(after)?;
+        let [before, after] = open()?;
         let (choice, options) = self.choose(&after.contents.shared_with(&before.contents)?)?;
         let session = choice.session(&self.reporting, &options, false)?;
         let read = |inputs: Inputs| {

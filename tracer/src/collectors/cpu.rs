@@ -1,5 +1,7 @@
 //! `cpu`: stacks at the ticks of a timer.
 
+use tracer_ebpf::cost::work;
+
 use super::profile;
 use crate::backend::dtrace::{Part, StackProbe};
 use crate::collector::Collector;
@@ -9,7 +11,13 @@ use crate::model::tag::Tag;
 pub const KIND: ProfileKind =
     ProfileKind { tag: Tag::new("cpu"), title: "On CPU", measure: Measure::Samples };
 
+/// The program on a daemon's own timer, and its rate.
+pub const STEADY_PROGRAM: &str = "sample_steadily";
+pub const STEADY_FREQUENCY: u32 = 19;
+
 pub const COLLECTOR: Collector = Collector {
+    is_for_history: true,
+    work: &[work::PROFILE_SAMPLES],
     progress: Some(("samples", |_, tables| {
         let own = tables.rows::<StackValue, 1>().filter(|(key, _)| key.profile == KIND.tag);
         own.map(|(_, [samples])| samples).sum()
@@ -20,11 +28,16 @@ pub const COLLECTOR: Collector = Collector {
 
         use crate::backend::ebpf::events::Event;
         use crate::model::options::Options;
-        setup.add_profile("CPU_STACKS", KIND);
         let frequency = needs.options.frequency.or(Some(Options::FREQUENCY));
-        setup
-            .events
-            .insert("sample", Event { kind: SoftwareEvent::CpuClock, frequency, if_refused: None });
+        let timer = Event { kind: SoftwareEvent::CpuClock, frequency, if_refused: None };
+        if needs.for_history {
+            setup.add_profile("STEADY_CPU_STACKS", KIND);
+            setup.switch_on("STEADY_CPU_STACKS").is_steady = true;
+            setup.events.insert(STEADY_PROGRAM, Event { if_refused: Some("cpu is off"), ..timer });
+        } else {
+            setup.add_profile("CPU_STACKS", KIND);
+            setup.events.insert("sample", timer);
+        }
     },
     dtrace: Part::profile(StackProbe {
         in_kernel: "arg0",

@@ -14,6 +14,7 @@ pub mod timeline;
 pub mod wakeup;
 
 use crate::collector::Collector;
+use crate::model::cost::Shed;
 use crate::model::plan::Needs;
 use crate::model::profile::StackValue;
 use crate::model::table::Declaration;
@@ -52,7 +53,7 @@ pub fn wanted(needs: &Needs) -> impl Iterator<Item = &'static Collector> {
 /// Returns all tables that a slice can have.
 pub fn tables() -> Vec<Declaration> {
     let own = all().flat_map(|collector| collector.tables).copied();
-    own.chain([Declaration::of::<StackValue>()]).collect()
+    own.chain([Declaration::of::<StackValue>(), Declaration::of::<Shed>()]).collect()
 }
 
 /// Adds what these collectors need of the eBPF backend, and what the runtimes need for any stacks.

@@ -1,12 +1,15 @@
 //! The daemon's totals: what the groups count, added up in a bounded number of series.
 //!
-//! Only increments come in. A series is given to the first that asks for it and is never taken
-//! back, and the rest add to `other`, so no counter goes down.
+//! Only increments come in. A series is given to the first that asks for it, and the rest add to
+//! `other`, so no counter goes down. Only that of a function can end, to make room for another.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
-use crate::model::metric::{Count, GroupTotals, Metric, OTHER, Series, SeriesKey, Totals};
+use crate::model::metric::{Count, Metric, OTHER, Series, SeriesKey, Totals};
+
+/// Code that runs only as a program starts must not keep the series from the rest for long.
+const IDLE_FUNCTION: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
@@ -32,12 +35,19 @@ pub struct Accumulator {
     pub limits: Limits,
     totals: Totals,
     last_seen: HashMap<String, Instant>,
+    /// By group and labels, when each function that has series was last called.
+    last_called: HashMap<String, HashMap<SeriesKey, Instant>>,
 }
 
 impl Accumulator {
     /// Makes an accumulator that has no groups yet.
     pub fn new(limits: Limits) -> Self {
-        Self { limits, totals: Totals::default(), last_seen: HashMap::new() }
+        Self {
+            limits,
+            totals: Totals::default(),
+            last_seen: HashMap::new(),
+            last_called: HashMap::new(),
+        }
     }
 
     /// Returns all that has been counted, for the groups that have not expired.
@@ -66,6 +76,7 @@ impl Accumulator {
                 || now.duration_since(self.last_seen[name]) < expire_after
         });
         self.last_seen.retain(|name, _| self.totals.groups.contains_key(name));
+        self.last_called.retain(|name, _| self.totals.groups.contains_key(name));
     }
 
     /// Adds threads to a group. It creates the group if that is new, and the first series of any of
@@ -76,7 +87,11 @@ impl Accumulator {
         group.threads += threads;
         for metric in metrics {
             if !group.series.contains_key(metric.name) {
-                add_to(group, metric, first_series(metric), usize::MAX);
+                add_to(
+                    group.series.entry(metric.name).or_default(),
+                    first_series(metric),
+                    usize::MAX,
+                );
             }
         }
     }
@@ -91,22 +106,34 @@ impl Accumulator {
 
     /// Adds increments to a group that has been seen. Label values beyond the limits are `other`.
     pub fn add(&mut self, name: &str, metric: &Metric, counts: Vec<Count>) {
-        let limit = match metric.series {
-            Series::Functions => self.limits.functions,
-            Series::LabelValues => self.limits.label_values,
-            Series::Fixed(_) | Series::Histogram(_) => usize::MAX,
-        };
-        if let Some(group) = self.totals.groups.get_mut(name) {
-            add_to(group, metric, counts, limit);
+        let Some(group) = self.totals.groups.get_mut(name) else { return };
+        // The group's collectors may have changed since these were counted.
+        let Some(series) = group.series.get_mut(metric.name) else { return };
+        match metric.series {
+            Series::Gauge => {
+                series.extend(counts.into_iter().map(|count| (count.key, count.amount)))
+            }
+            Series::Functions if !counts.is_empty() => {
+                let now = self.last_seen[name];
+                let called = self.last_called.entry(name.into()).or_default();
+                called.extend(counts.iter().map(|count| (count.key.clone(), now)));
+                let new = counts.iter().filter(|count| !series.contains_key(&count.key)).count();
+                let idle = IDLE_FUNCTION.min(self.limits.expire_after);
+                called.retain(|_, last| now - *last < idle);
+                if series.len() + new > self.limits.functions {
+                    series.retain(|key, _| called.contains_key(key) || &*key.labels[1] == OTHER);
+                }
+                // The series of the rest takes no function's place.
+                let has_other = series.keys().any(|key| &*key.labels[1] == OTHER);
+                add_to(series, counts, self.limits.functions + usize::from(has_other));
+            }
+            Series::LabelValues => add_to(series, counts, self.limits.label_values),
+            _ => add_to(series, counts, usize::MAX),
         }
     }
 }
 
-fn add_to(group: &mut GroupTotals, metric: &Metric, counts: Vec<Count>, limit: usize) {
-    if counts.is_empty() {
-        return;
-    }
-    let series = group.series.entry(metric.name).or_default();
+fn add_to(series: &mut BTreeMap<SeriesKey, u64>, counts: Vec<Count>, limit: usize) {
     for Count { key, amount } in counts {
         if let Some(total) = series.get_mut(&key) {
             *total += amount;
@@ -124,17 +151,16 @@ fn add_to(group: &mut GroupTotals, metric: &Metric, counts: Vec<Count>, limit: u
 fn first_series(metric: &Metric) -> Vec<Count> {
     match metric.series {
         Series::Fixed(values) => values.iter().map(|value| Count::new([value], 0)).collect(),
-        Series::Histogram(bounds) => {
+        Series::Gauge => vec![Count::new([], 0)],
+        Series::Histogram(bounds) if metric.labels.is_empty() => {
             (0..bounds.len() + 2).map(|slot| Count::in_slot(slot, 0)).collect()
         }
-        Series::LabelValues | Series::Functions => Vec::new(),
+        _ => Vec::new(),
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeMap;
-
     use proptest::prelude::*;
 
     use super::*;
@@ -144,7 +170,7 @@ mod tests {
 
     fn call(accumulator: &mut Accumulator, group: &str, name: &str, amount: u64, now: Instant) {
         let group = accumulator.admit(group);
-        accumulator.see(group, &[], 0, now);
+        accumulator.see(group, &[&SYSCALLS], 0, now);
         accumulator.add(group, &SYSCALLS, vec![Count::new([name], amount)]);
     }
 
@@ -158,6 +184,24 @@ mod tests {
         accumulator.begin_round(start + LIMITS.expire_after);
         assert_eq!(accumulator.totals().groups.keys().collect::<Vec<_>>(), ["idle"]);
         assert_eq!(accumulator.admit("d"), "d");
+    }
+
+    #[test]
+    fn functions_that_are_not_called_any_more_make_room_for_those_that_are() {
+        let metric = &crate::collectors::find("python").unwrap().metrics[0];
+        let mut accumulator = Accumulator::new(Limits { functions: 2, ..LIMITS });
+        let start = Instant::now();
+        let mut call = |functions: &[&str], seconds| {
+            accumulator.see("web", &[metric], 1, start + Duration::from_secs(seconds));
+            let counts = functions.iter().map(|name| Count::new(["app.py", name], 1));
+            accumulator.add("web", metric, counts.collect());
+            let series = accumulator.totals().groups["web"].series[metric.name].iter();
+            Vec::from_iter(series.map(|(key, calls)| format!("{} {calls}", key.labels[1])))
+        };
+        call(&["start", "serve"], 0);
+        assert_eq!(call(&["serve", "render"], 30), ["serve 2", "start 1", "other 1"]);
+        assert_eq!(call(&["serve"], 70), ["serve 3", "start 1", "other 1"]);
+        assert_eq!(call(&["render"], 80), ["render 1", "serve 3", "other 1"]);
     }
 
     proptest! {

@@ -1,22 +1,30 @@
-//! The daemon: counts by group for Prometheus, and an incident for each long wait.
+//! The daemon: counts by group for Prometheus, incidents, and a history.
+//!
+//! ```text
+//! backend ──slices──> collection ──> analyst ──periods──> history
+//!    ^                │  metrics <──────┴─────> incidents
+//!    └── budget <─────┘
+//! ```
 //!
 //! One thread of tokio serves HTTP, signals and timers. Whatever blocks is in [`State`].
 
 mod accumulator;
+mod analyst;
+mod budget;
 mod collection;
 pub mod config;
 mod http;
 mod log;
 mod memory;
+mod metrics;
 mod owner;
 mod pids;
-
+mod saving;
 mod source;
 mod state;
 mod token;
 mod units;
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -29,7 +37,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
 use tokio::time::{MissedTickBehavior, interval};
 
-use self::config::Config;
+use self::config::{Config, Invocation};
 use self::state::State;
 use self::token::Token;
 use crate::backend;
@@ -40,16 +48,17 @@ const ROUND: Duration = Duration::from_secs(5);
 const MAX_AGE: Duration = Duration::from_secs(12);
 
 /// Says what the configuration asks for, or what is wrong with it.
-pub fn check(path: Option<&Path>) -> Result<String> {
-    let config = Config::load(path)?;
+pub fn check(invocation: &Invocation) -> Result<String> {
+    let config = invocation.load()?;
     let pages = if Token::of(&config)?.is_some() { "on" } else { "off" };
     let prober = config.groups.iter().find_map(|group| group.collecting.prober_of_functions());
     let privileges = prober.map_or(String::new(), |name| {
         format!("; its {name} collector needs root, or the drop-in /usr/share/tracer/stacks.conf")
     });
+    let history = if config.history.is_some() { ", and a history" } else { "" };
     let warnings: String = config.warnings().map(|text| format!("\nwarning: {text}")).collect();
     Ok(format!(
-        "the configuration is good: {} on {}, with the pages {pages}{privileges}{warnings}",
+        "the configuration is good: {} on {}, with the pages {pages}{history}{privileges}{warnings}",
         scope(&config),
         config.listen
     ))
@@ -64,13 +73,13 @@ fn scope(config: &Config) -> String {
 }
 
 /// Runs the daemon until SIGTERM or SIGINT. Returns false if it failed, which it has logged.
-pub fn run(path: Option<PathBuf>) -> bool {
+pub fn run(invocation: Invocation) -> bool {
     memory::stay_small();
     // Incidents tell what other users' programs do.
     rustix::process::umask(Mode::from_raw_mode(0o077));
     let result =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map(|runtime| {
-            let result = runtime.block_on(serve(path));
+            let result = runtime.block_on(serve(invocation));
             // A profile in progress is not waited for.
             runtime.shutdown_background();
             result
@@ -79,11 +88,11 @@ pub fn run(path: Option<PathBuf>) -> bool {
     result.inspect_err(|error| log::error(format_args!("{error:#}"))).is_ok()
 }
 
-async fn serve(path: Option<PathBuf>) -> Result<()> {
+async fn serve(invocation: Invocation) -> Result<()> {
     let mut hangup = signal(SignalKind::hangup())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
-    let config = Config::load(path.as_deref())?;
+    let config = invocation.load()?;
     config.warnings().for_each(log::warning);
     backend::require_essentials(&backend::checks(config.backend))?;
     let listener = config.listen.bind().and_then(TcpListener::from_std).map_err(|error| {
@@ -101,7 +110,7 @@ async fn serve(path: Option<PathBuf>) -> Result<()> {
 
     let starting = state.clone();
     let first = config.clone();
-    let saving = spawn_blocking(move || starting.start(&first)).await??;
+    let writers = spawn_blocking(move || starting.start(&first)).await??;
     log::info(format_args!("tracing {}; serving http://{address}/metrics", scope(&config)));
     notify(&[NotifyState::Ready]);
 
@@ -114,16 +123,16 @@ async fn serve(path: Option<PathBuf>) -> Result<()> {
         tokio::select! {
             _ = rounds.tick() => spawn_blocking(move || poll(&state)).await??,
             _ = hangup.recv() => {
-                let path = path.clone();
+                let invocation = invocation.clone();
                 let first = config.clone();
-                spawn_blocking(move || reload(&state, path.as_deref(), &first)).await?
+                spawn_blocking(move || reload(&state, &invocation, &first)).await?
             }
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
         }
     }
     notify(&[NotifyState::Stopping]);
-    spawn_blocking(move || state.stop(saving)).await?;
+    spawn_blocking(move || state.stop(writers)).await?;
     log::info("stopped");
     Ok(())
 }
@@ -139,11 +148,10 @@ fn poll(state: &State) -> Result<()> {
 }
 
 /// `first` is the configuration with which the daemon started.
-fn reload(state: &State, path: Option<&Path>, first: &Config) {
+fn reload(state: &State, invocation: &Invocation, first: &Config) {
     let reloading = [NotifyState::Reloading].into_iter().chain(NotifyState::monotonic_usec_now());
     notify(&reloading.collect::<Vec<_>>());
-    let reloaded =
-        Config::load(path).and_then(|config| state.reconfigure(&config).map(|()| config));
+    let reloaded = invocation.load().and_then(|config| state.reconfigure(&config).map(|()| config));
     match reloaded {
         Ok(config) => {
             let unapplied = config.fixed_keys_changed(first);

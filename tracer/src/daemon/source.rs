@@ -9,7 +9,6 @@ use anyhow::{Result, bail};
 use crate::backend::{Control, Feed};
 use crate::model::input::{Answer, Input, SlowWait};
 use crate::model::plan::Plan;
-use crate::model::slice::Slice;
 use crate::session::source;
 
 /// Counts that wait for a new program's files to be read add to a later scrape.
@@ -25,9 +24,13 @@ pub struct Source {
 }
 
 impl Source {
-    /// Starts a backend, and returns once the probes are live. `on_slow_wait` is called on another
-    /// thread.
-    pub fn start(plan: Plan, on_slow_wait: impl Fn(SlowWait) + Send + 'static) -> Result<Self> {
+    /// Starts a backend, and returns once the probes are live. The two functions are called on another
+    /// thread, the second whenever a whole slice has come.
+    pub fn start(
+        plan: Plan,
+        on_slow_wait: impl Fn(SlowWait) + Send + 'static,
+        on_whole_slice: impl Fn() + Send + 'static,
+    ) -> Result<Self> {
         let feed = source::start(plan);
         let backend = feed.await_start(|_, _| {})?.backend;
         let Feed { inputs: all, control } = feed;
@@ -37,6 +40,10 @@ impl Source {
                 match input {
                     Ok(Input::SlowWait(wait)) => on_slow_wait(*wait),
                     Ok(Input::Census(_)) => {}
+                    Ok(Input::WholeSlice { .. }) => {
+                        let _ = sender.send(input);
+                        on_whole_slice()
+                    }
                     input => drop(sender.send(input)),
                 }
             }
@@ -44,12 +51,12 @@ impl Source {
         Ok(Self { backend, control, inputs, unanswered: 0 })
     }
 
-    /// Returns all slices up to now. Only the last that came with the counters has the groups'
+    /// Returns all slices up to now, and the marks of the whole ones. Only the last that came with the counters has the groups'
     /// numbers of threads.
-    pub fn take_slices(&mut self) -> Result<Vec<Slice>> {
+    pub fn take_slices(&mut self) -> Result<Vec<Input>> {
         self.control.ask_for_slice();
         self.unanswered += 1;
-        let mut slices: Vec<Slice> = Vec::new();
+        let mut slices: Vec<Input> = Vec::new();
         let mut deadline = None::<Instant>;
         while self.unanswered > 0 {
             let patience = deadline.map(|time| time.saturating_duration_since(Instant::now()));
@@ -57,11 +64,11 @@ impl Source {
                 Ok(input) => match input? {
                     Input::Slice(slice) => {
                         if slice.groups.values().any(|group| group.threads > 0) {
-                            let earlier = slices.iter_mut().flat_map(|old| old.groups.values_mut());
-                            earlier.for_each(|group| group.threads = 0);
+                            slices.iter_mut().for_each(forget_threads);
                         }
-                        slices.push(*slice);
+                        slices.push(Input::Slice(slice));
                     }
+                    mark @ Input::WholeSlice { .. } => slices.push(mark),
                     Input::Answered(Answer::Counters) => deadline = Some(Instant::now() + PATIENCE),
                     Input::Answered(Answer::All) => self.unanswered -= 1,
                     _ => {}
@@ -73,9 +80,20 @@ impl Source {
         Ok(slices)
     }
 
-    /// Stops the backend. Returns when the probes are off, and every slow wait has been handed on.
-    pub fn stop(&self) {
+    /// Stops the backend, and returns its last inputs when the probes are off and every slow wait has
+    /// been handed on.
+    pub fn stop(&self) -> Vec<Input> {
         self.control.stop();
-        self.inputs.iter().find(|input| matches!(input, Ok(Input::Ended { .. })));
+        self.inputs
+            .iter()
+            .flatten()
+            .take_while(|input| !matches!(input, Input::Ended { .. }))
+            .collect()
+    }
+}
+
+fn forget_threads(input: &mut Input) {
+    if let Input::Slice(slice) = input {
+        slice.groups.values_mut().for_each(|group| group.threads = 0);
     }
 }

@@ -1,70 +1,114 @@
-//! What the server, the timers and the saving of incidents share. All of it blocks.
+//! What the server and the timers share, and the starting of the threads behind it. All of it blocks.
 
-use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock, mpsc};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use super::collection::{Collection, INCIDENT_NOT_SAVED};
+use super::analyst::{self, Outcome, Recent};
+use super::collection::{Collection, HISTORY_NOT_SAVED, INCIDENT_NOT_SAVED};
 use super::config::Config;
+use super::log;
 use super::owner::Owner;
+use super::saving::{self, Pending};
 use super::token::Token;
-use super::{ROUND, log};
-use crate::incidents::{Folder, Retention, Store};
-use crate::model::chronology::Chronology;
-use crate::model::incident::Incident;
-use crate::model::input::SlowWait;
+use crate::system::lock;
+use crate::{history, incidents};
 
-/// More slow waits than this, behind a slow disk, are counted as lost.
+/// More than these, behind a slow disk, are counted as lost.
 const QUEUED_INCIDENTS: usize = 64;
+const QUEUED_PERIODS: usize = 24;
 
 pub struct State {
-    pub incidents: Folder,
+    pub incidents: incidents::Folder,
+    pub history: history::Folder,
+    pub recent: Recent,
     pub config_is_current: AtomicBool,
     is_live: AtomicBool,
     token: Mutex<Option<Token>>,
-    /// The limits on saved incidents, and the least time between a group's incidents.
-    retention: Mutex<(Retention, Duration)>,
-    owner: OnceLock<Owner>,
-    unsaved: Arc<AtomicU64>,
+    owner: OnceLock<Owner<Collection>>,
 }
 
-/// Locks a mutex, even if a thread has panicked with it.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+/// The threads that write to the disk.
+pub struct Writers([JoinHandle<()>; 2]);
 
 impl State {
     /// Makes the state of a daemon whose probes are not live yet. Fails if the token is unusable.
     pub fn new(config: &Config) -> Result<Self> {
         Ok(Self {
             token: Token::of(config)?.into(),
-            retention: (config.retention, config.incident_interval).into(),
-            incidents: Folder::under(&config.state_dir),
+            incidents: incidents::Folder::under(&config.state_dir),
+            history: history::Folder::under(&config.state_dir),
+            recent: Recent::default(),
             config_is_current: true.into(),
             is_live: false.into(),
             owner: OnceLock::new(),
-            unsaved: Arc::default(),
         })
     }
 
-    /// Opens the folder of incidents, starts collecting, and returns once the probes are live. The
-    /// returned thread saves incidents, and ends after [`Self::stop`].
-    pub fn start(self: Arc<Self>, config: &Config) -> Result<JoinHandle<()>> {
-        let store = Store::open(self.incidents.clone(), config.retention)?;
-        let (queue, slow_waits) = mpsc::sync_channel(QUEUED_INCIDENTS);
-        let unsaved = self.unsaved.clone();
-        let enqueue = move |wait| {
-            unsaved.fetch_add(queue.try_send(wait).is_err().into(), Relaxed);
+    /// Opens the folders, starts collecting, and returns once the probes are live.
+    pub fn start(&self, config: &Config) -> Result<Writers> {
+        let incident_store = incidents::Store::open(self.incidents.clone(), config.retention)?;
+        let folder = self.history.clone();
+        let history_store = config
+            .history
+            .map(|limits| history::Store::open(folder.clone(), limits))
+            .transpose()?;
+        let (owner, work) = Owner::<Collection>::new();
+        let (to_incidents, incidents) = mpsc::sync_channel(QUEUED_INCIDENTS);
+        let (to_history, periods) = mpsc::sync_channel(QUEUED_PERIODS);
+        let (to_analyst, messages) = mpsc::channel();
+        let enqueue = {
+            let owner = owner.clone();
+            move |pending| {
+                if to_incidents.try_send(pending).is_err() {
+                    saving::lose(&owner, INCIDENT_NOT_SAVED);
+                }
+            }
         };
-        let _ = self.owner.set(Owner::new(Collection::start(config, enqueue)?));
+        let on_slow_wait = {
+            let enqueue = enqueue.clone();
+            move |wait| enqueue(Pending::Wait(Box::new(wait)))
+        };
+        let on_whole_slice = {
+            let owner = owner.clone();
+            move || {
+                owner.tell(|collection| {
+                    collection
+                        .refresh()
+                        .unwrap_or_else(|error| log::error(format_args!("{error:#}")))
+                })
+            }
+        };
+        work.start(Collection::start(config, to_analyst, on_slow_wait, on_whole_slice)?);
+
+        let [for_analyst, for_incidents, for_history] = std::array::from_fn(|_| owner.clone());
+        let deliver = move |Outcome { period, findings, incidents, config }| {
+            for_analyst.tell(move |collection| {
+                collection.clear_findings();
+                findings
+                    .into_iter()
+                    .for_each(|(name, found)| collection.add_findings(&name, found));
+            });
+            if to_history.try_send((period, config)).is_err() {
+                saving::lose(&for_analyst, HISTORY_NOT_SAVED);
+            }
+            incidents.into_iter().for_each(|recorded| enqueue(Pending::Recorded(recorded.into())));
+        };
+        let recent = self.recent.clone();
+        thread::spawn(move || analyst::run(messages, &recent, deliver));
+        let _ = self.owner.set(owner);
         self.is_live.store(true, Relaxed);
-        Ok(thread::spawn(move || self.keep_incidents(store, slow_waits)))
+        Ok(Writers([
+            thread::spawn(move || {
+                saving::keep_incidents(incident_store, incidents, &for_incidents)
+            }),
+            thread::spawn(move || {
+                saving::keep_history(history_store, folder, periods, &for_history)
+            }),
+        ]))
     }
 
     /// Returns whether the probes have started, and have not been told to stop.
@@ -90,12 +134,7 @@ impl State {
         &self,
         read: impl FnOnce(&Collection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let unsaved = self.unsaved.clone();
-        self.with_collection(move |collection| {
-            collection.refresh()?;
-            collection.accumulator.lose(INCIDENT_NOT_SAVED, unsaved.swap(0, Relaxed));
-            read(collection)
-        })
+        self.with_collection(move |collection| collection.refresh().and_then(|()| read(collection)))
     }
 
     /// Applies a new configuration, and reads its token anew. A failure keeps the old ones.
@@ -104,78 +143,16 @@ impl State {
         let new = config.clone();
         self.with_collection(move |collection| collection.reconfigure(&new))?;
         *lock(&self.token) = token;
-        *lock(&self.retention) = (config.retention, config.incident_interval);
         Ok(())
     }
 
-    /// Takes the probes off, and waits until the last incident is saved.
-    pub fn stop(&self, saving: JoinHandle<()>) {
+    /// Takes the probes off, and waits until the last incident and the last slice are saved.
+    pub fn stop(&self, Writers(threads): Writers) {
         self.is_live.store(false, Relaxed);
         let _ = self.with_collection(|collection| {
             collection.stop();
             Ok(())
         });
-        let _ = saving.join();
-    }
-
-    /// Only this thread touches the disk, so a slow one holds up neither scrapes nor the watchdog.
-    fn keep_incidents(&self, mut store: Store, slow_waits: Receiver<SlowWait>) {
-        // The kernel limits the rate by cgroup, and a service gets a new one each time it starts.
-        let mut recent = HashMap::<String, (Instant, u64)>::new();
-        loop {
-            let received = slow_waits.recv_timeout(ROUND);
-            let (retention, interval) = *lock(&self.retention);
-            store.retention = retention;
-            recent.retain(|_, (saved, _)| saved.elapsed() < interval);
-            match received {
-                Ok(SlowWait { origin, mut chronology, owner_origins }) => {
-                    let Ok((Some(group), backend, chronology)) =
-                        self.with_collection(move |collection| {
-                            for (owner, origin) in chronology.owners.iter_mut().zip(owner_origins) {
-                                owner.group =
-                                    origin.and_then(|origin| collection.name_of(&origin, false));
-                            }
-                            Ok((
-                                collection.name_of(&origin, false),
-                                collection.backend().to_owned(),
-                                chronology,
-                            ))
-                        })
-                    else {
-                        continue;
-                    };
-                    if recent.get(&group).is_none_or(|(_, last)| chronology.delay_ns >= 2 * last) {
-                        recent.insert(group.clone(), (Instant::now(), chronology.delay_ns));
-                        self.save(&mut store, &group, chronology, &backend);
-                    }
-                }
-                Err(RecvTimeoutError::Timeout) => store
-                    .make_room(0)
-                    .unwrap_or_else(|error| log::warning(format_args!("{error:#}"))),
-                Err(RecvTimeoutError::Disconnected) => return,
-            }
-        }
-    }
-
-    fn save(&self, store: &mut Store, group: &str, chronology: Chronology, backend: &str) {
-        let incident = Incident::of(&chronology, group);
-        let sentence = incident.sentence();
-        match store.save(incident, chronology, backend) {
-            // The counter rises only when there is a file for the alert to lead to.
-            Ok(id) => {
-                let name = group.to_owned();
-                let _ = self.with_collection(move |collection| {
-                    collection.count_incident(&name);
-                    Ok(())
-                });
-                log::warning(format_args!("incident {id} in {group}: {sentence}"));
-            }
-            Err(error) => {
-                self.unsaved.fetch_add(1, Relaxed);
-                log::error(format_args!(
-                    "cannot save an incident in {group} ({sentence}): {error:#}"
-                ));
-            }
-        }
+        threads.into_iter().for_each(|thread| drop(thread.join()));
     }
 }

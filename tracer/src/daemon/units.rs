@@ -89,6 +89,16 @@ impl Names {
     }
 }
 
+/// Returns the unit, the namespace, the pod and the container in a group's name, of which some are
+/// empty.
+pub fn parts_of(name: &str) -> [&str; 4] {
+    match name.split('/').collect::<Vec<_>>()[..] {
+        [namespace, pod, container] => ["", namespace, pod, container],
+        _ if name.ends_with(".service") => [name, "", "", ""],
+        _ => ["", "", "", name],
+    }
+}
+
 fn container_id(folder: &str) -> Option<&str> {
     let id = folder.trim_end_matches(".scope").rsplit(['-', ':']).next()?;
     let is_id = id.len() == ID_DIGITS && id.bytes().all(|digit| digit.is_ascii_hexdigit());

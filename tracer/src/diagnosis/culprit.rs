@@ -29,7 +29,7 @@ pub struct Culprit {
 }
 
 /// A function, whatever its line.
-type Key = (Option<Arc<str>>, Option<Arc<str>>);
+pub type Key = (Option<Arc<str>>, Option<Arc<str>>);
 
 /// Returns what tells a frame's function from others.
 pub fn key(frame: &Frame) -> Key {

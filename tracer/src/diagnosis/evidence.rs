@@ -10,15 +10,14 @@ use crate::collectors::requests::report::names::Names;
 use crate::collectors::requests::report::rows::{self, Row};
 use crate::collectors::requests::tables::{Role, SHORTEST_PATH_NS, ThreadTime};
 use crate::collectors::summary::account::ThreadAccount;
-use crate::collectors::summary::commands::Launches;
-use crate::collectors::summary::report::Summary;
+use crate::collectors::summary::commands::{self, Launches};
 use crate::model::name::Comm;
 use crate::model::options::Options;
 use crate::model::profile::StackValue;
 use crate::model::quality::Quality;
 use crate::model::slice::Sum;
 use crate::model::table::Tables;
-use crate::model::task::Task;
+use crate::model::task::{Identity, Task};
 use crate::runtimes::code::{Code, Codes};
 
 /// A recording can have circles of parents.
@@ -42,9 +41,6 @@ pub struct Share<'a> {
 /// A stack, and the time or the bytes that it has.
 pub type Weighted = (Rc<Code>, f64);
 
-/// See [`Task::identity`].
-type Identity = (Option<u32>, u64);
-
 pub struct Evidence<'a> {
     pub tables: &'a Tables,
     pub options: &'a Options,
@@ -61,15 +57,15 @@ pub struct Evidence<'a> {
     pub codes: Codes<'a>,
     /// The tasks that runtimes have parked, by the name of their process.
     parked: BTreeMap<Comm, Vec<Weighted>>,
-    launches: &'a Launches,
+    launches: Launches,
     traced: BTreeMap<Identity, Task>,
 }
 
 impl<'a> Evidence<'a> {
-    /// Gathers it from the tables and the summary of a session that has lasted so long.
+    /// Gathers it from the tables and the accounts of a session that has lasted so long.
     pub fn new(
         sum: &'a Sum,
-        summary: &'a Summary,
+        threads: &'a [ThreadAccount],
         options: &'a Options,
         quality: &Quality,
         duration_ns: u64,
@@ -93,12 +89,12 @@ impl<'a> Evidence<'a> {
         let kinds = requests.iter().map(|row| &row.kind);
         let work_queues = kinds.filter(|kind| awaits_work(kind.protocol, &kind.name));
         let work_queues = work_queues.map(|kind| (kind.process.comm, kind.peer.clone())).collect();
-        let processes = summary.threads.iter().map(ThreadAccount::owner);
+        let processes = threads.iter().map(ThreadAccount::owner);
         Self {
             tables,
             options,
             duration_ns: duration_ns.max(1),
-            threads: &summary.threads,
+            threads,
             paths,
             requests,
             lacks_transfers: TRANSFER_LOSSES.iter().any(|loss| quality.lost.contains_key(*loss)),
@@ -106,7 +102,7 @@ impl<'a> Evidence<'a> {
             names,
             codes,
             parked,
-            launches: &summary.launches,
+            launches: commands::launches(tables),
             traced: processes.map(|process| (process.identity(), process)).collect(),
         }
     }
@@ -126,8 +122,8 @@ impl<'a> Evidence<'a> {
         self.paths.values().flatten().map(|share| (&share.places[0], share.ns))
     }
 
-    /// Returns whether the paths of threads are of this session's time, and of most of it. A wait is
-    /// in them only when it has ended, so a part of a session can have much more or much less.
+    /// Returns whether the paths of threads are of this session's time, and of most of it. Outside of
+    /// the history a wait is in them only when it has ended, so a part of a session can have much more or much less.
     pub fn has_whole_paths(&self) -> bool {
         let with_paths = self.threads.iter().filter(|thread| {
             thread.tid != thread.pid || thread.times.lifetime_ns > SHORTEST_PATH_NS
@@ -135,7 +131,7 @@ impl<'a> Evidence<'a> {
         let lived: f64 = with_paths.map(|thread| thread.times.lifetime_ns as f64).sum();
         let in_paths: f64 = self.own_steps().map(|(_, ns)| ns).sum();
         let is_excerpt = self.options.replay.as_ref().is_some_and(|replay| replay.is_excerpt);
-        !is_excerpt && (0.5..1.25).contains(&(in_paths / lived))
+        (!is_excerpt || self.options.is_history) && (0.5..1.25).contains(&(in_paths / lived))
     }
 
     /// Returns the ids of the threads that have run, which include the 0 of those that were brief.
@@ -193,7 +189,7 @@ impl<'a> Evidence<'a> {
     }
 
     /// Returns as much of a process's command line as may be shown.
-    pub fn command(&self, process: Task) -> Option<&'a str> {
+    pub fn command(&self, process: Task) -> Option<&str> {
         self.launches.get(&process.identity())?.command.as_deref()
     }
 }

@@ -41,6 +41,15 @@ pub enum Subject {
         ns: u64,
         handles_request: bool,
     },
+    /// A thread that has been held up for this long, and still is.
+    Stalled {
+        ns: u64,
+    },
+    /// The size that it had reached, and how many more were killed.
+    Killed {
+        bytes: Option<u64>,
+        others: usize,
+    },
     Growth {
         bytes: u64,
         final_bytes: u64,
@@ -63,6 +72,7 @@ pub struct Requests {
 #[derive(Clone, Copy)]
 pub enum Part {
     All,
+    One { ns: u64 },
     Slow { count: u64, mean_ns: u64 },
     Unfinished { count: u64, longest_ns: u64 },
 }
@@ -133,13 +143,32 @@ impl Finding {
         match &self.subject {
             Subject::Requests(requests) => match requests.part {
                 Part::All => requests.median_ns,
-                Part::Slow { mean_ns: ns, .. } | Part::Unfinished { longest_ns: ns, .. } => ns,
+                Part::One { ns }
+                | Part::Slow { mean_ns: ns, .. }
+                | Part::Unfinished { longest_ns: ns, .. } => ns,
             },
             Subject::Run { ns, .. }
             | Subject::Threads { ns, .. }
             | Subject::Stuck { ns, .. }
             | Subject::Hung { ns, .. }
+            | Subject::Stalled { ns }
             | Subject::Growth { ns, .. } => *ns,
+            Subject::Killed { .. } => 0,
+        }
+    }
+
+    /// Returns how much it matters beside the findings of other groups. A group that only runs may be
+    /// doing its job, and one that only sleeps is.
+    pub fn urgency(&self) -> u8 {
+        match (&self.subject, self.cause().cause) {
+            _ if self.is_unexplained() => 0,
+            (Subject::Killed { .. }, _) => 6,
+            (Subject::Stuck { .. } | Subject::Stalled { .. }, _) => 5,
+            (Subject::Growth { .. }, _) => 4,
+            (Subject::Requests(_) | Subject::Hung { .. }, _) => 3,
+            (_, Cause::Sleep | Cause::Event) => 0,
+            (_, Cause::Cpu) => 1,
+            _ => 2,
         }
     }
 }

@@ -57,7 +57,8 @@ pub fn find(evidence: &Evidence) -> Option<Finding> {
     Finding::new(Subject::Growth { bytes, final_bytes, ns, has_collected_heap }, vec![link])
 }
 
-fn held(process: Task, evidence: &Evidence) -> Vec<Weighted> {
+/// Returns the stacks that have added what a process still holds.
+pub fn held(process: Task, evidence: &Evidence) -> Vec<Weighted> {
     let rows = evidence.tables.rows::<AddedBy, 1>();
     let own =
         rows.filter(|(key, [bytes])| key.process.identity() == process.identity() && *bytes > 0);

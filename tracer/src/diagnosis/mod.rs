@@ -13,7 +13,9 @@ mod doing;
 mod evidence;
 mod finding;
 mod growth;
+pub mod holdups;
 mod next;
+mod oom;
 mod parked;
 mod requests;
 mod sentences;
@@ -25,11 +27,11 @@ mod threads;
 use self::causes::Cause;
 use self::evidence::Evidence;
 use self::finding::{Finding, Subject};
-use crate::collectors::memory;
 use crate::collectors::requests::COLLECTOR as REQUESTS;
 use crate::collectors::requests::tables::Role;
 use crate::collectors::summary::report::{Diagnosis, Summary};
-use crate::model::options::Options;
+use crate::collectors::{memory, summary};
+use crate::model::options::{Focus, Options};
 use crate::model::quality::Quality;
 use crate::model::slice::Sum;
 use crate::output::report::Section;
@@ -46,10 +48,15 @@ pub fn improve(
     let Some(summary) = summary.filter(|_| options.reported.contains(&REQUESTS.name)) else {
         return;
     };
-    let Some(diagnosis) = diagnose(&Evidence::new(sum, summary, options, quality, duration_ns))
-    else {
-        return;
-    };
+    let evidence = Evidence::new(sum, &summary.threads, options, quality, duration_ns);
+    let diagnosis = diagnose(&evidence);
+    replace(sections, diagnosis);
+}
+
+/// Gives the summary another diagnosis, if there is one, and shows the sections that bear it out.
+pub fn replace(sections: &mut [Section], diagnosis: Option<Diagnosis>) {
+    let summary = sections.iter_mut().find_map(Section::get_mut::<Summary>);
+    let Some((summary, diagnosis)) = summary.zip(diagnosis) else { return };
     let is_about_memory = diagnosis.cause == Cause::Memory.keyword();
     summary.diagnosis = diagnosis;
     for section in sections.iter_mut().filter(|one| one.heading.name == memory::COLLECTOR.name) {
@@ -57,7 +64,19 @@ pub fn improve(
     }
 }
 
+/// Returns the diagnosis of slices that have no report, if they have what that takes.
+pub fn of(sum: &Sum, options: &Options, quality: &Quality, duration_ns: u64) -> Option<Diagnosis> {
+    diagnose(&Evidence::new(sum, &summary::accounts(sum), options, quality, duration_ns))
+}
+
 fn diagnose(evidence: &Evidence) -> Option<Diagnosis> {
+    let of_incident = evidence.options.focus.and_then(|focus| match focus {
+        Focus::Request { started_ns } => requests::one(evidence, started_ns),
+        Focus::Stall { tid, ns } => holdups::explain_stall(evidence, tid, ns),
+    });
+    if let Some(finding) = of_incident {
+        return Some(sentences::diagnosis(&[finding], evidence));
+    }
     let has_threads = evidence.has_whole_paths();
     let stuck = has_threads.then(|| stuck::find(evidence)).flatten();
     let slow = requests::slowest(evidence, Role::Server);
@@ -78,7 +97,9 @@ fn diagnose(evidence: &Evidence) -> Option<Diagnosis> {
         findings.extend(without_slow_requests(evidence));
     }
     findings.extend(unexplained);
-    if let Some(growth) = growth::find(evidence) {
+    if let Some(kill) = oom::find(evidence) {
+        findings.insert(0, kill);
+    } else if let Some(growth) = growth::find(evidence) {
         let comes_first =
             findings.first().is_none_or(|first| growth::outweighs(&growth, first, evidence));
         findings.insert(if comes_first { 0 } else { 1 }, growth);

@@ -38,8 +38,8 @@ const MAX_CANDIDATES: usize = 8;
 struct Candidate<'a> {
     kind: &'a Kind,
     figures: &'a Figures,
-    /// The paths that are explained, if those are of unfinished requests.
-    open: &'a [&'a Slow],
+    /// The paths that are explained, if those are of single requests.
+    single: &'a [&'a Slow],
     part: Part,
     /// The first of the buckets of durations that are explained.
     first_bucket: u16,
@@ -78,6 +78,22 @@ pub fn slowest(evidence: &Evidence, role: Role) -> Option<Finding> {
     among(in_role().filter(is_in_front).collect()).or_else(|| among(in_role().collect()))
 }
 
+/// Explains the request that began at this time.
+pub fn one(evidence: &Evidence, started_ns: u64) -> Option<Finding> {
+    let all = evidence.tables.rows::<Slow, 0>().map(|(slow, _)| slow);
+    let slow =
+        all.filter(|slow| slow.started_ns == started_ns).max_by_key(|slow| slow.duration_ns)?;
+    let kind = evidence.names.kind(&slow.kind);
+    let row = evidence.requests.iter().find(|row| row.kind == kind)?;
+    let ns = slow.duration_ns;
+    let part = match slow.is_unfinished {
+        true => Part::Unfinished { count: 1, longest_ns: ns },
+        false => Part::One { ns },
+    };
+    Candidate { kind: &kind, figures: &row.figures, single: &[slow], part, first_bucket: 0, ns }
+        .explain(evidence)
+}
+
 /// What the requests of one candidate have in common.
 type Name = (Comm, Protocol, Arc<str>);
 
@@ -89,7 +105,8 @@ fn subject(kind: &Kind) -> Name {
 fn unfinished<'a>(evidence: &Evidence<'a>) -> BTreeMap<(Role, Name), Vec<&'a Slow>> {
     let mut by_name = BTreeMap::<_, Vec<_>>::new();
     for (slow, _) in evidence.tables.rows::<Slow, 0>() {
-        if slow.is_unfinished && !evidence.lacks_transfers {
+        // The history has none of those.
+        if slow.is_unfinished && (evidence.options.is_history || !evidence.lacks_transfers) {
             let name = subject(&evidence.names.kind(&slow.kind));
             by_name.entry((slow.kind.role, name)).or_default().push(slow);
         }
@@ -119,7 +136,7 @@ impl<'a> Candidate<'a> {
         let ns = open.iter().map(|slow| slow.duration_ns).max()?;
         let part = Part::Unfinished { count: figures.unfinished, longest_ns: ns };
         let stands_out = ns >= UNFINISHED_NS && ns / 2 >= figures.max_ns;
-        stands_out.then_some(Self { kind, figures, open, part, first_bucket: 0, ns })
+        stands_out.then_some(Self { kind, figures, single: open, part, first_bucket: 0, ns })
     }
 
     fn finished(kind: &'a Kind, figures: &'a Figures, evidence: &Evidence) -> Option<Self> {
@@ -141,20 +158,20 @@ impl<'a> Candidate<'a> {
         } else {
             return None;
         };
-        Some(Self { kind, figures, open: &[], part, first_bucket, ns })
+        Some(Self { kind, figures, single: &[], part, first_bucket, ns })
     }
 
     fn explain(&self, evidence: &Evidence) -> Option<Finding> {
-        let is_unfinished = !self.open.is_empty();
+        let is_unfinished = matches!(self.part, Part::Unfinished { .. });
         let mut steps = Vec::new();
-        for slow in self.open {
+        for slow in self.single {
             for_each_innermost(&slow.path, |places, ns, _| {
                 steps.push((places.to_vec(), ns as f64))
             });
         }
-        let shares = match is_unfinished {
-            true => steps.iter().map(|(places, ns)| Share { places, ns: *ns }).collect(),
-            false => self.samples(evidence),
+        let shares = match self.single {
+            [] => self.samples(evidence),
+            _ => steps.iter().map(|(places, ns)| Share { places, ns: *ns }).collect(),
         };
         let pieces = Vec::from_iter(shares.into_iter().map(|one| Piece::new(one, false, evidence)));
         let count = self.figures.count();

@@ -1,6 +1,7 @@
 //! Findings in plain words.
 
 use super::causes::{Cause, Queue};
+use super::chain::neighbour;
 use super::culprit::Culprit;
 use super::doing::{backend, what};
 use super::evidence::Evidence;
@@ -12,6 +13,7 @@ use crate::collectors::requests::report::rows::{self, Figures};
 use crate::collectors::requests::tables::Role;
 use crate::collectors::summary::report::{ChainStep, Diagnosis};
 use crate::model::profile::Frame;
+use crate::model::task::Task;
 use crate::model::units::brief;
 use crate::runtimes::code::full_label;
 
@@ -28,7 +30,8 @@ pub fn diagnosis(findings: &[Finding], evidence: &Evidence) -> Diagnosis {
     let detail =
         details(first, evidence).into_iter().chain(best_ns.map(|ns| gain(first, ns, evidence)));
     let mut sentences = vec![headline(first, evidence), Vec::from_iter(detail).join(" ")];
-    let is_large = first.links[0].share >= CLEAR_SHARE;
+    let is_killed = matches!(first.subject, Subject::Killed { .. });
+    let is_large = is_killed || first.links[0].share >= CLEAR_SHARE;
     sentences.extend((!is_large).then(|| "No one cause has most of the time.".into()));
     sentences.extend(first.is_unexplained().then(|| UNEXPLAINED.into()));
     let is_clear = is_large && !first.is_unexplained();
@@ -51,8 +54,17 @@ pub fn diagnosis(findings: &[Finding], evidence: &Evidence) -> Diagnosis {
         chain: first.links.iter().map(step).collect(),
         now_ns: best_ns.map(|_| first.ns()),
         best_ns,
+        culprit: first.links.last().and_then(|last| culprit(last, evidence)),
+        urgency: first.urgency(),
         next: next::command(first, evidence),
         then: None,
+    }
+}
+
+fn culprit(last: &Link, evidence: &Evidence) -> Option<Task> {
+    match last.cause {
+        Cause::Runnable => neighbour(last.process.comm, evidence).map(|(other, _)| other),
+        _ => last.state.as_ref().and_then(State::other_process).or(Some(last.process)),
     }
 }
 
@@ -143,6 +155,14 @@ fn headline(finding: &Finding, evidence: &Evidence) -> String {
             let [threads, session] = [counted(*count, "thread"), brief(*ns)];
             return format!("{who} had {threads} {doing} for all of the session's {session}.");
         }
+        Subject::Stalled { ns } => {
+            return format!("A thread of {who} has been {doing} for {}, and still is.", brief(*ns));
+        }
+        Subject::Killed { bytes, others } => {
+            let size = bytes.map_or(String::new(), |bytes| format!(" at {}", megabytes(bytes)));
+            let more = if *others > 0 { format!(", as were {others} more") } else { String::new() };
+            return format!("{who} was killed for lack of memory{size}{more}.");
+        }
         Subject::Growth { bytes, final_bytes, ns, .. } => {
             let [gained, size] = [*bytes, *final_bytes].map(megabytes);
             return format!("{who} grows steadily: by {gained} in {}, to {size}.", brief(*ns));
@@ -202,6 +222,7 @@ fn opening(Requests { kind, count, median_ns, part, .. }: &Requests) -> String {
     let median = brief(*median_ns);
     match *part {
         Part::All => format!("{name} takes {median} at the median"),
+        Part::One { ns } => format!("{name} took {}", brief(ns)),
         Part::Slow { count: slow, mean_ns } => {
             format!(
                 "{name} takes {median} at the median, but {slow} of {count} took {}",

@@ -4,14 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::causes::Cause;
 use super::chain::{self, Piece};
-use super::culprit::{Culprit, key};
+use super::culprit::{Culprit, Key, key};
 use super::evidence::{Evidence, Weighted, total};
 use super::finding::{Finding, Link, Subject};
 use super::parked::waiting_for;
 use crate::collectors::requests::path::State;
 use crate::collectors::summary::account::Object;
 use crate::model::activity::Wait;
-use crate::model::profile::Frame;
 use crate::model::task::Task;
 
 /// A thread is stuck if it has waited in vain for this long, and for this share of the session.
@@ -29,8 +28,7 @@ pub fn find(evidence: &Evidence) -> Option<Finding> {
 fn threads(evidence: &Evidence) -> Option<Finding> {
     let least_ns = STUCK_NS.max(STUCK_SHARE * evidence.duration_ns as f64);
     let mut waits = Vec::new();
-    let mut awaiting_input = BTreeSet::new();
-    for shares in evidence.paths.values() {
+    for ((_, tid), shares) in &evidence.paths {
         let pieces = shares.iter().map(|share| Piece::new(*share, false, evidence));
         let mut released_ns = 0.0;
         let mut in_vain = Vec::new();
@@ -40,18 +38,15 @@ fn threads(evidence: &Evidence) -> Option<Finding> {
                     released_ns += piece.ns
                 }
                 Cause::Lock => in_vain.push(piece),
-                Cause::Event => {
-                    awaiting_input.extend(evidence.code(piece.place).own.first().map(key))
-                }
                 _ => {}
             }
         }
         let longest = in_vain.into_iter().max_by(|a, b| a.ns.total_cmp(&b.ns));
-        waits.extend(longest.filter(|longest| longest.ns >= least_ns.max(released_ns)));
+        let longest = longest.filter(|longest| longest.ns >= least_ns.max(released_ns));
+        waits.extend(longest.filter(|longest| !was_released(*tid, longest, evidence)));
     }
-    // In some pools, one idle worker awaits input with the lock, and the others await the lock.
-    let is_idle = |frame: &Frame| awaiting_input.contains(&key(frame));
-    waits.retain(|wait| !evidence.code(wait.place).own.first().is_some_and(is_idle));
+    let idle_functions = idle_functions(evidence);
+    waits.retain(|wait| !is_in(&idle_functions, wait, evidence));
     let process = waits.first()?.place.process;
     waits.retain(|wait| wait.place.process == process);
 
@@ -67,6 +62,36 @@ fn threads(evidence: &Evidence) -> Option<Finding> {
     let count = stacks.len();
     let subject = Subject::Stuck { count, ns, is_of_tasks: false, is_deadlock, elsewhere };
     Finding::new(subject, vec![Link::new(process, Cause::Lock, 1.0, code)])
+}
+
+pub type Functions = BTreeSet<Key>;
+
+/// Returns the functions in which threads await input. In some pools, one idle worker does that with
+/// a lock, and the others await the lock.
+pub fn idle_functions(evidence: &Evidence) -> Functions {
+    let pieces = evidence.paths.values().flatten().map(|share| Piece::new(*share, false, evidence));
+    let idle = pieces.filter(|piece| piece.passed.is_empty() && piece.cause == Cause::Event);
+    idle.filter_map(|piece| evidence.code(piece.place).own.first().map(key)).collect()
+}
+
+/// Returns whether the innermost of the program's own functions in a wait is one of these.
+pub fn is_in(functions: &Functions, wait: &Piece, evidence: &Evidence) -> bool {
+    evidence.code(wait.place).own.first().is_some_and(|frame| functions.contains(&key(frame)))
+}
+
+/// In the history, all but the last slice of a long wait have it without its waker. The thread's
+/// account has all of it with that.
+fn was_released(tid: u32, wait: &Piece, evidence: &Evidence) -> bool {
+    let State::Blocked { object, .. } = &wait.place.state else { return false };
+    let own = wait.place.process.identity();
+    let accounts = evidence.threads.iter().filter(|thread| thread.tid == tid);
+    let ended = accounts.flat_map(|thread| &thread.blocked).filter(|blocked| {
+        // Another process ends a wait on a futex by killing its waiter.
+        let can_release =
+            |waker: Task| waker.identity() == own || matches!(object, Object::File(_));
+        blocked.object == *object && blocked.woken_by.is_some_and(can_release)
+    });
+    evidence.options.is_history && ended.map(|blocked| blocked.ns as f64).sum::<f64>() >= wait.ns
 }
 
 /// Returns the threads that have never run, and wait for a server. Those in a request's handler

@@ -21,7 +21,8 @@ const THREAD_SHARE: f64 = 0.05;
 const BUSY_SHARE: f64 = 0.25;
 const SERVER_BUSY_SHARE: f64 = 0.5;
 
-fn pieces<'a>(shares: &[Share<'a>], evidence: &Evidence) -> Vec<Piece<'a>> {
+/// Finds the cause of each share of a thread's time.
+pub fn pieces<'a>(shares: &[Share<'a>], evidence: &Evidence) -> Vec<Piece<'a>> {
     shares.iter().map(|share| Piece::new(*share, false, evidence)).collect()
 }
 
@@ -101,8 +102,9 @@ fn busy_among(evidence: &Evidence, least: f64, is_chosen: impl Fn(u32) -> bool) 
     )
 }
 
-/// A wait for a traced thread is no work, as that one's own time is counted.
-fn is_work(piece: &Piece, evidence: &Evidence) -> bool {
+/// Returns whether a piece is not idle. A wait for a traced thread is no work, as that one's own time
+/// is counted.
+pub fn is_work(piece: &Piece, evidence: &Evidence) -> bool {
     let code = evidence.code(piece.place);
     let is_runtimes_own = matches!(code.activity, Some(Activity::Compiler | Activity::Idle));
     match piece.cause {

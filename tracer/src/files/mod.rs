@@ -26,7 +26,9 @@ pub use self::meter::Meter;
 use self::reading::{Reading, Stopped};
 use crate::backend::Feed;
 use crate::model::name::printable;
+use crate::model::options::Options;
 use crate::model::plan::Needs;
+use crate::model::slice::Slice;
 use crate::model::stack_limits::MAX_DEPTH;
 
 /// With more inputs than this, each file is closed once its kind is known, and opened again later.
@@ -124,6 +126,28 @@ impl Inputs {
             contents.on_request.extend(contents.usual.extract_if(.., |name| name == "timeline"));
         }
         Ok(Self { contents, readers, meter })
+    }
+
+    /// Makes an input of a sum that has been read from the history, and that began at this Unix time.
+    /// It has the first of these collectors unasked, and the others on request.
+    pub fn of_history(
+        sum: Slice,
+        started_ns: u64,
+        [usual, on_request]: [Vec<String>; 2],
+        options: Options,
+    ) -> Self {
+        let blank = Contents::new("the history", &[], &[]);
+        let contents = Contents { usual, on_request, options, has_thread_names: false, ..blank };
+        let read = move |reading: &mut Reading| {
+            reading.begin("ebpf", started_ns);
+            reading.end(sum.end_ns)?;
+            reading.add(sum)
+        };
+        Self {
+            readers: vec![(contents.what.into(), Box::new(read))],
+            contents,
+            meter: Meter::default(),
+        }
     }
 
     /// Returns a handle that shows how much of the inputs has been read.

@@ -229,10 +229,10 @@ impl<'a> Reading<'a> {
             self.count_stack(profile, numbers[stack as usize], value.saturating_mul(factor))?;
         }
         self.add_accounts(accounts(&tables, &names.threads))?;
-        tables.retain(|_: &StackValue| false);
-        tables.retain(|_: &ThreadTimes| false);
-        tables.retain(|_: &BlockedOn| false);
-        tables.retain(|_: &Behind| false);
+        tables.remove::<StackValue>();
+        tables.remove::<ThreadTimes>();
+        tables.remove::<BlockedOn>();
+        tables.remove::<Behind>();
         tables.renumber_stacks(|stack| numbers.get(stack as usize).copied());
         self.count_towards_total(tables.magnitude())?;
         self.sum.tables().merge(&tables);

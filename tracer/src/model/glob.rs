@@ -27,6 +27,13 @@ impl NameFilter {
     }
 }
 
+/// Returns whether a group is the one that is asked for. The alerts put `?` for each character that
+/// a shell might act on.
+pub fn is_named(group: &str, wanted: &str) -> bool {
+    group.chars().count() == wanted.chars().count()
+        && group.chars().zip(wanted.chars()).all(|(has, wanted)| has == wanted || wanted == '?')
+}
+
 impl Glob {
     /// Parses a pattern for names, in which `*` also matches `/`. An empty one is refused.
     pub fn of_name(text: &str) -> Result<Self, String> {

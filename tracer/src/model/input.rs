@@ -23,6 +23,12 @@ pub enum Input {
     Slice(Box<Slice>),
     /// Follows the slices that one request has brought.
     Answered(Answer),
+    /// With rules, all has come that was counted up to this `end_ns`, which was at this Unix time.
+    /// Slices of a later time may have come too.
+    WholeSlice {
+        end_ns: u64,
+        unix_ns: u64,
+    },
     Census(Census),
     SlowWait(Box<SlowWait>),
     /// With `--repeat`, ends one part of the session after its final slice.

@@ -23,11 +23,25 @@ pub struct Options {
     /// The collectors that nobody has asked for, and that the session can do without. Each is
     /// skipped where it cannot run, and shown only if it has found something.
     pub optional: Vec<String>,
+    /// A daemon has made the slices, each of which has its part of the waits that were going on.
+    pub is_history: bool,
+    /// What an incident is about.
+    pub focus: Option<Focus>,
     /// The collectors whose reports are written.
     #[serde(skip)]
     pub reported: Vec<&'static str>,
     #[serde(skip)]
     pub replay: Option<Replay>,
+}
+
+/// What the diagnosis is to explain, whatever else has taken more time.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Focus {
+    /// The one that began at this Unix time.
+    Request { started_ns: u64 },
+    /// A thread that has been off CPU for so long.
+    Stall { tid: u32, ns: u64 },
 }
 
 /// Which waits for a CPU get a chronology, and which requests get a path.
@@ -67,6 +81,8 @@ impl Options {
         command: None,
         is_imported: false,
         optional: Vec::new(),
+        is_history: false,
+        focus: None,
         reported: Vec::new(),
         replay: None,
     };

@@ -1,6 +1,6 @@
 //! What a backend is asked to do.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -30,6 +30,16 @@ pub struct Plan {
     pub is_recorded: bool,
     /// Threads that can be traced at once, beyond those that the machine has at the start.
     pub spare_threads: Option<u32>,
+    /// The probes measure their own time.
+    pub measures_cost: bool,
+}
+
+impl Plan {
+    /// Returns by what factor tracer is to look at the targets less often than it could. A daemon has
+    /// more time to learn what they do, and must cost less.
+    pub fn patience(&self) -> u32 {
+        if self.reserve.iter().any(|needs| needs.for_history) { 20 } else { 1 }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -86,6 +96,12 @@ pub struct Rules {
     pub incident_interval: Duration,
     /// Pids in the rules whose processes have exited. They may be strangers' now.
     pub exited: BTreeSet<u32>,
+    /// By the name of a cgroup's folder, the groups that get less than their rule asks for.
+    pub reduced: BTreeMap<String, Needs>,
+    /// How often to send a whole slice that nobody has asked for, with [`Input::WholeSlice`].
+    ///
+    /// [`Input::WholeSlice`]: super::input::Input::WholeSlice
+    pub slice_interval: Option<Duration>,
 }
 
 /// Which tasks form a group, and what is collected for them.
@@ -123,10 +139,14 @@ pub struct Needs {
     /// The collectors fill the tables that their metrics are made of, and not those of their
     /// reports, which cost more.
     pub for_metrics: bool,
+    /// They fill those of their reports too, as far as that is cheap enough to stay on for good.
+    pub for_history: bool,
     /// The paths of threads, and the tasks that are parked, are gathered for the diagnosis.
     pub for_diagnosis: bool,
     /// A D script takes the stacks, and the calls that a runtime probes.
     pub scripted: bool,
+    /// A request that takes longer is an incident.
+    pub request_threshold_ns: Option<u64>,
 }
 
 impl Needs {

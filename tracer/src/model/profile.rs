@@ -54,6 +54,11 @@ pub struct StackValue {
 impl Table for StackValue {
     const NAME: &'static str = "stack";
     const COLUMNS: &'static [Column] = &[Column::Sum];
+    const HAS_STACKS: bool = true;
+
+    fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>) {
+        self.stack = number(self.stack).unwrap_or(u32::MAX);
+    }
 }
 
 impl StackValue {

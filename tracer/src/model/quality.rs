@@ -125,6 +125,12 @@ fn explain(reason: &str) -> &'static str {
         "recording_cut_short" => {
             "recording(s) end early, as after a crash or on a full disk; what was complete is reported"
         }
+        "over_budget" => "time(s), a collector was off for a while; a note says which",
+        "history_gaps" => "gap(s) are in the history of this time; a note says when",
+        "history_rows_dropped" => {
+            "of the smallest rows, of any group, were left out to keep the history small"
+        }
+        "stacks_renewed" => "time(s), requests and stacks paused while the daemon freed old code",
         "discarded_events" => {
             "events were discarded by the tool that made the trace; give it larger buffers"
         }

@@ -19,6 +19,8 @@ pub struct Slice {
     pub names: Names,
     /// The flight recorder's stories of the longest waits for a CPU.
     pub waits: Vec<Chronology>,
+    /// The programs that cannot run, as the kernel has refused their perf events.
+    pub refused_programs: Vec<String>,
     /// The losses of this interval, and all notes so far.
     pub quality: Quality,
 }
@@ -49,8 +51,10 @@ pub struct Group {
 
 /// What the numbers in keys stand for, as far as earlier slices have not said so. Frames and stacks
 /// are numbered in the order in which they appear, from the start or from the last cut.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Names {
+    /// With rules, the numbering starts again from time to time, and does so with these.
+    pub begins_anew: bool,
     pub frames: Vec<Frame>,
     pub stacks: Vec<Stack>,
     /// What the values of stacks stand for.

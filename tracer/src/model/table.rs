@@ -2,6 +2,7 @@
 //! metrics.
 
 use std::any::Any;
+use std::cmp::Reverse;
 use std::hash::Hash;
 
 use indexmap::IndexSet;
@@ -18,11 +19,13 @@ pub enum Column {
 
 /// A table is declared by the type of its key. Recordings hold its name, the JSON of its keys and
 /// the order of its columns, so those stay as they were released. Columns can be added at the end.
-pub trait Table: Clone + Eq + Hash + Serialize + DeserializeOwned + Send + 'static {
+pub trait Table: Clone + Eq + Hash + Serialize + DeserializeOwned + Send + Sync + 'static {
     const NAME: &'static str;
     const COLUMNS: &'static [Column];
     /// Its keys have numbers of stacks, which [`Self::renumber_stacks`] changes.
     const HAS_STACKS: bool = false;
+    /// Its rows say how things stand at the end of a slice, so those of a later slice replace them.
+    const IS_SNAPSHOT: bool = false;
 
     /// Gives the stacks in a key other numbers. One that gets `None` is left out.
     fn renumber_stacks(&mut self, _number: &mut dyn FnMut(u32) -> Option<u32>) {}
@@ -37,13 +40,14 @@ pub trait Table: Clone + Eq + Hash + Serialize + DeserializeOwned + Send + 'stat
 #[derive(Clone, Copy)]
 pub struct Declaration {
     name: &'static str,
+    is_snapshot: bool,
     new: fn() -> Box<dyn AnyRows>,
 }
 
 impl Declaration {
     /// Declares the table whose key is `T`.
     pub const fn of<T: Table>() -> Self {
-        Self { name: T::NAME, new: || Box::new(Rows::<T>::new()) }
+        Self { name: T::NAME, is_snapshot: T::IS_SNAPSHOT, new: || Box::new(Rows::<T>::new()) }
     }
 }
 
@@ -71,14 +75,13 @@ impl<T: Table> Rows<T> {
     }
 }
 
-trait AnyRows: Any + Send {
+trait AnyRows: Any + Send + Sync {
     fn declaration(&self) -> Declaration;
     fn define(&mut self, key: Value) -> Result<usize, String>;
     fn add_at(&mut self, row: usize, values: &[i64]);
     /// `other` is the same table.
     fn add_all(&mut self, other: &dyn AnyRows, is_subtracted: bool);
-    /// `earlier` is the same table.
-    fn clear_known_maxima(&mut self, earlier: &dyn AnyRows);
+    fn keep_largest(&mut self, rows: usize) -> usize;
     fn export(&self) -> Vec<(String, &[i64])>;
     fn values(&self) -> &[i64];
     fn values_mut(&mut self) -> &mut [i64];
@@ -117,17 +120,15 @@ impl<T: Table> AnyRows for Rows<T> {
         }
     }
 
-    fn clear_known_maxima(&mut self, earlier: &dyn AnyRows) {
-        let earlier = (earlier as &dyn Any).downcast_ref::<Self>().expect("a name has one table");
-        for (key, known) in earlier.iter().filter(|_| T::COLUMNS.contains(&Column::Max)) {
-            let Some(row) = self.keys.get_index_of(key) else { continue };
-            let values = &mut self.values[row * T::COLUMNS.len()..];
-            for ((value, column), known) in values.iter_mut().zip(T::COLUMNS).zip(known) {
-                if *column == Column::Max && *value <= *known {
-                    *value = 0;
-                }
-            }
+    fn keep_largest(&mut self, rows: usize) -> usize {
+        let all = self.values.chunks_mut(T::COLUMNS.len());
+        let mut all = Vec::from_iter(all.filter(|values| values.iter().any(|value| *value != 0)));
+        if all.len() <= rows {
+            return 0;
         }
+        all.select_nth_unstable_by_key(rows, |values| Reverse(values[0].unsigned_abs()));
+        all[rows..].iter_mut().for_each(|values| values.fill(0));
+        all.len() - rows
     }
 
     fn export(&self) -> Vec<(String, &[i64])> {
@@ -147,7 +148,8 @@ impl<T: Table> AnyRows for Rows<T> {
     fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>) {
         if T::HAS_STACKS {
             let Self { keys, values } = std::mem::replace(self, Self::new());
-            for (mut key, values) in keys.into_iter().zip(values.chunks(T::COLUMNS.len())) {
+            let rows = keys.into_iter().zip(values.chunks(T::COLUMNS.len()));
+            for (mut key, values) in rows.filter(|(_, values)| values.iter().any(|one| *one != 0)) {
                 key.renumber_stacks(number);
                 let row = self.place_of(key);
                 self.add_at(row, values);
@@ -166,6 +168,14 @@ pub struct Place {
 /// The rows of any number of tables. A row whose values are all 0 is as good as none.
 #[derive(Default)]
 pub struct Tables(Vec<Box<dyn AnyRows>>);
+
+impl Clone for Tables {
+    fn clone(&self) -> Self {
+        let mut copy = Self::default();
+        copy.merge(self);
+        copy
+    }
+}
 
 impl Tables {
     fn index_of(&mut self, table: Declaration) -> usize {
@@ -226,13 +236,28 @@ impl Tables {
         self.combine(earlier, true);
     }
 
-    /// Puts 0 in place of each maximum that `earlier` has reached already, so that a row which has
-    /// not changed is not in every slice.
-    pub fn clear_known_maxima(&mut self, earlier: &Self) {
-        for rows in &earlier.0 {
-            let table = self.index_of(rows.declaration());
-            self.0[table].clear_known_maxima(&**rows);
-        }
+    /// Takes the rows of one table out.
+    pub fn remove<T: Table>(&mut self) {
+        self.retain(|_: &T| false);
+    }
+
+    /// Takes out the rows of all [snapshots](Table::IS_SNAPSHOT), ahead of adding a later slice.
+    pub fn clear_snapshots(&mut self) {
+        let snapshots = self.0.iter_mut().filter(|rows| rows.declaration().is_snapshot);
+        snapshots.for_each(|rows| rows.values_mut().fill(0));
+    }
+
+    /// Returns a copy of the rows, and leaves their values at 0. Each [`Place`] still holds.
+    pub fn take_values(&mut self) -> Self {
+        let copy = self.clone();
+        self.0.iter_mut().for_each(|rows| rows.values_mut().fill(0));
+        copy
+    }
+
+    /// Keeps no more than so many rows of each table, those with the most in their first column.
+    /// Returns how many it has taken out.
+    pub fn keep_largest(&mut self, rows: usize) -> usize {
+        self.0.iter_mut().map(|table| table.keep_largest(rows)).sum()
     }
 
     /// Gives the stacks in the keys of all tables that [have any](Table::HAS_STACKS) other numbers.

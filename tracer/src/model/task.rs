@@ -18,6 +18,9 @@ pub struct Task {
     pub instance: u64,
 }
 
+/// A process's id and instance; see [`Task::identity`].
+pub type Identity = (Option<u32>, u64);
+
 impl Task {
     /// Makes a task of which only the id and the name are known.
     pub fn new(id: u32, comm: Comm) -> Self {
@@ -25,7 +28,7 @@ impl Task {
     }
 
     /// Returns the id and the instance, which stay the same when the task is renamed.
-    pub fn identity(self) -> (Option<u32>, u64) {
+    pub fn identity(self) -> Identity {
         (self.id, self.instance)
     }
 

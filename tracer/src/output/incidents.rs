@@ -36,19 +36,20 @@ pub fn write(out: &mut dyn Write, format: Format, all: &[(String, Incident)]) ->
         "summary",
     ];
     let rows = all.iter().map(|(id, incident)| {
+        let (process, group) = incident.culprit_process();
         [
             json!(id),
             json!(incident.time_ns.to_string()),
             json!(incident.group),
             json!(incident.trigger),
-            json!(incident.cause.name()),
+            json!(incident.cause_name()),
             json!(incident.delay_ns),
             json!(incident.task.id),
             json!(incident.task.comm.text()),
             json!(incident.culprit.and_then(|task| task.id)),
-            json!(incident.culprit.map(|task| task.comm.to_string())),
-            json!(incident.blame.as_ref().and_then(|culprit| culprit.process?.id)),
-            json!(incident.blame.as_ref().and_then(|culprit| culprit.group.as_ref())),
+            json!(incident.culprit.or(process).map(|task| task.comm.to_string())),
+            json!(process.and_then(|process| process.id)),
+            json!(group),
             json!(incident.sentence()),
         ]
     });

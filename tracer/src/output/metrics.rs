@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use prometheus::proto::{self, MetricFamily, MetricType};
 use prometheus::{Encoder, TextEncoder};
 
-use crate::model::metric::{GroupTotals, Metric, Series, Totals};
+use crate::model::metric::{Metric, Series, SeriesKey, Totals};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
@@ -15,12 +15,20 @@ pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 /// small stays in the cache.
 const SERIES_AT_ONCE: usize = 64;
 
-/// Writes all of the daemon's metrics. `config_is_current` is false if the last reload was refused.
+/// A metric that is not counted by group, with its values as they are now.
+pub struct Family {
+    /// That of a counter ends in `_total`.
+    pub name: &'static str,
+    pub help: &'static str,
+    pub samples: Vec<(Vec<(&'static str, String)>, f64)>,
+}
+
+/// Writes the groups' metrics, and then the others.
 pub fn write(
     out: &mut dyn Write,
     metrics: &[&Metric],
     totals: &Totals,
-    config_is_current: bool,
+    others: &[Family],
 ) -> io::Result<()> {
     let mut text = Vec::new();
     let mut family =
@@ -47,32 +55,45 @@ pub fn write(
     for &Metric { name, help, labels, ref series, .. } in metrics.iter().copied() {
         if let Series::Histogram(bounds_us) = series {
             let mut all =
-                groups().filter_map(|(label, group)| histogram(label, group, name, bounds_us));
+                groups().flat_map(|(label, group)| {
+                    let slots = Vec::from_iter(group.series.get(name).into_iter().flatten());
+                    let each = slots.chunk_by(|(a, _), (b, _)| a.labels == b.labels);
+                    Vec::from_iter(each.map(|slots| {
+                        histogram(labels_of(label, labels, slots[0].0), slots, bounds_us)
+                    }))
+                });
             family(name, help, MetricType::HISTOGRAM, &mut all)?;
             continue;
         }
         let unit = if name.contains("_seconds") { 1e9 } else { 1.0 };
         let mut all = groups().flat_map(|(label, group)| {
             group.series.get(name).into_iter().flatten().map(move |(key, amount)| {
-                let labels = labels.iter().copied().zip(key.labels.iter().map(|value| &**value));
-                counter([label].into_iter().chain(labels), *amount as f64 / unit)
+                sample(name, labels_of(label, labels, key), *amount as f64 / unit)
             })
         });
-        family(name, help, MetricType::COUNTER, &mut all)?;
+        family(name, help, kind_of(name), &mut all)?;
     }
-    let mut threads = groups().map(|(label, group)| gauge([label], group.threads as f64));
-    family("tracer_threads", "Threads in the group.", MetricType::GAUGE, &mut threads)?;
+    let name = "tracer_threads";
+    let mut threads = groups().map(|(label, group)| sample(name, [label], group.threads as f64));
+    family(name, "Threads in the group.", MetricType::GAUGE, &mut threads)?;
+    others.iter().try_for_each(|Family { name, help, samples }| {
+        let mut all = samples.iter().map(|(labels, value)| {
+            sample(name, labels.iter().map(|(label, text)| (*label, &**text)), *value)
+        });
+        family(name, help, kind_of(name), &mut all)
+    })
+}
 
-    let mut lost =
-        totals.lost.iter().map(|(reason, events)| counter([("reason", &**reason)], *events as f64));
-    let help = "Events that the other metrics or the incidents lack.";
-    family("tracer_lost_events_total", help, MetricType::COUNTER, &mut lost)?;
-    let help = "0 while the last reload is refused, or a part of it waits for a restart.";
-    let is_current = f64::from(config_is_current);
-    let name = "tracer_config_last_reload_successful";
-    family(name, help, MetricType::GAUGE, &mut once(gauge([], is_current)))?;
-    let version = gauge([("version", env!("CARGO_PKG_VERSION"))], 1.0);
-    family("tracer_build_info", "The version of tracer.", MetricType::GAUGE, &mut once(version))
+fn kind_of(name: &str) -> MetricType {
+    if name.ends_with("_total") { MetricType::COUNTER } else { MetricType::GAUGE }
+}
+
+fn labels_of<'a>(
+    group: (&'a str, &'a str),
+    names: &'a [&'a str],
+    key: &'a SeriesKey,
+) -> impl Iterator<Item = (&'a str, &'a str)> {
+    once(group).chain(names.iter().copied().zip(key.labels.iter().map(|value| &**value)))
 }
 
 fn labelled<'a>(labels: impl IntoIterator<Item = (&'a str, &'a str)>) -> proto::Metric {
@@ -85,45 +106,44 @@ fn labelled<'a>(labels: impl IntoIterator<Item = (&'a str, &'a str)>) -> proto::
     proto::Metric::from_label(labels.into_iter().map(pair).collect())
 }
 
-fn counter<'a>(labels: impl IntoIterator<Item = (&'a str, &'a str)>, value: f64) -> proto::Metric {
-    let mut metric = labelled(labels);
-    let mut counter = proto::Counter::default();
-    counter.set_value(value);
-    metric.set_counter(counter);
-    metric
-}
-
-fn gauge<const N: usize>(labels: [(&str, &str); N], value: f64) -> proto::Metric {
-    let mut metric = labelled(labels);
-    let mut gauge = proto::Gauge::default();
-    gauge.set_value(value);
-    metric.set_gauge(gauge);
-    metric
-}
-
-fn histogram(
-    label: (&str, &str),
-    group: &GroupTotals,
+fn sample<'a>(
     name: &str,
+    labels: impl IntoIterator<Item = (&'a str, &'a str)>,
+    value: f64,
+) -> proto::Metric {
+    let mut metric = labelled(labels);
+    if kind_of(name) == MetricType::COUNTER {
+        let mut counter = proto::Counter::default();
+        counter.set_value(value);
+        metric.set_counter(counter);
+    } else {
+        let mut gauge = proto::Gauge::default();
+        gauge.set_value(value);
+        metric.set_gauge(gauge);
+    }
+    metric
+}
+
+fn histogram<'a>(
+    labels: impl IntoIterator<Item = (&'a str, &'a str)>,
+    slots: &[(&SeriesKey, &u64)],
     bounds_us: &[u64],
-) -> Option<proto::Metric> {
-    let slots: Vec<_> = group.series.get(name)?.values().collect();
-    let (sum_ns, counts) = slots.split_last()?;
+) -> proto::Metric {
+    let mut amounts = vec![0; bounds_us.len() + 2];
+    slots.iter().for_each(|(key, amount)| amounts[key.slot] = **amount);
     let mut histogram = proto::Histogram::default();
-    histogram.set_sample_sum(**sum_ns as f64 / 1e9);
     let mut count = 0;
-    let mut buckets = Vec::new();
-    for (index, in_bucket) in counts.iter().enumerate() {
-        count += **in_bucket;
-        let Some(bound_us) = bounds_us.get(index) else { break };
+    let bucket = |(bound_us, in_bucket): (&u64, &u64)| {
+        count += in_bucket;
         let mut bucket = proto::Bucket::default();
         bucket.set_upper_bound(*bound_us as f64 / 1e6);
         bucket.set_cumulative_count(count);
-        buckets.push(bucket);
-    }
-    histogram.set_bucket(buckets);
-    histogram.set_sample_count(count);
-    let mut metric = labelled([label]);
+        bucket
+    };
+    histogram.set_bucket(bounds_us.iter().zip(&amounts).map(bucket).collect());
+    histogram.set_sample_count(count + amounts[bounds_us.len()]);
+    histogram.set_sample_sum(amounts[bounds_us.len() + 1] as f64 / 1e9);
+    let mut metric = labelled(labels);
     metric.set_histogram(histogram);
-    Some(metric)
+    metric
 }

@@ -12,7 +12,7 @@ mod writer;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::reader::{Piece, Reader};
+pub use self::reader::{Piece, Reader, Slices};
 pub use self::writer::Writer;
 use crate::model::chronology::Chronology;
 use crate::model::function::Function;
@@ -38,6 +38,9 @@ pub struct Header {
     pub collectors: Vec<String>,
     pub options: Options,
     pub incident: Option<Incident>,
+    /// In a file of the history that has been thinned, the length of its slices.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thinned_to_ns: Option<u64>,
 }
 
 /// Frames, stacks, functions and counters are each numbered from 0, in the order of their records.
@@ -47,6 +50,8 @@ enum Record<'a> {
     Frame(Frame),
     Stack(Stack),
     Function(Function),
+    /// In the history, the group of the counters that follow. Losses have none.
+    Group(Option<String>),
     /// A row of a table, as `{"TABLE":KEY}`.
     Counter(serde_json::Value),
     Thread(ThreadName),

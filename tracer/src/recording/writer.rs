@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
+use foldhash::HashMap;
 use serde::Serialize;
 
 use super::{Header, Lost, Record, Slice, VERSION};
@@ -13,7 +14,7 @@ use crate::model::incident::Incident;
 use crate::model::input::{Input, Start};
 use crate::model::options::Options;
 use crate::model::profile::Numbering;
-use crate::model::slice;
+use crate::model::slice::{self, Origin};
 use crate::model::table::Tables;
 
 /// A member ends with each slice, and sooner at this size.
@@ -23,8 +24,11 @@ pub struct Writer {
     header: Header,
     lines: Vec<u8>,
     functions: Numbering<Function>,
-    /// Rows of tables, by their JSON.
-    counters: Numbering<String>,
+    /// The numbers of the rows of tables, by their groups and their JSON.
+    counters: HashMap<Option<String>, HashMap<Box<str>, u32>>,
+    counter_count: u32,
+    /// That of the last counter.
+    group: Option<String>,
     notes: Vec<String>,
 }
 
@@ -38,10 +42,13 @@ impl Writer {
                 collectors,
                 options,
                 incident,
+                thinned_to_ns: None,
             },
             lines: Vec::new(),
             functions: Numbering::default(),
-            counters: Numbering::default(),
+            counters: HashMap::default(),
+            counter_count: 0,
+            group: None,
             notes: Vec::new(),
         }
     }
@@ -49,6 +56,16 @@ impl Writer {
     /// Takes a collector out of the header, which has not been written yet.
     pub fn leave_out(&mut self, collector: &str) {
         self.header.collectors.retain(|name| name != collector);
+    }
+
+    /// Has the header say that the slices have been added up to this length.
+    pub fn mark_as_thinned(&mut self, slice_ns: u64) {
+        self.header.thinned_to_ns = Some(slice_ns);
+    }
+
+    /// Returns how many rows of tables have been defined.
+    pub fn counter_count(&self) -> usize {
+        self.counter_count as usize
     }
 
     /// Writes the header, as a gzip member of its own.
@@ -100,21 +117,23 @@ impl Writer {
     }
 
     fn write_slice(&mut self, out: &mut dyn Write, slice: &slice::Slice) -> io::Result<()> {
-        let slice::Slice { end_ns, groups, names, waits, quality } = slice;
+        let slice::Slice { end_ns, groups, names, waits, quality, .. } = slice;
         names.frames.iter().try_for_each(|frame| self.add(out, &Record::Frame(frame.clone())))?;
         names.stacks.iter().try_for_each(|stack| self.add(out, &Record::Stack(stack.clone())))?;
         names.threads.values().try_for_each(|name| self.add(out, &Record::Thread(*name)))?;
         let mut lost = Tables::default();
         quality.lost.iter().for_each(|(reason, events)| lost.add(Lost(reason.clone()), [*events]));
-        let tables = groups.values().map(|group| &group.tables).chain([&lost]);
-        let row = |(name, values): (String, &[i64])| {
-            let length = values.iter().rposition(|value| *value != 0).map_or(0, |last| last + 1);
-            [&[self.counters.number(name).into()], &values[..length]].concat()
-        };
-        let add = tables.flat_map(Tables::export).map(row).collect();
-        for name in self.counters.take_new() {
-            self.make_room(out)?;
-            writeln!(self.lines, "{{\"counter\":{name}}}")?;
+        let of_groups = groups.iter().map(|(origin, group)| match origin {
+            Origin::Rule(name) => (Some(name.clone()), &group.tables),
+            _ => (None, &group.tables),
+        });
+        let mut add = Vec::new();
+        for (group, tables) in of_groups.chain([(None, &lost)]) {
+            for (name, values) in tables.export() {
+                let length =
+                    values.iter().rposition(|value| *value != 0).map_or(0, |last| last + 1);
+                add.push([&[self.counter(out, &group, name)?.into()], &values[..length]].concat());
+            }
         }
         let slice = Slice {
             end_ns: *end_ns,
@@ -129,6 +148,27 @@ impl Writer {
         self.end_member(out)
     }
 
+    /// Returns the number of a row, after defining it if it is new.
+    fn counter(
+        &mut self,
+        out: &mut dyn Write,
+        group: &Option<String>,
+        name: String,
+    ) -> io::Result<u32> {
+        if let Some(number) = self.counters.get(group).and_then(|rows| rows.get(&*name)) {
+            return Ok(*number);
+        }
+        if self.group != *group {
+            self.group.clone_from(group);
+            self.add(out, &Record::Group(group.clone()))?;
+        }
+        self.make_room(out)?;
+        writeln!(self.lines, "{{\"counter\":{name}}}")?;
+        self.counters.entry(group.clone()).or_default().insert(name.into(), self.counter_count);
+        self.counter_count += 1;
+        Ok(self.counter_count - 1)
+    }
+
     fn make_room(&mut self, out: &mut dyn Write) -> io::Result<()> {
         if self.lines.len() >= MEMBER_BYTES { self.end_member(out) } else { Ok(()) }
     }
@@ -139,7 +179,10 @@ impl Writer {
     }
 
     fn end_member(&mut self, out: &mut dyn Write) -> io::Result<()> {
-        let mut member = GzEncoder::new(Vec::new(), Compression::fast());
+        // History is small and kept for long, where a timeline comes in a flood.
+        let is_history = self.header.options.is_history;
+        let level = if is_history { Compression::default() } else { Compression::fast() };
+        let mut member = GzEncoder::new(Vec::new(), level);
         member.write_all(&self.lines)?;
         self.lines.clear();
         out.write_all(&member.finish()?)

@@ -16,6 +16,7 @@ use anyhow::{Result, bail, ensure};
 pub use self::progress::Progress;
 use crate::backend::Feed;
 use crate::collector::Collector;
+use crate::model::cost::account_for_shedding;
 use crate::model::input::{Input, Start};
 use crate::model::options::Options;
 use crate::model::plan::Needs;
@@ -197,6 +198,7 @@ impl Session {
     fn document(&self, start: &Start, duration_ns: u64, part: Part) -> Document {
         let Part { mut sum, mut worst, mut quality } = part;
         sum.waits = worst.take(&mut quality);
+        account_for_shedding(&sum.tables, &mut quality);
         let section = |collector: &&Collector| {
             let report =
                 collector.report.map(|make| make(collector, &sum, &self.options, &mut quality));

@@ -4,6 +4,7 @@
 #[cfg(target_os = "linux")]
 pub mod allocator;
 pub mod console;
+pub mod dated_files;
 pub mod destination;
 #[cfg(target_os = "linux")]
 pub mod memory;
@@ -13,3 +14,10 @@ pub mod process;
 pub mod replace;
 pub mod spool;
 pub mod user;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks a mutex, even if a thread has panicked with it.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -6,7 +6,7 @@ mod rules;
 use aya_ebpf::btf_maps::HashMap;
 use aya_ebpf::macros::btf_map;
 use tracer_ebpf::field::Field;
-use tracer_ebpf::group::{Group, NAME_BYTES, OVERFLOW, UNIT, phase};
+use tracer_ebpf::group::{Group, NAME_BYTES, OVERFLOW, SwitchChanges, UNIT, phase};
 
 use crate::kernel::Address;
 use crate::select::selectors;
@@ -16,14 +16,15 @@ use crate::sys::{self, Atomic, NO_EXIST, NO_PREALLOC, entry, zeroed};
 #[btf_map]
 static GROUPS: HashMap<u64, Group, 1, NO_PREALLOC> = HashMap::new();
 
-/// By a group's name, the switches that are on for it beside those of its rule.
+/// By a group's name, how its switches differ from those of its rule.
 #[btf_map]
-static EXTRA_SWITCHES: HashMap<[u8; NAME_BYTES], u64, 1, NO_PREALLOC> = HashMap::new();
+static SWITCH_CHANGES: HashMap<[u8; NAME_BYTES], SwitchChanges, 1, NO_PREALLOC> = HashMap::new();
 
 #[inline(always)]
-fn extra_switches(group: &u64) -> u64 {
+fn switches_of(group: &u64, of_rule: u64) -> u64 {
     let group = sys::shared(GROUPS.get_ptr(group));
-    group.and_then(|group| sys::shared(EXTRA_SWITCHES.get_ptr(&group.name))).map_or(0, |bits| *bits)
+    let changes = group.and_then(|group| sys::shared(SWITCH_CHANGES.get_ptr(&group.name)));
+    changes.map_or(of_rule, |changes| of_rule & !changes.off | changes.on)
 }
 
 #[inline(always)]

@@ -84,5 +84,5 @@ pub fn find(task: Task, found: &mut Membership) {
     let Some(rule) = shared(RULES.get_ptr(id)) else { return };
     found.group = if rule.is_per_unit != 0 { super::of_unit(cgroup.node(task)) } else { id.into() };
     found.threshold_ns = rule.threshold_ns;
-    found.switches = rule.switches | super::extra_switches(&found.group);
+    found.switches = super::switches_of(&found.group, rule.switches);
 }

@@ -5,4 +5,5 @@
 mod calls;
 mod scans;
 mod scheduler;
+mod sockets;
 mod tasks;

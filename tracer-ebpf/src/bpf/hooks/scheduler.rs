@@ -12,12 +12,22 @@ use crate::listener::{Listener, Waker};
 use crate::listeners::All;
 use crate::sys::{self, CONFIG, enabled};
 use crate::thread::Thread;
-use crate::{follow, members, recorder, schedule, status, threads};
+use crate::{cost, follow, members, recorder, schedule, status, threads};
+use tracer_ebpf::cost::work;
 
 const MAX_KERNEL_STACK_BYTES: u64 = 16 << 10;
 
 #[btf_tracepoint(function = "sched_switch")]
 fn sched_switch(context: BtfTracePointContext) -> i32 {
+    let subject = || {
+        let previous = TypedTask::new(context.arg(1));
+        if members::contains(previous.tid()) { previous } else { TypedTask::new(context.arg(2)) }
+    };
+    cost::measure(work::SCHEDULER, subject, || switch(&context))
+}
+
+#[inline(always)]
+fn switch(context: &BtfTracePointContext) {
     let previous = TypedTask::new(context.arg(1));
     let next = TypedTask::new(context.arg(2));
     let leaves = members::contains(previous.tid());
@@ -49,7 +59,6 @@ fn sched_switch(context: BtfTracePointContext) -> i32 {
     } else if leaves {
         All::leaves_cpu(context.as_ptr(), previous, preempted());
     }
-    0
 }
 
 #[inline(always)]
@@ -60,6 +69,11 @@ fn group_of(thread: &Option<&mut Thread>) -> u64 {
 /// This runs in the waker, which `sched_wakeup` may not.
 #[btf_tracepoint(function = "sched_waking")]
 fn sched_waking(context: BtfTracePointContext) -> i32 {
+    cost::measure(work::SCHEDULER, || TypedTask::new(context.arg(0)), || waking(&context))
+}
+
+#[inline(always)]
+fn waking(context: &BtfTracePointContext) {
     let task = TypedTask::new(context.arg(0));
     if members::contains(task.tid())
         && let Some(thread) = members::state(task.untyped())
@@ -77,7 +91,6 @@ fn sched_waking(context: BtfTracePointContext) -> i32 {
         }
         All::is_waking(thread, is_deliberate.then_some(Waker { task: current }));
     }
-    0
 }
 
 #[btf_tracepoint(function = "sched_wakeup")]
@@ -92,16 +105,18 @@ fn sched_wakeup_new(context: BtfTracePointContext) -> i32 {
 
 #[inline(always)]
 fn woken(task: TypedTask) -> i32 {
-    if recorder::is_on() {
-        recorder::count(counted::WAKEUP);
-    }
-    if members::contains(task.tid())
-        && let Some(thread) = members::state(task.untyped())
-    {
-        if enabled(&CONFIG.follows_states) {
-            schedule::woken(task, thread);
+    let body = || {
+        if recorder::is_on() {
+            recorder::count(counted::WAKEUP);
         }
-        All::is_woken(thread);
-    }
-    0
+        if members::contains(task.tid())
+            && let Some(thread) = members::state(task.untyped())
+        {
+            if enabled(&CONFIG.follows_states) {
+                schedule::woken(task, thread);
+            }
+            All::is_woken(thread);
+        }
+    };
+    cost::measure(work::SCHEDULER, || task, body)
 }

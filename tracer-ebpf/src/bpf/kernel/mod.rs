@@ -34,14 +34,6 @@ pub fn has(field: Field) -> bool {
 #[repr(transparent)]
 pub struct Member(u16);
 
-impl Member {
-    /// Returns its offset in bytes, or the size if it names a whole structure.
-    #[inline(always)]
-    pub fn offset(&self) -> u64 {
-        setting(&self.0).into()
-    }
-}
-
 /// Any kernel address. Each read calls a helper, and gives zero if the address is bad.
 #[derive(Clone, Copy, PartialEq, FromBytes, IntoBytes)]
 #[repr(transparent)]

@@ -12,8 +12,8 @@ use crate::model::table::Tables;
 #[derive(Default)]
 pub struct Draft {
     pub slice: Slice,
-    /// More rows for the targets, in whose keys a stack's number is its place in `stack_ids`.
-    pub with_stacks: Tables,
+    /// More rows, by group, in whose keys a stack's number is its place in `stack_ids`.
+    pub with_stacks: Vec<(u64, Tables)>,
     pub stack_ids: Vec<StackId>,
     /// What stacks have gained or lost in their profiles, beside the kernel's counts. One that is
     /// listed, even with 0, is not forgotten.
@@ -33,11 +33,22 @@ impl Draft {
         Self { slice, origins: self.origins.clone(), ..Self::default() }
     }
 
-    /// Adds rows for the targets, in whose keys a stack's number is its place in `stack_ids`.
-    pub fn add_with_stacks(&mut self, mut rows: Tables, stack_ids: Vec<StackId>) {
+    /// Takes out all that is ready to be sent, and leaves what needs the names of stacks.
+    pub fn take_counters(&mut self) -> Slice {
+        let rest = Slice { end_ns: self.slice.end_ns, ..Slice::default() };
+        std::mem::replace(&mut self.slice, rest)
+    }
+
+    /// Adds a group's rows, in whose keys a stack's number is its place in `stack_ids`.
+    pub fn add_with_stacks(&mut self, group: u64, mut rows: Tables, stack_ids: Vec<StackId>) {
+        if stack_ids.is_empty() {
+            return self.group(group).tables.merge(&rows);
+        }
         let first = self.stack_ids.len() as u32;
-        rows.renumber_stacks(|place| Some(first + place));
-        self.with_stacks.merge(&rows);
+        if first > 0 {
+            rows.renumber_stacks(|place| Some(first + place));
+        }
+        self.with_stacks.push((group, rows));
         self.stack_ids.extend(stack_ids);
     }
 

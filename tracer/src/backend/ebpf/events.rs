@@ -29,7 +29,8 @@ pub struct Events {
     open: BTreeMap<&'static str, (Event, BTreeMap<u32, PerfEventLink>)>,
     /// CPUs that ran for a moment before they had their events.
     pub late_cpus: u64,
-    pub notes: Vec<String>,
+    /// By program, a note on each event that the kernel has refused.
+    pub refusals: BTreeMap<&'static str, String>,
 }
 
 impl Events {
@@ -49,7 +50,9 @@ impl Events {
             if !self.open.contains_key(program) {
                 match (open(probes, program, event), event.if_refused) {
                     (Ok(links), _) => _ = self.open.insert(program, (event, links)),
-                    (Err(error), Some(note)) => self.notes.push(format!("{note}: {error}")),
+                    (Err(error), Some(note)) => {
+                        _ = self.refusals.insert(program, format!("{note}: {error}"))
+                    }
                     (Err(error), None) => return Err(error),
                 }
             }

@@ -13,6 +13,8 @@ pub enum Hook {
     SchedSwitch,
     SchedProcessExit,
     CgroupRmdir,
+    SockRecvLength,
+    SockSendLength,
     SysExit,
     SysEnter,
     TaskNewtask,
@@ -22,6 +24,8 @@ pub enum Hook {
 }
 
 impl Hook {
+    pub const ON_SOCKETS: [Self; 2] = [Self::SockRecvLength, Self::SockSendLength];
+
     /// Returns the name of its program.
     pub fn name(self) -> &'static str {
         match self {
@@ -32,6 +36,8 @@ impl Hook {
             Self::SchedSwitch => "sched_switch",
             Self::SchedProcessExit => "sched_process_exit",
             Self::CgroupRmdir => "cgroup_rmdir",
+            Self::SockRecvLength => "sock_recv_length",
+            Self::SockSendLength => "sock_send_length",
             Self::SysExit => "sys_exit",
             Self::SysEnter => "sys_enter",
             Self::TaskNewtask => "task_newtask",

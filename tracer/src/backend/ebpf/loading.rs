@@ -8,6 +8,7 @@ use super::probes::{Probes, kernel_btf};
 use super::setup::{SetUp, Setup};
 use super::targets::{self, Selection};
 use super::{config, groups, host, recorder, stacks};
+use crate::model::cost::ProbeCost;
 use crate::model::plan::{Needs, Plan};
 
 const USUAL_SPARE_THREADS: u32 = 32_768;
@@ -26,6 +27,11 @@ pub fn setup_for<'a>(
     setup.map_sizes.insert("THREADS", max_threads);
     if plan.targets.rules.is_some() {
         groups::set_up(&mut setup, max_threads);
+    }
+    if plan.measures_cost {
+        setup.count("PROBE_COSTS", 0, |gain, tables| {
+            tables.add(ProbeCost(gain.detail as u8), [gain.amount])
+        });
     }
     setup.uses_recorder |= uses_recorder;
     setup.programs.extend(setup.flushes_threads.then_some(Program::Scan("flush_threads")));

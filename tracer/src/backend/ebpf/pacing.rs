@@ -4,12 +4,13 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, TrySendError};
 use std::time::Duration;
 
 use anyhow::Result;
+use rustix::time::ClockId;
 use tracer_ebpf::status::Status;
 
 use super::draft::Draft;
 use super::reader::Detail;
 use super::setup::SetUp;
-use super::stacks::{Route, Stacks};
+use super::stacks::{Delivery, Route, Stacks};
 use super::tracing::{Change, Tracing};
 use super::{clock, host, targets};
 use crate::backend::{NotStarted, ProfileRequest, Request, Sink};
@@ -19,6 +20,10 @@ use crate::model::quality::Quality;
 
 /// How soon the end of the targets is noticed.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// With rules no target ends, and nothing else is as urgent, unless a profile is being prepared.
+const POLL_INTERVAL_WITH_RULES: Duration = Duration::from_secs(1);
+/// With rules, the stacks that have been out of use for so long are forgotten.
+const RENUMBERING_NS: u64 = 600_000_000_000;
 /// How long a reload holds up scrapes for a step of reading the targets' files. An interpreter that
 /// is found later counts as probed late.
 const RELOAD_PATIENCE: Duration = Duration::from_secs(5);
@@ -45,9 +50,10 @@ pub fn trace(plan: &Plan, set_up: SetUp, sink: &Sink, requests: &Receiver<Reques
     let _ = sink.send(Ok(Input::Census(census(&session.tracing.probes.status()?))));
     let _ = session.unsent.take().map(|input| sink.send(Ok(input)));
     let draft = session.tracing.slice(duration_ns, Detail::Whole)?;
-    session.send(draft, None)?;
-    // A daemon that stops has no use for its last slice, and does not wait for files to be read.
-    let stacks = session.tracing.stacks.take().filter(|_| session.rules.is_none());
+    let keeps_history = session.next_whole_slice().is_some();
+    session.send(draft, keeps_history.then(|| whole_slice(duration_ns)), false)?;
+    // A daemon with no history has no use for its last slice, and does not wait for files to be read.
+    let stacks = session.tracing.stacks.take().filter(|_| session.rules.is_none() || keeps_history);
     stacks.map_or(Ok(()), Stacks::finish)?;
     let _ = sink.send(Ok(Input::Ended { duration_ns }));
     Ok(())
@@ -60,6 +66,9 @@ struct Session<'a> {
     rules: Option<Rules>,
     /// When the session began, or was last cut.
     part_began: u64,
+    /// With rules, when the last whole slice was due, and when the numbering last began anew.
+    last_whole_slice: u64,
+    last_renumbering: u64,
     /// A slice for which the sink had no room.
     unsent: Option<Input>,
     profile: Option<Profile>,
@@ -96,7 +105,17 @@ impl<'a> Session<'a> {
             .try_for_each(|reader| reader.begin(&mut tracing.probes))?;
         tracing.begin(plan.targets.may_run_already())?;
         let rules = plan.targets.rules.clone();
-        Ok(Self { plan, sink, tracing, rules, part_began, unsent: None, profile: None })
+        Ok(Self {
+            plan,
+            sink,
+            tracing,
+            rules,
+            part_began,
+            last_whole_slice: part_began,
+            last_renumbering: part_began,
+            unsent: None,
+            profile: None,
+        })
     }
 
     fn now(&self) -> u64 {
@@ -144,14 +163,23 @@ impl<'a> Session<'a> {
                 let earliest = time + SLICE_SHARE * (clock::thread_cpu_ns() - cpu_ns);
                 next_slice =
                     period.map(|period| began + (earliest - began + 1).next_multiple_of(period));
+            } else if self.next_whole_slice().is_some_and(|time| time <= self.now()) {
+                self.send_whole_slice()?;
             } else if self.needs_slice() {
                 self.offer_slice()?;
             }
             self.tracing.poll(&status)?;
             self.advance_profile()?;
 
-            let interval = if self.tracing.needs_polling() { POLL_INTERVAL } else { Duration::MAX };
-            let times = [deadline, next_slice, self.profile.as_ref().and_then(Profile::deadline)];
+            let interval = match &self.rules {
+                _ if !self.tracing.needs_polling() => Duration::MAX,
+                Some(rules) if rules.slice_interval.is_some() && self.profile.is_none() => {
+                    POLL_INTERVAL_WITH_RULES
+                }
+                _ => POLL_INTERVAL,
+            };
+            let end_of_profile = self.profile.as_ref().and_then(Profile::deadline);
+            let times = [deadline, next_slice, self.next_whole_slice(), end_of_profile];
             let until = |time: u64| Duration::from_nanos(time.saturating_sub(self.now()));
             match requests
                 .recv_timeout(times.into_iter().flatten().map(until).fold(interval, Duration::min))
@@ -163,6 +191,28 @@ impl<'a> Session<'a> {
                 Err(RecvTimeoutError::Timeout) => {}
             }
         }
+    }
+
+    fn next_whole_slice(&self) -> Option<u64> {
+        Some(self.last_whole_slice + self.rules.as_ref()?.slice_interval?.as_nanos() as u64)
+    }
+
+    /// Skipped while the stacks are far behind; the next one then holds what this one would have.
+    fn send_whole_slice(&mut self) -> Result<()> {
+        let now = self.now();
+        // They keep step with a scraper's, unless the daemon has been held up.
+        let due = self.next_whole_slice().unwrap_or(now);
+        self.last_whole_slice = if now - due < due - self.last_whole_slice { due } else { now };
+        if self.backlog() > WAITING_SLICES {
+            return Ok(());
+        }
+        let draft = self.slice(Detail::Whole)?;
+        let marker = whole_slice(draft.slice.end_ns);
+        let renumbers = self.profile.is_none() && now > self.last_renumbering + RENUMBERING_NS;
+        if renumbers {
+            self.last_renumbering = now;
+        }
+        self.send_in_parts(draft, Some(marker), renumbers)
     }
 
     /// Whether to take a slice that nobody has asked for. A recording would keep it.
@@ -184,20 +234,21 @@ impl<'a> Session<'a> {
     fn cut(&mut self) -> Result<()> {
         let duration_ns = self.end_part()?;
         let draft = self.tracing.slice(duration_ns, Detail::Brief)?;
-        self.send(draft, Some(Input::Cut { duration_ns }))
+        self.send(draft, Some(Input::Cut { duration_ns }), false)
     }
 
     fn slice(&mut self, detail: Detail) -> Result<Draft> {
         let end_ns = self.now() - self.part_began;
         self.tracing.flush(detail)?;
         let mut draft = self.tracing.slice(end_ns, detail)?;
+        let has_own_stacks = self.next_whole_slice().is_some();
         if let Some(Profile { lost: its_own, .. }) = &mut self.profile {
             draft.slice.quality.lost.retain(|reason, events| {
                 let is_its_alone = LOSSES_OF_PROFILE.contains(&&**reason);
                 if is_its_alone || LOSSES_OF_BOTH.contains(&&**reason) {
                     its_own.lose(reason, *events);
                 }
-                !is_its_alone
+                has_own_stacks || !is_its_alone
             });
         }
         Ok(draft)
@@ -210,7 +261,7 @@ impl<'a> Session<'a> {
             let draft =
                 self.slice(if self.plan.is_recorded { Detail::Whole } else { Detail::Brief })?;
             match self.tracing.stacks {
-                Some(_) => self.send_in_parts(draft, None)?,
+                Some(_) => self.send_in_parts(draft, None, false)?,
                 None => self.unsent = Some(Input::Slice(draft.slice.into())),
             }
         }
@@ -224,7 +275,7 @@ impl<'a> Session<'a> {
 
     /// Sends a slice with its stacks, and `then` after it. That goes to a profile's feed if it ends
     /// that.
-    fn send(&mut self, draft: Draft, then: Option<Input>) -> Result<()> {
+    fn send(&mut self, draft: Draft, then: Option<Input>, renumbers: bool) -> Result<()> {
         let Some(stacks) = &mut self.tracing.stacks else {
             for input in [Input::Slice(draft.slice.into())].into_iter().chain(then) {
                 let _ = self.sink.send(Ok(input));
@@ -236,30 +287,34 @@ impl<'a> Session<'a> {
             sink: profile.sink.clone(),
             lost: std::mem::take(&mut profile.lost),
         });
-        stacks.publish(draft, route, then)
+        let has_all_waits = self.rules.is_none()
+            || route.is_some()
+            || matches!(then, Some(Input::WholeSlice { .. }));
+        stacks.publish(draft, Delivery { route, has_all_waits, then, renumbers })
     }
 
     /// With rules, the counters go ahead of what has to wait for the threads of the stacks.
-    fn send_in_parts(&mut self, draft: Draft, then: Option<Input>) -> Result<()> {
-        let rest = if self.rules.is_some() { self.send_counters(draft) } else { draft };
-        self.send(rest, then)
-    }
-
-    /// Returns an empty draft for the rest.
-    fn send_counters(&mut self, draft: Draft) -> Draft {
-        let rest = draft.sibling();
-        let _ = self.sink.send(Ok(Input::Slice(draft.slice.into())));
-        rest
+    fn send_in_parts(
+        &mut self,
+        mut draft: Draft,
+        then: Option<Input>,
+        renumbers: bool,
+    ) -> Result<()> {
+        if self.rules.is_some() {
+            let _ = self.sink.send(Ok(Input::Slice(draft.take_counters().into())));
+        }
+        self.send(draft, then, renumbers)
     }
 
     fn answer(&mut self) -> Result<()> {
-        let draft = self.slice(Detail::Whole)?;
-        let rest = self.send_counters(draft);
+        let mut draft = self.slice(Detail::Brief)?;
+        let _ = self.sink.send(Ok(Input::Slice(draft.take_counters().into())));
         let _ = self.sink.send(Ok(Input::Answered(Answer::Counters)));
-        if self.backlog() == 0
+        if self.tracing.counts_with_stacks()
+            && self.backlog() == 0
             && self.profile.as_ref().is_none_or(|profile| profile.began.is_some())
         {
-            return self.send(rest, Some(Input::Answered(Answer::All)));
+            return self.send(draft, Some(Input::Answered(Answer::All)), false);
         }
         let _ = self.sink.send(Ok(Input::Answered(Answer::All)));
         Ok(())
@@ -283,7 +338,7 @@ impl<'a> Session<'a> {
             let tracing = &mut self.tracing;
             tracing.stacks.iter_mut().try_for_each(|stacks| stacks.stop(&mut tracing.probes))?;
             let draft = self.slice(Detail::Brief)?;
-            self.send_in_parts(draft, None)?;
+            self.send_in_parts(draft, None, false)?;
             self.tracing.close_stacks()?;
         }
         Ok(())
@@ -326,7 +381,7 @@ impl<'a> Session<'a> {
                 let duration_ns = self.now() - began;
                 let draft = self.slice(Detail::Brief)?;
                 self.tracing.follow(self.rules.as_ref(), None, Change::Profile)?;
-                self.send_in_parts(draft, Some(Input::Ended { duration_ns }))?;
+                self.send_in_parts(draft, Some(Input::Ended { duration_ns }), false)?;
                 self.profile = None;
                 self.release_stacks()
             }
@@ -336,8 +391,11 @@ impl<'a> Session<'a> {
 
     fn begin_profile(&mut self) -> Result<()> {
         if self.tracing.is_ready(Duration::ZERO)? {
+            self.tracing.begin(false)?;
             let began = self.now();
-            self.tracing.begin(true)?;
+            // This drops what the profile has counted so far, and lets its numbers begin at 0.
+            let draft = self.slice(Detail::Brief)?;
+            self.send_in_parts(draft, None, true)?;
             let started = self.started(began);
             if let Some(profile) = &mut self.profile {
                 profile.began = Some(began);
@@ -346,6 +404,11 @@ impl<'a> Session<'a> {
         }
         Ok(())
     }
+}
+
+/// The wall clock may be set in the months that a daemon runs, so it is read each time.
+fn whole_slice(end_ns: u64) -> Input {
+    Input::WholeSlice { end_ns, unix_ns: clock::read(ClockId::Realtime) }
 }
 
 fn census(status: &Status) -> Census {

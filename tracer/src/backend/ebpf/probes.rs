@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::sync::LazyLock;
 use std::{fs, io};
 
 use anyhow::{Context, Error, Result, anyhow};
@@ -166,9 +167,12 @@ pub fn kernel_btf() -> Result<Vec<u8>> {
     fs::read(KERNEL_BTF).context("cannot read the kernel's BTF")
 }
 
-/// Returns whether the running kernel has the tracepoint, whose type is then in its BTF.
-pub fn has_tracepoint(name: &str) -> bool {
-    kernel_btf().is_ok_and(|btf| btf.contains_str(format!("\0btf_trace_{name}\0")))
+/// Returns whether the running kernel has [`Hook::ON_SOCKETS`], whose types are then in its BTF.
+pub fn has_socket_hooks() -> bool {
+    static HAS: LazyLock<bool> = LazyLock::new(|| {
+        kernel_btf().is_ok_and(|btf| btf.contains_str("\0btf_trace_sock_recv_length\0"))
+    });
+    *HAS
 }
 
 fn data_of<'a>(object: &'a Ebpf, name: &str) -> Option<&'a MapData> {

@@ -1,5 +1,7 @@
 //! What a session does with a collector that has maps of its own.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use tracer_ebpf::status::Status;
 
@@ -8,12 +10,12 @@ use super::draft::Draft;
 use super::groups::Registry;
 use super::probes::Probes;
 use crate::backend::Sink;
-use crate::model::plan::Plan;
+use crate::model::plan::{Needs, Plan};
 
 /// How much a slice holds. What it leaves out is in a later one.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
-    /// What is cheap to read, for a status line.
+    /// What is cheap to read, for a status line or a scrape.
     Brief,
     Whole,
 }
@@ -33,6 +35,12 @@ pub type OpenReader = fn(&mut Context) -> Result<Box<dyn Reader>>;
 /// A session calls these in the order in which they stand, and `poll`, `flush` and `fill` again and
 /// again.
 pub trait Reader {
+    /// These are now the needs of the groups, by the ids of their rules, and the tasks are in them.
+    /// With rules it comes again at each change.
+    fn follow(&mut self, _: &mut Probes, _: &BTreeMap<u64, &Needs>) -> Result<()> {
+        Ok(())
+    }
+
     /// The session begins now, with its hooks attached and its targets found.
     fn begin(&mut self, _: &mut Probes) -> Result<()> {
         Ok(())

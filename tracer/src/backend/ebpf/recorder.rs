@@ -27,13 +27,9 @@ const END_WORDS: usize = size_of::<SliceEnd>() / 8;
 /// The most that the kernel may have written past the head that it shows.
 const UNFINISHED_WORDS: u64 = 2 * DENSE_NUMBERS as u64 + 8 + END_WORDS as u64;
 
-/// The hooks at which the recorder counts events and follows migrations, beside the scheduler's.
-const HOOKS: [Hook; 4] = [
-    Hook::SysEnter,
-    Hook::Own("sched_migrate_task"),
-    Hook::Own("irq_handler_entry"),
-    Hook::Own("softirq_entry"),
-];
+/// The hooks at which the recorder counts events, beside the scheduler's.
+const COUNTING_HOOKS: [Hook; 3] =
+    [Hook::SysEnter, Hook::Own("irq_handler_entry"), Hook::Own("softirq_entry")];
 
 /// Adds the recorder's hooks and maps, if a collector uses it. It comes after the rules.
 pub fn set_up(setup: &mut Setup) {
@@ -41,7 +37,10 @@ pub fn set_up(setup: &mut Setup) {
         let words = log_words(setup.config.follows_rules != 0);
         setup.set("RECORDER_MASK", words - 1);
         setup.map_sizes.extend([("RECORDERS", cpus()), ("RECORDER_LOG", cpus() * words)]);
-        setup.hooks.extend(HOOKS);
+        setup.hooks.insert(Hook::Own("sched_migrate_task"));
+    }
+    if setup.counts_events {
+        setup.hooks.extend(COUNTING_HOOKS);
     }
 }
 

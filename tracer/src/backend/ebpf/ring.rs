@@ -17,6 +17,7 @@ use rustix::mm::ProtFlags;
 use zerocopy::IntoBytes;
 
 use super::maps::Mapping;
+use crate::model::plan::Plan;
 
 pub struct Ring {
     map: MapData,
@@ -72,6 +73,7 @@ impl Ring {
 pub struct Waiter {
     epoll: OwnedFd,
     signals: PipeReader,
+    interval: Timespec,
 }
 
 /// Writing to this wakes the [`Waiter`], and dropping it closes that.
@@ -79,11 +81,13 @@ pub type Open = PipeWriter;
 
 impl Waiter {
     const INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+    /// Each wakeup costs a little, and a daemon pays for good.
+    const INTERVAL_WITH_RULES: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
     const RING: u64 = 0;
     const CLOSED: u64 = 1;
 
     /// Creates a waiter for `rings`, and the handle whose drop closes it.
-    pub fn new(rings: &[Ring]) -> Result<(Self, Open)> {
+    pub fn new(rings: &[Ring], plan: &Plan) -> Result<(Self, Open)> {
         let epoll = epoll::create(CreateFlags::CLOEXEC)?;
         // Edge-triggered: a ring that is merely not empty must not keep the reader awake.
         for ring in rings {
@@ -92,12 +96,14 @@ impl Waiter {
         }
         let (closed, open) = io::pipe()?;
         epoll::add(&epoll, &closed, EventData::new_u64(Self::CLOSED), EventFlags::IN)?;
-        Ok((Self { epoll, signals: closed }, open))
+        let has_rules = plan.targets.rules.is_some();
+        let interval = if has_rules { Self::INTERVAL_WITH_RULES } else { Self::INTERVAL };
+        Ok((Self { epoll, signals: closed, interval }, open))
     }
 
-    /// Sleeps until a ring wakes the reader, or for 50 ms. Returns true once the waiter is closed.
+    /// Sleeps until a ring wakes the reader, or for a moment. Returns true once the waiter is closed.
     pub fn wait(&self) -> bool {
-        self.wait_for(Some(&Self::INTERVAL))
+        self.wait_for(Some(&self.interval))
     }
 
     /// Like [`Self::wait`] but with no timeout, for a ring whose every record wakes the reader.

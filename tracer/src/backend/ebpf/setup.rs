@@ -52,7 +52,11 @@ pub struct Setup {
     pub flushes_threads: bool,
     /// The tasks that runtimes have parked are looked at now and then.
     pub looks_at_tasks: bool,
+    /// Some metrics are complete only once a slice has been through the threads of the stacks.
+    pub counts_with_stacks: bool,
     pub uses_recorder: bool,
+    /// The recorder counts system calls and interrupts, at a cost to the whole machine.
+    pub counts_events: bool,
     pub targets_may_run_already: bool,
 }
 
@@ -79,7 +83,9 @@ impl Setup {
             stack_scan: "scan_stacks",
             flushes_threads: false,
             looks_at_tasks: false,
+            counts_with_stacks: false,
             uses_recorder: false,
+            counts_events: false,
             targets_may_run_already,
         };
         for needs in all {

@@ -13,6 +13,8 @@ pub struct Switch {
     pub has_scratch_space: bool,
     /// That of the stacks which it counts.
     pub profile: Option<ProfileKind>,
+    /// With rules, its stacks are for the groups' slices, and not for a profile on request.
+    pub is_steady: bool,
     /// Puts its counters in tables.
     pub decode: Option<Decode>,
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use aya::maps::{Array, MapData};
-use tracer_ebpf::group::TARGETS;
+use tracer_ebpf::group::{SwitchChanges, TARGETS};
 
 use super::clock::Clock;
 use super::draft::Draft;
@@ -94,7 +94,9 @@ impl<'a> Tracing<'a> {
             of_rules.filter_map(|(id, rule)| Some((u64::from(*id), rule.needs.as_ref()?)));
         let mut by_group: BTreeMap<_, _> = of_rules.collect();
         by_group.extend(rules.is_none().then_some((TARGETS, &self.plan.needs)));
-        let all = by_group.values().copied().chain(profile.map(|profile| &profile.needs));
+        let reduced = rules.iter().flat_map(|rules| rules.reduced.values());
+        let all =
+            reduced.chain(by_group.values().copied()).chain(profile.map(|profile| &profile.needs));
         // If the recorder were off for a while, it would give false chronologies afterwards.
         self.wanted = loading::setup_for(self.plan, self.set_up, all, self.wanted.uses_recorder);
         if !self.loaded.switches.includes(&self.wanted.switches) {
@@ -121,7 +123,8 @@ impl<'a> Tracing<'a> {
         self.events.keep_only(&self.wanted.events);
         self.probes.detach_all_but(&self.wanted.hooks);
         self.stacks.iter_mut().for_each(|stacks| stacks.prepare(&self.wanted));
-        Ok(())
+        let mut readers = self.slicer.readers.iter_mut().filter(|_| change == Change::Targets);
+        readers.try_for_each(|reader| reader.follow(&mut self.probes, &by_group))
     }
 
     fn regroup(
@@ -136,9 +139,16 @@ impl<'a> Tracing<'a> {
         let switches = &self.loaded.switches;
         let bits_of =
             |needs: &Needs| switches.bits_of(&Setup::new(self.set_up, [needs], true).switches);
-        let (names, bits) =
-            profile.map_or((&[][..], 0), |profile| (&profile.groups, bits_of(&profile.needs)));
-        groups::set_extra_switches(&self.probes, names, bits)?;
+        let mut changes = BTreeMap::<&str, SwitchChanges>::new();
+        let of_units = rules.in_order.first().and_then(|rule| rule.needs.as_ref());
+        for (name, needs) in &rules.reduced {
+            let [usual, reduced] = [of_units.map_or(0, bits_of), bits_of(needs)];
+            changes.insert(name, SwitchChanges { on: reduced & !usual, off: usual & !reduced });
+        }
+        if let Some(ProfileRequest { groups, needs, .. }) = profile {
+            groups.iter().for_each(|name| changes.entry(name).or_default().on |= bits_of(needs));
+        }
+        groups::change_switches(&self.probes, &changes)?;
         if change == Change::Profile {
             return targets::scan_until_stable(&mut self.probes, "update_switches");
         }
@@ -198,8 +208,16 @@ impl<'a> Tracing<'a> {
         let mut draft = self.slicer.take(&mut self.probes, detail)?;
         draft.slice.end_ns = end_ns;
         draft.slice.quality.lose("cpu_sampled_late", std::mem::take(&mut self.events.late_cpus));
-        self.events.notes.iter().for_each(|note| draft.slice.quality.note(note));
+        for (program, note) in &self.events.refusals {
+            draft.slice.quality.note(note);
+            draft.slice.refused_programs.push(program.to_string());
+        }
         Ok(draft)
+    }
+
+    /// Returns whether some metrics wait for the threads of the stacks.
+    pub fn counts_with_stacks(&self) -> bool {
+        self.wanted.counts_with_stacks
     }
 
     /// Returns whether stacks are being taken that no group wants any more.

@@ -18,6 +18,7 @@ use crate::model::metric::{Count, Metric, Series};
 use crate::model::table::{Declaration, Tables};
 use crate::output::grid::Grid;
 use crate::output::report::{Column, Report, Shape};
+use tracer_ebpf::cost::work;
 
 pub const SYSCALLS: Metric =
     Metric::counter("tracer_syscalls_total", "System calls entered.", |tables| {
@@ -78,6 +79,7 @@ const fn traced(table: CallTable, metrics: &'static [Metric], about: &'static st
     Collector {
         progress: Some(("calls", progress)),
         metrics,
+        work: &[work::SYSTEM_CALLS],
         is_imported: false,
         #[cfg(target_os = "linux")]
         ebpf: ebpf::set_up,

@@ -1,6 +1,7 @@
 //! Reading the kernel's records of resident memory.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
 
 use anyhow::Result;
@@ -13,23 +14,27 @@ use super::ledger::Ledger;
 use crate::backend::ebpf::clock::Clock;
 use crate::backend::ebpf::draft::Draft;
 use crate::backend::ebpf::hook::{Hook, Program};
+use crate::backend::ebpf::maps;
 use crate::backend::ebpf::probes::Probes;
 use crate::backend::ebpf::reader::{Context, Detail, Reader};
 use crate::backend::ebpf::ring::{Open, Ring, Waiter};
 use crate::backend::ebpf::setup::Setup;
 use crate::model::plan::Needs;
+use crate::system::lock;
 
 /// It holds the ends of a few gigabytes' samples, which can all come at once.
 const RING_BYTES: u32 = 16 << 20;
+/// A daemon samples at most one small page in 64.
+const STEADY_DOUBLINGS: u32 = 6;
+const STEADY_RING_BYTES: u32 = 4 << 20;
 
 /// Adds what the collector needs.
-pub fn set_up(_: &Needs, setup: &mut Setup) {
+pub fn set_up(needs: &Needs, setup: &mut Setup) {
     setup.add_profile("MEMORY", KIND);
     setup.find_member("FAULTS_SO_FAR", "task_struct.min_flt");
-    setup.find_member("RESIDENT_COUNTS", "mm_struct.rss_stat");
-    setup.find_member("COUNTER_SIZE", "percpu_counter");
-    setup.find_member("COUNTER_VALUE", "percpu_counter.count");
-    setup.map_sizes.extend([("MEMORY_RING", RING_BYTES), ("SAMPLED_PAGES", MAX_SAMPLES)]);
+    let ring_bytes = if needs.for_history { STEADY_RING_BYTES } else { RING_BYTES };
+    setup.map_sizes.extend([("MEMORY_RING", ring_bytes), ("SAMPLED_PAGES", MAX_SAMPLES)]);
+    setup.set("LEAST_DOUBLINGS", if needs.for_history { STEADY_DOUBLINGS } else { 0 });
     // A thread is then traced while it tears its memory down.
     setup.watch_switches();
     setup.hooks.extend(["mm_page_alloc", "mm_page_free", "rss_stat"].map(Hook::Own));
@@ -44,7 +49,7 @@ struct Shared {
 
 /// Takes all that is in the ring, and returns with the lock.
 fn catch_up(shared: &Mutex<Shared>) -> MutexGuard<'_, Shared> {
-    let mut guard = shared.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut guard = lock(shared);
     let Shared { ring, ledger } = &mut *guard;
     ring.drain(|bytes| {
         MemoryRecord::read_from_bytes(bytes).iter().for_each(|one| ledger.take(one))
@@ -56,13 +61,15 @@ struct MemoryReader {
     shared: Arc<Mutex<Shared>>,
     clock: Clock,
     targets_may_run: bool,
+    has_rules: bool,
+    is_wanted: bool,
     /// It has gone by the last slice.
     thread: Option<(Open, JoinHandle<()>)>,
 }
 
 fn open(context: &mut Context) -> Result<Box<dyn Reader>> {
     let ring = Ring::new(context.probes.untyped_map("MEMORY_RING")?)?;
-    let (waiter, open) = Waiter::new(std::slice::from_ref(&ring))?;
+    let (waiter, open) = Waiter::new(std::slice::from_ref(&ring), context.plan)?;
     let shared = Arc::new(Mutex::new(Shared { ring, ledger: Ledger::default() }));
     let thread = thread::spawn({
         let shared = shared.clone();
@@ -76,18 +83,42 @@ fn open(context: &mut Context) -> Result<Box<dyn Reader>> {
         shared,
         clock: context.clock,
         targets_may_run: context.plan.targets.may_run_already(),
+        has_rules: context.plan.targets.rules.is_some(),
+        is_wanted: false,
         thread: Some((open, thread)),
     }))
 }
 
+impl MemoryReader {
+    fn new_ledger(&self) -> Ledger {
+        match self.has_rules {
+            true => Ledger::for_history(self.clock.to_unix(0)),
+            false => Ledger::new(self.clock.now()),
+        }
+    }
+}
+
 impl Reader for MemoryReader {
+    /// With the hooks off, nothing says which of the sampled pages are freed.
+    fn follow(&mut self, probes: &mut Probes, groups: &BTreeMap<u64, &Needs>) -> Result<()> {
+        let is_wanted = groups.values().any(|needs| needs.has(super::COLLECTOR.name));
+        if std::mem::replace(&mut self.is_wanted, is_wanted) && !is_wanted {
+            for name in ["SAMPLED_PAGES", "SENT_SIZES", ".bss.sampled"] {
+                maps::clear(&probes.untyped_map(name)?)?;
+            }
+            catch_up(&self.shared).ledger = self.new_ledger();
+        }
+        Ok(())
+    }
+
     fn begin(&mut self, probes: &mut Probes) -> Result<()> {
-        catch_up(&self.shared).ledger = Ledger::new(self.clock.now());
-        if self.targets_may_run { probes.run_over_tasks("scan_sizes") } else { Ok(()) }
+        catch_up(&self.shared).ledger = self.new_ledger();
+        let scans = self.targets_may_run && self.is_wanted;
+        if scans { probes.run_over_tasks("scan_sizes") } else { Ok(()) }
     }
 
     fn fill(&mut self, draft: &mut Draft, _: &Status, detail: Detail) -> Result<()> {
-        let time = if self.thread.is_some() { self.clock.now() } else { u64::MAX };
+        let time = self.thread.is_some().then(|| self.clock.now());
         let ledger = &mut catch_up(&self.shared).ledger;
         if detail == Detail::Whole {
             ledger.publish(draft, time);

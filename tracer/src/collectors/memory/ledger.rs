@@ -8,17 +8,17 @@ use super::tables::{AddedBy, QUARTER_NS, Resident, ResidentIn};
 use crate::backend::ebpf::draft::Draft;
 use crate::backend::ebpf::recorder::task;
 use crate::model::table::Tables;
-use crate::model::task::Task;
-
-type Identity = (Option<u32>, u64);
+use crate::model::task::{Identity, Task};
 
 struct Sample {
+    group: u64,
     process: Task,
     stack: StackId,
     bytes: i64,
 }
 
 struct Size {
+    group: u64,
     process: Task,
     /// The kernel's number for the program that it runs.
     program: u64,
@@ -30,22 +30,39 @@ struct Size {
 
 #[derive(Default)]
 pub struct Ledger {
-    /// When the session began, on the kernel's clock.
-    began: u64,
+    /// Adding this to a time on the kernel's clock gives the time since the first quarter began.
+    shift: u64,
+    /// For the history, a size has one row in a slice. This is the quarter in which that began.
+    quarter_of_slice: Option<u64>,
     /// By page.
     samples: HashMap<u64, Sample>,
     /// How many of those each stack has.
     samples_by_stack: HashMap<StackId, usize>,
     sizes: HashMap<Identity, Size>,
     /// What the next slice gets: the columns of [`AddedBy`], and the other tables.
-    changes: HashMap<(Task, StackId), [i64; 4]>,
-    rows: Tables,
+    changes: HashMap<(u64, Task, StackId), [i64; 4]>,
+    rows: Rows,
+}
+
+/// By group.
+#[derive(Default)]
+struct Rows(HashMap<u64, Tables>);
+
+impl Rows {
+    fn of(&mut self, group: u64) -> &mut Tables {
+        self.0.entry(group).or_default()
+    }
 }
 
 impl Ledger {
     /// Makes an empty ledger for a session that begins at this time.
     pub fn new(began: u64) -> Self {
-        Self { began, ..Self::default() }
+        Self { shift: began.wrapping_neg(), ..Self::default() }
+    }
+
+    /// Makes one whose quarters count from the Unix epoch. The kernel's clock began at this time.
+    pub fn for_history(unix_ns: u64) -> Self {
+        Self { shift: unix_ns, quarter_of_slice: Some(0), ..Self::default() }
     }
 
     /// Takes the kernel's next record.
@@ -62,47 +79,60 @@ impl Ledger {
     fn add(&mut self, process: Task, record: &MemoryRecord) {
         // The record of its last end may have been lost.
         self.free(record.subject);
-        let MemoryRecord { stack, subject, .. } = *record;
+        let MemoryRecord { stack, subject, group, .. } = *record;
         let bytes = record.bytes.cast_signed();
-        self.samples.insert(subject, Sample { process, stack, bytes });
+        self.samples.insert(subject, Sample { group, process, stack, bytes });
         *self.samples_by_stack.entry(stack).or_default() += 1;
-        let change = self.changes.entry((process, stack)).or_default();
+        let change = self.changes.entry((group, process, stack)).or_default();
         let gains = [bytes, bytes, record.faults.into(), 1];
         change.iter_mut().zip(gains).for_each(|(total, gain)| *total += gain);
-        self.rows.add(Resident { process }, [0, 0, record.bytes]);
+        self.rows.of(group).add(Resident { process }, [0, 0, record.bytes]);
     }
 
     fn free(&mut self, page: u64) {
-        if let Some(Sample { process, stack, bytes }) = self.samples.remove(&page) {
-            self.changes.entry((process, stack)).or_default()[0] -= bytes;
+        if let Some(Sample { group, process, stack, bytes }) = self.samples.remove(&page) {
+            self.changes.entry((group, process, stack)).or_default()[0] -= bytes;
             self.samples_by_stack.entry(stack).and_modify(|count| *count -= 1);
         }
     }
 
-    fn quarter_of(&self, time: u64) -> u64 {
-        time.saturating_sub(self.began) / QUARTER_NS
+    fn exact_quarter_of(&self, time: u64) -> u64 {
+        time.wrapping_add(self.shift).cast_signed().max(0).cast_unsigned() / QUARTER_NS
+    }
+
+    fn quarter_of(&mut self, time: u64) -> u64 {
+        let exact = self.exact_quarter_of(time);
+        // The first slice begins with the first record.
+        if self.quarter_of_slice == Some(0) {
+            self.quarter_of_slice = Some(exact);
+        }
+        self.quarter_of_slice.unwrap_or(exact)
     }
 
     fn resize(&mut self, process: Task, record: &MemoryRecord) {
         let quarter = self.quarter_of(record.time);
-        let new = Size { process, program: !record.subject, at_start: 0, now: 0, open: None };
+        let group = record.group;
+        let new =
+            Size { group, process, program: !record.subject, at_start: 0, now: 0, open: None };
         let size = self.sizes.entry(process.identity()).or_insert(new);
         if size.program != record.subject {
             // What it had from its parent is no growth, and to give that up is no shrinking.
             let [at_start, now] = [size.at_start, size.now].map(u64::cast_signed);
-            self.rows.add_signed(Resident { process: size.process }, [-at_start, at_start - now]);
-            self.rows.add(Resident { process }, [record.bytes]);
+            let earlier = Resident { process: size.process };
+            self.rows.of(size.group).add_signed(earlier, [-at_start, at_start - now]);
+            self.rows.of(group).add(Resident { process }, [record.bytes]);
             size.close_before(quarter, &mut self.rows);
             let MemoryRecord { subject: program, bytes, .. } = *record;
-            *size = Size { process, program, at_start: bytes, now: bytes, open: None };
+            *size = Size { group, process, program, at_start: bytes, now: bytes, open: None };
         }
+        size.group = group;
         size.change(record.bytes, quarter, &mut self.rows);
     }
 
     /// A target keeps what it held at its end, which is what its user wants to see.
     fn exit(&mut self, identity: Identity, record: &MemoryRecord) {
         let Some(mut size) = self.sizes.remove(&identity) else { return };
-        if record.kind == kind::TARGET_EXITS {
+        if record.kind == kind::EXITS_AS_IS {
             self.samples.retain(|_, sample| {
                 let is_its = sample.process.identity() == identity;
                 if is_its {
@@ -111,7 +141,8 @@ impl Ledger {
                 !is_its
             });
         } else {
-            size.change(0, self.quarter_of(record.time), &mut self.rows);
+            let quarter = self.quarter_of(record.time);
+            size.change(0, quarter, &mut self.rows);
         }
         size.close_before(u64::MAX, &mut self.rows);
     }
@@ -119,42 +150,47 @@ impl Ledger {
     /// Names the stacks that later slices may still have rows for.
     pub fn keep_stacks(&mut self, draft: &mut Draft) {
         self.samples_by_stack.retain(|_, count| *count > 0);
-        let changed = self.changes.keys().map(|(_, stack)| stack);
+        let changed = self.changes.keys().map(|(.., stack)| stack);
         let stacks = self.samples_by_stack.keys().chain(changed);
         draft.stack_changes.extend(stacks.map(|stack| (*stack, 0)));
     }
 
-    /// Adds all that has changed to a slice, with the quarters that have ended by `time`.
-    pub fn publish(&mut self, draft: &mut Draft, time: u64) {
-        let quarter = self.quarter_of(time);
+    /// Adds all that has changed to a slice, with the quarters that have ended by `time`, or with all
+    /// if there is none.
+    pub fn publish(&mut self, draft: &mut Draft, time: Option<u64>) {
+        let quarter = time.map_or(u64::MAX, |time| self.exact_quarter_of(time));
         self.sizes.values_mut().for_each(|size| size.close_before(quarter, &mut self.rows));
-        draft.slice.tables().merge(&std::mem::take(&mut self.rows));
+        self.quarter_of_slice = self.quarter_of_slice.and(Some(quarter));
+        self.rows.0.drain().for_each(|(group, rows)| draft.group(group).tables.merge(&rows));
 
-        let mut rows = Tables::default();
-        let mut stacks = Vec::new();
-        for ((process, stack), values) in self.changes.drain() {
+        let mut by_group = HashMap::<u64, (Tables, Vec<StackId>)>::default();
+        for ((group, process, stack), values) in self.changes.drain() {
+            let (rows, stacks) = by_group.entry(group).or_default();
             rows.add_signed(AddedBy { process, stack: Some(stacks.len() as u32) }, values);
             stacks.push(stack);
             draft.stack_changes.push((stack, values[0]));
         }
-        draft.add_with_stacks(rows, stacks);
+        for (group, (rows, stacks)) in by_group {
+            draft.add_with_stacks(group, rows, stacks);
+        }
     }
 }
 
 impl Size {
-    fn change(&mut self, bytes: u64, quarter: u64, rows: &mut Tables) {
+    fn change(&mut self, bytes: u64, quarter: u64, rows: &mut Rows) {
         self.close_before(quarter, rows);
         let (_, [lowest, highest]) = self.open.get_or_insert((quarter, [self.now; 2]));
         *lowest = bytes.min(*lowest);
         *highest = bytes.max(*highest);
         let change = bytes.cast_signed() - self.now.cast_signed();
-        rows.add_signed(Resident { process: self.process }, [0, change]);
+        rows.of(self.group).add_signed(Resident { process: self.process }, [0, change]);
         self.now = bytes;
     }
 
-    fn close_before(&mut self, current: u64, rows: &mut Tables) {
+    fn close_before(&mut self, current: u64, rows: &mut Rows) {
         if let Some((quarter, [lowest, highest])) = self.open.take_if(|(open, _)| *open < current) {
-            rows.add(ResidentIn { process: self.process, quarter }, [lowest, highest, self.now]);
+            let key = ResidentIn { process: self.process, quarter };
+            rows.of(self.group).add(key, [lowest, highest, self.now]);
         }
     }
 }
@@ -163,7 +199,7 @@ impl Size {
 fn a_later_slice_takes_back_what_is_freed_and_only_a_target_keeps_what_it_had_at_its_end() {
     use zerocopy::FromZeros;
 
-    for (exit, held, change) in [(kind::TARGET_EXITS, 30, 200), (kind::EXITS, 0, -100)] {
+    for (exit, held, change) in [(kind::EXITS_AS_IS, 30, 200), (kind::EXITS, 0, -100)] {
         let mut ledger = Ledger::default();
         let mut sum = Tables::default();
         let mut slice = |records: &[(u32, u64, u64, u64)]| {
@@ -178,7 +214,7 @@ fn a_later_slice_takes_back_what_is_freed_and_only_a_target_keeps_what_it_had_at
                 });
             }
             let mut draft = Draft::default();
-            ledger.publish(&mut draft, 0);
+            ledger.publish(&mut draft, Some(0));
             sum.merge(draft.slice.tables());
             draft.stack_changes.iter().map(|(_, bytes)| bytes).sum::<i64>()
         };

@@ -7,6 +7,8 @@ mod ebpf;
 mod ledger;
 pub mod tables;
 
+use tracer_ebpf::cost::work;
+
 use self::tables::AddedBy;
 use super::profile;
 use crate::collector::Collector;
@@ -24,6 +26,9 @@ pub const COLLECTOR: Collector = Collector {
     tables: tables::ALL,
     report: Some(report),
     needs_whole_session: true,
+    is_for_history: true,
+    work: &[work::PAGES],
+    thin: tables::thin,
     is_optional: true,
     losses: &["memory_ring_full", "memory_table_full", "memory_probe_skipped"],
     #[cfg(target_os = "linux")]

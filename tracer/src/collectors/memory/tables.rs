@@ -3,10 +3,12 @@
 //! Resident bytes are anonymous and shared memory, without the pages of files. A process keeps the
 //! name that it had when a row was counted, so its rows belong together by [`Task::identity`].
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::model::table::Column::{self, Max, Sum};
-use crate::model::table::{Declaration, Table};
+use crate::model::table::{Declaration, Table, Tables};
 use crate::model::task::Task;
 
 pub const QUARTER_NS: u64 = 250_000_000;
@@ -33,7 +35,8 @@ impl Table for Resident {
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ResidentIn {
     pub process: Task,
-    /// Counted from the start of the session, and from 0.
+    /// Counted from 0, at the start of the session. In the history it counts from the Unix epoch, and
+    /// its row is for a whole slice.
     pub quarter: u64,
 }
 
@@ -59,4 +62,17 @@ impl Table for AddedBy {
     fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>) {
         self.stack = self.stack.and_then(number);
     }
+}
+
+/// Leaves each process one row of [`ResidentIn`] for all of its quarters.
+pub fn thin(tables: &mut Tables) {
+    let mut rows = Vec::from_iter(tables.rows::<ResidentIn, 3>());
+    rows.sort_unstable_by_key(|(key, _)| key.quarter);
+    let mut merged = BTreeMap::new();
+    for (key, sizes @ [lowest, highest, last]) in rows {
+        let (_, all) = merged.entry(key.process.identity()).or_insert((key.clone(), sizes));
+        *all = [lowest.min(all[0]), highest.max(all[1]), last];
+    }
+    tables.remove::<ResidentIn>();
+    merged.into_values().for_each(|(key, sizes)| tables.add(key, sizes));
 }

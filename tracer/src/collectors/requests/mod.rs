@@ -10,6 +10,9 @@ pub mod protocols;
 pub mod report;
 pub mod shapes;
 pub mod tables;
+mod thinning;
+
+use tracer_ebpf::cost::work;
 
 pub use self::shapes::route::Route;
 use self::tables::Durations;
@@ -23,6 +26,10 @@ pub const COLLECTOR: Collector = Collector {
     report: Some(|_, sum, options, quality| Box::new(report::Requests::new(sum, options, quality))),
     progress: Some(("requests", count)),
     is_optional: true,
+    is_for_history: true,
+    // Most of the scheduler's hooks' time goes to its log, and to the stacks in that.
+    work: &[work::SOCKETS, work::REQUEST_SAMPLES, work::SCHEDULER],
+    thin: thinning::thin,
     losses: &[
         "request_ring_full",
         "requests_uncounted",

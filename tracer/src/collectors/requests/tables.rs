@@ -8,7 +8,7 @@ use super::path::{self, Place, Step};
 use super::protocol::Protocol;
 use crate::model::histogram::check_bucket;
 use crate::model::table::Column::{self, Max, Sum};
-use crate::model::table::{Declaration, Table};
+use crate::model::table::{Declaration, Table, Tables};
 use crate::model::task::Task;
 
 /// The name of a request whose protocol is known, but whose own name could not be read.
@@ -27,6 +27,7 @@ pub const ALL: &[Declaration] = &[
     Declaration::of::<Sampled>(),
     Declaration::of::<SampledTime>(),
     Declaration::of::<Slow>(),
+    Declaration::of::<StillOpen>(),
     Declaration::of::<ThreadTime>(),
 ];
 
@@ -202,4 +203,65 @@ impl Table for Slow {
     fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>) {
         self.path.iter_mut().for_each(|step| step.renumber_stacks(number));
     }
+}
+
+/// In the history, the oldest request of a kind that is open as a slice ends. Its value is how many of
+/// that kind have been open for long.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct StillOpen(pub Slow);
+
+impl Table for StillOpen {
+    const NAME: &'static str = "open_requests";
+    const COLUMNS: &'static [Column] = &[Sum];
+    const HAS_STACKS: bool = true;
+    const IS_SNAPSHOT: bool = true;
+
+    fn check(&self) -> Result<(), String> {
+        self.0.check()
+    }
+
+    fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>) {
+        self.0.renumber_stacks(number)
+    }
+}
+
+/// Counts the requests that are still open as unfinished, as a session does at its end.
+pub fn end_open_requests(tables: &mut Tables) {
+    let open = tables.rows().map(|(StillOpen(slow), [count])| (slow.clone(), count));
+    for (slow, count) in open.collect::<Vec<_>>() {
+        tables.add(Totals(slow.kind.clone()), [0, 0, 0, 0, count]);
+        tables.add(slow, [1]);
+    }
+    tables.remove::<StillOpen>();
+}
+
+/// For the daemon alone: how long a thread has been off CPU as a slice ends.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct OffCpu {
+    pub tid: u32,
+}
+
+impl Table for OffCpu {
+    const NAME: &'static str = "off_cpu";
+    const COLUMNS: &'static [Column] = &[Max];
+    const IS_SNAPSHOT: bool = true;
+}
+
+/// The upper bounds of the buckets of the daemon's histograms of requests.
+pub const BOUNDS_US: [u64; 14] = [
+    250, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000, 1_000_000,
+    2_500_000, 10_000_000, 30_000_000,
+];
+
+/// For the daemon alone: of the finished requests of a kind, those that have passed so many of
+/// [`BOUNDS_US`]. The values are their count, their time, and how many have succeeded.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Bounded {
+    pub kind: Kind,
+    pub bounds: u8,
+}
+
+impl Table for Bounded {
+    const NAME: &'static str = "bounded_requests";
+    const COLUMNS: &'static [Column] = &[Sum; 3];
 }

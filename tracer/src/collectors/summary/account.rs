@@ -24,6 +24,21 @@ pub struct Times {
     pub throttled_ns: u64,
 }
 
+impl Times {
+    /// Returns its fields in their order, which is that of their table.
+    pub fn columns(&self) -> [u64; 7] {
+        [
+            self.lifetime_ns,
+            self.on_cpu_ns,
+            self.runnable_ns,
+            self.stolen_ns,
+            self.blocked_ns,
+            self.kernel_ns,
+            self.throttled_ns,
+        ]
+    }
+}
+
 impl std::iter::Sum for Times {
     fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
         all.fold(Self::default(), |a, b| Self {

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::account::{Blocked, Object, Occurrences, ThreadAccount};
-use crate::model::task::Task;
+use crate::model::task::{Identity, Task};
 
 /// Running is what a program is for, so a wait of nearly the same length is the better finding.
 const CPU_WEIGHT: f64 = 0.6;
@@ -221,11 +221,8 @@ impl Turns {
     }
 }
 
-/// See [`Task::identity`].
-type ProcessIdentity = (Option<u32>, u64);
-
 /// Returns the process and address of each futex that behaves as a lock.
-fn contended_futexes(threads: &[ThreadAccount]) -> HashSet<(ProcessIdentity, u64)> {
+fn contended_futexes(threads: &[ThreadAccount]) -> HashSet<(Identity, u64)> {
     let mut futexes = HashMap::<_, Turns>::new();
     for (index, thread) in threads.iter().enumerate() {
         for blocked in thread.blocked.iter().filter(|wait| wait.woken_by.is_some()) {
@@ -241,9 +238,9 @@ fn contended_futexes(threads: &[ThreadAccount]) -> HashSet<(ProcessIdentity, u64
 }
 
 struct Context {
-    traced: HashSet<ProcessIdentity>,
+    traced: HashSet<Identity>,
     /// Futexes on which several threads take turns.
-    contended: HashSet<(ProcessIdentity, u64)>,
+    contended: HashSet<(Identity, u64)>,
     longest_life: u64,
     has_busy_thread: bool,
 }

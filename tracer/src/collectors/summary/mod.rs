@@ -21,7 +21,7 @@ use std::io::{self, Write};
 
 use self::account::ThreadAccount;
 use self::report::Summary;
-use self::tables::{Behind, BlockedOn, ThreadTimes};
+use self::tables::{Behind, BlockedOn, OomKill, ThreadTimes};
 use crate::collector::Collector;
 use crate::model::function::Function;
 use crate::model::options::Options;
@@ -38,7 +38,9 @@ pub const COLLECTOR: Collector = Collector {
         Declaration::of::<ThreadTimes>(),
         Declaration::of::<BlockedOn>(),
         Declaration::of::<Behind>(),
+        Declaration::of::<OomKill>(),
         Declaration::of::<usage::Usage>(),
+        Declaration::of::<usage::ResidentSize>(),
         Declaration::of::<commands::CommandLine>(),
         Declaration::of::<commands::Parent>(),
     ],
@@ -54,10 +56,16 @@ pub const COLLECTOR: Collector = Collector {
     )
 };
 
-fn report(_: &Collector, sum: &Sum, options: &Options, quality: &mut Quality) -> Box<dyn Report> {
+/// Returns the accounts of the threads that have lived in these slices.
+pub fn accounts(sum: &Sum) -> Vec<ThreadAccount> {
     let mut threads = tables::accounts(&sum.tables, &sum.names.threads);
     threads.retain(|thread| thread.times.lifetime_ns > 0);
     threads.iter_mut().for_each(ThreadAccount::tidy);
+    threads
+}
+
+fn report(_: &Collector, sum: &Sum, options: &Options, quality: &mut Quality) -> Box<dyn Report> {
+    let mut threads = accounts(sum);
     if options.replay.as_ref().is_some_and(|replay| replay.is_excerpt) {
         threads.iter_mut().for_each(ThreadAccount::forget_longest_waits);
     }

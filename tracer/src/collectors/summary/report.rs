@@ -24,10 +24,26 @@ pub struct Diagnosis {
     /// How long the requests or the run take, and how long they would at best without the cause.
     pub now_ns: Option<u64>,
     pub best_ns: Option<u64>,
+    /// The process that is waited for at the end of the chain, or else the one that it ends in.
+    pub culprit: Option<Task>,
+    /// Among the diagnoses of several groups, the highest is told first. It is 0 if nothing is wrong.
+    pub urgency: u8,
     /// The command to run next.
     pub next: Option<String>,
     /// The one for the second cause, if that takes another.
     pub then: Option<String>,
+}
+
+impl Diagnosis {
+    /// Returns its first sentence, with the first function of its chain added to that.
+    pub fn in_one_sentence(&self) -> String {
+        let first = self.sentences.first().map_or("", |sentence| sentence.trim_end_matches('.'));
+        let code = self.chain.iter().find_map(|step| match (&step.function, &step.place) {
+            (Some(function), Some((file, line))) => Some(format!("{function} ({file}:{line})")),
+            (function, _) => function.clone(),
+        });
+        code.map_or_else(|| format!("{first}."), |code| format!("{first}; the code is {code}."))
+    }
 }
 
 pub struct ChainStep {

@@ -13,7 +13,7 @@ use crate::model::task::Task;
 /// The fields of [`Times`].
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ThreadTimes {
-    thread: u64,
+    pub thread: u64,
 }
 
 impl Table for ThreadTimes {
@@ -34,6 +34,14 @@ pub struct BlockedOn {
     was_held: bool,
 }
 
+impl BlockedOn {
+    /// Returns the key of a thread's wait.
+    pub fn of(thread: u64, wait: Blocked) -> Self {
+        let Blocked { call, object, is_io, woken_by, is_handed_over, was_held, .. } = wait;
+        Self { thread, call, object, is_io, woken_by, is_handed_over, was_held }
+    }
+}
+
 impl Table for BlockedOn {
     const NAME: &'static str = "blocked";
     const COLUMNS: &'static [Column] = &[Sum, Sum, Max];
@@ -42,12 +50,25 @@ impl Table for BlockedOn {
 /// The time waiting for a CPU, by the process that had it last.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Behind {
-    thread: u64,
-    task: Task,
+    pub thread: u64,
+    pub task: Task,
 }
 
 impl Table for Behind {
     const NAME: &'static str = "behind";
+    const COLUMNS: &'static [Column] = &[Sum];
+}
+
+/// A process that the kernel has killed for lack of memory. Its value is 1.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct OomKill {
+    pub process: Task,
+    /// In Unix time.
+    pub time_ns: u64,
+}
+
+impl Table for OomKill {
+    const NAME: &'static str = "oom_kill";
     const COLUMNS: &'static [Column] = &[Sum];
 }
 
@@ -57,20 +78,10 @@ pub fn add_account(tables: &mut Tables, account: ThreadAccount) -> ThreadName {
         serial, pid, instance, tid, process, comm, lacks_kernel_time, times, ..
     } = account;
     let thread = serial;
-    let values = [
-        times.lifetime_ns,
-        times.on_cpu_ns,
-        times.runnable_ns,
-        times.stolen_ns,
-        times.blocked_ns,
-        times.kernel_ns,
-        times.throttled_ns,
-    ];
-    tables.add(ThreadTimes { thread }, values);
+    tables.add(ThreadTimes { thread }, times.columns());
     for wait in account.blocked {
-        let Blocked { call, object, is_io, woken_by, is_handed_over, was_held, .. } = wait;
-        let key = BlockedOn { thread, call, object, is_io, woken_by, is_handed_over, was_held };
-        tables.add(key, [wait.ns, wait.wakeups, wait.longest_ns]);
+        let values = [wait.ns, wait.wakeups, wait.longest_ns];
+        tables.add(BlockedOn::of(thread, wait), values);
     }
     account.behind.into_iter().for_each(|(task, ns)| tables.add(Behind { thread, task }, [ns]));
     ThreadName { serial, pid, instance, tid, process, comm, lacks_kernel_time }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::tables::OomKill;
 use crate::model::metric::{Count, Metric, Series};
 use crate::model::table::{Column, Table, Tables};
 
@@ -17,6 +18,26 @@ pub enum Usage {
     InvoluntarySwitches,
     BytesRead,
     BytesWritten,
+    /// The part of the time blocked that was for a disk.
+    DiskWait {
+        is_write: bool,
+    },
+    /// Only whole slices have these two. The second is the part of the time waiting for a CPU that
+    /// ended as a task of the kernel's own gave it up.
+    DiskBytes {
+        is_write: bool,
+    },
+    BehindKernel,
+}
+
+/// The resident bytes of all of a group's processes.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ResidentSize;
+
+impl Table for ResidentSize {
+    const NAME: &'static str = "resident_size";
+    const COLUMNS: &'static [Column] = &[Column::Sum];
+    const IS_SNAPSHOT: bool = true;
 }
 
 impl Table for Usage {
@@ -76,4 +97,39 @@ const SOCKET_BYTES: Metric = Metric::counter(
 )
 .by(&["direction"], Series::Fixed(&["read", "write"]));
 
-pub const METRICS: &[Metric] = &[ON_CPU, RUNNABLE, THROTTLED, BLOCKED, SWITCHES, SOCKET_BYTES];
+const DISK_BYTES: Metric = Metric::counter(
+    "tracer_disk_bytes_total",
+    "Bytes read from disks, and bytes written for them, as the kernel counts both for each thread.",
+    |tables| by_direction(tables, |is_write| Usage::DiskBytes { is_write }),
+)
+.by(&["direction"], Series::Fixed(&["read", "write"]))
+.with_history();
+const DISK_WAITS: Metric = Metric::counter(
+    "tracer_disk_seconds_total",
+    "Time blocked on a disk. That in a write or a sync is `write`.",
+    |tables| by_direction(tables, |is_write| Usage::DiskWait { is_write }),
+)
+.by(&["direction"], Series::Fixed(&["read", "write"]))
+.with_history();
+const OOM_KILLS: Metric = Metric::counter(
+    "tracer_oom_kills_total",
+    "Processes that the kernel has killed for lack of memory.",
+    |tables| tables.rows::<OomKill, 1>().map(|(_, [count])| Count::new([], count)).collect(),
+)
+.with_history();
+
+fn by_direction(tables: &Tables, row: fn(bool) -> Usage) -> Vec<Count> {
+    counts(tables, &[(row(false), "read"), (row(true), "write")])
+}
+
+pub const METRICS: &[Metric] = &[
+    ON_CPU,
+    RUNNABLE,
+    THROTTLED,
+    BLOCKED,
+    SWITCHES,
+    SOCKET_BYTES,
+    DISK_BYTES,
+    DISK_WAITS,
+    OOM_KILLS,
+];

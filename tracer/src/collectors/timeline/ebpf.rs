@@ -66,7 +66,7 @@ fn open(context: &mut Context) -> Result<Box<dyn Reader>> {
     };
     let rings: Vec<_> =
         concurrently(0..ring_count(), add_ring).into_iter().collect::<Result<_>>()?;
-    let (waiter, open) = Waiter::new(&rings)?;
+    let (waiter, open) = Waiter::new(&rings, context.plan)?;
     let rings = Rings { rings, waiter, clock: context.clock, sink: context.sink.clone() };
     Ok(Box::new(Timeline { rings: Some(rings), open: Some(open), thread: None }))
 }

@@ -1,6 +1,6 @@
 //! Reading the distribution of waits, and explaining the worst before the recorder moves on.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 use anyhow::Result;
@@ -30,6 +30,7 @@ use crate::model::input::{Input, SlowWait};
 use crate::model::plan::Needs;
 use crate::model::table::Tables;
 use crate::model::worst::Worst;
+use crate::system::lock;
 
 /// Adds what the distribution of waits and their chronologies need.
 pub fn set_up(needs: &Needs, setup: &mut Setup) {
@@ -47,6 +48,7 @@ pub fn set_up(needs: &Needs, setup: &mut Setup) {
         setup.programs.insert(Program::Scan("report_unfinished_waits"));
     }
     setup.uses_recorder = true;
+    setup.counts_events |= !needs.for_history;
     setup.map_sizes.insert("WORST_WAITS", 1 << 18);
     setup.readers.insert("wakeup", open);
 }
@@ -81,7 +83,7 @@ impl Explainer {
             let _ = self.sink.send(Ok(Input::SlowWait(slow.into())));
             return;
         }
-        self.worst.lock().unwrap_or_else(PoisonError::into_inner).consider(wait.length_ns(), || {
+        lock(&self.worst).consider(wait.length_ns(), || {
             let Explanation { mut chronology, group_ids } = explain(wait, &self.logs, self.clock);
             for (owner, id) in chronology.owners.iter_mut().zip(group_ids) {
                 owner.group = self.cgroups.path_of(id);
@@ -114,7 +116,7 @@ fn open(context: &mut Context) -> Result<Box<dyn Reader>> {
         sink: context.sink.clone(),
     };
     let mut ring = Ring::new(context.probes.untyped_map("WORST_WAITS")?)?;
-    let (waiter, open) = Waiter::new(std::slice::from_ref(&ring))?;
+    let (waiter, open) = Waiter::new(std::slice::from_ref(&ring), context.plan)?;
     let thread = thread::spawn(move || {
         let mut is_last_round = false;
         while !is_last_round {
@@ -150,7 +152,7 @@ impl Reader for WaitReader {
         self.last = now;
         let zeros = vec![Plain(Longest::new_zeroed()); self.longest.get(&0, 0)?.len()];
         self.longest.set(0, PerCpuValues::try_from(zeros)?, 0)?;
-        let mut worst = self.worst.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut worst = lock(&self.worst);
         draft.slice.waits = worst.take(&mut draft.slice.quality);
         Ok(())
     }

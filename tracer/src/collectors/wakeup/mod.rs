@@ -13,6 +13,7 @@ mod text;
 use std::io::{self, Write};
 
 use jiff::tz::TimeZone;
+use tracer_ebpf::histogram;
 
 use self::report::Wakeups;
 use self::tables::{BoundedWaits, LongestWait, Waits};
@@ -29,6 +30,9 @@ use crate::output::report::{Column, Report, Shape, Span};
 
 const UNFINISHED_NOTE: &str = "a wait for a CPU had not ended when tracing did; \
                                its chronology is cut there, and it is not in the distribution";
+
+const COARSE_NOTE: &str = "wakeup: the percentiles and the longest wait are means of the metric's 20 \
+                           buckets; `tracer incidents` has the chronologies of long waits";
 
 pub const COLLECTOR: Collector = Collector {
     title: Some("Waits for a CPU"),
@@ -53,6 +57,13 @@ fn report(_: &Collector, sum: &Sum, _: &Options, quality: &mut Quality) -> Box<d
     let mut wakeups = Wakeups { worst: sum.waits.clone(), ..Wakeups::default() };
     for (Waits { bucket }, [count, ns]) in sum.tables.rows() {
         wakeups.latencies.add(*bucket, count, ns);
+    }
+    // The history has only the buckets of the metric, each of which goes where its mean is.
+    for (waits, [count, ns]) in sum.tables.rows::<BoundedWaits, 2>() {
+        if matches!(waits, BoundedWaits::Past(_)) && count > 0 {
+            wakeups.latencies.add(histogram::bucket(ns / count), count, ns);
+            quality.note(COARSE_NOTE);
+        }
     }
     wakeups.longest_ns = sum.tables.rows().next().map_or(0, |(LongestWait, [ns])| ns);
     if wakeups.worst.iter().any(|wait| wait.is_unfinished) {

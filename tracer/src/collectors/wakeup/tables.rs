@@ -66,7 +66,7 @@ const LATENCY: Metric = Metric::counter(
 .by(&[], Series::Histogram(&WAIT_BOUNDS_US));
 
 const SLOW_WAITS: Metric = Metric {
-    needs_threshold: true,
+    exists: |needs| needs.options.wakeup.threshold_ns.is_some(),
     ..Metric::counter(
         "tracer_slow_wakeups_total",
         "Waits for a CPU over the group's threshold, saved or not.",

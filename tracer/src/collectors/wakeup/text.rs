@@ -16,6 +16,9 @@ const BAR_WIDTH: u64 = 40;
 const BLAMED_WAITS: usize = 10;
 /// Further programs, and those with less than 1% of a wait, share a row.
 const SHARE_ROWS: usize = 5;
+/// A chronology with more steps than the first shows only so many at each end.
+const MAX_STEPS: usize = 200;
+const END_STEPS: usize = 20;
 
 /// Writes the percentiles, the blame for the longest waits, the histogram and the chronologies.
 pub fn write(out: &mut dyn Write, wakeups: &Wakeups) -> io::Result<()> {
@@ -122,7 +125,14 @@ pub fn chronology_text(chronology: &Chronology, zone: &TimeZone) -> String {
         Cause::Preempted => "Preempted",
         Cause::Throttled => "Throttled",
     };
+    let left_out = if steps.len() > MAX_STEPS { END_STEPS..steps.len() - END_STEPS } else { 0..0 };
     for (index, step) in steps.iter().enumerate() {
+        if left_out.contains(&index) {
+            if index == left_out.start {
+                text += &format!("[...] {} further steps, which JSON has\n", left_out.len());
+            }
+            continue;
+        }
         text += &match step {
             Step::Queued { time_ns, cpu, running, running_for_ns } => {
                 let event = if index == 0 {

@@ -7,35 +7,61 @@ use std::time::Duration;
 use toml::de::DeTable;
 
 use super::table::{Problem, Result, Table, Value, suggestion};
-use super::{Collecting, Config, Group, Listen};
-use crate::collectors;
+use super::{Collecting, Config, Group, Listen, Preset};
+use crate::collectors::requests::Route;
 use crate::model::function::FunctionFilter;
 use crate::model::glob::Glob;
 use crate::model::metric::OTHER;
 use crate::model::name::printable;
 use crate::model::plan::Selection;
 use crate::model::units::{parse_duration, parse_positive_duration, parse_size};
+use crate::{collectors, history};
 
 const TOP: &[&str] = &[
+    "preset",
     "backend",
     "listen",
     "state_dir",
     "token_file",
     "collect",
     "wakeup_threshold",
+    "request_threshold",
+    "stall_threshold",
+    "payload",
+    "routes",
+    "max_overhead",
+    "slice",
+    "history",
     "limits",
     "incidents",
     "group",
 ];
-const GROUP: &[&str] =
-    &["name", "comm", "cgroup", "pid", "collect", "wakeup_threshold", "py_file", "py_function"];
+const GROUP: &[&str] = &[
+    "name",
+    "comm",
+    "cgroup",
+    "pid",
+    "collect",
+    "wakeup_threshold",
+    "request_threshold",
+    "stall_threshold",
+    "payload",
+    "routes",
+    "py_file",
+    "py_function",
+];
 const MAX_NAME_BYTES: usize = 200;
 
-/// Parses and checks the text of a configuration. Relative paths count from `folder`.
-pub fn read(text: &str, folder: &Path) -> Result<Config> {
+/// Parses and checks the text of a configuration. Relative paths count from `folder`, and
+/// `preset` holds unless the text names one.
+pub fn read(text: &str, folder: &Path, preset: Preset) -> Result<Config> {
     let document = DeTable::parse(text).map_err(|error| syntax(text, &error))?;
     let top = Table::new(document.get_ref(), TOP, &[])?;
-    let mut config = Config::default();
+    let named = |text: &str| {
+        let name = text.trim().replace(['_', ' '], "-");
+        clap::ValueEnum::from_str(&name, true).map_err(|_| "expected \"always-on\" or \"none\"")
+    };
+    let mut config = top.parse("preset", named)?.unwrap_or(preset).config();
     let path =
         |text: &str| if text.is_empty() { Err("give a path") } else { Ok(folder.join(text)) };
     let backend = |text: &str| {
@@ -51,6 +77,9 @@ pub fn read(text: &str, folder: &Path) -> Result<Config> {
             list.problem(format!("`{name}` slows every call, so ask for it in a [[group]]"))
         );
     }
+    set(&mut config.max_overhead, top.parse("max_overhead", share)?);
+    set(&mut config.slice, top.parse("slice", slice)?);
+    set(&mut config.history, top.get("history").map(history_limits).transpose()?);
     if let Some(table) = top.get("limits") {
         let keys = ["groups", "label_values", "python_functions", "expire_after", "threads"];
         let table = table.table(&keys, TOP)?;
@@ -67,7 +96,11 @@ pub fn read(text: &str, folder: &Path) -> Result<Config> {
     if let Some(table) = top.get("incidents") {
         let table = table.table(&["interval", "max_size", "max_age"], TOP)?;
         set(&mut config.incident_interval, table.parse("interval", parse_duration)?);
-        set(&mut config.retention.max_bytes, table.parse("max_size", quota)?);
+        set(
+            &mut config.retention.max_bytes,
+            table
+                .parse("max_size", |text| quota(text, 4096, "that holds no incident; try 256MB"))?,
+        );
         set(&mut config.retention.max_age, table.parse("max_age", parse_positive_duration)?);
     }
 
@@ -83,6 +116,7 @@ pub fn read(text: &str, folder: &Path) -> Result<Config> {
                 "the group \"{name}\" is already on line {line}; rename this one, or add its selectors to that"
             )));
         }
+        config.indexes.insert(name.clone(), config.groups.len());
         config.groups.push(group(name, heading, table, &config.of_units)?);
     }
     Ok(config)
@@ -116,13 +150,46 @@ fn collecting(table: Table, defaults: &Collecting) -> Result<Collecting> {
     if table.get("collect").is_some() {
         collecting.collectors = table.parse_each("collect", collector)?;
     }
-    if let Some(value) = table.get("wakeup_threshold") {
-        collecting.threshold = value.parse(threshold)?;
-        if collecting.threshold.is_some() && !collecting.collectors.contains(&"wakeup") {
-            return Err(value.problem("this has no effect; add \"wakeup\" to `collect`"));
+    let Collecting { collectors, wakeup_threshold, request_threshold, stall_threshold, .. } =
+        &mut collecting;
+    for (key, collector, place) in [
+        ("wakeup_threshold", "wakeup", wakeup_threshold),
+        ("request_threshold", "requests", request_threshold),
+        ("stall_threshold", "requests", stall_threshold),
+    ] {
+        let Some(value) = table.get(key) else { continue };
+        *place = value.parse(threshold)?;
+        // A trigger's own key is enough to turn it on.
+        if place.is_some() && !collectors.contains(&collector) {
+            if collector == "wakeup" || table.get("collect").is_some() {
+                return Err(
+                    value.problem(format!("this has no effect; add \"{collector}\" to `collect`"))
+                );
+            }
+            collectors.push(collector);
+        }
+    }
+    set(&mut collecting.reads_payload, table.parse("payload", switch)?);
+    if let Some(value) = table.get("routes") {
+        collecting.routes = table.parse_each("routes", Route::parse)?;
+        if !collecting.reads_payload && !collecting.routes.is_empty() {
+            return Err(value.problem("this has no effect, as `payload = false` reads no paths"));
         }
     }
     Ok(collecting)
+}
+
+fn history_limits(value: Value) -> Result<Option<history::Limits>> {
+    let mut limits = history::Limits::DEFAULT;
+    if !value.is_table() {
+        return Ok(value.parse(switch)?.then_some(limits));
+    }
+    let table = value.table(&["max_size", "max_age", "thin_after"], TOP)?;
+    let size = |text: &str| quota(text, 1_000_000, "expected at least 1MB; try 1GB");
+    set(&mut limits.max_bytes, table.parse("max_size", size)?);
+    set(&mut limits.max_age, table.parse("max_age", parse_positive_duration)?);
+    set(&mut limits.thin_after, table.parse("thin_after", parse_positive_duration)?);
+    Ok(Some(limits))
 }
 
 fn set<T>(place: &mut T, value: Option<T>) {
@@ -154,10 +221,34 @@ fn count(text: &str) -> Parsed<usize> {
     count.ok_or_else(|| "expected a number from 1 to 1000000".into())
 }
 
-fn quota(text: &str) -> Parsed<u64> {
-    Some(parse_size(text)?)
-        .filter(|bytes| *bytes >= 4096)
-        .ok_or_else(|| "that holds no incident; try 256MB".into())
+fn quota(text: &str, least: u64, hint: &str) -> Parsed<u64> {
+    Some(parse_size(text)?).filter(|bytes| *bytes >= least).ok_or_else(|| hint.into())
+}
+
+fn switch(text: &str) -> Parsed<bool> {
+    match &*text.trim().to_ascii_lowercase() {
+        "true" | "on" | "yes" => Ok(true),
+        "false" | "off" | "no" => Ok(false),
+        _ => Err("expected true or false".into()),
+    }
+}
+
+/// A bare number could be a percentage or a fraction.
+fn share(text: &str) -> Parsed<Option<f64>> {
+    if switch(text) == Ok(false) {
+        return Ok(None);
+    }
+    let percent = text.trim().strip_suffix('%').and_then(|number| number.trim().parse().ok());
+    let percent = percent.filter(|percent: &f64| *percent > 0.0 && *percent <= 100.0);
+    let hint = "expected a percentage up to 100 with its sign, as in \"3%\", or \"off\"";
+    percent.map(|percent| Some(percent / 100.0)).ok_or_else(|| hint.into())
+}
+
+fn slice(text: &str) -> Parsed<Duration> {
+    let lengths = Duration::from_millis(250)..=Duration::from_nanos(history::MAX_SLICE_NS);
+    Some(parse_duration(text)?)
+        .filter(|length| lengths.contains(length))
+        .ok_or_else(|| "expected a time from 250ms to 10s".into())
 }
 
 fn pid(text: &str) -> Parsed<u32> {
@@ -192,8 +283,8 @@ fn group_name(text: &str) -> Parsed<String> {
 
 fn collector(text: &str) -> Parsed<&'static str> {
     let text = &*text.trim().to_ascii_lowercase();
-    let with_metrics = collectors::all().filter(|collector| !collector.metrics.is_empty());
-    let names: Vec<_> = with_metrics.map(|collector| collector.name).collect();
+    let runnable = collectors::all().filter(|collector| collector.runs_in_daemon());
+    let names: Vec<_> = runnable.map(|collector| collector.name).collect();
     if let Some(name) = names.iter().find(|name| **name == text) {
         return Ok(name);
     }

@@ -1,10 +1,12 @@
 //! The daemon's configuration.
 
+mod collecting;
 mod keys;
 mod listen;
+mod preset;
 mod table;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -13,23 +15,31 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use bstr::ByteSlice;
 
+pub use self::collecting::Collecting;
 pub use self::listen::Listen;
+pub use self::preset::Preset;
 use super::accumulator::Limits;
 use super::units;
-use crate::backend;
 use crate::collector::Collector;
-use crate::collectors;
+use crate::collectors::{self, cpu};
 use crate::incidents::Retention;
-use crate::model::function::FunctionFilter;
-use crate::model::options::{Options, WakeupNeeds};
-use crate::session::source;
-
 use crate::model::name::printable;
+use crate::model::options::Options;
 use crate::model::plan::{Backend, Needs, Plan, Rule, Rules, Selection, Targets};
+use crate::session::source;
 use crate::system::console::describe;
+use crate::{backend, history};
 
 const DEFAULT_PATH: &str = "/etc/tracer/tracer.toml";
 const MAX_BYTES: u64 = 4 << 20;
+
+/// What the command line says of the configuration.
+#[derive(Clone, Default)]
+pub struct Invocation {
+    pub path: Option<PathBuf>,
+    /// It holds unless the file names one.
+    pub preset: Preset,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -39,11 +49,18 @@ pub struct Config {
     pub token_file: Option<PathBuf>,
     /// If there are none, each service and each container is a group.
     pub groups: Vec<Group>,
+    /// The place of each among those, by name.
+    indexes: BTreeMap<String, usize>,
     pub of_units: Collecting,
     pub limits: Limits,
     pub spare_threads: u32,
     pub incident_interval: Duration,
     pub retention: Retention,
+    /// The share of CPU time that the probes may take.
+    pub max_overhead: Option<f64>,
+    pub history: Option<history::Limits>,
+    /// How often the history, the triggers and the budget get a slice.
+    pub slice: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,13 +68,6 @@ pub struct Group {
     pub name: String,
     pub selection: Selection,
     pub collecting: Collecting,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Collecting {
-    pub collectors: Vec<&'static str>,
-    pub threshold: Option<Duration>,
-    pub filter: FunctionFilter,
 }
 
 impl Default for Config {
@@ -68,67 +78,113 @@ impl Default for Config {
             state_dir: "/var/lib/tracer".into(),
             token_file: None,
             groups: Vec::new(),
-            of_units: Collecting {
-                collectors: vec!["summary", "syscall", "wakeup"],
-                threshold: Some(Duration::from_millis(50)),
-                filter: FunctionFilter::default(),
-            },
+            indexes: BTreeMap::new(),
+            of_units: Collecting::default(),
             limits: Limits::DEFAULT,
             spare_threads: 16_384,
             incident_interval: Duration::from_secs(60),
             retention: Retention::DEFAULT,
+            max_overhead: None,
+            history: None,
+            slice: Duration::from_secs(5),
         }
     }
 }
 
-impl Collecting {
-    /// Returns the name of any of the collectors that probes every call of a function.
-    pub fn prober_of_functions(&self) -> Option<&'static str> {
-        let probes =
-            |name: &&str| collectors::find(name).is_some_and(|found| found.probes_functions);
-        self.collectors.iter().copied().find(probes)
-    }
-
-    /// Returns what is needed for the metrics and the incidents of these collectors.
-    pub fn needs(&self) -> Needs {
-        let threshold = self.threshold.filter(|_| self.collectors.contains(&"wakeup"));
-        let threshold_ns = threshold.map(|threshold| threshold.as_nanos() as u64);
-        let options =
-            Options { wakeup: WakeupNeeds { explain: 0, threshold_ns }, ..Options::DEFAULT };
-        let needs = Needs::of(self.collectors.iter().copied(), options);
-        Needs { filter: self.filter.clone(), for_metrics: true, ..needs }
-    }
-}
-
-/// Returns all that a reload or a profile may ask of this backend with the daemon's capabilities.
-fn reserve(backend: Backend) -> Vec<Needs> {
-    let takes_stacks = backend::lacking_for_stacks(backend).is_empty();
-    let names = |is_wanted: &dyn Fn(&Collector) -> bool| -> Vec<_> {
-        collectors::all().filter(|found| is_wanted(found)).map(|found| found.name).collect()
-    };
-    let collectors =
-        names(&|found| !found.metrics.is_empty() && (takes_stacks || !found.probes_functions));
-    let profiles = names(&|found| takes_stacks && found.profiles_groups());
-    let metrics = Collecting { collectors, ..Config::default().of_units };
-    vec![metrics.needs(), Needs::of(profiles, Options::DEFAULT)]
-}
-
-impl Config {
-    /// Reads and checks a configuration file. Without a path, the usual file is read if it is
-    /// there, and otherwise the defaults apply.
-    pub fn load(path: Option<&Path>) -> Result<Self> {
+impl Invocation {
+    /// Reads and checks the configuration. Without a path, the usual file is read if it is there, and
+    /// otherwise the defaults apply.
+    pub fn load(&self) -> Result<Config> {
         let usual = Some(Path::new(DEFAULT_PATH)).filter(|path| path.try_exists().unwrap_or(true));
-        let Some(path) = path.or(usual) else { return Ok(Self::default()) };
+        let Some(path) = self.path.as_deref().or(usual) else {
+            return self.preset.config().checked();
+        };
         let text = read_text(path).with_context(|| format!("cannot read {}", path.display()))?;
         let text = without_markup(&text);
         let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
-        let config = keys::read(&text, &folder).map_err(|problem| {
+        let config = keys::read(&text, &folder, self.preset).map_err(|problem| {
             let line = line_at(&text, problem.place.start);
             anyhow!("{}, line {line}: {}", path.display(), printable(problem.message.as_bytes()))
         })?;
-        source::check(&config.plan(&BTreeSet::new()))
-            .with_context(|| path.display().to_string())?;
-        Ok(config)
+        config.checked().with_context(|| path.display().to_string())
+    }
+}
+
+impl Config {
+    fn checked(self) -> Result<Self> {
+        ensure!(
+            self.backend == Backend::Ebpf || !self.takes_slices(),
+            "the preset, the history and the budget need the eBPF backend, which is Linux's"
+        );
+        source::check(&self.plan(&BTreeSet::new()))?;
+        Ok(self)
+    }
+
+    /// Returns what is collected for the group of this name, which need not be configured.
+    pub fn collecting(&self, group: &str) -> &Collecting {
+        self.indexes.get(group).map_or(&self.of_units, |index| &self.groups[*index].collecting)
+    }
+
+    /// Returns what is collected for each configured group, or else for the units.
+    pub fn all_collecting(&self) -> impl Iterator<Item = &Collecting> {
+        let of_groups = self.groups.iter().map(|group| &group.collecting);
+        of_groups.chain(self.groups.is_empty().then_some(&self.of_units))
+    }
+
+    /// Returns the collectors that any group has.
+    pub fn collectors(&self) -> impl Iterator<Item = &'static Collector> {
+        let is_used = |name| self.all_collecting().any(|one| one.collectors.contains(&name));
+        collectors::all().filter(move |collector| is_used(collector.name))
+    }
+
+    /// Returns whether the groups' slices have the tables of reports, beside those of metrics.
+    pub fn is_detailed(&self) -> bool {
+        self.history.is_some() || self.collectors().any(|collector| collector.is_for_history)
+    }
+
+    /// Returns whether anything needs whole slices at regular times.
+    pub fn takes_slices(&self) -> bool {
+        self.is_detailed() || self.max_overhead.is_some()
+    }
+
+    /// Returns what the header of a file of the history says.
+    pub fn description(&self) -> history::Description {
+        // Its metric is all that the daemon has of `faults`.
+        let has_report =
+            |collector: &&Collector| collector.profile.is_none() || collector.is_for_history;
+        let routes = BTreeSet::from_iter(
+            self.all_collecting().flat_map(|one| &one.routes).map(|route| route.to_string()),
+        );
+        let options = Options {
+            frequency: Some(cpu::STEADY_FREQUENCY),
+            routes: routes.into_iter().collect(),
+            optional: ["requests", "memory"].map(String::from).into(),
+            is_history: true,
+            ..Options::DEFAULT
+        };
+        let collectors = self.collectors().filter(has_report).map(|one| one.name.into()).collect();
+        history::Description { collectors, options }
+    }
+
+    /// Returns all that a reload or a profile may ask of the backend with the daemon's capabilities.
+    /// The maps of the history are large, so only a daemon that starts with it has them.
+    fn reserve(&self) -> Vec<Needs> {
+        let takes_stacks = backend::lacking_for_stacks(self.backend).is_empty();
+        let is_detailed = self.is_detailed();
+        let names = |is_wanted: &dyn Fn(&Collector) -> bool| -> Vec<_> {
+            collectors::all().filter(|found| is_wanted(found)).map(|found| found.name).collect()
+        };
+        let can_run = |found: &Collector| {
+            found.runs_in_daemon()
+                && (takes_stacks || !found.probes_functions)
+                && (is_detailed || !found.is_for_history)
+        };
+        // Alone, the summary counts bytes in another way.
+        let metrics = [vec!["summary"], names(&can_run)].map(|collectors| {
+            Collecting { collectors, ..Collecting::default() }.needs(is_detailed)
+        });
+        let profiles = names(&|found| takes_stacks && found.profiles_groups());
+        [Needs::of(profiles, Options::DEFAULT)].into_iter().chain(metrics).collect()
     }
 
     /// Returns a sentence on each selector that is unlikely ever to match.
@@ -165,19 +221,30 @@ impl Config {
     pub fn plan(&self, exited: &BTreeSet<u32>) -> Plan {
         Plan {
             backend: self.backend,
-            targets: Targets { rules: Some(self.rules(exited)), ..Targets::default() },
-            reserve: reserve(self.backend),
+            targets: Targets {
+                rules: Some(self.rules(exited, |_, _| false)),
+                ..Targets::default()
+            },
+            reserve: self.reserve(),
+            measures_cost: self.takes_slices(),
             spare_threads: Some(self.spare_threads),
             ..Plan::default()
         }
     }
 
     /// Returns a rule for each configured group, or those for containers and services if there is
-    /// none. `exited` has the configured pids whose processes are gone.
-    pub fn rules(&self, exited: &BTreeSet<u32>) -> Rules {
-        let rule = |selection, collecting: &Collecting| Rule {
-            selection,
-            needs: (!collecting.collectors.is_empty()).then(|| collecting.needs()),
+    /// none. `exited` has the configured pids whose processes are gone. `is_off` says whether a
+    /// collector is to be left out for now, in the group of a name or else in all units.
+    pub fn rules(
+        &self,
+        exited: &BTreeSet<u32>,
+        is_off: impl Fn(Option<&str>, &str) -> bool,
+    ) -> Rules {
+        let is_detailed = self.is_detailed();
+        let rule = |selection: Selection, collecting: &Collecting| {
+            let running = collecting.without(|name| is_off(selection.name.as_deref(), name));
+            let needs = (!collecting.collectors.is_empty()).then(|| running.needs(is_detailed));
+            Rule { selection, needs }
         };
         let in_order = match self.groups.is_empty() {
             true => units::selections().map(|selection| rule(selection, &self.of_units)).into(),
@@ -187,7 +254,13 @@ impl Config {
                 .map(|group| rule(group.selection.clone(), &group.collecting))
                 .collect(),
         };
-        Rules { in_order, incident_interval: self.incident_interval, exited: exited.clone() }
+        Rules {
+            in_order,
+            incident_interval: self.incident_interval,
+            exited: exited.clone(),
+            reduced: BTreeMap::new(),
+            slice_interval: self.takes_slices().then_some(self.slice),
+        }
     }
 }
 
@@ -230,6 +303,6 @@ fn the_packaged_file_shows_the_defaults() {
     let lines = text
         .lines()
         .map(|line| line.strip_prefix('#').filter(|rest| !rest.starts_with(' ')).unwrap_or(line));
-    let config = keys::read(&lines.collect::<Vec<_>>().join("\n"), Path::new("/"));
+    let config = keys::read(&lines.collect::<Vec<_>>().join("\n"), Path::new("/"), Preset::None);
     assert_eq!(config.ok(), Some(Config::default()));
 }

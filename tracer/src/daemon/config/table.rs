@@ -96,6 +96,11 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Returns whether it is a table.
+    pub fn is_table(self) -> bool {
+        self.value.get_ref().is_table()
+    }
+
     /// Returns this value as a table, whose keys are checked as by [`Table::new`].
     pub fn table(self, keys: &[&str], elsewhere: &[&str]) -> Result<Table<'a>> {
         let key = self.key;

@@ -1,5 +1,6 @@
 //! The server. A connection carries one request, and has a limit on its size and on each wait.
 
+mod history;
 mod pages;
 mod profile;
 mod reply;
@@ -22,7 +23,8 @@ use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
 use super::log;
-use super::state::{State, lock};
+use super::state::State;
+use crate::system::lock;
 
 const MAX_CONNECTIONS: usize = 32;
 const MAX_REQUEST_BYTES: usize = 16 << 10;

@@ -8,19 +8,17 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+use super::history;
 use super::reply::{self, HttpError, Reply};
 use super::request::PageRequest;
+use crate::collectors::calls;
 use crate::collectors::summary::usage::{ON_CPU, RUNNABLE, THROTTLED};
-use crate::collectors::{calls, wakeup};
-use crate::daemon::collection::INCIDENTS;
+use crate::daemon::metrics::INCIDENTS;
 use crate::daemon::state::State;
 use crate::files;
-use crate::model::options::Options;
-
 use crate::model::metric::{GroupTotals, OTHER};
 use crate::model::units::brief;
 use crate::output::{self, Format, STYLE_SHEET};
-use crate::session::{Progress, Session};
 
 pub const OFF: &str = "The pages reveal stacks and names, so they are off until `token_file` is set \
                        in the configuration.";
@@ -48,6 +46,7 @@ fn page(title: &str, content: Markup) -> Response {
             nav {
                 (link("Groups", "/groups", &[]))
                 (link("Incidents", "/incidents", &[]))
+                (link("History", "/history", &[]))
                 (link("Metrics", "/metrics", &[]))
             }
             main { h1 { (title) } (content) }
@@ -60,7 +59,8 @@ fn page(title: &str, content: Markup) -> Response {
 /// Serves the front page, which says whether the other pages are on. An alert leads here, with its
 /// `group`, as this page is there without a token too.
 pub async fn index(state: extract::State<Arc<State>>, request: PageRequest) -> Response {
-    let on = "Groups and incidents ask for a password: give the token, with any user name.";
+    let on =
+        "Groups, incidents and history ask for a password: give the token, with any user name.";
     let content = html! {
         @if state.token().is_none() {
             p { (OFF) }
@@ -164,12 +164,5 @@ pub fn incident(state: &State, request: &PageRequest) -> Reply {
     let id = request.path.strip_prefix("/incidents/").unwrap_or_default();
     let path = state.incidents.find(id, request.parameter("group"));
     let path = path.map_err(|error| HttpError::new(StatusCode::NOT_FOUND, error))?;
-    let inputs = files::Inputs::open(&[path])?;
-    let document = Session::unattended(
-        vec![&wakeup::COLLECTOR],
-        Options::DEFAULT,
-        Progress::silent(),
-        |needs| inputs.read(files::Query::whole(needs)),
-    )?;
-    Ok(reply::content(format.media_type(), output::to_bytes(format, &document)?))
+    history::render(files::Inputs::open(&[path])?, format, None)
 }

@@ -13,7 +13,7 @@ use tokio::task::spawn_blocking;
 
 use super::reply::{self, HttpError, Reply};
 use super::request::PageRequest;
-use super::{pages, profile, scrape};
+use super::{history, pages, profile, scrape};
 use crate::daemon::state::State;
 
 const PAGES_AT_ONCE: usize = 2;
@@ -33,7 +33,10 @@ pub fn router(state: Arc<State>) -> Router {
         .route("/incidents", blocking_page(pages::incidents))
         .route("/incidents/", blocking_page(pages::incident))
         .route("/incidents/{*id}", blocking_page(pages::incident))
-        .route("/profile", get(profile::take).layer(Extension(profile::Lock::default())))
+        .route("/history", blocking_page(history::page))
+        .route("/profile", get(profile::take))
+        .route("/debug/pprof/profile", get(profile::for_scraper))
+        .layer(Extension(profile::Lock::default()))
         .route_layer(map_request_with_state(state.clone(), require_token));
     Router::new()
         .route("/", get(pages::index))

@@ -17,7 +17,7 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
 use super::reply::{self, Reply};
-use crate::daemon::collection::all_metrics;
+use crate::daemon::metrics::{all, own};
 use crate::daemon::state::State;
 use crate::output::metrics;
 
@@ -54,7 +54,8 @@ fn render(state: &State, gzip: bool) -> Result<Bytes> {
     let is_current = state.config_is_current.load(Relaxed);
     let mut text = state.refreshed(move |collection| {
         let mut text = Vec::new();
-        metrics::write(&mut text, &all_metrics(), collection.accumulator.totals(), is_current)?;
+        let own = own::families(collection, is_current);
+        metrics::write(&mut text, &all(), collection.accumulator.totals(), &own)?;
         Ok(text)
     })?;
     if gzip {

@@ -17,19 +17,18 @@ use tracer_ebpf::status::Loss;
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::iteration::TaskIteration;
-use crate::kernel::{Member, Task, TypedTask, has, offset};
+use crate::kernel::{Member, Task, TypedTask};
 use crate::listener::Listener;
 use crate::members::{self, Traced};
+use crate::resident::{self, ANONYMOUS, SHARED, counts_lag};
 use crate::switch::{Switch, settings};
 use crate::sys::{self, Atomic, CONFIG, NO_PREALLOC, entry, now, setting, zeroed};
 use crate::thread::{Thread, claim};
-use crate::{stacks, status};
+use crate::{cost, stacks, status};
+use tracer_ebpf::cost::work;
 
 const GFP_MOVABLE: u32 = 0x08;
 const GFP_ZERO: u32 = 0x100;
-/// Indexes of the kernel's counts of resident pages.
-const ANONYMOUS: u32 = 1;
-const SHARED: u32 = 3;
 /// A process's size is sent when it has changed by this much.
 const SIZE_STEP_BYTES: u64 = 256 << 10;
 const SIZE_SLOTS: usize = 1024;
@@ -39,9 +38,6 @@ const WAKEUP_BYTES: u64 = 1 << 20;
 settings! {
     MEMORY: Switch;
     FAULTS_SO_FAR: Member;
-    RESIDENT_COUNTS: Member;
-    COUNTER_SIZE: Member;
-    COUNTER_VALUE: Member;
 }
 
 #[btf_map]
@@ -76,16 +72,11 @@ impl Listener for NewPage {
     fn dies(task: Task) {
         if MEMORY.is_loaded()
             && let Some(thread) = members::state(task)
+            && MEMORY.is_on(thread)
         {
             tell_of_exit(TypedTask::current(), thread);
         }
     }
-}
-
-/// Before Linux 6.2, a thread adds its small pages to the counts only at every 64th fault.
-#[inline(always)]
-fn counts_lag() -> bool {
-    has(Field::MemoryAtomicCounts)
 }
 
 /// Returns a number that differs between the thread's faults, and between its kinds of calls.
@@ -97,9 +88,15 @@ fn occasion(task: TypedTask) -> u32 {
 
 #[btf_tracepoint(function = "mm_page_alloc")]
 fn mm_page_alloc(context: BtfTracePointContext) -> i32 {
+    cost::measure(work::PAGES, TypedTask::current, || allocated(&context))
+}
+
+#[inline(always)]
+fn allocated(context: &BtfTracePointContext) {
     let flags: u32 = context.arg(2);
     if flags & GFP_MOVABLE != 0
         && let Some(traced) = Traced::current()
+        && traced.wants(&MEMORY)
         && let Some(thread) = traced.thread()
     {
         let own = thread.state::<NewPage>();
@@ -114,13 +111,17 @@ fn mm_page_alloc(context: BtfTracePointContext) -> i32 {
             own.page = 0;
         }
     }
-    0
 }
 
 #[btf_tracepoint(function = "rss_stat")]
 fn rss_stat(context: BtfTracePointContext) -> i32 {
-    let Some(traced) = Traced::current() else { return 0 };
-    let Some(thread) = traced.thread() else { return 0 };
+    cost::measure(work::PAGES, TypedTask::current, || counted(&context))
+}
+
+#[inline(always)]
+fn counted(context: &BtfTracePointContext) {
+    let Some(traced) = Traced::current().filter(|traced| traced.wants(&MEMORY)) else { return };
+    let Some(thread) = traced.thread() else { return };
     let task = traced.task;
     let address_space: u64 = task.0.read(Field::TaskMemory);
     if address_space == 0 {
@@ -136,18 +137,20 @@ fn rss_stat(context: BtfTracePointContext) -> i32 {
         }
         own.page = 0;
     }
-    0
 }
 
 #[btf_tracepoint(function = "mm_page_free")]
 fn mm_page_free(context: BtfTracePointContext) -> i32 {
-    let page: u64 = context.arg(0);
+    cost::measure(work::PAGES, TypedTask::current, || freed(context.arg(0)))
+}
+
+#[inline(always)]
+fn freed(page: u64) {
     // A lookup takes no lock, and nearly all pages of the machine are not there.
     if SAMPLED_PAGES.get_ptr_mut(&page).is_some() && SAMPLED_PAGES.remove(&page).is_ok() {
         SAMPLES_HELD.add(u64::MAX);
         send(&MemoryRecord { kind: kind::FREED, subject: page, ..zeroed() });
     }
-    0
 }
 
 /// Tells of the sizes of the processes that run already.
@@ -175,6 +178,7 @@ fn sample(task: TypedTask, thread: &mut Thread, place: u32) {
     record.faults = 1 << doublings;
     record.bytes = 1 << ((setting(&CONFIG.page_shift) + order + doublings) % 64);
     record.process = task.process_of(thread.pid);
+    record.group = thread.membership.group;
     hold(record);
 }
 
@@ -192,20 +196,11 @@ fn hold(record: &MemoryRecord) {
 #[inline(never)]
 fn tell_of_size(task: TypedTask, thread: &Thread, step: u64) {
     let memory = task.0.follow(Field::TaskMemory);
-    let pages = |index: u32| -> i64 {
-        let index = u64::from(index);
-        match counts_lag() {
-            // The verifier of those kernels refuses a direct read of an array of atomics.
-            true => {
-                sys::read_kernel(memory.address().0 + offset(Field::MemoryAtomicCounts) + index * 8)
-            }
-            false => memory.read_at(
-                RESIDENT_COUNTS.offset() + index * COUNTER_SIZE.offset() + COUNTER_VALUE.offset(),
-            ),
-        }
-    };
-    let pages = (pages(ANONYMOUS) + pages(SHARED)).max(0).cast_unsigned();
-    let bytes = pages << (setting(&CONFIG.page_shift) % 64);
+    // The verifier of the older kernels refuses a direct read of an array of atomics.
+    let bytes = resident::bytes(|offset| match counts_lag() {
+        true => sys::read_kernel(memory.address().0 + offset),
+        false => memory.read_at(offset),
+    });
     let slot = (thread.image.wrapping_mul(HASH_MULTIPLIER) >> 40) as usize % SIZE_SLOTS;
     let Some(sent) = entry(SENT_SIZES.get_ptr_mut(slot as u32)) else { return };
     if sent[0] != thread.image || sent[1].abs_diff(bytes) >= step {
@@ -222,7 +217,8 @@ fn tell_of_exit(task: TypedTask, thread: &mut Thread) {
         && task.0.follow(Field::TaskSignal).read::<u32>(Field::SignalLiveThreads) == 0
     {
         own.has_told_of_exit = 1;
-        let kind = if thread.claim == claim::NAMED { kind::TARGET_EXITS } else { kind::EXITS };
+        let keeps_pages = thread.claim == claim::NAMED || resident::is_oom_victim(task.untyped());
+        let kind = if keeps_pages { kind::EXITS_AS_IS } else { kind::EXITS };
         send_about(task, thread, kind, 0);
     }
 }
@@ -230,7 +226,9 @@ fn tell_of_exit(task: TypedTask, thread: &mut Thread) {
 #[inline(never)]
 fn send_about(task: TypedTask, thread: &Thread, kind: u32, bytes: u64) {
     let process = task.process_of(thread.pid);
-    send(&MemoryRecord { kind, subject: thread.image, bytes, time: now(), process, ..zeroed() });
+    let subject = thread.image;
+    let group = thread.membership.group;
+    send(&MemoryRecord { kind, subject, bytes, time: now(), process, group, ..zeroed() });
 }
 
 #[inline(always)]

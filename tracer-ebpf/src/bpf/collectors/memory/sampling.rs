@@ -12,7 +12,8 @@ use tracer_ebpf::resident::{MAX_SAMPLES, WINDOW_NS};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::kernel::TypedTask;
-use crate::sys::{entry, now, random};
+use crate::switch::settings;
+use crate::sys::{entry, now, random, setting};
 
 /// The chance halves after so many samples in a window: at one place, and on one CPU.
 const SAMPLES_PER_PLACE: u64 = 64;
@@ -21,6 +22,11 @@ const SAMPLES_PER_CPU: u64 = 512;
 const SAMPLES_PER_PART: u64 = MAX_SAMPLES as u64 / 8;
 const MAX_DOUBLINGS: u64 = 16;
 const PLACES: u32 = 256;
+
+settings! {
+    /// The chance of a small page has halved so many times from the start.
+    LEAST_DOUBLINGS: u32;
+}
 
 #[derive(FromBytes, IntoBytes)]
 #[repr(C)]
@@ -47,6 +53,11 @@ fn tally(slot: u32, owner: u64) -> Option<&'static mut Tally> {
 /// returns the binary logarithm of the number of such pages that it stands for.
 #[inline(always)]
 pub fn choose(task: TypedTask, order: u32, held: u64) -> Option<u32> {
+    let least = setting(&LEAST_DOUBLINGS).saturating_sub(order);
+    if least > 0 && !wins(least) {
+        return None;
+    }
+    let order = order.saturating_sub(setting(&LEAST_DOUBLINGS));
     let registers = task.registers();
     let window = now() / WINDOW_NS;
     // The stack pointer tells apart the callers of a function such as `memset`.
@@ -60,10 +71,15 @@ pub fn choose(task: TypedTask, order: u32, held: u64) -> Option<u32> {
         .max(held / SAMPLES_PER_PART)
         .min(MAX_DOUBLINGS) as u32;
     let doublings = doublings.saturating_sub(order);
-    if random() & ((1 << doublings) - 1) != 0 {
+    if !wins(doublings) {
         return None;
     }
     of_place.samples += 1;
     of_cpu.samples += 1;
-    Some(doublings)
+    Some(least + doublings)
+}
+
+#[inline(always)]
+fn wins(doublings: u32) -> bool {
+    random() & ((1 << (doublings % u32::BITS)) - 1) == 0
 }

@@ -12,10 +12,12 @@ use tracer_ebpf::requests::{Transfer, family};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::connection::{Connection, Sock};
+use crate::cost;
 use crate::files::{AF_INET, AF_INET6, AF_UNIX};
-use crate::kernel::{Member, Typed};
+use crate::kernel::{Member, Typed, TypedTask};
 use crate::switch::settings;
 use crate::sys::{entry, now, setting};
+use tracer_ebpf::cost::work;
 
 settings! {
     /// One less than the slots of the table, which are a power of two; 0 if there is no hook.
@@ -45,7 +47,11 @@ fn slot(socket: u64) -> Option<&'static mut Arrival> {
 
 #[btf_tracepoint(function = "sk_data_ready")]
 fn sk_data_ready(context: BtfTracePointContext) -> i32 {
-    let sock = Typed::new(context.arg(0));
+    cost::measure(work::SOCKETS, TypedTask::current, || arrived(Typed::new(context.arg(0))))
+}
+
+#[inline(always)]
+fn arrived(sock: Typed) {
     match sock.read(Field::SockFamily) {
         AF_INET | AF_INET6 => {
             let peer = u16::from_be(sock.read(Field::SockPeerPort));
@@ -62,7 +68,6 @@ fn sk_data_ready(context: BtfTracePointContext) -> i32 {
         }
         _ => {}
     }
-    0
 }
 
 /// Fills in when the first byte of a read arrived, or else the latest time at which it can have.

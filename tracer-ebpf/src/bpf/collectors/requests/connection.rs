@@ -22,11 +22,9 @@ const FAMILY_BYTES: u32 = 2;
 settings! {
     /// One less than the slots of the cache, which are a power of two.
     CONNECTION_MASK: u32;
-    SOCK_SOCKET: Member;
     SOCK_TYPE: Member;
     SOCK_OWN_ADDRESS: Member;
     SOCK_OWN_ADDRESS6: Member;
-    SOCKET_FILE: Member;
     UNIX_PEER: Member;
     UNIX_ADDRESS: Member;
     UNIX_ADDRESS_USERS: Member;
@@ -63,13 +61,13 @@ impl Sock {
     /// Returns the address of its `struct file`, which the kernel's own sockets lack.
     #[inline(always)]
     pub fn file(self) -> Address {
-        self.0.read_member::<Address>(&SOCK_SOCKET).read_member(&SOCKET_FILE)
+        self.0.follow(Field::SockSocket).follow(Field::SocketFile)
     }
 
     /// Returns the number of its inode.
     #[inline(always)]
     pub fn inode(self) -> u32 {
-        let inode = self.0.read_member::<Address>(&SOCK_SOCKET).member(Field::SocketInode);
+        let inode = self.0.follow(Field::SockSocket).member(Field::SocketInode);
         inode.read::<u64>(Field::InodeNumber) as u32
     }
 

@@ -19,7 +19,7 @@ const SMALL_BYTES: u32 = 256;
 const MESSAGE_VECTOR: u64 = 16;
 
 settings! {
-    /// One of [`buffer`], for each ABI and system call. With `--no-payload` all are `NONE`.
+    /// One of [`buffer`], for each ABI and system call.
     SOCKET_BUFFERS: [[u8; DENSE_NUMBERS]; 2];
 }
 

@@ -6,17 +6,21 @@ use aya_ebpf::btf_maps::PerCpuArray;
 use aya_ebpf::macros::btf_map;
 use tracer_ebpf::HASH_MULTIPLIER;
 use tracer_ebpf::field::Field;
-use tracer_ebpf::requests::STACKS_PER_SECOND;
 
 use crate::kernel::TypedTask;
-use crate::sys::{entry, opaque};
+use crate::switch::settings;
+use crate::sys::{entry, opaque, setting};
 
-const PLACES: usize = 128;
-const INTERVAL_NS: u64 = 1_000_000_000 / STACKS_PER_SECOND;
+const PLACES: usize = 512;
 /// A place that has been quiet can use the ration of so long a time at once.
 const BURST_NS: u64 = 1_000_000_000;
 /// All threads' stacks begin at a page, so these bits of the stack pointer tell the depth.
 const WITHIN_PAGE: u64 = 0xfff;
+
+settings! {
+    /// Each place has its stack taken once in so long a time, on each CPU.
+    STACK_INTERVAL_NS: u64;
+}
 
 /// For each place, the time up to which its ration is used.
 #[btf_map]
@@ -37,7 +41,7 @@ pub fn admits_stack(place: u32, time: u64) -> bool {
     let Some(rations) = entry(STACK_RATIONS.get_ptr_mut(0)) else { return false };
     let hash = place >> (u32::BITS - PLACES.ilog2());
     let used_until = &mut rations[opaque(hash as usize) % PLACES];
-    let next = (*used_until).max(time.saturating_sub(BURST_NS)) + INTERVAL_NS;
+    let next = (*used_until).max(time.saturating_sub(BURST_NS)) + setting(&STACK_INTERVAL_NS);
     if next <= time {
         *used_until = next;
     }

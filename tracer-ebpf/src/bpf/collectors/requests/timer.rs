@@ -8,11 +8,13 @@ use tracer_ebpf::schedule::object;
 
 use super::log;
 use super::trail::Trail;
+use crate::cost;
 use crate::kernel::{Member, TypedTask};
 use crate::members::Traced;
 use crate::switch::{Switch, settings};
 use crate::sys::{self, Context, now};
 use crate::syscall::Call;
+use tracer_ebpf::cost::work;
 
 settings! {
     REQUEST_SAMPLES: Switch;
@@ -21,18 +23,20 @@ settings! {
 
 #[perf_event]
 fn sample_request(context: PerfEventContext) -> u32 {
-    if let Some(traced) = Traced::current()
-        && let Some(thread) = traced.thread()
-        && REQUEST_SAMPLES.is_on(thread)
-    {
-        let trail = thread.state::<Trail>();
-        let header = describe(context.as_ptr(), traced.task, trail);
-        let time = now();
-        if let Some(sample) = trail.log_stack(&REQUEST_SAMPLES, header) {
-            sample.detail[..8].copy_from_slice(&time.to_ne_bytes());
+    cost::measure(work::REQUEST_SAMPLES, TypedTask::current, || {
+        if let Some(traced) = Traced::current()
+            && let Some(thread) = traced.thread()
+            && REQUEST_SAMPLES.is_on(thread)
+        {
+            let trail = thread.state::<Trail>();
+            let header = describe(context.as_ptr(), traced.task, trail);
+            let time = now();
+            if let Some(sample) = trail.log_stack(&REQUEST_SAMPLES, header) {
+                sample.detail[..8].copy_from_slice(&time.to_ne_bytes());
+            }
+            trail.report_if_due(traced.task, thread, time);
         }
-        trail.report_if_due(traced.task, thread, time);
-    }
+    });
     0
 }
 

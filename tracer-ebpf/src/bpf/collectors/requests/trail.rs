@@ -1,29 +1,37 @@
 //! What each thread leaves in the log: its pauses, with their wakers and stacks.
 
 use tracer_ebpf::field::Field;
-use tracer_ebpf::requests::{self, Header, PROGRESS_NS, Pause, Progress, Snapshot, entry, tag};
+use tracer_ebpf::requests::{self, Header, Pause, Progress, Snapshot, entry, tag};
 use tracer_ebpf::schedule::{TaskName, WaitKey};
 use tracer_ebpf::stack::StackId;
 use tracer_ebpf::states::state;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::{REQUESTS, log, ring, sampling};
+use super::connection::Sock;
+use super::{REQUESTS, log, ring, sampling, transfers};
 use crate::iteration::TaskIteration;
-use crate::kernel::{Address, Task, TypedTask};
+use crate::kernel::{Address, Task, Typed, TypedTask};
 use crate::listener::{Listener, Wait, Waker};
 use crate::members;
 use crate::memory::{Current, Of};
 use crate::reason::{self, Kind};
-use crate::stacks;
+use crate::stacks::{self, scan};
 use crate::switch::{Switch, settings};
-use crate::sys::{Context, enabled, now};
+use crate::sys::{Atomic, Context, now, setting};
 use crate::thread::Thread;
 
 const TASK_NEW: u32 = 0x800;
+/// A scan takes the stack of a wait that has lasted this long and has none.
+const LONG_WAIT_NS: u64 = 500_000_000;
+/// It takes that of a wait of this length anew, as the first may have come before its tables.
+const VERY_LONG_WAIT_NS: u64 = 4_000_000_000;
+/// In `has_stack`: it has been taken by a scan.
+const SCANNED: u64 = 2;
 
 settings! {
-    /// User space follows each thread, and not only each request.
-    FOLLOWS_THREADS: u8;
+    /// A thread that runs sends a [`Progress`] at most so often; 0 if user space follows only
+    /// requests, and not each thread.
+    PROGRESS_NS: u64;
 }
 
 /// A pause is logged when it ends, so that a long one is not overwritten while it lasts. Until
@@ -49,6 +57,17 @@ pub struct Trail {
 }
 
 impl Trail {
+    /// A new thread has been waiting for its creator.
+    #[inline(always)]
+    fn begin(task: Task, thread: &mut Thread) {
+        let own = thread.state::<Self>();
+        (own.last, own.left, own.has_stack) = (0, 0, 0);
+        (own.wait.call, own.reported) = (-1, now());
+        if task.0.read::<u32>(Field::TaskState) == TASK_NEW {
+            own.note_waker(thread.pid, Waker { task: TypedTask::current() });
+        }
+    }
+
     #[inline(always)]
     fn note_waker(&mut self, pid: u32, waker: Waker) {
         let thread = waker.thread();
@@ -64,15 +83,24 @@ impl Trail {
 }
 
 impl Listener for Trail {
-    /// A new thread has been waiting for its creator.
     #[inline(always)]
     fn starts(task: Task, thread: &mut Thread, _: Address) {
         if REQUESTS.is_on(thread) {
-            let own = thread.state::<Self>();
-            (own.wait.call, own.reported) = (-1, now());
-            if task.0.read::<u32>(Field::TaskState) == TASK_NEW {
-                own.note_waker(thread.pid, Waker { task: TypedTask::current() });
-            }
+            Self::begin(task, thread);
+        }
+    }
+
+    #[inline(always)]
+    fn gains_switches(task: Task, thread: &mut Thread, gained: u64) {
+        if REQUESTS.is_among(gained) {
+            Self::begin(task, thread);
+        }
+    }
+
+    #[inline(always)]
+    fn uses_socket(sock: Typed, result: i64, is_write: bool) {
+        if REQUESTS.is_loaded() {
+            transfers::transferred(Sock(sock.address()), result, is_write);
         }
     }
 
@@ -95,6 +123,7 @@ impl Listener for Trail {
         if REQUESTS.is_loaded()
             && !is_preempted
             && let Some(thread) = members::state(task.untyped())
+            && REQUESTS.is_on(thread)
             && let own = thread.state::<Self>()
             && own.has_stack != 0
         {
@@ -107,10 +136,11 @@ impl Listener for Trail {
 
     #[inline(always)]
     fn dies(task: Task) {
-        if enabled(&FOLLOWS_THREADS)
+        if setting(&PROGRESS_NS) != 0
             && let Some(thread) = members::state(task)
+            && REQUESTS.is_on(thread)
         {
-            thread.state::<Self>().report(TypedTask::current(), thread, now());
+            thread.state::<Self>().report(TypedTask::current(), thread, now(), 0);
         }
     }
 
@@ -168,13 +198,14 @@ impl Trail {
     /// Says how far the log has come, unless that was said a moment ago.
     #[inline(always)]
     pub fn report_if_due(&mut self, task: TypedTask, thread: &Thread, time: u64) {
-        if enabled(&FOLLOWS_THREADS) && time.wrapping_sub(self.reported) > PROGRESS_NS {
-            self.report(task, thread, time);
+        let interval = setting(&PROGRESS_NS);
+        if interval != 0 && time.saturating_sub(self.reported) > interval {
+            self.report(task, thread, time, 0);
         }
     }
 
     #[inline(never)]
-    fn report(&mut self, task: TypedTask, thread: &Thread, time: u64) {
+    fn report(&mut self, task: TypedTask, thread: &Thread, time: u64, off_cpu_ns: u64) {
         let progress = Progress {
             tag: tag::PROGRESS,
             tid: thread.tid,
@@ -182,6 +213,8 @@ impl Trail {
             position: self.last,
             since: core::mem::replace(&mut self.reported, time),
             time,
+            group: thread.membership.group,
+            off_cpu_ns,
         };
         ring::send(&progress, size_of_val(&progress));
     }
@@ -233,20 +266,49 @@ extern "C" fn begin_trails(iteration: &TaskIteration) -> i32 {
     })
 }
 
-/// Logs the pauses that are going on as the session ends, and says where each thread's log ends.
-/// The hooks are still on, so each works on a copy.
+/// Takes the stacks of the long waits that are going on, whatever the rations allowed at their start.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter.s/task")]
+extern "C" fn scan_long_waits(iteration: &TaskIteration) -> i32 {
+    iteration.traced_thread(|task, thread| {
+        let own = thread.state::<Trail>();
+        let least_ns = if own.has_stack == 0 { LONG_WAIT_NS } else { VERY_LONG_WAIT_NS };
+        let is_long = now().saturating_sub(own.left) > least_ns;
+        let switches = task.switches();
+        if !REQUESTS.is_on(thread) || own.has_stack == SCANNED || !is_long || !task.is_blocked() {
+            return;
+        }
+        thread.scanned = 1;
+        let Some(stack) = scan::take(task, thread, REQUESTS.number(), false) else { return };
+        if task.is_blocked() && task.switches() == switches {
+            reason::find(task, &mut own.wait, Of(task));
+            (own.stack, own.has_stack) = (stack, SCANNED);
+        }
+    })
+}
+
+/// Logs the pauses that are going on, and says where each thread's log ends. The hooks are still on,
+/// so each works on a copy.
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter/task")]
-extern "C" fn end_trails(iteration: &TaskIteration) -> i32 {
+extern "C" fn flush_trails(iteration: &TaskIteration) -> i32 {
     iteration.traced_thread(|task, thread| {
+        if !REQUESTS.is_on(thread) {
+            return;
+        }
         let time = now();
-        let mut own: Trail = Address(core::ptr::from_mut(thread.state::<Trail>()) as u64).get();
+        let original = thread.state::<Trail>();
+        let mut own: Trail = Address(core::ptr::from_mut(original) as u64).get();
+        own.reported = Atomic::at(&mut original.reported).swap(time);
         if thread.clock.state == state::BLOCKED {
             (own.woken, own.waker_position, own.waker_tid, own.wait.other.id) = (time, 0, 0, 0);
         }
-        if thread.clock.state != state::RUNNING {
+        let mut off_cpu_ns = 0;
+        // The kernel may not have reported its switch.
+        if thread.clock.state != state::RUNNING && task.0.read::<u8>(Field::TaskOnCpu) == 0 {
             own.log_pause(time, thread.throttled_in_wait());
+            off_cpu_ns = thread.clock.elapsed(time);
         }
-        own.report(task, thread, time);
+        own.report(task, thread, time, off_cpu_ns);
     })
 }

@@ -1,5 +1,5 @@
-//! The hooks on reads and writes. The sockets' own tracepoints cost other system calls nothing, and
-//! see io_uring too. Before Linux 6.3 there are none, and the end of each system call stands in.
+//! Telling user space of reads and writes. Before Linux 6.3 sockets have no tracepoints, and the end
+//! of each system call stands in.
 
 use aya_ebpf::btf_maps::Array;
 use aya_ebpf::macros::{btf_map, btf_tracepoint};
@@ -15,14 +15,14 @@ use super::{REQUESTS, arrivals, log, peers, ring, sampling, shedding};
 use crate::files::{self, File};
 use crate::kernel::{Address, Typed, TypedTask};
 use crate::members::{self, Traced};
+use crate::sockets::consumes;
 use crate::switch::{Switch, settings};
 use crate::sys::{cpu, entry, now, opaque};
 use crate::syscall::Call;
 use crate::thread::Thread;
-use crate::{follow, schedule, status};
+use crate::{cost, follow, schedule, status};
+use tracer_ebpf::cost::work;
 
-const MSG_PEEK: u64 = 0x2;
-const MSG_ERRQUEUE: u64 = 0x2000;
 const ECONNRESET: i64 = 104;
 /// A reply that takes about a millisecond is slow enough to have its reader's stack taken.
 const SLOW_REPLY_SHIFT: u32 = 20;
@@ -32,41 +32,24 @@ settings! {
     /// These only have scratch spaces. One program can preempt the other.
     READ_STACKS: Switch;
     WRITE_STACKS: Switch;
+    /// Without this, nothing that is sent is read.
+    PAYLOADS: Switch;
 }
 
 /// For each CPU, one for reads and one for writes. They are too large for a per-CPU map.
 #[btf_map]
 static TRANSFER_RECORDS: Array<Record, 1> = Array::new();
 
-#[btf_tracepoint(function = "sock_recv_length")]
-fn sock_recv_length(context: BtfTracePointContext) -> i32 {
-    let result = context.arg::<i32>(1).into();
-    if consumes(context.arg::<u32>(2).into()) {
-        transferred(Sock(Address(context.arg(0))), result, false);
-    }
-    0
-}
-
-#[btf_tracepoint(function = "sock_send_length")]
-fn sock_send_length(context: BtfTracePointContext) -> i32 {
-    transferred(Sock(Address(context.arg(0))), context.arg::<i32>(1).into(), true);
-    0
-}
-
 #[btf_tracepoint(function = "sys_exit")]
 fn requests_at_sys_exit(context: BtfTracePointContext) -> i32 {
-    let result: i64 = context.arg(1);
-    let mut is_write = false;
-    let sock = socket_of_call(Typed::new(context.arg(0)), &mut is_write);
-    if sock.0.0 != 0 {
-        transferred(sock, result, is_write);
-    }
-    0
-}
-
-#[inline(always)]
-fn consumes(flags: u64) -> bool {
-    flags & (MSG_PEEK | MSG_ERRQUEUE) == 0
+    cost::measure(work::SOCKETS, TypedTask::current, || {
+        let result: i64 = context.arg(1);
+        let mut is_write = false;
+        let sock = socket_of_call(Typed::new(context.arg(0)), &mut is_write);
+        if sock.0.0 != 0 {
+            transferred(sock, result, is_write);
+        }
+    })
 }
 
 /// Returns the socket that the returning call has read or written, or a null one.
@@ -91,9 +74,9 @@ fn socket_of_call(registers: Typed, is_write: &mut bool) -> Sock {
     Sock(if file.kind() == files::SOCKET { file.sock() } else { Address(0) })
 }
 
-/// The stack is taken here, at the start of the chain of calls, where there is room for that.
+/// Reports a transfer. The stack is taken here, at the start of the chain of calls, where there is room for that.
 #[inline(always)]
-fn transferred(sock: Sock, result: i64, is_write: bool) {
+pub fn transferred(sock: Sock, result: i64, is_write: bool) {
     let is_closed = !is_write && (result == 0 || result == -ECONNRESET);
     if result <= 0 && !is_closed {
         return;
@@ -105,14 +88,14 @@ fn transferred(sock: Sock, result: i64, is_write: bool) {
         }
         follow::server(task);
     }
+    let Some(traced) = Traced::of(task).filter(|traced| traced.wants(&REQUESTS)) else { return };
     let time = now();
-    if shedding::sheds(time) {
+    if shedding::sheds(traced.group(), time) {
         return sock.connection().into_iter().for_each(|connection| connection.has_loss = 1);
     }
-    let Some(thread) = Traced::of(task).and_then(Traced::thread) else { return };
+    let Some(thread) = traced.thread() else { return };
     let slot = cpu().wrapping_mul(2).wrapping_add(is_write.into());
-    if REQUESTS.is_on(thread)
-        && let Some(connection) = sock.connection()
+    if let Some(connection) = sock.connection()
         && let Some(record) = entry(TRANSFER_RECORDS.get_ptr_mut(slot))
     {
         record.transfer.bytes = result.max(0) as u32;
@@ -135,6 +118,7 @@ fn describe(sock: Sock, thread: &mut Thread, connection: &mut Connection, record
     let transfer = &mut record.transfer;
     (transfer.tag, transfer.tid, transfer.process) =
         (tag::TRANSFER, thread.tid, task.process_of(thread.pid));
+    transfer.group = thread.membership.group;
     (transfer.socket, transfer.arrived) = (connection.socket, time);
     let inode = sock.inode();
     transfer.is_garbled = (core::mem::replace(&mut transfer.socket.inode, inode) != inode).into();
@@ -155,7 +139,9 @@ fn describe(sock: Sock, thread: &mut Thread, connection: &mut Connection, record
     transfer.descriptor = if is_own_call { descriptor } else { u32::MAX };
     if is_own_call {
         connection.descriptor = descriptor;
-        payload::copy(record, connection, &call);
+        if PAYLOADS.is_on(thread) {
+            payload::copy(record, connection, &call);
+        }
     }
     link_ends(task, connection);
 }

@@ -9,13 +9,13 @@ use tracer_ebpf::status::Loss;
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::iteration::TaskIteration;
-use crate::kernel::{Address, Member, Task, TypedTask};
+use crate::kernel::{Address, Member, Task, TypedTask, has};
 use crate::listener::{Listener, Wait, Waker};
 use crate::memory::{Current, Of};
 use crate::switch::{Switch, settings};
-use crate::sys::{Atomic, NO_EXIST, NO_PREALLOC, entry, now, store_last, zeroed};
+use crate::sys::{Atomic, CONFIG, NO_EXIST, NO_PREALLOC, enabled, entry, now, store_last, zeroed};
 use crate::thread::Thread;
-use crate::{reason, status};
+use crate::{reason, resident, status};
 
 settings! {
     THREAD_ACCOUNTS: Switch;
@@ -33,15 +33,35 @@ static WAITS: HashMap<WaitKey, WaitRecord, 1, NO_PREALLOC> = HashMap::new();
 #[unsafe(link_section = ".bss.serials")]
 static LAST_SERIAL: Atomic = zeroed();
 
+/// What the kernel and the thread's clock had counted when its account began.
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+struct Totals {
+    cpu_ns: u64,
+    user_ticks: u64,
+    kernel_ticks: u64,
+    running_ns: u64,
+    runnable_ns: u64,
+    throttled_ns: u64,
+    blocked_ns: u64,
+    disk_bytes: [u64; 2],
+}
+
+#[inline(always)]
+fn disk_bytes(task: Task) -> [u64; 2] {
+    match has(Field::TaskBytesRead) {
+        true => [task.0.read(Field::TaskBytesRead), task.0.read(Field::TaskBytesWritten)],
+        false => [0; 2],
+    }
+}
+
 #[derive(FromBytes, IntoBytes)]
 #[repr(C)]
 pub struct Account {
     /// A number that no other thread of the session has. The first is 1.
     serial: u64,
     began: u64,
-    cpu_at_start: u64,
-    user_at_start: u64,
-    kernel_at_start: u64,
+    at_start: Totals,
     /// Of the wait that has just ended, what is not yet in the table of waits.
     unlisted_ns: u64,
     futexes: RecentFutexes,
@@ -49,15 +69,21 @@ pub struct Account {
 }
 
 impl Account {
-    /// Begins the account, at the moment when the thread's clock was started.
-    #[inline(always)]
+    /// Begins the account, at the moment when the thread's clock was last moved.
+    #[inline(never)]
     fn open(task: Task, thread: &mut Thread) {
         let own = thread.state::<Self>();
         own.serial = LAST_SERIAL.add(1) + 1;
         own.began = thread.clock.since;
-        own.cpu_at_start = task.cpu_time();
-        own.user_at_start = task.0.read_member(&USER_TIME);
-        own.kernel_at_start = task.0.read_member(&KERNEL_TIME);
+        let start = &mut own.at_start;
+        start.cpu_ns = task.cpu_time();
+        start.user_ticks = task.0.read_member(&USER_TIME);
+        start.kernel_ticks = task.0.read_member(&KERNEL_TIME);
+        start.running_ns = thread.clock.running_ns;
+        start.runnable_ns = thread.clock.runnable_ns;
+        start.throttled_ns = thread.throttled_ns;
+        start.blocked_ns = thread.clock.blocked_ns;
+        start.disk_bytes = disk_bytes(task);
         own.unlisted_ns = 0;
         (own.blocked_on.call, own.blocked_on.object) = (-1, object::NONE);
     }
@@ -78,6 +104,13 @@ impl Listener for Account {
     #[inline(always)]
     fn starts(task: Task, thread: &mut Thread, _: Address) {
         if THREAD_ACCOUNTS.is_on(thread) {
+            Self::open(task, thread);
+        }
+    }
+
+    #[inline(always)]
+    fn gains_switches(task: Task, thread: &mut Thread, gained: u64) {
+        if THREAD_ACCOUNTS.is_among(gained) {
             Self::open(task, thread);
         }
     }
@@ -116,6 +149,7 @@ impl Listener for Account {
             let key = &mut own.blocked_on;
             *key = zeroed();
             (key.thread, key.object, key.other) = (own.serial, object::CPU, previous.process());
+            key.bytes[0] = (!previous.runs_user_code()).into();
             add_wait(key, wait.ns - wait.throttled_ns, 1);
         }
     }
@@ -146,16 +180,27 @@ impl Listener for Account {
 #[unsafe(link_section = "iter.s/task")]
 extern "C" fn open_accounts(iteration: &TaskIteration) -> i32 {
     iteration.traced_thread(|task, thread| {
-        thread.start_clock(task.untyped(), now());
-        Account::open(task.untyped(), thread);
-        reason::find(task, &mut thread.state::<Account>().blocked_on, Of(task));
+        // A group's usage has been counting by this clock already.
+        if !enabled(&CONFIG.follows_rules) {
+            thread.start_clock(task.untyped(), now());
+            Account::open(task.untyped(), thread);
+        }
+        let own = thread.state::<Account>();
+        let is_known = own.blocked_on.call != -1 || own.blocked_on.object != object::NONE;
+        if THREAD_ACCOUNTS.is_on(thread) && !is_known {
+            reason::find(task, &mut own.blocked_on, Of(task));
+        }
     })
 }
 
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter/task")]
 extern "C" fn publish_accounts(iteration: &TaskIteration) -> i32 {
-    iteration.traced_thread(|task, thread| publish(task.untyped(), thread))
+    iteration.traced_thread(|task, thread| {
+        if THREAD_ACCOUNTS.is_on(thread) {
+            publish(task.untyped(), thread)
+        }
+    })
 }
 
 #[inline(never)]
@@ -190,15 +235,24 @@ fn publish(task: Task, thread: &mut Thread) {
     let runnable_ns = if clock.is_runnable() { clock.elapsed(time) } else { 0 };
     record.group = thread.membership.group;
     record.began = own.began;
-    record.running_ns = clock.running_until(time);
-    record.runnable_ns = clock.runnable_ns + runnable_ns;
-    record.throttled_ns = thread.throttled_ns;
-    record.blocked_ns = clock.blocked_ns + blocked_ns;
+    let start = &own.at_start;
+    record.running_ns = clock.running_until(time).wrapping_sub(start.running_ns);
+    record.runnable_ns = (clock.runnable_ns + runnable_ns).wrapping_sub(start.runnable_ns);
+    record.throttled_ns = thread.throttled_ns.wrapping_sub(start.throttled_ns);
+    record.blocked_ns = (clock.blocked_ns + blocked_ns).wrapping_sub(start.blocked_ns);
     record.unlisted_ns = own.unlisted_ns + blocked_ns;
     record.blocked_on = own.blocked_on;
-    record.cpu_ns = task.cpu_time().wrapping_sub(own.cpu_at_start);
-    record.user_ticks = task.0.read_member::<u64>(&USER_TIME).wrapping_sub(own.user_at_start);
-    record.kernel_ticks = task.0.read_member::<u64>(&KERNEL_TIME).wrapping_sub(own.kernel_at_start);
+    record.cpu_ns = task.cpu_time().wrapping_sub(start.cpu_ns);
+    record.user_ticks = task.0.read_member::<u64>(&USER_TIME).wrapping_sub(start.user_ticks);
+    record.kernel_ticks = task.0.read_member::<u64>(&KERNEL_TIME).wrapping_sub(start.kernel_ticks);
+    let [read, written] = disk_bytes(task);
+    record.disk_bytes =
+        [read.wrapping_sub(start.disk_bytes[0]), written.wrapping_sub(start.disk_bytes[1])];
+    if thread.pid == thread.tid {
+        let memory = task.memory();
+        record.resident_bytes = resident::bytes(|offset| Address(memory.0 + offset).get());
+        record.is_oom_victim = resident::is_oom_victim(task).into();
+    }
     record.process.id = thread.pid;
     record.process.instance = task.leader().instance();
     record.process.name = task.process_name().get();

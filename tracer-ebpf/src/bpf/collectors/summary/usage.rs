@@ -3,14 +3,17 @@
 //! A thread keeps its own totals, and its group is charged for them only when they are read, so
 //! that a context switch needs no counter but the one of its wait.
 
-use tracer_ebpf::call::DENSE_NUMBERS;
+use aya_ebpf::macros::btf_tracepoint;
+use aya_ebpf::programs::BtfTracePointContext;
+use tracer_ebpf::call::{DENSE_NUMBERS, transfer};
 use tracer_ebpf::field::Field;
 use tracer_ebpf::group::CounterKey;
 use tracer_ebpf::schedule::{object, usage};
 use tracer_ebpf::states::state;
+use tracer_ebpf::status::Loss;
 use zerocopy::{FromBytes, IntoBytes};
 
-use crate::counters;
+use crate::files::{AF_INET, AF_INET6};
 use crate::kernel::{Address, Task, Typed, TypedTask};
 use crate::listener::{Listener, Wait};
 use crate::members::{self, Traced};
@@ -20,11 +23,15 @@ use crate::switch::{Switch, settings};
 use crate::sys::{Atomic, now, zeroed};
 use crate::syscall::Call;
 use crate::thread::Thread;
+use crate::{counters, status};
 
 const STARVED_NS: u64 = 100_000_000;
 
 settings! {
     GROUP_USAGE: Switch;
+    /// A group has one of these two.
+    BYTES_OF_CALLS: Switch;
+    BYTES_OF_SOCKETS: Switch;
 }
 
 #[derive(FromBytes, IntoBytes)]
@@ -32,6 +39,8 @@ settings! {
 pub struct Usage {
     /// Voluntary, and involuntary.
     switches: [u64; 2],
+    /// Read from sockets, and written.
+    bytes: [u64; 2],
     blocked_on: Kind,
     /// Since when the wait has not been charged; 0 if the thread is not blocked.
     blocked_since: u64,
@@ -65,7 +74,9 @@ impl Usage {
             usage::RUNNABLE => thread.clock.runnable_ns + starved_ns(task, thread),
             usage::THROTTLED => thread.throttled_ns,
             usage::VOLUNTARY => self.switches[0],
-            _ => self.switches[1],
+            usage::INVOLUNTARY => self.switches[1],
+            usage::BYTES_READ => self.bytes[0],
+            _ => self.bytes[1],
         }
     }
 
@@ -84,6 +95,9 @@ impl Listener for Usage {
     fn gains_switches(task: Task, thread: &mut Thread, gained: u64) {
         if GROUP_USAGE.is_among(gained) {
             open(task, thread);
+        }
+        if BYTES_OF_CALLS.is_among(gained) {
+            thread.state::<Self>().transfer = zeroed();
         }
     }
 
@@ -159,7 +173,7 @@ impl Listener for Usage {
 
     #[inline(always)]
     fn enters_call(traced: Traced, call: Call) {
-        if traced.wants(&GROUP_USAGE)
+        if traced.wants(&BYTES_OF_CALLS)
             && sockets::may_transfer(call)
             && let Some(thread) = traced.thread()
         {
@@ -169,18 +183,54 @@ impl Listener for Usage {
 
     #[inline(always)]
     fn returns_from_call(task: TypedTask, registers: Typed, result: i64) {
-        if GROUP_USAGE.is_loaded()
+        if BYTES_OF_CALLS.is_loaded()
             && let call = Call::returning(task, registers)
             && sockets::may_transfer(call)
             && let Some(thread) = members::state_or_lose(task.untyped())
-            && GROUP_USAGE.is_on(thread)
+            && BYTES_OF_CALLS.is_on(thread)
         {
-            thread.state::<Self>().transfer.exit(task, call, result, |bytes, is_write| {
-                let kind = if is_write { usage::BYTES_WRITTEN } else { usage::BYTES_READ };
-                counters::add(&key(thread, kind), bytes);
+            let Self { transfer, bytes, .. } = thread.state();
+            transfer.exit(task, call, result, |moved, is_write| {
+                bytes[usize::from(is_write)] += moved;
             });
         }
     }
+
+    #[inline(always)]
+    fn uses_socket(sock: Typed, result: i64, is_write: bool) {
+        if BYTES_OF_SOCKETS.is_loaded()
+            && result > 0
+            && let AF_INET | AF_INET6 = sock.read(Field::SockFamily)
+            && let Some(traced) = Traced::current()
+            && traced.wants(&BYTES_OF_SOCKETS)
+            // The kernel's own sockets, such as those of NFS, have no file.
+            && sock.follow(Field::SockSocket).read::<u64>(Field::SocketFile) != 0
+            && let Some(thread) = traced.thread()
+        {
+            let mut bytes = result.cast_unsigned();
+            let call = Call::returning(traced.task, traced.task.registers());
+            // With `MSG_TRUNC` the result is the datagram's length, not what fitted the buffer.
+            if !is_write && call.kind().transfer == transfer::RECV {
+                bytes = bytes.min(call.argument(2));
+            }
+            thread.state::<Self>().bytes[usize::from(is_write)] += bytes;
+        }
+    }
+}
+
+/// Every way of taking data out of a TCP socket comes here, also those that the sockets' own
+/// tracepoints miss. It is not told how much was taken.
+#[btf_tracepoint(function = "tcp_rcv_space_adjust")]
+fn tcp_rcv_space_adjust(_: BtfTracePointContext) -> i32 {
+    let task = TypedTask::current();
+    if members::contains(task.tid())
+        && let transfer::SPLICE | transfer::SENDFILE | transfer::GETSOCKOPT =
+            Call::returning(task, task.registers()).kind().transfer
+        && Traced::of(task).is_some_and(|traced| traced.wants(&BYTES_OF_SOCKETS))
+    {
+        status::lose(Loss::UncountedIo, 1);
+    }
+    0
 }
 
 #[inline(never)]

@@ -27,7 +27,8 @@ use crate::schedule::is_running;
 use crate::stacks::ring;
 use crate::sys::{self, CONFIG, Context, enabled, iterate, now, setting};
 use crate::thread::Thread;
-use crate::{members, status};
+use crate::{cost, members, status};
+use tracer_ebpf::cost::work;
 
 /// Between a frame and the one that was seen to call it are only markers and delegating generators.
 const MAX_HIDDEN_CALLERS: u32 = 32;
@@ -112,7 +113,9 @@ fn hit(task: Task, context: Context) {
     let done = now();
     hit.shadow.resume_at(hit.thread.clock.running_until(done).wrapping_add(probe.cost_ns));
     PYTHON_STATUS.probes.add(1);
-    PYTHON_STATUS.cost_ns.add(done - time + probe.cost_ns);
+    let cost_ns = done - time + probe.cost_ns;
+    PYTHON_STATUS.cost_ns.add(cost_ns);
+    cost::charge(hit.thread.membership.group, work::FUNCTION_CALLS, cost_ns);
 }
 
 /// Counts the calls in progress of the threads that are no longer probed.

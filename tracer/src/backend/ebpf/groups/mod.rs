@@ -3,15 +3,18 @@
 mod registry;
 mod rules;
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use aya::maps::MapData;
 use foldhash::{HashMap, HashSet};
-use tracer_ebpf::group::{NAME_BYTES, OVERFLOW, TARGETS, phase};
+use tracer_ebpf::group::{NAME_BYTES, OVERFLOW, SwitchChanges, TARGETS, UNIT, phase};
 
 pub use self::registry::Registry;
 pub use self::rules::{Installed, check as check_rules};
 use super::counters::Counters;
 use super::hook::{Hook, Program};
+use super::maps::Plain;
 use super::probes::Probes;
 use super::setup::Setup;
 use crate::model::slice::Origin;
@@ -25,7 +28,7 @@ pub fn set_up(setup: &mut Setup, max_threads: u32) {
         ("RULE_PIDS", rules::MAX_PIDS),
         ("MATCHED", max_threads),
         ("GROUPS", 1 << 14),
-        ("EXTRA_SWITCHES", 1 << 10),
+        ("SWITCH_CHANGES", 1 << 12),
         ("COUNTERS", 1 << 17),
         ("SPARE_COUNTERS", 1 << 14),
     ]);
@@ -34,13 +37,21 @@ pub fn set_up(setup: &mut Setup, max_threads: u32) {
     setup.programs.extend(["regroup", "update_switches", "flush_groups"].map(Program::Scan));
 }
 
-/// Has the groups with these names, and no others, get `switches` beside their rules' own when
-/// tasks are next put in them.
-pub fn set_extra_switches(probes: &Probes, names: &[String], switches: u64) -> Result<()> {
-    super::maps::clear(&probes.untyped_map("EXTRA_SWITCHES")?)?;
-    let mut map: aya::maps::HashMap<MapData, [u8; NAME_BYTES], u64> =
-        probes.map("EXTRA_SWITCHES")?;
-    Ok(names.iter().try_for_each(|name| map.insert(registry::padded(name), switches, 0))?)
+/// Has the groups with these names, and no others, differ from their rules when tasks are next put
+/// in them.
+pub fn change_switches(probes: &Probes, changes: &BTreeMap<&str, SwitchChanges>) -> Result<()> {
+    super::maps::clear(&probes.untyped_map("SWITCH_CHANGES")?)?;
+    let mut map: aya::maps::HashMap<MapData, [u8; NAME_BYTES], Plain<SwitchChanges>> =
+        probes.map("SWITCH_CHANGES")?;
+    let insert = |(name, changes): (&&str, _)| {
+        map.insert(registry::padded(name), Plain(SwitchChanges::clone(changes)), 0)
+    };
+    Ok(changes.iter().try_for_each(insert)?)
+}
+
+/// Returns what is kept for the rule of the group with this id. The rules of units are all alike.
+pub fn of_rule<T>(by_rule: &BTreeMap<u64, T>, group: u64) -> Option<&T> {
+    if group & UNIT == 0 { by_rule.get(&group) } else { by_rule.values().next() }
 }
 
 /// The kernel's groups at one moment. A group is listed before it counts anything.

@@ -1,6 +1,6 @@
 //! The kernel's table of groups: their names, and which of them are gone.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::Result;
 use aya::maps::{HashMap, IterableMap, MapData};
@@ -11,6 +11,7 @@ use crate::backend::ebpf::maps::{self, Plain};
 use crate::backend::ebpf::probes::Probes;
 use crate::model::name::from_buffer;
 use crate::model::slice::Origin;
+use crate::system::lock;
 
 type Map = HashMap<MapData, u64, Plain<Group>>;
 
@@ -24,7 +25,7 @@ impl Registry {
     }
 
     fn map(&self) -> MutexGuard<'_, Map> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// Registers a group under `name`, which is truncated to fit the kernel's record.

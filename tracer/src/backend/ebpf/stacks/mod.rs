@@ -42,8 +42,8 @@ use self::parked::Parked;
 use self::perf_maps::PerfMaps;
 use self::processes::Processes;
 use self::reader::Reader;
-pub use self::resolver::Route;
 use self::resolver::{Batch, Resolver};
+pub use self::resolver::{Delivery, Route};
 use self::runtime::Controller;
 use self::unwinder::{Job, Unwinder};
 use super::draft::Draft;
@@ -53,7 +53,6 @@ use super::probes::Probes;
 use super::reader::Context;
 use super::ring::{Open, Ring, Waiter};
 use super::setup::Setup;
-use crate::model::input::Input;
 use crate::model::plan::Needs;
 
 const RING_BYTES: u32 = 16 << 20;
@@ -99,8 +98,6 @@ pub struct Stacks {
     /// The kernel counts in the first.
     counts: [Counts; 2],
     runtimes: Vec<Box<dyn Controller>>,
-    /// Only a profile has any use for stacks, as in the daemon.
-    needs_route: bool,
     /// The files that were loaded ahead, which the runtimes hear of once they know the needs.
     expected: Vec<Job>,
     preparation: Option<Preparation>,
@@ -150,7 +147,7 @@ impl Stacks {
         let (to_unwinder, jobs) = mpsc::channel();
         let (to_resolver, work) = mpsc::channel();
         let ring = Ring::new(probes.untyped_map("STACK_RING")?)?;
-        let (waiter, draining) = Waiter::new(std::slice::from_ref(&ring))?;
+        let (waiter, draining) = Waiter::new(std::slice::from_ref(&ring), plan)?;
         let mut expected = Vec::new();
         for (index, module) in files::preload(probes, plan)? {
             let _ = to_unwinder.send(Job::Module { index, module });
@@ -162,18 +159,19 @@ impl Stacks {
         let modules = Modules::new(probes, loaders, recognisers, to_resolver.clone())?;
         let splits_threads = setup.config.split_threads != 0;
         let looks_at_tasks = setup.looks_at_tasks;
-        let parked = looks_at_tasks.then(Parked::default);
+        let parked = looks_at_tasks.then(|| Parked::new(plan.patience()));
         let processes = Processes::new(probes)?;
         let unwinder = Unwinder::new(modules, processes, parked, splits_threads, to_resolver);
         let switches = setup.switches.clone();
         let max_frames = setup.config.max_frames;
         let sink = sink.clone();
+        let has_rules = plan.targets.rules.is_some();
         let handles = [
             thread::spawn(move || reader.run(&waiter, &requests)),
             thread::spawn(move || unwinder.run(jobs)),
             thread::spawn(move || {
                 let naming = Naming::new(max_frames, namers);
-                Resolver::new(naming, switches, looks_at_tasks).run(work, &sink)
+                Resolver::new(naming, switches, looks_at_tasks, has_rules).run(work, &sink)
             }),
         ];
         let threads = Threads { requests: to_reader, draining, handles };
@@ -183,7 +181,6 @@ impl Stacks {
             current,
             counts,
             runtimes,
-            needs_route: plan.targets.rules.is_some(),
             expected,
             preparation: None,
             in_flight,
@@ -252,22 +249,13 @@ impl Stacks {
         Arc::strong_count(&self.in_flight) - 1
     }
 
-    /// Adds the stacks to a slice and sends it, followed by `then`. The waits in progress must have
-    /// been counted just before. Never waits for the sink.
-    pub fn publish(
-        &mut self,
-        mut draft: Draft,
-        route: Option<Route>,
-        then: Option<Input>,
-    ) -> Result<()> {
-        let mut counts = self.swap()?;
-        // To name them now would use up numbers that the next profile has not been told of.
-        let has_all_waits = route.is_some() || !self.needs_route;
-        counts.retain(|_| has_all_waits);
+    /// Adds the stacks to a slice and sends it. The waits in progress must have been counted just
+    /// before. Never waits for the sink.
+    pub fn publish(&mut self, mut draft: Draft, delivery: Delivery) -> Result<()> {
+        let counts = self.swap()?;
         self.runtimes.iter_mut().try_for_each(|runtime| runtime.read(&mut draft))?;
         let _in_flight = self.in_flight.clone();
-        let parked = Vec::new();
-        let batch = Batch { draft, counts, has_all_waits, parked, route, then, _in_flight };
+        let batch = Batch { draft, counts, parked: Vec::new(), delivery, _in_flight };
         self.threads.send(Job::Publish(batch.into()));
         Ok(())
     }

@@ -82,6 +82,7 @@ pub struct Naming {
 /// All that begins anew at a cut.
 #[derive(Default)]
 struct Numbers {
+    has_described: bool,
     frames: Numbering<Frame>,
     stacks: Numbering<Stack>,
     /// The frames that a word stands for, the innermost first.
@@ -114,6 +115,7 @@ impl Naming {
 
     /// Adds the frames and stacks that have been numbered since the last slice.
     pub fn describe(&mut self, slice: &mut Slice) {
+        slice.names.begins_anew = !std::mem::replace(&mut self.numbers.has_described, true);
         slice.names.frames = self.numbers.frames.take_new();
         slice.names.stacks = self.numbers.stacks.take_new();
         slice.quality.notes.extend(self.numbers.notes.iter().cloned());

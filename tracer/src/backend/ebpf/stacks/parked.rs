@@ -1,7 +1,7 @@
 //! Looking at the tasks that runtimes have parked. They wait without a thread, so the kernel knows
 //! nothing of them.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -12,6 +12,7 @@ use zerocopy::FromZeros;
 use super::managed::{RuntimeFile, Tasks};
 use super::naming::RawStack;
 use crate::backend::ebpf::clock::thread_cpu_ns;
+use crate::system::lock;
 use crate::system::process::Process;
 
 /// Between looks. It is no round number, so as not to keep step with a timer of the program's.
@@ -34,19 +35,21 @@ struct Watched {
 
 type List = Mutex<Vec<Watched>>;
 
-#[derive(Default)]
 pub struct Parked {
+    /// Each pause is so many times as long.
+    patience: u32,
     /// The images of the processes whose runtimes have been asked.
     asked: HashSet<u64>,
     /// The thread that looks starts with the first process, and ends when this is dropped.
     list: Option<Arc<List>>,
 }
 
-fn lock(list: &List) -> MutexGuard<'_, Vec<Watched>> {
-    list.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Parked {
+    /// Makes one that looks at no process yet.
+    pub fn new(patience: u32) -> Self {
+        Self { patience, asked: HashSet::default(), list: None }
+    }
+
     /// Begins to look at the process of a stack, if that is new and its runtime has tasks.
     /// `runtimes` are those of the stack's frames, each with the index of its file.
     pub fn notice(
@@ -64,11 +67,13 @@ impl Parked {
         let list = self.list.get_or_insert_with(|| {
             let list = Arc::default();
             let for_thread = Arc::downgrade(&list);
-            thread::spawn(move || keep_looking(&for_thread));
+            let patience = self.patience;
+            thread::spawn(move || keep_looking(&for_thread, patience));
             list
         });
+        let StackRecord { process: name, group, .. } = *stack;
         let header =
-            StackRecord { process: stack.process, end: end::ROOT, ..StackRecord::new_zeroed() };
+            StackRecord { process: name, group, end: end::ROOT, ..StackRecord::new_zeroed() };
         let mut list = lock(list);
         if list.len() < MAX_PROCESSES {
             let last_look = Instant::now();
@@ -112,11 +117,12 @@ impl Watched {
     }
 }
 
-fn keep_looking(list: &Weak<List>) {
+fn keep_looking(list: &Weak<List>, patience: u32) {
     while let Some(list) = list.upgrade() {
         let began = thread_cpu_ns();
         lock(&list).iter_mut().for_each(Watched::look);
         drop(list);
-        thread::sleep(PAUSE.max(Duration::from_nanos(thread_cpu_ns() - began) * PAUSE_PER_WORK));
+        let work = Duration::from_nanos(thread_cpu_ns() - began);
+        thread::sleep(PAUSE.max(work * PAUSE_PER_WORK) * patience);
     }
 }

@@ -31,17 +31,25 @@ pub struct Route {
     pub lost: Quality,
 }
 
+/// Where a slice with stacks goes, and what follows it.
+#[derive(Default)]
+pub struct Delivery {
+    pub route: Option<Route>,
+    /// The slice has the stack of every thread that waits. The kernel describes any other stack
+    /// again before it counts it.
+    pub has_all_waits: bool,
+    pub then: Option<Input>,
+    /// The numbering of frames and stacks begins anew after it, as it also does after a cut or an end.
+    pub renumbers: bool,
+}
+
 #[derive(Default)]
 pub struct Batch {
     pub draft: Draft,
     pub counts: Vec<(StackId, u64)>,
-    /// The counts include the stack of every thread that waits. The kernel describes any other
-    /// stack again before it counts it.
-    pub has_all_waits: bool,
     /// The tasks that runtimes have parked, each with its time.
     pub parked: Vec<(RawStack, u64)>,
-    pub route: Option<Route>,
-    pub then: Option<Input>,
+    pub delivery: Delivery,
     pub _in_flight: Arc<()>,
 }
 
@@ -80,6 +88,7 @@ struct Known {
 pub struct Resolver {
     naming: Naming,
     switches: Switches,
+    has_rules: bool,
     known: HashMap<StackId, Known>,
     /// If parked tasks are looked at: a stack of each event loop, by the details of its wait.
     event_loops: Option<HashMap<Vec<u64>, StackId>>,
@@ -87,9 +96,9 @@ pub struct Resolver {
 
 impl Resolver {
     /// Creates a resolver that knows no stacks yet.
-    pub fn new(naming: Naming, switches: Switches, looks_at_tasks: bool) -> Self {
+    pub fn new(naming: Naming, switches: Switches, looks_at_tasks: bool, has_rules: bool) -> Self {
         let event_loops = looks_at_tasks.then(HashMap::default);
-        Self { naming, switches, known: HashMap::default(), event_loops }
+        Self { naming, switches, has_rules, known: HashMap::default(), event_loops }
     }
 
     /// Handles `work` until its channel closes, and sends slices and flow events to `sink`.
@@ -137,28 +146,30 @@ impl Resolver {
     }
 
     fn publish(&mut self, batch: Batch, sink: &Sink) {
-        let Batch { mut draft, counts, parked, route, then, .. } = batch;
+        let Batch { mut draft, counts, parked, delivery, .. } = batch;
+        let Delivery { route, has_all_waits, then, renumbers } = delivery;
         self.naming.runtimes.iter_mut().for_each(|runtime| runtime.fill(&mut draft));
         self.add_parked(&mut draft, &parked);
-        match &route {
-            Some(Route { sink, lost }) => {
-                let mut own = draft.sibling();
-                own.slice.quality.notes.clone_from(&draft.slice.quality.notes);
-                own.slice.quality.merge(lost);
-                self.fill(&mut own, &counts);
-                let _ = sink.send(Ok(Input::Slice(own.slice.into())));
-            }
-            None => self.fill(&mut draft, &counts),
+        let mut of_profile = route.as_ref().map(|_| draft.sibling());
+        self.add_counts(&mut draft, of_profile.as_mut(), &counts);
+        self.add_rows(&mut draft);
+        self.naming.describe(&mut draft.slice);
+        if let Some((Route { sink, lost }, Draft { mut slice, .. })) =
+            route.as_ref().zip(of_profile)
+        {
+            slice.names = draft.slice.names.clone();
+            slice.quality.notes.clone_from(&draft.slice.quality.notes);
+            slice.quality.merge(lost);
+            let _ = sink.send(Ok(Input::Slice(slice.into())));
         }
         let _ = sink.send(Ok(Input::Slice(draft.slice.into())));
-        if batch.has_all_waits {
+        if has_all_waits {
             self.forget_outdated();
         }
-        let Some(input) = then else { return };
-        let ends_part = matches!(input, Input::Cut { .. } | Input::Ended { .. });
+        let ends_part = matches!(then, Some(Input::Cut { .. } | Input::Ended { .. }));
         let route = route.as_ref().filter(|_| ends_part);
-        let _ = route.map_or(sink, |route| &route.sink).send(Ok(input));
-        if ends_part {
+        let _ = then.map(|input| route.map_or(sink, |route| &route.sink).send(Ok(input)));
+        if ends_part || renumbers {
             self.forget_unused();
         }
     }
@@ -166,11 +177,13 @@ impl Resolver {
     fn add_parked(&mut self, draft: &mut Draft, parked: &[(RawStack, u64)]) {
         let Some(loops) = &mut self.event_loops else { return };
         loops.retain(|_, id| self.known.contains_key(id));
-        let mut stacks =
-            Vec::from_iter(parked.iter().map(|(raw, ns)| (self.naming.number(raw, None), *ns)));
-        stacks.extend(loops.values().flat_map(|id| self.naming.parked(&self.known[id].raw)));
-        for (stack, ns) in stacks {
-            draft.slice.tables().add(StackValue { profile: StackValue::PARKED, stack }, [ns]);
+        let mut add = |raw: &RawStack, (stack, ns)| {
+            let key = StackValue { profile: StackValue::PARKED, stack };
+            draft.group(raw.header.group).tables.add(key, [ns]);
+        };
+        parked.iter().for_each(|(raw, ns)| add(raw, (self.naming.number(raw, None), *ns)));
+        for Known { raw, .. } in loops.values().map(|id| &self.known[id]) {
+            self.naming.parked(raw).into_iter().for_each(|task| add(raw, task));
         }
     }
 
@@ -192,51 +205,68 @@ impl Resolver {
         self.naming.begin_anew();
     }
 
-    fn fill(&mut self, draft: &mut Draft, counts: &[(StackId, u64)]) {
+    /// With rules, the stacks that are not steady go to the profile that is being taken, if any is.
+    fn add_counts(
+        &mut self,
+        draft: &mut Draft,
+        mut of_profile: Option<&mut Draft>,
+        counts: &[(StackId, u64)],
+    ) {
         for &(id, value) in counts {
-            let Some(Known { raw, number, in_use, idle_slices }) = self.known.get_mut(&id) else {
+            let Some(Known { raw, number, .. }) = use_stack(&mut self.known, id) else {
+                let draft = of_profile.as_deref_mut().unwrap_or(draft);
                 draft.slice.quality.lose("stack_ring_full", 1);
                 continue;
             };
-            (*in_use, *idle_slices) = (true, 0);
-            if value > 0 {
-                let kind = kind_of(&self.switches, raw);
-                let stack = *number.get_or_insert_with(|| self.naming.number(raw, kind));
-                let profile = kind.map_or(Tag::new("script"), |kind| kind.tag);
-                let mut parts = match kind {
-                    Some(kind) if is_of_waits(kind) => self.naming.share_wait(raw, kind, value),
-                    _ => Vec::new(),
-                };
-                parts.push((stack, value - parts.iter().map(|(_, ns)| ns).sum::<u64>()));
-                let tables = &mut draft.group(raw.header.group).tables;
-                for (stack, value) in parts.into_iter().filter(|(_, value)| *value > 0) {
-                    tables.add(StackValue { profile, stack }, [value]);
-                }
+            let switch = self.switches.get(raw.header.profile as usize);
+            let is_own = !self.has_rules || switch.is_some_and(|switch| switch.is_steady);
+            let draft = if is_own { Some(&mut *draft) } else { of_profile.as_deref_mut() };
+            let Some(draft) = draft.filter(|_| value > 0) else { continue };
+            let kind = kind_of(&self.switches, raw);
+            let stack = *number.get_or_insert_with(|| self.naming.number(raw, kind));
+            let profile = kind.map_or(Tag::new("script"), |kind| kind.tag);
+            let mut parts = match kind {
+                Some(kind) if is_of_waits(kind) => self.naming.share_wait(raw, kind, value),
+                _ => Vec::new(),
+            };
+            parts.push((stack, value - parts.iter().map(|(_, ns)| ns).sum::<u64>()));
+            let tables = &mut draft.group(raw.header.group).tables;
+            for (stack, value) in parts.into_iter().filter(|(_, value)| *value > 0) {
+                tables.add(StackValue { profile, stack }, [value]);
             }
         }
+    }
+
+    /// Adds what the collectors have counted by stack in user space.
+    fn add_rows(&mut self, draft: &mut Draft) {
         for (id, change) in std::mem::take(&mut draft.stack_changes) {
-            let Some(Known { raw, number, in_use, idle_slices }) = self.known.get_mut(&id) else {
+            let Some(Known { raw, number, .. }) = use_stack(&mut self.known, id) else {
                 draft.slice.quality.lose("stack_ring_full", (change != 0).into());
                 continue;
             };
-            (*in_use, *idle_slices) = (true, 0);
             if let Some(kind) = kind_of(&self.switches, raw).filter(|_| change != 0) {
                 let stack = *number.get_or_insert_with(|| self.naming.number(raw, Some(kind)));
-                draft.slice.tables().add_signed(StackValue { profile: kind.tag, stack }, [change]);
+                let key = StackValue { profile: kind.tag, stack };
+                draft.group(raw.header.group).tables.add_signed(key, [change]);
             }
         }
-        if !draft.stack_ids.is_empty() {
-            let mut rows = std::mem::take(&mut draft.with_stacks);
+        for (group, mut rows) in std::mem::take(&mut draft.with_stacks) {
             rows.renumber_stacks(|place| {
                 let Known { raw, number, .. } =
-                    self.known.get_mut(&draft.stack_ids[place as usize])?;
+                    use_stack(&mut self.known, draft.stack_ids[place as usize])?;
                 let kind = kind_of(&self.switches, raw);
                 Some(*number.get_or_insert_with(|| self.naming.number(raw, kind)))
             });
-            draft.slice.tables().merge(&rows);
+            draft.group(group).tables.merge(&rows);
         }
-        self.naming.describe(&mut draft.slice);
     }
+}
+
+/// Returns a stack, and keeps it from being forgotten.
+fn use_stack(known: &mut HashMap<StackId, Known>, id: StackId) -> Option<&mut Known> {
+    let stack = known.get_mut(&id)?;
+    (stack.in_use, stack.idle_slices) = (true, 0);
+    Some(stack)
 }
 
 fn kind_of(switches: &Switches, stack: &RawStack) -> Option<ProfileKind> {

@@ -2,8 +2,11 @@
 
 use std::io::ErrorKind;
 use std::net::{Ipv6Addr, SocketAddr};
+use std::path::Path;
 use std::sync::Arc;
 
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 use tracer_ebpf::requests::{Socket, UnixName};
 use zerocopy::transmute;
 
@@ -22,6 +25,7 @@ pub struct Connection {
     pub peer: Arc<str>,
     /// Who has used it last, and by which descriptor, if that is known.
     pub process: Task,
+    pub group: u64,
     pub descriptor: Option<u32>,
     /// How many exchanges are open, and the last to have begun.
     pub open: usize,
@@ -44,6 +48,7 @@ impl Connection {
             socket,
             peer,
             process,
+            group: 0,
             descriptor: None,
             open: 0,
             latest: None,
@@ -70,12 +75,17 @@ impl Connection {
 /// Returns whether the process still has the socket. If there is no telling, it is taken to.
 pub fn is_still_open(connection: &Connection) -> bool {
     let Some(pid) = connection.process.id else { return true };
+    // With `hidepid`, as under systemd's `ProtectProc`, the folder of a live process is missing too.
+    let is_hidden = || {
+        let signalled = Pid::from_raw(pid.cast_signed()).map(test_kill_process);
+        signalled != Some(Err(Errno::SRCH)) && !Path::new(&format!("/proc/{pid}")).exists()
+    };
     let Some(descriptor) = connection.descriptor else {
-        return std::fs::exists(format!("/proc/{pid}")).unwrap_or(true);
+        return std::fs::exists(format!("/proc/{pid}")).unwrap_or(true) || is_hidden();
     };
     match std::fs::read_link(format!("/proc/{pid}/fd/{descriptor}")) {
         Ok(target) => target.as_os_str() == &*format!("socket:[{}]", connection.socket.inode),
-        Err(error) => error.kind() != ErrorKind::NotFound,
+        Err(error) => error.kind() != ErrorKind::NotFound || is_hidden(),
     }
 }
 

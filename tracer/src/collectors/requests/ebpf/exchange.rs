@@ -32,6 +32,7 @@ impl Moment {
 #[derive(Clone)]
 pub struct Exchange {
     pub key: Key,
+    pub group: u64,
     pub kind: Arc<Kind>,
     /// The same at the other end of its connection.
     pub link: u64,
@@ -41,6 +42,8 @@ pub struct Exchange {
     /// The last that is known, if it is unfinished.
     pub last: Moment,
     pub is_error: bool,
+    /// It has had no error, and in HTTP a status from 200 to 299.
+    pub has_succeeded: bool,
     pub is_unfinished: bool,
     pub is_lower_bound: bool,
     /// For a call, the request that it was made for.

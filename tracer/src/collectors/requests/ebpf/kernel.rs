@@ -1,34 +1,28 @@
 //! What the kernel's part of this collector is loaded with.
 
-use std::sync::LazyLock;
-
 use aya::programs::perf_event::SoftwareEvent;
 use tracer_ebpf::call::DENSE_NUMBERS;
 use tracer_ebpf::requests::buffer;
 
+use super::effort::Effort;
 use crate::arch::calls::ARCHITECTURE;
 use crate::backend::ebpf::events::Event;
 use crate::backend::ebpf::hook::{Hook, Program};
-use crate::backend::ebpf::probes::has_tracepoint;
+use crate::backend::ebpf::probes::has_socket_hooks;
 use crate::backend::ebpf::recorder::cpus;
 use crate::backend::ebpf::setup::Setup;
 use crate::collectors::requests::COLLECTOR;
 use crate::model::calls::Abi;
 use crate::model::plan::Needs;
 
-const RING_BYTES: u32 = 16 << 20;
 const SOCKET_SLOTS: u32 = 1 << 16;
-/// Enough to name the function behind a run of some milliseconds, at a fifth of a profile's cost.
-const SAMPLES_PER_SECOND: u32 = 199;
 
-const MEMBERS: [(&str, &str); 14] = [
+const MEMBERS: [(&str, &str); 12] = [
     ("FAULTS_BY_SAMPLE", "task_struct.min_flt"),
-    ("SOCK_SOCKET", "sock.sk_socket"),
     ("SOCK_TYPE", "sock.sk_type"),
     ("SOCK_OWN_ADDRESS", "sock_common.skc_rcv_saddr"),
     ("SOCK_OWN_ADDRESS6", "sock_common.skc_v6_rcv_saddr"),
     ("SOCK_QUEUE_LENGTH", "sock.sk_receive_queue.qlen"),
-    ("SOCKET_FILE", "socket.file"),
     ("TCP_READ_SEQUENCE", "tcp_sock.copied_seq"),
     ("TCP_LAST_SEGMENT_US", "tcp_sock.tcp_mstamp"),
     ("UNIX_PEER", "unix_sock.peer"),
@@ -40,54 +34,61 @@ const MEMBERS: [(&str, &str); 14] = [
 
 /// Adds the switches, the hooks and the maps.
 pub fn set_up(needs: &Needs, setup: &mut Setup) {
-    static HAS_SOCKET_HOOKS: LazyLock<bool> = LazyLock::new(|| has_tracepoint("sock_recv_length"));
+    let effort = Effort::of(needs);
     for switch in ["REQUESTS", "READ_STACKS", "WRITE_STACKS", "REQUEST_SAMPLES"] {
         setup.take_stacks(switch);
     }
     setup.members.extend(MEMBERS);
     setup.time_waits();
-    setup.set("SHEDS_TRANSFERS", u8::from(needs.options.is_optional(COLLECTOR.name)));
+    setup.set("STACK_INTERVAL_NS", 1_000_000_000 / effort.stacks_per_second);
+    if needs.for_history || needs.options.is_optional(COLLECTOR.name) {
+        setup.set("BUSY_TRANSFERS", effort.busy_transfers);
+    }
     if needs.for_diagnosis {
-        setup.set("FOLLOWS_THREADS", 1u8);
+        setup.set("PROGRESS_NS", effort.progress_ns);
         setup.looks_at_tasks = true;
     }
     setup.hooks.insert(Hook::SchedWaking);
-    if *HAS_SOCKET_HOOKS {
-        setup
-            .hooks
-            .extend(["sk_data_ready", "sock_recv_length", "sock_send_length"].map(Hook::Own));
+    if has_socket_hooks() {
+        setup.hooks.extend(Hook::ON_SOCKETS);
+        setup.hooks.insert(Hook::Own("sk_data_ready"));
         setup.set("ARRIVAL_MASK", SOCKET_SLOTS - 1);
         setup.map_sizes.insert("ARRIVALS", SOCKET_SLOTS);
     } else {
         setup.hooks.insert(Hook::Own("requests_at_sys_exit"));
     }
-    setup.programs.insert(Program::Scan("end_trails"));
-    setup.programs.extend(setup.targets_may_run_already.then_some(Program::Scan("begin_trails")));
+    setup.programs.insert(Program::Scan("flush_trails"));
+    if needs.for_history {
+        setup.programs.insert(Program::Scan("scan_long_waits"));
+    } else if setup.targets_may_run_already {
+        setup.programs.insert(Program::Scan("begin_trails"));
+    }
     let timer = Event {
         kind: SoftwareEvent::CpuClock,
-        frequency: Some(SAMPLES_PER_SECOND),
+        frequency: Some(effort.samples_per_second),
         if_refused: Some("a request's time on a CPU has no stacks"),
     };
     setup.events.insert("sample_request", timer);
 
     if !needs.no_payload {
-        setup.set("SOCKET_BUFFERS", ARCHITECTURE.abis.map(buffers));
+        setup.switch_on("PAYLOADS");
     }
+    setup.set("SOCKET_BUFFERS", ARCHITECTURE.abis.map(buffers));
     setup.set("CONNECTION_MASK", SOCKET_SLOTS - 1);
-    setup.set("REQUEST_WAKEUP_BYTES", RING_BYTES / 8);
-    setup.set("REQUEST_LOG_MASK", log_entries() - 1);
+    setup.set("REQUEST_WAKEUP_BYTES", effort.ring_bytes / 8);
+    setup.set("REQUEST_LOG_MASK", log_entries(effort) - 1);
     setup.map_sizes.extend([
         ("CONNECTIONS", SOCKET_SLOTS),
-        ("REQUEST_RING", RING_BYTES),
+        ("REQUEST_RING", effort.ring_bytes),
         ("TRANSFER_RECORDS", 2 * cpus()),
         ("REQUEST_LOG_HEADS", cpus()),
-        ("REQUEST_LOG", cpus() * log_entries()),
+        ("REQUEST_LOG", cpus() * log_entries(effort)),
     ]);
 }
 
-/// For each CPU: 8 MiB of them, or less where all would take more than 64.
-fn log_entries() -> u32 {
-    ((1 << 20) / cpus().next_power_of_two()).clamp(1 << 13, 1 << 17)
+/// With more than eight CPUs, they share what eight would have.
+fn log_entries(effort: Effort) -> u32 {
+    (8 * effort.log_entries / cpus().next_power_of_two()).clamp(1 << 13, effort.log_entries)
 }
 
 /// Returns where each system call has its bytes. A 32-bit program's `iovec` is not read.

@@ -7,7 +7,9 @@
 //! ```
 
 mod connection;
+mod effort;
 mod exchange;
+mod groups;
 mod history;
 mod kernel;
 mod log;
@@ -23,15 +25,15 @@ mod tracker;
 mod transactions;
 mod walk;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 use anyhow::Result;
-use tracer_ebpf::status::Status;
+use tracer_ebpf::status::{Loss, Status};
 
 use self::log::KernelLog;
 use self::tracker::Tracker;
-use super::shapes::route::Route;
 use crate::backend::ebpf::clock::Clock;
 use crate::backend::ebpf::draft::Draft;
 use crate::backend::ebpf::probes::Probes;
@@ -39,6 +41,7 @@ use crate::backend::ebpf::reader::{Context, Detail, Reader};
 use crate::backend::ebpf::ring::{Open, Ring, Waiter};
 use crate::backend::ebpf::setup::Setup;
 use crate::model::plan::Needs;
+use crate::system::lock;
 
 /// A request is explained so long after its end, when the other ends of its calls have come too.
 const SETTLING_NS: u64 = 5_000_000;
@@ -69,20 +72,17 @@ impl Shared {
 struct RequestReader {
     shared: Arc<Mutex<Shared>>,
     targets_may_run: bool,
+    has_rules: bool,
+    is_wanted: bool,
+    /// How many records the ring had had no room for by the last whole slice.
+    lost: u64,
     thread: Option<(Open, JoinHandle<()>)>,
 }
 
-fn lock(shared: &Mutex<Shared>) -> MutexGuard<'_, Shared> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 fn open(context: &mut Context) -> Result<Box<dyn Reader>> {
-    let needs = &context.plan.needs;
-    let routes = needs.routes.iter().map(|route| Route::parse(route).map_err(anyhow::Error::msg));
-    let mut tracker = Tracker::new(routes.collect::<Result<_>>()?, needs.options.wakeup);
-    tracker.follows_threads = needs.for_diagnosis;
+    let tracker = Tracker::new();
     let ring = Ring::new(context.probes.untyped_map("REQUEST_RING")?)?;
-    let (waiter, open) = Waiter::new(std::slice::from_ref(&ring))?;
+    let (waiter, open) = Waiter::new(std::slice::from_ref(&ring), context.plan)?;
     let log = KernelLog::new(context.probes)?;
     let shared = Arc::new(Mutex::new(Shared { ring, log, clock: context.clock, tracker }));
     let thread = thread::spawn({
@@ -93,37 +93,84 @@ fn open(context: &mut Context) -> Result<Box<dyn Reader>> {
             }
         }
     });
-    let targets_may_run = context.plan.targets.may_run_already();
-    Ok(Box::new(RequestReader { shared, targets_may_run, thread: Some((open, thread)) }))
+    Ok(Box::new(RequestReader {
+        shared,
+        targets_may_run: context.plan.targets.may_run_already(),
+        has_rules: context.plan.targets.rules.is_some(),
+        is_wanted: false,
+        lost: 0,
+        thread: Some((open, thread)),
+    }))
 }
 
 impl Reader for RequestReader {
+    fn follow(&mut self, _: &mut Probes, groups: &BTreeMap<u64, &Needs>) -> Result<()> {
+        let is_wanted = groups.values().any(|needs| needs.has(super::COLLECTOR.name));
+        let shared = &mut *lock(&self.shared);
+        if is_wanted && !self.is_wanted && self.has_rules {
+            // What was open when the hooks came off has ended unseen.
+            shared.tracker.forget_connections();
+        }
+        self.is_wanted = is_wanted;
+        shared.tracker.groups.follow(groups)
+    }
+
     fn begin(&mut self, probes: &mut Probes) -> Result<()> {
         let shared = &mut *lock(&self.shared);
         shared.catch_up(0);
-        shared.tracker.tally.begin(shared.clock.now());
-        if self.targets_may_run { probes.run_over_tasks("begin_trails") } else { Ok(()) }
+        shared.tracker.quality = Default::default();
+        shared.tracker.groups.begin(shared.clock.now());
+        let scans = self.targets_may_run && !self.has_rules;
+        if scans { probes.run_over_tasks("begin_trails") } else { Ok(()) }
+    }
+
+    fn flush(&mut self, probes: &mut Probes) -> Result<()> {
+        if !self.has_rules {
+            return Ok(());
+        }
+        if self.is_wanted {
+            probes.run_over_tasks("scan_long_waits")?;
+        }
+        let shared = &mut *lock(&self.shared);
+        let now = shared.clock.now();
+        shared.tracker.flushed = now;
+        if self.is_wanted {
+            probes.run_over_tasks("flush_trails")?;
+        }
+        shared.catch_up(SETTLING_NS);
+        let lost = probes.status()?.lost[Loss::RequestRingFull as usize];
+        let is_intact = std::mem::replace(&mut self.lost, lost) == lost;
+        shared.tracker.end_slice(&shared.log, now, is_intact);
+        Ok(())
     }
 
     fn fill(&mut self, draft: &mut Draft, _: &Status, detail: Detail) -> Result<()> {
         let shared = &mut *lock(&self.shared);
         shared.catch_up(SETTLING_NS);
-        let tally = &mut shared.tracker.tally;
-        tally.take_counts(&mut draft.slice);
-        if detail == Detail::Whole {
-            let (rows, stack_ids) = tally.take_paths(|time| shared.clock.to_unix(time));
-            match stack_ids.is_empty() {
-                true => draft.slice.tables().merge(&rows),
-                false => draft.add_with_stacks(rows, stack_ids),
+        draft.slice.quality.merge(&std::mem::take(&mut shared.tracker.quality));
+        // The wall clock may be set in the months that a daemon runs.
+        let clock = if self.has_rules { Clock::new() } else { shared.clock };
+        for (&id, group) in &mut shared.tracker.groups.by_id {
+            group.tally.take_counts(&mut draft.group(id).tables);
+            if detail == Detail::Whole {
+                let (rows, stack_ids) = group.tally.take_paths(|time| clock.to_unix(time));
+                draft.add_with_stacks(id, rows, stack_ids);
             }
+        }
+        if detail == Detail::Whole && self.has_rules {
+            shared.tracker.drop_inactive_groups();
         }
         Ok(())
     }
 
     fn stop(&mut self, probes: &mut Probes) -> Result<()> {
+        if self.has_rules {
+            return Ok(());
+        }
         let shared = &mut *lock(&self.shared);
         shared.tracker.end = shared.clock.now();
-        probes.run_over_tasks("end_trails")?;
+        shared.tracker.flushed = shared.tracker.end;
+        probes.run_over_tasks("flush_trails")?;
         shared.catch_up(0);
         shared.tracker.finish(connection::is_still_open);
         shared.tracker.explain(&shared.log, u64::MAX);

@@ -1,7 +1,6 @@
 //! Bounding how often, and for how long, paths are worked out.
 
-/// Paths of one sort take at most this part of a CPU, by a rough price for each and for each entry.
-const CPU_SHARE: u64 = 100;
+/// Rough prices of a path, and of each entry of the log that it reads.
 const PATH_NS: u64 = 10_000;
 const ENTRY_NS: u64 = 300;
 /// What has not been used of an allowance is kept for so long.
@@ -12,9 +11,10 @@ const BURST_NS: u64 = 4_000_000_000;
 pub struct Ration(u64);
 
 impl Ration {
-    /// Returns how many entries of the log the allowance of so long a time pays for.
-    pub fn entries_in(ns: u64) -> u64 {
-        ns / CPU_SHARE / ENTRY_NS
+    /// Returns how many entries of the log the allowance of so long a time pays for, if that is
+    /// one part in `cpu_share` of a CPU.
+    pub fn entries_in(ns: u64, cpu_share: u64) -> u64 {
+        ns / cpu_share / ENTRY_NS
     }
 
     /// Returns whether any of it is left.
@@ -28,7 +28,7 @@ impl Ration {
     }
 
     /// Pays for so many paths, and so many entries of the log.
-    pub fn pay(&mut self, now: u64, paths: u64, entries: u64) {
-        self.spend(now, (paths * PATH_NS + entries * ENTRY_NS) * CPU_SHARE);
+    pub fn pay(&mut self, now: u64, paths: u64, entries: u64, cpu_share: u64) {
+        self.spend(now, (paths * PATH_NS + entries * ENTRY_NS) * cpu_share);
     }
 }

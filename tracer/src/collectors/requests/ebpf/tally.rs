@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 use tracer_ebpf::histogram::bucket;
 use tracer_ebpf::stack::StackId;
 
+use super::effort::Effort;
 use super::exchange::Exchange;
 use super::history::History;
 use super::log::Log;
@@ -15,12 +16,12 @@ use super::threads::Threads;
 use super::walk::Walk;
 use crate::collectors::requests::path::{Step, for_each_innermost};
 use crate::collectors::requests::tables::{
-    CallsMade, Durations, Kind, PeerProcess, Role, Sampled, SampledTime, Slow, Totals,
+    BOUNDS_US, Bounded, CallsMade, Durations, Kind, PeerProcess, Role, Sampled, SampledTime, Slow,
+    StillOpen, Totals,
 };
 use crate::model::name::Comm;
 use crate::model::options::WakeupNeeds;
-use crate::model::quality::Quality;
-use crate::model::slice::Slice;
+use crate::model::plan::Needs;
 use crate::model::table::Tables;
 use crate::model::task::Task;
 
@@ -28,12 +29,13 @@ use crate::model::task::Task;
 /// role and protocol.
 const MAX_KINDS: [usize; 2] = [10_000, 20_000];
 const OTHER: &str = "[other]";
-/// One more than the report shows, so that it can tell that there were more.
-const MAX_SLOW: usize = 1001;
+/// A daemon forgets a group's kinds when there are so many, and keeps so many names that have succeeded.
+const REMEMBERED_KINDS: usize = 1000;
+const MAX_SUCCEEDED: usize = 400;
+/// The path of an open request is worked out anew for each slice, from no more entries than this.
+const OPEN_ENTRIES: u64 = 2000;
 /// Past so many rows of sampled paths, no more are sampled.
 const MAX_SAMPLED_ROWS: usize = 50_000;
-/// Of each kind and each bucket of durations, one request in so long a time is sampled.
-const SAMPLE_INTERVAL_NS: u64 = 200_000_000;
 
 /// The calls of one kind that a request has made.
 pub struct CallTotal {
@@ -63,6 +65,8 @@ impl CallTotal {
 struct Counts {
     /// The count and the time of each bucket.
     buckets: HashMap<u16, [u64; 2]>,
+    /// For the daemon, the columns of [`Bounded`].
+    bounded: HashMap<u8, [u64; 3]>,
     errors: u64,
     queued_ns: u64,
     max_ns: u64,
@@ -73,8 +77,12 @@ struct Counts {
 }
 
 pub struct Tally {
-    pub quality: Quality,
     pub threads: Threads,
+    /// Each thread has a path too.
+    pub follows_threads: bool,
+    pub for_history: bool,
+    pub succeeded: HashSet<Arc<str>>,
+    effort: Effort,
     wanted: WakeupNeeds,
     kinds: HashSet<Arc<Kind>>,
     counts: HashMap<Arc<Kind>, Counts>,
@@ -87,16 +95,20 @@ pub struct Tally {
     to_sample: Vec<Exchange>,
     sampled: HashMap<SampledTime, [u64; 2]>,
     sample_counts: Tables,
+    open: Vec<(Exchange, Vec<Step>, u64)>,
     stacks: Stacks,
 }
 
 impl Tally {
-    /// Makes an empty tally, which keeps the paths that are `wanted`.
-    pub fn new(wanted: WakeupNeeds) -> Self {
-        Self {
-            quality: Quality::default(),
+    /// Makes an empty tally for a session that begins at this time.
+    pub fn new(needs: &Needs, began: u64) -> Self {
+        let mut tally = Self {
             threads: Threads::default(),
-            wanted,
+            follows_threads: false,
+            for_history: false,
+            succeeded: HashSet::default(),
+            effort: Effort::THOROUGH,
+            wanted: needs.options.wakeup,
             kinds: HashSet::default(),
             counts: HashMap::default(),
             servers: HashSet::default(),
@@ -106,14 +118,23 @@ impl Tally {
             to_sample: Vec::new(),
             sampled: HashMap::default(),
             sample_counts: Tables::default(),
+            open: Vec::new(),
             stacks: Stacks::default(),
-        }
+        };
+        tally.threads.began = began;
+        tally.follow(needs);
+        tally
     }
 
-    /// Drops all that has been counted, as the session begins at this time.
-    pub fn begin(&mut self, time: u64) {
-        *self = Self::new(self.wanted);
-        self.threads.began = time;
+    /// Takes what its group needs from now on.
+    pub fn follow(&mut self, needs: &Needs) {
+        (self.follows_threads, self.for_history) = (needs.for_diagnosis, needs.for_history);
+        self.effort = Effort::of(needs);
+        self.threads.cpu_share = self.effort.cpu_share;
+        self.wanted = match needs.for_history {
+            true => WakeupNeeds { explain: 1, threshold_ns: needs.request_threshold_ns },
+            false => needs.options.wakeup,
+        };
     }
 
     /// Returns the one copy of a kind, or a wider kind if there are too many.
@@ -150,6 +171,12 @@ impl Tally {
         let bucket = bucket(ns);
         let [count, total_ns] = counts.buckets.entry(bucket).or_default();
         (*count, *total_ns) = (*count + 1, *total_ns + ns);
+        if self.for_history {
+            let bounds = BOUNDS_US.partition_point(|bound_us| bound_us * 1000 < ns) as u8;
+            let totals = counts.bounded.entry(bounds).or_default();
+            let gains = [1, ns, exchange.has_succeeded.into()];
+            totals.iter_mut().zip(gains).for_each(|(total, gain)| *total += gain);
+        }
         counts.errors += u64::from(exchange.is_error);
         counts.queued_ns += exchange.queued_ns();
         counts.max_ns = counts.max_ns.max(ns);
@@ -166,11 +193,16 @@ impl Tally {
         }
     }
 
-    fn has_own_path(&self, exchange: &Exchange) -> bool {
+    /// Returns false for a server's call, which is a part of the path of its request.
+    pub fn has_own_path(&self, exchange: &Exchange) -> bool {
         exchange.is_served() || !self.servers.contains(&exchange.kind.process)
     }
 
     fn consider_for_slowest(&mut self, exchange: &Exchange) {
+        let Effort { slow_ns, max_slow, .. } = self.effort;
+        if exchange.duration() < slow_ns {
+            return;
+        }
         let WakeupNeeds { explain, threshold_ns } = self.wanted;
         let is_wanted = |place: usize, exchange: &Exchange| {
             place < explain as usize || threshold_ns.is_some_and(|ns| exchange.duration() > ns)
@@ -178,12 +210,12 @@ impl Tally {
         let has_own_path = self.has_own_path(exchange);
         let kept = &mut self.slowest[usize::from(exchange.is_unfinished)];
         let place = kept.partition_point(|(known, _)| known.duration() >= exchange.duration());
-        if place == MAX_SLOW || !is_wanted(place, exchange) || !has_own_path {
+        if place == max_slow || !is_wanted(place, exchange) || !has_own_path {
             return;
         }
         kept.insert(place, (exchange.clone(), None));
         let last = kept.len() - 1;
-        if last == MAX_SLOW || !is_wanted(last, &kept[last].0) {
+        if last == max_slow || !is_wanted(last, &kept[last].0) {
             kept.pop();
         }
     }
@@ -191,10 +223,11 @@ impl Tally {
     fn consider_for_sample(&mut self, exchange: &Exchange, bucket: u16) {
         let now = exchange.last.time;
         if self.sampling_time.is_left(now) && self.sampled.len() < MAX_SAMPLED_ROWS {
+            let bucket = if exchange.duration() < self.effort.fast_ns { 0 } else { bucket };
             let ration = self.rations.entry((exchange.kind.clone(), bucket)).or_default();
             if ration.is_left(now) {
-                ration.spend(now, SAMPLE_INTERVAL_NS);
-                self.sampling_time.pay(now, 1, 0);
+                ration.spend(now, self.effort.sample_interval_ns);
+                self.sampling_time.pay(now, 1, 0, self.effort.cpu_share);
                 self.to_sample.push(exchange.clone());
             }
         }
@@ -210,7 +243,7 @@ impl Tally {
         }
         for exchange in self.to_sample.extract_if(.., |exchange| has_ended(exchange)) {
             let (path, entries) = Walk::new(log, history, &mut self.stacks).path(&exchange);
-            self.sampling_time.pay(exchange.last.time, 0, entries);
+            self.sampling_time.pay(exchange.last.time, 0, entries, self.effort.cpu_share);
             let of =
                 Durations { kind: (*exchange.kind).clone(), bucket: bucket(exchange.duration()) };
             for_each_innermost(&path, |places, ns, is_inferred| {
@@ -221,19 +254,51 @@ impl Tally {
             });
             self.sample_counts.add(Sampled(of), [1]);
         }
+        self.explain_threads(log, history, until);
+    }
+
+    /// Does the same for the threads' paths alone.
+    pub fn explain_threads(&mut self, log: &impl Log, history: &History, until: u64) {
         self.threads.explain(log, history, &mut self.stacks, until);
     }
 
-    /// Moves the counts and the losses to a slice.
-    pub fn take_counts(&mut self, slice: &mut Slice) {
-        slice.quality.merge(&std::mem::take(&mut self.quality));
+    /// Works out the path so far of the oldest of `count` open requests.
+    pub fn explain_open(
+        &mut self,
+        log: &impl Log,
+        history: &History,
+        oldest: Exchange,
+        count: u64,
+    ) {
+        let (path, _) =
+            Walk::new(log, history, &mut self.stacks).within(OPEN_ENTRIES).path(&oldest);
+        self.open.push((oldest, path, count));
+    }
+
+    /// Keeps what a daemon remembers from growing.
+    pub fn forget_kinds(&mut self) {
+        if self.kinds.len() > REMEMBERED_KINDS {
+            self.kinds.clear();
+            self.servers.clear();
+            self.rations.clear();
+        }
+    }
+
+    /// Moves the counts to a slice's tables.
+    pub fn take_counts(&mut self, tables: &mut Tables) {
         for (kind, counts) in self.counts.drain() {
-            let tables = slice.tables();
+            let has_succeeded = counts.bounded.values().any(|[.., succeeded]| *succeeded > 0);
+            if has_succeeded && self.succeeded.len() < MAX_SUCCEEDED {
+                self.succeeded.insert(kind.name.clone());
+            }
             let kind = || (*kind).clone();
             let Counts { errors, queued_ns, max_ns, lower_bounds, unfinished, .. } = counts;
             tables.add(Totals(kind()), [errors, queued_ns, max_ns, lower_bounds, unfinished]);
             for (bucket, values) in counts.buckets {
                 tables.add(Durations { kind: kind(), bucket }, values);
+            }
+            for (bounds, values) in counts.bounded {
+                tables.add(Bounded { kind: kind(), bounds }, values);
             }
             for (process, count) in counts.servers {
                 tables.add(PeerProcess { call: kind(), process }, [count]);
@@ -250,19 +315,22 @@ impl Tally {
         let mut rows = std::mem::take(&mut self.sample_counts);
         self.sampled.drain().for_each(|(key, values)| rows.add(key, values));
         self.threads.take_rows(&mut rows);
+        let row = |exchange: Exchange, path| Slow {
+            kind: (*exchange.kind).clone(),
+            started_ns: to_unix(exchange.start()),
+            duration_ns: exchange.duration(),
+            is_error: exchange.is_error,
+            is_unfinished: exchange.is_unfinished,
+            is_lower_bound: exchange.is_lower_bound,
+            path,
+        };
         for kept in &mut self.slowest {
             for (exchange, path) in kept.extract_if(.., |(_, path)| path.is_some()) {
-                let slow = Slow {
-                    kind: (*exchange.kind).clone(),
-                    started_ns: to_unix(exchange.start()),
-                    duration_ns: exchange.duration(),
-                    is_error: exchange.is_error,
-                    is_unfinished: exchange.is_unfinished,
-                    is_lower_bound: exchange.is_lower_bound,
-                    path: path.unwrap_or_default(),
-                };
-                rows.add(slow, [1]);
+                rows.add(row(exchange, path.unwrap_or_default()), [1]);
             }
+        }
+        for (exchange, path, count) in self.open.drain(..) {
+            rows.add(StillOpen(row(exchange, path)), [count]);
         }
         (rows, self.stacks.take())
     }

@@ -12,7 +12,8 @@ use super::tracker::Tracker;
 use crate::arch::calls::ARCHITECTURE;
 use crate::collectors::requests::path::{State, Step};
 use crate::collectors::requests::tables::{CallsMade, Role, Slow};
-use crate::model::options::WakeupNeeds;
+use crate::model::options::{Options, WakeupNeeds};
+use crate::model::plan::Needs;
 use crate::model::slice::Slice;
 use crate::model::table::Table;
 
@@ -50,7 +51,10 @@ fn process_of(tid: u32) -> TaskName {
 
 impl Story {
     fn new() -> Self {
-        let tracker = Tracker::new(Vec::new(), WakeupNeeds { explain: 100, threshold_ns: None });
+        let wakeup = WakeupNeeds { explain: 100, threshold_ns: None };
+        let needs = Needs::of([], Options { wakeup, ..Options::DEFAULT });
+        let mut tracker = Tracker::new();
+        tracker.groups.follow(&[(0, &needs)].into()).unwrap();
         Self { tracker, entries: Entries(Vec::new()), last: BTreeMap::new() }
     }
 
@@ -112,18 +116,26 @@ impl Story {
 
     /// Ends the session, and returns the slowest and the other tables.
     fn end(mut self, time: u64) -> (Vec<Slow>, Slice) {
-        self.tracker.end = time * MS;
+        (self.tracker.end, self.tracker.flushed) = (time * MS, time * MS);
         for (&tid, &position) in &self.last {
             let process = process_of(tid);
             let time = time * MS;
-            let end = Progress { tag: tag::PROGRESS, tid, process, position, since: 0, time };
+            let end = Progress {
+                tag: tag::PROGRESS,
+                tid,
+                process,
+                position,
+                time,
+                ..Progress::new_zeroed()
+            };
             self.tracker.take(end.as_bytes());
         }
         self.tracker.finish(|_| true);
         self.tracker.explain(&self.entries, u64::MAX);
-        let (rows, _) = self.tracker.tally.take_paths(|time| time);
+        let (rows, _) = self.tracker.groups.get(0).tally.take_paths(|time| time);
         let mut slice = Slice::default();
-        self.tracker.tally.take_counts(&mut slice);
+        self.tracker.groups.get(0).tally.take_counts(slice.tables());
+        slice.quality = self.tracker.quality;
         (rows.rows::<Slow, 1>().map(|(slow, _)| slow.clone()).collect(), slice)
     }
 

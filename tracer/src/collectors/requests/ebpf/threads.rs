@@ -10,7 +10,7 @@ use super::stacks::Stacks;
 use super::walk::{Thread, Walk};
 use crate::backend::ebpf::recorder::task;
 use crate::collectors::requests::path::{State, for_each_innermost};
-use crate::collectors::requests::tables::{SHORTEST_PATH_NS, ThreadTime};
+use crate::collectors::requests::tables::{OffCpu, SHORTEST_PATH_NS, ThreadTime};
 use crate::model::table::Tables;
 
 /// Each piece may read so many entries, whatever the others have taken.
@@ -20,14 +20,22 @@ const MAX_ROWS: usize = 100_000;
 
 #[derive(Default)]
 pub struct Threads {
+    /// It spends at most one part in so many of a CPU.
+    pub cpu_share: u64,
     /// When the session began.
     pub began: u64,
     pending: Vec<Progress>,
     ration: Ration,
     times: HashMap<ThreadTime, u64>,
+    off_cpu: Tables,
 }
 
 impl Threads {
+    /// Notes for how long a thread has been off CPU, as a slice of the history ends.
+    pub fn note_off_cpu(&mut self, flush: &Progress) {
+        self.off_cpu.add(OffCpu { tid: flush.tid }, [flush.off_cpu_ns]);
+    }
+
     /// Takes the next piece of a thread's time.
     pub fn add(&mut self, piece: Progress) {
         let since = piece.since.max(self.began);
@@ -42,11 +50,12 @@ impl Threads {
         for piece in self.pending.extract_if(.., |piece| piece.time <= until) {
             let Progress { tid, position, since, time, .. } = piece;
             let process = task(&piece.process);
-            let allowed = Ration::entries_in(time - since) * u64::from(self.ration.is_left(time));
+            let allowed = Ration::entries_in(time - since, self.cpu_share)
+                * u64::from(self.ration.is_left(time));
             let walk = Walk::new(log, history, stacks).within(allowed.max(LEAST_ENTRIES));
             let thread = Thread { process, tid, position };
             let (mut path, entries) = walk.path_of_thread(thread, since..time);
-            self.ration.pay(time, 1, entries);
+            self.ration.pay(time, 1, entries, self.cpu_share);
 
             path.retain(|step| step.place.state != State::Unknown);
             // A server can have a new thread for each request.
@@ -65,5 +74,6 @@ impl Threads {
     /// Moves the times so far to `rows`.
     pub fn take_rows(&mut self, rows: &mut Tables) {
         self.times.drain().for_each(|(key, ns)| rows.add(key, [ns]));
+        rows.merge(&std::mem::take(&mut self.off_cpu));
     }
 }

@@ -3,6 +3,7 @@
 
 use bstr::ByteSlice;
 
+use super::Event;
 use super::ordered::{Grammar, Outcome};
 use super::queue::Queue;
 use super::stream::{Lines, Lost, decimal, starts_with};
@@ -187,7 +188,12 @@ impl Http {
         Ok(())
     }
 
-    fn status_line(&mut self, input: &mut Payload, queue: &mut Queue<Method>) -> Result<(), Lost> {
+    fn status_line(
+        &mut self,
+        input: &mut Payload,
+        queue: &mut Queue<Method>,
+        output: &mut Output,
+    ) -> Result<(), Lost> {
         if self.server.lines.is_between() && starts_with(input.head, b"HTTP/1.") == Some(false) {
             return Err(Lost::Garbled);
         }
@@ -203,6 +209,7 @@ impl Http {
         self.status = response.parse(seen).ok().and(response.code).ok_or(Lost::Garbled)?;
         if let Some(oldest) = queue.oldest() {
             oldest.is_error = self.status >= 500;
+            output.events.extend((self.status / 100 == 2).then_some(Event::Accepted(oldest.id)));
         }
         self.server.place = Place::Headers;
         line.map(drop)
@@ -255,7 +262,7 @@ impl Grammar for Http {
     ) -> Outcome {
         while let Some(step) = self.server.next(input)? {
             match step {
-                Step::Start => self.status_line(input, queue)?,
+                Step::Start => self.status_line(input, queue, output)?,
                 Step::Head => {
                     if let Some(successor) = self.end_head(queue, output) {
                         return Ok(Some(successor));

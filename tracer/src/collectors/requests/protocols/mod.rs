@@ -51,6 +51,8 @@ pub enum Event {
     Began(ExchangeId),
     /// Comes at most once, at any time before the end.
     Named(ExchangeId, Arc<str>),
+    /// An HTTP request has got a status from 200 to 299.
+    Accepted(ExchangeId),
     /// The reply's last byte is in this transfer.
     Ended { id: ExchangeId, is_error: bool },
     /// The reply's last byte was in the server's last transfer before this one, or before the pause

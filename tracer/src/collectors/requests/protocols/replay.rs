@@ -147,6 +147,7 @@ impl Replay {
                 Event::Abandoned(id) => self.end(id, false, &event),
                 Event::Withdrawn(id) => assert!(self.open.remove(&id).is_some(), "{event:?}"),
                 Event::Uncounted => self.is_uncounted = true,
+                Event::Accepted(id) => assert!(self.open.contains_key(&id), "{event:?}"),
                 Event::Doubtful => {}
             }
         }

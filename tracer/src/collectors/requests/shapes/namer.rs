@@ -73,6 +73,15 @@ impl Namer {
         }
     }
 
+    /// Where a protocol has half of the names that it can have, forgets those that fail the test. So
+    /// names that nobody serves cannot crowd the others out for good.
+    pub fn make_room(&mut self, is_kept: impl Fn(&str) -> bool) {
+        for names in self.names.0.iter_mut().filter(|names| names.len() >= MAX_NAMES / 2) {
+            names.retain(|name| is_kept(name));
+            self.statements.clear();
+        }
+    }
+
     /// Returns a name that does not come from what was sent.
     pub fn fixed(&mut self, protocol: Protocol, name: &'static str) -> Arc<str> {
         self.names.share(protocol, name)

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::name::printable;
 use crate::model::table::{Column, Table, Tables};
-use crate::model::task::Task;
+use crate::model::task::{Identity, Task};
 
 /// A search for an inherited command line ends here, since a recording can have circles.
 const MAX_GENERATIONS: usize = 64;
@@ -55,8 +55,7 @@ pub struct Launch {
     pub parent: Option<Task>,
 }
 
-/// By [`Task::identity`].
-pub type Launches = BTreeMap<(Option<u32>, u64), Launch>;
+pub type Launches = BTreeMap<Identity, Launch>;
 
 /// Returns the command line and the parent of each process of which either is known.
 pub fn launches(tables: &Tables) -> Launches {

@@ -17,6 +17,7 @@ use crate::model::slice::Sum;
 use crate::model::table::{self, Declaration, Table, Tables};
 use crate::output::grid::Grid;
 use crate::output::report::{Column, Report, Shape};
+use tracer_ebpf::cost::work;
 
 const MAX_LABEL_CHARACTERS: usize = 200;
 const JIT_NOTE: &str = "Python's JIT hid calls, so no counts are given; run the target with \
@@ -50,6 +51,7 @@ pub const COUNTS: Collector = Collector {
     report: Some(report),
     progress: Some(("calls", |_, tables| tables.rows().map(|(Called(_), [calls])| calls).sum())),
     metrics: METRICS,
+    work: &[work::FUNCTION_CALLS],
     probes_functions: true,
     ..Collector::new("python", Shape::Table, "Exact calls and on-CPU time of each Python function")
 };

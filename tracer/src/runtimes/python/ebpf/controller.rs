@@ -9,7 +9,7 @@ use aya::maps::{Array, HashMap, IterableMap, MapData};
 use tracer_ebpf::python::{FunctionTotals, GilKey, Status, loss};
 
 use super::attacher::Attacher;
-use super::shared::{Counts, Shared, lock};
+use super::shared::{Counts, Shared};
 use crate::backend::ebpf::draft::Draft;
 use crate::backend::ebpf::maps::{self, Plain};
 use crate::backend::ebpf::probes::Probes;
@@ -18,6 +18,7 @@ use crate::backend::ebpf::stacks::runtime::Controller;
 use crate::model::plan::Needs;
 use crate::model::units::brief;
 use crate::runtimes::python::COLLECTORS;
+use crate::system::lock;
 
 /// By [`loss`].
 const REASONS: [&str; loss::COUNT] =

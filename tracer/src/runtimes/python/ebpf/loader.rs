@@ -10,13 +10,14 @@ use tracer_ebpf::python::{self as kernel, UnboundRecord, record};
 
 use super::asyncio;
 use super::attacher::Attacher;
-use super::shared::{Shared, lock};
+use super::shared::Shared;
 use crate::backend::ebpf::draft::Draft;
 use crate::backend::ebpf::maps::Plain;
 use crate::backend::ebpf::reader::Context;
 use crate::backend::ebpf::stacks::runtime::{CodeFile, Loader, read};
 use crate::runtimes::python::interpreter::Interpreter;
 use crate::symbols::Module;
+use crate::system::lock;
 
 /// An interpreter, or why tracer cannot read it.
 type Found = Result<Arc<Interpreter>, String>;

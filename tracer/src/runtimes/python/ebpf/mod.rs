@@ -54,6 +54,7 @@ pub fn set_up_calls(needs: &Needs, setup: &mut Setup) {
     setup.map_sizes.extend(sizes);
     setup.follow_states();
     setup.watch_code();
+    setup.counts_with_stacks = true;
     setup.programs.insert(Program::Scan("finish_python"));
     if needs.scripted {
         let sizes =
@@ -65,7 +66,7 @@ pub fn set_up_calls(needs: &Needs, setup: &mut Setup) {
 }
 
 fn open(context: &mut Context) -> Result<Parts> {
-    let shared = Arc::new(Shared::default());
+    let shared = Arc::new(Shared { patience: context.plan.patience(), ..Shared::default() });
     let for_watcher = shared.clone();
     let watcher = move |record: Record| {
         let process = match record {

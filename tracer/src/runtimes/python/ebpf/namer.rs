@@ -8,7 +8,7 @@ use tracer_ebpf::python::{FrameId, FunctionRecord, FunctionTotals, GilKey, recor
 
 use super::asyncio::{self, Waits};
 use super::functions::Functions;
-use super::shared::{Shared, lock};
+use super::shared::Shared;
 use crate::backend::ebpf::clock::Clock;
 use crate::backend::ebpf::draft::Draft;
 use crate::backend::ebpf::stacks::runtime::{Namer, Role, read};
@@ -19,6 +19,7 @@ use crate::model::tag::Tag;
 use crate::runtimes::python::calls::Called;
 use crate::runtimes::python::gil::GilWait;
 use crate::runtimes::python::{GARBAGE_COLLECTOR, LANGUAGE};
+use crate::system::lock;
 
 const PLUMBING: &[&str] = &[
     "_PyEval_",

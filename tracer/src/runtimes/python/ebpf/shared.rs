@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 use tracer_ebpf::python::{FunctionTotals, GilKey};
@@ -11,6 +11,7 @@ use tracer_ebpf::python::{FunctionTotals, GilKey};
 use super::attacher::{Attacher, REMEMBERED_PROCESSES};
 use crate::model::function::FunctionFilter;
 use crate::runtimes::python::interpreter::Interpreter;
+use crate::system::lock;
 
 #[derive(Default)]
 pub struct Shared {
@@ -28,6 +29,8 @@ pub struct Shared {
     pub wants_waits: AtomicBool,
     /// Some group wants more than calls and the interpreter's lock, so it may show stacks.
     pub wants_stacks: AtomicBool,
+    /// See [`crate::model::plan::Plan::patience`].
+    pub patience: u32,
     /// Why the tasks of asyncio cannot be read in some of the targets.
     pub unreadable_tasks: Mutex<BTreeSet<&'static str>>,
 }
@@ -37,11 +40,6 @@ pub struct Shared {
 pub struct Counts {
     pub functions: Vec<(u64, FunctionTotals)>,
     pub gil: Vec<(GilKey, u64)>,
-}
-
-/// Locks a part of [`Shared`].
-pub fn lock<T>(part: &Mutex<T>) -> MutexGuard<'_, T> {
-    part.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Shared {

@@ -19,8 +19,11 @@ const MAX_VALUE_BYTES: usize = 1024;
 enum Field {
     Method(Value),
     Path(Value),
-    Status { is_error: bool },
-    GrpcStatus { is_error: bool },
+    /// Its first digit.
+    Status(u8),
+    GrpcStatus {
+        is_error: bool,
+    },
 }
 
 #[derive(Clone)]
@@ -44,7 +47,7 @@ impl Field {
         match name {
             b":method" => Some(Self::Method(Value::Fixed(b""))),
             b":path" => Some(Self::Path(Value::Fixed(b""))),
-            b":status" => Some(Self::Status { is_error: false }),
+            b":status" => Some(Self::Status(0)),
             b"grpc-status" => Some(Self::GrpcStatus { is_error: false }),
             _ => None,
         }
@@ -59,7 +62,10 @@ impl Field {
         match self {
             Self::Method(_) => Self::Method(kept()),
             Self::Path(_) => Self::Path(kept()),
-            Self::Status { .. } => Self::Status { is_error: matches!(value, [b'5'..=b'9', _, _]) },
+            Self::Status(_) => match value {
+                [digit @ b'0'..=b'9', _, _] => Self::Status(digit - b'0'),
+                _ => Self::Status(0),
+            },
             Self::GrpcStatus { .. } => Self::GrpcStatus { is_error: value != b"0" },
         }
     }
@@ -71,6 +77,8 @@ pub struct Headers {
     pub method: Option<Value>,
     pub path: Option<Value>,
     pub is_error: bool,
+    /// The status is from 200 to 299.
+    pub is_accepted: bool,
     /// All of the block was seen, and is well formed.
     pub is_sound: bool,
 }
@@ -92,9 +100,11 @@ impl Table {
             match self.field(&mut block) {
                 Some(Some(Field::Method(method))) => headers.method = Some(method),
                 Some(Some(Field::Path(path))) => headers.path = Some(path),
-                Some(Some(Field::Status { is_error } | Field::GrpcStatus { is_error })) => {
-                    headers.is_error |= is_error;
+                Some(Some(Field::Status(class))) => {
+                    headers.is_error |= class >= 5;
+                    headers.is_accepted = class == 2;
                 }
+                Some(Some(Field::GrpcStatus { is_error })) => headers.is_error |= is_error,
                 Some(None) => {}
                 None => {
                     headers.is_sound = false;
@@ -142,7 +152,8 @@ impl Table {
             3 => Some(Field::Method(Value::Fixed(b"POST"))),
             4 => Some(Field::Path(Value::Fixed(b"/"))),
             5 => Some(Field::Path(Value::Fixed(b"/index.html"))),
-            8..=14 => Some(Field::Status { is_error: index == 14 }),
+            // These are 200, 204, 206, 304, 400, 404 and 500.
+            8..=14 => Some(Field::Status([2, 2, 2, 3, 4, 4, 5][index - 8])),
             _ => {
                 let before = self.added.checked_sub(index.checked_sub(FIRST_DYNAMIC_INDEX)? + 1)?;
                 let position = self.entries.binary_search_by_key(&before, |entry| entry.0).ok()?;

@@ -192,6 +192,9 @@ impl Http2 {
                 match (self.directions[side as usize].headers(frame, body), side) {
                     (Some((first, headers)), Side::Client) => self.request(first, headers, output),
                     (Some((first, headers)), Side::Server) if first.kind == HEADERS => {
+                        let accepted =
+                            self.streams.get(&first.stream).filter(|_| headers.is_accepted);
+                        output.events.extend(accepted.map(|stream| Event::Accepted(stream.id)));
                         self.reply(first, headers.is_error, output.events);
                     }
                     _ => {}

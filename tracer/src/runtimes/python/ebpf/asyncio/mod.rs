@@ -21,13 +21,14 @@ use tracer_ebpf::python::tasks::Heap;
 
 use self::event_loop::{Chain, EventLoop};
 use self::objects::Objects;
-use super::shared::{Shared, lock};
+use super::shared::Shared;
 use crate::backend::ebpf::clock::thread_cpu_ns;
 use crate::model::function::Function;
 use crate::model::profile::Frame;
 use crate::runtimes::python::AWAITING;
 use crate::runtimes::python::interpreter::Interpreter;
 use crate::symbols::{Elf, Module};
+use crate::system::lock;
 use crate::system::memory::ProcessMemory;
 
 /// Between looks, on average. It varies, so as not to keep step with a timer of the program's.
@@ -215,7 +216,7 @@ fn keep_looking(loops: &Weak<Loops>, shared: &Shared) {
         drop(loops);
         let pause = PAUSE.max(Duration::from_nanos(thread_cpu_ns() - began) * PAUSE_PER_WORK);
         let percent = 50 + RandomState::default().hash_one(began) % 101;
-        thread::sleep(pause * percent as u32 / 100);
+        thread::sleep(pause * shared.patience * percent as u32 / 100);
     }
 }
 

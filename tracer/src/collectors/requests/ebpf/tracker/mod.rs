@@ -1,24 +1,25 @@
 //! From reads and writes to exchanges.
 
+mod slices;
+
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use tracer_ebpf::requests::{Peer, Progress, Transfer, UnixName, family, tag};
+use tracer_ebpf::requests::{Peer, Progress, Shed, Transfer, UnixName, family, tag};
 use zerocopy::FromBytes;
 
 use super::connection::{Connection, tcp_peer, unix_peer};
 use super::exchange::{Exchange, Key, Moment};
+use super::groups::{Group, Groups};
 use super::history::History;
 use super::log::Log;
 use super::owners::Owners;
-use super::tally::{CallTotal, Tally};
+use super::tally::CallTotal;
 use crate::backend::ebpf::recorder::task;
 use crate::collectors::requests::protocol::Protocol;
 use crate::collectors::requests::protocols::{Conversation, Event, Payload, Side};
-use crate::collectors::requests::shapes::Namer;
-use crate::collectors::requests::shapes::route::Route;
 use crate::collectors::requests::tables::{Kind, Role, TURN, UNNAMED};
-use crate::model::options::WakeupNeeds;
+use crate::model::quality::Quality;
 use crate::model::task::Task;
 
 const MAX_CONNECTIONS: usize = 250_000;
@@ -33,6 +34,8 @@ const PAUSE_NS: u64 = 1_000_000_000;
 /// An exchange that has begun.
 struct Open {
     process: Task,
+    group: u64,
+    is_accepted: bool,
     name: Option<(Protocol, Arc<str>)>,
     first: Moment,
     /// For a request, the last input that it has had.
@@ -46,12 +49,12 @@ struct Open {
 }
 
 pub struct Tracker {
-    pub tally: Tally,
+    pub groups: Groups,
+    pub quality: Quality,
     /// Transfers after this time are not of the session.
     pub end: u64,
-    /// Each thread has a path too.
-    pub follows_threads: bool,
-    namer: Namer,
+    /// Since when the threads have been saying where their logs end.
+    pub flushed: u64,
     /// By inode.
     connections: HashMap<u32, Connection>,
     /// The inode that each descriptor of a process has last been seen to have.
@@ -69,13 +72,13 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    /// Makes a tracker that names paths by `routes`, and explains the `wanted` requests.
-    pub fn new(routes: Vec<Route>, wanted: WakeupNeeds) -> Self {
+    /// Makes a tracker that knows no group yet.
+    pub fn new() -> Self {
         Self {
-            tally: Tally::new(wanted),
+            groups: Groups::default(),
+            quality: Quality::default(),
             end: u64::MAX,
-            follows_threads: false,
-            namer: Namer::new(routes),
+            flushed: u64::MAX,
             connections: HashMap::default(),
             descriptors: HashMap::default(),
             open: HashMap::default(),
@@ -103,12 +106,21 @@ impl Tracker {
                 announce(&mut self.servers, peer.link, task(&peer.process))
             }
             Ok(tag::PROGRESS) if let Ok(progress) = Progress::read_from_bytes(record) => {
-                if progress.time >= self.end {
+                let is_flush = progress.time >= self.flushed;
+                if is_flush {
                     self.thread_ends.insert(progress.tid, progress.position);
                 }
-                if self.follows_threads {
-                    self.tally.threads.add(progress);
+                let Group { tally, is_active, .. } = self.groups.get(progress.group);
+                *is_active = true;
+                if tally.follows_threads {
+                    tally.threads.add(progress);
                 }
+                if is_flush && tally.for_history {
+                    tally.threads.note_off_cpu(&progress);
+                }
+            }
+            Ok(tag::SHED) if let Ok(shed) = Shed::read_from_bytes(record) => {
+                self.groups.get(shed.group).shed_until = shed.until
             }
             _ => {}
         }
@@ -121,7 +133,7 @@ impl Tracker {
             return;
         }
         if transfer.is_garbled != 0 {
-            self.tally.quality.lose("connection_table_full", 1);
+            self.quality.lose("connection_table_full", 1);
             return self.tell(inode, transfer.time, Conversation::lose);
         }
         if transfer.bytes == 0 {
@@ -136,17 +148,22 @@ impl Tracker {
             self.tell(inode, transfer.time, Conversation::lose);
         }
         let Some(connection) = self.connections.get_mut(&inode) else {
-            return self.tally.quality.lose("connection_table_full", 1);
+            return self.quality.lose("connection_table_full", 1);
         };
         let side = if is_server == (transfer.is_write != 0) { Side::Server } else { Side::Client };
         let tail = &transfer.tail[..transfer.tail.len().min(transfer.tail_bytes.into())];
         let missing = u64::from(transfer.bytes).saturating_sub((head.len() + tail.len()) as u64);
         if connection.is_paused && connection.open == 0 && side == Side::Server {
-            self.tally.quality.lose("replies_doubtful", 1);
+            self.quality.lose("replies_doubtful", 1);
         }
         let mut events = std::mem::take(&mut self.events);
         let payload = Payload { head, missing, tail };
-        connection.conversation.take(side, payload, &mut self.namer, &mut events);
+        connection.conversation.take(
+            side,
+            payload,
+            &mut self.groups.get(transfer.group).namer,
+            &mut events,
+        );
         (connection.last_transfer, connection.is_paused) = (transfer.time, false);
 
         let now = Moment::of(transfer);
@@ -180,7 +197,7 @@ impl Tracker {
         }
         let Some(connection) = self.connections.get_mut(&socket.inode) else { return };
         let old = connection.descriptor.map(|descriptor| (connection.process.id, descriptor));
-        connection.process = process;
+        (connection.process, connection.group) = (process, transfer.group);
         if descriptor == u32::MAX || old == Some((process.id, descriptor)) {
             return;
         }
@@ -218,7 +235,7 @@ impl Tracker {
         let Some(connection) = self.connections.get_mut(&inode) else { return };
         match *event {
             Event::Began(_) if self.open.len() >= MAX_OPEN_EXCHANGES => {
-                self.tally.quality.lose("connection_table_full", 1)
+                self.quality.lose("connection_table_full", 1)
             }
             Event::Began(id) => {
                 (connection.open, connection.latest) = (connection.open + 1, Some(id));
@@ -231,6 +248,8 @@ impl Tracker {
                 }
                 let open = Open {
                     process,
+                    group: connection.group,
+                    is_accepted: false,
                     name: None,
                     first,
                     latest: first,
@@ -245,6 +264,9 @@ impl Tracker {
                 let name = (connection.conversation.protocol(), name.clone());
                 self.open.entry((inode, id)).and_modify(|open| open.name = Some(name));
             }
+            Event::Accepted(id) => {
+                _ = self.open.entry((inode, id)).and_modify(|open| open.is_accepted = true)
+            }
             Event::Ended { id, is_error } => self.count((inode, id), now, Some(is_error)),
             Event::EndedEarlier { id, is_error } => {
                 let last = connection.last_reply.unwrap_or(now);
@@ -252,8 +274,8 @@ impl Tracker {
             }
             Event::Abandoned(id) => self.count((inode, id), now, None),
             Event::Withdrawn(id) => _ = self.remove((inode, id)),
-            Event::Doubtful => self.tally.quality.lose("replies_doubtful", 1),
-            Event::Uncounted => self.tally.quality.lose("requests_uncounted", 1),
+            Event::Doubtful => self.quality.lose("replies_doubtful", 1),
+            Event::Uncounted => self.quality.lose("requests_uncounted", 1),
         }
     }
 
@@ -312,12 +334,14 @@ impl Tracker {
         let link = connection.socket.link;
         Some(Exchange {
             key,
-            kind: self.tally.intern(kind),
+            group: open.group,
+            kind: self.groups.get(open.group).tally.intern(kind),
             link,
             server: self.servers.get(&link).copied().filter(|_| role == Role::Client),
             first: open.first,
             last,
             is_error: false,
+            has_succeeded: false,
             is_unfinished: false,
             is_lower_bound: open.is_lower_bound,
             owner: open.owner.map(|(owner, _)| owner),
@@ -347,6 +371,13 @@ impl Tracker {
         let Connection { last_reply, socket, .. } = self.connections[&key.0];
         let Some((mut open, is_alone)) = self.remove(key) else { return };
         (exchange.is_error, exchange.is_unfinished) = (is_error == Some(true), is_error.is_none());
+        let is_http = matches!(exchange.kind.protocol, Protocol::Http | Protocol::Http2);
+        exchange.has_succeeded = is_error == Some(false) && (open.is_accepted || !is_http);
+        // Its reply may only have been shed, and the history's readers cannot tell whose were.
+        let Group { tally, shed_until, .. } = self.groups.get(open.group);
+        if exchange.is_unfinished && tally.for_history && exchange.start() <= *shed_until {
+            return;
+        }
         // In an unknown protocol, a goodbye needs no reply, and nor does a local log.
         let expects_reply =
             last.time == self.end && (last_reply.is_some() || socket.family == family::TCP);
@@ -371,7 +402,7 @@ impl Tracker {
             let owner = exchange.owner.and_then(|owner| self.open.get_mut(&owner));
             owner.into_iter().for_each(|request| CallTotal::add(&mut request.calls, &exchange));
         }
-        self.tally.count(&exchange, &open.calls);
+        self.groups.get(exchange.group).tally.count(&exchange, &open.calls);
         self.history.add(exchange);
     }
 
@@ -434,7 +465,10 @@ impl Tracker {
 
     /// Works out the paths that are wanted, of the exchanges that have ended by this time.
     pub fn explain(&mut self, log: &impl Log, until: u64) {
-        self.tally.explain(log, &self.history, until);
+        self.groups
+            .by_id
+            .values_mut()
+            .for_each(|group| group.tally.explain(log, &self.history, until));
     }
 }
 

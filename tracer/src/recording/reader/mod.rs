@@ -1,10 +1,14 @@
 //! Reading a recording: its rows as they come, and then the sum of its slices.
 
+mod periods;
+
 use std::io::Read;
 use std::ops::Range;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use foldhash::HashMap;
 
+pub use self::periods::Slices;
 use super::lines::Lines;
 use super::{Header, Lost, MAX_VALUE, Record, SIGNATURE, Slice, VERSION};
 use crate::model::event::{Event, Op};
@@ -36,9 +40,15 @@ pub struct Reader {
     defining_bytes: u64,
     functions: Vec<Function>,
     known_tables: Vec<Declaration>,
-    tables: Tables,
-    /// By the number of the counter.
-    rows: Vec<Place>,
+    /// The first has no name, and is the only one outside of the history.
+    groups: Vec<(Option<String>, Tables)>,
+    indexes: HashMap<Option<String>, usize>,
+    is_chosen: Box<dyn Fn(&str) -> bool + Send>,
+    /// The index of the group of the next counter, unless that is not chosen.
+    group: Option<usize>,
+    /// By the number of the counter, its group and its place there.
+    rows: Vec<Option<(usize, Place)>>,
+    has_ended: bool,
     worst: Worst,
     sum: slice::Slice,
     /// What the slices that were taken cover.
@@ -80,7 +90,11 @@ impl Reader {
             defining_bytes: 0,
             functions: Vec::new(),
             known_tables: vec![Declaration::of::<Lost>()],
-            tables: Tables::default(),
+            groups: vec![Default::default()],
+            indexes: HashMap::from_iter([(None, 0)]),
+            is_chosen: Box::new(|_| true),
+            group: Some(0),
+            has_ended: false,
             rows: Vec::new(),
             sum: slice::Slice::default(),
             covered: None,
@@ -113,24 +127,28 @@ impl Reader {
     /// Returns the next batch of rows, or at the end the sum of the slices. The error for a damaged
     /// file says at which byte the damage begins.
     pub fn next(&mut self) -> Result<Piece> {
-        loop {
-            match self.take_record() {
-                Ok(Some(piece)) => return Ok(piece),
-                Ok(None) => {
-                    self.size.check()?;
-                    ensure!(
-                        self.defined_bytes() <= MAX_DEFINED_BYTES,
-                        "its stacks, functions, counters and threads take more than 2 GiB"
-                    );
-                }
-                Err(error) => {
-                    let offset = self.lines.offset;
-                    bail!(
-                        "damaged at byte {offset}: {error:#}; `head -c {offset}` gives the part before that"
-                    )
-                }
+        while !self.has_ended {
+            if let Some(rows) = self.advance()? {
+                return Ok(rows);
             }
         }
+        self.sum()
+    }
+
+    /// Takes one record, and returns its rows if it has any.
+    fn advance(&mut self) -> Result<Option<Piece>> {
+        let rows = self.take_record().map_err(|error| {
+            let offset = self.lines.offset;
+            anyhow!(
+                "damaged at byte {offset}: {error:#}; `head -c {offset}` gives the part before that"
+            )
+        })?;
+        self.size.check()?;
+        ensure!(
+            self.defined_bytes() <= MAX_DEFINED_BYTES,
+            "its stacks, functions, counters and threads take more than 2 GiB"
+        );
+        Ok(rows)
     }
 
     fn defined_bytes(&self) -> u64 {
@@ -144,8 +162,13 @@ impl Reader {
     fn take_record(&mut self) -> Result<Option<Piece>> {
         let Some(line) = self.lines.next()?.map(String::from) else {
             self.sum.quality.lose("recording_cut_short", 1);
-            return self.sum().map(Some);
+            self.has_ended = true;
+            return Ok(None);
         };
+        if self.group.is_none() && line.starts_with("{\"counter\":") {
+            self.rows.push(None);
+            return Ok(None);
+        }
         let mut time_ns = self.header.start.started_ns;
         let mut after = |step: i64| {
             time_ns = time_ns.wrapping_add_signed(step);
@@ -153,7 +176,7 @@ impl Reader {
         };
         let names = &mut self.sum.names;
         let record = serde_json::from_str(&line)?;
-        if matches!(record, Record::Function(_) | Record::Counter(_)) {
+        if matches!(record, Record::Function(_) | Record::Counter(_) | Record::Group(_)) {
             self.defining_bytes += line.len() as u64;
         }
         match record {
@@ -172,6 +195,7 @@ impl Reader {
                 names.stacks.push(stack);
             }
             Record::Function(function) => self.functions.push(function),
+            Record::Group(name) => self.group = self.index_of(name),
             Record::Counter(counter) => {
                 let row = self.define(counter)?;
                 self.rows.push(row);
@@ -208,7 +232,7 @@ impl Reader {
                     "more follows its end; give each recording as a file of its own"
                 );
                 self.sum.end_ns = duration_ns.min(MAX_VALUE);
-                return self.sum().map(Some);
+                self.has_ended = true;
             }
         }
         Ok(None)
@@ -226,10 +250,11 @@ impl Reader {
             return Ok(());
         }
         self.covered.get_or_insert(span.clone()).end = span.end;
+        self.groups.iter_mut().for_each(|(_, tables)| tables.clear_snapshots());
         for row in slice.add {
             let (number, steps) = row.split_first().context("a counter is missing")?;
             let row = self.rows.get(*number as usize).context("a counter is unknown")?;
-            self.tables.add_at(*row, steps);
+            self.add_at(*row, steps);
         }
         for wait in slice.waits {
             ensure!(
@@ -240,24 +265,47 @@ impl Reader {
         }
         if let Some(ns) = slice.longest_wait_ns {
             let row = self.define(serde_json::json!({"longest_wait": null}))?;
-            self.tables.add_at(row, &[ns.min(MAX_VALUE).cast_signed()]);
+            self.add_at(row, &[ns.min(MAX_VALUE).cast_signed()]);
         }
         Ok(())
     }
 
-    fn define(&mut self, counter: serde_json::Value) -> Result<Place> {
-        self.tables.define(&self.known_tables, counter).map_err(anyhow::Error::msg)
+    fn index_of(&mut self, name: Option<String>) -> Option<usize> {
+        if name.as_ref().is_some_and(|name| !(self.is_chosen)(name)) {
+            return None;
+        }
+        let next = self.groups.len();
+        let index = *self.indexes.entry(name.clone()).or_insert(next);
+        self.groups.extend((index == next).then(|| (name, Tables::default())));
+        Some(index)
+    }
+
+    fn define(&mut self, counter: serde_json::Value) -> Result<Option<(usize, Place)>> {
+        let Some(group) = self.group else { return Ok(None) };
+        let (_, tables) = &mut self.groups[group];
+        Ok(Some((group, tables.define(&self.known_tables, counter).map_err(anyhow::Error::msg)?)))
+    }
+
+    fn add_at(&mut self, row: Option<(usize, Place)>, values: &[i64]) {
+        row.into_iter().for_each(|(group, place)| self.groups[group].1.add_at(place, values));
+    }
+
+    fn check(&self, tables: &Tables) -> Result<()> {
+        ensure!(tables.magnitude() < MAX_VALUE, "its counts are too large to be true");
+        for (StackValue { stack, .. }, [_]) in tables.rows() {
+            ensure!((*stack as usize) < self.sum.names.stacks.len(), "there is no stack {stack}");
+        }
+        Ok(())
     }
 
     fn sum(&mut self) -> Result<Piece> {
+        let mut groups = std::mem::take(&mut self.groups).into_iter().map(|(_, tables)| tables);
+        let mut tables = groups.next().unwrap_or_default();
+        groups.for_each(|other| tables.merge(&other));
+        self.check(&tables)?;
         let mut sum = std::mem::take(&mut self.sum);
-        let mut tables = std::mem::take(&mut self.tables);
-        ensure!(tables.magnitude() < MAX_VALUE, "its counts are too large to be true");
-        for (StackValue { stack, .. }, [_]) in tables.rows() {
-            ensure!((*stack as usize) < sum.names.stacks.len(), "there is no stack {stack}");
-        }
         tables.rows().for_each(|(Lost(reason), [events])| sum.quality.lose(reason, events));
-        tables.retain(|_: &Lost| false);
+        tables.remove::<Lost>();
         *sum.tables() = tables;
         sum.waits = self.worst.take(&mut sum.quality);
         if self.has_cut_names {

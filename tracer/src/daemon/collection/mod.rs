@@ -1,25 +1,32 @@
 //! The backend and the accumulator that it feeds, as the configuration says.
 
+mod counting;
+mod shedding;
+
 use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
 use super::accumulator::Accumulator;
-use super::config::{Collecting, Config};
-use super::log;
+use super::analyst::Message;
+use super::budget::Budget;
+use super::config::Config;
+use super::metrics::labels::{Labels, Servers};
 use super::pids::GivenPids;
 use super::source::Source;
 use super::units::Names;
+use super::{log, metrics};
 use crate::backend::{self, Control};
-use crate::collectors;
-use crate::model::incident::WAKEUP_TRIGGER;
 use crate::model::input::SlowWait;
-use crate::model::metric::{Count, Metric, OTHER, Series};
+use crate::model::metric::{Metric, OTHER};
 use crate::model::plan::Backend;
 use crate::model::slice::{Group, Origin};
 
 pub const INCIDENT_NOT_SAVED: &str = "incident_not_saved";
+pub const HISTORY_NOT_SAVED: &str = "history_not_saved";
 /// Their counters begin at zero, so that an alert sees the first loss.
 const LOSSES: [&str; 7] = [
     "group_table_full",
@@ -30,50 +37,41 @@ const LOSSES: [&str; 7] = [
     "unreadable_memory",
     "wait_unexplained",
 ];
-
-/// The daemon counts these itself.
-pub const INCIDENTS: Metric = Metric {
-    needs_threshold: true,
-    ..Metric::counter("tracer_incidents_total", "Incidents saved.", |_| Vec::new())
-        .by(&["trigger"], Series::Fixed(&[WAKEUP_TRIGGER]))
-};
+const DROP_IN: &str = "under systemd, copy /usr/share/tracer/stacks.conf to \
+                       /etc/systemd/system/tracer.service.d/ and restart it";
 
 pub struct Collection {
     pub accumulator: Accumulator,
-    pub config: Config,
+    pub config: Arc<Config>,
+    pub budget: Budget,
+    /// The kernel has refused the timer of `cpu`.
+    pub cannot_sample: bool,
+    /// The one with which the probes were loaded.
+    first_config: Arc<Config>,
+    is_detailed: bool,
     /// Those of the groups in the configuration, by name.
     metrics: HashMap<String, Vec<&'static Metric>>,
     metrics_of_units: Vec<&'static Metric>,
+    labels: HashMap<String, Labels>,
+    servers: Servers,
     source: Source,
+    /// It is dropped at the stop, which ends the analyst.
+    analyst: Option<Sender<Message>>,
     names: Names,
     /// The counts of containers that wait for their names.
     unnamed: Vec<(Origin, Group)>,
     pids: GivenPids,
     last_round: Instant,
-}
-
-/// Returns all metrics that a group can have.
-pub fn all_metrics() -> Vec<&'static Metric> {
-    collectors::all().flat_map(|collector| collector.metrics).chain([&INCIDENTS]).collect()
-}
-
-fn metrics_of(collecting: &Collecting) -> Vec<&'static Metric> {
-    let needs = collecting.needs();
-    let has_threshold = needs.options.wakeup.threshold_ns.is_some();
-    let all =
-        collectors::wanted(&needs).flat_map(|collector| collector.metrics).chain([&INCIDENTS]);
-    all.filter(|metric| has_threshold || !metric.needs_threshold).collect()
+    /// The end of the last whole slice, and that of the one at which the stacks were last renewed.
+    last_slice_ns: u64,
+    last_renewal_ns: u64,
 }
 
 /// Fails if the daemon lacks the capabilities to take stacks, which profiles and the probes of
 /// functions need. `what` names the one that is asked for, in the message.
 pub fn require_capabilities(backend: Backend, what: &str) -> Result<()> {
     let lacking = backend::lacking_for_stacks(backend).join(", ");
-    ensure!(
-        lacking.is_empty(),
-        "the daemon lacks {lacking}, which {what} needs; under systemd, copy \
-         /usr/share/tracer/stacks.conf to /etc/systemd/system/tracer.service.d/ and restart it"
-    );
+    ensure!(lacking.is_empty(), "the daemon lacks {lacking}, which {what} needs; {DROP_IN}");
     Ok(())
 }
 
@@ -88,27 +86,50 @@ fn require_capabilities_of(config: &Config) -> Result<()> {
 }
 
 impl Collection {
-    /// Starts the backend. `on_slow_wait` is called on another thread with the waits that pass
-    /// their group's threshold.
+    /// Starts the backend. The two functions are as for [`Source::start`], and the second is to have
+    /// [`Self::refresh`] called.
     pub fn start(
         config: &Config,
+        analyst: Sender<Message>,
         on_slow_wait: impl Fn(SlowWait) + Send + 'static,
+        on_whole_slice: impl Fn() + Send + 'static,
     ) -> Result<Self> {
         require_capabilities_of(config)?;
+        let lacking = backend::lacking_for_stacks(config.backend).join(", ");
+        if config.is_detailed() && !lacking.is_empty() {
+            log::info(format_args!(
+                "without {lacking} there may be no CPU profiles, and stacks have names only where any \
+                 user can read the code; for all of it, {DROP_IN}"
+            ));
+        }
         let mut pids = GivenPids::default();
         pids.watch(config);
+        let config = Arc::new(config.clone());
         let mut collection = Self {
             accumulator: Accumulator::new(config.limits),
             config: config.clone(),
+            budget: Budget::default(),
+            cannot_sample: false,
+            first_config: config.clone(),
+            is_detailed: false,
             metrics: HashMap::new(),
             metrics_of_units: Vec::new(),
-            source: Source::start(config.plan(&pids.exited()), on_slow_wait)?,
+            labels: HashMap::new(),
+            servers: Servers::default(),
+            source: Source::start(config.plan(&pids.exited()), on_slow_wait, on_whole_slice)?,
+            analyst: Some(analyst),
             names: Names::default(),
             unnamed: Vec::new(),
             pids,
             last_round: Instant::now(),
+            last_slice_ns: 0,
+            last_renewal_ns: 0,
         };
-        LOSSES.iter().for_each(|reason| collection.accumulator.lose(reason, 0));
+        let of_history = config.history.map(|_| HISTORY_NOT_SAVED);
+        LOSSES
+            .into_iter()
+            .chain(of_history)
+            .for_each(|reason| collection.accumulator.lose(reason, 0));
         collection.adopt(config);
         Ok(collection)
     }
@@ -125,26 +146,34 @@ impl Collection {
 
     /// Switches to a new configuration. A failure leaves the old one whole.
     pub fn reconfigure(&mut self, config: &Config) -> Result<()> {
-        ensure!(config.backend == self.config.backend, "`backend` changes only at a restart");
+        let first = &self.first_config;
+        ensure!(config.backend == first.backend, "`backend` changes only at a restart");
+        ensure!(
+            config.is_detailed() <= first.is_detailed()
+                && config.takes_slices() <= first.takes_slices(),
+            "the preset, the history, the budget and their collectors are turned on only at a restart"
+        );
         require_capabilities_of(config)?;
         self.pids.keep_only(&self.config);
         self.pids.watch(config);
         self.refresh()?;
-        self.source.control.regroup(config.rules(&self.pids.exited()))?;
-        self.adopt(config);
+        self.source.control.regroup(config.rules(&self.pids.exited(), |_, _| false))?;
+        self.budget.forget_pauses();
+        self.adopt(Arc::new(config.clone()));
         Ok(())
     }
 
-    fn adopt(&mut self, config: &Config) {
+    fn adopt(&mut self, config: Arc<Config>) {
+        self.is_detailed = config.is_detailed();
+        let metrics_of = |name: &str| metrics::of(&config.collecting(name).needs(self.is_detailed));
         let groups = config.groups.iter();
-        self.metrics =
-            groups.map(|group| (group.name.clone(), metrics_of(&group.collecting))).collect();
-        self.metrics_of_units = metrics_of(&config.of_units);
+        self.metrics = groups.map(|group| (group.name.clone(), metrics_of(&group.name))).collect();
+        self.metrics_of_units = metrics_of(OTHER);
         self.accumulator.limits = config.limits;
         self.accumulator
             .keep_metrics(|name| self.metrics.get(name).unwrap_or(&self.metrics_of_units));
-        self.pids.keep_only(config);
-        self.config = config.clone();
+        self.pids.keep_only(&config);
+        self.config = config;
     }
 
     /// Returns the time since the last refresh, or since the start if there has been none.
@@ -152,50 +181,15 @@ impl Collection {
         self.last_round.elapsed()
     }
 
-    /// Brings the accumulator up to now.
+    /// Brings the accumulator up to now, and hands the slices on.
     pub fn refresh(&mut self) -> Result<()> {
-        let slices = self.source.take_slices()?;
-        let now = Instant::now();
-        self.accumulator.begin_round(now);
-        self.names.begin_round(std::mem::replace(&mut self.last_round, now));
-        for (name, metrics) in &self.metrics {
-            self.accumulator.see(name, metrics, 0, now);
+        // A whole slice can still be announced after the stop.
+        if self.analyst.is_some() {
+            let inputs = self.source.take_slices()?;
+            self.count(inputs).into_iter().for_each(|end_ns| self.review(end_ns));
+            self.pids.report_exits(&self.config);
         }
-        let mut groups = std::mem::take(&mut self.unnamed);
-        for slice in slices {
-            slice
-                .quality
-                .lost
-                .iter()
-                .for_each(|(reason, events)| self.accumulator.lose(reason, *events));
-            groups.extend(slice.groups);
-        }
-        for (origin, group) in groups {
-            match self.name_of(&origin, true) {
-                Some(name) => self.add(&name, &group, now),
-                None => self.unnamed.push((origin, Group { threads: 0, ..group })),
-            }
-        }
-        self.pids.report_exits(&self.config);
         Ok(())
-    }
-
-    fn add(&mut self, name: &str, group: &Group, now: Instant) {
-        group
-            .failures
-            .iter()
-            .for_each(|failure| log::warning(format_args!("group {name}: {failure}")));
-        let metrics = self.metrics.get(name).unwrap_or(&self.metrics_of_units);
-        self.accumulator.see(name, metrics, group.threads, now);
-        for metric in metrics {
-            self.accumulator.add(name, metric, (metric.read)(&group.tables));
-        }
-    }
-
-    /// Counts an incident that has been saved.
-    pub fn count_incident(&mut self, group: &str) {
-        self.add(group, &Group::default(), Instant::now());
-        self.accumulator.add(group, &INCIDENTS, vec![Count::new([WAKEUP_TRIGGER], 1)]);
     }
 
     /// Returns the name of the group that `origin` counts under. If `can_wait`, this is `None` for
@@ -218,8 +212,10 @@ impl Collection {
         }
     }
 
-    /// Stops the backend, and returns when its probes are off.
+    /// Stops the backend, and returns when its probes are off and its last slice has been handed on.
     pub fn stop(&mut self) {
-        self.source.stop();
+        let inputs = self.source.stop();
+        self.count(inputs);
+        self.analyst = None;
     }
 }

@@ -1,0 +1,63 @@
+//! How much is spent on requests: by a session that someone waits for, and by one that stays on.
+
+use crate::model::plan::Needs;
+
+#[derive(Clone, Copy)]
+pub struct Effort {
+    pub ring_bytes: u32,
+    /// Of each CPU's log, at 64 bytes each.
+    pub log_entries: u32,
+    pub samples_per_second: u32,
+    /// For each place in the code, on each CPU.
+    pub stacks_per_second: u64,
+    /// A group that has more in a second, on one CPU, has only a sample of them reported.
+    pub busy_transfers: u64,
+    /// A thread's path is worked out in pieces of this length.
+    pub progress_ns: u64,
+    /// A group's paths of one sort take at most one part in so many of a CPU.
+    pub cpu_share: u64,
+    /// Of each kind and each bucket of durations, one request in so long a time is sampled.
+    pub sample_interval_ns: u64,
+    /// Requests that are faster than this share one such ration, whatever their buckets.
+    pub fast_ns: u64,
+    /// A faster request is never among the slowest, of which there are at most so many in a slice.
+    pub slow_ns: u64,
+    pub max_slow: usize,
+}
+
+impl Effort {
+    pub const THOROUGH: Self = Self {
+        ring_bytes: 16 << 20,
+        log_entries: 1 << 17,
+        // Enough to name the function behind a run of some milliseconds, at a fifth of a profile's cost.
+        samples_per_second: 199,
+        stacks_per_second: 200,
+        busy_transfers: 50_000,
+        progress_ns: 250_000_000,
+        cpu_share: 100,
+        sample_interval_ns: 200_000_000,
+        fast_ns: 0,
+        slow_ns: 0,
+        // One more than the report shows, so that it can tell that there were more.
+        max_slow: 1001,
+    };
+
+    const STEADY: Self = Self {
+        ring_bytes: 8 << 20,
+        log_entries: 1 << 16,
+        samples_per_second: 19,
+        stacks_per_second: 10,
+        busy_transfers: 10_000,
+        progress_ns: 2_000_000_000,
+        cpu_share: 1000,
+        sample_interval_ns: 2_000_000_000,
+        fast_ns: 2_000_000,
+        slow_ns: 10_000_000,
+        max_slow: 4,
+    };
+
+    /// Returns the effort for these needs.
+    pub fn of(needs: &Needs) -> Self {
+        if needs.for_history { Self::STEADY } else { Self::THOROUGH }
+    }
+}

@@ -1,0 +1,144 @@
+//! The thread that makes periods of the backend's slices. It finds in each what the metrics and the
+//! triggers need, and passes it on to the history.
+
+mod findings;
+mod triggers;
+
+use std::collections::VecDeque;
+use std::sync::mpsc::Receiver;
+use std::sync::{Arc, Mutex};
+
+pub use self::findings::Findings;
+use self::triggers::Triggers;
+use super::config::Config;
+use crate::collectors::requests::tables::{Bounded, OffCpu};
+use crate::collectors::summary::usage::{ResidentSize, Usage};
+use crate::incidents::recordings::Recorded;
+use crate::model::cost::{ProbeCost, Shed};
+use crate::model::period::{Period, PeriodSum};
+use crate::model::quality::Quality;
+use crate::model::slice::Names;
+use crate::model::table::Tables;
+use crate::system::lock;
+
+/// The periods of so long a time stay in memory, for incidents and for scrapers of profiles.
+pub const RECENT_NS: u64 = 60_000_000_000;
+
+/// Those periods, the oldest first.
+pub type Recent = Arc<Mutex<VecDeque<Arc<Period>>>>;
+
+/// A slice whose groups have the names that people know them by.
+pub struct NamedSlice {
+    pub end_ns: u64,
+    pub groups: Vec<(String, Tables)>,
+    pub names: Names,
+    pub quality: Quality,
+}
+
+pub enum Message {
+    Slice(NamedSlice),
+    Loss(&'static str),
+    /// See [`crate::model::input::Input::WholeSlice`].
+    End {
+        end_ns: u64,
+        unix_ns: u64,
+        /// The collectors that have been off, each with its group unless it was in all.
+        shed: Vec<(Option<String>, &'static str)>,
+        config: Arc<Config>,
+    },
+}
+
+/// What has come of one period.
+pub struct Outcome {
+    pub period: Arc<Period>,
+    pub findings: Vec<(String, Findings)>,
+    pub incidents: Vec<anyhow::Result<Recorded>>,
+    pub config: Arc<Config>,
+}
+
+#[derive(Default)]
+struct Analyst {
+    waiting: Vec<NamedSlice>,
+    lost: Quality,
+    /// The backend's frames and stacks, since its numbering last began.
+    names: Names,
+    last_end_ns: u64,
+    triggers: Triggers,
+}
+
+/// Takes messages until their channel closes, and calls `deliver` for each period.
+pub fn run(messages: Receiver<Message>, recent: &Recent, deliver: impl Fn(Outcome)) {
+    let mut analyst = Analyst::default();
+    for message in messages {
+        match message {
+            Message::Slice(slice) => analyst.waiting.push(slice),
+            Message::Loss(reason) => analyst.lost.lose(reason, 1),
+            Message::End { end_ns, unix_ns, shed, config } => {
+                let mut period = analyst.gather(end_ns, unix_ns);
+                note_shedding(&mut period, &shed, &config);
+                let groups = findings::groups_of_processes(&period);
+                let (findings, stalls) = findings::of(&mut period, &groups, &config);
+                period.groups.values_mut().for_each(drop_what_only_metrics_need);
+                let period = Arc::new(period);
+                let periods = remember(recent, &period);
+                let incidents = analyst.triggers.check(&periods, stalls, &groups, &config);
+                deliver(Outcome { period, findings, incidents, config });
+            }
+        }
+    }
+}
+
+impl Analyst {
+    /// Adds up the slices to `end_ns`. Those of a scrape can overtake the rest, and then wait.
+    fn gather(&mut self, end_ns: u64, unix_ns: u64) -> Period {
+        let mut sum = PeriodSum::default();
+        let slices = self.waiting.extract_if(.., |slice| slice.end_ns <= end_ns);
+        for NamedSlice { end_ns: own_end_ns, groups, names, mut quality } in slices {
+            if names.begins_anew {
+                self.names = Names::default();
+            }
+            self.names.frames.extend(names.frames);
+            self.names.stacks.extend(names.stacks);
+            self.names.threads = names.threads;
+            // Each has all the notes so far, and some of those have a running count.
+            quality.notes.retain(|_| own_end_ns == end_ns);
+            sum.add(groups, &self.names, &quality);
+        }
+        let ns = end_ns - std::mem::replace(&mut self.last_end_ns, end_ns);
+        let mut period = sum.finish(unix_ns.saturating_sub(ns)..unix_ns);
+        period.quality.merge(&std::mem::take(&mut self.lost));
+        period
+    }
+}
+
+fn note_shedding(period: &mut Period, shed: &[(Option<String>, &'static str)], config: &Config) {
+    let ns = period.ns();
+    for (group, tables) in &mut period.groups {
+        for (scope, collector) in shed {
+            let is_its = scope.as_ref().is_none_or(|name| name == group);
+            if is_its && config.collecting(group).collectors.contains(collector) {
+                tables.add(Shed { group: group.clone(), collector: collector.to_string() }, [ns]);
+            }
+        }
+    }
+}
+
+fn drop_what_only_metrics_need(tables: &mut Tables) {
+    tables.remove::<Usage>();
+    tables.remove::<ResidentSize>();
+    tables.remove::<ProbeCost>();
+    tables.remove::<Bounded>();
+    tables.remove::<OffCpu>();
+    // The copy has no room for the rows that are gone.
+    *tables = tables.clone();
+}
+
+/// Adds a period to the recent ones, and returns them all.
+fn remember(recent: &Recent, period: &Arc<Period>) -> Vec<Arc<Period>> {
+    let mut recent = lock(recent);
+    recent.push_back(period.clone());
+    while recent.iter().skip(1).map(|one| one.ns()).sum::<u64>() > RECENT_NS {
+        recent.pop_front();
+    }
+    recent.iter().cloned().collect()
+}

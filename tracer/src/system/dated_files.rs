@@ -1,0 +1,95 @@
+//! A private folder of recordings, each of which is named after a time in UTC.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow, ensure};
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+
+use super::{console, replace};
+
+const ID_LAYOUT: &str = "%Y%m%d-%H%M%S-%6f";
+const EXTENSION: &str = ".tracer";
+/// Most files take a whole number of blocks of this size.
+pub const BLOCK_BYTES: u64 = 4096;
+
+/// Returns the name of a file of this time, without its extension.
+pub fn id_at(time: Timestamp) -> String {
+    time.strftime(ID_LAYOUT).to_string()
+}
+
+/// Undoes [`id_at`].
+pub fn time_of(id: &str) -> Option<Timestamp> {
+    let time = TimeZone::UTC.to_timestamp(DateTime::strptime(ID_LAYOUT, id).ok()?).ok()?;
+    (id_at(time) == id).then_some(time)
+}
+
+/// Returns the first microsecond from this Unix time on that is not taken.
+pub fn free_time(time_ns: u64, is_taken: impl Fn(&Timestamp) -> bool) -> Result<Timestamp> {
+    let mut time = Timestamp::from_microsecond((time_ns / 1000).cast_signed())?;
+    while is_taken(&time) {
+        time += SignedDuration::from_micros(1);
+    }
+    Ok(time)
+}
+
+#[derive(Clone)]
+pub struct DatedFiles(pub PathBuf);
+
+impl DatedFiles {
+    /// Returns the path of the file of this time.
+    pub fn path(&self, time: Timestamp) -> PathBuf {
+        self.0.join(id_at(time) + EXTENSION)
+    }
+
+    /// Returns the times of the files, the oldest first. `if_missing` is the hint for any error but a
+    /// lack of permission.
+    pub fn times(&self, if_missing: &str) -> Result<Vec<Timestamp>> {
+        let entries = fs::read_dir(&self.0).map_err(|error| {
+            let is_denied = error.kind() == io::ErrorKind::PermissionDenied;
+            let hint = if is_denied { "it is private, so use sudo" } else { if_missing };
+            anyhow!("cannot read {}: {}; {hint}", self.0.display(), console::describe(&error))
+        })?;
+        let files =
+            entries.flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
+        let time =
+            |file: fs::DirEntry| time_of(file.file_name().to_str()?.strip_suffix(EXTENSION)?);
+        let mut times = Vec::from_iter(files.filter_map(time));
+        times.sort_unstable();
+        Ok(times)
+    }
+
+    /// Creates the folder, makes sure that it is this daemon's alone, and clears what a crash left. It
+    /// stays locked while the result is open.
+    pub fn claim(&self) -> Result<File> {
+        replace::create_folder(&self.0, replace::Owner::Process)?;
+        let flags = libc::O_DIRECTORY | libc::O_NOFOLLOW;
+        let folder = File::options().read(true).custom_flags(flags).open(&self.0)?;
+        let (owner, mode) = folder.metadata().map(|metadata| (metadata.uid(), metadata.mode()))?;
+        let user = rustix::process::geteuid().as_raw();
+        ensure!(owner == user, "it belongs to user {owner}, and the daemon runs as {user}");
+        ensure!(mode & 0o022 == 0, "other users can write to it");
+        ensure!(folder.try_lock().is_ok(), "another daemon is using it");
+        for entry in fs::read_dir(&self.0)?.flatten() {
+            if entry.file_name().as_encoded_bytes().starts_with(replace::DRAFT_PREFIX.as_bytes()) {
+                fs::remove_file(entry.path())?;
+            }
+        }
+        Ok(folder)
+    }
+
+    /// Deletes the file of this time, unless it is gone already.
+    pub fn remove(&self, time: Timestamp) -> Result<()> {
+        let path = self.path(time);
+        match fs::remove_file(&path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(anyhow!("cannot delete {}: {}", path.display(), console::describe(&error)))
+            }
+            _ => Ok(()),
+        }
+    }
+}

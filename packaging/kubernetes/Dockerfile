@@ -6,6 +6,7 @@ RUN cargo build --locked --release -p tracer
 
 FROM debian:bookworm-slim
 COPY --from=build /src/target/release/tracer /usr/bin/tracer
+COPY packaging/kubernetes/reload-on-change.sh /usr/bin/reload-on-change
 EXPOSE 9977
 ENTRYPOINT ["/usr/bin/tracer"]
 CMD ["daemon"]

@@ -1,5 +1,7 @@
 //! The package and its unit, in a guest whose first process is systemd.
 
+mod container;
+
 use std::fs;
 
 use crate::harness::*;

@@ -23,7 +23,9 @@ const SYSTEM_PROGRAMS: &[&str] = &[
 /// What has those, for a guest that cannot run this machine's.
 const SYSTEM_PACKAGES: &[&str] = &["busybox-static", "curl", "python3", "strace", "util-linux"];
 
-pub fn build(machine: Machine, test_programs: &[PathBuf]) -> Result<PathBuf> {
+/// Builds the image, and returns its path. containerd is large, and so slows every boot: it is
+/// there only `with_container`.
+pub fn build(machine: Machine, test_programs: &[PathBuf], with_container: bool) -> Result<PathBuf> {
     let tree = Tree(scratch("guest/root"));
     if tree.0.exists() {
         fs::remove_dir_all(&tree.0)?;
@@ -33,7 +35,11 @@ pub fn build(machine: Machine, test_programs: &[PathBuf]) -> Result<PathBuf> {
         SYSTEM_PROGRAMS.iter().try_for_each(|program| tree.add_program(program.as_ref()))?;
         tree.add_python_library()?;
         let tracer = test_programs.iter().find(|program| program.ends_with("tracer"));
-        super::systemd::add(&tree, tracer.context("tracer was not built")?)?;
+        let tracer = tracer.context("tracer was not built")?;
+        super::systemd::add(&tree, tracer)?;
+        if with_container {
+            super::container::add(&tree, tracer)?;
+        }
     } else {
         let system = scratch("guest/system-arm64");
         if !system.exists() {

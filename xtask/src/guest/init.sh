@@ -10,7 +10,7 @@ run_tests() {
 }
 
 export PATH=/usr/bin:/bin:/sbin CI=true TRACER_TEST_GUEST=1
-[ $$ = 1 ] || run_tests /e2e systemd_only
+[ $$ = 1 ] || run_tests xargs /e2e </filters
 /bin/busybox --install -s /bin
 ln -s /bin/env /usr/bin/env
 mkdir -p /proc /sys /dev /tmp /etc
@@ -27,6 +27,7 @@ chmod 1777 /tmp
 chmod 755 /
 ip link set lo up
 printf 'root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/sh\n' >/etc/passwd
+echo "${FILTERS:-}" | tr , ' ' >/filters
 
 uname -sr
 if [ "$1" = systemd ]; then
@@ -34,5 +35,4 @@ if [ "$1" = systemd ]; then
     exec /lib/systemd/systemd --unit=tests.service --show-status=no
 fi
 # Nothing can be traced after the test of lockdown, and tests run in the order of their names.
-echo "${FILTERS:-}" | tr , ' ' >/filters
 run_tests xargs /e2e --skip host_only --skip systemd_only --skip stress:: </filters

@@ -1,5 +1,6 @@
 //! The end-to-end tests in QEMU guests: other kernels, and tests that change machine state.
 
+mod container;
 mod image;
 mod machine;
 mod systemd;
@@ -20,6 +21,9 @@ const PACKAGES: &[&str] = &["busybox-static", "cpio", "qemu-system-x86"];
 const TIME_LIMIT: &str = "60m";
 /// What `init.sh` prints last if the tests pass.
 const PASSED: &str = "guest tests exited with 0";
+/// The starts of the names of the tests that each have a guest with systemd to themselves.
+const PACKAGE_TEST: &str = "daemon::systemd::systemd_only_the_package";
+const CONTAINER_TEST: &str = "daemon::systemd::container::systemd_only_the_daemonset";
 
 /// The tests of `--quick`, for each kernel. An emulated tracer takes seconds to start, so each test
 /// runs on one kernel, except for the doctor, which loads every program. Those that strain the
@@ -76,6 +80,21 @@ pub struct Options {
     filters: Vec<String>,
 }
 
+impl Options {
+    /// Returns those of the tests under systemd that are to run.
+    fn systemd_tests(&self) -> Vec<&'static str> {
+        let tests: &[&str] = match self.machine {
+            Machine::Arm64 => &[],
+            Machine::Amd64 if self.quick => &[PACKAGE_TEST],
+            Machine::Amd64 => &[PACKAGE_TEST, CONTAINER_TEST],
+        };
+        let is_wanted = |test: &&str| {
+            self.filters.is_empty() || self.filters.iter().any(|filter| test.contains(filter))
+        };
+        tests.iter().copied().filter(is_wanted).collect()
+    }
+}
+
 /// One boot of a kernel.
 struct Guest<'a> {
     series: &'a str,
@@ -92,7 +111,8 @@ pub fn fetch() -> Result<()> {
 
 pub fn run(options: &Options) -> Result<()> {
     packages::install(&[testing::TEST_PACKAGES, PACKAGES].concat())?;
-    let image = image::build(options.machine, &test_programs(options.machine)?)?;
+    let with_container = options.systemd_tests().contains(&CONTAINER_TEST);
+    let image = image::build(options.machine, &test_programs(options.machine)?, with_container)?;
     let queues = queues(options)?;
     let boot_in_turn = |queue: &[Guest]| {
         queue.iter().try_for_each(|guest| {
@@ -124,15 +144,12 @@ fn queues(options: &Options) -> Result<Vec<Vec<Guest<'_>>>> {
     for (series, filters) in &shares {
         queues.push(vec![guest(*series, format!("FILTERS={filters}"))?]);
     }
-    let wants_systemd = |filter: &String| "daemon::systemd::systemd_only".contains(filter);
-    if options.machine == Machine::Amd64
-        && (options.filters.is_empty() || options.filters.iter().any(wants_systemd))
-    {
-        let systemd = guest(shares[0].0, "systemd".into())?;
-        match queues.last_mut() {
-            Some(shorter) if options.quick => shorter.push(systemd),
-            _ => queues.push(vec![systemd]),
-        }
+    let with_systemd = |test| guest(shares[0].0, format!("systemd FILTERS={test}"));
+    let systemd =
+        options.systemd_tests().into_iter().map(with_systemd).collect::<Result<Vec<_>>>()?;
+    match queues.last_mut() {
+        Some(shorter) if options.quick => shorter.extend(systemd),
+        _ => queues.push(systemd),
     }
     Ok(queues)
 }

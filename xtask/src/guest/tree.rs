@@ -20,7 +20,12 @@ impl Tree {
 
     /// Copies a file to the same path in the guest, where the tests expect it.
     pub fn add_file(&self, path: &Path) -> Result<()> {
-        let copy = self.0.join(path.strip_prefix("/")?);
+        self.add_file_as(path, path)
+    }
+
+    /// Copies a file to another path in the guest, which is absolute too.
+    pub fn add_file_as(&self, path: &Path, in_guest: &Path) -> Result<()> {
+        let copy = self.0.join(in_guest.strip_prefix("/")?);
         fs::create_dir_all(copy.parent().context("no folder")?)?;
         fs::copy(path, copy).with_context(|| format!("cannot copy {}", path.display()))?;
         Ok(())
@@ -28,7 +33,12 @@ impl Tree {
 
     /// Copies a program and the shared libraries that it needs.
     pub fn add_program(&self, path: &Path) -> Result<()> {
-        self.add_file(path)?;
+        self.add_program_as(path, path)
+    }
+
+    /// Copies a program to another path in the guest, and its libraries to their own.
+    pub fn add_program_as(&self, path: &Path, in_guest: &Path) -> Result<()> {
+        self.add_file_as(path, in_guest)?;
         let libraries = command("ldd").arg(path).output()?.stdout;
         String::from_utf8_lossy(&libraries)
             .split_whitespace()

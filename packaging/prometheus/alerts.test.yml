@@ -46,6 +46,76 @@ tests:
     alert_rule_test:
       - { eval_time: 38m, alertname: TracerLongWait }
 
+  - name: each of the other triggers fires its own alert, and not that of a long wait
+    interval: 1m
+    input_series:
+      - series: 'tracer_incidents_total{group="web", trigger="wakeup", instance="a:9977"}'
+        values: "3x40"
+      - series: 'tracer_incidents_total{group="web", trigger="request", instance="a:9977"}'
+        values: "0x20 1x20"
+      - series: 'tracer_incidents_total{group="web", trigger="stall", instance="a:9977"}'
+        values: "2x20 3x20"
+      # A new series of an old group.
+      - series: 'tracer_incidents_total{group="web", trigger="oom", instance="a:9977"}'
+        values: "_x21 1x20"
+    alert_rule_test:
+      - { eval_time: 22m, alertname: TracerLongWait }
+      - { eval_time: 19m, alertname: TracerSlowRequest }
+      - eval_time: 22m
+        alertname: TracerSlowRequest
+        exp_alerts:
+          - exp_labels: { group: web, trigger: request, instance: "a:9977", severity: warning }
+            exp_annotations:
+              summary: "A request of web on a:9977 was too slow"
+              description: >-
+                Where its time went has been saved. On that host, run
+                `sudo tracer incidents latest --group web`.
+              runbook_url: "http://a:9977/?group=web"
+      - { eval_time: 35m, alertname: TracerSlowRequest }
+      - { eval_time: 19m, alertname: TracerStall }
+      - eval_time: 22m
+        alertname: TracerStall
+        exp_alerts:
+          - exp_labels: { group: web, trigger: stall, instance: "a:9977", severity: warning }
+            exp_annotations:
+              summary: "A thread of web on a:9977 has stalled"
+              description: >-
+                What it waits for has been saved. On that host, run
+                `sudo tracer incidents latest --group web`.
+              runbook_url: "http://a:9977/?group=web"
+      - { eval_time: 35m, alertname: TracerStall }
+      - { eval_time: 19m, alertname: TracerOomKill }
+      - eval_time: 22m
+        alertname: TracerOomKill
+        exp_alerts:
+          - exp_labels: { group: web, trigger: oom, instance: "a:9977", severity: warning }
+            exp_annotations:
+              summary: "A process of web on a:9977 was killed for lack of memory"
+              description: >-
+                What it had been doing has been saved. On that host, run
+                `sudo tracer incidents latest --group web`.
+              runbook_url: "http://a:9977/?group=web"
+      - { eval_time: 35m, alertname: TracerOomKill }
+
+  - name: shedding that lasts fires although it is tried again, and a short spell does not
+    interval: 1m
+    input_series:
+      - series: 'tracer_collector_shed{group="cache", collector="requests", instance="a:9977"}'
+        values: "0x4 1x14 0 1x14 0 1x14"
+      - series: 'tracer_collector_shed{group="web", collector="requests", instance="a:9977"}'
+        values: "0x24 1x14 0x11"
+    alert_rule_test:
+      - { eval_time: 30m, alertname: TracerSheds }
+      - eval_time: 42m
+        alertname: TracerSheds
+        exp_alerts:
+          - exp_labels: { group: cache, collector: requests, instance: "a:9977", severity: info }
+            exp_annotations:
+              summary: "tracer on a:9977 keeps shedding requests for cache"
+              description: >-
+                It costs more than `max_overhead` allows, so the group's metrics and history have gaps.
+                Raise that, or take the collector out of the group's `collect`.
+
   - name: a daemon that is down, an empty group, and too few CPUs
     interval: 1m
     input_series:

@@ -44,6 +44,7 @@ fn systemd_only_the_package_runs_without_root_and_only_a_first_install_has_the_p
     let history = sh("tracer history --from -30m --group calls.service");
     assert!(history.contains("workload"), "{history}");
 
+    // The upgrade has done without this file, which a purge must remove too.
     fs::write(OPTIONS, "").unwrap();
     sh("/usr/bin/dpkg --purge tracer");
     for path in [OPTIONS, "/var/lib/tracer", "/usr/bin/tracer"] {

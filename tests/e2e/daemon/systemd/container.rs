@@ -16,7 +16,7 @@ const CONFIG: &str = "/run/config";
 const PID_FILE: &str = "/run/container.pid";
 /// What `ctr` grants unless it is told otherwise. It has no word for all of them.
 const USUAL_CAPABILITIES: &str = "AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD \
-                                  NET_BIND_SERVICE NET_RAW SETFCAP SETGID SETPCAP SETUID SYS_CHROOT";
+    NET_BIND_SERVICE NET_RAW SETFCAP SETGID SETPCAP SETUID SYS_CHROOT";
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is no string"))

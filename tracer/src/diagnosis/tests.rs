@@ -109,15 +109,8 @@ impl Story {
     }
 
     fn diagnosis(self) -> Option<Diagnosis> {
-        let summary = Summary {
-            diagnosis: Diagnosis::default(),
-            threads: self.threads,
-            waits: Vec::new(),
-            launches: Default::default(),
-            top: None,
-        };
         let quality = Default::default();
-        diagnose(&Evidence::new(&self.sum, &summary, &Options::DEFAULT, &quality, SESSION_NS))
+        diagnose(&Evidence::new(&self.sum, &self.threads, &Options::DEFAULT, &quality, SESSION_NS))
     }
 
     #[track_caller]

@@ -103,7 +103,7 @@ fn each_way_to_give_a_time_is_read() {
         ("2026-12-25 11:00", 3600),
         ("2026-12-25T09:59:00Z", 60),
         ("2026-12-25T10:59:00+01:00", 60),
-        (&format!("{}.5", now.as_second() - 7), 7),
+        (&unix, 7),
     ] {
         assert_eq!(seconds_ago(text), Ok(seconds), "{text}");
     }

@@ -12,7 +12,7 @@ use crate::{ebpf, fuzz, imports, packages, scorecard, script, testing};
 pub const OTHER_SYSTEMS: [&str; 3] =
     ["aarch64-apple-darwin", "x86_64-unknown-freebsd", "x86_64-unknown-illumos"];
 const LINTERS: &[&str] =
-    &["cppcheck", "flake8", "golang-go", "openjdk-17-jdk-headless", "shellcheck"];
+    &["cppcheck", "flake8", "golang-go", "mypy", "openjdk-17-jdk-headless", "shellcheck"];
 
 /// Stands in for libFuzzer's crate, whose macro takes a function of bytes. The targets become
 /// modules, in which their `no_main` has no use.
@@ -42,8 +42,9 @@ pub fn run() -> Result<()> {
         .run()?;
     command("/usr/bin/python3")
         .args(["-m", "flake8", "--max-line-length=100", "tests/python", "tests/services"])
-        .args(["tests/scorecard", "tests/scorecard/bin/load"])
+        .args(["tests/scorecard", "tests/scorecard/bin/load", "tests/drill"])
         .run()?;
+    types_of_drill()?;
     // Two sets of the scorecard can have classes of one name.
     let programs = [vec!["tests/java/Known.java".into()], scorecard::sources("java")?].concat();
     for set in programs.chunk_by(|one, next| one.parent() == next.parent()) {
@@ -60,6 +61,7 @@ pub fn run() -> Result<()> {
         .run()?;
     command("shellcheck")
         .args([".ci/run", "tests/services/serve.sh", "tests/scorecard/bin/serve"])
+        .arg("tests/drill/incident.sh")
         .args(scorecard::sources("sh")?)
         .args(
             files_under(&root().join("xtask"))?
@@ -106,6 +108,20 @@ fn clippy_on_fuzz_targets(library: &Path) -> Result<()> {
         .arg("--out-dir")
         .args([folder.path(), &folder.path().join("targets.rs")])
         .run()
+}
+
+/// Each release is a module of the same name, so the shop is checked with one at a time.
+/// The clients of Redis and Postgres come without types.
+fn types_of_drill() -> Result<()> {
+    ["1", "2"].iter().try_for_each(|release| {
+        command("/usr/bin/python3")
+            .args(["-m", "mypy", "--strict", "--disable-error-code=import", "--no-error-summary"])
+            .arg("--cache-dir")
+            .arg(scratch("lint/mypy"))
+            .args(["tests/drill/shop.py", "tests/drill/traffic.py"])
+            .arg(format!("tests/drill/releases/{release}/pricing.py"))
+            .run()
+    })
 }
 
 /// gofmt's status is 0 even if it lists files.

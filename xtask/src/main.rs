@@ -2,6 +2,7 @@
 
 mod answers;
 mod bench;
+mod drill;
 mod ebpf;
 mod fuzz;
 mod guest;
@@ -64,6 +65,8 @@ enum Task {
     Bench(bench::Options),
     /// Score the first answer on programs with a planted cause.
     Scorecard(scorecard::Options),
+    /// Plant seven incidents in a real stack, and ask the daemon's history for each cause.
+    Drill(drill::Options),
     /// Fuzz the readers behind `tracer report`.
     Fuzz(fuzz::Options),
     /// Check `tracer report` against a folder of other tools' traces and their right answers.
@@ -89,6 +92,7 @@ fn main() -> anyhow::Result<()> {
         Task::Installs => package::release().and_then(|()| installs::check()),
         Task::Bench(options) => bench::run(&options),
         Task::Scorecard(options) => scorecard::run(&options),
+        Task::Drill(options) => drill::run(&options),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::CheckData { folder } => answers::check(&std::path::absolute(folder)?),
     }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::tool::{Tracer, shell};
 use super::usage::{cpu_seconds, megabytes};
-use super::{median, print_ratio};
+use super::{median, print_ratio, sum_of};
 use crate::shell::{Run, command, scratch};
 
 pub const NAME: &str = "daemon";
@@ -93,9 +93,4 @@ pub fn measure(minutes: u32) -> Result<()> {
     print_ratio("slowest scrape / 100 ms", largest(&scrapes[0]) / 100.0, 1.0);
     ensure!(!daemon.stop()?, "the daemon failed");
     Ok(())
-}
-
-fn sum_of(metrics: &str, prefix: &str) -> f64 {
-    let lines = metrics.lines().filter(|line| line.starts_with(prefix));
-    lines.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
 }

@@ -3,22 +3,29 @@
 
 mod daemon;
 mod footprint;
+mod interval;
 mod overhead;
+mod preset;
 mod report;
 mod requests;
 mod suites;
 mod tool;
 mod usage;
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
 use crate::shell::{Run, as_root, cargo};
-use crate::{packages, pythons, runtimes};
+use crate::{packages, pythons, runtimes, scorecard};
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Run only the suites whose names contain one of these.
     filters: Vec<String>,
+    /// The binary to measure [default: a release build]
+    #[arg(long, value_name = "PATH")]
+    tracer: Option<PathBuf>,
     #[arg(long, default_value_t = 7)]
     rounds: usize,
     /// How long the daemon is watched.
@@ -37,23 +44,7 @@ impl Options {
 
 pub fn run(options: &Options) -> Result<()> {
     if !options.inside {
-        packages::install(&[
-            "babeltrace2",
-            "bpftrace",
-            "mawk",
-            "libbpf-tools",
-            "linux-perf",
-            "redis-server",
-            "strace",
-            "time",
-        ])?;
-        packages::programs_of("prometheus-node-exporter")?;
-        pythons::few()?;
-        runtimes::install()?;
-        pythons::with_packages(&["py-spy"])?;
-        cargo()
-            .args(["build", "--locked", "--release", "-p", "tracer", "-p", "tracer-tests"])
-            .run()?;
+        prepare(options)?;
         // The peers need tracefs, and the machine should not be left with it mounted.
         let script = r#"folder=/sys/kernel/tracing
             mountpoint -q $folder || mount -t tracefs none $folder && exec "$@" --inside"#;
@@ -63,6 +54,7 @@ pub fn run(options: &Options) -> Result<()> {
             .args(std::env::args_os().skip(1))
             .run();
     }
+    let _chosen = options.tracer.as_deref().map(tool::choose_tracer).transpose()?;
     let mut added = std::collections::HashMap::new();
     for suite in suites::ALL.iter().filter(|suite| options.wants(suite.name)) {
         overhead::measure(suite, options.rounds, &mut added)?;
@@ -85,13 +77,55 @@ pub fn run(options: &Options) -> Result<()> {
     if options.wants(daemon::NAME) {
         daemon::measure(options.minutes)?;
     }
+    if options.wants(preset::redis::NAME) {
+        preset::redis::measure(options.rounds)?;
+    }
+    if options.wants(preset::services::NAME) {
+        preset::services::measure(options.minutes)?;
+    }
     Ok(())
+}
+
+/// Installs and builds what the chosen suites need.
+fn prepare(options: &Options) -> Result<()> {
+    packages::install(&["curl", "redis-server", "time"])?;
+    if options.wants(preset::services::NAME) {
+        scorecard::fetch()?;
+    }
+    let mut crates = Vec::from_iter(options.tracer.is_none().then_some("--package=tracer"));
+    // The preset's suites have neither peers nor the tests' workload.
+    let is_of_preset = |filter: &String| filter.starts_with("preset");
+    if options.filters.is_empty() || !options.filters.iter().all(is_of_preset) {
+        packages::install(&[
+            "babeltrace2",
+            "bpftrace",
+            "mawk",
+            "libbpf-tools",
+            "linux-perf",
+            "strace",
+        ])?;
+        packages::programs_of("prometheus-node-exporter")?;
+        pythons::few()?;
+        runtimes::install()?;
+        pythons::with_packages(&["py-spy"])?;
+        crates.push("--package=tracer-tests");
+    }
+    if crates.is_empty() {
+        return Ok(());
+    }
+    cargo().args(["build", "--locked", "--release"]).args(crates).run()
 }
 
 fn median(values: &[f64]) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
     sorted[sorted.len() / 2]
+}
+
+/// Adds up the series of a scrape that begin with `prefix`.
+fn sum_of(metrics: &str, prefix: &str) -> f64 {
+    let lines = metrics.lines().filter(|line| line.starts_with(prefix));
+    lines.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
 }
 
 fn print_ratio(what: &str, ratio: f64, target: f64) {

@@ -106,6 +106,12 @@ const DEFAULT_FLOOR: Contender = script(
         rawtp:::sched_switch, rawtp:::sched_waking, rawtp:::sched_wakeup, rawtp:::mm_page_alloc,
         rawtp:::mm_page_free, rawtp:::rss_stat /0/ {}'",
 );
+pub const PRESET_FLOOR: Contender = script(
+    "floor",
+    "tracer dtrace -n 'rawtp:::sock_recv_length, rawtp:::sock_send_length, rawtp:::sk_data_ready,
+        rawtp:::tcp_rcv_space_adjust, rawtp:::sched_switch, rawtp:::sched_waking,
+        rawtp:::sched_wakeup, rawtp:::mm_page_alloc, rawtp:::mm_page_free, rawtp:::rss_stat /0/ {}'",
+);
 /// From the first read to the reply, by socket. It reads no names, and explains nothing.
 const BPFTRACE_REQUESTS: Contender = bpftrace(
     "bpftrace",

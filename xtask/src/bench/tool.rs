@@ -2,8 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
-use std::path::Path;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::OnceLock;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -14,10 +16,24 @@ use crate::shell::{command, scratch};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
+/// The folder of the `tracer` that is measured, if that is not the release build.
+static CHOSEN: OnceLock<PathBuf> = OnceLock::new();
+
+/// Makes this binary the `tracer` of all command lines, for as long as the folder is kept.
+pub fn choose_tracer(binary: &Path) -> Result<tempfile::TempDir> {
+    let binary =
+        binary.canonicalize().with_context(|| format!("cannot find {}", binary.display()))?;
+    let folder = tempfile::tempdir()?;
+    symlink(binary, folder.path().join("tracer"))?;
+    ensure!(CHOSEN.set(folder.path().into()).is_ok(), "a tracer has been chosen already");
+    Ok(folder)
+}
+
 /// A shell command line, which finds `tracer` and `workload` on its path.
 pub fn shell(line: &str, folder: &Path) -> Result<Command> {
     let path = format!(
-        "{}:{}:{}:{}",
+        "{}:{}:{}:{}:{}",
+        CHOSEN.get().unwrap_or(&scratch("release")).display(),
         scratch("release").display(),
         std::env::var("PATH")?,
         scratch("tools/python/bin").display(),

@@ -1,0 +1,9 @@
+//! What the daemon costs with `preset = "always-on"`.
+
+mod daemon;
+mod fleet;
+mod history;
+pub mod redis;
+pub mod services;
+
+const PRESET: &str = "preset = 'always-on'\n";

@@ -30,7 +30,8 @@ impl Fleet {
             site.set("REDIS", port.to_string());
             let (shop, port) = serve_shop(&mut site, &format!("shop-{number}"), "")?;
             site.set("SHOP", port.to_string());
-            let (nginx, port) = site.serve(&format!("nginx-{number}"), NGINX)?;
+            let (mut nginx, port) = site.serve(&format!("nginx-{number}"), NGINX)?;
+            nginx.wait_for_page(port, "/quote/1")?;
             clients.extend([format!("{port}:2:/cart/{{n}}"), format!("{port}:1:/quote/{{n}}")]);
             services.extend([nginx, shop, redis]);
         }
@@ -39,7 +40,8 @@ impl Fleet {
                 ("files", r#"python3 -m http.server -b 127.0.0.1 -d "$SERVICES" $PORT"#, "/"),
                 ("node", r#"sh "$SERVICES/serve.sh" node $PORT"#, "/nap?2"),
             ] {
-                let (service, port) = site.serve(&format!("{kind}-{number}"), line)?;
+                let (mut service, port) = site.serve(&format!("{kind}-{number}"), line)?;
+                service.wait_for_page(port, path)?;
                 clients.push(format!("{port}:3:{path}"));
                 services.push(service);
             }

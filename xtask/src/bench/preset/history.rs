@@ -68,18 +68,21 @@ fn measure_reading(folder: &Path, covered: Duration) -> Result<()> {
     let from = to - length.as_secs();
     let all = format!("tracer history --state-dir state --from {from} --to {to} -f json");
     let one = format!("{all} --group shop-0");
-    let lines = ["find state/history -type f -exec cksum {} +", &one, &all];
+    let lines = ["find state/history -type f -exec cksum {} +", "tracer --version", &one, &all];
     let results = medians(&lines, folder, READINGS)?;
 
     let scale = HOUR.div_duration_f64(length);
     println!("  reading {} s of history (median of {READINGS} rounds):", length.as_secs());
-    let names = ["floor, a checksum", "one group", "all groups"];
+    let names = ["floor, a checksum", "starting tracer", "one group", "all groups"];
     for (name, (time, size)) in names.iter().zip(&results) {
         println!("    {name:20}{time:7.0} ms {size:7.1} MiB");
     }
-    let how = if length < HOUR { "extrapolated in proportion, start-up too" } else { "measured" };
-    for (name, (time, _)) in names.iter().zip(&results).skip(1) {
-        print_ratio(&format!("an hour of {name}, {how} / 2 s"), time * scale / 2000.0, 1.0);
+    let how = if length < HOUR { "extrapolated" } else { "measured" };
+    // All but the start is taken to grow with the window, though stacks repeat in a longer one.
+    let start = results[1].0;
+    for (name, (time, _)) in names.iter().zip(&results).skip(2) {
+        let hour = start + (time - start).max(0.0) * scale;
+        print_ratio(&format!("an hour of {name}, {how} / 2 s"), hour / 2000.0, 1.0);
     }
     Ok(())
 }

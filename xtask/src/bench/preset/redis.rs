@@ -17,6 +17,8 @@ pub const NAME: &str = "preset-redis";
 const WORKLOAD: &str = "sh xtask/src/bench/redis.sh 50000";
 /// A turn is the median of these. The fastest would hide what the daemon does now and then.
 const TRIES: usize = 7;
+/// The percent of the time for which a saturated Redis is on its CPU.
+const SATURATED: f64 = 85.0;
 /// The budget has settled when it has changed nothing for this long, which is over two slices.
 const SETTLED: Duration = Duration::from_secs(12);
 const LONGEST_SETTLING: Duration = Duration::from_secs(60);
@@ -43,7 +45,7 @@ impl Contender {
 #[derive(Default)]
 struct Turn {
     nanoseconds: f64,
-    /// The tracer's own process, in percent of a core.
+    /// The CPU time of the tracer's own process, or of Redis if there is none, in percent of a core.
     own_cpu: f64,
     lost: f64,
     shed: BTreeSet<String>,
@@ -53,26 +55,29 @@ pub fn measure(rounds: usize) -> Result<()> {
     ensure!(rounds > 0, "there must be a round");
     let mut redis = Workload::start(WORKLOAD)?;
     let pid = redis.pid();
-    let first = take_turn(&mut redis, pid)?;
-    let mut untraced = vec![first.nanoseconds];
+    let mut untraced = vec![take_turn(&mut redis, pid)?];
     let mut results = BTreeMap::<_, Vec<(f64, Turn)>>::new();
     let mut order = Contender::ALL;
     for _ in 0..rounds {
         // The machine's speed drifts, so a turn is set against the untraced ones on both sides.
         for contender in order {
             let turn = traced_turn(contender, &mut redis)?;
-            let before = untraced[untraced.len() - 1];
-            let after = take_turn(&mut redis, pid)?.nanoseconds;
+            let before = untraced[untraced.len() - 1].nanoseconds;
+            let after = take_turn(&mut redis, pid)?;
+            let added = 100.0 * (turn.nanoseconds / before.midpoint(after.nanoseconds) - 1.0);
             untraced.push(after);
-            let added = 100.0 * (turn.nanoseconds / before.midpoint(after) - 1.0);
             results.entry(contender).or_default().push((added, turn));
         }
         order.rotate_left(1);
     }
 
     println!("\n{NAME}: time added to a request to a saturated Redis (median of {rounds} rounds)");
-    let (time, busy) = (median(&untraced), first.own_cpu);
+    let time = median(&Vec::from_iter(untraced.iter().map(|turn| turn.nanoseconds)));
+    let busy = median(&Vec::from_iter(untraced.iter().map(|turn| turn.own_cpu)));
     println!("  {:20} {time:.0} ns, with Redis on its CPU for {busy:.0}% of the time", "untraced");
+    if busy < SATURATED {
+        println!("  REDIS WAS NOT SATURATED: its clients, or other programs, set the pace");
+    }
     let mut floor = 0.0;
     for (contender, turns) in results {
         let added = Vec::from_iter(turns.iter().map(|(added, _)| *added));

@@ -22,8 +22,10 @@ pub const NGINX: &str = r#"serve nginx "location / { proxy_pass http://127.0.0.1
 pub fn serve_shop(site: &mut Site, name: &str, prefix: &str) -> Result<(Process, u16)> {
     let release = root().join("tests/drill/releases/1/pricing.py");
     fs::copy(release, site.folder(name)?.join("pricing.py"))?;
-    // The timeout is how long a deadlocked worker outlives a restart.
-    let options = r#"--threads 8 --timeout 3 --graceful-timeout 1 --pythonpath "$DRILL""#;
+    // The timeout is how long a deadlocked worker outlives a restart. Its heartbeat is a file,
+    // which must not be on the slow disk.
+    let options = r#"--threads 8 --timeout 3 --graceful-timeout 1 --worker-tmp-dir /dev/shm \
+        --pythonpath "$DRILL""#;
     let (mut shop, port) =
         site.serve(name, &format!("{prefix} serve gunicorn {options} shop:application"))?;
     shop.wait_for_page(port, "/cart/1")?;

@@ -48,6 +48,7 @@ fn main() {
         "rename" => tasks::rename(&arguments[1], number(2)),
         "burn" => tasks::burn(number(1), number(2)),
         "touch" => faults::touch(number(1)),
+        "leak" => memory::leak(number(1)),
         "grow" => memory::grow(),
         "time-faults" => memory::time_faults(number(1)),
         "read-from-disk" => faults::read_from_disk(&arguments[1], number(2)),

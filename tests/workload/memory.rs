@@ -72,3 +72,13 @@ fn churn_by_malloc() {
     block.resize(CHURNED_BYTES, 1);
     black_box(block);
 }
+
+/// Keeps one more megabyte in every 20 ms, up to so many.
+#[inline(never)]
+pub fn leak(megabytes: u64) {
+    crate::gate();
+    for _ in 0..megabytes {
+        std::hint::black_box(vec![1u8; 1 << 20].leak());
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+}

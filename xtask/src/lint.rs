@@ -61,7 +61,7 @@ pub fn run() -> Result<()> {
         .run()?;
     command("shellcheck")
         .args([".ci/run", "tests/services/serve.sh", "tests/scorecard/bin/serve"])
-        .arg("tests/drill/incident.sh")
+        .args(["tests/drill/incident.sh", "packaging/kubernetes/reload-on-change.sh"])
         .args(scorecard::sources("sh")?)
         .args(
             files_under(&root().join("xtask"))?

@@ -1,6 +1,9 @@
 //! `tracer daemon`.
 
+mod always_on;
+mod budget;
 mod counts;
+mod history;
 mod incidents;
 mod one_object;
 mod prometheus;
@@ -10,6 +13,9 @@ mod systemd;
 mod units;
 
 use crate::harness::*;
+
+/// The preset, with slices that are short enough for a test, and with nothing shed.
+const PRESET: &str = "preset = 'always-on'\nslice = '250ms'\nmax_overhead = 'off'\n";
 
 /// A copy of the workload that only a test's own group matches.
 struct Program {

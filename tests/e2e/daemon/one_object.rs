@@ -1,26 +1,8 @@
 //! Profiles and Python groups come and go on the probes that the daemon has loaded once.
 
-use std::collections::BTreeSet;
-use std::fs;
-
 use super::Program;
 use super::server::{BEARER, WITH_TOKEN, folder_with_token};
 use crate::harness::*;
-
-/// Returns the value of a field in the `fdinfo` of each of the daemon's descriptors that has it.
-fn held(daemon: &Daemon, field: &str) -> Vec<String> {
-    let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", daemon.process.pid())).unwrap();
-    let value = |info: String| Some(info.lines().find_map(|line| line.strip_prefix(field))?.into());
-    descriptors.filter_map(|entry| value(fs::read_to_string(entry.ok()?.path()).ok()?)).collect()
-}
-
-fn hooks(daemon: &Daemon) -> usize {
-    held(daemon, "link_type:").iter().filter(|kind| kind.trim() == "tracing").count()
-}
-
-fn maps(daemon: &Daemon) -> BTreeSet<String> {
-    held(daemon, "map_id:").into_iter().collect()
-}
 
 #[test]
 fn profiles_in_a_row_each_start_afresh_and_leave_nothing_attached() {
@@ -29,8 +11,8 @@ fn profiles_in_a_row_each_start_afresh_and_leave_nothing_attached() {
     let _waiting = program.gated("getppid 1");
     let config = format!("{WITH_TOKEN}{}", program.group("web", "collect = ['futex']"));
     let daemon = Daemon::start_in(folder_with_token(), &config, &mut tracer(""));
-    let usual_hooks = hooks(&daemon);
-    let usual_maps = maps(&daemon);
+    let usual_hooks = daemon.hooks();
+    let usual_maps = daemon.descriptors("map_id:");
     for _ in 0..3 {
         let query = "/profile?group=web&collect=offcpu&seconds=0.3&format=json";
         let report = Report::parse(&get(&daemon.address, query, BEARER).text(200));
@@ -41,8 +23,8 @@ fn profiles_in_a_row_each_start_afresh_and_leave_nothing_attached() {
             report.0["session"]["duration_ns"].as_u64().unwrap() / 1000,
         );
     }
-    eventually("the hooks to come off", || hooks(&daemon) == usual_hooks);
-    eventually("the unwind tables to go", || maps(&daemon) == usual_maps);
+    eventually("the hooks to come off", || daemon.hooks() == usual_hooks);
+    eventually("the unwind tables to go", || daemon.descriptors("map_id:") == usual_maps);
     program.run("operations");
     assert_eq!(daemon.metrics().complete().sum("futex_ops_total", &["web", "FUTEX_WAIT"]), 300.0);
 }
@@ -59,11 +41,12 @@ fn python_groups_come_and_go_at_reloads_with_filters_of_their_own() {
     };
     let without_python = plain("third", &third);
     let mut daemon = Daemon::start(&without_python);
-    let usual_hooks = hooks(&daemon);
+    let usual_hooks = daemon.hooks();
 
     let groups = [python("first", &first, "fib"), python("second", &second, "nothing")];
     daemon.reload(&(groups.concat() + &without_python), "reloaded");
-    assert_eq!(hooks(&daemon), usual_hooks, "the scheduler's hooks are paid for once");
+    assert!(usual_hooks.contains(&"sched_switch".into()), "{usual_hooks:?}");
+    assert_eq!(daemon.hooks(), usual_hooks, "the scheduler's hooks are paid for once");
     [first, second].into_iter().for_each(|target| drop(target.finish().success()));
     eventually("the calls", || daemon.metrics().sum("python_calls_total", &["fib"]) >= 1973.0);
     let metrics = daemon.metrics().complete();

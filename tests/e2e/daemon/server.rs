@@ -12,7 +12,15 @@ pub const BEARER: &str = "Authorization: Bearer 0123456789abcdef\r\n";
 /// The same token, as the password of `me`.
 const BASIC: &str = "Authorization: Basic bWU6MDEyMzQ1Njc4OWFiY2RlZg==\r\n";
 pub const WITH_TOKEN: &str = "token_file = 'token'\n";
-const PAGES: [&str; 4] = ["/groups", "/incidents", "/incidents/latest", "/profile?group=web"];
+const PAGES: [&str; 7] = [
+    "/groups",
+    "/incidents",
+    "/incidents/latest",
+    "/profile?group=web",
+    "/profile?from=-1m",
+    "/history",
+    "/debug/pprof/profile?group=web",
+];
 
 pub fn folder_with_token() -> Folder {
     let folder = Folder::new();

@@ -9,7 +9,7 @@ use std::process::Command;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use super::{Folder, Process, finish, patience, tracer};
+use super::{Folder, Process, Report, eventually, finish, patience, tracer};
 
 pub struct Daemon {
     pub process: Process,
@@ -46,6 +46,43 @@ impl Daemon {
         incidents(&self.folder, words)
     }
 
+    /// Returns the report of `tracer history` with these options.
+    pub fn history(&self, words: &str) -> Report {
+        Report::parse(
+            &finish(&mut history(&self.folder, &format!("{words} -f json"))).success().stdout,
+        )
+    }
+
+    /// Returns once the history has all that has happened so far.
+    pub fn await_slice(&self) {
+        let words = format!("--from {} -f json", unix_seconds());
+        eventually("a slice", || finish(&mut history(&self.folder, &words)).status == 0);
+    }
+
+    /// Waits for an incident of this trigger, and returns its entry in the list.
+    pub fn await_incident(&self, trigger: &str) -> Value {
+        let find = || self.listed_incidents().into_iter().find(|one| one["trigger"] == trigger);
+        eventually("an incident", || find().is_some());
+        find().unwrap()
+    }
+
+    /// Returns the names of the tracepoints to which it has programs attached.
+    pub fn hooks(&self) -> Vec<String> {
+        self.descriptors("tp_name:")
+    }
+
+    /// Returns the value of a field in the `fdinfo` of each of its descriptors that has it, sorted.
+    pub fn descriptors(&self, field: &str) -> Vec<String> {
+        let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", self.process.pid())).unwrap();
+        let infos = descriptors.filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok());
+        let value = |info: String| {
+            Some(info.lines().find_map(|line| line.strip_prefix(field))?.trim().into())
+        };
+        let mut values: Vec<String> = infos.filter_map(value).collect();
+        values.sort();
+        values
+    }
+
     pub fn listed_incidents(&self) -> Vec<Value> {
         serde_json::from_str(&finish(&mut self.incidents("-f json")).success().stdout).unwrap()
     }
@@ -53,6 +90,14 @@ impl Daemon {
 
 pub fn incidents(folder: &Folder, words: &str) -> Command {
     tracer(&format!("incidents --state-dir {} {words}", folder.join("state")))
+}
+
+pub fn history(folder: &Folder, words: &str) -> Command {
+    tracer(&format!("history --state-dir {} {words}", folder.join("state")))
+}
+
+pub fn unix_seconds() -> f64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64()
 }
 
 fn write_config(folder: &Folder, config: &str) {

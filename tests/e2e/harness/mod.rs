@@ -15,7 +15,7 @@ use std::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::{Duration, Instant};
 
 pub use self::browser::Page;
-pub use self::daemon::{Daemon, Metrics, get, group, incidents};
+pub use self::daemon::{Daemon, Metrics, get, group, history, incidents, unix_seconds};
 pub use self::process::{Finished, Process};
 #[cfg(target_arch = "x86_64")]
 pub use self::report::line_with;

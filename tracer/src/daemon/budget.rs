@@ -10,8 +10,8 @@ use crate::collectors::summary::usage::Usage;
 use crate::model::cost::ProbeCost;
 use crate::model::table::Tables;
 
-/// A group that uses less than this share of a CPU has the allowance of one that uses this much. It
-/// has time to spare, and the probes' share of very little is of no concern.
+/// A group that uses less than this share of a CPU has time to spare, and the probes' share of so
+/// little is of no concern. It has the allowance of one that uses a whole CPU.
 const BUSY_SHARE: f64 = 0.5;
 /// One slice can have a burst, such as the start of a program. So it takes two in a row, unless the
 /// first is over by this factor.
@@ -99,7 +99,8 @@ impl Budget {
         // The groups come first: to shed in one of them may be enough for the machine.
         for (scope, Spending { cpu_ns, by_work }) in spending.into_iter().rev() {
             let own_ns = match scope {
-                Some(_) => (cpu_ns as f64).max(BUSY_SHARE * slice_ns as f64),
+                Some(_) if cpu_ns as f64 >= BUSY_SHARE * slice_ns as f64 => cpu_ns as f64,
+                Some(_) => slice_ns as f64,
                 None => (slice_ns * cpus) as f64,
             };
             let cost_ns = by_work.iter().sum::<u64>() as f64;

@@ -13,6 +13,8 @@ use crate::model::task::Task;
 /// grows for a while in any program.
 const LEAST_BYTES: f64 = 3e6;
 const LEAST_COLLECTED_BYTES: f64 = 12e6;
+/// So much growth matters more than requests that only keep a CPU busy.
+const LARGE_BYTES: u64 = 200_000_000;
 /// The process must be seen to change for this share of the session.
 const LEAST_SHARE: f64 = 0.6;
 /// Each third of that time must raise its lowest size by this share of all the growth.
@@ -71,6 +73,7 @@ pub fn outweighs(growth: &Finding, other: &Finding, evidence: &Evidence) -> bool
     let is_collected = matches!(growth.subject, Subject::Growth { has_collected_heap: true, .. });
     // A command begins with no memory, so it grows if it keeps anything at all.
     let may_be_ordinary = is_collected || evidence.options.command.is_some();
+    let is_large = matches!(growth.subject, Subject::Growth { bytes: LARGE_BYTES.., .. });
     let is_in_same_code = || {
         let (Some(grower), Some(code)) = (&growth.links[0].code, &other.cause().code) else {
             return false;
@@ -79,7 +82,7 @@ pub fn outweighs(growth: &Finding, other: &Finding, evidence: &Evidence) -> bool
     };
     match (&other.subject, other.cause().cause) {
         (_, Cause::PageFault) => true,
-        (Subject::Requests(_), Cause::Cpu) => !may_be_ordinary && is_in_same_code(),
+        (Subject::Requests(_), Cause::Cpu) => !may_be_ordinary && (is_large || is_in_same_code()),
         (Subject::Requests(_) | Subject::Stuck { .. } | Subject::Hung { .. }, _) => false,
         (_, Cause::Sleep) => true,
         _ => !may_be_ordinary,

@@ -27,6 +27,8 @@ const TAIL_RATIO: u64 = 4;
 const TAIL_TOTAL_NS: u64 = 100_000_000;
 const TAIL_SHARE: f64 = 0.25;
 const UNFINISHED_NS: u64 = 1_000_000_000;
+/// An unfinished request is explained only if this share of its path is known.
+const KNOWN_SHARE: f64 = 0.01;
 /// Calls are the cause if one is open for this share of the session.
 const CALLS_SHARE: f64 = 0.5;
 /// From so many calls to one backend for each request, their number is the cause.
@@ -174,6 +176,11 @@ impl<'a> Candidate<'a> {
             _ => steps.iter().map(|(places, ns)| Share { places, ns: *ns }).collect(),
         };
         let pieces = Vec::from_iter(shares.into_iter().map(|one| Piece::new(one, false, evidence)));
+        // The thread of an abandoned request may have left no trace of most of its time.
+        let known = pieces.iter().filter(|piece| piece.cause != Cause::Unknown);
+        if is_unfinished && chain::time(known) < KNOWN_SHARE * chain::time(&pieces) {
+            return None;
+        }
         let count = self.figures.count();
         let backend = self.backend(evidence);
         let many = backend.as_ref().filter(|backend| backend.count / MANY_CALLS >= count.max(1));

@@ -12,7 +12,7 @@ use crate::collectors::requests::tables::{
     Durations, Kind, Role, Sampled, SampledTime, ThreadTime, Totals,
 };
 use crate::collectors::summary::account::{Object, ThreadAccount, Times};
-use crate::collectors::summary::report::{Diagnosis, Summary};
+use crate::collectors::summary::report::Diagnosis;
 use crate::model::name::Comm;
 use crate::model::options::Options;
 use crate::model::profile::{Frame, FrameKind, Stack};

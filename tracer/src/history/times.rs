@@ -90,6 +90,7 @@ pub fn local(time_ns: u64) -> String {
 fn each_way_to_give_a_time_is_read() {
     let now: Timestamp = "2026-12-25T10:00:00Z".parse().unwrap();
     let zone = TimeZone::fixed(jiff::tz::offset(2));
+    let unix = format!("{}.5", now.as_second() - 7);
     let seconds_ago =
         |text| parse(text, now, &zone).map(|ns| now.as_second() - (ns / 1_000_000_000) as i64);
     for (text, seconds) in [

@@ -22,19 +22,17 @@ use crate::backend::ebpf::setup::Setup;
 use crate::model::plan::Needs;
 use crate::system::lock;
 
-/// It holds the ends of a few gigabytes' samples, which can all come at once.
-const RING_BYTES: u32 = 16 << 20;
-/// A daemon samples at most one small page in 64.
-const STEADY_DOUBLINGS: u32 = 6;
-const STEADY_RING_BYTES: u32 = 4 << 20;
-
 /// Adds what the collector needs.
 pub fn set_up(needs: &Needs, setup: &mut Setup) {
     setup.add_profile("MEMORY", KIND);
     setup.find_member("FAULTS_SO_FAR", "task_struct.min_flt");
-    let ring_bytes = if needs.for_history { STEADY_RING_BYTES } else { RING_BYTES };
+    // The ring holds the ends of a few gigabytes' samples, which can all come at once. A daemon
+    // samples at most one small page in 64.
+    let (ring_bytes, least_doublings, samples_per_place): (u32, u32, u64) =
+        if needs.for_history { (2 << 20, 6, 4) } else { (16 << 20, 0, 64) };
     setup.map_sizes.extend([("MEMORY_RING", ring_bytes), ("SAMPLED_PAGES", MAX_SAMPLES)]);
-    setup.set("LEAST_DOUBLINGS", if needs.for_history { STEADY_DOUBLINGS } else { 0 });
+    setup.set("LEAST_DOUBLINGS", least_doublings);
+    setup.set("SAMPLES_PER_PLACE", samples_per_place);
     // A thread is then traced while it tears its memory down.
     setup.watch_switches();
     setup.hooks.extend(["mm_page_alloc", "mm_page_free", "rss_stat"].map(Hook::Own));

@@ -10,7 +10,7 @@ pub mod protocols;
 pub mod report;
 pub mod shapes;
 pub mod tables;
-mod thinning;
+pub mod thinning;
 
 use tracer_ebpf::cost::work;
 

@@ -35,12 +35,14 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
-    /// Returns its first sentence, with the first function of its chain added to that.
+    /// Returns its first sentence, with the first function of its chain added to that. One whose
+    /// source is known is preferred, as that is more likely to be the user's own.
     pub fn in_one_sentence(&self) -> String {
         let first = self.sentences.first().map_or("", |sentence| sentence.trim_end_matches('.'));
-        let code = self.chain.iter().find_map(|step| match (&step.function, &step.place) {
-            (Some(function), Some((file, line))) => Some(format!("{function} ({file}:{line})")),
-            (function, _) => function.clone(),
+        let steps = self.chain.iter().filter(|step| step.function.is_some());
+        let code = steps.min_by_key(|step| step.place.is_none()).and_then(|step| {
+            let place = step.place.iter().map(|(file, line)| format!(" ({file}:{line})"));
+            Some(step.function.clone()? + &place.collect::<String>())
         });
         code.map_or_else(|| format!("{first}."), |code| format!("{first}; the code is {code}."))
     }

@@ -12,6 +12,7 @@ pub use self::findings::Findings;
 use self::triggers::Triggers;
 use super::config::Config;
 use crate::collectors::requests::tables::{Bounded, OffCpu};
+use crate::collectors::requests::thinning::merge_small_steps;
 use crate::collectors::summary::usage::{ResidentSize, Usage};
 use crate::incidents::recordings::Recorded;
 use crate::model::cost::{ProbeCost, Shed};
@@ -78,7 +79,7 @@ pub fn run(messages: Receiver<Message>, recent: &Recent, deliver: impl Fn(Outcom
                 note_shedding(&mut period, &shed, &config);
                 let groups = findings::groups_of_processes(&period);
                 let (findings, stalls) = findings::of(&mut period, &groups, &config);
-                period.groups.values_mut().for_each(drop_what_only_metrics_need);
+                period.groups.values_mut().for_each(fit_for_history);
                 let period = Arc::new(period);
                 let periods = remember(recent, &period);
                 let incidents = analyst.triggers.check(&periods, stalls, &groups, &config);
@@ -123,12 +124,14 @@ fn note_shedding(period: &mut Period, shed: &[(Option<String>, &'static str)], c
     }
 }
 
-fn drop_what_only_metrics_need(tables: &mut Tables) {
+/// Takes out what only the metrics have needed.
+fn fit_for_history(tables: &mut Tables) {
     tables.remove::<Usage>();
     tables.remove::<ResidentSize>();
     tables.remove::<ProbeCost>();
     tables.remove::<Bounded>();
     tables.remove::<OffCpu>();
+    merge_small_steps(tables);
     // The copy has no room for the rows that are gone.
     *tables = tables.clone();
 }

@@ -74,10 +74,11 @@ fn cpus() -> u64 {
 
 fn announce(Decision { scope, collector, overhead }: &Decision) {
     let groups = scope.as_deref().unwrap_or("all groups");
-    let whose = if scope.is_some() { "its" } else { "the machine's" };
+    let whole =
+        if scope.is_some() { "its CPU time, or of a CPU" } else { "the machine's CPU time" };
     match overhead {
         Some(share) => log::warning(format_args!(
-            "shedding {collector} in {groups}: the probes took {:.1}% of {whose} CPU time, which is over max_overhead",
+            "shedding {collector} in {groups}: the probes took {:.1}% of {whole}, which is over max_overhead",
             100.0 * share
         )),
         None => log::info(format_args!("trying {collector} again in {groups}")),

@@ -139,3 +139,48 @@ fn is_named_by(routes: &[Route], kind: &Kind) -> bool {
         && kind.role == Role::Server
         && matches!(kind.protocol, Protocol::Http | Protocol::Http2)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+    use crate::model::task::Task;
+
+    /// Each request has its name, its count and its successes.
+    fn names(labels: &mut Labels, routes: &[&str], requests: &[(&str, u64, u64)]) -> Vec<String> {
+        let mut tables = Tables::default();
+        for &(name, count, successes) in requests {
+            let kind = Kind {
+                process: Task::new(1, Default::default()),
+                role: Role::Server,
+                protocol: Protocol::Http,
+                name: name.into(),
+                peer: ":80".into(),
+            };
+            tables.add(Bounded { kind, bounds: 0 }, [count, count, successes]);
+        }
+        let routes = Vec::from_iter(routes.iter().map(|route| Route::parse(route).unwrap()));
+        let [(_, counts), ..] = labels.count(&tables, &Servers::default(), &routes, 2);
+        let mut sums = BTreeMap::<_, u64>::new();
+        counts.iter().for_each(|one| *sums.entry(&one.key.labels[2]).or_default() += one.amount);
+        sums.iter().map(|(name, count)| format!("{name} {count}")).collect()
+    }
+
+    #[test]
+    fn a_name_is_learnt_from_its_successes_and_keeps_its_place() {
+        let labels = &mut Labels::default();
+        let first = [("GET /a", 9, 9), ("GET /insult", 500, 0), ("[unnamed]", 50, 50)];
+        assert_eq!(names(labels, &[], &first), ["other 559"]);
+        let second = [("GET /a", 1, 1), ("GET /b", 10, 10), ("GET /c", 10, 10)];
+        assert_eq!(names(labels, &[], &second), ["GET /a 1", "GET /b 10", "other 10"]);
+        assert_eq!(names(labels, &[], &[("GET /a", 3, 0)]), ["GET /a 3"]);
+    }
+
+    #[test]
+    fn with_routes_a_client_can_choose_neither_a_path_nor_a_method() {
+        let requests = [("GET /u/{name}", 1, 0), ("INSULT /u/{name}", 20, 20), ("GET /b", 30, 30)];
+        let named = names(&mut Labels::default(), &["/u/{name}"], &requests);
+        assert_eq!(named, ["GET /u/{name} 1", "other 50"]);
+    }
+}

@@ -1,5 +1,6 @@
 //! The metrics of the daemon itself.
 
+use crate::collectors::cpu;
 use crate::daemon::collection::Collection;
 use crate::daemon::units;
 use crate::model::metric::OTHER;
@@ -40,18 +41,24 @@ pub fn families(collection: &Collection, config_is_current: bool) -> Vec<Family>
     families
 }
 
-fn of_budget(Collection { budget, config, cannot_sample, .. }: &Collection) -> [Family; 3] {
-    let shed = Vec::from_iter(budget.shed());
+fn of_budget(
+    Collection { accumulator, budget, config, cannot_sample, .. }: &Collection,
+) -> [Family; 3] {
     let active = config.collectors().map(|collector| {
-        let is_refused = *cannot_sample && collector.name == "cpu";
-        let is_active = !is_refused && shed.iter().all(|(_, name)| *name != collector.name);
+        let is_refused = *cannot_sample && collector.name == cpu::COLLECTOR.name;
+        let is_active = !is_refused && budget.shed().all(|(_, name)| name != collector.name);
         (vec![("collector", collector.name.into())], is_active.into())
     });
-    let by_group = shed.iter().map(|(group, collector)| {
-        (
-            vec![("group", group.unwrap_or_default().into()), ("collector", collector.to_string())],
-            1.0,
-        )
+    let can_be_shed = Vec::from_iter(config.collectors().filter(|one| !one.work.is_empty()));
+    let groups = accumulator.totals().groups.keys().filter(|_| config.max_overhead.is_some());
+    let by_group = groups.flat_map(|group| {
+        let own = can_be_shed
+            .iter()
+            .filter(|one| config.collecting(group).collectors.contains(&one.name));
+        own.map(move |collector| {
+            let labels = vec![("group", group.clone()), ("collector", collector.name.into())];
+            (labels, budget.is_off(Some(group), collector.name).into())
+        })
     });
     [
         single(
@@ -66,7 +73,7 @@ fn of_budget(Collection { budget, config, cannot_sample, .. }: &Collection) -> [
         },
         Family {
             name: "tracer_collector_shed",
-            help: "1 while the budget keeps the collector off in the group, or without a group in all.",
+            help: "1 while the budget keeps the collector off in the group.",
             samples: by_group.collect(),
         },
     ]

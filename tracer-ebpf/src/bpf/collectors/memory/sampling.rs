@@ -15,9 +15,8 @@ use crate::kernel::TypedTask;
 use crate::switch::settings;
 use crate::sys::{entry, now, random, setting};
 
-/// The chance halves after so many samples in a window: at one place, and on one CPU.
-const SAMPLES_PER_PLACE: u64 = 64;
-const SAMPLES_PER_CPU: u64 = 512;
+/// The chance halves when one CPU has had so many times the samples that halve it at one place.
+const PLACES_PER_CPU: u64 = 8;
 /// It also halves with each such part of the table that is in use.
 const SAMPLES_PER_PART: u64 = MAX_SAMPLES as u64 / 8;
 const MAX_DOUBLINGS: u64 = 16;
@@ -26,6 +25,8 @@ const PLACES: u32 = 256;
 settings! {
     /// The chance of a small page has halved so many times from the start.
     LEAST_DOUBLINGS: u32;
+    /// It halves again with each so many samples that a place has had in a window.
+    SAMPLES_PER_PLACE: u64;
 }
 
 #[derive(FromBytes, IntoBytes)]
@@ -66,8 +67,9 @@ pub fn choose(task: TypedTask, order: u32, held: u64) -> Option<u32> {
     let place = place.wrapping_mul(HASH_MULTIPLIER);
     let of_place = tally((place >> 40) as u32 % PLACES, place ^ window)?;
     let of_cpu = tally(PLACES, window)?;
-    let doublings = (of_place.samples / SAMPLES_PER_PLACE)
-        .max(of_cpu.samples / SAMPLES_PER_CPU)
+    let step = setting(&SAMPLES_PER_PLACE).max(1);
+    let doublings = (of_place.samples / step)
+        .max(of_cpu.samples / PLACES_PER_CPU / step)
         .max(held / SAMPLES_PER_PART)
         .min(MAX_DOUBLINGS) as u32;
     let doublings = doublings.saturating_sub(order);

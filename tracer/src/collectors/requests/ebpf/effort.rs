@@ -16,6 +16,10 @@ pub struct Effort {
     pub progress_ns: u64,
     /// A group's paths of one sort take at most one part in so many of a CPU.
     pub cpu_share: u64,
+    /// So many buckets of durations in a row count as one.
+    pub bucket_width: u16,
+    /// A thread's own path says what went on at the other end only of a wait this long.
+    pub nested_wait_ns: u64,
     /// Of each kind and each bucket of durations, one request in so long a time is sampled.
     pub sample_interval_ns: u64,
     /// Requests that are faster than this share one such ration, whatever their buckets.
@@ -25,8 +29,14 @@ pub struct Effort {
     pub max_slow: usize,
 }
 
+impl Default for Effort {
+    fn default() -> Self {
+        Self::THOROUGH
+    }
+}
+
 impl Effort {
-    pub const THOROUGH: Self = Self {
+    const THOROUGH: Self = Self {
         ring_bytes: 16 << 20,
         log_entries: 1 << 17,
         // Enough to name the function behind a run of some milliseconds, at a fifth of a profile's cost.
@@ -35,6 +45,8 @@ impl Effort {
         busy_transfers: 50_000,
         progress_ns: 250_000_000,
         cpu_share: 100,
+        bucket_width: 1,
+        nested_wait_ns: 0,
         sample_interval_ns: 200_000_000,
         fast_ns: 0,
         slow_ns: 0,
@@ -50,11 +62,19 @@ impl Effort {
         busy_transfers: 10_000,
         progress_ns: 2_000_000_000,
         cpu_share: 1000,
+        bucket_width: 4,
+        nested_wait_ns: 20_000_000,
         sample_interval_ns: 2_000_000_000,
         fast_ns: 2_000_000,
         slow_ns: 10_000_000,
         max_slow: 4,
     };
+
+    /// Returns the bucket in which a duration counts.
+    pub fn bucket(&self, ns: u64) -> u16 {
+        let exact = tracer_ebpf::histogram::bucket(ns);
+        exact - exact % self.bucket_width + self.bucket_width / 2
+    }
 
     /// Returns the effort for these needs.
     pub fn of(needs: &Needs) -> Self {

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use tracer_ebpf::histogram::bucket;
 use tracer_ebpf::stack::StackId;
 
 use super::effort::Effort;
@@ -107,7 +106,7 @@ impl Tally {
             follows_threads: false,
             for_history: false,
             succeeded: HashSet::default(),
-            effort: Effort::THOROUGH,
+            effort: Effort::default(),
             wanted: needs.options.wakeup,
             kinds: HashSet::default(),
             counts: HashMap::default(),
@@ -130,7 +129,7 @@ impl Tally {
     pub fn follow(&mut self, needs: &Needs) {
         (self.follows_threads, self.for_history) = (needs.for_diagnosis, needs.for_history);
         self.effort = Effort::of(needs);
-        self.threads.cpu_share = self.effort.cpu_share;
+        self.threads.effort = self.effort;
         self.wanted = match needs.for_history {
             true => WakeupNeeds { explain: 1, threshold_ns: needs.request_threshold_ns },
             false => needs.options.wakeup,
@@ -168,7 +167,7 @@ impl Tally {
             return counts.unfinished += 1;
         }
         let ns = exchange.duration();
-        let bucket = bucket(ns);
+        let bucket = self.effort.bucket(ns);
         let [count, total_ns] = counts.buckets.entry(bucket).or_default();
         (*count, *total_ns) = (*count + 1, *total_ns + ns);
         if self.for_history {
@@ -244,8 +243,10 @@ impl Tally {
         for exchange in self.to_sample.extract_if(.., |exchange| has_ended(exchange)) {
             let (path, entries) = Walk::new(log, history, &mut self.stacks).path(&exchange);
             self.sampling_time.pay(exchange.last.time, 0, entries, self.effort.cpu_share);
-            let of =
-                Durations { kind: (*exchange.kind).clone(), bucket: bucket(exchange.duration()) };
+            let of = Durations {
+                kind: (*exchange.kind).clone(),
+                bucket: self.effort.bucket(exchange.duration()),
+            };
             for_each_innermost(&path, |places, ns, is_inferred| {
                 let key = SampledTime { of: of.clone(), places: places.into() };
                 let [total_ns, inferred_ns] = self.sampled.entry(key).or_default();

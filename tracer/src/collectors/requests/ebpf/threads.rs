@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use tracer_ebpf::requests::Progress;
 
+use super::effort::Effort;
 use super::history::History;
 use super::log::Log;
 use super::ration::Ration;
@@ -20,8 +21,7 @@ const MAX_ROWS: usize = 100_000;
 
 #[derive(Default)]
 pub struct Threads {
-    /// It spends at most one part in so many of a CPU.
-    pub cpu_share: u64,
+    pub effort: Effort,
     /// When the session began.
     pub began: u64,
     pending: Vec<Progress>,
@@ -50,12 +50,13 @@ impl Threads {
         for piece in self.pending.extract_if(.., |piece| piece.time <= until) {
             let Progress { tid, position, since, time, .. } = piece;
             let process = task(&piece.process);
-            let allowed = Ration::entries_in(time - since, self.cpu_share)
+            let allowed = Ration::entries_in(time - since, self.effort.cpu_share)
                 * u64::from(self.ration.is_left(time));
             let walk = Walk::new(log, history, stacks).within(allowed.max(LEAST_ENTRIES));
             let thread = Thread { process, tid, position };
-            let (mut path, entries) = walk.path_of_thread(thread, since..time);
-            self.ration.pay(time, 1, entries, self.cpu_share);
+            let (mut path, entries) =
+                walk.path_of_thread(thread, since..time, self.effort.nested_wait_ns);
+            self.ration.pay(time, 1, entries, self.effort.cpu_share);
 
             path.retain(|step| step.place.state != State::Unknown);
             // A server can have a new thread for each request.

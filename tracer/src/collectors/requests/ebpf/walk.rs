@@ -65,6 +65,8 @@ pub struct Walk<'a, L> {
     entries: u64,
     max_entries: u64,
     nesting: usize,
+    /// If this is not 0, neither a shorter wait nor one for work has steps within it.
+    nested_wait_ns: u64,
 }
 
 /// The state of the walk along one thread, and along those that have handed the request to it.
@@ -94,7 +96,15 @@ impl Cursor {
 impl<'a, L: Log> Walk<'a, L> {
     /// Prepares for one path, whose stacks get their numbers in `stacks`.
     pub fn new(log: &'a L, history: &'a History, stacks: &'a mut Stacks) -> Self {
-        Self { log, history, stacks, entries: 0, max_entries: MAX_ENTRIES, nesting: 0 }
+        Self {
+            log,
+            history,
+            stacks,
+            entries: 0,
+            max_entries: MAX_ENTRIES,
+            nesting: 0,
+            nested_wait_ns: 0,
+        }
     }
 
     /// Lowers the number of entries that it may read.
@@ -103,7 +113,13 @@ impl<'a, L: Log> Walk<'a, L> {
     }
 
     /// Returns the path of a thread at these times, and how many entries of the log it has taken.
-    pub fn path_of_thread(mut self, thread: Thread, times: Range<u64>) -> (Vec<Step>, u64) {
+    pub fn path_of_thread(
+        mut self,
+        thread: Thread,
+        times: Range<u64>,
+        nested_wait_ns: u64,
+    ) -> (Vec<Step>, u64) {
+        self.nested_wait_ns = nested_wait_ns;
         let steps = self.thread(thread, times, Purpose::HoldsUp(None));
         (tidy(in_order(steps), MAX_DEPTH), self.entries)
     }
@@ -184,7 +200,7 @@ impl<'a, L: Log> Walk<'a, L> {
         times: &Range<u64>,
         walk: impl FnOnce(&mut Self) -> Vec<Step>,
     ) -> Vec<Step> {
-        if self.nesting == MAX_NESTING || times.is_empty() {
+        if self.nesting == MAX_NESTING || times.end <= times.start + self.nested_wait_ns {
             return Vec::new();
         }
         self.nesting += 1;
@@ -351,9 +367,15 @@ impl<'a, L: Log> Walk<'a, L> {
                 (state, waker)
             }
         };
+        let is_for_work = match &state {
+            State::Blocked { call, .. } => {
+                awaits_input(call.as_deref()) && call.as_deref() != Some("read")
+            }
+            _ => true,
+        };
         let mut step = self.step(thread, state, stack, &blocked);
         step.is_inferred = is_borrowed;
-        if let Some(cause) = cause {
+        if let Some(cause) = cause.filter(|_| self.nested_wait_ns == 0 || !is_for_work) {
             step.inner = self.nested(&blocked, |walk| {
                 walk.thread(cause, blocked.clone(), Purpose::HoldsUp(purpose.request()))
             });

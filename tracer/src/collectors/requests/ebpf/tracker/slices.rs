@@ -7,6 +7,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::Tracker;
+use crate::collectors::requests::ebpf::connection::is_still_open;
 use crate::collectors::requests::ebpf::exchange::{Exchange, Key, Moment};
 use crate::collectors::requests::ebpf::groups::Group;
 use crate::collectors::requests::ebpf::log::Log;
@@ -16,12 +17,15 @@ use crate::collectors::requests::protocol::Protocol;
 const AGES_NS: Range<u64> = 500_000_000..600_000_000_000;
 /// Of each group, those with the oldest requests.
 const MAX_OPEN_KINDS: usize = 8;
+/// Each takes some microseconds, and a server can have many long polls.
+const MAX_CHECKS: usize = 500;
 
 impl Tracker {
     /// Works out the paths of all threads, and of the requests that have been open for long, up to the
     /// flush that has just been taken. `is_intact` is false if the ring has lost records of late.
     pub fn end_slice(&mut self, log: &impl Log, now: u64, is_intact: bool) {
         self.forget_inactive_groups();
+        self.close_the_silent_if_gone(now);
         for Group { tally, shed_until, .. } in self.groups.by_id.values_mut() {
             tally.explain_threads(log, &self.history, u64::MAX);
             *shed_until = if is_intact { *shed_until } else { now };
@@ -47,6 +51,22 @@ impl Tracker {
         let silent = self.connections.iter().filter(|(_, known)| !is_active(&known.group));
         let silent = Vec::from_iter(silent.map(|(inode, known)| (*inode, known.last_seen())));
         silent.into_iter().for_each(|(inode, time)| self.close(inode, time));
+    }
+
+    /// A sweep looks at a silent connection ever more rarely, and meanwhile a request whose server has
+    /// been killed would be reported as open.
+    fn close_the_silent_if_gone(&mut self, now: u64) {
+        let silent = self.connections.iter_mut().filter(|(_, connection)| {
+            connection.open > 0 && AGES_NS.contains(&now.saturating_sub(connection.last_transfer))
+        });
+        let mut gone = Vec::new();
+        for (inode, connection) in silent.take(MAX_CHECKS) {
+            match is_still_open(connection) {
+                true => connection.checked = now,
+                false => gone.push((*inode, connection.last_seen())),
+            }
+        }
+        gone.into_iter().for_each(|(inode, time)| self.close(inode, time));
     }
 
     /// Forgets all connections, and counts nothing for what is open on them.

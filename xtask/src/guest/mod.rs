@@ -53,6 +53,7 @@ const QUICK: [(&str, &[&str]); 2] = [
         "6.12",
         &[
             "exec_in_a_thread",
+            "guest_only_a_kill_for_lack",
             "guest_only_a_task_counts_where_it_is",
             "guest_only_services_and_containers",
             "summary::guest_only",

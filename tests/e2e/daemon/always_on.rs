@@ -9,7 +9,7 @@ use super::{PRESET, Program};
 use crate::harness::*;
 
 const DEADLOCK: &str = "
-import threading, time
+import sys, threading, time
 first, second = threading.Lock(), threading.Lock()
 def deposit():
     with first:
@@ -23,7 +23,7 @@ print('ready', flush=True)
 input()
 for work in deposit, withdraw, threading.Event().wait:
     threading.Thread(target=work, daemon=True).start()
-input()
+sys.stdin.read()
 ";
 
 fn shown(daemon: &Daemon, incident: &Value, format: &str) -> String {

@@ -57,7 +57,9 @@ impl History {
         let usual = usual_collectors(&formats, earlier.is_some());
         let command = self.command(&window);
         let folder = Folder::under(&state_dir(self.state_dir));
-        let read = |times| folder.read(&Window { times, groups: self.group.clone() });
+        let read = |times| {
+            folder.read(&Window { times, groups: self.group.clone(), max_rows: usize::MAX })
+        };
 
         let report = Report::with(self.reporting, earlier.is_some());
         let complete = match earlier {

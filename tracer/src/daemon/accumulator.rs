@@ -120,12 +120,13 @@ impl Accumulator {
                 let new = counts.iter().filter(|count| !series.contains_key(&count.key)).count();
                 let idle = IDLE_FUNCTION.min(self.limits.expire_after);
                 called.retain(|_, last| now - *last < idle);
-                if series.len() + new > self.limits.functions {
-                    series.retain(|key, _| called.contains_key(key) || &*key.labels[1] == OTHER);
-                }
                 // The series of the rest takes no function's place.
                 let has_other = series.keys().any(|key| &*key.labels[1] == OTHER);
-                add_to(series, counts, self.limits.functions + usize::from(has_other));
+                let limit = self.limits.functions + usize::from(has_other);
+                if series.len() + new > limit {
+                    series.retain(|key, _| called.contains_key(key) || &*key.labels[1] == OTHER);
+                }
+                add_to(series, counts, limit);
             }
             Series::LabelValues => add_to(series, counts, self.limits.label_values),
             _ => add_to(series, counts, usize::MAX),

@@ -1,10 +1,8 @@
 //! The threads that write incidents and history. Only they touch the disk, so a slow one holds up
 //! neither scrapes nor the watchdog.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::Instant;
 
 use anyhow::Result;
 
@@ -13,6 +11,8 @@ use super::config::Config;
 use super::owner::Owner;
 use super::{ROUND, log};
 use crate::incidents::recordings::{self, Recorded};
+use crate::incidents::spacing::Spacing;
+use crate::model::incident::trigger;
 use crate::model::input::SlowWait;
 use crate::model::period::Period;
 use crate::{history, incidents};
@@ -34,18 +34,18 @@ pub fn keep_incidents(
     owner: &Owner<Collection>,
 ) {
     // The kernel limits the rate by cgroup, and a service gets a new one each time it starts.
-    let mut recent = HashMap::<String, (Instant, u64)>::new();
+    let mut recent = Spacing::default();
     loop {
         let received = queue.recv_timeout(ROUND);
         let Ok(config) = owner.ask(|collection| Ok(collection.config.clone())) else { return };
         store.retention = config.retention;
-        recent.retain(|_, (saved, _)| saved.elapsed() < config.incident_interval);
+        recent.expire(config.incident_interval);
         match received {
             Ok(Pending::Wait(wait)) => {
                 let recorded = owner.ask(move |collection| Ok(name_groups(*wait, collection)));
                 let Ok((group, SlowWait { chronology, .. }, backend)) = recorded else { continue };
-                if recent.get(&group).is_none_or(|(_, last)| chronology.delay_ns >= 2 * last) {
-                    recent.insert(group.clone(), (Instant::now(), chronology.delay_ns));
+                if recent.admits(&group, trigger::WAKEUP, chronology.delay_ns) {
+                    recent.note(&group, trigger::WAKEUP, chronology.delay_ns);
                     save(&mut store, recordings::of_wait(&group, chronology, &backend), owner);
                 }
             }

@@ -20,6 +20,8 @@ use crate::{history, incidents};
 /// More than these, behind a slow disk, are counted as lost.
 const QUEUED_INCIDENTS: usize = 64;
 const QUEUED_PERIODS: usize = 24;
+/// Beyond these, the collection waits for the analyst.
+const QUEUED_SLICES: usize = 256;
 
 pub struct State {
     pub incidents: incidents::Folder,
@@ -59,7 +61,7 @@ impl State {
         let (owner, work) = Owner::<Collection>::new();
         let (to_incidents, incidents) = mpsc::sync_channel(QUEUED_INCIDENTS);
         let (to_history, periods) = mpsc::sync_channel(QUEUED_PERIODS);
-        let (to_analyst, messages) = mpsc::channel();
+        let (to_analyst, messages) = mpsc::sync_channel(QUEUED_SLICES);
         let enqueue = {
             let owner = owner.clone();
             move |pending| {

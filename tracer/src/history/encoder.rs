@@ -11,7 +11,7 @@ use crate::model::period::Renumbering;
 use crate::model::slice::{Group, Names, Origin, Slice, ThreadName};
 use crate::recording::{Slices, Writer};
 
-/// Of each table of each group, in one slice. Only a storm of processes has more.
+/// Of each table of each group, in a new slice. Only a storm of processes has more.
 const MAX_ROWS: usize = 4000;
 
 /// What the header of each file says of its contents.
@@ -26,6 +26,7 @@ pub struct Encoder {
     numbers: Renumbering,
     threads: HashMap<u64, ThreadName>,
     started_ns: u64,
+    max_rows: usize,
     /// The Unix time at which the last slice ends.
     pub end_ns: u64,
 }
@@ -41,14 +42,22 @@ impl Encoder {
         let mut writer = Writer::new(collectors, options, None);
         thinned_to_ns.into_iter().for_each(|ns| writer.mark_as_thinned(ns));
         writer.begin(out, &Start { backend: "ebpf".into(), started_ns })?;
-        let numbers = Renumbering::default();
-        Ok(Self { writer, numbers, threads: HashMap::default(), started_ns, end_ns: started_ns })
+        Ok(Self {
+            writer,
+            numbers: Renumbering::default(),
+            threads: HashMap::default(),
+            started_ns,
+            // Thinning only adds up rows that the file has already.
+            max_rows: if thinned_to_ns.is_some() { usize::MAX } else { MAX_ROWS },
+            end_ns: started_ns,
+        })
     }
 
     /// Writes the next slice, whose rows are numbered by `names`.
     pub fn add(&mut self, out: &mut Vec<u8>, slices: Slices, names: &Names) -> io::Result<()> {
         let Slices { times, mut groups, mut quality } = slices;
-        let dropped: usize = groups.iter_mut().map(|(_, rows)| rows.keep_largest(MAX_ROWS)).sum();
+        let dropped: usize =
+            groups.iter_mut().map(|(_, rows)| rows.keep_largest(self.max_rows)).sum();
         quality.lose("history_rows_dropped", dropped as u64);
         self.numbers.apply(groups.iter_mut().map(|(_, tables)| tables), names);
 

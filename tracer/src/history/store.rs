@@ -103,6 +103,8 @@ impl Store {
         if self.open.as_ref().is_some_and(|open| !self.continues(open, period)) {
             self.close();
         }
+        // On a full disk, the write can succeed only if this comes first.
+        self.make_room()?;
         let mut bytes = Vec::new();
         let mut open = match self.open.take() {
             Some(open) => open,

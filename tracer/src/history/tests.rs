@@ -50,7 +50,7 @@ impl History {
 
     fn read(&self, seconds: Range<u64>, groups: &[&str]) -> anyhow::Result<Excerpt> {
         let groups = groups.iter().map(|name| name.to_string()).collect();
-        self.folder().read(&Window { times: unix(seconds), groups })
+        self.folder().read(&Window { times: unix(seconds), groups, max_rows: usize::MAX })
     }
 
     fn paths(&self) -> Vec<std::path::PathBuf> {
@@ -146,7 +146,11 @@ fn gaps_and_steps_of_the_clock_are_told_and_lose_nothing() {
     }
     let read = history.read(0..70, &[]).unwrap();
     assert_eq!((samples(&read, "main"), read.period.quality.lost["history_gaps"]), (5, 1));
-    assert!(notes(&read).contains(":30 ") && notes(&read).contains("set back"), "{}", notes(&read));
+    assert!(
+        notes(&read).contains("nothing from") && notes(&read).contains("set back"),
+        "{}",
+        notes(&read)
+    );
     let error = |seconds, groups| history.read(seconds, groups).err().unwrap().to_string();
     assert!(error(20..50, &[]).contains("has nothing from"));
     assert!(error(0..10, &["wbe"]).ends_with("no group \"wbe\"; it has: web"));

@@ -1,11 +1,12 @@
 //! Reading what the history has of some groups in some time.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::encoder::Description;
 use super::times::local;
@@ -34,6 +35,8 @@ pub struct Window {
     pub times: Range<u64>,
     /// All of them, if there are none.
     pub groups: Vec<String>,
+    /// A window with more rows and stacks than this is refused, as they take too much memory.
+    pub max_rows: usize,
 }
 
 /// What the history has of a window.
@@ -70,6 +73,11 @@ impl Folder {
                 let name = printable(path.as_os_str().as_encoded_bytes()).into_owned();
                 reading.remarks.note(format!("{name} could not be read to its end: {error:#}"));
             }
+            ensure!(
+                reading.sum.row_count() <= window.max_rows,
+                "that window holds too much for a page; choose a shorter one or one group, or run \
+                 `tracer history`"
+            );
         }
         let Reading { sum, mut covered, description, thinned_to_ns, mut remarks } = reading;
         covered.sort_by_key(|times| times.start);
@@ -87,7 +95,8 @@ impl Folder {
         let mut period = sum.finish(start..end);
         let is_known = |wanted: &&String| period.groups.keys().any(|name| is_named(name, wanted));
         if let Some(unknown) = window.groups.iter().find(|wanted| !is_known(wanted)) {
-            let all = self.read(&Window { times: window.times.clone(), groups: Vec::new() })?;
+            let all =
+                self.read(&Window { times: window.times.clone(), groups: Vec::new(), ..*window })?;
             let names = Vec::from_iter(all.period.groups.into_keys().take(MAX_LISTED));
             bail!(
                 "the history of that time has no group {unknown:?}; it has: {}",
@@ -137,10 +146,21 @@ impl Reading {
             self.covered.push(slices.times);
             let header = reader.header;
             self.thinned_to_ns = self.thinned_to_ns.max(header.thinned_to_ns.unwrap_or(0));
-            self.description =
-                Some(Description { collectors: header.collectors, options: header.options });
+            self.describe(Description { collectors: header.collectors, options: header.options });
         }
         outcome
+    }
+
+    /// The window has the options of its last file, and the collectors of any.
+    fn describe(&mut self, mut latest: Description) {
+        let earlier = self.description.take().map(|earlier| earlier.collectors);
+        let earlier = BTreeSet::from_iter(earlier.unwrap_or_else(|| latest.collectors.clone()));
+        let own = BTreeSet::from_iter(latest.collectors.iter().cloned());
+        for name in earlier.symmetric_difference(&own) {
+            self.remarks.note(format!("{name} was collected for only a part of this time"));
+        }
+        latest.collectors.extend(earlier.difference(&own).cloned());
+        self.description = Some(latest);
     }
 }
 

@@ -1,6 +1,7 @@
 //! The folder of incidents. Each is a recording, named after the time at which it began.
 
 pub mod recordings;
+pub mod spacing;
 mod store;
 
 use std::fs::File;

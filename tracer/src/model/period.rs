@@ -110,6 +110,11 @@ impl PeriodSum {
         self.sum.quality.merge(quality);
     }
 
+    /// Returns how many rows and stacks it holds.
+    pub fn row_count(&self) -> usize {
+        self.sum.groups.values().map(Tables::row_count).sum::<usize>() + self.numbers.stack_count()
+    }
+
     /// Says that what is added from now on is of a later time.
     pub fn move_on(&mut self) {
         self.sum.groups.values_mut().for_each(Tables::clear_snapshots);

@@ -81,6 +81,7 @@ trait AnyRows: Any + Send + Sync {
     fn add_at(&mut self, row: usize, values: &[i64]);
     /// `other` is the same table.
     fn add_all(&mut self, other: &dyn AnyRows, is_subtracted: bool);
+    fn row_count(&self) -> usize;
     fn keep_largest(&mut self, rows: usize) -> usize;
     fn export(&self) -> Vec<(String, &[i64])>;
     fn values(&self) -> &[i64];
@@ -118,6 +119,10 @@ impl<T: Table> AnyRows for Rows<T> {
             signed.extend(values.iter().map(|value| if is_subtracted { -value } else { *value }));
             self.add_at(row, &signed);
         }
+    }
+
+    fn row_count(&self) -> usize {
+        self.keys.len()
     }
 
     fn keep_largest(&mut self, rows: usize) -> usize {
@@ -276,6 +281,11 @@ impl Tables {
             let table = self.index_of(rows.declaration());
             self.0[table].add_all(&**rows, is_subtracted);
         }
+    }
+
+    /// Returns the number of rows in all tables.
+    pub fn row_count(&self) -> usize {
+        self.0.iter().map(|rows| rows.row_count()).sum()
     }
 
     /// Returns the sum of the magnitudes of all values, which bounds any sum that a report makes.

@@ -12,7 +12,7 @@ pub fn cpu_seconds(pid: u32) -> Result<f64> {
         / rustix::param::clock_ticks_per_second() as f64)
 }
 
-/// Resident memory, and that of eBPF maps and programs. What is mapped of those counts twice.
+/// Resident memory, and that of eBPF maps and programs. What is mapped of those counts once.
 pub fn megabytes(pid: u32) -> Result<f64> {
     let field = |text: &str, key| -> Option<f64> {
         text.lines()
@@ -29,5 +29,8 @@ pub fn megabytes(pid: u32) -> Result<f64> {
         kernel.extend(field(&info, "memlock:").map(|bytes| (id, bytes)));
     }
     let resident = field(&fs::read_to_string(format!("/proc/{pid}/status"))?, "VmRSS:");
-    Ok((resident.context("no VmRSS")? * 1024.0 + kernel.values().sum::<f64>()) / 1e6)
+    let mappings = fs::read_to_string(format!("/proc/{pid}/smaps"))?;
+    let of_maps = mappings.split("anon_inode:bpf-map").skip(1);
+    let mapped: f64 = of_maps.filter_map(|rest| field(rest, "Rss:")).sum();
+    Ok(((resident.context("no VmRSS")? - mapped) * 1024.0 + kernel.values().sum::<f64>()) / 1e6)
 }

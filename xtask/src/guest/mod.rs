@@ -25,40 +25,28 @@ const PASSED: &str = "guest tests exited with 0";
 const PACKAGE_TEST: &str = "daemon::systemd::systemd_only_the_package";
 const CONTAINER_TEST: &str = "daemon::systemd::container::systemd_only_the_daemonset";
 
-/// The tests of `--quick`, for each kernel. An emulated tracer takes seconds to start, so each test
-/// runs on one kernel, except for the doctor, which loads every program. Those that strain the
-/// verifier get the older one. The second list is shorter, as the guest with systemd follows it.
+/// The tests of `--quick`, for each kernel. An emulated tracer takes seconds to start, so there are
+/// few, and the doctor stands for the rest: it loads every program, on the kernel with the strictest
+/// verifier. The second list is shorter, as the guest with systemd follows it.
 const QUICK: [(&str, &[&str]); 2] = [
     (
         "6.1",
         &[
             "doctor_finds",
-            "a_starved_thread",
-            "blocked_before_the_attach",
-            "every_call_of_a_brief_process",
             "every_way_to_move",
             "exchanges_of_every_kind",
-            "freebsd_one_liners",
             "guest_only_a_cpu_that_comes_online",
+            "guest_only_a_kill_for_lack",
             "guest_only_lockdown",
             "odd_numbers",
-            "processes_are_seen",
-            "slow_server",
-            "two_streams",
-            "variables_types_and_control",
-            "what_is_kept",
         ],
     ),
     (
         "6.12",
         &[
-            "exec_in_a_thread",
-            "guest_only_a_kill_for_lack",
-            "guest_only_a_task_counts_where_it_is",
             "guest_only_services_and_containers",
             "summary::guest_only",
             "targets::guest_only",
-            "the_first_answer",
             "timeline::guest_only",
             "wakeup::guest_only",
         ],

@@ -4,6 +4,9 @@ use rustix::time::{ClockId, clock_gettime};
 
 use crate::system::proc;
 
+/// A smaller difference between two measurements may be their own error.
+const LEAST_STEP_NS: u64 = 100_000_000;
+
 #[derive(Clone, Copy)]
 pub struct Clock {
     /// A time namespace shifts the monotonic clock of this process, but not that of BPF.
@@ -19,6 +22,15 @@ impl Clock {
             Self { namespace_shift: proc::monotonic_offset_ns().unwrap_or(0), unix_shift: 0 };
         clock.unix_shift = read(ClockId::Realtime).wrapping_sub(clock.now());
         clock
+    }
+
+    /// Takes up a step of the wall clock, which may be set in the months that a daemon runs. Without
+    /// one, a moment keeps its Unix time to the nanosecond.
+    pub fn follow_steps(&mut self) {
+        let now = Self::new();
+        if now.unix_shift.abs_diff(self.unix_shift) >= LEAST_STEP_NS {
+            *self = now;
+        }
     }
 
     /// Returns the time in nanoseconds, as the kernel programs would read it now.

@@ -4,7 +4,6 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, TrySendError};
 use std::time::Duration;
 
 use anyhow::Result;
-use rustix::time::ClockId;
 use tracer_ebpf::status::Status;
 
 use super::draft::Draft;
@@ -51,7 +50,8 @@ pub fn trace(plan: &Plan, set_up: SetUp, sink: &Sink, requests: &Receiver<Reques
     let _ = session.unsent.take().map(|input| sink.send(Ok(input)));
     let draft = session.tracing.slice(duration_ns, Detail::Whole)?;
     let keeps_history = session.next_whole_slice().is_some();
-    session.send(draft, keeps_history.then(|| whole_slice(duration_ns)), false)?;
+    let marker = keeps_history.then(|| session.whole_slice(duration_ns, session.part_began));
+    session.send(draft, marker, false)?;
     // A daemon with no history has no use for its last slice, and does not wait for files to be read.
     let stacks = session.tracing.stacks.take().filter(|_| session.rules.is_none() || keeps_history);
     stacks.map_or(Ok(()), Stacks::finish)?;
@@ -207,12 +207,19 @@ impl<'a> Session<'a> {
             return Ok(());
         }
         let draft = self.slice(Detail::Whole)?;
-        let marker = whole_slice(draft.slice.end_ns);
+        let marker = self.whole_slice(draft.slice.end_ns, self.part_began + draft.slice.end_ns);
         let renumbers = self.profile.is_none() && now > self.last_renumbering + RENUMBERING_NS;
         if renumbers {
             self.last_renumbering = now;
         }
         self.send_in_parts(draft, Some(marker), renumbers)
+    }
+
+    /// Returns the mark of a slice that has ended at `time` by the kernel's clock.
+    fn whole_slice(&self, end_ns: u64, time: u64) -> Input {
+        let mut clock = self.tracing.clock;
+        clock.follow_steps();
+        Input::WholeSlice { end_ns, unix_ns: clock.to_unix(time) }
     }
 
     /// Whether to take a slice that nobody has asked for. A recording would keep it.
@@ -404,11 +411,6 @@ impl<'a> Session<'a> {
         }
         Ok(())
     }
-}
-
-/// The wall clock may be set in the months that a daemon runs, so it is read each time.
-fn whole_slice(end_ns: u64) -> Input {
-    Input::WholeSlice { end_ns, unix_ns: clock::read(ClockId::Realtime) }
 }
 
 fn census(status: &Status) -> Census {

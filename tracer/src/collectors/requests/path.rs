@@ -8,6 +8,8 @@ use super::protocol::Protocol;
 use crate::collectors::summary::account::Object;
 use crate::model::task::Task;
 
+const TRANSFER_CALLS: [&str; 4] = ["read", "write", "recv", "send"];
+
 /// How many levels of steps a path can have.
 pub const MAX_DEPTH: usize = 16;
 
@@ -103,7 +105,9 @@ impl State {
         let Self::Blocked { call, object, .. } = self else {
             return *self == Self::BehindTransaction;
         };
-        code_takes_lock
+        // Input and output are often done through a lock's guard, such as Rust's `StdinLock`.
+        let transfers = |call: &str| TRANSFER_CALLS.iter().any(|start| call.starts_with(start));
+        (code_takes_lock && !call.as_deref().is_some_and(transfers))
             || matches!(
                 (call.as_deref(), object),
                 (_, Object::Futex { is_mutex: true, .. })

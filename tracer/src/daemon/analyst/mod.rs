@@ -39,6 +39,8 @@ pub struct NamedSlice {
 pub enum Message {
     Slice(NamedSlice),
     Loss(&'static str),
+    /// Slices come again after a time without any, so it is not known when the next period began.
+    Resume,
     /// See [`crate::model::input::Input::WholeSlice`].
     End {
         end_ns: u64,
@@ -64,6 +66,7 @@ struct Analyst {
     /// The backend's frames and stacks, since its numbering last began.
     names: Names,
     last_end_ns: u64,
+    is_resuming: bool,
     triggers: Triggers,
 }
 
@@ -74,8 +77,15 @@ pub fn run(messages: Receiver<Message>, recent: &Recent, deliver: impl Fn(Outcom
         match message {
             Message::Slice(slice) => analyst.waiting.push(slice),
             Message::Loss(reason) => analyst.lost.lose(reason, 1),
+            Message::Resume => {
+                analyst.is_resuming = true;
+                lock(recent).clear();
+            }
             Message::End { end_ns, unix_ns, shed, config } => {
                 let mut period = analyst.gather(end_ns, unix_ns);
+                if std::mem::take(&mut analyst.is_resuming) {
+                    continue;
+                }
                 note_shedding(&mut period, &shed, &config);
                 let groups = findings::groups_of_processes(&period);
                 let (findings, stalls) = findings::of(&mut period, &groups, &config);

@@ -1,11 +1,11 @@
 //! The incidents that whole slices show: a slow request, a stall, and a kill for lack of memory.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
 
 use anyhow::Result;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use super::findings::Groups;
 use crate::collectors::requests::tables::{Role, Slow, StillOpen, end_open_requests};
@@ -13,6 +13,7 @@ use crate::collectors::summary::tables::OomKill;
 use crate::daemon::config::Config;
 use crate::diagnosis::{self, holdups::Stall};
 use crate::incidents::recordings::{self, Recorded};
+use crate::incidents::spacing::Spacing;
 use crate::model::incident::{Answer, Incident, trigger};
 use crate::model::options::{Focus, Options};
 use crate::model::period::{Period, PeriodSum};
@@ -33,16 +34,15 @@ struct Event {
     since_ns: u64,
     /// What is said if the diagnosis has nothing to say.
     sentence: String,
-    /// It is a request that may be a long poll.
-    is_open: bool,
+    /// What tells it from the others of its trigger, if it is still going on.
+    ongoing: Option<u64>,
 }
 
 #[derive(Default)]
 pub struct Triggers {
-    /// By group and trigger, when the last incident was and how long.
-    last: HashMap<(String, &'static str), (Instant, u64)>,
-    /// The threads whose present stall has been seen.
-    stalled: HashSet<u32>,
+    spacing: Spacing,
+    /// The events that are going on, and have had their incident or need none.
+    handled: HashSet<(&'static str, u64)>,
 }
 
 impl Triggers {
@@ -55,41 +55,45 @@ impl Triggers {
         config: &Config,
     ) -> Vec<Result<Recorded>> {
         let Some(period) = periods.last() else { return Vec::new() };
-        let tids = stalls.values().flatten().map(|stall| stall.tid).collect();
-        let seen = std::mem::replace(&mut self.stalled, tids);
-        self.last.retain(|_, (time, _)| time.elapsed() < config.incident_interval);
+        let handled = std::mem::take(&mut self.handled);
+        self.spacing.expire(config.incident_interval);
         let mut incidents = Vec::new();
         for (group, tables) in &period.groups {
             let threshold_ns = |trigger| config.collecting(group).threshold_ns(trigger);
-            let new =
-                stalls.get(group).into_iter().flatten().filter(|one| !seen.contains(&one.tid));
-            let stall =
-                new.max_by_key(|stall| stall.ns).filter(|_| threshold_ns(trigger::STALL).is_some());
-            let requests = threshold_ns(trigger::REQUEST)
-                .map(|least_ns| slow_requests(tables, least_ns, period));
-            let events =
-                requests.into_iter().flatten().chain(stall.map(|one| of_stall(one, period)));
-            for event in events.chain(kill(tables)) {
-                let key = (group.clone(), event.trigger);
-                if self.last.get(&key).is_none_or(|(_, last_ns)| event.ns > 2 * last_ns)
-                    && let Some(recorded) = record(&event, group, periods, groups, config)
-                {
-                    self.last.insert(key, (Instant::now(), event.ns));
-                    incidents.push(recorded);
+            let requests = threshold_ns(trigger::REQUEST).map(|ns| slow_requests(tables, ns));
+            let stalls = stalls.get(group).filter(|_| threshold_ns(trigger::STALL).is_some());
+            let stalls = stalls.into_iter().flatten().map(|stall| of_stall(stall, period));
+            let mut events =
+                Vec::from_iter(requests.into_iter().flatten().chain(stalls).chain(kill(tables)));
+            events.sort_by_key(|event| Reverse(event.ns));
+            // The incident of the longest has the whole group in it, and so stands for the others.
+            let mut saved = Vec::new();
+            for event in events {
+                let id = event.ongoing.map(|id| (event.trigger, id));
+                if !saved.contains(&event.trigger) && id.is_none_or(|id| !handled.contains(&id)) {
+                    // One that goes on is saved when the interval is over.
+                    if !self.spacing.admits(group, event.trigger, event.ns) {
+                        continue;
+                    }
+                    if let Some(recorded) = record(&event, group, periods, groups, config) {
+                        self.spacing.note(group, event.trigger, event.ns);
+                        saved.push(event.trigger);
+                        incidents.push(recorded);
+                    }
                 }
+                self.handled.extend(id);
             }
         }
         incidents
     }
 }
 
-/// Returns the slowest that has ended, and those that have just passed the threshold and are open.
-fn slow_requests(tables: &Tables, least_ns: u64, period: &Period) -> Vec<Event> {
+/// Returns the slowest that has ended, and those that have passed the threshold and are open.
+fn slow_requests(tables: &Tables, least_ns: u64) -> Vec<Event> {
     let is_slow = |slow: &&Slow| slow.kind.role == Role::Server && slow.duration_ns > least_ns;
     let ended = tables.rows::<Slow, 0>().map(|(slow, _)| slow).filter(is_slow);
     let ended = ended.filter(|slow| !slow.is_unfinished).max_by_key(|slow| slow.duration_ns);
     let open = tables.rows::<StillOpen, 0>().map(|(StillOpen(slow), _)| slow).filter(is_slow);
-    let open = open.filter(|slow| slow.duration_ns <= least_ns + period.ns());
     let event = |slow: &Slow| Event {
         trigger: trigger::REQUEST,
         task: slow.kind.process,
@@ -98,7 +102,7 @@ fn slow_requests(tables: &Tables, least_ns: u64, period: &Period) -> Vec<Event> 
         focus: Some(Focus::Request { started_ns: slow.started_ns }),
         since_ns: slow.started_ns,
         sentence: format!("{} took {}.", slow.kind.name, brief(slow.duration_ns)),
-        is_open: slow.is_unfinished,
+        ongoing: slow.is_unfinished.then_some(slow.started_ns),
     };
     ended.into_iter().chain(open).map(event).collect()
 }
@@ -114,7 +118,7 @@ fn of_stall(&Stall { process, tid, ns }: &Stall, period: &Period) -> Event {
         // The period in which it began has the time before it too.
         since_ns: (began_ns + period.ns()).min(period.times.end - 1),
         sentence: format!("A thread of {process} has been held up for {}.", brief(ns)),
-        is_open: false,
+        ongoing: Some(tid.into()),
     }
 }
 
@@ -129,7 +133,7 @@ fn kill(tables: &Tables) -> Option<Event> {
         focus: None,
         since_ns: 0,
         sentence: format!("{process} was killed for lack of memory."),
-        is_open: false,
+        ongoing: None,
     })
 }
 
@@ -150,7 +154,8 @@ fn record(
     let options = Options { focus: event.focus, ..config.description().options };
     let diagnosis = diagnosis::of(&sum, &options, &quality, times.end - times.start);
     let diagnosis = diagnosis.filter(|found| !found.chain.is_empty());
-    if event.is_open && diagnosis.as_ref().is_none_or(|found| found.urgency == 0) {
+    let may_be_long_poll = event.trigger == trigger::REQUEST && event.ongoing.is_some();
+    if may_be_long_poll && diagnosis.as_ref().is_none_or(|found| found.urgency == 0) {
         return None;
     }
     let culprit = diagnosis.as_ref().and_then(|found| found.culprit);

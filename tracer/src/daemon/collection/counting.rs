@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use anyhow::{Context, Result};
+
 use super::Collection;
 use crate::collectors::cpu;
 use crate::collectors::requests::tables::{Role, Totals};
@@ -10,7 +12,7 @@ use crate::daemon::log;
 use crate::daemon::metrics::{BEHIND, HELD_UP, INCIDENTS, RESIDENT, STALLED};
 use crate::model::incident::trigger;
 use crate::model::input::Input;
-use crate::model::metric::Count;
+use crate::model::metric::{Count, OTHER};
 use crate::model::slice::{Group, Origin, Slice};
 
 /// The processes that serve requests are forgotten when there are so many. Each comes again with its
@@ -18,8 +20,8 @@ use crate::model::slice::{Group, Origin, Slice};
 const MAX_SERVERS: usize = 1 << 16;
 
 impl Collection {
-    /// Counts the inputs of one round. Returns the end of the last whole slice, if any has ended.
-    pub(super) fn count(&mut self, inputs: Vec<Input>) -> Option<u64> {
+    /// Counts the inputs of one round. Returns whether a whole slice has ended.
+    pub(super) fn count(&mut self, inputs: Vec<Input>) -> Result<bool> {
         let now = Instant::now();
         self.accumulator.begin_round(now);
         self.labels.retain(|name, _| self.accumulator.totals().groups.contains_key(name));
@@ -33,29 +35,31 @@ impl Collection {
                 None => self.unnamed.push((origin, group)),
             }
         }
-        let mut last_end_ns = None;
+        let mut has_ended = false;
         for input in inputs {
             match input {
-                Input::Slice(slice) => self.count_slice(*slice, now),
+                Input::Slice(slice) => self.count_slice(*slice, now)?,
                 Input::WholeSlice { end_ns, unix_ns } => {
                     let shed =
                         self.budget.shed().map(|(group, name)| (group.map(String::from), name));
                     let config = self.config.clone();
-                    self.hand_on(Message::End { end_ns, unix_ns, shed: shed.collect(), config });
-                    last_end_ns = Some(end_ns);
+                    self.hand_on(Message::End { end_ns, unix_ns, shed: shed.collect(), config })?;
+                    has_ended = true;
                 }
                 _ => {}
             }
         }
-        last_end_ns
+        Ok(has_ended)
     }
 
-    pub(super) fn hand_on(&self, message: Message) {
+    /// Waits while the analyst is far behind, and fails if it has ended.
+    pub(super) fn hand_on(&self, message: Message) -> Result<()> {
         let analyst = self.analyst.as_ref().filter(|_| self.is_detailed);
-        let _ = analyst.map(|analyst| analyst.send(message));
+        let sent = analyst.map_or(Ok(()), |analyst| analyst.send(message));
+        sent.ok().context("the thread that makes the history and the incidents has ended")
     }
 
-    fn count_slice(&mut self, slice: Slice, now: Instant) {
+    fn count_slice(&mut self, slice: Slice, now: Instant) -> Result<()> {
         let Slice { end_ns, mut groups, names, quality, refused_programs, .. } = slice;
         quality.lost.iter().for_each(|(reason, events)| self.accumulator.lose(reason, *events));
         self.cannot_sample |= refused_programs.iter().any(|name| name == cpu::STEADY_PROGRAM);
@@ -63,9 +67,13 @@ impl Collection {
         let mut named = Vec::new();
         for (origin, group) in groups {
             let name = self.name_of(&origin, true);
-            if name.is_none() {
-                let tables = group.tables.clone();
-                self.unnamed.push((origin.clone(), Group { tables, ..Group::default() }));
+            match &name {
+                // It takes its place within the limit before the next one is named.
+                Some(name) => self.accumulator.see(name, &[], 0, now),
+                None => {
+                    let tables = group.tables.clone();
+                    self.unnamed.push((origin.clone(), Group { tables, ..Group::default() }));
+                }
             }
             // The numbers of its stacks cannot wait, so for now the history has it by its id.
             let has_name = name.is_some();
@@ -77,7 +85,7 @@ impl Collection {
             self.add(name, group, now);
         }
         let groups = named.into_iter().map(|(name, group, _)| (name, group.tables)).collect();
-        self.hand_on(Message::Slice(NamedSlice { end_ns, groups, names, quality }));
+        self.hand_on(Message::Slice(NamedSlice { end_ns, groups, names, quality }))
     }
 
     fn note_servers(&mut self, name: &str, group: &Group) {
@@ -102,7 +110,8 @@ impl Collection {
         let triggers = triggers.filter(|trigger| collecting.threshold_ns(trigger).is_some());
         self.accumulator.add(name, &INCIDENTS, triggers.map(|one| Count::new([one], 0)).collect());
         if self.is_detailed || self.config.max_overhead.is_some() {
-            self.budget.add(Some(name), tables);
+            // The kernel does not know this group, so nothing can be turned off in it alone.
+            self.budget.add(Some(name).filter(|name| *name != OTHER), tables);
         }
         if collecting.collectors.contains(&"requests") {
             let labels = self.labels.entry(name.into()).or_default();

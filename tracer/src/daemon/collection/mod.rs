@@ -5,11 +5,12 @@ mod shedding;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::mpsc::Sender;
+use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
+use self::shedding::Shedding;
 use super::accumulator::Accumulator;
 use super::analyst::Message;
 use super::budget::Budget;
@@ -56,15 +57,13 @@ pub struct Collection {
     servers: Servers,
     source: Source,
     /// It is dropped at the stop, which ends the analyst.
-    analyst: Option<Sender<Message>>,
+    analyst: Option<SyncSender<Message>>,
     names: Names,
     /// The counts of containers that wait for their names.
     unnamed: Vec<(Origin, Group)>,
     pids: GivenPids,
     last_round: Instant,
-    /// The end of the last whole slice, and that of the one at which the stacks were last renewed.
-    last_slice_ns: u64,
-    last_renewal_ns: u64,
+    shedding: Shedding,
 }
 
 /// Fails if the daemon lacks the capabilities to take stacks, which profiles and the probes of
@@ -90,7 +89,7 @@ impl Collection {
     /// [`Self::refresh`] called.
     pub fn start(
         config: &Config,
-        analyst: Sender<Message>,
+        analyst: SyncSender<Message>,
         on_slow_wait: impl Fn(SlowWait) + Send + 'static,
         on_whole_slice: impl Fn() + Send + 'static,
     ) -> Result<Self> {
@@ -122,8 +121,7 @@ impl Collection {
             unnamed: Vec::new(),
             pids,
             last_round: Instant::now(),
-            last_slice_ns: 0,
-            last_renewal_ns: 0,
+            shedding: Shedding::new(),
         };
         let of_history = config.history.map(|_| HISTORY_NOT_SAVED);
         LOSSES
@@ -159,8 +157,10 @@ impl Collection {
         self.refresh()?;
         self.source.control.regroup(config.rules(&self.pids.exited(), |_, _| false))?;
         self.budget.forget_pauses();
+        self.shedding.in_force = Some(Vec::new());
+        let was_detailed = self.is_detailed;
         self.adopt(Arc::new(config.clone()));
-        Ok(())
+        if was_detailed { Ok(()) } else { self.hand_on(Message::Resume) }
     }
 
     fn adopt(&mut self, config: Arc<Config>) {
@@ -186,7 +186,9 @@ impl Collection {
         // A whole slice can still be announced after the stop.
         if self.analyst.is_some() {
             let inputs = self.source.take_slices()?;
-            self.count(inputs).into_iter().for_each(|end_ns| self.review(end_ns));
+            if self.count(inputs)? {
+                self.review();
+            }
             self.pids.report_exits(&self.config);
         }
         Ok(())
@@ -215,7 +217,7 @@ impl Collection {
     /// Stops the backend, and returns when its probes are off and its last slice has been handed on.
     pub fn stop(&mut self) {
         let inputs = self.source.stop();
-        self.count(inputs);
+        let _ = self.count(inputs);
         self.analyst = None;
     }
 }

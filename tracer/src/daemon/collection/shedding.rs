@@ -1,5 +1,8 @@
 //! Turning collectors off for a while: those that the budget sheds, and once a day all that take stacks.
 
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 
 use super::Collection;
@@ -10,13 +13,36 @@ use crate::daemon::log;
 
 /// The files of code that stacks have been through stay open and loaded until no stacks are taken. So
 /// that those of old deploys are freed, none are taken for a moment after this long.
-const RENEWAL_NS: u64 = 86_400_000_000_000;
+const RENEWAL: Duration = Duration::from_secs(86_400);
 const STACKS_RENEWED: &str = "stacks_renewed";
 
+/// The collectors that are off, each with the backend's names for its group unless it is off in all.
+type Off = Vec<(Option<BTreeSet<String>>, &'static str)>;
+
+pub struct Shedding {
+    last_review: Instant,
+    last_renewal: Instant,
+    /// What the backend has accepted. After a failure it is `None`, so that each slice tries again.
+    pub in_force: Option<Off>,
+}
+
+impl Shedding {
+    /// Begins with all collectors on.
+    pub fn new() -> Self {
+        let now = Instant::now();
+        Self { last_review: now, last_renewal: now, in_force: Some(Vec::new()) }
+    }
+}
+
 impl Collection {
-    /// Acts on the cost of the time since the last call, which has ended at `end_ns`.
-    pub(super) fn review(&mut self, end_ns: u64) {
-        let slice_ns = end_ns - std::mem::replace(&mut self.last_slice_ns, end_ns);
+    /// Acts on the cost of the time since the last review.
+    pub(super) fn review(&mut self) {
+        // The ends of slices can be late and then come together, while costs are counted at once.
+        let elapsed = self.shedding.last_review.elapsed();
+        if elapsed < self.config.slice / 2 {
+            return;
+        }
+        self.shedding.last_review += elapsed;
         let config = &self.config;
         let collectors_of = |group: Option<&str>| match group {
             Some(name) => config
@@ -27,22 +53,36 @@ impl Collection {
                 .collect(),
             None => config.collectors().collect(),
         };
-        let decisions = self.budget.review(config.max_overhead, [slice_ns, cpus()], collectors_of);
-        decisions.iter().for_each(announce);
-        let renews = self.is_detailed && end_ns > self.last_renewal_ns + RENEWAL_NS;
-        let mut outcome = Ok(());
-        if renews {
-            self.last_renewal_ns = end_ns;
-            self.accumulator.lose(STACKS_RENEWED, 1);
-            self.hand_on(Message::Loss(STACKS_RENEWED));
-            outcome = self.regroup(true);
+        let room = [elapsed.as_nanos() as u64, cpus()];
+        self.budget.review(config.max_overhead, room, collectors_of).iter().for_each(announce);
+        for outcome in [self.renew_if_due(), self.follow_budget()] {
+            outcome.unwrap_or_else(|error| {
+                log::error(format_args!("cannot change the collectors: {error:#}"))
+            });
         }
-        if renews || !decisions.is_empty() {
-            outcome = self.regroup(false).and(outcome);
+    }
+
+    fn renew_if_due(&mut self) -> Result<()> {
+        let has_stacks = self.config.collectors().any(|collector| collector.is_for_history);
+        if !has_stacks || self.shedding.last_renewal.elapsed() < RENEWAL {
+            return Ok(());
         }
-        outcome.unwrap_or_else(|error| {
-            log::error(format_args!("cannot change the collectors: {error:#}"))
-        });
+        self.shedding.last_renewal = Instant::now();
+        self.shedding.in_force = None;
+        self.accumulator.lose(STACKS_RENEWED, 1);
+        self.hand_on(Message::Loss(STACKS_RENEWED))?;
+        self.regroup(true)
+    }
+
+    /// A container that starts again has another cgroup, so the rules can change with no decision.
+    fn follow_budget(&mut self) -> Result<()> {
+        let names = |group| BTreeSet::from_iter(self.names_in_backend(group));
+        let off = Off::from_iter(self.budget.shed().map(|(group, name)| (group.map(names), name)));
+        if self.shedding.in_force.take().is_none_or(|in_force| in_force != off) {
+            self.regroup(false)?;
+        }
+        self.shedding.in_force = Some(off);
+        Ok(())
     }
 
     fn regroup(&mut self, without_stacks: bool) -> Result<()> {

@@ -2,7 +2,7 @@
 //! scrapers.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use tokio::task::spawn_blocking;
@@ -25,13 +25,17 @@ use crate::system::lock;
 use crate::{collectors, diagnosis};
 
 const POLL: Duration = Duration::from_millis(100);
+/// No slice is this late, unless a reload has turned them off.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// A page is made within the daemon's own limit on memory.
+const MAX_ROWS: usize = 300_000;
 
 fn read(state: &State, request: &PageRequest) -> Result<Excerpt, HttpError> {
     let times =
         times::window(request.parameter("from"), request.parameter("to"), ["`from`", "`to`"]);
     let times = times.map_err(|hint| HttpError::new(StatusCode::BAD_REQUEST, hint))?;
     let groups = request.parameter("group").map(String::from).into_iter().collect();
-    let excerpt = state.history.read(&Window { times, groups });
+    let excerpt = state.history.read(&Window { times, groups, max_rows: MAX_ROWS });
     excerpt.map_err(|error| HttpError::new(StatusCode::NOT_FOUND, error))
 }
 
@@ -66,12 +70,17 @@ pub async fn next_samples(
 ) -> Reply {
     let last = lock(&state.recent).back().cloned();
     sleep(duration).await;
+    let began = Instant::now();
     let periods = loop {
         let recent = Vec::from_iter(lock(&state.recent).iter().cloned());
         let seen =
             recent.iter().position(|one| last.as_ref().is_some_and(|last| Arc::ptr_eq(one, last)));
         match &recent[seen.map_or(0, |seen| seen + 1)..] {
-            [] => sleep(POLL).await,
+            [] if began.elapsed() < PATIENCE => sleep(POLL).await,
+            [] => {
+                let hint = "no samples have come; try again";
+                return Err(HttpError::new(StatusCode::SERVICE_UNAVAILABLE, hint));
+            }
             new => break new.to_vec(),
         }
     };

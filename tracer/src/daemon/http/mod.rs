@@ -27,18 +27,25 @@ use super::state::State;
 use crate::system::lock;
 
 const MAX_CONNECTIONS: usize = 32;
+/// A scraper of profiles has a connection for each group, which only waits. Those do not count above.
+const MAX_WITH_SCRAPERS: usize = 600;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 const REQUEST_TIME: Duration = Duration::from_secs(10);
 const REPLY_TIME: Duration = Duration::from_secs(30);
 /// Where there is no room, a client is stuck if it has been waited for so long.
 const PATIENCE: Duration = Duration::from_millis(250);
 
-/// Since when the server has been waiting for a client; `None` while that waits for its response.
-type Waiting = Arc<Mutex<Option<Instant>>>;
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    /// The server has been waiting for the client since then.
+    AwaitingClient(Instant),
+    Answering,
+    AwaitingSamples,
+}
 
 struct Connection {
     task: JoinHandle<()>,
-    waiting_since: Waiting,
+    stage: Arc<Mutex<Stage>>,
 }
 
 /// Accepts and serves connections until the daemon ends. `axum::serve` would set none of the
@@ -56,9 +63,9 @@ pub async fn serve(listener: TcpListener, state: Arc<State>) {
             }
         };
         make_room(&mut open).await;
-        let waiting_since = Arc::new(Mutex::new(Some(Instant::now())));
-        let task = tokio::spawn(serve_connection(stream, router.clone(), waiting_since.clone()));
-        open.push_back(Connection { task, waiting_since });
+        let stage = Arc::new(Mutex::new(Stage::AwaitingClient(Instant::now())));
+        let task = tokio::spawn(serve_connection(stream, router.clone(), stage.clone()));
+        open.push_back(Connection { task, stage });
     }
 }
 
@@ -67,11 +74,13 @@ pub async fn serve(listener: TcpListener, state: Arc<State>) {
 async fn make_room(open: &mut VecDeque<Connection>) {
     loop {
         open.retain(|connection| !connection.task.is_finished());
-        if open.len() < MAX_CONNECTIONS {
+        let others = open.iter().filter(|one| *lock(&one.stage) != Stage::AwaitingSamples);
+        if others.count() < MAX_CONNECTIONS && open.len() < MAX_WITH_SCRAPERS {
             return;
         }
-        let is_stuck = |connection: &Connection| {
-            lock(&connection.waiting_since).is_some_and(|time| time.elapsed() > PATIENCE)
+        let is_stuck = |connection: &Connection| match *lock(&connection.stage) {
+            Stage::AwaitingClient(since) => since.elapsed() > PATIENCE,
+            _ => false,
         };
         match open.iter().position(is_stuck).and_then(|index| open.remove(index)) {
             Some(stuck) => stuck.task.abort(),
@@ -80,13 +89,14 @@ async fn make_room(open: &mut VecDeque<Connection>) {
     }
 }
 
-async fn serve_connection(stream: TcpStream, router: Router, waiting_since: Waiting) {
+async fn serve_connection(stream: TcpStream, router: Router, stage: Arc<Mutex<Stage>>) {
     let answered = Notify::new();
     let router = TowerToHyperService::new(router);
-    let service = service_fn(|request| async {
-        *lock(&waiting_since) = None;
+    let service = service_fn(|request: hyper::Request<_>| async {
+        let is_scraper = request.uri().path() == profile::SCRAPER_PATH;
+        *lock(&stage) = if is_scraper { Stage::AwaitingSamples } else { Stage::Answering };
         let response = router.call(request).await;
-        *lock(&waiting_since) = Some(Instant::now());
+        *lock(&stage) = Stage::AwaitingClient(Instant::now());
         answered.notify_one();
         response
     });

@@ -23,6 +23,7 @@ use crate::output::report::Shape;
 use crate::output::{self, Format};
 use crate::session::{Progress, Session};
 
+pub const SCRAPER_PATH: &str = "/debug/pprof/profile";
 const DEFAULT_SECONDS: &str = "10";
 const MAX_DURATION: Duration = Duration::from_secs(60);
 const BUSY: &str = "a profile is being taken; try again after it";

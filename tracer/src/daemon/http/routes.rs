@@ -35,7 +35,7 @@ pub fn router(state: Arc<State>) -> Router {
         .route("/incidents/{*id}", blocking_page(pages::incident))
         .route("/history", blocking_page(history::page))
         .route("/profile", get(profile::take))
-        .route("/debug/pprof/profile", get(profile::for_scraper))
+        .route(profile::SCRAPER_PATH, get(profile::for_scraper))
         .layer(Extension(profile::Lock::default()))
         .route_layer(map_request_with_state(state.clone(), require_token));
     Router::new()

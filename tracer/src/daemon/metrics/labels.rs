@@ -133,11 +133,10 @@ impl Labels {
     }
 }
 
-/// A server that has routes learns no paths. It may be one that answers any path with success.
+/// A group that has routes learns no paths. It may answer any path with success, or pass its clients'
+/// paths on to a server that does.
 fn is_named_by(routes: &[Route], kind: &Kind) -> bool {
-    !routes.is_empty()
-        && kind.role == Role::Server
-        && matches!(kind.protocol, Protocol::Http | Protocol::Http2)
+    !routes.is_empty() && matches!(kind.protocol, Protocol::Http | Protocol::Http2)
 }
 
 #[cfg(test)]

@@ -13,6 +13,7 @@ use tracer_ebpf::states::state;
 use tracer_ebpf::status::Loss;
 use zerocopy::{FromBytes, IntoBytes};
 
+use crate::cost;
 use crate::files::{AF_INET, AF_INET6};
 use crate::kernel::{Address, Task, Typed, TypedTask};
 use crate::listener::{Listener, Wait};
@@ -24,6 +25,7 @@ use crate::sys::{Atomic, now, zeroed};
 use crate::syscall::Call;
 use crate::thread::Thread;
 use crate::{counters, status};
+use tracer_ebpf::cost::work;
 
 const STARVED_NS: u64 = 100_000_000;
 
@@ -222,7 +224,11 @@ impl Listener for Usage {
 /// tracepoints miss. It is not told how much was taken.
 #[btf_tracepoint(function = "tcp_rcv_space_adjust")]
 fn tcp_rcv_space_adjust(_: BtfTracePointContext) -> i32 {
-    let task = TypedTask::current();
+    cost::measure(work::SOCKETS, TypedTask::current, || note_uncounted_read(TypedTask::current()))
+}
+
+#[inline(always)]
+fn note_uncounted_read(task: TypedTask) {
     if members::contains(task.tid())
         && let transfer::SPLICE | transfer::SENDFILE | transfer::GETSOCKOPT =
             Call::returning(task, task.registers()).kind().transfer
@@ -230,7 +236,6 @@ fn tcp_rcv_space_adjust(_: BtfTracePointContext) -> i32 {
     {
         status::lose(Loss::UncountedIo, 1);
     }
-    0
 }
 
 #[inline(never)]

@@ -61,6 +61,8 @@ const FILE_LIMIT: u32 = 16_384;
 /// How many places of moved code the kernel keeps. Stacks through further ones come as copies.
 const MOVED_CODE_PLACES: u32 = 1024;
 const STACKS_PER_SLICE: u32 = 1 << 19;
+/// The slices of a history are short, and a table's room costs memory even while it is free.
+const STACKS_PER_SLICE_OF_HISTORY: u32 = 1 << 16;
 /// Only a slice frees the stacks of a perf map's earlier versions, so these many call for one.
 const DATED_STACKS_PER_SLICE: usize = 8192;
 /// A scan that finds the ring full is repeated once that is drained.
@@ -128,7 +130,9 @@ pub struct Closing(Option<Receiver<Result<()>>>);
 impl Stacks {
     /// Opens the maps and the runtimes, and starts the reader, unwinder and resolver threads.
     pub fn new(context: &mut Context, setup: &Setup) -> Result<Self> {
-        let create = || Counts::create(STACKS_PER_SLICE, BPF_F_NO_PREALLOC);
+        let has_history = context.plan.reserve.iter().any(|needs| needs.for_history);
+        let room = if has_history { STACKS_PER_SLICE_OF_HISTORY } else { STACKS_PER_SLICE };
+        let create = || Counts::create(room, BPF_F_NO_PREALLOC);
         let current = context.probes.map::<MapOfMaps>("STACK_COUNTS")?;
         let counts = [create()?, create()?];
         current.insert(&0u32, counts[0].map())?;

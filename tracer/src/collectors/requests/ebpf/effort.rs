@@ -22,9 +22,10 @@ pub struct Effort {
     pub nested_wait_ns: u64,
     /// Of each kind and each bucket of durations, one request in so long a time is sampled.
     pub sample_interval_ns: u64,
-    /// Requests that are faster than this share one such ration, whatever their buckets.
+    /// Requests that are faster than this share one such ration, whatever their buckets, and use it
+    /// only as their time adds up. A diagnosis needs their paths only if that is much.
     pub fast_ns: u64,
-    /// A faster request is never among the slowest, of which there are at most so many in a slice.
+    /// A faster request is among the slowest only by a threshold. A slice has at most `max_slow`.
     pub slow_ns: u64,
     pub max_slow: usize,
 }
@@ -65,7 +66,7 @@ impl Effort {
         bucket_width: 4,
         nested_wait_ns: 20_000_000,
         sample_interval_ns: 2_000_000_000,
-        fast_ns: 2_000_000,
+        fast_ns: 10_000_000,
         slow_ns: 10_000_000,
         max_slow: 4,
     };

@@ -148,8 +148,10 @@ impl Reader for RequestReader {
         let shared = &mut *lock(&self.shared);
         shared.catch_up(SETTLING_NS);
         draft.slice.quality.merge(&std::mem::take(&mut shared.tracker.quality));
-        // The wall clock may be set in the months that a daemon runs.
-        let clock = if self.has_rules { Clock::new() } else { shared.clock };
+        if self.has_rules {
+            shared.clock.follow_steps();
+        }
+        let clock = shared.clock;
         for (&id, group) in &mut shared.tracker.groups.by_id {
             group.tally.take_counts(&mut draft.group(id).tables);
             if detail == Detail::Whole {

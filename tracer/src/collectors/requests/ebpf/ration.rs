@@ -32,3 +32,33 @@ impl Ration {
         self.spend(now, (paths * PATH_NS + entries * ENTRY_NS) * cpu_share);
     }
 }
+
+/// A fast request is sampled when so much of such requests' time has gone without a sample, or when
+/// there has been none for so long.
+const UNSAMPLED_NS: u64 = 400_000_000;
+const LONGEST_PAUSE_NS: u64 = 60_000_000_000;
+
+/// Chooses the samples among requests that are alike.
+#[derive(Default)]
+pub struct Sampler {
+    ration: Ration,
+    unsampled_ns: u64,
+    last_sample: Option<u64>,
+}
+
+impl Sampler {
+    /// Returns whether to sample a request that took `ns` and has ended `now`. On average that is one
+    /// in `interval_ns` at most.
+    pub fn takes(&mut self, now: u64, ns: u64, is_fast: bool, interval_ns: u64) -> bool {
+        self.unsampled_ns += ns;
+        let is_due = !is_fast
+            || self.unsampled_ns >= UNSAMPLED_NS
+            || self.last_sample.is_none_or(|last| now > last + LONGEST_PAUSE_NS);
+        let takes = is_due && self.ration.is_left(now);
+        if takes {
+            self.ration.spend(now, interval_ns);
+            (self.unsampled_ns, self.last_sample) = (0, Some(now));
+        }
+        takes
+    }
+}

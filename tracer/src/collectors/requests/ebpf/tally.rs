@@ -9,7 +9,7 @@ use super::effort::Effort;
 use super::exchange::Exchange;
 use super::history::History;
 use super::log::Log;
-use super::ration::Ration;
+use super::ration::{Ration, Sampler};
 use super::stacks::Stacks;
 use super::threads::Threads;
 use super::walk::Walk;
@@ -89,7 +89,7 @@ pub struct Tally {
     servers: HashSet<Task>,
     /// The finished and the unfinished apart, the longest first, each with its path once it has one.
     slowest: [Vec<(Exchange, Option<Vec<Step>>)>; 2],
-    rations: HashMap<(Arc<Kind>, u16), Ration>,
+    samplers: HashMap<(Arc<Kind>, u16), Sampler>,
     sampling_time: Ration,
     to_sample: Vec<Exchange>,
     sampled: HashMap<SampledTime, [u64; 2]>,
@@ -112,7 +112,7 @@ impl Tally {
             counts: HashMap::default(),
             servers: HashSet::default(),
             slowest: Default::default(),
-            rations: HashMap::default(),
+            samplers: HashMap::default(),
             sampling_time: Ration::default(),
             to_sample: Vec::new(),
             sampled: HashMap::default(),
@@ -199,10 +199,10 @@ impl Tally {
 
     fn consider_for_slowest(&mut self, exchange: &Exchange) {
         let Effort { slow_ns, max_slow, .. } = self.effort;
-        if exchange.duration() < slow_ns {
+        let WakeupNeeds { explain, threshold_ns } = self.wanted;
+        if exchange.duration() < slow_ns.min(threshold_ns.unwrap_or(u64::MAX)) {
             return;
         }
-        let WakeupNeeds { explain, threshold_ns } = self.wanted;
         let is_wanted = |place: usize, exchange: &Exchange| {
             place < explain as usize || threshold_ns.is_some_and(|ns| exchange.duration() > ns)
         };
@@ -222,10 +222,10 @@ impl Tally {
     fn consider_for_sample(&mut self, exchange: &Exchange, bucket: u16) {
         let now = exchange.last.time;
         if self.sampling_time.is_left(now) && self.sampled.len() < MAX_SAMPLED_ROWS {
-            let bucket = if exchange.duration() < self.effort.fast_ns { 0 } else { bucket };
-            let ration = self.rations.entry((exchange.kind.clone(), bucket)).or_default();
-            if ration.is_left(now) {
-                ration.spend(now, self.effort.sample_interval_ns);
+            let is_fast = exchange.duration() < self.effort.fast_ns;
+            let bucket = if is_fast { 0 } else { bucket };
+            let sampler = self.samplers.entry((exchange.kind.clone(), bucket)).or_default();
+            if sampler.takes(now, exchange.duration(), is_fast, self.effort.sample_interval_ns) {
                 self.sampling_time.pay(now, 1, 0, self.effort.cpu_share);
                 self.to_sample.push(exchange.clone());
             }
@@ -281,7 +281,7 @@ impl Tally {
         if self.kinds.len() > REMEMBERED_KINDS {
             self.kinds.clear();
             self.servers.clear();
-            self.rations.clear();
+            self.samplers.clear();
         }
     }
 

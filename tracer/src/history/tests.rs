@@ -138,6 +138,20 @@ fn a_file_that_ends_at_any_byte_has_all_slices_before_that() {
 }
 
 #[test]
+fn thinning_keeps_more_rows_than_a_new_slice_may_have() {
+    let mut history = History::new(Limits::DEFAULT);
+    for second in [0, 5] {
+        let rows = (0..3000).map(|offset| ("web", "main", 1000 * second + offset, 1));
+        history.add(second, &Vec::from_iter(rows));
+    }
+    history.store.close();
+    super::thinning::thin(&history.paths()[0], 60 * SECOND).unwrap();
+    assert_eq!(samples(&history.read(0..10, &[]).unwrap(), "main"), 6000);
+    let page = Window { times: unix(0..10), groups: Vec::new(), max_rows: 1 };
+    assert!(history.folder().read(&page).err().unwrap().to_string().contains("too much"));
+}
+
+#[test]
 fn gaps_and_steps_of_the_clock_are_told_and_lose_nothing() {
     let mut history = History::new(Limits::DEFAULT);
     let next_year = 365 * 86_400;

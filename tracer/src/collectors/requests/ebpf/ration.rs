@@ -62,3 +62,16 @@ impl Sampler {
         takes
     }
 }
+
+#[test]
+fn fast_requests_are_sampled_as_their_time_adds_up() {
+    const MS: u64 = 1_000_000;
+    // Each is of two minutes, with a request every 20 ms.
+    let samples = |ns, is_fast| {
+        let mut sampler = Sampler::default();
+        let ends = (1000..7000).map(|index| index * 20 * MS);
+        ends.filter(|now| sampler.takes(*now, ns, is_fast, 2000 * MS)).count()
+    };
+    assert_eq!([samples(MS / 100, true), samples(MS, true)], [2, 15]);
+    assert!([samples(8 * MS, true), samples(15 * MS, false)].iter().all(|n| (60..64).contains(n)));
+}

@@ -1,7 +1,7 @@
 //! `tracer history`.
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -10,8 +10,10 @@ use super::daemon::state_dir;
 use super::report::Report;
 use super::reporting::Reporting;
 use crate::history::{Folder, Window, times, usual_collectors};
+use crate::incidents;
 use crate::model::name::shell_word;
 use crate::model::options::Replay;
+use crate::model::period::Period;
 
 /// Report on a past time, from the history that the daemon keeps
 ///
@@ -26,10 +28,10 @@ pub struct History {
     #[arg(long, value_name = "NAME")]
     group: Vec<String>,
     /// The start of the window [default: five minutes before its end]
-    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    #[arg(long, alias = "since", value_name = "TIME", allow_hyphen_values = true)]
     from: Option<String>,
     /// The end of the window [default: now]
-    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    #[arg(long, alias = "until", value_name = "TIME", allow_hyphen_values = true)]
     to: Option<String>,
     /// Give what has changed from the window of the same length that starts then
     #[arg(long, value_name = "TIME", allow_hyphen_values = true, conflicts_with = "out_dir")]
@@ -56,7 +58,8 @@ impl History {
         let formats = Vec::from_iter(self.reporting.requests()?.iter().map(|one| one.format));
         let usual = usual_collectors(&formats, earlier.is_some());
         let command = self.command(&window);
-        let folder = Folder::under(&state_dir(self.state_dir));
+        let state_dir = state_dir(self.state_dir);
+        let folder = Folder::under(&state_dir);
         let read = |times| {
             folder.read(&Window { times, groups: self.group.clone(), max_rows: usize::MAX })
         };
@@ -68,6 +71,12 @@ impl History {
             })?,
             None => {
                 let mut excerpt = read(window)?;
+                if let count @ 1.. = count_incidents(&state_dir, &excerpt.period) {
+                    let note = format!(
+                        "{count} incident(s) began in this time; `tracer incidents` lists them"
+                    );
+                    excerpt.period.quality.note(note);
+                }
                 let collectors = excerpt.description.collectors.clone();
                 let diagnosis = excerpt.diagnosis_of_each_group();
                 let replay = Replay { command, collectors, is_excerpt: true };
@@ -89,4 +98,14 @@ impl History {
         words.push(format!("--from {from} --to {}", to.max(from + 1)));
         words.join(" ")
     }
+}
+
+/// An answer names the worst of a window, and a wide one can have much else in it.
+fn count_incidents(state_dir: &Path, period: &Period) -> usize {
+    let folder = incidents::Folder::under(state_dir);
+    let newest_first = folder.list(None).into_iter().flatten().flatten().map(|(_, one)| one);
+    let since = newest_first.take_while(|one| one.time_ns >= period.times.start);
+    since
+        .filter(|one| one.time_ns < period.times.end && period.groups.contains_key(&one.group))
+        .count()
 }

@@ -1,5 +1,6 @@
 //! `tracer incidents`.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -68,6 +69,15 @@ fn list(folder: &Folder, group: Option<&str>, reporting: &Reporting) -> Result<u
     let mut all: Vec<_> =
         folder.list(group)?.filter_map(|incident| incident.inspect_err(warn).ok()).collect();
     all.reverse();
+    if let Some(group) = group.filter(|_| all.is_empty()) {
+        let others = BTreeSet::from_iter(folder.list(None)?.flatten().map(|(_, one)| one.group));
+        if !others.is_empty() {
+            let others = Vec::from_iter(others).join(", ");
+            console::say(format_args!(
+                "note: {group:?} has no incident; these groups do: {others}"
+            ));
+        }
+    }
     for request in requests {
         let destination = request.open(false)?;
         let name = destination.name().to_owned();

@@ -20,33 +20,39 @@ const LEAST_SHARE: f64 = 0.6;
 /// Each third of that time must raise its lowest size by this share of all the growth.
 const STEP_SHARE: f64 = 0.1;
 
+/// A process's sizes in one quarter of a second, or in one slice of the history.
+#[derive(Clone, Copy)]
+struct Size {
+    quarter: u64,
+    process: Task,
+    lowest: u64,
+    highest: u64,
+    last: u64,
+}
+
 /// Returns the process that has grown the most, of those that have grown steadily.
 pub fn find(evidence: &Evidence) -> Option<Finding> {
-    let mut sizes = BTreeMap::<_, Vec<_>>::new();
-    for (&ResidentIn { process, quarter }, [lowest, _, last]) in evidence.tables.rows() {
-        sizes.entry(process.identity()).or_default().push((quarter, process, lowest, last));
+    let mut by_process = BTreeMap::<_, Vec<_>>::new();
+    for (&ResidentIn { process, quarter }, [lowest, highest, last]) in evidence.tables.rows() {
+        let size = Size { quarter, process, lowest, highest, last };
+        by_process.entry(process.identity()).or_default().push(size);
     }
-    let steady = sizes.into_values().filter_map(|mut quarters| {
-        quarters.sort_unstable();
-        let &(first, _, first_bytes, _) = quarters.first()?;
-        let &(last, process, _, final_bytes) = quarters.last()?;
-        let span = (last - first).saturating_add(1);
-        let lowest = |third: u64| {
-            let is_within = |quarter: u64| (quarter - first).saturating_mul(3) / span == third;
-            let within = quarters.iter().filter(|(quarter, ..)| is_within(*quarter));
-            within.map(|(_, _, lowest, _)| *lowest as f64).min_by(f64::total_cmp)
-        };
-        let bytes = final_bytes.checked_sub(first_bytes)?;
-        let step = STEP_SHARE * bytes as f64;
-        let ns = span.saturating_mul(QUARTER_NS).min(evidence.duration_ns);
-        let is_steady = ns as f64 >= LEAST_SHARE * evidence.duration_ns as f64
-            && lowest(1)? > lowest(0)? + step
-            && lowest(2)? > lowest(1)? + step;
-        is_steady.then_some((bytes, final_bytes, ns, process))
+    let steady = by_process.into_values().filter_map(|mut sizes| {
+        sizes.sort_unstable_by_key(|size| (size.quarter, size.process, size.lowest));
+        let lasts = |ns: u64| ns as f64 >= LEAST_SHARE * evidence.duration_ns as f64;
+        let whole = steady_growth(&sizes, evidence).filter(|(_, _, ns, _)| lasts(*ns));
+        // Whoever looks at the past chooses a wide window, and a process that has grown is often gone.
+        let part = || steady_growth(&rise_to_peak(&sizes)?, evidence);
+        whole.or_else(|| {
+            part().filter(|(bytes, ..)| evidence.options.is_history && *bytes >= LARGE_BYTES)
+        })
     });
     let (bytes, final_bytes, ns, process) = steady.max()?;
 
-    let stacks = held(process, evidence);
+    let mut stacks = held(process, evidence);
+    if evidence.options.is_history && total(&stacks) < bytes as f64 / 2.0 {
+        stacks = stacks_by(process, evidence, |[_, added]| added);
+    }
     let code = Culprit::of(&stacks)?;
     let share = code.share;
     let its_bytes = share * total(&stacks);
@@ -59,12 +65,44 @@ pub fn find(evidence: &Evidence) -> Option<Finding> {
     Finding::new(Subject::Growth { bytes, final_bytes, ns, has_collected_heap }, vec![link])
 }
 
+/// Returns the growth over these sizes, the last size, the time and the process, if it is steady.
+fn steady_growth(sizes: &[Size], evidence: &Evidence) -> Option<(u64, u64, u64, Task)> {
+    let (first, last) = sizes.first().zip(sizes.last())?;
+    let span = (last.quarter - first.quarter).saturating_add(1);
+    let lowest = |third: u64| {
+        let is_within =
+            |size: &&Size| (size.quarter - first.quarter).saturating_mul(3) / span == third;
+        sizes.iter().filter(is_within).map(|size| size.lowest as f64).min_by(f64::total_cmp)
+    };
+    let bytes = last.last.checked_sub(first.lowest)?;
+    let step = STEP_SHARE * bytes as f64;
+    let ns = span.saturating_mul(QUARTER_NS).min(evidence.duration_ns);
+    let is_steady = lowest(1)? > lowest(0)? + step && lowest(2)? > lowest(1)? + step;
+    is_steady.then_some((bytes, last.last, ns, last.process))
+}
+
+/// Returns the sizes from the last that was near the bottom to the first that was near the peak.
+fn rise_to_peak(sizes: &[Size]) -> Option<Vec<Size>> {
+    let (top, peak) = sizes.iter().map(|size| size.highest).enumerate().max_by_key(|one| one.1)?;
+    let near = (STEP_SHARE * peak as f64) as u64;
+    let top = sizes[..=top].iter().position(|size| size.highest >= peak - near)?;
+    let bottom = sizes[..top].iter().map(|size| size.lowest).min()?;
+    let start = sizes[..top].iter().rposition(|size| size.lowest <= bottom.saturating_add(near))?;
+    // A process that ends at its peak has 0 for its last and its lowest size there.
+    let end = Size { lowest: peak, last: peak, ..sizes[top] };
+    Some(sizes[start..top].iter().copied().chain([end]).collect())
+}
+
 /// Returns the stacks that have added what a process still holds.
 pub fn held(process: Task, evidence: &Evidence) -> Vec<Weighted> {
-    let rows = evidence.tables.rows::<AddedBy, 1>();
+    stacks_by(process, evidence, |[held, _]| held)
+}
+
+fn stacks_by(process: Task, evidence: &Evidence, bytes: fn([u64; 2]) -> u64) -> Vec<Weighted> {
+    let rows = evidence.tables.rows::<AddedBy, 2>().map(|(key, values)| (key, bytes(values)));
     let own =
-        rows.filter(|(key, [bytes])| key.process.identity() == process.identity() && *bytes > 0);
-    own.map(|(key, [bytes])| (evidence.codes.get(key.stack), bytes as f64)).collect()
+        rows.filter(|(key, bytes)| key.process.identity() == process.identity() && *bytes > 0);
+    own.map(|(key, bytes)| (evidence.codes.get(key.stack), bytes as f64)).collect()
 }
 
 /// Returns whether growth is the better answer than another finding, which is then its symptom or

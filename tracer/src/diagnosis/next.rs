@@ -25,5 +25,11 @@ pub fn command(finding: &Finding, evidence: &Evidence) -> Option<String> {
         _ => None,
     };
     // The arguments of a command are left out, as they can be secrets.
-    command.filter(|command| !command.ends_with(" ..."))
+    let command = command.filter(|command| !command.ends_with(" ..."))?;
+    // Of a past time only the history can say more, and only of the groups that were asked for.
+    let history =
+        options.replay.as_ref().map(|replay| &replay.command).filter(|one| !one.is_empty());
+    let can_help =
+        history.is_some_and(|one| command.starts_with(one)) && evidence.is_traced(last.process);
+    (!options.is_history || can_help).then_some(command)
 }

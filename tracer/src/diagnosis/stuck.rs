@@ -16,6 +16,8 @@ use crate::model::task::Task;
 /// A thread is stuck if it has waited in vain for this long, and for this share of the session.
 const STUCK_NS: f64 = 500e6;
 const STUCK_SHARE: f64 = 0.5;
+/// A window of the history can be far longer than the trouble in it, so there this long is enough.
+const STUCK_IN_HISTORY_NS: f64 = 10e9;
 /// The number of stuck tasks never changes, so their mean number is this close to a whole one.
 const WHOLE: f64 = 0.02;
 
@@ -26,7 +28,10 @@ pub fn find(evidence: &Evidence) -> Option<Finding> {
 }
 
 fn threads(evidence: &Evidence) -> Option<Finding> {
-    let least_ns = STUCK_NS.max(STUCK_SHARE * evidence.duration_ns as f64);
+    let mut least_ns = STUCK_NS.max(STUCK_SHARE * evidence.duration_ns as f64);
+    if evidence.options.is_history {
+        least_ns = least_ns.min(STUCK_IN_HISTORY_NS);
+    }
     let mut waits = Vec::new();
     for ((_, tid), shares) in &evidence.paths {
         let pieces = shares.iter().map(|share| Piece::new(*share, false, evidence));

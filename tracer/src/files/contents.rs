@@ -57,10 +57,7 @@ impl Contents {
             _ => "",
         };
         let others = self.all().cloned().collect::<Vec<_>>().join(",");
-        Err(format!(
-            "{} has no {collector}{reason}; pick from `tracer report -c {others}`",
-            self.what
-        ))
+        Err(format!("{} has no {collector}{reason}; pick from `-c {others}`", self.what))
     }
 
     /// Returns what both inputs can give. Fails if `other` gives none of this one's usual

@@ -85,8 +85,15 @@ impl Folder {
             covered.first().map(|first| first.start).zip(covered.iter().map(|one| one.end).max());
         let (Some((start, end)), Some(description)) = (ends, description) else {
             let [from, to] = [window.times.start, window.times.end].map(local);
-            let hint = match starts.first() {
-                Some(first) => format!("it begins at {}", local(first.as_nanosecond() as u64)),
+            let written = |time| self.0.path(time).metadata().and_then(|file| file.modified()).ok();
+            let end =
+                starts.last().and_then(|last| jiff::Timestamp::try_from(written(*last)?).ok());
+            let hint = match starts.first().copied().zip(end) {
+                Some(ends) => {
+                    let [first, last] =
+                        <[_; 2]>::from(ends).map(|one| local(one.as_nanosecond() as u64));
+                    format!("it begins at {first}, and was last written at {last}")
+                }
                 None => "a daemon writes its first slice after five seconds".into(),
             };
             let problems: String = remarks.notes.iter().map(|note| format!("; {note}")).collect();

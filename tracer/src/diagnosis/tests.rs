@@ -27,6 +27,7 @@ const SESSION_NS: u64 = 2000 * MS;
 struct Story {
     sum: Sum,
     threads: Vec<ThreadAccount>,
+    is_history: bool,
 }
 
 fn app() -> Task {
@@ -105,12 +106,15 @@ impl Story {
             self.sum.tables.add(ResidentIn { process: app(), quarter }, [size * 1_000_000; 3]);
         }
         let stack = self.stack(functions);
-        self.sum.tables.add(AddedBy { process: app(), stack }, [megabytes[7] * 1_000_000]);
+        let held_and_added = [megabytes[7], megabytes.into_iter().max().unwrap()];
+        let bytes = held_and_added.map(|size| size * 1_000_000);
+        self.sum.tables.add(AddedBy { process: app(), stack }, bytes);
     }
 
     fn diagnosis(self) -> Option<Diagnosis> {
         let quality = Default::default();
-        diagnose(&Evidence::new(&self.sum, &self.threads, &Options::DEFAULT, &quality, SESSION_NS))
+        let options = Options { is_history: self.is_history, ..Options::DEFAULT };
+        diagnose(&Evidence::new(&self.sum, &self.threads, &options, &quality, SESSION_NS))
     }
 
     #[track_caller]
@@ -215,6 +219,19 @@ fn memory_is_the_cause_only_if_it_keeps_growing() {
     story([10, 20, 30, 40, 50, 60, 70, 80]).says("memory", "by 70 MB in 2.00 s, to 80 MB");
     story([10, 80, 80, 80, 80, 80, 80, 80]).says("idle", "is mostly idle");
     story([10, 80, 10, 80, 10, 80, 10, 80]).says("idle", "is mostly idle");
+}
+
+#[test]
+fn the_history_finds_large_growth_that_is_over() {
+    let story = |sizes| {
+        let mut story = Story { is_history: true, ..Story::default() };
+        story.idle_thread(1);
+        story.sizes(sizes, "serve remember");
+        story
+    };
+    story([10, 10, 10, 300, 600, 900, 0, 0]).says("memory", "by 890 MB in 1.00 s, to 900 MB");
+    story([10, 10, 10, 30, 60, 90, 0, 0]).says("idle", "is mostly idle");
+    story([10, 900, 900, 900, 900, 900, 0, 0]).says("idle", "is mostly idle");
 }
 
 proptest! {

@@ -51,8 +51,9 @@ spec:
             httpGet: { path: /healthz, port: metrics }
             timeoutSeconds: 5
           resources:
-            # The preset needs about 260 MB for 50 services, and pods that use more than they request are evicted
-            # first. The request for CPU is the daemon's share when the node has none to spare.
+            # The preset needs about 260 MB for 50 services, and pods that use more than they request
+            # are evicted first. The request for CPU is the daemon's share when the node has none to
+            # spare.
             requests: { cpu: 50m, memory: 320Mi }
             limits: { memory: 1Gi }
           securityContext:

@@ -7,7 +7,7 @@ mod faults;
 mod io_stacks;
 mod memory;
 mod offcpu;
-mod requests;
+pub mod requests;
 mod summary;
 mod syscall_stacks;
 mod timeline;

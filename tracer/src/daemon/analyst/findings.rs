@@ -21,6 +21,9 @@ const USUAL_STALL_NS: u64 = 5_000_000_000;
 /// The group of each process.
 pub type Groups = HashMap<Identity, Arc<str>>;
 
+/// By group.
+pub type Stalls = BTreeMap<String, Vec<Stall>>;
+
 #[derive(Default)]
 pub struct Findings {
     /// Each with the group of the process that was waited for.
@@ -48,7 +51,7 @@ pub fn of(
     period: &mut Period,
     groups: &Groups,
     config: &Config,
-) -> (Vec<(String, Findings)>, BTreeMap<String, Vec<Stall>>) {
+) -> (Vec<(String, Findings)>, Stalls) {
     let ns = period.ns();
     let mut all = Vec::new();
     let mut all_stalls = BTreeMap::new();

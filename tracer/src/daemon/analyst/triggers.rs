@@ -1,13 +1,12 @@
 //! The incidents that whole slices show: a slow request, a stall, and a kill for lack of memory.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
 use foldhash::HashSet;
 
-use super::findings::Groups;
+use super::findings::{Groups, Stalls};
 use crate::collectors::requests::tables::{Role, Slow, StillOpen, end_open_requests};
 use crate::collectors::summary::tables::OomKill;
 use crate::daemon::config::Config;
@@ -50,7 +49,7 @@ impl Triggers {
     pub fn check(
         &mut self,
         periods: &[Arc<Period>],
-        stalls: BTreeMap<String, Vec<Stall>>,
+        stalls: Stalls,
         groups: &Groups,
         config: &Config,
     ) -> Vec<Result<Recorded>> {

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 
 use super::Collection;
 use crate::collectors::cpu;
@@ -55,8 +55,9 @@ impl Collection {
     /// Waits while the analyst is far behind, and fails if it has ended.
     pub(super) fn hand_on(&self, message: Message) -> Result<()> {
         let analyst = self.analyst.as_ref().filter(|_| self.is_detailed);
-        let sent = analyst.map_or(Ok(()), |analyst| analyst.send(message));
-        sent.ok().context("the thread that makes the history and the incidents has ended")
+        let is_taken = analyst.is_none_or(|analyst| analyst.send(message).is_ok());
+        ensure!(is_taken, "the thread that makes the history and the incidents has ended");
+        Ok(())
     }
 
     fn count_slice(&mut self, slice: Slice, now: Instant) -> Result<()> {

@@ -11,7 +11,7 @@ mod sampling;
 mod shedding;
 mod timer;
 mod trail;
-mod transfers;
+pub mod transfers;
 
 pub use self::trail::Trail;
 use crate::switch::{Switch, settings};

@@ -7,10 +7,9 @@ use tracer_ebpf::stack::StackId;
 use tracer_ebpf::states::state;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::connection::Sock;
-use super::{REQUESTS, log, ring, sampling, transfers};
+use super::{REQUESTS, log, ring, sampling};
 use crate::iteration::TaskIteration;
-use crate::kernel::{Address, Task, Typed, TypedTask};
+use crate::kernel::{Address, Task, TypedTask};
 use crate::listener::{Listener, Wait, Waker};
 use crate::members;
 use crate::memory::{Current, Of};
@@ -94,13 +93,6 @@ impl Listener for Trail {
     fn gains_switches(task: Task, thread: &mut Thread, gained: u64) {
         if REQUESTS.is_among(gained) {
             Self::begin(task, thread);
-        }
-    }
-
-    #[inline(always)]
-    fn uses_socket(sock: Typed, result: i64, is_write: bool) {
-        if REQUESTS.is_loaded() {
-            transfers::transferred(Sock(sock.address()), result, is_write);
         }
     }
 

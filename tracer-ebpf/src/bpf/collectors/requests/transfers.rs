@@ -74,9 +74,18 @@ fn socket_of_call(registers: Typed, is_write: &mut bool) -> Sock {
     Sock(if file.kind() == files::SOCKET { file.sock() } else { Address(0) })
 }
 
+/// Takes a firing of the sockets' tracepoints. It can move the thread's clock, which the listeners hear
+/// of, and so it is not one of them.
+#[inline(always)]
+pub fn uses_socket(sock: Typed, result: i64, is_write: bool) {
+    if REQUESTS.is_loaded() {
+        transferred(Sock(sock.address()), result, is_write);
+    }
+}
+
 /// Reports a transfer. The stack is taken here, at the start of the chain of calls, where there is room for that.
 #[inline(always)]
-pub fn transferred(sock: Sock, result: i64, is_write: bool) {
+fn transferred(sock: Sock, result: i64, is_write: bool) {
     let is_closed = !is_write && (result == 0 || result == -ECONNRESET);
     if result <= 0 && !is_closed {
         return;

@@ -34,10 +34,12 @@ fn host_only_the_commands_of_the_manual_work() {
     let rows = PAGES.iter().flat_map(|page| page.lines()).filter(|line| line.starts_with('|'));
     let spans = rows.flat_map(|row| row.split('`').skip(1).step_by(2));
     let mut seen = BTreeSet::new();
-    // The daemon, which has no argument there, traces the whole machine: the guests run it.
     let has_arguments =
         |span: &&str| span.split_once("tracer ").is_some_and(|it| it.1.contains(' '));
-    for span in spans.filter(has_arguments) {
+    // The daemon traces the whole machine, and the history is its own: the guests run those.
+    let is_of_daemon =
+        |span: &&str| span.contains("tracer daemon") || span.contains("tracer history");
+    for span in spans.filter(has_arguments).filter(|span| !is_of_daemon(span)) {
         let line = changes.iter().fold(span.to_owned(), |line, (from, to)| line.replace(from, to));
         assert!(!line.contains("--all") && !line.contains('*'), "{line} would trace strangers");
         if seen.insert(line.clone()) {

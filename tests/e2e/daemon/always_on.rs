@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::process::Stdio;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
@@ -44,8 +45,9 @@ fn host_only_a_slow_call_is_an_incident_with_its_code_and_its_culprit_and_the_me
     (0..12).for_each(|_| drop(get(&address, "/cart/5", "").text(200)));
     (0..12).for_each(|_| drop(get(&address, "/insult", "").text(500)));
 
-    let pause = format!("-p {} client pause 1500", redis.port);
-    finish(&mut command("redis-cli", &pause)).success();
+    let signal = |name| finish(command("sh", "-c").arg(format!("kill -{name} {}", redis.pid())));
+    signal("STOP").success();
+    let began = Instant::now();
     let slow = std::thread::spawn(move || get(&address, "/cart/1", "").text(200));
     let incident = daemon.await_incident("request");
     let summary = incident["summary"].as_str().unwrap();
@@ -60,6 +62,9 @@ fn host_only_a_slow_call_is_an_incident_with_its_code_and_its_culprit_and_the_me
         text.starts_with("GET /cart/{id} is unfinished") && text.lines().count() < 150,
         "{text}"
     );
+    std::thread::sleep(Duration::from_millis(1500).saturating_sub(began.elapsed()));
+    let stopped = began.elapsed().as_secs_f64();
+    signal("CONT").success();
     slow.join().unwrap();
 
     shop.await_idle();
@@ -72,7 +77,7 @@ fn host_only_a_slow_call_is_an_incident_with_its_code_and_its_culprit_and_the_me
     assert!(!metrics.0.keys().any(|series| series.contains("insult")));
     assert_eq!(metrics.sum("request_duration_seconds_bucket", &["web", "server", "1"]), 24.0);
     let held_up = metrics.sum("held_up_seconds_total", &["web", "network", "cache"]);
-    assert!((1.2..1.8).contains(&held_up), "{held_up}");
+    assert!((held_up - stopped).abs() < 0.3, "{held_up} of {stopped}");
     assert!(
         metrics.sum("resident_bytes", &["web"]) > 1e7 && metrics.sum("process_threads", &[]) > 1.0
     );

@@ -77,7 +77,8 @@ fn host_only_a_slow_call_is_an_incident_with_its_code_and_its_culprit_and_the_me
     assert!(!metrics.0.keys().any(|series| series.contains("insult")));
     assert_eq!(metrics.sum("request_duration_seconds_bucket", &["web", "server", "1"]), 24.0);
     let held_up = metrics.sum("held_up_seconds_total", &["web", "network", "cache"]);
-    assert!((held_up - stopped).abs() < 0.3, "{held_up} of {stopped}");
+    // Until a wait has its stack, after half a second, a slice that lies wholly within it looks idle.
+    assert!((stopped - 0.6..stopped + 0.2).contains(&held_up), "{held_up} of {stopped}");
     assert!(
         metrics.sum("resident_bytes", &["web"]) > 1e7 && metrics.sum("process_threads", &[]) > 1.0
     );

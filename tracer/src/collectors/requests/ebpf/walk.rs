@@ -142,6 +142,15 @@ impl<'a, L: Log> Walk<'a, L> {
         if let Some(call) = request.awaited_call.and_then(|link| self.history.last_call(link)) {
             let sent = call.start().clamp(rest.start, rest.end);
             steps = self.call(Some(request.key), call, sent..rest.end);
+            // On a busy server the call's own stack is seldom taken, but that of a long wait always is.
+            if let Some(calling) = steps.last_mut().filter(|step| step.place.stack.is_none())
+                && let Some((Entry::Pause(pause), _)) = self.log.get(last.position)
+                && last.tid == call.first.tid
+                && !request.is_shared
+                && pause.times.left >= sent
+            {
+                calling.place.stack = pause.stack.map(|stack| self.stacks.number(stack));
+            }
             (last, rest.end) = (Thread::at(call, call.first), sent);
         }
         steps.extend(self.thread(last, rest, Purpose::Serves(request)));

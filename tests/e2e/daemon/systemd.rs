@@ -59,8 +59,10 @@ fn first_install() {
         test -s /usr/share/bash-completion/completions/tracer");
     let status = sh("cat /proc/$(systemctl show -P MainPID tracer)/status");
     assert!(status.contains(TWO_CAPABILITIES) && !status.contains("Uid:\t0"), "{status}");
+    eventually("the end of a slice", || {
+        Metrics::scrape(ADDRESS).sum("held_up_seconds_total", &["calls.service", "cpu"]) > 0.0
+    });
     let before = Metrics::scrape(ADDRESS);
-    assert!(before.sum("held_up_seconds_total", &["calls.service", "cpu"]) > 0.0);
     assert_eq!(before.series("syscalls_total", &[]).count(), 0);
 
     sh("cd /etc/tracer; echo 0123456789abcdef >token; chown root:tracer token; chmod 640 token

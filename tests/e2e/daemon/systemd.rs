@@ -59,9 +59,11 @@ fn first_install() {
         test -s /usr/share/bash-completion/completions/tracer");
     let status = sh("cat /proc/$(systemctl show -P MainPID tracer)/status");
     assert!(status.contains(TWO_CAPABILITIES) && !status.contains("Uid:\t0"), "{status}");
+    sh("systemctl start spins");
     eventually("the end of a slice", || {
-        Metrics::scrape(ADDRESS).sum("held_up_seconds_total", &["calls.service", "cpu"]) > 0.0
+        Metrics::scrape(ADDRESS).sum("held_up_seconds_total", &["spins.service", "cpu"]) > 0.0
     });
+    sh("systemctl stop spins");
     let before = Metrics::scrape(ADDRESS);
     assert_eq!(before.series("syscalls_total", &[]).count(), 0);
 

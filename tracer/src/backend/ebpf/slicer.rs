@@ -22,6 +22,8 @@ const NOTABLE_PART: u32 = 10;
 const NOTABLE_TIME: Duration = Duration::from_millis(50);
 
 pub struct Slicer {
+    /// The rules in force have whole slices taken at intervals.
+    pub has_whole_slices: bool,
     pub readers: Vec<Box<dyn Reader>>,
     counters: Counters,
     switches: Switches,
@@ -37,6 +39,7 @@ impl Slicer {
     /// Opens the counters, and all readers of the setup.
     pub fn new(context: &mut Context, setup: &Setup) -> Result<Self> {
         Ok(Self {
+            has_whole_slices: false,
             readers: setup.readers.values().map(|open| open(context)).collect::<Result<_>>()?,
             counters: Counters::new(context.probes)?,
             switches: setup.switches.clone(),
@@ -53,7 +56,7 @@ impl Slicer {
         if self.has_rules {
             probes.run_over_tasks("flush_groups")?;
         }
-        let mut draft = self.read_counters()?;
+        let mut draft = self.read_counters(detail)?;
         let status = probes.status()?;
         let lost = probes.losses(&status);
         draft.slice.quality = lost.since(&self.lost);
@@ -72,7 +75,7 @@ impl Slicer {
         Ok(draft)
     }
 
-    fn read_counters(&mut self) -> Result<Draft> {
+    fn read_counters(&mut self, detail: Detail) -> Result<Draft> {
         let gains = self.counters.read()?;
         let mut listing = Listing::read(&self.registry)?;
         let mut draft = Draft::of_groups(listing.origins.clone());
@@ -94,7 +97,10 @@ impl Slicer {
                 }
             }
         }
-        self.ended.sweep(&mut listing, &populated, &self.registry, &mut self.counters);
+        // A group that has ended must keep its name until its threads' accounts have been taken.
+        if detail == Detail::Whole || !self.has_whole_slices {
+            self.ended.sweep(&mut listing, &populated, &self.registry, &mut self.counters);
+        }
         Ok(draft)
     }
 }

@@ -84,6 +84,7 @@ impl<'a> Tracing<'a> {
         profile: Option<&ProfileRequest>,
         change: Change,
     ) -> Result<()> {
+        self.slicer.has_whole_slices = rules.is_some_and(|rules| rules.slice_interval.is_some());
         let in_order = rules.map_or(&[][..], |rules| &rules.in_order);
         let installed = self.rules.as_mut();
         let ids: Vec<_> = installed.map_or(Vec::new(), |installed| {

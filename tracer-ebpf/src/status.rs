@@ -52,6 +52,8 @@ MemoryRingFull = "memory_ring_full",
 MemoryTableFull = "memory_table_full",
 /// Command lines and parents of processes that found their ring full.
 CommandRingFull = "command_ring_full",
+/// Waits and names for a page's timeline that found their ring full.
+AnnotationRingFull = "annotation_ring_full",
 }
 
 crate::shared! {

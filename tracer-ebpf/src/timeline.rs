@@ -1,5 +1,10 @@
 //! The records that the timeline streams.
 
+use crate::schedule::{TaskName, WaitKey};
+
+/// A shorter wait has no annotation, so that a thread that switches all the time pays for none.
+pub const SHORTEST_WAIT_NS: u64 = 100_000;
+
 pub mod kind {
     pub const START: u64 = 0;
     pub const SCHED: u64 = 1;
@@ -30,5 +35,24 @@ crate::shared! {
         pub tid: u32,
         /// The name of the process, up to the first NUL.
         pub name: [u64; 2],
+    }
+
+    /// What a thread has been doing up to `time`. Its size tells it from a [`Record`].
+    pub struct Annotation {
+        pub time: u64,
+        pub pid: u32,
+        pub tid: u32,
+        /// That of the thread.
+        pub name: [u64; 2],
+        /// Of a run that has no record yet.
+        pub cpu_ns: u64,
+        /// The wait for a CPU follows the time blocked.
+        pub blocked_ns: u64,
+        pub runnable_ns: u64,
+        /// Its waker is a thread, and not a process.
+        pub blocked_on: WaitKey,
+        /// The process that had the CPU just before.
+        pub behind: TaskName,
+        pub is_unfinished: u64,
     }
 }

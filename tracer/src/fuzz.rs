@@ -33,7 +33,7 @@ pub fn report(bytes: &[u8]) -> Result<()> {
         inputs.read(Query::whole(needs))
     })?;
     for format in [Format::Text, Format::Json, Format::Stacks, Format::Pprof] {
-        output::to_bytes(format, &document)?;
+        output::to_bytes(format, &document, "")?;
     }
     Ok(())
 }

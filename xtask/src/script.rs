@@ -1,4 +1,4 @@
-//! The linter and the type checker for the script of the HTML report, and the linter for the
+//! The linter and the type checker for the pages' scripts, and the linter for the
 //! tests' Node programs.
 
 use std::fs;
@@ -6,11 +6,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::shell::{Run, command, root, scratch};
+use crate::shell::{Run, command, files_under, root, scratch};
 use crate::{packages, scorecard};
 
-/// In the order in which the page has them.
-const PARTS: [&str; 5] = ["parts.js", "flame.js", "timeline.js", "requests.js", "page.js"];
+const FOLDERS: [&str; 2] = ["tracer/src/output/html/script", "tracer/src/daemon/http/pages/script"];
 const NODE_PROGRAMS: [&str; 3] = ["node/known.js", "node/tiers.js", "services/service.js"];
 const TOOLS: [&str; 4] = ["@eslint/js@9", "eslint@9", "globals@16", "typescript@5"];
 const ESLINT_CONFIG: &str = r#"import js from "@eslint/js";
@@ -41,9 +40,11 @@ pub fn install_tools() -> Result<PathBuf> {
 
 pub fn lint() -> Result<()> {
     let tools = install_tools()?;
-    // The parts are one script, and use each other's names.
-    let parts = PARTS.map(|part| root().join("tracer/src/output/html").join(part));
-    let whole: String = parts.iter().map(fs::read_to_string).collect::<Result<_, _>>()?;
+    let parts = FOLDERS.iter().map(|folder| files_under(&root().join(folder)));
+    let parts = parts.collect::<Result<Vec<_>>>()?.concat();
+    // The parts use each other's names, so ESLint gets them as one script.
+    let code = parts.iter().filter(|part| part.extension() == Some("js".as_ref()));
+    let whole: String = code.map(fs::read_to_string).collect::<Result<_, _>>()?;
     fs::write(tools.join("page.js"), whole)?;
     fs::write(tools.join("eslint.config.mjs"), ESLINT_CONFIG)?;
     let mut programs = NODE_PROGRAMS.map(PathBuf::from).to_vec();

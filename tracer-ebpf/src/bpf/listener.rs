@@ -92,7 +92,7 @@ events! {
     fn wait_begins(task: TypedTask, thread: &mut Thread);
     fn wait_ends(task: TypedTask, thread: &mut Thread, previous: TypedTask, wait: &Wait);
     /// It is found running. If it was blocked, `block_ends` has come just before.
-    fn gap_ends(thread: &mut Thread, time: u64);
+    fn gap_ends(task: Task, thread: &mut Thread, time: u64);
 }
 
 /// Declares a type that tells these listeners in order, and places their states after those of an

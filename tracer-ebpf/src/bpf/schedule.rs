@@ -37,7 +37,7 @@ fn bridge_unseen_switch(task: Task, thread: &mut Thread, time: u64) {
     if gap.was_blocked {
         Collectors::block_ends(thread, gap.ended, gap.ns);
     }
-    Collectors::gap_ends(thread, gap.ended);
+    Collectors::gap_ends(task, thread, gap.ended);
 }
 
 /// Ends a thread's run. It is then waiting for a CPU if it was preempted, and otherwise blocked.

@@ -10,7 +10,7 @@ use crate::sys;
 use tracer_ebpf::stack::StackId;
 
 /// The room for the states of all listeners. The build fails if they need more.
-const STATE_WORDS: usize = 87;
+const STATE_WORDS: usize = 97;
 
 /// Why a thread is traced.
 pub mod claim {

@@ -148,6 +148,7 @@ impl Tracing {
         let mut needs = Needs {
             filter: reporting.filter(),
             command_lines: self.command_lines,
+            for_page: is_recorded || requests.iter().any(|one| one.format == Format::Html),
             ..Needs::of(names, options)
         };
         needs.for_diagnosis = needs.has("summary") && needs.has("requests");

@@ -41,12 +41,19 @@ pub fn report(
         kind.measure == Measure::Samples && !matches!(names.weight, Weight::Periods { .. });
     let stacks: Vec<_> = values.into_iter().filter_map(named).collect();
     let shown = |frame: &Frame| Frame { shows_line: options.lines, ..frame.clone() };
+    let each = || stacks.iter().map(|(stack, _)| stack);
+    let activities = runtimes::activities(&names.frames, each());
     let profile = Profile {
         kind,
         frequency: options.frequency.filter(|_| has_rate),
         weight: names.weight.clone(),
         frames: names.frames.iter().map(shown).collect(),
-        activities: runtimes::activities(&names.frames, stacks.iter().map(|(stack, _)| stack)),
+        own_frames: runtimes::code::own_frames(&names.frames, each()),
+        idle_stacks: match kind.measure {
+            Measure::TimeBlocked => runtimes::idle::stacks(&names.frames, each().zip(&activities)),
+            _ => Vec::new(),
+        },
+        activities,
         stacks,
         top: options.top,
     };
@@ -65,7 +72,8 @@ fn marked(profile: &Profile, marker: &str, what: &str) -> Option<String> {
     let stacks = profile.stacks.iter().filter(|(stack, _)| stack.frames.first() == Some(&number));
     let value = stacks.map(|(_, value)| value).sum::<u64>();
     let total = profile.total();
-    let unit = profile.unit();
     let share = 100.0 * value as f64 / total as f64;
-    (value > 0).then(|| format!("{value} of {total} {unit} ({share:.1}%) have stacks that {what}, and are marked {marker}"))
+    let [part, all] = [value, total].map(|value| profile.amount(value));
+    let part = part.strip_suffix(profile.unit()).unwrap_or(&part).trim_end();
+    (value > 0).then(|| format!("{part} of {all} ({share:.1}%) have stacks that {what}, and are marked {marker}"))
 }

@@ -21,3 +21,14 @@ pub fn give_back() {
         libc::malloc_trim(0)
     };
 }
+
+/// Does work that blocks on a thread of its own, and then gives back what it has freed.
+pub fn in_background<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> tokio::task::JoinHandle<T> {
+    tokio::task::spawn_blocking(|| {
+        let result = work();
+        give_back();
+        result
+    })
+}

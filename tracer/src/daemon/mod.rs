@@ -23,6 +23,7 @@ mod saving;
 mod source;
 mod state;
 mod token;
+mod trends;
 mod units;
 
 use std::sync::Arc;

@@ -14,6 +14,8 @@ mod evidence;
 mod finding;
 mod growth;
 pub mod holdups;
+mod idle;
+mod mentions;
 mod next;
 mod oom;
 mod parked;
@@ -50,6 +52,9 @@ pub fn improve(
     };
     let evidence = Evidence::new(sum, &summary.threads, options, quality, duration_ns);
     let diagnosis = diagnose(&evidence);
+    let waiting_functions = idle::waiting_functions(&evidence);
+    let profiles = sections.iter_mut().filter_map(Section::get_mut);
+    profiles.for_each(|profile| idle::correct(profile, &waiting_functions));
     replace(sections, diagnosis);
 }
 

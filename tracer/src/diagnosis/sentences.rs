@@ -6,7 +6,7 @@ use super::culprit::Culprit;
 use super::doing::{backend, what};
 use super::evidence::Evidence;
 use super::finding::{Finding, Link, Part, Requests, Subject};
-use super::next;
+use super::{mentions, next};
 use crate::collectors::requests::path::State;
 use crate::collectors::requests::report::names::shortened;
 use crate::collectors::requests::report::rows::{self, Figures};
@@ -52,6 +52,7 @@ pub fn diagnosis(findings: &[Finding], evidence: &Evidence) -> Diagnosis {
         cause: if is_clear { first.cause().cause } else { Cause::Unknown }.keyword(),
         sentences,
         chain: first.links.iter().map(step).collect(),
+        mentions: mentions::of(findings),
         now_ns: best_ns.map(|_| first.ns()),
         best_ns,
         culprit: first.links.last().and_then(|last| culprit(last, evidence)),

@@ -23,6 +23,7 @@ use crate::model::table::Tables;
 use crate::model::tag::Tag;
 use crate::model::units::brief;
 use crate::model::weight::Weight;
+use crate::model::annotation::Annotation;
 use crate::output::report::Shape;
 
 const ROWS_PER_BATCH: usize = 4096;
@@ -126,6 +127,14 @@ impl<'a> Reading<'a> {
     pub fn send_rows(&mut self) -> Result<()> {
         let rows = std::mem::take(&mut self.rows);
         if rows.is_empty() { Ok(()) } else { self.send(Input::Events(rows)) }
+    }
+
+    /// Sends those annotations of the timeline that reach into the window, if the timeline is needed.
+    pub fn add_annotations(&mut self, mut all: Vec<Annotation>) -> Result<()> {
+        let is_wanted = self.query.needs.has("timeline");
+        let Range { start, end } = self.window;
+        all.retain(|one| is_wanted && one.wall_ns >= start && one.began_ns() < end);
+        if all.is_empty() { Ok(()) } else { self.send(Input::Annotations(all)) }
     }
 
     /// Sends those rows of a flow of calls that are in the window, if the flow is needed.

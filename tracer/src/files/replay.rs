@@ -54,6 +54,7 @@ fn read(mut reader: Reader, reading: &mut Reading) -> Result<()> {
                 // They then alternate with the flow as they did live.
                 reading.send_rows()?
             }
+            Piece::Annotations(all) => reading.add_annotations(all)?,
             Piece::Flow(rows) => reading.add_flow(rows)?,
             Piece::Sum(sum) => {
                 let window = &reading.query.window;

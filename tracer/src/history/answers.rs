@@ -45,9 +45,10 @@ pub fn of_each_group(
     };
     first.sentences[0].insert_str(0, &format!("In {group}: "));
     first.next = None;
-    let others = Vec::from_iter(troubled);
-    for (group, other) in others.iter().take(MAX_OTHERS) {
+    let mut others = Vec::from_iter(troubled);
+    for (group, other) in others.iter_mut().take(MAX_OTHERS) {
         first.sentences.push(format!("Also, in {group}: {}", other.in_one_sentence()));
+        first.mentions.append(&mut other.mentions);
     }
     if let Some(more @ 1..) = others.len().checked_sub(MAX_OTHERS) {
         first.sentences.push(format!("{more} more of the groups are busy or held up."));

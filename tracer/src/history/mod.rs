@@ -14,6 +14,7 @@ mod thinning;
 pub mod times;
 mod window;
 
+use std::ops::Range;
 use std::path::Path;
 
 pub use self::encoder::Description;
@@ -32,6 +33,18 @@ impl Folder {
     /// Names the folder of the history in a daemon's state directory, without creating it.
     pub fn under(state_dir: &Path) -> Self {
         Self(DatedFiles(state_dir.join("history")))
+    }
+
+    /// Returns the Unix times that each file covers, by its name and by when it was last written.
+    pub fn coverage(&self) -> Vec<Range<u64>> {
+        let starts = self.times().unwrap_or_default().into_iter();
+        let times = starts.filter_map(|start| {
+            let written = self.0.path(start).metadata().and_then(|file| file.modified()).ok()?;
+            let [start, end] = [start, written.try_into().ok()?].map(|time| time.as_nanosecond() as u64);
+            // Thinning writes a file again, long after its end.
+            Some(start..end.min(start + MAX_FILE_NS))
+        });
+        times.collect()
     }
 
     fn times(&self) -> anyhow::Result<Vec<jiff::Timestamp>> {

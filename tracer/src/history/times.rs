@@ -1,4 +1,4 @@
-//! Points in time as people type them, and as the history's messages give them.
+//! Points in time as people type them.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use jiff::civil::{DateTime, Time};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
-use crate::model::units::parse_duration;
+use crate::model::units::{local, parse_duration};
 
 const EXPECTED: &str = "expected a time such as -10m, 14:05, 2026-12-25 14:05, \
                         2026-12-25T14:05:00Z, or Unix seconds";
@@ -76,14 +76,6 @@ pub fn window_like(other: &Range<u64>, start: &str, name: &str) -> Result<Range<
 fn read(text: &str, now: Timestamp, name: &str) -> Result<u64, String> {
     parse(text, now, &TimeZone::system())
         .map_err(|hint| format!("{name} cannot be {text:?}: {hint}"))
-}
-
-/// Formats a Unix time in the system's zone, to the second and with the zone's name.
-pub fn local(time_ns: u64) -> String {
-    let time = Timestamp::from_nanosecond(time_ns.into()).unwrap_or_default();
-    let zone = TimeZone::system();
-    let clock = time.to_zoned_datetime(zone.clone()).strftime("%Y-%m-%d %H:%M:%S").to_string();
-    format!("{clock} {}", zone.to_offset_info(time).abbreviation())
 }
 
 #[test]

@@ -9,7 +9,6 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 
 use super::encoder::Description;
-use super::times::local;
 use super::{Folder, MAX_FILE_NS, answers};
 use crate::collectors;
 use crate::collectors::requests::tables::end_open_requests;
@@ -21,7 +20,7 @@ use crate::model::period::{Period, PeriodSum};
 use crate::model::quality::Quality;
 use crate::model::slice::Slice;
 use crate::model::stack_limits::MAX_DEPTH;
-use crate::model::units::brief;
+use crate::model::units::{brief, local, now_ns};
 use crate::recording::Reader;
 
 /// Less than this between two files, or at an end of the window, is no gap.
@@ -179,7 +178,7 @@ fn note_gaps(
     quality: &mut Quality,
 ) {
     let slack_ns = thinned_to_ns.max(MAX_SLICE_NS) / 2;
-    let now_ns = jiff::Timestamp::now().as_nanosecond() as u64;
+    let now_ns = now_ns();
     let mut gaps = Vec::new();
     let mut reached = window.start;
     for (index, times) in covered.iter().enumerate() {

@@ -69,6 +69,20 @@ impl Histogram {
         (octave(first)..=octave(last)).map(|power| (1 << power, count(power))).collect()
     }
 
+    /// Does as [`Self::octaves`] with two steps to each power of two, and with an empty one at the end,
+    /// which gives the last its upper bound.
+    pub fn half_octaves(&self) -> Vec<(u64, u64)> {
+        const BUCKETS: u16 = 8;
+        let (Some(first), Some(last)) = (self.0.keys().next(), self.0.keys().last()) else {
+            return Vec::new();
+        };
+        let step = |step: u16| {
+            let own = self.0.range(step * BUCKETS..(step + 1) * BUCKETS);
+            (bounds(step * BUCKETS).0, own.map(|(_, bucket)| bucket.count).sum())
+        };
+        (first / BUCKETS..=last / BUCKETS + 1).map(step).collect()
+    }
+
     /// Returns the exact sum of all durations.
     pub fn total_ns(&self) -> u64 {
         self.0.values().map(|bucket| bucket.total_ns).sum()

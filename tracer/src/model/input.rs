@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::annotation::Annotation;
 use super::chronology::Chronology;
 use super::event::Event;
 use super::function::FlowEvent;
@@ -18,6 +19,8 @@ pub enum Input {
     Started(Start),
     /// In time order, within a batch and between batches.
     Events(Vec<Event>),
+    /// In any order, but after the events of their time.
+    Annotations(Vec<Annotation>),
     /// In each thread's own order.
     Flow(Vec<FlowEvent>),
     Slice(Box<Slice>),

@@ -105,10 +105,3 @@ pub struct GroupTotals {
     /// By the name of the metric.
     pub series: BTreeMap<&'static str, BTreeMap<SeriesKey, u64>>,
 }
-
-impl GroupTotals {
-    /// Returns a counter's sum over all labels, or `None` if it is not collected.
-    pub fn sum(&self, metric: &Metric) -> Option<u64> {
-        self.series.get(metric.name).map(|series| series.values().sum())
-    }
-}

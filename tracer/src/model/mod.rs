@@ -1,6 +1,7 @@
 //! Plain data that flows between backends, collectors and outputs. No I/O.
 
 pub mod activity;
+pub mod annotation;
 pub mod blame;
 pub mod calls;
 pub mod chronology;

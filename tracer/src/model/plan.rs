@@ -143,6 +143,8 @@ pub struct Needs {
     pub for_history: bool,
     /// The paths of threads, and the tasks that are parked, are gathered for the diagnosis.
     pub for_diagnosis: bool,
+    /// The timeline has [annotations](super::annotation), which only a page shows.
+    pub for_page: bool,
     /// A D script takes the stacks, and the calls that a runtime probes.
     pub scripted: bool,
     /// A request that takes longer is an incident.

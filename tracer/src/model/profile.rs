@@ -11,6 +11,7 @@ use super::function::Function;
 use super::name::{Comm, ThreadName};
 use super::table::{Column, Table};
 use super::tag::Tag;
+use super::units::amount;
 use super::weight::Weight;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -247,6 +248,10 @@ pub struct Profile {
     pub stacks: Vec<(Stack, u64)>,
     /// That of each stack. It may be empty if none has any.
     pub activities: Vec<Option<Activity>>,
+    /// For each frame, whether it is of the program's own code, and for each stack, whether it is a
+    /// wait for work. Either may be empty if none is.
+    pub own_frames: Vec<bool>,
+    pub idle_stacks: Vec<bool>,
     pub weight: Weight,
     /// How many rows to show, where a format has rows.
     pub top: Option<usize>,
@@ -272,6 +277,11 @@ impl Profile {
     /// Gives what its values count, in the plural.
     pub fn unit(&self) -> &'static str {
         self.weight.unit().unwrap_or(self.kind.unit())
+    }
+
+    /// Returns a value as people read it: a time in a unit that suits it, or else a count.
+    pub fn amount(&self, value: u64) -> String {
+        amount(value, self.unit())
     }
 
     /// Returns the sum of all stacks' values, in [its unit](Self::unit).

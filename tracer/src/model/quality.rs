@@ -115,6 +115,9 @@ fn explain(reason: &str) -> &'static str {
         "command_ring_full" => {
             "command lines are missing: processes began faster than tracer could take them"
         }
+        "annotation_ring_full" => {
+            "waits are missing from the page's timeline: they came faster than tracer could take them"
+        }
         "group_table_full" => {
             "events or processes of groups were not counted: the tables were full"
         }

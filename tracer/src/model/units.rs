@@ -1,6 +1,9 @@
-//! Durations and sizes as people write and read them.
+//! Durations, times and sizes as people write and read them.
 
 use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 const DAY: f64 = 86400.0;
 /// The spellings of each unit, and its seconds. A year has 365 days, as in Prometheus.
@@ -98,6 +101,37 @@ pub fn brief(nanoseconds: u64) -> String {
         .unwrap_or((nanoseconds as f64 / 1e9, "s"));
     let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
     format!("{value:.decimals$} {unit}")
+}
+
+/// Formats a value whose unit is given in the plural. A time is formatted as by [`brief`].
+pub fn amount(value: u64, unit: &str) -> String {
+    match unit {
+        "nanoseconds" => brief(value),
+        "microseconds" => brief(value.saturating_mul(1000)),
+        _ => format!("{value} {unit}"),
+    }
+}
+
+/// Formats a rate with three digits or more, and from 10,000 on in thousands.
+pub fn per_second(rate: f64) -> String {
+    match rate {
+        ..99.95 => format!("{rate:.1}"),
+        ..9999.5 => format!("{rate:.0}"),
+        _ => format!("{:.0}k", rate / 1e3),
+    }
+}
+
+/// Returns the Unix time.
+pub fn now_ns() -> u64 {
+    Timestamp::now().as_nanosecond() as u64
+}
+
+/// Formats a Unix time in the system's zone, to the second and with the zone's name.
+pub fn local(time_ns: u64) -> String {
+    let time = Timestamp::from_nanosecond(time_ns.into()).unwrap_or_default();
+    let zone = TimeZone::system();
+    let clock = time.to_zoned_datetime(zone.clone()).strftime("%Y-%m-%d %H:%M:%S").to_string();
+    format!("{clock} {}", zone.to_offset_info(time).abbreviation())
 }
 
 #[cfg(test)]

@@ -68,6 +68,11 @@ impl Format {
         EXTENSIONS.iter().map(|(extension, _)| *extension).collect()
     }
 
+    /// Returns the usual extension of a file of this format, with its dot.
+    pub fn extension(self) -> &'static str {
+        EXTENSIONS.iter().find(|(_, format)| *format == self).map_or("", |(extension, _)| extension)
+    }
+
     /// Returns whether a file of this format has a single profile and no other report.
     pub fn holds_one_profile(self) -> bool {
         matches!(self, Self::Folded | Self::Svg | Self::Stacks | Self::Pprof)

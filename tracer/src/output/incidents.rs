@@ -12,8 +12,7 @@ use crate::model::incident::Incident;
 
 pub const FORMATS: [Format; 3] = [Format::Text, Format::Json, Format::Csv];
 
-/// Formats a Unix time as a date and time in the system's zone, to the second.
-pub fn local_time(time_ns: u64) -> String {
+fn local_time(time_ns: u64) -> String {
     let time = Timestamp::from_nanosecond(time_ns.into()).unwrap_or_default();
     time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }

@@ -5,7 +5,7 @@ mod csv;
 mod dated;
 mod format;
 pub mod grid;
-mod html;
+pub mod html;
 pub mod incidents;
 mod json;
 pub mod metrics;
@@ -19,7 +19,6 @@ use std::io::{self, BufWriter, Write};
 
 pub use self::dated::DatedFolder;
 pub use self::format::Format;
-pub use self::html::STYLE_SHEET;
 use self::report::{Document, Heading, Shape};
 use self::streams::{Streaming, Streams};
 use crate::model::input::{Input, Start};
@@ -155,10 +154,14 @@ impl Output {
     }
 }
 
-/// Renders a document that has no streamed reports into memory.
-pub fn to_bytes(format: Format, document: &Document) -> io::Result<Vec<u8>> {
+/// Renders a document that has no streamed reports into memory. `header` is the HTML that a page
+/// begins with.
+pub fn to_bytes(format: Format, document: &Document, header: &str) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    render(&mut bytes, format, Style::default(), document, false, Lifetimes::default())?;
+    match format {
+        Format::Html => html::write(&mut bytes, document, false, header)?,
+        _ => render(&mut bytes, format, Style::default(), document, false, Lifetimes::default())?,
+    }
     Ok(bytes)
 }
 
@@ -180,7 +183,7 @@ fn render(
     match (format, stacks.flatten().as_deref()) {
         (Format::Text, _) => text::write(out, document, streamed),
         (Format::Json, _) => json::write(out, document, streamed),
-        (Format::Html, _) => html::write(out, document, streamed),
+        (Format::Html, _) => html::write(out, document, streamed, ""),
         (Format::Perfetto, _) => perfetto::write(out, document, lifetimes),
         (Format::Csv, _) if streamed => Ok(()),
         (Format::Csv, _) => csv::write_table(out, document),

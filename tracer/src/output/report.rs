@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::io::{self, Write};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::grid::Grid;
 use crate::model::function::Function;
@@ -62,7 +62,7 @@ impl Shape {
     pub fn streams(self, input: &Input) -> bool {
         matches!(
             (self, input),
-            (Self::Timeline, Input::Events(_)) | (Self::Flow(_), Input::Flow(_))
+            (Self::Timeline, Input::Events(_) | Input::Annotations(_)) | (Self::Flow(_), Input::Flow(_))
         )
     }
 }
@@ -89,6 +89,12 @@ pub trait Report: Any {
 
     fn write_json(&self, out: &mut dyn Write, _name: &str) -> io::Result<()> {
         write!(out, "{}", json!(self.grid().map(Grid::into_json)))
+    }
+
+    /// Returns what the page's script draws, with at most so many rows in each table. Its `view` says
+    /// which part of the script does that.
+    fn page_data(&self, rows: usize) -> Value {
+        json!({"view": "table", "table": self.grid().map(|grid| grid.into_page_rows(rows))})
     }
 
     /// Returns stacks that can stand for it, for a report that is no [`Profile`] itself.

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::reader::{Piece, Reader, Slices};
 pub use self::writer::Writer;
+use crate::model::annotation::Annotation;
 use crate::model::chronology::Chronology;
 use crate::model::function::Function;
 use crate::model::incident::Incident;
@@ -58,7 +59,8 @@ enum Record<'a> {
     /// The time since the row before, or for the first since the start; pid, tid, name, op, amount.
     #[serde(borrow)]
     Events(Vec<(i64, u32, u32, Comm, &'a str, u64)>),
-    /// The time likewise; pid, tid, whether it is a call, the function and the line.
+    Annotations(Vec<Annotation>),
+    /// The time as for events; pid, tid, whether it is a call, the function and the line.
     Flow(Vec<(i64, u32, u32, bool, u32, u32)>),
     Slice(Slice),
     End {

@@ -96,6 +96,7 @@ impl Writer {
                 });
                 self.add(out, &Record::Events(rows.collect()))
             }
+            Input::Annotations(all) => self.add(out, &Record::Annotations(all.clone())),
             Input::Flow(events) => {
                 let rows = events.iter().map(|event| {
                     let function = self.functions.number(event.function.clone());

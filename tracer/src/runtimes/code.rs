@@ -10,7 +10,7 @@ use crate::model::profile::{Frame, FrameKind, Stack};
 use crate::model::slice::Names;
 
 /// A native function that takes a lock is within this many frames of the wait.
-const LOCK_DEPTH: usize = 12;
+pub const LOCK_DEPTH: usize = 12;
 
 /// A source file whose path has one of these is a library's.
 const LIBRARY_FOLDERS: &[&str] = &[
@@ -160,6 +160,26 @@ fn is_named(frame: &Frame) -> bool {
     frame.function.as_ref().is_some_and(|name| !name.starts_with('['))
 }
 
+/// Says of each frame whether it is of the program's own code. Native code that runs a runtime's
+/// functions in any of the stacks is the runtime itself, and so is all else in its file.
+pub fn own_frames<'a>(frames: &[Frame], stacks: impl Iterator<Item = &'a Stack>) -> Vec<bool> {
+    let is_in_language = |frame: &Frame| matches!(frame.kind, FrameKind::Runtime(_));
+    let mut runs_language = vec![false; frames.len()];
+    for stack in stacks {
+        let numbers = stack.frames.iter().map(|number| *number as usize).rev();
+        let callers = numbers.skip_while(|number| !frames.get(*number).is_some_and(is_in_language));
+        callers.for_each(|number| runs_language.get_mut(number).into_iter().for_each(|one| *one = true));
+    }
+    let hosts = frames.iter().zip(runs_language).filter(|(_, runs_language)| *runs_language);
+    let hosts = BTreeSet::from_iter(hosts.map(|(frame, _)| &frame.module));
+    let is_programs = |frame: &Frame| match frame.kind {
+        FrameKind::Runtime(_) => true,
+        FrameKind::Native => !hosts.contains(&frame.module),
+        FrameKind::Kernel | FrameKind::Marker | FrameKind::Imported => false,
+    };
+    frames.iter().map(|frame| is_programs(frame) && is_own(frame)).collect()
+}
+
 fn is_own(frame: &Frame) -> bool {
     let file = frame.source.as_ref().map_or("", |source| &source.file);
     let package = frame.name().trim_start_matches('<').split_once(['.', '/', ':']);
@@ -180,7 +200,7 @@ fn is_own(frame: &Frame) -> bool {
 }
 
 /// Returns whether one of the words of a function's name is that of a lock.
-fn names_a_lock(function: &str) -> bool {
+pub fn names_a_lock(function: &str) -> bool {
     // The types of a C++ function's parameters say nothing of what it does.
     let name = function.split(['(', '<']).find(|part| !part.is_empty()).unwrap_or("").as_bytes();
     let begins_word = |index: usize| {

@@ -2,6 +2,7 @@
 
 pub mod code;
 mod go;
+pub mod idle;
 mod java;
 mod node;
 mod python;

@@ -18,6 +18,7 @@ use crate::listener::listeners;
 listeners! {
     pub type Collectors after () =
         calls::TimedCall,
+        timeline::Annotations,
         timeline::Timeline,
         offcpu::BlockedStack,
         summary::Account,

@@ -23,6 +23,8 @@ pub struct Table {
     /// Of all rows; `None` if calls were not timed.
     pub returns: Option<Returns>,
     pub mixes_abis: bool,
+    /// How many rows `--top` has cut off.
+    pub left_out: usize,
 }
 
 impl Table {
@@ -38,8 +40,9 @@ impl Table {
         });
         let mut abis = rows.iter().filter_map(|row| row.call.abi);
         let mixes_abis = abis.next().is_some_and(|first| abis.any(|abi| abi != first));
-        rows.truncate(options.top.unwrap_or(usize::MAX));
-        Self { kind, rows, total, returns, mixes_abis }
+        let left_out = rows.len().saturating_sub(options.top.unwrap_or(usize::MAX));
+        rows.truncate(rows.len() - left_out);
+        Self { kind, rows, total, returns, mixes_abis, left_out }
     }
 
     /// Returns what `--diff` compares: the counts, and any times.
@@ -79,5 +82,5 @@ pub fn grid(table: &Table) -> Grid {
         }
         cells
     });
-    Grid { keys, rows: rows.collect(), total: table.total }
+    Grid { keys, rows: rows.collect(), total: table.total, left_out: table.left_out }
 }

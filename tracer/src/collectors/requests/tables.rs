@@ -27,6 +27,7 @@ pub const ALL: &[Declaration] = &[
     Declaration::of::<Sampled>(),
     Declaration::of::<SampledTime>(),
     Declaration::of::<Slow>(),
+    Declaration::of::<Example>(),
     Declaration::of::<StillOpen>(),
     Declaration::of::<ThreadTime>(),
 ];
@@ -202,6 +203,25 @@ impl Table for Slow {
 
     fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>) {
         self.path.iter_mut().for_each(|step| step.renumber_stacks(number));
+    }
+}
+
+/// The slowest so far among the sampled requests of its kind, so that each kind has a path to show.
+/// Its value is 1.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Example(pub Slow);
+
+impl Table for Example {
+    const NAME: &'static str = "request_examples";
+    const COLUMNS: &'static [Column] = &[Sum];
+    const HAS_STACKS: bool = true;
+
+    fn check(&self) -> Result<(), String> {
+        self.0.check()
+    }
+
+    fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>) {
+        self.0.renumber_stacks(number)
     }
 }
 

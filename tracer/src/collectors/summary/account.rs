@@ -174,6 +174,16 @@ impl Blocked {
     }
 }
 
+/// The call or the kind of the wait, and its object if that has a name.
+impl fmt::Display for Blocked {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.object.to_string() {
+            name if name.is_empty() => formatter.write_str(self.on()),
+            name => write!(formatter, "{} on {name}", self.on()),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Object {

@@ -7,33 +7,12 @@ use serde_json::{Value, json};
 
 use super::account::{Blocked, Occurrences, ThreadAccount, Times};
 use super::commands::Launches;
-use super::report::{ChainStep, Summary, Wait};
+use super::report::{ChainStep, ProcessAccount, Summary, Wait};
 use crate::model::task::Task;
 
 /// Returns the JSON of a summary: its diagnosis, waits, processes and threads.
 pub fn summary(summary: &Summary) -> Value {
-    let mut processes = BTreeMap::<_, Vec<&ThreadAccount>>::new();
-    summary
-        .threads
-        .iter()
-        .for_each(|thread| processes.entry(thread.owner()).or_default().push(thread));
-    let process = |(process, threads): (Task, Vec<&ThreadAccount>)| {
-        with_times(
-            json!({"pid": process.id, "comm": process.comm.text(), "threads": threads.len(), "command": command(&summary.launches, process)}),
-            threads.iter().map(|thread| thread.times).sum(),
-        )
-    };
     let diagnosis = &summary.diagnosis;
-    let wait = |wait: &Wait| {
-        json!({
-            "what": wait.what,
-            "threads": wait.threads,
-            "ns": wait.ns,
-            "idle": wait.is_idle,
-            "count": wait.occurrences.count,
-            "longest_ns": wait.occurrences.longest_ns,
-        })
-    };
     json!({
         "diagnosis": {
             "cause": diagnosis.cause,
@@ -45,9 +24,29 @@ pub fn summary(summary: &Summary) -> Value {
             "best_ns": diagnosis.best_ns,
         },
         "waits": summary.waits.iter().map(wait).collect::<Value>(),
-        "processes": processes.into_iter().map(process).collect::<Value>(),
+        "processes": summary.processes().iter().map(|one| process_with_times(one, &summary.launches)).collect::<Value>(),
         "threads": summary.threads.iter().take(summary.top.unwrap_or(usize::MAX)).map(|one| thread(one, &summary.launches)).collect::<Value>(),
     })
+}
+
+/// Returns one row of the waits.
+pub fn wait(wait: &Wait) -> Value {
+    json!({
+        "what": wait.what,
+        "threads": wait.threads,
+        "ns": wait.ns,
+        "idle": wait.is_idle,
+        "count": wait.occurrences.count,
+        "longest_ns": wait.occurrences.longest_ns,
+    })
+}
+
+/// Returns one row of the processes.
+pub fn process_with_times(process: &ProcessAccount, launches: &Launches) -> Value {
+    let ProcessAccount { task, threads, times } = *process;
+    let command = command(launches, task);
+    let names = json!({"pid": task.id, "comm": task.comm.text(), "threads": threads, "command": command});
+    with_times(names, times)
 }
 
 fn chain_step(step: &ChainStep) -> Value {
@@ -63,7 +62,8 @@ fn chain_step(step: &ChainStep) -> Value {
     })
 }
 
-fn with_times(mut object: Value, times: Times) -> Value {
+/// Adds the parts of a lifetime to an object.
+pub fn with_times(mut object: Value, times: Times) -> Value {
     let Times {
         lifetime_ns,
         on_cpu_ns,

@@ -8,6 +8,7 @@ mod dtrace;
 pub mod ebpf;
 mod json;
 pub mod next;
+mod page;
 pub mod report;
 mod sentences;
 pub mod tables;
@@ -93,6 +94,10 @@ impl Report for Summary {
 
     fn write_json(&self, out: &mut dyn Write, _: &str) -> io::Result<()> {
         write!(out, "{}", json::summary(self))
+    }
+
+    fn page_data(&self, rows: usize) -> serde_json::Value {
+        page::data(self, rows)
     }
 
     fn columns(&self, _: &dyn Fn(&Function) -> String) -> Vec<Column> {

@@ -1,6 +1,9 @@
 //! The summary as a report.
 
-use super::account::{Occurrences, ThreadAccount};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::account::{Occurrences, ThreadAccount, Times};
 use super::commands::Launches;
 use crate::model::task::Task;
 
@@ -14,6 +17,28 @@ pub struct Summary {
     pub top: Option<usize>,
 }
 
+/// The sum of the accounts of a process's threads.
+pub struct ProcessAccount {
+    pub task: Task,
+    pub threads: usize,
+    pub times: Times,
+}
+
+impl Summary {
+    /// Returns the processes, in the order of their ids.
+    pub fn processes(&self) -> Vec<ProcessAccount> {
+        let mut processes = BTreeMap::new();
+        for thread in &self.threads {
+            let task = thread.owner();
+            let new = ProcessAccount { task, threads: 0, times: Times::default() };
+            let process = processes.entry(task).or_insert(new);
+            process.threads += 1;
+            process.times = [process.times, thread.times].into_iter().sum();
+        }
+        processes.into_values().collect()
+    }
+}
+
 #[derive(Default)]
 pub struct Diagnosis {
     /// One word, for programs.
@@ -21,6 +46,8 @@ pub struct Diagnosis {
     pub sentences: Vec<String>,
     /// From the target to the cause.
     pub chain: Vec<ChainStep>,
+    /// What the sentences name that a page can show, in the order in which they do.
+    pub mentions: Vec<Mention>,
     /// How long the requests or the run take, and how long they would at best without the cause.
     pub now_ns: Option<u64>,
     pub best_ns: Option<u64>,
@@ -46,6 +73,20 @@ impl Diagnosis {
         });
         code.map_or_else(|| format!("{first}."), |code| format!("{first}; the code is {code}."))
     }
+}
+
+/// A part of a sentence, and what it stands for.
+pub struct Mention {
+    pub text: String,
+    pub subject: Mentioned,
+}
+
+pub enum Mentioned {
+    /// The requests or the calls of this name.
+    Request(Arc<str>),
+    Process(u32),
+    /// `profile` is the collector whose stacks show the time that is meant.
+    Function { name: String, file: Option<Arc<str>>, profile: &'static str },
 }
 
 pub struct ChainStep {

@@ -3,9 +3,10 @@
 use std::thread::{self, JoinHandle};
 
 use anyhow::Result;
-use tracer_ebpf::timeline::{Record, Settings, kind};
+use tracer_ebpf::timeline::{self, Record, Settings, kind};
 use zerocopy::{FromBytes, IntoBytes};
 
+use super::annotations;
 use super::merge::Merge;
 use crate::backend::Sink;
 use crate::backend::ebpf::clock::Clock;
@@ -18,13 +19,14 @@ use crate::backend::ebpf::sys::concurrently;
 use crate::model::event::{Event, Op};
 use crate::model::input::Input;
 use crate::model::name::Comm;
+use crate::backend::ebpf::probes::Probes;
 use crate::model::plan::Needs;
 
 const MAX_RINGS: usize = 16;
 const EVENTS_PER_BATCH: usize = 4096;
 
 /// Adds what the timeline needs.
-pub fn set_up(_: &Needs, setup: &mut Setup) {
+pub fn set_up(needs: &Needs, setup: &mut Setup) {
     setup.switch_on("TIMELINE");
     let settings = Settings { wake_level: ring_bytes() / 4, ring_mask: ring_count() - 1 };
     setup.set("TIMELINE_SETTINGS", settings);
@@ -32,6 +34,9 @@ pub fn set_up(_: &Needs, setup: &mut Setup) {
     setup.hooks.extend([Hook::SysEnter, Hook::SysExit]);
     setup.watch_switches();
     setup.readers.insert("timeline", open);
+    if needs.for_page {
+        annotations::set_up(setup);
+    }
 }
 
 fn ring_count() -> u32 {
@@ -47,6 +52,7 @@ struct Timeline {
     rings: Option<Rings>,
     open: Option<Open>,
     thread: Option<JoinHandle<()>>,
+    has_annotations: bool,
 }
 
 struct Rings {
@@ -68,12 +74,21 @@ fn open(context: &mut Context) -> Result<Box<dyn Reader>> {
         concurrently(0..ring_count(), add_ring).into_iter().collect::<Result<_>>()?;
     let (waiter, open) = Waiter::new(&rings, context.plan)?;
     let rings = Rings { rings, waiter, clock: context.clock, sink: context.sink.clone() };
-    Ok(Box::new(Timeline { rings: Some(rings), open: Some(open), thread: None }))
+    let has_annotations = context.plan.needs.for_page;
+    Ok(Box::new(Timeline { rings: Some(rings), open: Some(open), thread: None, has_annotations }))
 }
 
 impl Reader for Timeline {
+    fn begin(&mut self, probes: &mut Probes) -> Result<()> {
+        if self.has_annotations { probes.run_over_tasks(annotations::FIRST_SCAN) } else { Ok(()) }
+    }
+
     fn stream(&mut self) {
         self.thread = self.rings.take().map(|rings| thread::spawn(move || rings.drain()));
+    }
+
+    fn stop(&mut self, probes: &mut Probes) -> Result<()> {
+        if self.has_annotations { probes.run_over_tasks(annotations::LAST_SCAN) } else { Ok(()) }
     }
 
     fn drain(&mut self) {
@@ -87,22 +102,31 @@ impl Rings {
     fn drain(self) {
         let Self { mut rings, waiter, clock, sink } = self;
         let mut merge = Merge::default();
+        let mut annotations = Vec::new();
         let mut ending = false;
         loop {
             let now = clock.to_unix(clock.now());
             let mut complete = true;
             for ring in &mut rings {
-                complete &= ring.drain(|bytes| decode(bytes, clock, &mut merge));
+                complete &= ring.drain(|bytes| match timeline::Annotation::read_from_bytes(bytes) {
+                    Ok(record) => annotations.push(annotations::decode(&record, clock)),
+                    Err(_) => decode(bytes, clock, &mut merge),
+                });
             }
             if !complete {
                 // A probe is in the middle of a record, on another CPU.
                 thread::yield_now();
                 continue;
             }
-            let mut ready = merge.release(if ending { u64::MAX } else { now });
+            let until = if ending { u64::MAX } else { now };
+            let mut ready = merge.release(until);
             while ready.len() > 0 {
                 let batch = ready.by_ref().take(EVENTS_PER_BATCH).collect();
                 let _ = sink.send(Ok(Input::Events(batch)));
+            }
+            let ready = Vec::from_iter(annotations.extract_if(.., |one| one.wall_ns < until));
+            for batch in ready.chunks(EVENTS_PER_BATCH) {
+                let _ = sink.send(Ok(Input::Annotations(batch.into())));
             }
             if ending {
                 return;

@@ -1,5 +1,7 @@
 //! `timeline`: the backend's events are its rows, and stream past it to the outputs.
 
+#[cfg(target_os = "linux")]
+mod annotations;
 mod dtrace;
 #[cfg(target_os = "linux")]
 mod ebpf;

@@ -1,4 +1,4 @@
-//! The JSON and the CSV of `wakeup`.
+//! The JSON, the CSV and the page's data of `wakeup`.
 
 use std::cmp::Reverse;
 
@@ -9,20 +9,51 @@ use super::report::Wakeups;
 use super::text::{blame, chronology_text, share_rows};
 use crate::model::blame::Shares;
 use crate::model::chronology::Chronology;
+use crate::output::html::rows;
+use crate::model::units::local;
 use crate::output::grid::Grid;
 
 /// Returns the JSON of the waits for a CPU: their distribution, and the worst one by one.
 pub fn wakeups(wakeups: &Wakeups) -> Value {
     let zone = TimeZone::system();
-    let octaves = wakeups.latencies.octaves().into_iter();
     json!({
         "count": wakeups.latencies.count(),
         "p50_ns": wakeups.percentile(50),
         "p90_ns": wakeups.percentile(90),
         "p99_ns": wakeups.percentile(99),
         "max_ns": wakeups.max_ns(),
-        "histogram": octaves.map(|(from_ns, count)| json!({"from_ns": from_ns, "count": count})).collect::<Value>(),
+        "histogram": rows::histogram(wakeups.latencies.octaves()),
         "worst": wakeups.worst.iter().map(|wait| chronology(wait, &zone)).collect::<Value>(),
+    })
+}
+
+/// Returns the distribution, and up to so many of the worst waits.
+pub fn page_data(wakeups: &Wakeups, room: usize) -> Value {
+    let zone = TimeZone::system();
+    let wait = |wait: &Chronology| {
+        let shares = share_rows(wait, &Shares::of(wait)).into_iter();
+        let shares = shares.map(|(ns, who)| json!({"who": who, "ns": ns}));
+        json!({
+            "thread": wait.task.to_string(),
+            "tid": wait.task.id,
+            "cause": wait.cause.name(),
+            "woken_ns": wait.woken_ns.to_string(),
+            "delay_ns": wait.delay_ns,
+            "unfinished": wait.is_unfinished,
+            "blame": blame(wait),
+            "shares": rows::first(shares, None, room),
+            "text": chronology_text(wait, &zone),
+            "local_time": local(wait.woken_ns),
+        })
+    };
+    json!({
+        "view": "wakeup",
+        "count": wakeups.latencies.count(),
+        "p50_ns": wakeups.percentile(50),
+        "p99_ns": wakeups.percentile(99),
+        "max_ns": wakeups.max_ns(),
+        "histogram": rows::histogram(wakeups.latencies.octaves()),
+        "worst": rows::first(wakeups.worst.iter().map(wait), None, room),
     })
 }
 

@@ -85,6 +85,10 @@ impl Report for Wakeups {
         write!(out, "{}", json::wakeups(self))
     }
 
+    fn page_data(&self, rows: usize) -> serde_json::Value {
+        json::page_data(self, rows)
+    }
+
     fn as_profile(&self) -> Option<Profile> {
         Some(self.culprits())
     }

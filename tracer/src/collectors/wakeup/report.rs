@@ -66,6 +66,8 @@ impl Wakeups {
         let stacks = values.into_iter().map(|(frames, ns)| (stack(frames), (ns + 500) / 1000));
         Profile {
             activities: Vec::new(),
+            own_frames: Vec::new(),
+            idle_stacks: Vec::new(),
             kind: CULPRITS,
             frequency: None,
             weight: Default::default(),

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 pub use self::findings::Findings;
 use self::triggers::Triggers;
 use super::config::Config;
-use crate::collectors::requests::tables::{Bounded, OffCpu};
+use crate::collectors::requests::tables::{Bounded, Example, OffCpu};
 use crate::collectors::requests::thinning::merge_small_steps;
 use crate::collectors::summary::usage::{ResidentSize, Usage};
 use crate::incidents::recordings::Recorded;
@@ -134,13 +134,14 @@ fn note_shedding(period: &mut Period, shed: &[(Option<String>, &'static str)], c
     }
 }
 
-/// Takes out what only the metrics have needed.
+/// Takes out what only the metrics have needed, and what is too large to keep.
 fn fit_for_history(tables: &mut Tables) {
     tables.remove::<Usage>();
     tables.remove::<ResidentSize>();
     tables.remove::<ProbeCost>();
     tables.remove::<Bounded>();
     tables.remove::<OffCpu>();
+    tables.remove::<Example>();
     merge_small_steps(tables);
     // The copy has no room for the rows that are gone.
     *tables = tables.clone();

@@ -24,6 +24,7 @@ use crate::backend::{self, Control};
 use crate::model::input::SlowWait;
 use crate::model::metric::{Metric, OTHER};
 use crate::model::plan::Backend;
+use super::trends::Trends;
 use crate::model::slice::{Group, Origin};
 
 pub const INCIDENT_NOT_SAVED: &str = "incident_not_saved";
@@ -43,6 +44,7 @@ const DROP_IN: &str = "under systemd, copy /usr/share/tracer/stacks.conf to \
 
 pub struct Collection {
     pub accumulator: Accumulator,
+    pub trends: Trends,
     pub config: Arc<Config>,
     pub budget: Budget,
     /// The kernel has refused the timer of `cpu`.
@@ -121,6 +123,7 @@ impl Collection {
             unnamed: Vec::new(),
             pids,
             last_round: Instant::now(),
+            trends: Trends::new(Instant::now()),
             shedding: Shedding::new(),
         };
         let of_history = config.history.map(|_| HISTORY_NOT_SAVED);
@@ -189,6 +192,7 @@ impl Collection {
             if self.count(inputs)? {
                 self.review();
             }
+            self.trends.sample(self.accumulator.totals(), self.last_round);
             self.pids.report_exits(&self.config);
         }
         Ok(())

@@ -27,7 +27,8 @@ use super::state::State;
 use crate::system::lock;
 
 const MAX_CONNECTIONS: usize = 32;
-/// A scraper of profiles has a connection for each group, which only waits. Those do not count above.
+/// A connection that asks for a profile only waits, and a scraper has one for each group. Those do not
+/// count above.
 const MAX_WITH_SCRAPERS: usize = 600;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 const REQUEST_TIME: Duration = Duration::from_secs(10);
@@ -93,8 +94,8 @@ async fn serve_connection(stream: TcpStream, router: Router, stage: Arc<Mutex<St
     let answered = Notify::new();
     let router = TowerToHyperService::new(router);
     let service = service_fn(|request: hyper::Request<_>| async {
-        let is_scraper = request.uri().path() == profile::SCRAPER_PATH;
-        *lock(&stage) = if is_scraper { Stage::AwaitingSamples } else { Stage::Answering };
+        let is_profile = [profile::PATH, profile::SCRAPER_PATH].contains(&request.uri().path());
+        *lock(&stage) = if is_profile { Stage::AwaitingSamples } else { Stage::Answering };
         let response = router.call(request).await;
         *lock(&stage) = Stage::AwaitingClient(Instant::now());
         answered.notify_one();

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 
 use axum::extract::FromRequestParts;
-use axum::http::StatusCode;
+use axum::http::header::ACCEPT;
 use axum::http::request::Parts;
 use clap::ValueEnum;
 
@@ -17,6 +17,8 @@ pub struct PageRequest {
     /// The path as it was sent, with any percent-encoding left in it.
     pub path: String,
     parameters: HashMap<String, String>,
+    /// It asks for HTML by name, as only browsers do.
+    pub is_from_browser: bool,
 }
 
 impl<S: Sync> FromRequestParts<S> for PageRequest {
@@ -24,7 +26,13 @@ impl<S: Sync> FromRequestParts<S> for PageRequest {
 
     async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Infallible> {
         let query = form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
-        Ok(Self { path: request.uri.path().into(), parameters: query.into_owned().collect() })
+        let accepted = request.headers.get(ACCEPT).and_then(|value| value.to_str().ok());
+        Ok(Self {
+            path: request.uri.path().into(),
+            // A form sends its empty fields too.
+            parameters: query.into_owned().filter(|(_, value)| !value.is_empty()).collect(),
+            is_from_browser: accepted.is_some_and(|types| types.starts_with("text/html")),
+        })
     }
 }
 
@@ -32,6 +40,11 @@ impl PageRequest {
     /// Returns the last value that the query gives to a parameter.
     pub fn parameter(&self, name: &str) -> Option<&str> {
         self.parameters.get(name).map(String::as_str)
+    }
+
+    /// Returns those of these parameters that the query has, with their values.
+    pub fn given<'a>(&'a self, names: &[&'a str]) -> Vec<(&'a str, &'a str)> {
+        names.iter().filter_map(|name| Some((*name, self.parameter(name)?))).collect()
     }
 
     /// Logs a parameter that is not among the `known` ones. A release has passed over such, so it is
@@ -50,6 +63,6 @@ impl PageRequest {
         let format =
             Format::from_str(name, true).ok().filter(|format| *format != Format::Recording);
         let message = "unknown format; try svg, pprof, html or json";
-        format.ok_or_else(|| HttpError::new(StatusCode::BAD_REQUEST, message))
+        format.ok_or_else(|| HttpError::bad_request(message))
     }
 }

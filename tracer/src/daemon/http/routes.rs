@@ -5,15 +5,15 @@ use std::sync::Arc;
 use axum::extract::{self, Request};
 use axum::http::header::AUTHORIZATION;
 use axum::http::{Method, StatusCode};
-use axum::middleware::map_request_with_state;
+use axum::middleware::{from_fn, map_request_with_state};
 use axum::routing::get;
 use axum::{Extension, Router};
 use tokio::sync::Semaphore;
-use tokio::task::spawn_blocking;
 
 use super::reply::{self, HttpError, Reply};
 use super::request::PageRequest;
 use super::{history, pages, profile, scrape};
+use crate::daemon::memory;
 use crate::daemon::state::State;
 
 const PAGES_AT_ONCE: usize = 2;
@@ -25,18 +25,18 @@ pub fn router(state: Arc<State>) -> Router {
         let permits = permits.clone();
         get(move |state: extract::State<Arc<State>>, request: PageRequest| async move {
             let _permit = permits.acquire().await?;
-            spawn_blocking(move || render(&state, &request)).await?
+            memory::in_background(move || render(&state, &request)).await?
         })
     };
     let private = Router::new()
-        .route("/groups", blocking_page(pages::groups))
-        .route("/incidents", blocking_page(pages::incidents))
-        .route("/incidents/", blocking_page(pages::incident))
-        .route("/incidents/{*id}", blocking_page(pages::incident))
+        .route("/groups", blocking_page(pages::groups::groups))
+        .route("/incidents", blocking_page(pages::incidents::list))
+        .route("/incidents/", blocking_page(pages::incidents::one))
+        .route("/incidents/{*id}", blocking_page(pages::incidents::one))
         .route("/history", blocking_page(history::page))
-        .route("/profile", get(profile::take))
+        .route(profile::PATH, get(profile::serve))
         .route(profile::SCRAPER_PATH, get(profile::for_scraper))
-        .layer(Extension(profile::Lock::default()))
+        .layer(Extension(profile::Queue::default()))
         .route_layer(map_request_with_state(state.clone(), require_token));
     Router::new()
         .route("/", get(pages::index))
@@ -45,6 +45,7 @@ pub fn router(state: Arc<State>) -> Router {
         .merge(private)
         .fallback(async || HttpError::new(StatusCode::NOT_FOUND, "no such page; / lists them"))
         .layer(map_request_with_state(state.clone(), require_get_and_live_probes))
+        .layer(from_fn(pages::errors::for_browsers))
         .with_state(state)
 }
 

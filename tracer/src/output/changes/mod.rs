@@ -1,8 +1,9 @@
 //! How a report differs between two inputs.
 
+mod page;
 mod text;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::sync::Arc;
 
@@ -46,6 +47,8 @@ pub struct StackChanges {
     pub kind: ProfileKind,
     pub unit: &'static str,
     pub labels: Vec<Label>,
+    /// The texts of those that are of the program's own code.
+    pub own_labels: BTreeSet<String>,
     /// See [`crate::model::profile::Profile::qualnames`].
     pub qualnames: BTreeMap<String, Arc<str>>,
     /// Numbers of labels, the root first, with the values before and after.
@@ -67,6 +70,10 @@ impl Report for Changes {
     fn write_json(&self, out: &mut dyn Write, name: &str) -> io::Result<()> {
         write!(out, "{}", to_json(self, name))
     }
+
+    fn page_data(&self, rows: usize) -> Value {
+        page::data(self, rows)
+    }
 }
 
 /// Returns the changes in these reports, each with its collector's name, as one grid.
@@ -82,7 +89,7 @@ pub fn grid<'a>(reports: impl Iterator<Item = (&'a str, &'a Changes)>) -> Grid {
         }
     }
     let keys = ["report", "measure", "name", "before", "after", "change"].map(String::from);
-    Grid { keys: keys.into(), rows, total: 0 }
+    Grid { keys: keys.into(), rows, total: 0, left_out: 0 }
 }
 
 fn to_json(changes: &Changes, name: &str) -> Value {

@@ -1,18 +1,31 @@
 //! One page that needs no network. The data is in it as inert text, and a script draws it.
+//!
+//! A page is sent around and opened in a browser, so its size has a limit whatever was traced. Each
+//! part of it says what it has left out.
 
+pub mod flame;
+mod flow;
+pub mod rows;
+pub mod script;
+mod timeline;
+
+use std::collections::VecDeque;
 use std::io::{self, Write};
 
-use super::json;
+use serde_json::{Value, json};
+
+use self::flow::Flow;
+use self::timeline::Timeline;
 use super::streams::Streaming;
-use crate::model::event::Event;
-use crate::model::function::FlowEvent;
 use crate::model::input::Input;
-use crate::model::lifetimes::Lifetimes;
-use crate::model::name::Comm;
-use crate::model::profile::Numbering;
 use crate::output::report::{Document, Heading, Shape};
 
-pub const STYLE_SHEET: &str = include_str!("page.css");
+/// Of the reports that add up, of the timeline and of the flow. A page stays under 10 MB.
+pub const REPORT_BYTES: usize = 4_000_000;
+const TIMELINE_BYTES: usize = 4_000_000;
+const FLOW_BYTES: usize = 1_500_000;
+/// Of each table, as long as the bytes allow.
+const MAX_ROWS: usize = 5000;
 
 const HEAD: &str = concat!(
     "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n",
@@ -24,129 +37,86 @@ const HEAD: &str = concat!(
     "</style>\n<body>\n<noscript>This report is drawn by a script.</noscript>\n",
 );
 
-const SCRIPT: &str = concat!(
-    "<script>\n\"use strict\";\n",
-    include_str!("parts.js"),
-    include_str!("flame.js"),
-    include_str!("timeline.js"),
-    include_str!("requests.js"),
-    include_str!("page.js"),
-    "</script>\n",
-);
-
-/// Keeps JSON from closing the element that it is in.
-struct Inert<'a>(&'a mut dyn Write);
-
-impl Write for Inert<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        for (index, part) in bytes.split(|&byte| byte == b'<').enumerate() {
-            self.0.write_all(if index > 0 { b"\\u003c" } else { b"" })?;
-            self.0.write_all(part)?;
+/// Returns the text of the data that `make` gives for the largest number of rows that fits.
+pub fn fit(max_bytes: usize, mut make: impl FnMut(usize) -> Value) -> String {
+    let mut rows = MAX_ROWS;
+    loop {
+        let text = script::inert(&make(rows));
+        if text.len() <= max_bytes || rows == 0 {
+            return text;
         }
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
+        rows = (rows * 3 / 4).min(rows * max_bytes / text.len());
     }
 }
 
-/// A stream is one flat JSON array, a fifth of the size of the JSON format's. Each event is four
-/// numbers, and before its first use a name is defined by an array.
+/// Writes the text of data as the element with this id.
+pub fn write_data(out: &mut dyn Write, id: &str, text: &str) -> io::Result<()> {
+    writeln!(out, "<script type=\"application/json\" id=\"{id}\">{text}</script>")
+}
+
+/// The rows that stream are gathered within a limit, and written when they have ended.
 #[derive(Default)]
 pub struct Rows {
-    lifetimes: Lifetimes,
-    /// The tid, which of its holders it is, and the name.
-    threads: Numbering<(u32, u64, Comm)>,
-    places: Numbering<String>,
-    /// By stream: times are written as steps, the first from the session's start.
-    last_times: [Option<u64>; 2],
-}
-
-impl Rows {
-    fn step(&mut self, stream: usize, time: u64) -> String {
-        match self.last_times[stream].replace(time) {
-            Some(last) => (time as i64 - last as i64).to_string(),
-            None => format!("\"{time}\""),
-        }
-    }
-
-    fn event(&mut self, out: &mut Vec<u8>, event: &Event) -> io::Result<()> {
-        let Event { wall_ns, tid, comm, op, .. } = *event;
-        let instance = self.lifetimes.observe(event).thread;
-        let thread = self.threads.number((tid, instance, comm));
-        if !self.threads.take_new().is_empty() {
-            writeln!(out, "{},", serde_json::json!([tid, instance, comm.text()]))?;
-        }
-        let kind =
-            ["START", "SCHED", "EXIT", "READ", "WRITE"].iter().position(|name| *name == op.name());
-        writeln!(out, "{},{thread},{},{},", self.step(0, wall_ns), kind.unwrap_or(0), op.amount())
-    }
-
-    fn flow(&mut self, out: &mut Vec<u8>, event: &FlowEvent) -> io::Result<()> {
-        let place = self.places.number(format!(
-            "{} ({}:{})",
-            event.function.full_name(),
-            event.function.file,
-            event.line
-        ));
-        for text in self.places.take_new() {
-            writeln!(out, "{},", serde_json::json!([text]))?;
-        }
-        writeln!(
-            out,
-            "{},{place},{},{},",
-            self.step(1, event.wall_ns),
-            u8::from(event.is_call),
-            event.tid
-        )
-    }
+    timeline: Timeline,
+    flow: Flow,
+    /// They are closed in the order in which they were opened.
+    open: VecDeque<Heading>,
 }
 
 impl Streaming for Rows {
     fn open(&mut self, out: &mut dyn Write, stream: Heading, is_first: bool) -> io::Result<()> {
-        let id = if stream.shape == Shape::Timeline { "timeline-data" } else { "flow-data" };
-        write!(
-            out,
-            "{}<script type=\"application/json\" id=\"{id}\">[",
-            if is_first { HEAD } else { "" }
-        )
+        self.open.push_back(stream);
+        out.write_all(if is_first { HEAD.as_bytes() } else { b"" })
     }
 
-    fn rows(&mut self, out: &mut dyn Write, input: &Input) -> io::Result<()> {
-        let mut text = Vec::new();
+    fn rows(&mut self, _: &mut dyn Write, input: &Input) -> io::Result<()> {
         match input {
-            Input::Events(events) => {
-                events.iter().try_for_each(|event| self.event(&mut text, event))?
-            }
-            Input::Flow(events) => {
-                events.iter().try_for_each(|event| self.flow(&mut text, event))?
-            }
+            Input::Events(events) => events.iter().for_each(|event| self.timeline.add(event)),
+            Input::Annotations(all) => all.iter().for_each(|one| self.timeline.annotate(one)),
+            Input::Flow(events) => events.iter().for_each(|event| self.flow.add(event)),
             _ => {}
         }
-        Inert(out).write_all(&text)
+        Ok(())
     }
 
     fn close(&mut self, out: &mut dyn Write) -> io::Result<()> {
-        writeln!(out, "null]</script>")
+        let Some(Heading { name, shape, .. }) = self.open.pop_front() else { return Ok(()) };
+        let text = match shape {
+            Shape::Timeline => fit(TIMELINE_BYTES, |rows| self.timeline.page_data(rows)),
+            _ => fit(FLOW_BYTES, |rows| self.flow.page_data(rows)),
+        };
+        write_data(out, &format!("{name}-data"), &text)
     }
 }
 
 /// Writes the reports' data and the script that draws them. The page's head comes first, unless
-/// `streamed` says that a stream has written it.
-pub fn write(out: &mut dyn Write, document: &Document, streamed: bool) -> io::Result<()> {
-    write!(
-        out,
-        "{}<script type=\"application/json\" id=\"report-data\">",
-        if streamed { "" } else { HEAD }
-    )?;
-    json::write(&mut Inert(out), document, false)?;
-    write!(out, "</script>\n<script type=\"application/json\" id=\"loss-data\">")?;
-    serde_json::to_writer(Inert(out), &document.losses)?;
-    write!(out, "</script>\n<script type=\"application/json\" id=\"section-data\">")?;
-    let section = |Heading { name, title, shape }| serde_json::json!({"name": name, "title": title, "is_flow": matches!(shape, Shape::Flow(_))});
-    let shown = document.sections.iter().filter(|part| !part.is_hidden);
-    let sections: Vec<_> = shown.map(|part| section(part.heading)).collect();
-    serde_json::to_writer(Inert(out), &sections)?;
-    write!(out, "</script>\n{SCRIPT}")
+/// `streamed` says that a stream has written it. `header` is HTML that goes above the report.
+pub fn write(
+    out: &mut dyn Write,
+    document: &Document,
+    streamed: bool,
+    header: &str,
+) -> io::Result<()> {
+    write!(out, "{}{header}", if streamed { "" } else { HEAD })?;
+    let shown = Vec::from_iter(document.sections.iter().filter(|section| !section.is_hidden));
+    let mut bytes_left = REPORT_BYTES;
+    for (index, section) in shown.iter().enumerate() {
+        if let Some(report) = &section.report {
+            let text = fit(bytes_left / (shown.len() - index), |rows| report.page_data(rows));
+            bytes_left = bytes_left.saturating_sub(text.len());
+            write_data(out, &format!("{}-data", section.heading.name), &text)?;
+        }
+    }
+    let headings = shown.iter().map(|section| {
+        json!({"name": section.heading.name, "title": section.heading.title})
+    });
+    let session = json!({
+        "started_ns": document.start.started_ns.to_string(),
+        "duration_ns": document.duration_ns,
+        "losses": document.losses,
+        "notes": Vec::from_iter(document.quality.notes.iter().take(MAX_ROWS)),
+        "sections": Vec::from_iter(headings),
+    });
+    write_data(out, "session-data", &script::inert(&session))?;
+    writeln!(out, "{}", script::element(&[script::BASICS, script::FLAME, script::REPORT]))
 }

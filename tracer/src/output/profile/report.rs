@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::model::function::Function;
 use crate::model::profile::{Frame, Profile};
+use crate::output::html::flame::Tree;
 use crate::output::report::{Column, Report};
 
 const FUNCTIONS: usize = 15;
@@ -18,6 +19,10 @@ impl Report for Profile {
 
     fn write_json(&self, out: &mut dyn Write, _: &str) -> io::Result<()> {
         write_json(out, self)
+    }
+
+    fn page_data(&self, rows: usize) -> Value {
+        Tree::of(self).page_data(rows)
     }
 
     fn functions(&self) -> Vec<Function> {

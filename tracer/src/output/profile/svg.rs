@@ -1,18 +1,22 @@
-//! A flame graph that zooms and searches, drawn by inferno.
+//! A flame graph, drawn by inferno. Where scripts run, the page's own takes its place.
 
 use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::io::{self, Write};
 
+use bstr::ByteSlice;
 use inferno::flamegraph::color::{Color, PaletteMap};
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
+use serde_json::json;
 
 use super::folded;
 use super::outline::{MIN_SHARE, Outline};
 use crate::model::profile::{Folded, FrameKind, Label, Profile, ProfileKind};
-use crate::model::units::brief;
+use crate::model::units::{amount, brief};
 use crate::output::changes::StackChanges;
+use crate::output::html::flame::Tree;
+use crate::output::html::{self, script};
 use crate::output::report::Document;
 
 /// Stands on top of a tower that was cut.
@@ -26,7 +30,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, document: &Document) -> io:
     for label in &stacks.labels {
         colours.insert(folded::escape(&label.text), colour(label));
     }
-    let mut subtitle = format!("{} {}", profile.total(), profile.unit());
+    let mut subtitle = profile.amount(profile.total());
     if document.duration_ns > 0 {
         subtitle += &format!(" in {}", brief(document.duration_ns));
     }
@@ -42,7 +46,9 @@ pub fn write(out: &mut dyn Write, profile: &Profile, document: &Document) -> io:
     let rows = stacks.rows.iter().map(|(stack, value)| (&stack[..], [0, *value]));
     let lines =
         lines(&stacks.labels, rows.collect(), |[_, value]| value.to_string(), &mut subtitle);
-    draw(out, (lines, &stacks.labels), (profile.kind, profile.unit()), subtitle, colours, document)
+    let kind = (profile.kind, profile.unit());
+    let picture = draw((lines, &stacks.labels), kind, subtitle, colours, document)?;
+    write_with_script(out, &picture, &|| Tree::of(profile), profile.kind, document)
 }
 
 /// Puts the stacks of each activity on a box of their own, just above the names of their tasks.
@@ -74,19 +80,43 @@ pub fn write_changes(
     let gone: u64 =
         changes.rows.iter().filter(|(_, values)| values[1] == 0).map(|(_, values)| values[0]).sum();
     let mut subtitle = format!(
-        "{before} {unit} before and {after} after; red has grown, blue has shrunk, and {gone} were in stacks that are gone"
+        "{} before and {} after; red has grown, blue has shrunk, and {} were in stacks that are gone",
+        amount(before, unit),
+        amount(after, unit),
+        amount(gone, unit)
     );
     let rows =
         changes.rows.iter().filter(|_| after > 0).map(|(stack, values)| (&stack[..], *values));
     let lines = lines(&changes.labels, rows.collect(), folded::both_values, &mut subtitle);
-    draw(
-        out,
-        (lines, &changes.labels),
-        (changes.kind, unit),
-        subtitle,
-        PaletteMap::default(),
-        document,
-    )
+    let kind = (changes.kind, unit);
+    let picture = draw((lines, &changes.labels), kind, subtitle, PaletteMap::default(), document)?;
+    write_with_script(out, &picture, &|| changes.tree(), changes.kind, document)
+}
+
+/// Writes the picture, with the script and its data just before the end.
+fn write_with_script(
+    out: &mut dyn Write,
+    picture: &[u8],
+    tree: &dyn Fn() -> Tree,
+    kind: ProfileKind,
+    document: &Document,
+) -> io::Result<()> {
+    let end = picture.rfind("</svg>").unwrap_or(picture.len());
+    out.write_all(&picture[..end])?;
+    let data = html::fit(html::REPORT_BYTES, |rows| {
+        json!({
+            "title": kind.title,
+            "started_ns": document.start.started_ns.to_string(),
+            "duration_ns": document.duration_ns,
+            "losses": document.losses,
+            "style": script::STYLE_SHEET,
+            "flame": tree().page_data(rows),
+        })
+    });
+    html::write_data(out, "flame-data", &data)?;
+    let code = [script::BASICS, script::FLAME, script::STANDALONE_FLAME].concat();
+    write!(out, "<script><![CDATA[\n\"use strict\";\n{code}]]></script>")?;
+    out.write_all(&picture[end..])
 }
 
 /// Folds what is drawn of the stacks, whose second values are their widths. If that is not all that
@@ -117,13 +147,12 @@ fn lines(
 }
 
 fn draw(
-    out: &mut dyn Write,
     (mut lines, labels): (Vec<String>, &[Label]),
     (kind, unit): (ProfileKind, &str),
     mut subtitle: String,
     mut colours: PaletteMap,
     document: &Document,
-) -> io::Result<()> {
+) -> io::Result<Vec<u8>> {
     let mut options = Options::default();
     if lines.is_empty() {
         // inferno refuses to draw nothing.
@@ -143,7 +172,10 @@ fn draw(
     options.palette_map = Some(&mut colours);
     options.deterministic = true;
     options.text_truncate_direction = end_to_cut(labels);
-    flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), out)
+    options.no_javascript = true;
+    let mut picture = Vec::new();
+    flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut picture)?;
+    Ok(picture)
 }
 
 /// Where most of a language's names begin with their packages, a narrow box shows their ends.

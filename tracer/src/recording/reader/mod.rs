@@ -11,6 +11,7 @@ use foldhash::HashMap;
 pub use self::periods::Slices;
 use super::lines::Lines;
 use super::{Header, Lost, MAX_VALUE, Record, SIGNATURE, Slice, VERSION};
+use crate::model::annotation::Annotation;
 use crate::model::event::{Event, Op};
 use crate::model::function::{FlowEvent, Function};
 use crate::model::options::WakeupNeeds;
@@ -58,6 +59,7 @@ pub struct Reader {
 
 pub enum Piece {
     Events(Vec<Event>),
+    Annotations(Vec<Annotation>),
     Flow(Vec<FlowEvent>),
     /// The last: the sum of the slices in the window. Its `end_ns` is the whole recording's.
     Sum(Box<slice::Slice>),
@@ -213,6 +215,14 @@ impl Reader {
                 return Ok(Some(Piece::Events(
                     rows.into_iter().map(event).collect::<Result<_>>()?,
                 )));
+            }
+            Record::Annotations(all) => {
+                let times = |one: &Annotation| {
+                    let wait = one.wait.as_ref();
+                    one.wall_ns | one.cpu_ns | wait.map_or(0, |wait| wait.blocked_ns | wait.runnable_ns)
+                };
+                ensure!(all.iter().all(|one| times(one) < MAX_VALUE), "a time is out of range");
+                return Ok(Some(Piece::Annotations(all)));
             }
             Record::Flow(rows) => {
                 let event = |(step, pid, tid, is_call, function, line): (_, _, _, _, u32, _)| {

@@ -40,8 +40,9 @@ pub const COLLECTOR: Collector = Collector {
         all.sort();
         all.sort_by_key(|(_, ns)| Reverse(*ns));
         let total_ns = all.iter().map(|(_, ns)| ns).sum();
-        all.truncate(options.top.unwrap_or(usize::MAX));
-        Box::new(Waits { shown: all, total_ns })
+        let left_out = all.len().saturating_sub(options.top.unwrap_or(usize::MAX));
+        all.truncate(all.len() - left_out);
+        Box::new(Waits { shown: all, left_out, total_ns })
     }),
     ..Collector::new(
         "gil",
@@ -53,6 +54,7 @@ pub const COLLECTOR: Collector = Collector {
 struct Waits {
     /// The longest first.
     shown: Vec<(GilWait, u64)>,
+    left_out: usize,
     total_ns: u64,
 }
 
@@ -94,7 +96,7 @@ impl Report for Waits {
                 json!(held.and_then(|function| function.qualname.as_ref())),
             ]
         });
-        Some(Grid::new(keys, rows, self.total_ns))
+        Some(Grid { left_out: self.left_out, ..Grid::new(keys, rows, self.total_ns) })
     }
 
     fn functions(&self) -> Vec<Function> {

@@ -126,10 +126,12 @@ fn stacks(sides: [&Profile; 2]) -> StackChanges {
         }
     }
     let qualnames = sides.into_iter().flat_map(Profile::qualnames).collect();
+    let own = sides.into_iter().flat_map(|side| side.frames.iter().zip(&side.own_frames));
     StackChanges {
         kind: sides[1].kind,
         unit: sides[1].unit(),
         labels,
+        own_labels: own.filter(|(_, is_own)| **is_own).map(|(frame, _)| frame.label()).collect(),
         qualnames,
         rows: rows.into_iter().collect(),
     }

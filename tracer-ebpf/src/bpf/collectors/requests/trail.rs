@@ -161,7 +161,7 @@ impl Listener for Trail {
     }
 
     #[inline(always)]
-    fn gap_ends(thread: &mut Thread, time: u64) {
+    fn gap_ends(_: Task, thread: &mut Thread, time: u64) {
         if REQUESTS.is_on(thread) {
             thread.state::<Self>().log_pause(time, 0);
         }

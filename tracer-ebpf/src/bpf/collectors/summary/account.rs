@@ -167,7 +167,7 @@ impl Listener for Account {
     }
 
     #[inline(always)]
-    fn gap_ends(thread: &mut Thread, _: u64) {
+    fn gap_ends(_: Task, thread: &mut Thread, _: u64) {
         if THREAD_ACCOUNTS.is_on(thread) {
             thread.state::<Self>().list_block(1);
         }

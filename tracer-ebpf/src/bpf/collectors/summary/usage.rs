@@ -161,12 +161,12 @@ impl Listener for Usage {
     }
 
     #[inline(always)]
-    fn wait_ends(_: TypedTask, thread: &mut Thread, _: TypedTask, wait: &Wait) {
-        Self::gap_ends(thread, wait.ended);
+    fn wait_ends(task: TypedTask, thread: &mut Thread, _: TypedTask, wait: &Wait) {
+        Self::gap_ends(task.untyped(), thread, wait.ended);
     }
 
     #[inline(always)]
-    fn gap_ends(thread: &mut Thread, _: u64) {
+    fn gap_ends(_: Task, thread: &mut Thread, _: u64) {
         let own = thread.state::<Self>();
         if GROUP_USAGE.is_on(thread) && own.unlisted_ns > 0 {
             counters::add(&own.key_of_block(thread), core::mem::take(&mut own.unlisted_ns));

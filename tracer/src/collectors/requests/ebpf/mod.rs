@@ -8,6 +8,7 @@
 
 mod connection;
 mod effort;
+mod examples;
 mod exchange;
 mod groups;
 mod history;

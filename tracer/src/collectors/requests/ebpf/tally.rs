@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 use tracer_ebpf::stack::StackId;
 
 use super::effort::Effort;
+use super::examples::Examples;
 use super::exchange::Exchange;
 use super::history::History;
 use super::log::Log;
@@ -15,7 +16,7 @@ use super::threads::Threads;
 use super::walk::Walk;
 use crate::collectors::requests::path::{Step, for_each_innermost};
 use crate::collectors::requests::tables::{
-    BOUNDS_US, Bounded, CallsMade, Durations, Kind, PeerProcess, Role, Sampled, SampledTime, Slow,
+    BOUNDS_US, Bounded, CallsMade, Durations, Example, Kind, PeerProcess, Role, Sampled, SampledTime, Slow,
     StillOpen, Totals,
 };
 use crate::model::name::Comm;
@@ -94,6 +95,7 @@ pub struct Tally {
     to_sample: Vec<Exchange>,
     sampled: HashMap<SampledTime, [u64; 2]>,
     sample_counts: Tables,
+    examples: Examples,
     open: Vec<(Exchange, Vec<Step>, u64)>,
     stacks: Stacks,
 }
@@ -117,6 +119,7 @@ impl Tally {
             to_sample: Vec::new(),
             sampled: HashMap::default(),
             sample_counts: Tables::default(),
+            examples: Examples::default(),
             open: Vec::new(),
             stacks: Stacks::default(),
         };
@@ -254,6 +257,7 @@ impl Tally {
                     (*total_ns + ns, *inferred_ns + ns * u64::from(is_inferred));
             });
             self.sample_counts.add(Sampled(of), [1]);
+            self.examples.offer(exchange, path);
         }
         self.explain_threads(log, history, until);
     }
@@ -329,6 +333,9 @@ impl Tally {
             for (exchange, path) in kept.extract_if(.., |(_, path)| path.is_some()) {
                 rows.add(row(exchange, path.unwrap_or_default()), [1]);
             }
+        }
+        for (exchange, path) in self.examples.take(self.for_history) {
+            rows.add(Example(row(exchange, path)), [1]);
         }
         for (exchange, path, count) in self.open.drain(..) {
             rows.add(StillOpen(row(exchange, path)), [count]);

@@ -62,10 +62,19 @@ pub fn grid(requests: &Requests) -> Grid {
         ]
     };
     let total = requests.rows.iter().map(|row| row.figures.count()).sum();
-    Grid::new(keys, requests.rows.iter().take(requests.top.unwrap_or(usize::MAX)).map(row), total)
+    let top = requests.top.unwrap_or(usize::MAX);
+    let grid = Grid::new(keys, requests.rows.iter().take(top).map(row), total);
+    Grid { left_out: requests.rows.len().saturating_sub(top), ..grid }
 }
 
 fn slow_request(request: &SlowRequest) -> Value {
+    let mut object = slow_request_alone(request);
+    object["path"] = flat(&request.path, &[]).into();
+    object
+}
+
+/// Returns a slow request without its path.
+pub fn slow_request_alone(request: &SlowRequest) -> Value {
     let kind = &request.kind;
     json!({
         "name": kind.name,
@@ -79,7 +88,6 @@ fn slow_request(request: &SlowRequest) -> Value {
         "error": request.is_error,
         "unfinished": request.is_unfinished,
         "lower_bound": request.is_lower_bound,
-        "path": flat(&request.path, &[]),
     })
 }
 
@@ -101,7 +109,8 @@ fn flat(steps: &[Step], via: &[Value]) -> Vec<Value> {
     all
 }
 
-fn step_alone(step: &Step) -> Value {
+/// Returns a step without its time and the steps within it.
+pub fn step_alone(step: &Step) -> Value {
     let place = &step.place;
     let Doing { state, on, call, phrase } = &place.doing;
     json!({
@@ -119,7 +128,8 @@ fn step_alone(step: &Step) -> Value {
     })
 }
 
-fn comparison(comparison: &Comparison) -> Value {
+/// Returns how the slow requests of one name differ, and the calls that they make.
+pub fn comparison(comparison: &Comparison) -> Value {
     let Comparison { subject, count, contrast, backends, .. } = comparison;
     let side = |Side { count, sampled, mean_ns }: &Side| json!({"count": count, "sampled": sampled, "mean_ns": mean_ns});
     let differences = contrast.iter().flat_map(|contrast| &contrast.differences);

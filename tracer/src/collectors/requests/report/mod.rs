@@ -3,11 +3,13 @@
 mod comparisons;
 mod json;
 pub mod names;
+mod page;
 pub mod places;
 pub mod rows;
 pub mod sentences;
 mod slowest;
 mod spans;
+mod stacks;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -25,6 +27,7 @@ use crate::model::options::Options;
 use crate::model::quality::Quality;
 use crate::model::slice::Sum;
 use crate::output::grid::Grid;
+use crate::model::profile::Profile;
 use crate::output::report::{Column, Report, SpanTree};
 
 pub struct Requests {
@@ -32,6 +35,9 @@ pub struct Requests {
     rows: Vec<Row>,
     /// The longest first.
     slowest: Vec<SlowRequest>,
+    /// For the page, which has a path of each name, and all sampled paths as a flame graph.
+    examples: Vec<SlowRequest>,
+    stacks: Profile,
     /// One for each name that was served, the one with the most time first.
     comparisons: Vec<Comparison>,
     top: Option<usize>,
@@ -46,7 +52,9 @@ impl Requests {
         rows::add_notes(&rows, quality);
         let slowest = slowest::choose(&sum.tables, options.wakeup, &names, &mut places, quality);
         let comparisons = comparisons::all(&sum.tables, &rows, &names, &mut places);
-        Self { rows, slowest, comparisons, top: options.top }
+        let examples = slowest::examples(&sum.tables, &slowest, &names, &mut places);
+        let stacks = stacks::of_requests(sum, &names, &mut places);
+        Self { rows, slowest, examples, stacks, comparisons, top: options.top }
     }
 
     /// Returns how many finished requests there were in this role.
@@ -71,6 +79,10 @@ impl Report for Requests {
 
     fn write_json(&self, out: &mut dyn Write, _: &str) -> io::Result<()> {
         write!(out, "{}", json::requests(self))
+    }
+
+    fn page_data(&self, rows: usize) -> serde_json::Value {
+        page::data(self, rows)
     }
 
     fn span_trees(&self) -> Vec<SpanTree> {

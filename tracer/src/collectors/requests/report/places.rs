@@ -114,8 +114,5 @@ impl<'a> Places<'a> {
 pub fn wait_text(call: &Option<String>, object: &Object, is_io: bool, detail: Detail) -> String {
     let wait = Blocked { is_io, ..Blocked::plain(call.clone(), object.clone(), 0, 0) };
     let is_address = matches!(object, Object::Futex { .. });
-    match object.to_string() {
-        name if name.is_empty() || (is_address && detail == Detail::Common) => wait.on().into(),
-        name => format!("{} on {name}", wait.on()),
-    }
+    if is_address && detail == Detail::Common { wait.on().into() } else { wait.to_string() }
 }

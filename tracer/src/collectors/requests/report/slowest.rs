@@ -1,11 +1,12 @@
 //! Choosing the requests whose paths are shown.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use super::names::{Names, shortened};
 use super::places::{Detail, Place, Places};
 use crate::collectors::requests::path::{self, State};
-use crate::collectors::requests::tables::{Kind, Slow};
+use crate::collectors::requests::tables::{Example, Kind, Slow};
 use crate::model::options::WakeupNeeds;
 use crate::model::quality::Quality;
 use crate::model::table::Tables;
@@ -82,7 +83,27 @@ pub fn choose(
     let kept = [finished, unfinished].into_iter().flat_map(|all| all.into_iter().take(MAX_PATHS));
     let mut chosen: Vec<_> = kept.collect();
     chosen.sort_by_key(rank);
-    let describe = |slow: &Slow| SlowRequest {
+    chosen.into_iter().map(|slow| describe(slow, names, places)).collect()
+}
+
+/// Returns the slowest that has a path of each name that has none among `chosen`. The longest is first.
+pub fn examples(
+    tables: &Tables,
+    chosen: &[SlowRequest],
+    names: &Names,
+    places: &mut Places,
+) -> Vec<SlowRequest> {
+    let sampled = tables.rows::<Example, 0>().map(|(Example(slow), _)| slow);
+    let mut all = Vec::from_iter(tables.rows::<Slow, 0>().map(|(slow, _)| slow).chain(sampled));
+    all.sort_by_key(|slow| (Reverse(slow.duration_ns), slow.started_ns));
+    let subject = |kind: &Kind| (kind.role, kind.process.comm, kind.name.clone());
+    let mut seen = BTreeSet::from_iter(chosen.iter().map(|request| subject(&request.kind)));
+    all.retain(|slow| seen.insert(subject(&names.kind(&slow.kind))));
+    all.into_iter().take(MAX_PATHS).map(|slow| describe(slow, names, places)).collect()
+}
+
+fn describe(slow: &Slow, names: &Names, places: &mut Places) -> SlowRequest {
+    SlowRequest {
         kind: names.kind(&slow.kind),
         started_ns: slow.started_ns,
         duration_ns: slow.duration_ns,
@@ -90,8 +111,7 @@ pub fn choose(
         is_unfinished: slow.is_unfinished,
         is_lower_bound: slow.is_lower_bound,
         path: describe_steps(&slow.path, false, places),
-    };
-    chosen.into_iter().map(describe).collect()
+    }
 }
 
 fn describe_steps(steps: &[path::Step], is_in_guess: bool, places: &mut Places) -> Vec<Step> {

@@ -132,7 +132,8 @@ impl Report for Functions {
             let [calls, own, all] = [row.calls, row.exclusive_ns, row.inclusive_ns].map(Into::into);
             [json!(file), json!(name), json!(line), calls, own, all, json!(qualname)]
         });
-        Some(Grid::new(keys, rows, self.all.iter().map(|row| row.calls).sum()))
+        let grid = Grid::new(keys, rows, self.all.iter().map(|row| row.calls).sum());
+        Some(Grid { left_out: self.all.len().saturating_sub(self.top), ..grid })
     }
 
     fn functions(&self) -> Vec<Function> {

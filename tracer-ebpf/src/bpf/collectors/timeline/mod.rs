@@ -1,11 +1,14 @@
 //! Writing the timeline's records, to a ring for each CPU.
 
+mod annotations;
+
 use aya_ebpf::btf_maps::{ArrayOfMaps, RingBuf};
 use aya_ebpf::macros::btf_map;
 use tracer_ebpf::status::Loss;
 use tracer_ebpf::timeline::{Record, Settings, kind};
 use zerocopy::{FromBytes, IntoBytes};
 
+pub use self::annotations::Annotations;
 use crate::kernel::{Address, Name, Task, Typed, TypedTask};
 use crate::listener::Listener;
 use crate::members::{self, Traced};
@@ -30,18 +33,25 @@ settings! {
 static TIMELINE_RINGS: ArrayOfMaps<Ring, 1> = ArrayOfMaps::new();
 
 #[inline(always)]
+fn ring_of_cpu() -> Option<&'static Ring> {
+    TIMELINE_RINGS.get(cpu() & setting(&TIMELINE_SETTINGS.ring_mask))
+}
+
+/// A wakeup costs an interrupt, so only the few records that cross the level send one.
+#[inline(always)]
+fn submit_flags(ring: &Ring) -> u64 {
+    let above = waiting_bytes(ring).wrapping_sub(setting(&TIMELINE_SETTINGS.wake_level).into());
+    wakeup_flag(above < 4 * SLOT)
+}
+
+#[inline(always)]
 fn emit(thread: &Thread, name: Name, kind: u64, amount: u64, total: u64) {
-    let Some(ring) = TIMELINE_RINGS.get(cpu() & setting(&TIMELINE_SETTINGS.ring_mask)) else {
-        return;
-    };
+    let Some(ring) = ring_of_cpu() else { return };
     let Some(mut slot) = ring.reserve(0) else {
         return status::lose(Loss::RingFull, if kind == kind::EXIT { 2 } else { 1 });
     };
     slot.write(Record { time: now(), kind, amount, total, pid: thread.pid, tid: thread.tid, name });
-    // A wakeup costs an interrupt, so only the few records that cross the level send one.
-    let crossed =
-        waiting_bytes(ring).wrapping_sub(setting(&TIMELINE_SETTINGS.wake_level).into()) < 4 * SLOT;
-    slot.submit(wakeup_flag(crossed));
+    slot.submit(submit_flags(ring));
 }
 
 #[derive(FromBytes, IntoBytes)]

@@ -29,6 +29,7 @@ mod session;
 #[cfg(target_os = "linux")]
 mod symbols;
 mod system;
+mod top;
 
 /// Runs the `tracer` command with the arguments of this process.
 pub fn main() -> std::process::ExitCode {

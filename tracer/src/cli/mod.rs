@@ -13,6 +13,7 @@ mod report;
 mod reporting;
 mod requests;
 mod run;
+mod top;
 mod tracing;
 
 use std::path::{Path, PathBuf};
@@ -22,6 +23,7 @@ use clap::{CommandFactory, Parser};
 
 use crate::session::{OutputFailed, elevated};
 use crate::system::console;
+use crate::top::terminal;
 
 mod status {
     pub const FAILED: u8 = 1;
@@ -36,6 +38,7 @@ mod status {
 enum Command {
     Attach(attach::Attach),
     Run(run::Run),
+    Top(top::Top),
     Report(report::Report),
     Daemon(daemon::Daemon),
     History(history::History),
@@ -51,12 +54,15 @@ enum Command {
         #[arg(long)]
         detached: bool,
     },
+    #[command(name = terminal::SUBCOMMAND, hide = true)]
+    RestoreTerminal,
 }
 
 const EXAMPLES: &str = "\
 Examples:
   tracer run -- curl -s localhost    trace a command from its first instruction
   sudo tracer attach 812 -d 10s      trace a running process for ten seconds
+  sudo tracer top                    watch what every process is waiting for
   tracer report run.tracer           study a recording, or another tool's trace
   sudo tracer daemon                 serve metrics of every service and container
   sudo tracer history --from -1h     ask the daemon what happened in the last hour
@@ -98,6 +104,10 @@ pub fn main() -> ExitCode {
         Command::Dtrace(dtrace) => (dtrace.execute(), status::FAILED),
         Command::Attach(attach) => (attach.execute(), status::FAILED),
         Command::Run(run) => (run.execute(), run::TRACER_FAILED),
+        Command::Top(top) => (top.execute(), status::FAILED),
+        Command::RestoreTerminal => {
+            (Ok(terminal::restore_after_kill().map_or(status::FAILED, |()| 0)), status::FAILED)
+        }
         Command::Report(report) => (report.execute(), status::FAILED),
         Command::Daemon(daemon) => (daemon.execute(), status::FAILED),
         Command::History(history) => (history.execute(), status::FAILED),

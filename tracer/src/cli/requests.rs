@@ -17,7 +17,8 @@ pub struct RequestOptions {
     route: Vec<String>,
 }
 
-fn parse_route(pattern: &str) -> Result<String, String> {
+/// Checks a pattern of `--route`.
+pub fn parse_route(pattern: &str) -> Result<String, String> {
     Route::parse(pattern).map(|_| pattern.into())
 }
 

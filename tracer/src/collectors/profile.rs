@@ -75,5 +75,7 @@ fn marked(profile: &Profile, marker: &str, what: &str) -> Option<String> {
     let share = 100.0 * value as f64 / total as f64;
     let [part, all] = [value, total].map(|value| profile.amount(value));
     let part = part.strip_suffix(profile.unit()).unwrap_or(&part).trim_end();
-    (value > 0).then(|| format!("{part} of {all} ({share:.1}%) have stacks that {what}, and are marked {marker}"))
+    (value > 0).then(|| {
+        format!("{part} of {all} ({share:.1}%) have stacks that {what}, and are marked {marker}")
+    })
 }

@@ -24,7 +24,6 @@ mod source;
 mod state;
 mod token;
 mod trends;
-mod units;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;

@@ -85,7 +85,8 @@ pub struct Interval {
 impl Interval {
     fn between(first: &Sample, last: &Sample) -> Self {
         // A reload can drop a group's series.
-        let gains = std::array::from_fn(|index| last.totals[index].saturating_sub(first.totals[index]));
+        let gains =
+            std::array::from_fn(|index| last.totals[index].saturating_sub(first.totals[index]));
         Self { start: first.time, end: last.time, gains }
     }
 
@@ -116,7 +117,10 @@ impl Trends {
         let empty = Sample { time: std::mem::replace(&mut self.last_time, now), totals: [0; _] };
         for (name, group) in &totals.groups {
             let samples = self.groups.entry(name.clone()).or_insert_with(|| vec![empty]);
-            samples.push(Sample { time: now, totals: Counter::ALL.map(|one| one.read(group).unwrap_or(0)) });
+            samples.push(Sample {
+                time: now,
+                totals: Counter::ALL.map(|one| one.read(group).unwrap_or(0)),
+            });
             thin(samples, now);
         }
     }
@@ -141,7 +145,8 @@ fn thin(samples: &mut Vec<Sample>, now: Instant) {
     for (index, sample) in samples.iter().enumerate() {
         let age = now - sample.time;
         let neighbours = kept.last().zip(samples.get(index + 1));
-        let is_needed = neighbours.is_none_or(|(before, after)| after.time - before.time > age / AGE_PARTS);
+        let is_needed =
+            neighbours.is_none_or(|(before, after)| after.time - before.time > age / AGE_PARTS);
         kept.extend((is_needed && age <= MAX_AGE).then_some(*sample));
     }
     *samples = kept;

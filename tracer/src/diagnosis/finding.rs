@@ -6,6 +6,7 @@ use super::causes::{Cause, Queue};
 use super::culprit::Culprit;
 use crate::collectors::requests::path::State;
 use crate::collectors::requests::tables::Kind;
+use crate::collectors::summary::report::Diagnosis;
 use crate::model::task::Task;
 
 pub struct Finding {
@@ -162,9 +163,9 @@ impl Finding {
     pub fn urgency(&self) -> u8 {
         match (&self.subject, self.cause().cause) {
             _ if self.is_unexplained() => 0,
-            (Subject::Killed { .. }, _) => 6,
-            (Subject::Stuck { .. } | Subject::Stalled { .. }, _) => 5,
-            (Subject::Growth { .. }, _) => 4,
+            (Subject::Killed { .. }, _) => Diagnosis::GRAVE + 2,
+            (Subject::Stuck { .. } | Subject::Stalled { .. }, _) => Diagnosis::GRAVE + 1,
+            (Subject::Growth { .. }, _) => Diagnosis::GRAVE,
             (Subject::Requests(_) | Subject::Hung { .. }, _) => 3,
             (_, Cause::Sleep | Cause::Event) => 0,
             (_, Cause::Cpu) => 1,

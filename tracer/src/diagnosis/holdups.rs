@@ -16,14 +16,17 @@ use crate::collectors::summary::account::Object;
 use crate::model::options::Options;
 use crate::model::quality::Quality;
 use crate::model::slice::Sum;
-use crate::model::task::Task;
+use crate::model::task::{Identity, Task};
 
 /// A thread that has left its CPU more recently is in no wait worth finding.
 const MOMENT_NS: u64 = 100_000_000;
 
-/// The time for one cause and one peer.
+/// The time of one process for one cause and one peer.
 pub struct Holdup {
+    pub owner: Identity,
     pub cause: &'static str,
+    /// It is neither time on a CPU nor a wait for one.
+    pub is_blocked: bool,
     /// The address that was called, and the process that was waited for.
     pub address: Option<Arc<str>>,
     pub process: Option<Task>,
@@ -47,9 +50,12 @@ pub fn find(sum: &Sum, duration_ns: u64, least_ns: u64) -> (Vec<Holdup>, Vec<Sta
     let idle_functions = stuck::idle_functions(&evidence);
     let mut times = BTreeMap::<_, f64>::new();
     let mut stalls = Vec::new();
-    for (&(_, tid), shares) in &evidence.paths {
+    for (&(owner, tid), shares) in &evidence.paths {
         let pieces = threads::pieces(shares, &evidence);
-        let ns = off_cpu.get(&tid).copied().unwrap_or(0);
+        // The history does not keep that table.
+        let is_off_throughout = off_cpu.is_empty() && !have_run.contains(&tid);
+        let ns =
+            if is_off_throughout { duration_ns } else { off_cpu.get(&tid).copied().unwrap_or(0) };
         let in_progress = wait_in_progress(&pieces, ns.min(duration_ns));
         let stalled = in_progress.filter(|wait| is_stall(wait, &idle_functions, &evidence));
         if let Some(wait) = stalled.filter(|_| ns >= least_ns) {
@@ -59,15 +65,16 @@ pub fn find(sum: &Sum, duration_ns: u64, least_ns: u64) -> (Vec<Holdup>, Vec<Sta
             // A thread that never runs may be waiting for a message that is rare.
             let is_work = have_run.contains(&tid) && threads::is_work(piece, &evidence);
             if is_work || stalled.is_some_and(|wait| std::ptr::eq(wait, piece)) {
-                *times.entry((piece.cause.keyword(), peer_of(piece))).or_default() += piece.ns;
+                let own = &piece.passed.first().unwrap_or(piece.place).state;
+                let is_blocked = !own.is_running() && !matches!(own, State::Runnable { .. });
+                *times
+                    .entry((owner, piece.cause.keyword(), is_blocked, peer_of(piece)))
+                    .or_default() += piece.ns;
             }
         }
     }
-    let holdups = times.into_iter().map(|((cause, (address, process)), ns)| Holdup {
-        cause,
-        address,
-        process,
-        ns: ns as u64,
+    let holdups = times.into_iter().map(|((owner, cause, is_blocked, (address, process)), ns)| {
+        Holdup { owner, cause, is_blocked, address, process, ns: ns as u64 }
     });
     (holdups.collect(), stalls)
 }

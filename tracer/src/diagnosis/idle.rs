@@ -14,9 +14,10 @@ use crate::model::profile::Profile;
 
 /// Returns the program's own functions in which work has waited for a reply or a lock.
 pub fn waiting_functions(evidence: &Evidence) -> BTreeSet<Key> {
-    let of_requests = evidence.tables.rows().map(|(SampledTime { places, .. }, [ns])| {
-        Share { places, ns: ns as f64 }
-    });
+    let of_requests = evidence
+        .tables
+        .rows()
+        .map(|(SampledTime { places, .. }, [ns])| Share { places, ns: ns as f64 });
     let shares = evidence.paths.values().flatten().copied().chain(of_requests);
     let pieces = shares.map(|share| Piece::new(share, false, evidence));
     let waits = pieces.filter(|piece| matches!(piece.cause, Cause::Network | Cause::Lock));

@@ -14,6 +14,7 @@ mod evidence;
 mod finding;
 mod growth;
 pub mod holdups;
+pub mod hottest;
 mod idle;
 mod mentions;
 mod next;

@@ -12,6 +12,7 @@ use crate::backend::{Request, Sink};
 use crate::collectors;
 use crate::collectors::summary::account::ThreadAccount;
 use crate::collectors::summary::tables::{Behind, BlockedOn, ThreadTimes, accounts, add_account};
+use crate::model::annotation::Annotation;
 use crate::model::event::Event;
 use crate::model::function::FlowEvent;
 use crate::model::input::{Input, Start};
@@ -23,7 +24,6 @@ use crate::model::table::Tables;
 use crate::model::tag::Tag;
 use crate::model::units::brief;
 use crate::model::weight::Weight;
-use crate::model::annotation::Annotation;
 use crate::output::report::Shape;
 
 const ROWS_PER_BATCH: usize = 4096;

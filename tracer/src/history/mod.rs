@@ -40,7 +40,8 @@ impl Folder {
         let starts = self.times().unwrap_or_default().into_iter();
         let times = starts.filter_map(|start| {
             let written = self.0.path(start).metadata().and_then(|file| file.modified()).ok()?;
-            let [start, end] = [start, written.try_into().ok()?].map(|time| time.as_nanosecond() as u64);
+            let [start, end] =
+                [start, written.try_into().ok()?].map(|time| time.as_nanosecond() as u64);
             // Thinning writes a file again, long after its end.
             Some(start..end.min(start + MAX_FILE_NS))
         });

@@ -69,8 +69,13 @@ pub fn window(
 
 /// Returns the window that is as long as another, and begins at the time that a text stands for.
 pub fn window_like(other: &Range<u64>, start: &str, name: &str) -> Result<Range<u64>, String> {
-    let start = read(start, Timestamp::now(), name)?;
+    let start = at(start, name)?;
     Ok(start..start + (other.end - other.start))
+}
+
+/// Returns the Unix time that a text stands for. `name` is what a message calls it.
+pub fn at(text: &str, name: &str) -> Result<u64, String> {
+    read(text, Timestamp::now(), name)
 }
 
 fn read(text: &str, now: Timestamp, name: &str) -> Result<u64, String> {

@@ -1,16 +1,14 @@
 //! The recording that each kind of incident is.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use anyhow::Result;
 use tracer_ebpf::histogram;
 
-use crate::collectors::summary::tables::ThreadTimes;
 use crate::collectors::wakeup::tables::Waits;
 use crate::model::chronology::Chronology;
 use crate::model::incident::Incident;
-use crate::model::input::{Input, Start};
+use crate::model::input::Start;
 use crate::model::options::Options;
 use crate::model::quality::Quality;
 use crate::model::slice::{Slice, Sum};
@@ -31,7 +29,7 @@ pub fn of_wait(group: &str, wait: Chronology, backend: &str) -> Result<Recorded>
     slice.tables().add(Waits { bucket: histogram::bucket(wait.delay_ns) }, [1, wait.delay_ns]);
     slice.waits.push(wait);
     let writer = Writer::new(vec!["wakeup".into()], Options::DEFAULT, Some(incident.clone()));
-    let bytes = encode(writer, &Start { backend: backend.into(), started_ns }, slice)?;
+    let bytes = writer.encode(&Start { backend: backend.into(), started_ns }, slice)?;
     Ok(Recorded { incident, bytes })
 }
 
@@ -39,25 +37,14 @@ pub fn of_wait(group: &str, wait: Chronology, backend: &str) -> Result<Recorded>
 pub fn of_group(
     incident: Incident,
     times: Range<u64>,
-    Sum { tables, mut names, .. }: Sum,
+    Sum { tables, names, .. }: Sum,
     quality: Quality,
     options: Options,
 ) -> Result<Recorded> {
-    let own = BTreeSet::from_iter(tables.rows::<ThreadTimes, 0>().map(|(key, _)| key.thread));
-    names.threads.retain(|serial, _| own.contains(serial));
     let mut slice = Slice { end_ns: times.end - times.start, names, quality, ..Slice::default() };
     *slice.tables() = tables;
     let collectors = ["summary", "requests", "cpu", "memory"].map(String::from).into();
     let writer = Writer::new(collectors, options, Some(incident.clone()));
-    let bytes = encode(writer, &Start { backend: "ebpf".into(), started_ns: times.start }, slice)?;
+    let bytes = writer.encode(&Start { backend: "ebpf".into(), started_ns: times.start }, slice)?;
     Ok(Recorded { incident, bytes })
-}
-
-fn encode(mut writer: Writer, start: &Start, slice: Slice) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let duration_ns = slice.end_ns;
-    writer.begin(&mut bytes, start)?;
-    writer.write(&mut bytes, &Input::Slice(slice.into()))?;
-    writer.write(&mut bytes, &Input::Ended { duration_ns })?;
-    Ok(bytes)
 }

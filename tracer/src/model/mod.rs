@@ -9,6 +9,7 @@ pub mod cost;
 pub mod demangle;
 pub mod event;
 pub mod function;
+pub mod gathering;
 pub mod glob;
 pub mod histogram;
 pub mod incident;

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::profile::{Frame, Numbering, Stack};
 use super::quality::Quality;
 use super::slice::{Names, Sum};
-use super::table::Tables;
+use super::table::{Owner, Tables};
 
 /// What the groups did in some time, with all the names that their rows use.
 #[derive(Default)]
@@ -97,16 +97,22 @@ impl PeriodSum {
         sum.finish(end.saturating_sub(periods.iter().map(|period| period.ns()).sum())..end)
     }
 
-    /// Adds the rows of some groups, and the threads among their `names`.
+    /// Adds the rows of some groups, and the names of the threads that those are of.
     pub fn add(&mut self, mut groups: Vec<(String, Tables)>, names: &Names, quality: &Quality) {
         self.numbers.apply(groups.iter_mut().map(|(_, tables)| tables), names);
+        for owner in groups.iter().flat_map(|(_, tables)| tables.owners()) {
+            if let Owner::Thread(serial) = owner
+                && let Some(name) = names.threads.get(&serial)
+            {
+                self.sum.names.threads.insert(serial, *name);
+            }
+        }
         for (name, tables) in groups {
             match self.sum.groups.get_mut(&name) {
                 Some(known) => known.merge(&tables),
                 None => _ = self.sum.groups.insert(name, tables),
             }
         }
-        self.sum.names.threads.extend(&names.threads);
         self.sum.quality.merge(quality);
     }
 

@@ -139,7 +139,8 @@ pub struct Needs {
     /// The collectors fill the tables that their metrics are made of, and not those of their
     /// reports, which cost more.
     pub for_metrics: bool,
-    /// They fill those of their reports too, as far as that is cheap enough to stay on for good.
+    /// They fill those of their reports as far as that is cheap enough to stay on for good, in slices
+    /// that stand alone.
     pub for_history: bool,
     /// The paths of threads, and the tasks that are parked, are gathered for the diagnosis.
     pub for_diagnosis: bool,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::activity::Activity;
 use super::function::Function;
 use super::name::{Comm, ThreadName};
-use super::table::{Column, Table};
+use super::table::{Column, Owner, Table};
 use super::tag::Tag;
 use super::units::amount;
 use super::weight::Weight;
@@ -59,6 +59,10 @@ impl Table for StackValue {
 
     fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>) {
         self.stack = number(self.stack).unwrap_or(u32::MAX);
+    }
+
+    fn owner(&self) -> Owner {
+        Owner::Stack(self.stack)
     }
 }
 

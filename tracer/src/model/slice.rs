@@ -9,6 +9,7 @@ use super::name::Comm;
 use super::profile::{Frame, Stack};
 use super::quality::Quality;
 use super::table::Tables;
+use super::task::Task;
 use super::weight::Weight;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -76,6 +77,13 @@ pub struct ThreadName {
     pub comm: Comm,
     /// The source does not say which part of its CPU time was in the kernel.
     pub lacks_kernel_time: bool,
+}
+
+impl ThreadName {
+    /// Returns the process that the thread belongs to.
+    pub fn owner(&self) -> Task {
+        Task { id: Some(self.pid), comm: self.process, instance: self.instance }
+    }
 }
 
 impl Slice {

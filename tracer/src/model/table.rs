@@ -10,11 +10,24 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::task::Task;
+
 /// How the values of two slices combine.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Column {
     Sum,
     Max,
+}
+
+/// Whose row it is.
+#[derive(Clone, Copy)]
+pub enum Owner {
+    Process(Task),
+    /// By its serial number.
+    Thread(u64),
+    /// Whichever processes have the name that the stack with this number has.
+    Stack(u32),
+    Group,
 }
 
 /// A table is declared by the type of its key. Recordings hold its name, the JSON of its keys and
@@ -29,6 +42,11 @@ pub trait Table: Clone + Eq + Hash + Serialize + DeserializeOwned + Send + Sync 
 
     /// Gives the stacks in a key other numbers. One that gets `None` is left out.
     fn renumber_stacks(&mut self, _number: &mut dyn FnMut(u32) -> Option<u32>) {}
+
+    /// Says whose row it is.
+    fn owner(&self) -> Owner {
+        Owner::Group
+    }
 
     /// Refuses a key, from a file, that no source could have made.
     fn check(&self) -> Result<(), String> {
@@ -81,6 +99,8 @@ trait AnyRows: Any + Send + Sync {
     fn add_at(&mut self, row: usize, values: &[i64]);
     /// `other` is the same table.
     fn add_all(&mut self, other: &dyn AnyRows, is_subtracted: bool);
+    fn owners(&self) -> Box<dyn Iterator<Item = Owner> + '_>;
+    fn select(&self, is_chosen: &dyn Fn(Owner) -> bool) -> Box<dyn AnyRows>;
     fn row_count(&self) -> usize;
     fn keep_largest(&mut self, rows: usize) -> usize;
     fn export(&self) -> Vec<(String, &[i64])>;
@@ -119,6 +139,19 @@ impl<T: Table> AnyRows for Rows<T> {
             signed.extend(values.iter().map(|value| if is_subtracted { -value } else { *value }));
             self.add_at(row, &signed);
         }
+    }
+
+    fn owners(&self) -> Box<dyn Iterator<Item = Owner> + '_> {
+        Box::new(self.iter().map(|(key, _)| key.owner()))
+    }
+
+    fn select(&self, is_chosen: &dyn Fn(Owner) -> bool) -> Box<dyn AnyRows> {
+        let mut chosen = Self::new();
+        for (key, values) in self.iter().filter(|(key, _)| is_chosen(key.owner())) {
+            chosen.keys.insert(key.clone());
+            chosen.values.extend(values);
+        }
+        Box::new(chosen)
     }
 
     fn row_count(&self) -> usize {
@@ -228,6 +261,16 @@ impl Tables {
                 each.filter(|(key, _)| !is_kept(key)).for_each(|(_, values)| values.fill(0));
             }
         }
+    }
+
+    /// Returns the owner of each row.
+    pub fn owners(&self) -> impl Iterator<Item = Owner> {
+        self.0.iter().flat_map(|rows| rows.owners())
+    }
+
+    /// Returns a copy of the rows whose owners pass the test.
+    pub fn select(&self, is_chosen: impl Fn(Owner) -> bool) -> Self {
+        Self(self.0.iter().map(|rows| rows.select(&is_chosen)).collect())
     }
 
     /// Adds all rows of `other` to these.

@@ -62,7 +62,8 @@ impl Shape {
     pub fn streams(self, input: &Input) -> bool {
         matches!(
             (self, input),
-            (Self::Timeline, Input::Events(_) | Input::Annotations(_)) | (Self::Flow(_), Input::Flow(_))
+            (Self::Timeline, Input::Events(_) | Input::Annotations(_))
+                | (Self::Flow(_), Input::Flow(_))
         )
     }
 }

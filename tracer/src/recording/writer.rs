@@ -117,6 +117,15 @@ impl Writer {
         }
     }
 
+    /// Returns the bytes of a whole recording that has only this slice.
+    pub fn encode(mut self, start: &Start, slice: slice::Slice) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.begin(&mut bytes, start)?;
+        self.write_slice(&mut bytes, &slice)?;
+        self.write(&mut bytes, &Input::Ended { duration_ns: slice.end_ns })?;
+        Ok(bytes)
+    }
+
     fn write_slice(&mut self, out: &mut dyn Write, slice: &slice::Slice) -> io::Result<()> {
         let slice::Slice { end_ns, groups, names, waits, quality, .. } = slice;
         names.frames.iter().try_for_each(|frame| self.add(out, &Record::Frame(frame.clone())))?;

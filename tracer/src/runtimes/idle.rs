@@ -39,7 +39,9 @@ pub fn stacks<'a>(
                 runtime.handles_request(&all)
                     || runtime.wait(&all).is_some_and(|wait| wait != Wait::Clients)
             }
-            None => numbers[in_user.saturating_sub(LOCK_DEPTH)..in_user].iter().any(|one| is_lock[*one]),
+            None => {
+                numbers[in_user.saturating_sub(LOCK_DEPTH)..in_user].iter().any(|one| is_lock[*one])
+            }
         };
         let innermost = &numbers[in_user.saturating_sub(LIBRARY_DEPTH)..];
         match activity {
@@ -64,7 +66,8 @@ fn a_wait_for_events_is_idle_and_one_for_a_lock_or_a_disk_is_not() {
             None => Frame::named(FrameKind::Native, "app", name, 0),
         };
         let frames = Vec::from_iter(text.split(' ').map(frame));
-        let stack = Stack { process: None, thread: None, frames: (0..frames.len() as u32).collect() };
+        let stack =
+            Stack { process: None, thread: None, frames: (0..frames.len() as u32).collect() };
         assert_eq!(stacks(&frames, [(&stack, &None)].into_iter()), [is_idle], "{text}");
     }
 }

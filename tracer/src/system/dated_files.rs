@@ -24,7 +24,10 @@ pub fn id_at(time: Timestamp) -> String {
 
 /// Returns a Unix time as a part of the name of a file that a user is given, to the second.
 pub fn name_at(time_ns: u64) -> String {
-    Timestamp::from_nanosecond(time_ns.into()).unwrap_or_default().strftime("%Y%m%dT%H%M%SZ").to_string()
+    Timestamp::from_nanosecond(time_ns.into())
+        .unwrap_or_default()
+        .strftime("%Y%m%dT%H%M%SZ")
+        .to_string()
 }
 
 /// Undoes [`id_at`].

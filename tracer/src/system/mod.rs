@@ -13,6 +13,7 @@ pub mod proc;
 pub mod process;
 pub mod replace;
 pub mod spool;
+pub mod units;
 pub mod user;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

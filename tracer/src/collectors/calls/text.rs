@@ -70,8 +70,11 @@ mod tests {
         };
         let rows = vec![row(1, 700), row(0, 300)];
         let mut out = Vec::new();
-        write(&mut out, &Table { kind, rows, total: 1000, returns: None, mixes_abis: false, left_out: 0 })
-            .unwrap();
+        write(
+            &mut out,
+            &Table { kind, rows, total: 1000, returns: None, mixes_abis: false, left_out: 0 },
+        )
+        .unwrap();
         let expected = [
             "count\t     %  .... futex",
             "-----\t-------",

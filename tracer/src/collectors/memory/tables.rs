@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::model::table::Column::{self, Max, Sum};
-use crate::model::table::{Declaration, Table, Tables};
+use crate::model::table::{Declaration, Owner, Table, Tables};
 use crate::model::task::Task;
 
 pub const QUARTER_NS: u64 = 250_000_000;
@@ -27,6 +27,10 @@ pub struct Resident {
 impl Table for Resident {
     const NAME: &'static str = "resident";
     const COLUMNS: &'static [Column] = &[Sum; 3];
+
+    fn owner(&self) -> Owner {
+        Owner::Process(self.process)
+    }
 }
 
 /// Its lowest, its highest and its last resident size in a quarter of a second.
@@ -43,6 +47,10 @@ pub struct ResidentIn {
 impl Table for ResidentIn {
     const NAME: &'static str = "resident_in";
     const COLUMNS: &'static [Column] = &[Max; 3];
+
+    fn owner(&self) -> Owner {
+        Owner::Process(self.process)
+    }
 }
 
 /// Of the bytes that a stack added to a process, those that are still held (signed); all of them;
@@ -61,6 +69,10 @@ impl Table for AddedBy {
 
     fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>) {
         self.stack = self.stack.and_then(number);
+    }
+
+    fn owner(&self) -> Owner {
+        Owner::Process(self.process)
     }
 }
 

@@ -8,7 +8,7 @@ use super::path::{self, Place, Step};
 use super::protocol::Protocol;
 use crate::model::histogram::check_bucket;
 use crate::model::table::Column::{self, Max, Sum};
-use crate::model::table::{Declaration, Table, Tables};
+use crate::model::table::{Declaration, Owner, Table, Tables};
 use crate::model::task::Task;
 
 /// The name of a request whose protocol is known, but whose own name could not be read.
@@ -65,6 +65,10 @@ impl Table for Durations {
     fn check(&self) -> Result<(), String> {
         check_bucket(self.bucket)
     }
+
+    fn owner(&self) -> Owner {
+        Owner::Process(self.kind.process)
+    }
 }
 
 /// Of the finished requests: the errors, the time unread in sockets, the longest, and how many have
@@ -76,6 +80,10 @@ pub struct Totals(pub Kind);
 impl Table for Totals {
     const NAME: &'static str = "request_totals";
     const COLUMNS: &'static [Column] = &[Sum, Sum, Max, Sum, Sum];
+
+    fn owner(&self) -> Owner {
+        Owner::Process(self.0.process)
+    }
 }
 
 /// How many calls of a kind a process on this machine was seen to serve.
@@ -88,6 +96,10 @@ pub struct PeerProcess {
 impl Table for PeerProcess {
     const NAME: &'static str = "request_peers";
     const COLUMNS: &'static [Column] = &[Sum];
+
+    fn owner(&self) -> Owner {
+        Owner::Process(self.call.process)
+    }
 }
 
 /// The count and the time of the calls that the finished requests of a kind have made, and how many
@@ -101,6 +113,10 @@ pub struct CallsMade {
 impl Table for CallsMade {
     const NAME: &'static str = "request_calls";
     const COLUMNS: &'static [Column] = &[Sum; 3];
+
+    fn owner(&self) -> Owner {
+        Owner::Process(self.request.process)
+    }
 }
 
 /// How many of the requests in a bucket of [`Durations`] have their paths in [`SampledTime`]. Each
@@ -114,6 +130,10 @@ impl Table for Sampled {
 
     fn check(&self) -> Result<(), String> {
         self.0.check()
+    }
+
+    fn owner(&self) -> Owner {
+        Owner::Process(self.0.kind.process)
     }
 }
 
@@ -136,6 +156,10 @@ impl Table for SampledTime {
 
     fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>) {
         renumber(&mut self.places, number)
+    }
+
+    fn owner(&self) -> Owner {
+        Owner::Process(self.of.kind.process)
     }
 }
 
@@ -161,6 +185,10 @@ impl Table for ThreadTime {
 
     fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>) {
         renumber(&mut self.places, number)
+    }
+
+    fn owner(&self) -> Owner {
+        Owner::Process(self.process)
     }
 }
 
@@ -204,6 +232,10 @@ impl Table for Slow {
     fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>) {
         self.path.iter_mut().for_each(|step| step.renumber_stacks(number));
     }
+
+    fn owner(&self) -> Owner {
+        Owner::Process(self.kind.process)
+    }
 }
 
 /// The slowest so far among the sampled requests of its kind, so that each kind has a path to show.
@@ -222,6 +254,10 @@ impl Table for Example {
 
     fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>) {
         self.0.renumber_stacks(number)
+    }
+
+    fn owner(&self) -> Owner {
+        Owner::Process(self.0.kind.process)
     }
 }
 
@@ -242,6 +278,10 @@ impl Table for StillOpen {
 
     fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>) {
         self.0.renumber_stacks(number)
+    }
+
+    fn owner(&self) -> Owner {
+        Owner::Process(self.0.kind.process)
     }
 }
 

@@ -45,7 +45,8 @@ pub fn wait(wait: &Wait) -> Value {
 pub fn process_with_times(process: &ProcessAccount, launches: &Launches) -> Value {
     let ProcessAccount { task, threads, times } = *process;
     let command = command(launches, task);
-    let names = json!({"pid": task.id, "comm": task.comm.text(), "threads": threads, "command": command});
+    let names =
+        json!({"pid": task.id, "comm": task.comm.text(), "threads": threads, "command": command});
     with_times(names, times)
 }
 

@@ -45,7 +45,7 @@ pub const COLLECTOR: Collector = Collector {
         Declaration::of::<commands::CommandLine>(),
         Declaration::of::<commands::Parent>(),
     ],
-    report: Some(report),
+    report: Some(|_, sum, options, quality| Box::new(summarise(sum, options, quality))),
     metrics: usage::METRICS,
     #[cfg(target_os = "linux")]
     ebpf: ebpf::set_up,
@@ -65,7 +65,8 @@ pub fn accounts(sum: &Sum) -> Vec<ThreadAccount> {
     threads
 }
 
-fn report(_: &Collector, sum: &Sum, options: &Options, quality: &mut Quality) -> Box<dyn Report> {
+/// Makes the report, whose diagnosis only adds up the threads' time.
+pub fn summarise(sum: &Sum, options: &Options, quality: &mut Quality) -> Summary {
     let mut threads = accounts(sum);
     if options.replay.as_ref().is_some_and(|replay| replay.is_excerpt) {
         threads.iter_mut().for_each(ThreadAccount::forget_longest_waits);
@@ -84,7 +85,7 @@ fn report(_: &Collector, sum: &Sum, options: &Options, quality: &mut Quality) ->
     }
     let waits = findings.iter().filter_map(sentences::wait).collect();
     let launches = commands::launches(&sum.tables);
-    Box::new(Summary { diagnosis, waits, threads, launches, top: options.top })
+    Summary { diagnosis, waits, threads, launches, top: options.top }
 }
 
 impl Report for Summary {

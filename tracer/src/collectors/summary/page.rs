@@ -13,7 +13,8 @@ use crate::output::html::rows;
 pub fn data(summary: &Summary, room: usize) -> Value {
     let Summary { diagnosis, launches, top, .. } = summary;
     let mut processes = summary.processes();
-    processes.sort_by_key(|one| Reverse(one.times.lifetime_ns.saturating_sub(one.times.blocked_ns)));
+    processes
+        .sort_by_key(|one| Reverse(one.times.lifetime_ns.saturating_sub(one.times.blocked_ns)));
     let processes = processes.iter().map(|process| process_with_times(process, launches));
     json!({
         "view": "summary",

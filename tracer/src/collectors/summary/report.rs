@@ -62,16 +62,39 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
-    /// Returns its first sentence, with the first function of its chain added to that. One whose
-    /// source is known is preferred, as that is more likely to be the user's own.
+    /// From this urgency on, the finding is of more than where some time went.
+    pub const GRAVE: u8 = 4;
+
+    /// Returns its first sentence, with the first function of its chain added to that.
     pub fn in_one_sentence(&self) -> String {
         let first = self.sentences.first().map_or("", |sentence| sentence.trim_end_matches('.'));
-        let steps = self.chain.iter().filter(|step| step.function.is_some());
-        let code = steps.min_by_key(|step| step.place.is_none()).and_then(|step| {
+        let code = self.step_with_code().and_then(|step| {
             let place = step.place.iter().map(|(file, line)| format!(" ({file}:{line})"));
             Some(step.function.clone()? + &place.collect::<String>())
         });
         code.map_or_else(|| format!("{first}."), |code| format!("{first}; the code is {code}."))
+    }
+
+    /// Returns its function and what that is doing, in few words. A deadlock or a kill is told whole.
+    pub fn in_brief(&self) -> String {
+        let step =
+            self.step_with_code().or(self.chain.first()).filter(|_| self.urgency < Self::GRAVE);
+        let Some(ChainStep { what, function, place, .. }) = step else {
+            return self.in_one_sentence();
+        };
+        let place = place
+            .iter()
+            .map(|(file, line)| format!(" ({}:{line})", file.rsplit('/').next().unwrap_or(file)));
+        match function {
+            Some(function) => format!("{function}{}: {what}", String::from_iter(place)),
+            None => what.clone(),
+        }
+    }
+
+    /// One whose source is known is preferred, as that is more likely to be the user's own.
+    fn step_with_code(&self) -> Option<&ChainStep> {
+        let steps = self.chain.iter().filter(|step| step.function.is_some());
+        steps.min_by_key(|step| step.place.is_none())
     }
 }
 
@@ -86,7 +109,11 @@ pub enum Mentioned {
     Request(Arc<str>),
     Process(u32),
     /// `profile` is the collector whose stacks show the time that is meant.
-    Function { name: String, file: Option<Arc<str>>, profile: &'static str },
+    Function {
+        name: String,
+        file: Option<Arc<str>>,
+        profile: &'static str,
+    },
 }
 
 pub struct ChainStep {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::account::{Blocked, Object, ThreadAccount, Times};
 use crate::model::slice::ThreadName;
 use crate::model::table::Column::{self, Max, Sum};
-use crate::model::table::{Table, Tables};
+use crate::model::table::{Owner, Table, Tables};
 use crate::model::task::Task;
 
 /// The fields of [`Times`].
@@ -19,6 +19,10 @@ pub struct ThreadTimes {
 impl Table for ThreadTimes {
     const NAME: &'static str = "times";
     const COLUMNS: &'static [Column] = &[Sum; 7];
+
+    fn owner(&self) -> Owner {
+        Owner::Thread(self.thread)
+    }
 }
 
 /// The time, the wakeups and the longest of one kind of wait; see [`Blocked`].
@@ -45,6 +49,10 @@ impl BlockedOn {
 impl Table for BlockedOn {
     const NAME: &'static str = "blocked";
     const COLUMNS: &'static [Column] = &[Sum, Sum, Max];
+
+    fn owner(&self) -> Owner {
+        Owner::Thread(self.thread)
+    }
 }
 
 /// The time waiting for a CPU, by the process that had it last.
@@ -57,6 +65,10 @@ pub struct Behind {
 impl Table for Behind {
     const NAME: &'static str = "behind";
     const COLUMNS: &'static [Column] = &[Sum];
+
+    fn owner(&self) -> Owner {
+        Owner::Thread(self.thread)
+    }
 }
 
 /// A process that the kernel has killed for lack of memory. Its value is 1.
@@ -70,6 +82,10 @@ pub struct OomKill {
 impl Table for OomKill {
     const NAME: &'static str = "oom_kill";
     const COLUMNS: &'static [Column] = &[Sum];
+
+    fn owner(&self) -> Owner {
+        Owner::Process(self.process)
+    }
 }
 
 /// Adds an account to the tables, and returns the name that its serial number stands for.

@@ -12,6 +12,7 @@ use crate::backend::Sink;
 use crate::backend::ebpf::clock::Clock;
 use crate::backend::ebpf::hook::Hook;
 use crate::backend::ebpf::maps::{MapOfMaps, create_ring};
+use crate::backend::ebpf::probes::Probes;
 use crate::backend::ebpf::reader::{Context, Reader};
 use crate::backend::ebpf::ring::{Open, Ring, Waiter};
 use crate::backend::ebpf::setup::Setup;
@@ -19,7 +20,6 @@ use crate::backend::ebpf::sys::concurrently;
 use crate::model::event::{Event, Op};
 use crate::model::input::Input;
 use crate::model::name::Comm;
-use crate::backend::ebpf::probes::Probes;
 use crate::model::plan::Needs;
 
 const MAX_RINGS: usize = 16;
@@ -108,10 +108,11 @@ impl Rings {
             let now = clock.to_unix(clock.now());
             let mut complete = true;
             for ring in &mut rings {
-                complete &= ring.drain(|bytes| match timeline::Annotation::read_from_bytes(bytes) {
-                    Ok(record) => annotations.push(annotations::decode(&record, clock)),
-                    Err(_) => decode(bytes, clock, &mut merge),
-                });
+                complete &=
+                    ring.drain(|bytes| match timeline::Annotation::read_from_bytes(bytes) {
+                        Ok(record) => annotations.push(annotations::decode(&record, clock)),
+                        Err(_) => decode(bytes, clock, &mut merge),
+                    });
             }
             if !complete {
                 // A probe is in the middle of a record, on another CPU.

@@ -9,9 +9,9 @@ use super::report::Wakeups;
 use super::text::{blame, chronology_text, share_rows};
 use crate::model::blame::Shares;
 use crate::model::chronology::Chronology;
-use crate::output::html::rows;
 use crate::model::units::local;
 use crate::output::grid::Grid;
+use crate::output::html::rows;
 
 /// Returns the JSON of the waits for a CPU: their distribution, and the worst one by one.
 pub fn wakeups(wakeups: &Wakeups) -> Value {

@@ -16,9 +16,9 @@ use crate::collectors::requests::thinning::merge_small_steps;
 use crate::collectors::summary::usage::{ResidentSize, Usage};
 use crate::incidents::recordings::Recorded;
 use crate::model::cost::{ProbeCost, Shed};
-use crate::model::period::{Period, PeriodSum};
+use crate::model::gathering::{Gathering, NamedSlice};
+use crate::model::period::Period;
 use crate::model::quality::Quality;
-use crate::model::slice::Names;
 use crate::model::table::Tables;
 use crate::system::lock;
 
@@ -27,14 +27,6 @@ pub const RECENT_NS: u64 = 60_000_000_000;
 
 /// Those periods, the oldest first.
 pub type Recent = Arc<Mutex<VecDeque<Arc<Period>>>>;
-
-/// A slice whose groups have the names that people know them by.
-pub struct NamedSlice {
-    pub end_ns: u64,
-    pub groups: Vec<(String, Tables)>,
-    pub names: Names,
-    pub quality: Quality,
-}
 
 pub enum Message {
     Slice(NamedSlice),
@@ -61,11 +53,8 @@ pub struct Outcome {
 
 #[derive(Default)]
 struct Analyst {
-    waiting: Vec<NamedSlice>,
+    gathering: Gathering,
     lost: Quality,
-    /// The backend's frames and stacks, since its numbering last began.
-    names: Names,
-    last_end_ns: u64,
     is_resuming: bool,
     triggers: Triggers,
 }
@@ -75,14 +64,15 @@ pub fn run(messages: Receiver<Message>, recent: &Recent, deliver: impl Fn(Outcom
     let mut analyst = Analyst::default();
     for message in messages {
         match message {
-            Message::Slice(slice) => analyst.waiting.push(slice),
+            Message::Slice(slice) => analyst.gathering.add(slice),
             Message::Loss(reason) => analyst.lost.lose(reason, 1),
             Message::Resume => {
                 analyst.is_resuming = true;
                 lock(recent).clear();
             }
             Message::End { end_ns, unix_ns, shed, config } => {
-                let mut period = analyst.gather(end_ns, unix_ns);
+                let mut period = analyst.gathering.finish(end_ns, unix_ns);
+                period.quality.merge(&std::mem::take(&mut analyst.lost));
                 if std::mem::take(&mut analyst.is_resuming) {
                     continue;
                 }
@@ -96,29 +86,6 @@ pub fn run(messages: Receiver<Message>, recent: &Recent, deliver: impl Fn(Outcom
                 deliver(Outcome { period, findings, incidents, config });
             }
         }
-    }
-}
-
-impl Analyst {
-    /// Adds up the slices to `end_ns`. Those of a scrape can overtake the rest, and then wait.
-    fn gather(&mut self, end_ns: u64, unix_ns: u64) -> Period {
-        let mut sum = PeriodSum::default();
-        let slices = self.waiting.extract_if(.., |slice| slice.end_ns <= end_ns);
-        for NamedSlice { end_ns: own_end_ns, groups, names, mut quality } in slices {
-            if names.begins_anew {
-                self.names = Names::default();
-            }
-            self.names.frames.extend(names.frames);
-            self.names.stacks.extend(names.stacks);
-            self.names.threads = names.threads;
-            // Each has all the notes so far, and some of those have a running count.
-            quality.notes.retain(|_| own_end_ns == end_ns);
-            sum.add(groups, &self.names, &quality);
-        }
-        let ns = end_ns - std::mem::replace(&mut self.last_end_ns, end_ns);
-        let mut period = sum.finish(unix_ns.saturating_sub(ns)..unix_ns);
-        period.quality.merge(&std::mem::take(&mut self.lost));
-        period
     }
 }
 

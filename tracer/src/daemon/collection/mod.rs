@@ -18,14 +18,14 @@ use super::config::Config;
 use super::metrics::labels::{Labels, Servers};
 use super::pids::GivenPids;
 use super::source::Source;
-use super::units::Names;
+use super::trends::Trends;
 use super::{log, metrics};
 use crate::backend::{self, Control};
 use crate::model::input::SlowWait;
 use crate::model::metric::{Metric, OTHER};
 use crate::model::plan::Backend;
-use super::trends::Trends;
 use crate::model::slice::{Group, Origin};
+use crate::system::units::Names;
 
 pub const INCIDENT_NOT_SAVED: &str = "incident_not_saved";
 pub const HISTORY_NOT_SAVED: &str = "history_not_saved";

@@ -19,7 +19,6 @@ pub use self::collecting::Collecting;
 pub use self::listen::Listen;
 pub use self::preset::Preset;
 use super::accumulator::Limits;
-use super::units;
 use crate::collector::Collector;
 use crate::collectors::{self, cpu};
 use crate::incidents::Retention;
@@ -28,6 +27,7 @@ use crate::model::options::Options;
 use crate::model::plan::{Backend, Needs, Plan, Rule, Rules, Selection, Targets};
 use crate::session::source;
 use crate::system::console::describe;
+use crate::system::units;
 use crate::{backend, history};
 
 const DEFAULT_PATH: &str = "/etc/tracer/tracer.toml";

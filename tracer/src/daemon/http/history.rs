@@ -34,10 +34,13 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const MAX_ROWS: usize = 300_000;
 
 fn chosen(request: &PageRequest) -> Result<Chosen, HttpError> {
-    let times = times::window(request.parameter("from"), request.parameter("to"), ["`from`", "`to`"]);
+    let times =
+        times::window(request.parameter("from"), request.parameter("to"), ["`from`", "`to`"]);
     let times = times.map_err(HttpError::bad_request)?;
-    let compared = request.parameter("diff").map(|start| times::window_like(&times, start, "`diff`"));
-    let compared_ns = compared.transpose().map_err(HttpError::bad_request)?.map(|times| times.start);
+    let compared =
+        request.parameter("diff").map(|start| times::window_like(&times, start, "`diff`"));
+    let compared_ns =
+        compared.transpose().map_err(HttpError::bad_request)?.map(|times| times.start);
     Ok(Chosen { times, compared_ns })
 }
 
@@ -83,10 +86,13 @@ fn window_document(
         return Ok(document);
     };
     if !format.holds_changes() {
-        return Err(HttpError::bad_request("with `diff`, the format can be html, text, json, csv, svg or folded"));
+        return Err(HttpError::bad_request(
+            "with `diff`, the format can be html, text, json, csv, svg or folded",
+        ));
     }
     let mut after = excerpt.into_input(&usual);
-    let mut before = read(state, request, start..start + (times.end - times.start))?.into_input(&usual);
+    let mut before =
+        read(state, request, start..start + (times.end - times.start))?.into_input(&usual);
     after.contents = after.contents.shared_with(&before.contents)?;
     before.contents = after.contents.clone();
     // All changes are one table.
@@ -165,5 +171,7 @@ pub fn document(inputs: Inputs, format: Format) -> Result<Document, HttpError> {
     let replay =
         Replay { command: String::new(), collectors: Vec::new(), is_excerpt: own.is_history };
     let options = Options { reported, replay: Some(replay), ..own.clone() };
-    Ok(Session::unattended(usual, options, Progress::silent(), |needs| inputs.read(Query::whole(needs)))?)
+    Ok(Session::unattended(usual, options, Progress::silent(), |needs| {
+        inputs.read(Query::whole(needs))
+    })?)
 }

@@ -37,7 +37,8 @@ pub fn file(name: &str, format: Format, bytes: Vec<u8>) -> Response {
     let name = name.replace(|character| !is_plain(character), "-");
     let kind = if format.is_binary() { "attachment" } else { "inline" };
     let disposition = format!("{kind}; filename=\"{name}{}\"", format.extension());
-    ([(header::CONTENT_DISPOSITION, disposition)], content(format.media_type(), bytes)).into_response()
+    ([(header::CONTENT_DISPOSITION, disposition)], content(format.media_type(), bytes))
+        .into_response()
 }
 
 /// Builds the response that has a report. If it is a page, `header` goes above it.

@@ -2,9 +2,9 @@
 
 use crate::collectors::cpu;
 use crate::daemon::collection::Collection;
-use crate::daemon::units;
 use crate::model::metric::OTHER;
 use crate::output::metrics::Family;
+use crate::system::units;
 
 fn single(name: &'static str, help: &'static str, value: f64) -> Family {
     Family { name, help, samples: vec![(Vec::new(), value)] }

@@ -8,8 +8,7 @@ use crate::output::html::rows;
 
 /// Returns a table for each measure, and the flame graph if there are stacks.
 pub fn data(changes: &Changes, room: usize) -> Value {
-    let change =
-        |row: &Change| json!({"name": row.name, "before": row.before, "after": row.after});
+    let change = |row: &Change| json!({"name": row.name, "before": row.before, "after": row.after});
     let measure = |measure: &Measure| {
         json!({
             "name": measure.name,

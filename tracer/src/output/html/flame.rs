@@ -69,8 +69,9 @@ impl Tree {
             let process = stack.process.iter().map(|name| name.text());
             let tasks = process.chain(stack.thread.iter().map(|name| name.text()));
             let activity = profile.activity(index).map(|one| format!("[{}]", one.title()).into());
-            let mut labels =
-                Vec::from_iter(tasks.chain(activity).map(|text| tree.label(text.into(), None, false)));
+            let mut labels = Vec::from_iter(
+                tasks.chain(activity).map(|text| tree.label(text.into(), None, false)),
+            );
             labels.extend(stack.frames.iter().map(|frame| of_frames[*frame as usize]));
             let values = match profile.idle_stacks.get(index) {
                 Some(true) => Values { idle: *value, ..Values::default() },

@@ -107,9 +107,9 @@ pub fn write(
             write_data(out, &format!("{}-data", section.heading.name), &text)?;
         }
     }
-    let headings = shown.iter().map(|section| {
-        json!({"name": section.heading.name, "title": section.heading.title})
-    });
+    let headings = shown
+        .iter()
+        .map(|section| json!({"name": section.heading.name, "title": section.heading.title}));
     let session = json!({
         "started_ns": document.start.started_ns.to_string(),
         "duration_ns": document.duration_ns,

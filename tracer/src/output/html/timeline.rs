@@ -160,7 +160,8 @@ impl Timeline {
     }
 
     fn busiest_first(&self) -> Vec<(u32, u64)> {
-        let mut keys = Vec::from_iter(self.lanes.iter().map(|(key, lane)| (Reverse(lane.cpu_ns), *key)));
+        let mut keys =
+            Vec::from_iter(self.lanes.iter().map(|(key, lane)| (Reverse(lane.cpu_ns), *key)));
         keys.sort_unstable();
         keys.into_iter().map(|(_, key)| key).collect()
     }

@@ -219,7 +219,9 @@ impl Reader {
             Record::Annotations(all) => {
                 let times = |one: &Annotation| {
                     let wait = one.wait.as_ref();
-                    one.wall_ns | one.cpu_ns | wait.map_or(0, |wait| wait.blocked_ns | wait.runnable_ns)
+                    one.wall_ns
+                        | one.cpu_ns
+                        | wait.map_or(0, |wait| wait.blocked_ns | wait.runnable_ns)
                 };
                 ensure!(all.iter().all(|one| times(one) < MAX_VALUE), "a time is out of range");
                 return Ok(Some(Piece::Annotations(all)));

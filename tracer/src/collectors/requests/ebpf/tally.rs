@@ -16,8 +16,8 @@ use super::threads::Threads;
 use super::walk::Walk;
 use crate::collectors::requests::path::{Step, for_each_innermost};
 use crate::collectors::requests::tables::{
-    BOUNDS_US, Bounded, CallsMade, Durations, Example, Kind, PeerProcess, Role, Sampled, SampledTime, Slow,
-    StillOpen, Totals,
+    BOUNDS_US, Bounded, CallsMade, Durations, Example, Kind, PeerProcess, Role, Sampled,
+    SampledTime, Slow, StillOpen, Totals,
 };
 use crate::model::name::Comm;
 use crate::model::options::WakeupNeeds;

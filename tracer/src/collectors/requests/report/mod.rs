@@ -24,10 +24,10 @@ use self::slowest::SlowRequest;
 use super::tables::Role;
 use crate::model::function::Function;
 use crate::model::options::Options;
+use crate::model::profile::Profile;
 use crate::model::quality::Quality;
 use crate::model::slice::Sum;
 use crate::output::grid::Grid;
-use crate::model::profile::Profile;
 use crate::output::report::{Column, Report, SpanTree};
 
 pub struct Requests {
@@ -55,6 +55,18 @@ impl Requests {
         let examples = slowest::examples(&sum.tables, &slowest, &names, &mut places);
         let stacks = stacks::of_requests(sum, &names, &mut places);
         Self { rows, slowest, examples, stacks, comparisons, top: options.top }
+    }
+
+    /// Returns the rows, the one with the most time first.
+    pub fn rows(&self) -> &[Row] {
+        &self.rows
+    }
+
+    /// Writes the paths of so many of the slowest requests, which are of as many names as there are.
+    pub fn write_paths(&self, out: &mut dyn Write, count: usize) -> io::Result<()> {
+        let mut all = Vec::from_iter(self.slowest.iter().chain(&self.examples));
+        all.sort_by_key(|request| std::cmp::Reverse(request.duration_ns));
+        all.into_iter().take(count).try_for_each(|request| text::write_path(out, request))
     }
 
     /// Returns how many finished requests there were in this role.

@@ -8,8 +8,8 @@ use super::rows::{self, role_name};
 use super::slowest::{SlowRequest, Step};
 use super::{Requests, json};
 use crate::collectors::requests::tables::Role;
-use crate::output::html::rows::{first, histogram};
 use crate::model::name::Comm;
+use crate::output::html::rows::{first, histogram};
 use crate::output::report::Report;
 
 /// A name has a histogram and tables, and a path has stacks, so each takes the room of so many rows.

@@ -30,7 +30,8 @@ pub fn of_requests(sum: &Sum, names: &Names, places: &mut Places) -> Profile {
     let mut values = BTreeMap::<(Comm, Arc<[u32]>), u64>::new();
     for (SampledTime { of, places: path }, [ns]) in sum.tables.rows() {
         let Some(([count], sampled)) = counts.get(of).zip(sampled.get(of)) else { continue };
-        let mut stack = vec![Frame::marker(&shortened(&names.name(of.kind.protocol, &of.kind.name)))];
+        let mut stack =
+            vec![Frame::marker(&shortened(&names.name(of.kind.protocol, &of.kind.name)))];
         add_path(path, &sum.names, places, &mut stack);
         let stack = stack.into_iter().map(|frame| frames.number(frame)).collect();
         let scale = *count as f64 / (*sampled).max(1) as f64;

@@ -133,7 +133,8 @@ fn write_row(out: &mut dyn Write, figures: &Figures, name: &str) -> io::Result<(
     }
 }
 
-fn write_path(out: &mut dyn Write, request: &SlowRequest) -> io::Result<()> {
+/// Writes one request's path as a tree, after an empty line.
+pub fn write_path(out: &mut dyn Write, request: &SlowRequest) -> io::Result<()> {
     let SlowRequest { kind, duration_ns, .. } = request;
     let began = Timestamp::from_nanosecond(request.started_ns.into()).unwrap_or_default();
     let began = began.to_zoned_datetime(TimeZone::system());

@@ -22,7 +22,7 @@ pub fn set_up(needs: &Needs, setup: &mut Setup) {
     setup.time_waits();
     if needs.for_metrics {
         set_up_usage(needs, setup);
-    } else {
+    } else if !needs.for_history {
         super::commands::ebpf::set_up(setup);
     }
     if needs.for_history || !needs.for_metrics {

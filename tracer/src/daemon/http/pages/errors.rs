@@ -31,10 +31,14 @@ pub fn page_of(HttpError(status, text): &HttpError, header: Markup) -> Response 
             "This page needs the token",
             "Reload the page. The password is in the file that token_file names in the daemon's configuration.",
         ),
-        StatusCode::FORBIDDEN => ("The daemon may not do that", "Its other pages work as they are."),
+        StatusCode::FORBIDDEN => {
+            ("The daemon may not do that", "Its other pages work as they are.")
+        }
         StatusCode::NOT_FOUND => ("There is nothing here", "Pick from what there is:"),
         StatusCode::TOO_MANY_REQUESTS => ("The daemon is busy", "Reload the page in a minute."),
-        StatusCode::SERVICE_UNAVAILABLE => ("The daemon is not ready", "Reload the page in a few seconds."),
+        StatusCode::SERVICE_UNAVAILABLE => {
+            ("The daemon is not ready", "Reload the page in a few seconds.")
+        }
         StatusCode::INTERNAL_SERVER_ERROR => (
             "The daemon has failed at that",
             "Its log may say more; under systemd, run journalctl -u tracer.",

@@ -29,7 +29,13 @@ struct Column {
 }
 
 const fn share_of_thread(title: &'static str, counter: Counter) -> Column {
-    Column { title, counter, value: Interval::rate, show: |ns| format!("{:.1}%", ns / 1e7), least_height: 1e8 }
+    Column {
+        title,
+        counter,
+        value: Interval::rate,
+        show: |ns| format!("{:.1}%", ns / 1e7),
+        least_height: 1e8,
+    }
 }
 
 const fn events(title: &'static str, counter: Counter) -> Column {
@@ -45,7 +51,9 @@ const COLUMNS: [Column; 8] = [
     Column {
         title: "Their mean time",
         counter: Counter::RequestTime,
-        value: |interval, time| interval.rate(time) / interval.rate(Counter::Requests).max(f64::MIN_POSITIVE),
+        value: |interval, time| {
+            interval.rate(time) / interval.rate(Counter::Requests).max(f64::MIN_POSITIVE)
+        },
         show: |ns| if ns > 0.0 { brief(ns as u64) } else { "–".into() },
         least_height: 1e6,
     },
@@ -77,11 +85,14 @@ fn table(collection: &Collection, incidents: &BTreeMap<String, usize>) -> Markup
     let trends = &collection.trends;
     let mut groups = Vec::from_iter(&collection.accumulator.totals().groups);
     let busy = |name: &str| {
-        let rates = |now: Interval| [Counter::OnCpu, Counter::Runnable, Counter::HeldUp].map(|one| now.rate(one));
+        let rates = |now: Interval| {
+            [Counter::OnCpu, Counter::Runnable, Counter::HeldUp].map(|one| now.rate(one))
+        };
         trends.current(name).map_or(0.0, |now| rates(now).iter().sum())
     };
     groups.sort_by(|(a, _), (b, _)| busy(b).total_cmp(&busy(a)));
-    let is_used = |column: &&Column| groups.iter().any(|(_, group)| column.counter.read(group) > Some(0));
+    let is_used =
+        |column: &&Column| groups.iter().any(|(_, group)| column.counter.read(group) > Some(0));
     let columns = Vec::from_iter(COLUMNS.iter().filter(is_used));
     html! {
         table {

@@ -52,8 +52,13 @@ pub fn list(state: &State, request: &PageRequest) -> Reply {
 
 fn history_link(incident: &Incident) -> maud::Markup {
     let [start, end] = [0, incident.delay_ns].map(|ns| (incident.time_ns + ns) / 1_000_000_000);
-    let [from, to] = [start.saturating_sub(MARGIN_SECONDS), end + MARGIN_SECONDS].map(|time| time.to_string());
-    link("the history of that time", "/history", &[("group", &incident.group), ("from", &from), ("to", &to)])
+    let [from, to] =
+        [start.saturating_sub(MARGIN_SECONDS), end + MARGIN_SECONDS].map(|time| time.to_string());
+    link(
+        "the history of that time",
+        "/history",
+        &[("group", &incident.group), ("from", &from), ("to", &to)],
+    )
 }
 
 /// Renders the report of one incident from its recording.
@@ -66,5 +71,10 @@ pub fn one(state: &State, request: &PageRequest) -> Reply {
     let id = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
     let tools = downloads(&format!("/incidents/{id}"), &[], &["html", "text", "json", "perfetto"]);
     let document = history::document(Inputs::open(&[path])?, format)?;
-    reply::report(&format!("incident-{id}"), format, &document, &report_header(request, "/incidents", tools))
+    reply::report(
+        &format!("incident-{id}"),
+        format,
+        &document,
+        &report_header(request, "/incidents", tools),
+    )
 }

@@ -56,7 +56,11 @@ pub fn header(place: &str, tools: Markup) -> Markup {
 /// has none.
 pub fn report_header(request: &PageRequest, place: &str, tools: Markup) -> Markup {
     let is_saved = !request.is_from_browser || request.parameter("save").is_some();
-    if is_saved { html! {} } else { header(place, tools) }
+    if is_saved {
+        html! {}
+    } else {
+        header(place, tools)
+    }
 }
 
 /// Returns links to the same report in other formats.

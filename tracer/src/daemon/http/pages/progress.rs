@@ -11,7 +11,12 @@ use crate::daemon::http::request::PageRequest;
 
 /// Renders a page that asks for the profile, and counts the time until that takes its place. `wait` is
 /// how long others will take first.
-pub fn progress(request: &PageRequest, group: &str, wait: Duration, duration: Duration) -> Response {
+pub fn progress(
+    request: &PageRequest,
+    group: &str,
+    wait: Duration,
+    duration: Duration,
+) -> Response {
     let query = [request.given(&["group", "collect", "seconds"]), vec![("format", "html")]];
     let result = address("/profile", &query.concat());
     let data = json!({"result": result, "wait_ms": wait.as_millis() as u64, "length_ms": duration.as_millis() as u64});

@@ -39,8 +39,10 @@ pub fn tools(state: &State, request: &PageRequest, chosen: &Chosen) -> Result<Ma
     names.extend(group.map(String::from));
     let in_ms = |ns: u64| ns / 1_000_000;
     let incidents = state.incidents.list(group)?.flatten().take(MAX_INCIDENTS);
-    let incidents = incidents.map(|(_, one)| json!({"time": in_ms(one.time_ns), "text": one.sentence()}));
-    let covered = state.history.coverage().into_iter().map(|times| [times.start, times.end].map(in_ms));
+    let incidents =
+        incidents.map(|(_, one)| json!({"time": in_ms(one.time_ns), "text": one.sentence()}));
+    let covered =
+        state.history.coverage().into_iter().map(|times| [times.start, times.end].map(in_ms));
     let data = json!({
         "now": in_ms(now_ns()),
         "range": (!chosen.times.is_empty()).then(|| [chosen.times.start, chosen.times.end].map(in_ms)),
@@ -52,13 +54,22 @@ pub fn tools(state: &State, request: &PageRequest, chosen: &Chosen) -> Result<Ma
 
     // A download is of the times that are shown, however much later it is asked for.
     let in_seconds = |ns: u64| (ns as f64 / 1e9).to_string();
-    let times = [("from", Some(chosen.times.start)), ("to", Some(chosen.times.end)), ("diff", chosen.compared_ns)];
-    let times = Vec::from_iter(times.into_iter().filter_map(|(name, ns)| Some((name, in_seconds(ns?)))));
+    let times = [
+        ("from", Some(chosen.times.start)),
+        ("to", Some(chosen.times.end)),
+        ("diff", chosen.compared_ns),
+    ];
+    let times =
+        Vec::from_iter(times.into_iter().filter_map(|(name, ns)| Some((name, in_seconds(ns?)))));
     let mut query = request.given(&["group"]);
     query.extend(times.iter().map(|(name, value)| (*name, value.as_str())));
     let formats = ["html", "text", "json", "svg", "pprof"];
     let formats = &formats[..formats.len() - usize::from(chosen.compared_ns.is_some())];
-    let fields = [("From", "from", "-10m or 14:05"), ("to", "to", "now"), ("compared with", "diff", "nothing, or a start: -1h")];
+    let fields = [
+        ("From", "from", "-10m or 14:05"),
+        ("to", "to", "now"),
+        ("compared with", "diff", "nothing, or a start: -1h"),
+    ];
     Ok(html! {
         form.tools id="range" action="/history" {
             select name="group" aria-label="Group" {
@@ -79,13 +90,16 @@ pub fn tools(state: &State, request: &PageRequest, chosen: &Chosen) -> Result<Ma
 /// has a start and an end in Unix milliseconds, and then those numbers. Rows can overlap, and add up.
 fn load(collection: &Collection, group: Option<&str>) -> Vec<(u64, u64, [f32; 3])> {
     let now = (Instant::now(), now_ns());
-    let in_ms = |time: Instant| (now.1 / 1_000_000).saturating_sub((now.0 - time).as_millis() as u64);
+    let in_ms =
+        |time: Instant| (now.1 / 1_000_000).saturating_sub((now.0 - time).as_millis() as u64);
     let names = collection.accumulator.totals().groups.keys();
     let names = names.filter(|name| group.is_none_or(|wanted| is_named(name, wanted)));
     let mut sums = BTreeMap::<_, [f32; 3]>::new();
     for interval in names.flat_map(|name| collection.trends.intervals(name)) {
         let sum = sums.entry([interval.start, interval.end].map(in_ms)).or_default();
-        sum.iter_mut().zip(PLOTTED).for_each(|(sum, counter)| *sum += (interval.rate(counter) / 1e9) as f32);
+        sum.iter_mut()
+            .zip(PLOTTED)
+            .for_each(|(sum, counter)| *sum += (interval.rate(counter) / 1e9) as f32);
     }
     sums.into_iter().map(|([start, end], threads)| (start, end, threads)).collect()
 }

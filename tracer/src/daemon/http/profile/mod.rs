@@ -11,10 +11,10 @@ use tokio::task::spawn_blocking;
 
 pub use self::queue::Queue;
 use self::queue::{Order, Taken};
+use super::history;
 use super::pages::{self, progress::progress};
 use super::reply::{self, HttpError, Reply};
 use super::request::PageRequest;
-use super::history;
 use crate::backend::ProfileRequest;
 use crate::collector::Collector;
 use crate::collectors::{self, cpu};
@@ -77,16 +77,20 @@ pub async fn serve(
     Extension(queue): Extension<Queue>,
     request: PageRequest,
 ) -> Reply {
-    request.warn_of_others(&["group", "seconds", "collect", "format", "from", "to", "taken", "save"]);
+    request
+        .warn_of_others(&["group", "seconds", "collect", "format", "from", "to", "taken", "save"]);
     let format = request.format(Format::Svg)?;
     format.check(&[Shape::Profile]).map_err(HttpError::bad_request)?;
     if request.parameter("from").or(request.parameter("to")).is_some() {
         // Reading can take much memory, so it is done for one at a time.
         let turn = queue.turn().await;
-        return memory::in_background(move || (history::profile(&state, &request, format), turn).0).await?;
+        return memory::in_background(move || (history::profile(&state, &request, format), turn).0)
+            .await?;
     }
     if let Some(time) = request.parameter("taken") {
-        let hint = || HttpError::new(StatusCode::NOT_FOUND, "that profile is no longer kept; take another");
+        let hint = || {
+            HttpError::new(StatusCode::NOT_FOUND, "that profile is no longer kept; take another")
+        };
         let taken = time.parse().ok().and_then(|time| queue.find(time)).ok_or_else(hint)?;
         return render(taken, request, format).await;
     }
@@ -107,11 +111,16 @@ pub async fn serve(
 
 /// Returns the names by which the backend knows a group, if it can take a profile of that.
 fn names_in_backend(state: &State, group: String) -> Result<Vec<String>, HttpError> {
-    let (backend, names) = state
-        .refreshed(move |collection| Ok((collection.config.backend, collection.names_in_backend(&group))))?;
+    let (backend, names) = state.refreshed(move |collection| {
+        Ok((collection.config.backend, collection.names_in_backend(&group)))
+    })?;
     require_capabilities(backend, "a profile")
         .map_err(|error| HttpError::new(StatusCode::FORBIDDEN, error))?;
-    if names.is_empty() { Err(HttpError::new(StatusCode::NOT_FOUND, UNKNOWN_GROUP)) } else { Ok(names) }
+    if names.is_empty() {
+        Err(HttpError::new(StatusCode::NOT_FOUND, UNKNOWN_GROUP))
+    } else {
+        Ok(names)
+    }
 }
 
 fn take(state: &State, order: Order) -> Result<Taken, HttpError> {
@@ -120,7 +129,8 @@ fn take(state: &State, order: Order) -> Result<Taken, HttpError> {
     let control = state.with_collection(|collection| Ok(collection.control()))?;
     log::info(format_args!("profiling {group} for {}", brief(duration.as_nanos() as u64)));
     let start = |needs| control.profile(ProfileRequest { groups, needs, duration });
-    let document = Session::unattended(vec![collector], Options::DEFAULT, Progress::silent(), start)?;
+    let document =
+        Session::unattended(vec![collector], Options::DEFAULT, Progress::silent(), start)?;
     Ok(Taken::new(order, document))
 }
 

@@ -60,7 +60,11 @@ impl Taken {
             duration_ns: self.duration_ns,
             quality: self.quality.clone(),
             losses: self.losses.clone(),
-            sections: vec![Section { heading: self.order.collector.heading(), report, is_hidden: false }],
+            sections: vec![Section {
+                heading: self.order.collector.heading(),
+                report,
+                is_hidden: false,
+            }],
         }
     }
 }
@@ -91,7 +95,9 @@ impl Queue {
     pub fn estimate(&self, order: &Order) -> (Duration, Duration) {
         let waiting = lock(&self.waiting);
         let left = |one: &Waiting| {
-            one.order.duration.saturating_sub(one.began.map_or(Duration::ZERO, |time| time.elapsed()))
+            one.order
+                .duration
+                .saturating_sub(one.began.map_or(Duration::ZERO, |time| time.elapsed()))
         };
         let ahead = waiting.iter().take_while(|one| one.order != *order).map(left).sum();
         (ahead, waiting.iter().find(|one| one.order == *order).map_or(order.duration, left))
@@ -123,7 +129,8 @@ impl Queue {
             return Ok(same.outcome.clone());
         }
         if waiting.len() >= MAX_WAITING {
-            let hint = format!("{MAX_WAITING} profiles are waiting to be taken; try again after them");
+            let hint =
+                format!("{MAX_WAITING} profiles are waiting to be taken; try again after them");
             return Err(HttpError::new(StatusCode::TOO_MANY_REQUESTS, hint));
         }
         let (sender, outcome) = watch::channel(None);

@@ -1,4 +1,4 @@
-//! The groups of a daemon without configuration: systemd's services, and containers.
+//! The groups that a machine has without any configuration: systemd's services, and containers.
 
 use std::collections::HashMap;
 use std::path::PathBuf;

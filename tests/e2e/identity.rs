@@ -39,9 +39,9 @@ fn host_only_threads_that_had_one_id_have_a_lane_and_a_track_each() {
     needs_root!();
     let folder = Folder::new();
     with_own_pids(&folder, "$TRACER run -c timeline -o a.html -o a.pftrace -- $WORKLOAD one-pid 5");
-    let lanes = "readLanes(embedded('timeline-data'), '0').map((lane) => lane.name)";
-    let lanes = Page::open(&folder.join("a.html")).evaluate(lanes);
-    assert_eq!(lanes.to_string().matches("child (500)").count(), 5, "{lanes}");
+    let mut page = Page::open(&folder.join("a.html"));
+    page.fill("#timeline input", "child (500)");
+    page.shows("#timeline .tools", &["of 5 threads"]);
     // A process's name is written once for each of its tracks.
     let trace = fs::read(folder.join("a.pftrace")).unwrap();
     assert_eq!(String::from_utf8_lossy(&trace).matches("child").count(), 5);

@@ -29,6 +29,7 @@ mod memory;
 mod node;
 mod outputs;
 mod pages;
+mod perfetto;
 mod profile_formats;
 #[cfg(target_arch = "x86_64")]
 mod python_calls;
@@ -49,5 +50,6 @@ mod summary;
 mod symbols;
 mod targets;
 mod timeline;
+mod top;
 mod wakeup;
 mod zz_lockdown;

@@ -37,9 +37,13 @@ fn host_only_the_commands_of_the_manual_work() {
     let has_arguments =
         |span: &&str| span.split_once("tracer ").is_some_and(|it| it.1.contains(' '));
     // The daemon traces the whole machine, and the history is its own: the guests run those.
-    let is_of_daemon =
-        |span: &&str| span.contains("tracer daemon") || span.contains("tracer history");
-    for span in spans.filter(has_arguments).filter(|span| !is_of_daemon(span)) {
+    // `top` needs a terminal, and has tests of its own.
+    let runs_elsewhere = |span: &&str| {
+        ["tracer daemon", "tracer history", "tracer top"]
+            .iter()
+            .any(|command| span.contains(command))
+    };
+    for span in spans.filter(has_arguments).filter(|span| !runs_elsewhere(span)) {
         let line = changes.iter().fold(span.to_owned(), |line, (from, to)| line.replace(from, to));
         assert!(!line.contains("--all") && !line.contains('*'), "{line} would trace strangers");
         if seen.insert(line.clone()) {

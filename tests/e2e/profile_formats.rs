@@ -63,32 +63,14 @@ fn host_only_pprof_opens_the_profile() {
 }
 
 #[test]
-fn host_only_the_flame_graph_zooms_and_searches() {
+fn host_only_the_flame_graph_runs_no_name() {
     needs_root!();
     let folder = written(&["svg"]);
     let mut page = Page::open(&folder.join("out.svg"));
-    let frame = |name| {
-        format!(
-            "[...document.querySelectorAll('#frames g')].find(it => it.textContent.startsWith({name:?}))"
-        )
-    };
-    assert_eq!(
-        page.evaluate(&format!("{}.querySelector('b')", frame("<b>a:b&\""))),
-        serde_json::Value::Null
-    );
-
-    let width = format!("{}.querySelector('rect').getBoundingClientRect().width", frame("caller"));
-    let before = page.evaluate(&width).as_f64().unwrap();
-    page.click(&frame("caller"));
-    assert!(page.evaluate(&width).as_f64().unwrap() > before * 1.05);
-    page.evaluate("window.prompt = () => '^getppid'");
-    page.click("document.getElementById('search')");
-    assert!(
-        page.evaluate("document.getElementById('matched').textContent")
-            .as_str()
-            .unwrap()
-            .starts_with("Matched: 100")
-    );
+    page.fill("input", "<b>a");
+    page.press(&["Enter"]);
+    page.shows(".status", &["<b>a", "b&\""]);
+    assert_eq!(page.count("b"), 0);
     assert_eq!(page.complaints, [""; 0]);
 }
 

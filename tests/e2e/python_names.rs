@@ -85,12 +85,9 @@ fn host_only_the_page_shows_qualified_names() {
     let mut page = Page::open(&folder.join("a.html"));
     let first_row = page.evaluate("document.querySelector('#python tbody tr').textContent");
     assert!(first_row.as_str().unwrap().contains("app.pyReader.run"), "{first_row}");
-    let matched = page.evaluate(
-        "{ const box = document.querySelector('#syscall-stacks input');
-           box.value = 'Reader.run'; box.oninput();
-           document.querySelector('#syscall-stacks .tools span').textContent }",
-    );
-    assert!(matched.as_str().unwrap().starts_with("Matched 30,000"), "{matched}");
+    page.fill("#syscall-stacks input", "Reader.run");
+    let matched = page.text("#syscall-stacks .status");
+    assert!(matched.starts_with("Matched 30,000"), "{matched}");
 }
 
 /// Before 3.9 the path is as it was typed, and the shell had the same pid in another folder.

@@ -180,5 +180,5 @@ fn host_only_the_page_blames_once_and_gives_the_shares() {
     let text = page.evaluate("document.querySelector('main').textContent").to_string();
     assert_eq!(text.matches(") had the CPU for ").count(), 1, "{text}");
     let first_share = page.evaluate("document.querySelector('#wakeup tbody tr').textContent");
-    assert!(first_share.as_str().unwrap().contains("mshog ("), "{first_share}");
+    assert!(first_share.as_str().unwrap().starts_with("hog ("), "{first_share}");
 }

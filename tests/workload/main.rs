@@ -68,6 +68,7 @@ fn main() {
         "staircase" => causes::staircase(number(1)),
         "ctf" => ctf::write(arguments[1].as_ref(), &arguments[2], number(3), &arguments[4..]),
         "paced-switches" => speed::paced_switches(number(1)),
+        "sleepers" => speed::sleepers(number(1), number(2), number(3)),
         "time-getppid" => speed::getppid(number(1), number(2)),
         "time-switch" => speed::switch(number(1), number(2)),
         "serve" => service::serve(number(1) as u16),

@@ -62,3 +62,18 @@ fn ping_pong() -> impl FnMut(u64) {
         }
     }
 }
+
+/// Has so many children that last for five minutes. Some wake at an interval, and the others never.
+pub fn sleepers(count: u64, waking: u64, interval_ms: u64) {
+    const LIFE: Duration = Duration::from_secs(300);
+    for number in 0..count {
+        crate::tasks::start_child(|| {
+            let death = Some(rustix::process::Signal::KILL);
+            rustix::process::set_parent_process_death_signal(death).unwrap();
+            let interval = if number < waking { Duration::from_millis(interval_ms) } else { LIFE };
+            (0..LIFE.as_millis() / interval.as_millis()).for_each(|_| thread::sleep(interval));
+        });
+    }
+    println!("ready");
+    std::io::stdin().lines().for_each(drop);
+}

@@ -14,13 +14,6 @@ fn served(report: &Report, name: &str) -> u64 {
     rows.map(|row| row["count"].as_u64().unwrap()).sum()
 }
 
-/// Makes requests of the workload's service, on one connection each.
-fn ask(server: &Server, path: &str, count: usize) {
-    let urls = vec![server.url(path); count].join(" ");
-    finish(&mut command("curl", &format!("-s {urls}"))).success();
-    server.await_idle();
-}
-
 #[test]
 fn a_past_window_has_its_own_answer_after_a_reload_and_a_kill() {
     needs_root!(alone);
@@ -31,14 +24,14 @@ fn a_past_window_has_its_own_answer_after_a_reload_and_a_kill() {
     let config = format!("{PRESET}{WITH_TOKEN}{shop}{}", idle.group("idle", ""));
     let mut daemon = Daemon::start_in(folder_with_token(), &config, &mut tracer(""));
     let began = unix_seconds();
-    ask(&server, "/slow", 3);
+    server.ask("/slow", 3);
     (0..2).for_each(|_| daemon.await_slice());
     let mended = unix_seconds();
     // This frees all stacks, as the daemon does by itself once a day.
     daemon.reload(&format!("collect = ['summary']\n{config}"), "reloaded");
     eventually("the hooks to come off", || !daemon.hooks().contains(&"mm_page_alloc".into()));
     daemon.reload(&config, "reloaded");
-    ask(&server, "/pool", 2);
+    server.ask("/pool", 2);
     daemon.await_slice();
     daemon.process.signal(Signal::KILL);
     eventually("the daemon to die", || !daemon.process.is_running());

@@ -6,6 +6,7 @@ mod counts;
 mod history;
 mod incidents;
 mod one_object;
+mod pages;
 mod prometheus;
 mod reload;
 mod server;

@@ -52,7 +52,7 @@ fn pages_are_off_without_a_token_and_closed_to_those_who_lack_it() {
         }
     }
     let groups = get(&daemon.address, "/groups", BASIC).text(200);
-    assert!(groups.contains("&lt;b>web") && !groups.contains("<b>"), "{groups}");
+    assert!(groups.contains("&lt;b&gt;web") && !groups.contains("<b>web"), "{groups}");
     assert!(get(&daemon.address, "/incidents", BEARER).text(200).contains("None has been saved"));
     assert!(get(&daemon.address, "/?group=web", "").text(200).contains("/incidents?group=web"));
     get(&daemon.address, "/incidents?grup=web", BEARER).text(200);
@@ -77,9 +77,12 @@ fn host_only_a_profile_has_the_group_and_nothing_else() {
     assert!(profile("web&seconds=61").text(400).contains("60"));
     profile("mail").text(404);
     std::thread::scope(|scope| {
-        let both = [0, 1].map(|_| scope.spawn(|| profile("web&seconds=1").status));
+        let queries = ["web&seconds=1", "web&seconds=1", "db&seconds=0.3"];
+        let all = queries.map(|query| scope.spawn(move || profile(query).text(200)));
         daemon.metrics().complete();
-        assert_eq!(both.map(|it| it.join().unwrap()).iter().sum::<u16>(), 200 + 429);
+        let [first, shared, queued] = all.map(|thread| thread.join().unwrap());
+        assert!(first == shared && first.contains(&program.name));
+        assert!(queued.contains(&other.name) && !queued.contains(&program.name));
     });
 }
 
@@ -96,8 +99,8 @@ fn host_only_an_incident_is_a_page() {
     let path = daemon.folder.join("incident.html");
     fs::write(&path, get(&daemon.address, link, BEARER).text(200)).unwrap();
     let mut page = Page::open(&path);
-    let text = page.evaluate("document.body.innerText");
-    assert!(text.as_str().unwrap().contains("currently running hog ("), "{text}");
+    page.shows("main", &["currently running hog ("]);
+    assert_eq!(page.count("nav.daemon"), 0);
     assert_eq!(page.complaints, [""; 0]);
 }
 

@@ -5,6 +5,7 @@ mod daemon;
 mod process;
 mod report;
 mod servers;
+mod terminal;
 
 use std::fs;
 use std::io::Write;
@@ -21,6 +22,7 @@ pub use self::process::{Finished, Process};
 pub use self::report::line_with;
 pub use self::report::{Profile, Report};
 pub use self::servers::{SERVICES, Server};
+pub use self::terminal::Terminal;
 
 pub const WORKLOAD: &str = env!("CARGO_BIN_EXE_workload");
 pub const PYTHON: &str = "/usr/bin/python3";

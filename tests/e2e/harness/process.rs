@@ -55,7 +55,7 @@ impl Lines {
 
 /// A shell ignores SIGINT in its background jobs, `nohup` ignores SIGHUP, and children inherit
 /// that.
-fn prepare_child() -> std::io::Result<()> {
+pub fn prepare_child() -> std::io::Result<()> {
     // SAFETY: these calls are async-signal-safe, and the set is initialised before it is read.
     unsafe {
         let mut none = std::mem::zeroed();

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 
 use rustix::process::Signal;
 
-use super::{Folder, Process, WORKLOAD, command, eventually};
+use super::{Folder, Process, WORKLOAD, command, eventually, finish};
 
 pub const SERVICES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/services");
 /// How many ports in a row a server may use.
@@ -70,6 +70,13 @@ impl Server {
     /// Returns the URL of `path` on its first port.
     pub fn url(&self, path: &str) -> String {
         format!("http://127.0.0.1:{}{path}", self.port)
+    }
+
+    /// Makes requests of it, one after another, and waits until it is done with them.
+    pub fn ask(&self, path: &str, count: usize) {
+        let urls = vec![self.url(path); count].join(" ");
+        finish(&mut command("curl", &format!("-s {urls}"))).success();
+        self.await_idle();
     }
 
     /// Waits until all of its threads sleep. A client can have its reply while the server is still

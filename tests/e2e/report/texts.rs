@@ -206,5 +206,5 @@ fn host_only_a_diff_has_the_change_in_each_row_and_colours_its_flames() {
     let row = Page::open(&page).evaluate(
         "document.querySelector('canvas') && document.querySelector('tbody tr').textContent",
     );
-    assert_eq!(row, "040+40new<new>");
+    assert_eq!(row, "<new>040+40new");
 }

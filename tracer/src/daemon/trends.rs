@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 use super::metrics::{HELD_UP, REQUEST_ERRORS, REQUEST_TIME, REQUESTS};
 use crate::collectors::calls::SYSCALLS;
 use crate::collectors::summary::usage::{ON_CPU, RUNNABLE, THROTTLED};
+use crate::collectors::{requests, summary};
 use crate::model::metric::{GroupTotals, Metric, Totals};
+use crate::model::quality::Quality;
 
 /// Slices come every five seconds, and not to the millisecond.
 const SPACING: Duration = Duration::from_millis(4500);
@@ -48,6 +50,16 @@ impl Counter {
         Self::Syscalls,
     ];
 
+    fn collector(self) -> &'static str {
+        match self {
+            Self::OnCpu | Self::Runnable | Self::Throttled => summary::COLLECTOR.name,
+            Self::HeldUp | Self::RequestTime | Self::Requests | Self::Errors => {
+                requests::COLLECTOR.name
+            }
+            Self::Syscalls => "syscall",
+        }
+    }
+
     /// Returns a group's total, or `None` if it is not collected.
     pub fn read(self, group: &GroupTotals) -> Option<u64> {
         let sum = |metric: &Metric, is_counted: fn(&str) -> bool| {
@@ -72,6 +84,9 @@ impl Counter {
 struct Sample {
     time: Instant,
     totals: [u64; Counter::ALL.len()],
+    /// Whether each counter was missing events at this time, and at how many samples so far it has been.
+    is_short: [bool; Counter::ALL.len()],
+    times_short: [u16; Counter::ALL.len()],
 }
 
 /// What the counters gained between two samples.
@@ -80,6 +95,7 @@ pub struct Interval {
     pub start: Instant,
     pub end: Instant,
     gains: [u64; Counter::ALL.len()],
+    is_short: [bool; Counter::ALL.len()],
 }
 
 impl Interval {
@@ -87,7 +103,15 @@ impl Interval {
         // A reload can drop a group's series.
         let gains =
             std::array::from_fn(|index| last.totals[index].saturating_sub(first.totals[index]));
-        Self { start: first.time, end: last.time, gains }
+        let is_short = std::array::from_fn(|index| {
+            first.is_short[index] || first.times_short[index] != last.times_short[index]
+        });
+        Self { start: first.time, end: last.time, gains, is_short }
+    }
+
+    /// Returns whether a counter has missed events, so that its rate is too low.
+    pub fn is_short(&self, counter: Counter) -> bool {
+        self.is_short[counter as usize]
     }
 
     /// Returns what a counter gained in each second.
@@ -100,26 +124,42 @@ pub struct Trends {
     /// The oldest sample first.
     groups: BTreeMap<String, Vec<Sample>>,
     last_time: Instant,
+    /// All that had been lost by then.
+    lost: Quality,
 }
 
 impl Trends {
     /// Makes the trends of a daemon whose counters start now.
     pub fn new(now: Instant) -> Self {
-        Self { groups: BTreeMap::new(), last_time: now }
+        Self { groups: BTreeMap::new(), last_time: now, lost: Quality::default() }
     }
 
-    /// Takes a sample of each group, unless the last is recent.
-    pub fn sample(&mut self, totals: &Totals, now: Instant) {
+    /// Takes a sample of each group, unless the last is recent. `is_off` says whether the budget has a
+    /// collector off in a group.
+    pub fn sample(&mut self, totals: &Totals, now: Instant, is_off: impl Fn(&str, &str) -> bool) {
         if now - self.last_time < SPACING {
             return;
         }
         self.groups.retain(|name, _| totals.groups.contains_key(name));
-        let empty = Sample { time: std::mem::replace(&mut self.last_time, now), totals: [0; _] };
+        let time = std::mem::replace(&mut self.last_time, now);
+        let empty = Sample { time, totals: [0; _], is_short: [false; _], times_short: [0; _] };
+        // Losses are not counted by group.
+        let lost = Quality { lost: totals.lost.clone(), ..Quality::default() };
+        let lacks_requests = requests::lacks_transfers(&lost.since(&self.lost));
+        self.lost = lost;
         for (name, group) in &totals.groups {
             let samples = self.groups.entry(name.clone()).or_insert_with(|| vec![empty]);
+            let is_short = Counter::ALL.map(Counter::collector).map(|collector| {
+                is_off(name, collector) || (lacks_requests && collector == requests::COLLECTOR.name)
+            });
+            let earlier = samples.last().unwrap_or(&empty).times_short;
             samples.push(Sample {
                 time: now,
-                totals: Counter::ALL.map(|one| one.read(group).unwrap_or(0)),
+                totals: Counter::ALL.map(|counter| counter.read(group).unwrap_or(0)),
+                is_short,
+                times_short: std::array::from_fn(|index| {
+                    earlier[index].wrapping_add(is_short[index].into())
+                }),
             });
             thin(samples, now);
         }
@@ -162,12 +202,18 @@ fn a_day_of_samples_takes_little_room_and_keeps_its_rates() {
     for seconds in (5..=86_400).step_by(5) {
         let series = [(Count::new([], 0).key, seconds * 250_000_000)].into();
         totals.groups.entry("web".into()).or_default().series.insert(ON_CPU.name, series);
-        trends.sample(&totals, start + Duration::from_secs(seconds));
+        trends.sample(&totals, start + Duration::from_secs(seconds), |_, _| seconds == 50_000);
     }
     let intervals = Vec::from_iter(trends.intervals("web"));
     assert!((100..400).contains(&intervals.len()), "{}", intervals.len());
     assert_eq!(intervals[0].start, start);
     assert!(intervals.iter().all(|interval| interval.rate(Counter::OnCpu) == 250e6));
+    let short =
+        Vec::from_iter(intervals.iter().filter(|interval| interval.is_short(Counter::OnCpu)));
+    assert!(
+        short.len() <= 2
+            && (short[0].start..=short[0].end).contains(&(start + Duration::from_secs(50_000)))
+    );
     let current = trends.current("web").unwrap();
     assert_eq!(current.end - current.start, Duration::from_secs(15));
 }

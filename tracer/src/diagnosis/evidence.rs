@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use crate::collectors::requests::lacks_transfers;
 use crate::collectors::requests::path::Place;
 use crate::collectors::requests::protocol::Protocol;
 use crate::collectors::requests::report::names::Names;
@@ -22,7 +23,6 @@ use crate::runtimes::code::{Code, Codes};
 
 /// A recording can have circles of parents.
 const MAX_GENERATIONS: usize = 64;
-const TRANSFER_LOSSES: [&str; 2] = ["requests_shed", "request_ring_full"];
 /// The commands by which a client of Redis waits for work.
 #[rustfmt::skip]
 const AWAITS_WORK: [&str; 12] = [
@@ -97,7 +97,7 @@ impl<'a> Evidence<'a> {
             threads,
             paths,
             requests,
-            lacks_transfers: TRANSFER_LOSSES.iter().any(|loss| quality.lost.contains_key(*loss)),
+            lacks_transfers: lacks_transfers(quality),
             work_queues,
             names,
             codes,

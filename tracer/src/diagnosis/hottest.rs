@@ -4,7 +4,7 @@ use super::causes::Cause;
 use super::chain::Piece;
 use super::evidence::{Evidence, ranked};
 use super::threads::is_work;
-use crate::collectors::requests::report::names::shortened;
+use crate::collectors::requests::path::Place;
 use crate::collectors::requests::report::places::{Detail, Places};
 use crate::collectors::summary::account::ThreadAccount;
 use crate::model::options::Options;
@@ -34,19 +34,32 @@ pub fn stacks(
 ) -> Vec<(HotStack, u64)> {
     let evidence = Evidence::new(sum, threads, options, &Quality::default(), ns);
     let mut places = Places::new(&sum.names, &evidence.names);
+    let [running_ns, sampled_ns] = [false, true].map(|needs_stack| {
+        let runs = evidence.own_steps().filter(|(place, _)| place.state.is_running());
+        runs.filter(|(place, _)| place.stack.is_some() || !needs_stack)
+            .map(|(_, ns)| ns)
+            .sum::<f64>()
+    });
+    // A run that is too short to have a sample is taken to be like those that have.
+    let scale = |place: &Place| match place.stack {
+        _ if !place.state.is_running() || sampled_ns == 0.0 => 1.0,
+        Some(_) => running_ns / sampled_ns,
+        None => 0.0,
+    };
     let all = evidence.paths.values().flatten().map(|share| {
         let piece = Piece::new(*share, false, &evidence);
         let place = places.describe(&share.places[0], Detail::Common);
-        let call = place.doing.call.map_or(String::new(), |call| format!(": {}", shortened(&call)));
+        let may_be_idle = !share.places[0].state.is_running()
+            && !matches!(piece.cause, Cause::Sleep | Cause::Lock);
         let stack = HotStack {
-            is_idle: !is_work(&piece, &evidence)
-                && !matches!(piece.cause, Cause::Sleep | Cause::Lock),
-            doing: place.doing.phrase + &call,
+            is_idle: may_be_idle && !is_work(&piece, &evidence),
+            doing: place.doing.with_call(),
             frames: telling_frames(&place.code),
         };
-        (stack, share.ns)
+        (stack, share.ns * scale(&share.places[0]))
     });
     let mut all = Vec::from_iter(ranked(all).into_iter().map(|(stack, ns)| (stack, ns as u64)));
+    all.retain(|(_, ns)| *ns > 0);
     all.sort_by_key(|(stack, _)| stack.is_idle);
     all
 }

@@ -27,8 +27,9 @@ const UNEXPLAINED: &str = "No thread is at work on it. Unless it is a long poll,
 pub fn diagnosis(findings: &[Finding], evidence: &Evidence) -> Diagnosis {
     let first = &findings[0];
     let best_ns = best_ns(first);
-    let detail =
-        details(first, evidence).into_iter().chain(best_ns.map(|ns| gain(first, ns, evidence)));
+    let detail = details(first, evidence)
+        .into_iter()
+        .chain(best_ns.filter(|ns| *ns > 0).map(|ns| gain(first, ns, evidence)));
     let mut sentences = vec![headline(first, evidence), Vec::from_iter(detail).join(" ")];
     let is_killed = matches!(first.subject, Subject::Killed { .. });
     let is_large = is_killed || first.links[0].share >= CLEAR_SHARE;

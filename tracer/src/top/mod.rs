@@ -56,7 +56,7 @@ enum Message {
     Signal(c_int),
     Period(Arc<Measured>),
     /// What the history has of the times that were asked for.
-    Past(Range<u64>, Result<Window>),
+    Past(Range<u64>, Box<Result<Window>>),
     Failure(anyhow::Error),
 }
 
@@ -97,7 +97,7 @@ fn respond(
                 Message::Signal(signal) => return Ok(Some(signal)),
                 Message::Period(period) => state.change_time(|timeline| timeline.add(period)),
                 Message::Past(times, window) => {
-                    state.change_time(|timeline| timeline.receive(times, window))
+                    state.change_time(|timeline| timeline.receive(times, *window))
                 }
                 Message::Failure(error) => return Err(error),
             }

@@ -172,7 +172,8 @@ impl Timeline {
         let targets = self.targets.clone();
         let messages = self.messages.clone();
         thread::spawn(move || {
-            messages.send(Message::Past(times.clone(), read(&history, times, &targets, &traced)))
+            let window = read(&history, times.clone(), &targets, &traced);
+            messages.send(Message::Past(times, window.into()))
         });
     }
 }

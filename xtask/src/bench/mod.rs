@@ -10,6 +10,7 @@ mod report;
 mod requests;
 mod suites;
 mod tool;
+mod top;
 mod usage;
 
 use std::path::PathBuf;
@@ -74,6 +75,9 @@ pub fn run(options: &Options) -> Result<()> {
     if options.wants(report::NAME) {
         report::measure(options.rounds)?;
     }
+    if options.wants(top::NAME) {
+        top::measure()?;
+    }
     if options.wants(daemon::NAME) {
         daemon::measure(options.minutes)?;
     }
@@ -88,7 +92,7 @@ pub fn run(options: &Options) -> Result<()> {
 
 /// Installs and builds what the chosen suites need.
 fn prepare(options: &Options) -> Result<()> {
-    packages::install(&["curl", "redis-server", "time"])?;
+    packages::install(&["bsdutils", "curl", "procps", "redis-server", "time"])?;
     if options.wants(preset::services::NAME) {
         scorecard::fetch()?;
     }

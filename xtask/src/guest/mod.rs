@@ -48,6 +48,7 @@ const QUICK: [(&str, &[&str]); 2] = [
             "summary::guest_only",
             "targets::guest_only",
             "timeline::guest_only",
+            "top::guest_only",
             "wakeup::guest_only",
         ],
     ),

@@ -17,6 +17,7 @@ use tracer_ebpf::cost::work;
 pub use self::shapes::route::Route;
 use self::tables::Durations;
 use crate::collector::Collector;
+use crate::model::quality::Quality;
 use crate::model::table::Tables;
 use crate::output::report::Shape;
 
@@ -50,4 +51,9 @@ pub const COLLECTOR: Collector = Collector {
 
 fn count(_: &Collector, tables: &Tables) -> u64 {
     tables.rows::<Durations, 1>().map(|(_, [count])| count).sum()
+}
+
+/// Returns whether some reads and writes are missing, and so requests and the replies to others.
+pub fn lacks_transfers(quality: &Quality) -> bool {
+    ["requests_shed", "request_ring_full"].iter().any(|loss| quality.lost.contains_key(*loss))
 }

@@ -192,7 +192,8 @@ impl Collection {
             if self.count(inputs)? {
                 self.review();
             }
-            self.trends.sample(self.accumulator.totals(), self.last_round);
+            let is_off = |group: &str, collector: &str| self.budget.is_off(Some(group), collector);
+            self.trends.sample(self.accumulator.totals(), self.last_round, is_off);
             self.pids.report_exits(&self.config);
         }
         Ok(())

@@ -13,7 +13,10 @@ const COLUMNS: [(&str, &str); 6] = [
     ("CPU%  █", "time on a CPU, where 100 is all the time of one thread"),
     ("WAIT% ▒", "time waiting for a CPU"),
     ("HELD% ░", "time blocked, and not for lack of work: on a lock, a disk or a reply"),
-    ("REQ/S ERR", "the requests that it has served, and how many have failed"),
+    (
+        "REQ/S ERR",
+        "the requests that it has served, and how many have failed; ≥ if some are missing",
+    ),
     ("P50 P99", "half of those took at most this long, and 99% at most that"),
 ];
 

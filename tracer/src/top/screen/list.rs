@@ -7,12 +7,13 @@ use ratatui::text::Line;
 use ratatui::widgets::Paragraph;
 
 use super::text::{percent, plain, wrapped};
+use crate::collectors::requests::lacks_transfers;
 use crate::model::units::{brief, per_second};
 use crate::top::figures::Figures;
 use crate::top::rows::{Order, Row};
 use crate::top::state::State;
 
-const BAR_WIDTH: u16 = 8;
+const BAR_WIDTH: u16 = 6;
 const NAME_WIDTH: u16 = 15;
 /// The chosen row's sentences take so many lines, where the list would have three times as many.
 const PREVIEW_LINES: u16 = 5;
@@ -65,10 +66,10 @@ const FIGURES: [Column; 9] = [
     number("HELD%", Order::HeldUp, 6, 0, |row, ns| {
         percent(row.process.figures.held_up_ns, ns).into()
     }),
-    number("REQ/S", Order::Requests, 6, 50, |row, ns| {
+    number("REQ/S", Order::Requests, 7, 50, |row, ns| {
         of_requests(row, |figures| per_second(figures.requests.count() as f64 * 1e9 / ns as f64))
     }),
-    number("ERR", Order::Errors, 4, 80, |row, _| {
+    number("ERR", Order::Errors, 5, 80, |row, _| {
         of_requests(row, |figures| figures.errors.to_string())
             .style(if row.process.figures.errors > 0 { Style::new().red() } else { Style::new() })
     }),
@@ -156,13 +157,16 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
 fn heading(column: &Column, state: &State) -> Line<'static> {
     let listing = &state.listing;
     let is_ascending = matches!(listing.order, Order::Pid | Order::Name) != listing.is_reversed;
+    let is_count = matches!(column.order, Some(Order::Requests | Order::Errors));
+    let is_short = is_count && lacks_transfers(&state.timeline.window.quality());
+    let title = format!("{}{}", column.title, if is_short { "≥" } else { "" });
     let line = match column.order == Some(listing.order) {
-        true => Line::from(format!("{}{}", if is_ascending { "▴" } else { "▾" }, column.title))
+        true => Line::from(format!("{}{title}", if is_ascending { "▴" } else { "▾" }))
             .bold()
             .underlined(),
-        false => Line::from(column.title).bold(),
+        false => Line::from(title).bold(),
     };
-    if column.width == BAR_WIDTH { line.left_aligned() } else { line }
+    if column.order == Some(Order::Busy) { line.left_aligned() } else { line }
 }
 
 fn why_empty(state: &State) -> &'static str {

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::names::Names;
+use super::names::{Names, shortened};
 use crate::collectors::requests::path::{self, State};
 use crate::collectors::summary::account::{Blocked, Object};
 use crate::model::name::printable;
@@ -30,6 +30,14 @@ pub struct Doing {
     pub call: Option<Arc<str>>,
     /// The state and what it waits for, as they follow "it is".
     pub phrase: String,
+}
+
+impl Doing {
+    /// Returns its phrase, with the name of its call if it has one.
+    pub fn with_call(&self) -> String {
+        let call = self.call.iter().map(|call| format!(": {}", shortened(call)));
+        self.phrase.clone() + &String::from_iter(call)
+    }
 }
 
 /// How much of a place is told.

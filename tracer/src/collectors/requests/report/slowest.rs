@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::names::{Names, shortened};
+use super::names::Names;
 use super::places::{Detail, Place, Places};
 use crate::collectors::requests::path::{self, State};
 use crate::collectors::requests::tables::{Example, Kind, Slow};
@@ -40,11 +40,8 @@ pub struct Step {
 impl Step {
     /// Returns what it is doing, with the name of its call and the number of steps merged in it.
     pub fn title(&self) -> String {
-        let doing = &self.place.doing;
-        let call =
-            doing.call.as_ref().map_or(String::new(), |call| format!(": {}", shortened(call)));
         let times = if self.times > 1 { format!(" x{}", self.times) } else { String::new() };
-        format!("{}{call}{times}", doing.phrase)
+        self.place.doing.with_call() + &times
     }
 }
 

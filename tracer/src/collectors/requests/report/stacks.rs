@@ -68,7 +68,6 @@ fn add_path(path: &[Place], names: &slice::Names, places: &mut Places, stack: &m
         let frames = numbers.filter_map(|number| names.frames.get(*number as usize));
         stack.extend(frames.filter(|frame| frame.kind != FrameKind::Kernel).cloned());
         let doing = places.describe(place, Detail::Common).doing;
-        let call = doing.call.map_or(String::new(), |call| format!(": {}", shortened(&call)));
-        stack.push(Frame::marker(&format!("[{}{call}]", doing.phrase)));
+        stack.push(Frame::marker(&format!("[{}]", doing.with_call())));
     }
 }

@@ -20,8 +20,9 @@ const PROFILES: [(&str, &str); 2] = [("on CPU", "cpu"), ("blocked", "offcpu")];
 
 struct Column {
     title: &'static str,
-    /// The column is there if any group has had some of this.
     counter: Counter,
+    /// The column is there only if a group has had some of it.
+    is_rare: bool,
     value: fn(&Interval, Counter) -> f64,
     show: fn(f64) -> String,
     /// A plot is never scaled to less than this, so that next to nothing looks so.
@@ -34,18 +35,26 @@ const fn share_of_thread(title: &'static str, counter: Counter) -> Column {
         counter,
         value: Interval::rate,
         show: |ns| format!("{:.1}%", ns / 1e7),
+        is_rare: false,
         least_height: 1e8,
     }
 }
 
 const fn events(title: &'static str, counter: Counter) -> Column {
-    Column { title, counter, value: Interval::rate, show: per_second, least_height: 1.0 }
+    Column {
+        title,
+        counter,
+        value: Interval::rate,
+        show: per_second,
+        is_rare: false,
+        least_height: 1.0,
+    }
 }
 
 const COLUMNS: [Column; 8] = [
     share_of_thread("On a CPU", Counter::OnCpu),
     share_of_thread("Waiting for one", Counter::Runnable),
-    share_of_thread("Throttled", Counter::Throttled),
+    Column { is_rare: true, ..share_of_thread("Throttled", Counter::Throttled) },
     share_of_thread("Held up", Counter::HeldUp),
     events("Requests/s", Counter::Requests),
     Column {
@@ -55,6 +64,7 @@ const COLUMNS: [Column; 8] = [
             interval.rate(time) / interval.rate(Counter::Requests).max(f64::MIN_POSITIVE)
         },
         show: |ns| if ns > 0.0 { brief(ns as u64) } else { "–".into() },
+        is_rare: false,
         least_height: 1e6,
     },
     events("Errors/s", Counter::Errors),
@@ -74,6 +84,7 @@ pub fn groups(state: &State, request: &PageRequest) -> Reply {
         p.faint {
             "Rates over the 15 seconds up to " (local(now_ns())) ", with plots of the last 5 minutes. "
             "100% is all the time of one thread. Held up is blocked, and not waiting for work. "
+            "A rate is unknown, or has ≥ or ≈, where events were left out to spare a busy service. "
             (link("Reload", "/groups", &[]))
         }
         div.scrolls { (table) }
@@ -91,8 +102,9 @@ fn table(collection: &Collection, incidents: &BTreeMap<String, usize>) -> Markup
         trends.current(name).map_or(0.0, |now| rates(now).iter().sum())
     };
     groups.sort_by(|(a, _), (b, _)| busy(b).total_cmp(&busy(a)));
-    let is_used =
-        |column: &&Column| groups.iter().any(|(_, group)| column.counter.read(group) > Some(0));
+    let is_used = |column: &&Column| {
+        groups.iter().any(|(_, group)| column.counter.read(group) >= Some(column.is_rare.into()))
+    };
     let columns = Vec::from_iter(COLUMNS.iter().filter(is_used));
     html! {
         table {
@@ -137,7 +149,9 @@ fn cell(collection: &Collection, name: &str, group: &GroupTotals, column: &Colum
     });
     let label = format!("In the last 5 minutes, at most {}", (column.show)(peak));
     html! {
-        ((column.show)(value(&current)))
+        @if !current.is_short(column.counter) { ((column.show)(value(&current))) }
+        @else if value(&current) == 0.0 { "unknown" }
+        @else { (if column.counter == Counter::RequestTime { "≈ " } else { "≥ " }) ((column.show)(value(&current))) }
         svg.trend viewBox="0 0 100 100" preserveAspectRatio="none" role="img" {
             title { (label) }
             polygon points=(String::from_iter(corners)) {}

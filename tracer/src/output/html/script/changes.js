@@ -14,13 +14,25 @@ function measureFormat(measure) {
   return NANOSECONDS_IN[measure] || measure === "bytes" ? (value) => amount(value, measure) : count;
 }
 
+/** @param {ChangesData["measures"]} measures @returns {[measure: string, row: Change] | undefined} the one that says most */
+function tellingChange(measures) {
+  const rowsOf = (/** @type {string} */ wanted) => measures.find(({ name }) => name === wanted)?.table.rows ?? [];
+  // Of requests it is the median of those whose total time has changed most, as a rare one says little.
+  const median = rowsOf("p50_ns").find((row) => row.name === rowsOf("total_ns")[0]?.name);
+  if (median) return ["p50_ns", median];
+  const times = measures.filter(({ name }) => name.endsWith("_ns") && name !== "blocked_ns");
+  const size = (/** @type {Change} */ row) => Math.abs(row.after - row.before);
+  /** @type {[string, Change][]} */
+  const firsts = (times.length > 0 ? times : measures).flatMap(({ name, table: { rows: [row] } }) => (row ? [[name, row]] : []));
+  return firsts.sort(([, a], [, b]) => size(b) - size(a))[0];
+}
+
 /** @param {ChangesData} data @param {string} title of its section @returns {string | undefined} a sentence on the greatest change */
-function greatestChange({ measures }, title) {
-  const measure = measures.find(({ name }) => name === "p50_ns") ?? measures[0];
-  const [row] = measure?.table.rows ?? [];
+function greatestChange({ measures, flame }, title) {
+  const [measure, row] = flame ? [flame.unit, new FlameGraph(flame, true).mostChanged()] : (tellingChange(measures) ?? [""]);
   if (!row || row.before === row.after) return undefined;
-  const [before, after] = [row.before, row.after].map(measureFormat(measure.name));
-  return `${title}: the ${measureTitle(measure.name)} of ${row.name} went from ${before} to ${after}.`;
+  const [before, after] = [row.before, row.after].map(measureFormat(measure));
+  return `${title}: the ${measureTitle(measure)} of ${row.name} went from ${before} to ${after}.`;
 }
 
 /** @param {ChangesData} data @returns {HTMLElement[]} */

@@ -4,8 +4,8 @@
 
 /** @typedef {{content: HTMLElement[], finding?: string}} Drawn a finding is the answer where there is no diagnosis */
 
-/** The sections are in this order on the page. */
-const VIEW_ORDER = ["requests", "flame", "changes", "timeline", "summary", "wakeup", "table", "flow"];
+/** The sections are in this order on the page. A comparison is where its report would be. */
+const VIEW_ORDER = ["requests", "flame", "timeline", "summary", "wakeup", "table", "flow"];
 
 /** @param {Section} section @param {SessionData} session @param {Diagnosis | undefined} diagnosis @returns {Drawn} */
 function drawSection({ name, title, data }, session, diagnosis) {
@@ -24,7 +24,7 @@ function drawSection({ name, title, data }, session, diagnosis) {
     case "summary":
       return { content: summaryView(data) };
     case "wakeup":
-      return { content: wakeupView(data), finding: data.worst.rows[0]?.blame };
+      return { content: wakeupView(data, !diagnosis), finding: data.worst.rows[0]?.blame };
     case "table":
       return { content: [gridView(data, title)] };
     case "flow":
@@ -41,7 +41,7 @@ function findingsView(findings, sections) {
 
 function drawPage() {
   const session = /** @type {SessionData} */ (embedded("session"));
-  const rank = (/** @type {Section} */ { name, data }) => (name === "requests" ? -1 : VIEW_ORDER.indexOf(data.view));
+  const rank = (/** @type {Section} */ { name, data }) => VIEW_ORDER.indexOf(data.view !== "changes" ? data.view : data.flame ? "flame" : VIEW_ORDER.includes(name) ? name : "table");
   const sections = session.sections.map((heading) => ({ ...heading, data: /** @type {SectionData} */ (embedded(heading.name)) }));
   sections.sort((a, b) => rank(a) - rank(b));
   const [diagnosis] = sections.flatMap(({ data }) => (data.view === "summary" ? [data.diagnosis] : []));

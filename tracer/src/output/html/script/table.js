@@ -11,7 +11,7 @@
 
 const FIRST_ROWS = 12;
 /** A table with fewer rows has no filter. */
-const FILTERED_ROWS = 4;
+const FILTERED_ROWS = 3;
 
 /** @template Row @param {string} title @param {(row: Row) => number | null} value @param {(value: number) => string} format
  * @returns {Column<Row>} */

@@ -22,9 +22,14 @@
 
 /** @typedef {{root: Flame, nodes: Flame[], ends: Stub[]}} FlameTree */
 
+/** @param {string} label of a frame @returns {string} the same with only the name of its file */
+function withoutFolders(label) {
+  return label.replace(/ \([^(]*\//, " (");
+}
+
 /** @param {FlameData} data @returns {FlameLabel[]} */
 function flameLabels(data) {
-  return data.labels.map(([text, kind, isOwn]) => ({ text, drawn: text.replace(/ \([^(]*\//, " ("), kind, isOwn: isOwn === 1 }));
+  return data.labels.map(([text, kind, isOwn]) => ({ text, drawn: withoutFolders(text), kind, isOwn: isOwn === 1 }));
 }
 
 /** @param {FlameLabel} label @param {Flame | null} parent @returns {Flame} */

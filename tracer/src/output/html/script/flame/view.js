@@ -181,6 +181,14 @@ class FlameGraph {
     else this.point(node);
   }
 
+  /** @returns {Change | undefined} the function whose own value has changed most, with the libraries that it calls */
+  mostChanged() {
+    const root = reversedFlame(this.tree, false);
+    flameChildren(root);
+    const changes = [...root.children.values()].map(({ label, before, value }) => ({ name: label.text, before, after: value }));
+    return changes.sort((a, b) => Math.abs(b.after - b.before) - Math.abs(a.after - a.before))[0];
+  }
+
   /** @returns {string | undefined} a clause on the function that has the most of its own */
   hottest() {
     const [first] = flameChildren(reversedFlame(this.tree, false));

@@ -2,7 +2,7 @@
 
 /** @typedef {{starts: number[], ends: number[], totals: number[]}} Bursts runs or transfers, with the amount up to the end of each */
 
-/** @typedef {{start: number, woken: number, end: number, reason: WaitReason}} Wait */
+/** @typedef {{start: number, woken: number, end: number, reason: WaitReason, beganEarlier: boolean, goesOn: boolean}} Wait */
 
 /** @typedef {{title: string, pid: number, tid: number, runs: Bursts, transfers: Bursts, waits: Wait[], waitEnds: number[]}} Lane */
 
@@ -19,27 +19,36 @@ function readBursts(numbers, time) {
   return bursts;
 }
 
-/** @param {number[]} numbers @param {number} end the time of the data's origin @param {WaitReason[]} reasons @returns {Wait[]} */
-function readWaits(numbers, end, reasons) {
+/** Cuts each wait at the ends of the session.
+ * @param {number[]} numbers @param {number} time of the data's origin @param {WaitReason[]} reasons @param {number} length of the session
+ * @returns {Wait[]} */
+function readWaits(numbers, time, reasons, length) {
   const waits = [];
   for (let at = 0; at < numbers.length; at += 4) {
-    end += numbers[at];
-    const woken = end - numbers[at + 2];
-    waits.push({ start: woken - numbers[at + 1], woken, end, reason: reasons[numbers[at + 3]] });
+    const [step, blockedNs, runnableNs, reason] = numbers.slice(at, at + 4);
+    time += step;
+    const times = [time - runnableNs - blockedNs, time - runnableNs, time];
+    const [start, woken, end] = times.map((one) => Math.min(length, Math.max(0, one)));
+    const goesOn = reasons[reason].is_unfinished || time > length;
+    if (end > start) waits.push({ start, woken, end, reason: reasons[reason], beganEarlier: times[0] <= 0, goesOn });
   }
   return waits;
 }
 
-/** @param {TimelineData} data @param {string} startedNs @returns {Lane[]} */
-function readLanes(data, startedNs) {
-  const origin = between(data.origin_ns, startedNs);
+/** @param {TimelineData} data @param {SessionData} session @returns {Lane[]} */
+function readLanes(data, session) {
+  const origin = between(data.origin_ns, session.started_ns);
   return data.lanes.map(({ pid, tid, process, name, ...marks }) => {
-    const waits = readWaits(marks.waits, origin, data.reasons);
+    const waits = readWaits(marks.waits, origin, data.reasons, session.duration_ns);
+    const runs = readBursts(marks.runs, origin);
+    // A thread that was blocked as it came under trace has a wait before its first run.
+    const [first] = waits;
+    if (first && first.woken > first.start && !(runs.ends[0] < first.woken)) first.beganEarlier = true;
     return {
       title: `${name} (${tid})${pid === tid ? "" : ` in ${process} (${pid})`}`,
       pid,
       tid,
-      runs: readBursts(marks.runs, origin),
+      runs,
       transfers: readBursts(marks.transfers, origin),
       waits,
       waitEnds: waits.map((wait) => wait.end),
@@ -74,12 +83,12 @@ function waitAt(lane, time) {
 }
 
 /** @param {Wait} wait @returns {string} its length, its call and peer, and its waker */
-function waitText({ start, woken, end, reason }) {
+function waitText({ start, woken, end, reason, beganEarlier, goesOn }) {
   const waker = reason.woken_by ? `, woken by ${reason.woken_by}` : "";
   const behind = reason.behind ? `, behind ${reason.behind}` : "";
   const parts = [
     ...(woken > start ? [`${duration(woken - start)} in ${reason.on}${waker}`] : []),
     ...(end > woken ? [`${duration(end - woken)} waiting for a CPU${behind}`] : []),
   ];
-  return parts.join("; then ") + (reason.is_unfinished ? ", and still waiting at the end" : "");
+  return (beganEarlier || goesOn ? "at least " : "") + parts.join("; then ") + (goesOn ? ", and still waiting at the end" : "");
 }

@@ -11,7 +11,7 @@ class Timeline {
   constructor(data, session) {
     this.data = data;
     this.startedNs = session.started_ns;
-    this.allLanes = readLanes(data, session.started_ns);
+    this.allLanes = readLanes(data, session);
     this.lanes = this.allLanes;
     this.length = Math.max(session.duration_ns, SHORTEST_SPAN_NS);
     this.from = 0;

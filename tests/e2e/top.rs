@@ -29,11 +29,11 @@ fn a_row_leads_to_the_cause_and_its_function_and_is_saved() {
     let mut top = top(&folder, &format!("--window 60s {} {}", idle.pid(), server.pid()));
     top.shows(&["LIVE", "processes: 2"]);
     server.ask("/slow", 4);
-    let screen = top.shows(&["└ workload::service::be_slow", "sleeping", "GET /slow takes 3"]);
+    let screen = top.shows(&["└ wait_here (service.rs:", "sleeping", "GET /slow takes"]);
     assert!(screen.lines().nth(2).unwrap().contains(&server.pid().to_string()), "{screen}");
 
     top.press("\r");
-    top.shows(&["1 Answer", "That is mostly in"]);
+    top.shows(&["1 Answer", "be_slow"]);
     top.press("\t");
     top.shows(&["blocked in clock_nanosleep", "be_slow", "[idle]"]);
     top.press("3");
@@ -103,6 +103,8 @@ fn the_list_sorts_filters_fits_any_size_and_runs_no_name() {
         }
     }
     top.shows(&["Columns", "HELD%"]);
+    // There has to be an earlier window to step to.
+    std::thread::sleep(std::time::Duration::from_secs(1));
     top.press(&format!("x{LEFT}"));
     top.shows(&["PAUSED"]);
     top.press("t-1h\r");

@@ -234,6 +234,14 @@ impl CpuWait {
 }
 
 impl WaitKey {
+    /// Returns whether the wait is for a peer at `::1`, or at an IPv4 address that begins with 127.
+    #[inline(always)]
+    pub fn is_for_loopback(&self) -> bool {
+        let words = self.bytes.as_chunks::<8>().0;
+        let [high, low] = [words[0], words[1]].map(u64::from_be_bytes);
+        self.object == object::PEER && high == 0 && (low == 1 || low >> 24 == 0xff_ff7f)
+    }
+
     /// Never 0, and the same for the two words of a condition variable.
     #[inline(always)]
     fn futex_mark(&self) -> u16 {

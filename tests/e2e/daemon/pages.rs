@@ -57,7 +57,7 @@ fn host_only_the_pages_lead_from_a_group_to_its_history_and_its_incidents() {
     page.drag(".overview", [0.1, 0.3]);
     page.await_page("location.search.includes('from=')");
     page.shows("main", &["There is nothing here", "The history has nothing from"]);
-    page.drag(".overview", [0.6, 0.999]);
+    page.drag(".overview", [0.6, 1.02]);
     page.await_page("document.querySelector('#answer')");
     page.shows("h1", &["GET /slow"]);
 
@@ -95,7 +95,7 @@ fn host_only_a_profile_shows_its_progress_and_an_error_says_what_to_do() {
     let mut page = browser(&daemon);
     page.go_to(&path);
     page.await_page("document.querySelector('#cpu')");
-    page.shows("h1", &["% is in workload::causes::"]);
+    page.shows("h1", &["% is in spin_until"]);
     assert_is_whole(&mut page);
     let download =
         page.evaluate("document.querySelector('.downloads a:nth-of-type(3)').getAttribute('href')");

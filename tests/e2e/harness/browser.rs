@@ -2,10 +2,11 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Stdio};
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::{Folder, command, eventually};
+use super::{Folder, command, patience};
 
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync \
                      --disable-background-networking --disable-component-update \
@@ -81,11 +82,15 @@ impl Page {
     /// Waits until a page for which a condition holds has been loaded and drawn.
     pub fn await_page(&mut self, condition: &str) {
         let script = format!("document.readyState == 'complete' && Boolean({condition})");
+        let began = Instant::now();
         // It fails if the page is replaced meanwhile.
-        eventually(condition, || {
-            self.send("Runtime.evaluate", json!({"expression": script}))["result"]["result"]["value"]
-                == true
-        });
+        while self.send("Runtime.evaluate", json!({"expression": script}))["result"]["result"]["value"]
+            != true
+        {
+            let state = "location.href + ' ' + document.body.innerText";
+            assert!(began.elapsed() < patience(), "no {condition} at {}", self.evaluate(state));
+            std::thread::sleep(Duration::from_millis(5));
+        }
         self.settle();
     }
 

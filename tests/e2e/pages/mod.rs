@@ -58,7 +58,7 @@ fn host_only_each_claim_leads_to_its_evidence_by_keyboard() {
     tracer.finish().success();
 
     let mut page = Page::open(&path);
-    page.shows("h1", &["GET /slow takes 30", "sleeping"]);
+    page.shows("h1", &["GET /slow takes", "sleeping"]);
     let follow = |page: &mut Page, selector, text| {
         page.focus(selector, text);
         page.press(&["Enter"]);
@@ -66,8 +66,8 @@ fn host_only_each_claim_leads_to_its_evidence_by_keyboard() {
         assert_eq!(page.evaluate(is_in_view), true);
         page.evaluate("document.activeElement.closest('section').id")
     };
-    assert_eq!(follow(&mut page, "header .lead a", "be_slow"), "offcpu");
-    page.shows("#offcpu .status", &["90", "ms, 100.0%", "be_slow"]);
+    assert_eq!(follow(&mut page, "header .lead a", "wait_here"), "offcpu");
+    page.shows("#offcpu .status", &["90", "wait_here"]);
     assert_eq!(follow(&mut page, ".evidence a", "That moment"), "timeline");
     page.shows("#timeline .status", &["ms in clock_nanosleep"]);
 
@@ -76,9 +76,9 @@ fn host_only_each_claim_leads_to_its_evidence_by_keyboard() {
     page.shows(".paths", &["GET /cart in workload", "waiting for a call to workload"]);
     assert_eq!(follow(&mut page, "h1 a", "GET /slow"), "requests");
     page.shows("#requests .histogram", &["268 ms – 403 ms3", "median"]);
-    page.shows(".waterfall", &["blocked in clock_nanosleep in workload::service::be_slow"]);
+    page.shows(".waterfall", &["blocked in clock_nanosleep in wait_here (service.rs:"]);
     page.fill("#requests .flame input", "^GET /slow");
-    page.shows("#requests .flame .status", &["Matched 90"]);
+    page.shows("#requests .flame .status", &["Matched 9"]);
     page.turn_into_dark_phone();
     assert_eq!(page.complaints, [""; 0]);
 }

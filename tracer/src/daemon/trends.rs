@@ -20,8 +20,6 @@ const AGE_PARTS: u32 = 24;
 const MAX_AGE: Duration = Duration::from_secs(7 * 86_400);
 /// A current rate is over at least this long, as some counters move only with each slice.
 const CURRENT: Duration = Duration::from_secs(14);
-/// Those causes of `tracer_held_up_seconds_total` that are no time blocked.
-const NOT_BLOCKED: [&str; 5] = ["cpu", "gc", "page_fault", "runnable", "throttled"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Counter {
@@ -71,7 +69,8 @@ impl Counter {
             Self::OnCpu => sum(&ON_CPU, |_| true),
             Self::Runnable => sum(&RUNNABLE, |_| true),
             Self::Throttled => sum(&THROTTLED, |_| true),
-            Self::HeldUp => sum(&HELD_UP, |cause| !NOT_BLOCKED.contains(&cause)),
+            // No label of that metric says whether a thread was blocked, so the trends keep this total.
+            Self::HeldUp => sum(&HELD_UP, |_| false),
             Self::RequestTime => sum(&REQUEST_TIME, is_served),
             Self::Requests => sum(&REQUESTS, is_served),
             Self::Errors => sum(&REQUEST_ERRORS, is_served),
@@ -123,6 +122,7 @@ impl Interval {
 pub struct Trends {
     /// The oldest sample first.
     groups: BTreeMap<String, Vec<Sample>>,
+    held_up_ns: BTreeMap<String, u64>,
     last_time: Instant,
     /// All that had been lost by then.
     lost: Quality,
@@ -131,7 +131,17 @@ pub struct Trends {
 impl Trends {
     /// Makes the trends of a daemon whose counters start now.
     pub fn new(now: Instant) -> Self {
-        Self { groups: BTreeMap::new(), last_time: now, lost: Quality::default() }
+        Self {
+            groups: BTreeMap::new(),
+            held_up_ns: BTreeMap::new(),
+            last_time: now,
+            lost: Quality::default(),
+        }
+    }
+
+    /// Adds to a group's time that is blocked and not idle.
+    pub fn add_held_up(&mut self, group: &str, ns: u64) {
+        *self.held_up_ns.entry(group.into()).or_default() += ns;
     }
 
     /// Takes a sample of each group, unless the last is recent. `is_off` says whether the budget has a
@@ -141,6 +151,7 @@ impl Trends {
             return;
         }
         self.groups.retain(|name, _| totals.groups.contains_key(name));
+        self.held_up_ns.retain(|name, _| totals.groups.contains_key(name));
         let time = std::mem::replace(&mut self.last_time, now);
         let empty = Sample { time, totals: [0; _], is_short: [false; _], times_short: [0; _] };
         // Losses are not counted by group.
@@ -152,10 +163,12 @@ impl Trends {
             let is_short = Counter::ALL.map(Counter::collector).map(|collector| {
                 is_off(name, collector) || (lacks_requests && collector == requests::COLLECTOR.name)
             });
+            let mut totals = Counter::ALL.map(|counter| counter.read(group).unwrap_or(0));
+            totals[Counter::HeldUp as usize] = self.held_up_ns.get(name).copied().unwrap_or(0);
             let earlier = samples.last().unwrap_or(&empty).times_short;
             samples.push(Sample {
                 time: now,
-                totals: Counter::ALL.map(|counter| counter.read(group).unwrap_or(0)),
+                totals,
                 is_short,
                 times_short: std::array::from_fn(|index| {
                     earlier[index].wrapping_add(is_short[index].into())

@@ -1,9 +1,13 @@
 //! What the sentences on some findings name, so that a page can link each claim to its evidence.
 
+use std::sync::Arc;
+
 use super::causes::Cause;
 use super::finding::{Finding, Link, Subject};
 use crate::collectors::requests::path::State;
 use crate::collectors::requests::report::names::shortened;
+use crate::collectors::requests::report::rows::role_name;
+use crate::collectors::requests::tables::{Kind, Role};
 use crate::collectors::summary::report::{Mention, Mentioned};
 use crate::collectors::{cpu, memory, offcpu};
 use crate::model::profile::Frame;
@@ -16,7 +20,10 @@ pub fn of(findings: &[Finding]) -> Vec<Mention> {
     let mut all = Vec::new();
     for Finding { subject, links } in findings {
         match subject {
-            Subject::Requests(requests) => all.push(request(&requests.kind.name)),
+            Subject::Requests(requests) => {
+                let Kind { name, role, process, .. } = &requests.kind;
+                all.push(request(name, *role, *process))
+            }
             Subject::Stuck { elsewhere: Some(other), .. } => {
                 all.push(function(&other.function, Cause::Lock))
             }
@@ -32,12 +39,14 @@ fn add_link(link: &Link, all: &mut Vec<Mention>) {
     let other = link.state.as_ref().and_then(State::other_process);
     all.extend([link.process].into_iter().chain(other).filter_map(process));
     if let Some(State::Calling(callee)) = &link.state {
-        all.push(request(&callee.name));
+        all.push(request(&callee.name, Role::Client, link.process));
     }
 }
 
-fn request(name: &std::sync::Arc<str>) -> Mention {
-    Mention { text: shortened(name), subject: Mentioned::Request(name.clone()) }
+fn request(name: &Arc<str>, role: Role, process: Task) -> Mention {
+    let subject =
+        Mentioned::Request { name: name.clone(), role: role_name(role), comm: process.comm };
+    Mention { text: shortened(name), subject }
 }
 
 fn process(task: Task) -> Option<Mention> {

@@ -266,8 +266,9 @@ pub struct Folded {
     pub labels: Vec<Label>,
     /// Numbers of labels, from the process to the leaf. The largest value first, ties by name.
     pub rows: Vec<(Vec<u32>, u64)>,
-    /// That of each row.
+    /// That of each row, and whether each is a wait for work.
     pub activities: Vec<Option<Activity>>,
+    pub idle_rows: Vec<bool>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -298,6 +299,11 @@ impl Profile {
         self.activities.get(stack).copied().flatten()
     }
 
+    /// Returns whether the stack with this index is a wait for work.
+    pub fn is_idle(&self, stack: usize) -> bool {
+        self.idle_stacks.get(stack) == Some(&true)
+    }
+
     /// Returns the sum of the stacks' values for each activity that any has.
     pub fn by_activity(&self) -> BTreeMap<Activity, u64> {
         let mut sums = BTreeMap::new();
@@ -325,14 +331,14 @@ impl Profile {
         let of_frames: Vec<_> = (self.frames.iter())
             .map(|frame| labels.number(Label { text: frame.label(), kind: Some(frame.kind) }))
             .collect();
-        let mut rows = HashMap::<Vec<u32>, (u64, Option<Activity>)>::new();
+        let mut rows = HashMap::<Vec<u32>, (u64, Option<Activity>, bool)>::new();
         for (index, (stack, value)) in self.stacks.iter().enumerate() {
             let process = stack.process.iter().map(Comm::text);
             let tasks = process.chain(stack.thread.iter().map(ThreadName::text));
             let tasks = tasks.map(|name| labels.number(Label { text: name.into(), kind: None }));
             let frames = stack.frames.iter().map(|&frame| of_frames[frame as usize]);
-            rows.entry(tasks.chain(frames).collect()).or_insert((0, self.activity(index))).0 +=
-                value;
+            let new = (0, self.activity(index), self.is_idle(index));
+            rows.entry(tasks.chain(frames).collect()).or_insert(new).0 += value;
         }
         let labels = labels.take_new();
         let text = |label: &u32| &labels[*label as usize].text;
@@ -342,9 +348,11 @@ impl Profile {
                 .cmp(&Reverse(b.1.0))
                 .then_with(|| a.0.iter().map(text).cmp(b.0.iter().map(text)))
         });
-        let (rows, activities) =
-            rows.into_iter().map(|(row, (value, activity))| ((row, value), activity)).unzip();
-        Folded { labels, rows, activities }
+        let rows = rows
+            .into_iter()
+            .map(|(row, (value, activity, is_idle))| ((row, value), activity, is_idle));
+        let (rows, activities, idle_rows) = rows.collect();
+        Folded { labels, rows, activities, idle_rows }
     }
 }
 

@@ -5,13 +5,19 @@ use super::code::{LOCK_DEPTH, names_a_lock};
 use crate::model::activity::{Activity, Wait};
 use crate::model::profile::{Frame, FrameKind, Stack};
 
-/// Parts of the names of the functions, in kernels and in C libraries, in which threads await events,
-/// clients, each other, children and keys.
+/// Parts of the names of the kernel's functions in which threads await events, clients, each other,
+/// children and keys.
 #[rustfmt::skip]
-const AWAITING_WORK: &[&str] = &[
-    "poll", "select", "accept", "kevent", "port_get", "io_uring_enter", "futex", "cond_wait",
-    "cond_timedwait", "cvwait", "lwp_park", "wait4", "waitid", "waitpid", "sigsuspend",
-    "sigtimedwait", "sys_pause", "tty_read", "worker_thread",
+const IN_KERNEL: &[&str] = &[
+    "poll", "select", "accept", "kevent", "port_get", "io_uring_enter", "futex", "cvwait", "lwp_park",
+    "wait4", "waitid", "sigsuspend", "sigtimedwait", "sys_pause", "tty_read", "worker_thread",
+];
+/// The ends of the names of the C library's, for a stack that has no frames of the kernel.
+#[rustfmt::skip]
+const IN_LIBRARY: &[&str] = &[
+    "_poll", "_ppoll", "_pollsys", "_epoll_wait", "_epoll_pwait", "_select", "_pselect", "_accept",
+    "_accept4", "_kevent", "_cond_wait", "_cond_timedwait", "_cvwait", "_lwp_park", "_wait4",
+    "_waitid", "_waitpid", "_sigsuspend", "_sigtimedwait",
 ];
 /// The C library's function is among so many of the innermost frames outside of the kernel.
 const LIBRARY_DEPTH: usize = 3;
@@ -21,9 +27,10 @@ pub fn stacks<'a>(
     frames: &[Frame],
     stacks: impl Iterator<Item = (&'a Stack, &'a Option<Activity>)>,
 ) -> Vec<bool> {
-    let names_a_wait = |frame: &Frame| {
-        !matches!(frame.kind, FrameKind::Runtime(_))
-            && AWAITING_WORK.iter().any(|part| frame.name().contains(part))
+    let names_a_wait = |frame: &Frame| match frame.kind {
+        FrameKind::Kernel => IN_KERNEL.iter().any(|part| frame.name().contains(part)),
+        FrameKind::Runtime(_) => false,
+        _ => IN_LIBRARY.iter().any(|end| frame.name().ends_with(end) || frame.name() == &end[1..]),
     };
     let is_wait = Vec::from_iter(frames.iter().map(names_a_wait));
     let is_lock = Vec::from_iter(frames.iter().map(|frame| names_a_lock(frame.name())));
@@ -43,7 +50,9 @@ pub fn stacks<'a>(
                 numbers[in_user.saturating_sub(LOCK_DEPTH)..in_user].iter().any(|one| is_lock[*one])
             }
         };
-        let innermost = &numbers[in_user.saturating_sub(LIBRARY_DEPTH)..];
+        let has_kernel = in_user < numbers.len();
+        let innermost =
+            &numbers[if has_kernel { in_user } else { in_user.saturating_sub(LIBRARY_DEPTH) }..];
         match activity {
             Some(activity) => *activity == Activity::Idle,
             None => !holds_work_up && innermost.iter().any(|number| is_wait[*number]),
@@ -58,8 +67,10 @@ fn a_wait_for_events_is_idle_and_one_for_a_lock_or_a_disk_is_not() {
         ("main serve epoll_wait do_epoll_wait_[k] schedule_[k]", true),
         ("worker pthread_cond_wait futex_wait_[k] schedule_[k]", true),
         ("worker pthread_mutex_lock __lll_lock_wait futex_wait_[k] schedule_[k]", false),
-        ("main select_rows load save fsync io_schedule_[k]", false),
-        ("main nanosleep do_nanosleep_[k]", false),
+        ("main select_rows fsync io_schedule_[k]", false),
+        ("main accept_order write", false),
+        ("main serve __libc_accept", true),
+        ("main backend_poll nanosleep do_nanosleep_[k]", false),
     ] {
         let frame = |name: &str| match name.strip_suffix("_[k]") {
             Some(name) => Frame::named(FrameKind::Kernel, "", name, 0),

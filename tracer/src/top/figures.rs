@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::collectors::requests::tables::{Durations, Role, StillOpen, Totals};
+use crate::collectors::requests::tables::{Durations, Role, Slow, StillOpen, Totals};
 use crate::collectors::summary::tables::ThreadTimes;
 use crate::diagnosis::holdups;
 use crate::model::histogram::Histogram;
@@ -23,6 +23,7 @@ pub struct Figures {
     /// The rest are of the requests that it serves.
     pub requests: Histogram,
     pub errors: u64,
+    longest_ns: u64,
     /// The time for which some have been open without an end.
     pub open_ns: u64,
 }
@@ -35,7 +36,13 @@ impl Figures {
         self.held_up_ns += other.held_up_ns;
         self.requests.merge(&other.requests);
         self.errors += other.errors;
+        self.longest_ns = self.longest_ns.max(other.longest_ns);
         self.open_ns += other.open_ns;
+    }
+
+    /// Returns a percentile of the requests' durations, or 0 if none has finished.
+    pub fn percentile(&self, percent: u64) -> u64 {
+        self.requests.percentile(percent).unwrap_or(0).min(self.longest_ns)
     }
 
     /// Returns the time of the threads that is not idle, or that of the requests if that is more. An event
@@ -91,12 +98,19 @@ fn of_group(group: Arc<str>, sum: &Sum, ns: u64) -> impl Iterator<Item = Process
             add(kind.process.identity(), &|figures| figures.requests.add(*bucket, count, total_ns));
         }
     }
-    for (Totals(kind), [errors]) in sum.tables.rows() {
+    for (Totals(kind), [errors, _, longest_ns]) in sum.tables.rows() {
         if kind.role == Role::Server {
-            add(kind.process.identity(), &|figures| figures.errors += errors);
+            add(kind.process.identity(), &|figures| {
+                figures.add(&Figures { errors, longest_ns, ..Figures::default() })
+            });
         }
     }
-    for (StillOpen(oldest), _) in sum.tables.rows::<StillOpen, 0>() {
+    // A window of the history has them as unfinished.
+    let unfinished =
+        sum.tables.rows::<Slow, 0>().map(|(slow, _)| slow).filter(|slow| slow.is_unfinished);
+    for oldest in
+        sum.tables.rows::<StillOpen, 0>().map(|(StillOpen(oldest), _)| oldest).chain(unfinished)
+    {
         if oldest.kind.role == Role::Server {
             add(oldest.kind.process.identity(), &|figures| {
                 figures.open_ns += oldest.duration_ns.min(ns)

@@ -105,8 +105,8 @@ impl Order {
             Self::HeldUp => figures.held_up_ns,
             Self::Requests => figures.requests.count(),
             Self::Errors => figures.errors,
-            Self::Median => figures.requests.percentile(50).unwrap_or(0),
-            Self::Tail => figures.requests.percentile(99).unwrap_or(0),
+            Self::Median => figures.percentile(50),
+            Self::Tail => figures.percentile(99),
             Self::Pid | Self::Name => 0,
         }
     }

@@ -9,6 +9,7 @@ use foldhash::HashSet;
 use super::figures::Process;
 use super::rows::Key;
 use super::state::{State, View};
+use crate::collectors::requests::tables::remove_unrecorded;
 use crate::history::Description;
 use crate::model::input::Start;
 use crate::model::slice::{Slice, Sum};
@@ -17,6 +18,8 @@ use crate::recording::Writer;
 use crate::system::dated_files::name_at;
 use crate::system::destination::{Destination, unwritable};
 
+/// The history's other collectors count only by group.
+const BY_PROCESS: [&str; 4] = ["summary", "requests", "cpu", "memory"];
 const NAMESAKES: &str =
     "the CPU profile is by name, so it also has processes that were not on the screen";
 
@@ -30,19 +33,18 @@ pub fn save(state: &State) -> Result<String> {
         View::List => state.rows.iter().map(|row| &row.key).collect(),
     };
     let is_shown = |process: &Process| keys.contains(&Key::of(process, state.listing.by_group));
-    let processes = window.periods.iter().flat_map(|period| &period.processes);
-    let (shown, others): (Vec<_>, Vec<_>) = processes.partition(|process| is_shown(process));
-    anyhow::ensure!(!shown.is_empty(), "no process is shown");
+    anyhow::ensure!(window.processes().any(is_shown), "no process is shown");
 
     let mut quality = window.quality();
-    let names = HashSet::from_iter(shown.iter().map(|process| (&process.group, process.task.comm)));
-    if others.iter().any(|other| names.contains(&(&other.group, other.task.comm))) {
+    if window.has_namesakes(is_shown) {
         quality.note(NAMESAKES);
     }
-    let Sum { tables, names, .. } = window.sum(is_shown);
+    let Sum { mut tables, names, .. } = window.sum(is_shown);
+    remove_unrecorded(&mut tables);
     let mut slice = Slice { end_ns: window.ns(), names, quality, ..Slice::default() };
     *slice.tables() = tables;
-    let Description { collectors, options } = window.description.clone();
+    let Description { mut collectors, options } = window.description.clone();
+    collectors.retain(|name| BY_PROCESS.contains(&name.as_str()));
     let start = Start { backend: "ebpf".into(), started_ns: times.start };
     let bytes = Writer::new(collectors, options, None).encode(&start, slice)?;
 

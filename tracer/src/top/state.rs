@@ -135,9 +135,9 @@ impl State {
                 .timeline
                 .window
                 .narrow(|process| missing.contains(&Key::of(process, by_group)));
-            self.findings.extend(
-                missing.into_iter().map(|key| (key.clone(), Findings::new(&window, key).into())),
-            );
+            self.findings.extend(missing.into_iter().map(|key| {
+                (key.clone(), Findings::new(&window, key, &self.timeline.window).into())
+            }));
         }
         keys.iter().map(|key| self.findings[key].clone()).collect()
     }

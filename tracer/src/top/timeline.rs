@@ -13,6 +13,7 @@ use super::figures::Measured;
 use super::window::Window;
 use super::{Message, Settings, Targets, live};
 use crate::history::{self, Description, Excerpt};
+use crate::model::cost::account_for_shedding;
 use crate::model::task::Identity;
 use crate::model::units::now_ns;
 
@@ -29,6 +30,8 @@ pub struct Timeline {
     pub is_live: bool,
     /// The times that are being read from the history.
     pub awaited: Option<Range<u64>>,
+    /// The last times that it had nothing of. The next step is from those, so that a gap can be crossed.
+    missed: Option<Range<u64>>,
     /// `None` if nothing is traced.
     description: Option<Description>,
     recent: VecDeque<Arc<Measured>>,
@@ -50,6 +53,7 @@ impl Timeline {
             },
             is_live: true,
             awaited: None,
+            missed: None,
             description: Some(description),
             recent: VecDeque::new(),
             length_ns: settings.window.as_nanos() as u64,
@@ -84,7 +88,7 @@ impl Timeline {
         let oldest_ns = period.period.times.end.saturating_sub(KEPT_NS + self.length_ns);
         self.recent.retain(|one| one.period.times.end > oldest_ns);
         self.recent.push_back(period);
-        match self.is_live {
+        match self.is_live && self.awaited.is_none() {
             true if have_exited => {
                 self.is_live = false;
                 Some(EXITED.into())
@@ -101,6 +105,7 @@ impl Timeline {
 
     /// Follows the present. With nothing traced, it shows the end of the history.
     pub fn go_to_present(&mut self) -> Remark {
+        self.missed = None;
         let Some(description) = self.description.clone() else {
             return self.go_to(now_ns().saturating_sub(self.length_ns));
         };
@@ -115,7 +120,12 @@ impl Timeline {
     /// Moves by the length of the window.
     pub fn step(&mut self, is_forward: bool) -> Remark {
         let now = now_ns();
-        let times = self.awaited.clone().or(self.window.times()).unwrap_or(now..now);
+        let times = self
+            .awaited
+            .clone()
+            .or(self.missed.clone())
+            .or(self.window.times())
+            .unwrap_or(now..now);
         let last_ns = self.recent.back().map_or(now, |last| last.period.times.end);
         match is_forward {
             true if times.end + self.length_ns > last_ns => self.go_to_present(),
@@ -126,6 +136,7 @@ impl Timeline {
 
     /// Shows the window that begins at this Unix time. One from the history comes as a message.
     pub fn go_to(&mut self, start: u64) -> Remark {
+        self.missed = None;
         let times = start..start + self.length_ns;
         let periods = self.recent_within(times.clone());
         if let Some(description) = self.description.clone().filter(|_| !periods.is_empty()) {
@@ -152,7 +163,10 @@ impl Timeline {
                 self.is_live = false;
                 None
             }
-            Err(error) => Some(format!("There is nothing of that time: {error:#}.")),
+            Err(error) => {
+                self.missed = Some(times);
+                Some(format!("There is nothing of that time: {error:#}."))
+            }
         }
     }
 
@@ -185,8 +199,9 @@ fn read(
     targets: &Targets,
     traced: &HashSet<Identity>,
 ) -> Result<Window> {
-    let Excerpt { period, covered_ns, description } =
+    let Excerpt { mut period, covered_ns, description } =
         history.read(&history::Window { times, groups: Vec::new(), max_rows: usize::MAX })?;
+    period.groups.values().for_each(|tables| account_for_shedding(tables, &mut period.quality));
     let whole = Window {
         periods: vec![Measured::new(period, covered_ns).into()],
         description,

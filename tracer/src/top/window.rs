@@ -43,6 +43,20 @@ impl Window {
         quality
     }
 
+    /// Returns each process of each period.
+    pub fn processes(&self) -> impl Iterator<Item = &Process> {
+        self.periods.iter().flat_map(|period| &period.processes)
+    }
+
+    /// Returns whether one of the processes that pass the test has the name and the group of one that
+    /// does not. Their stacks then cannot be told apart.
+    pub fn has_namesakes(&self, is_chosen: impl Fn(&Process) -> bool) -> bool {
+        let chosen = self.processes().filter(|process| is_chosen(process));
+        let names = HashSet::from_iter(chosen.map(|process| (&process.group, process.task.comm)));
+        self.processes()
+            .any(|other| !is_chosen(other) && names.contains(&(&other.group, other.task.comm)))
+    }
+
     /// Returns the window with only the processes that pass the test.
     pub fn narrow(&self, is_chosen: impl Fn(&Process) -> bool) -> Self {
         let narrowed = |one: &Arc<Measured>| {

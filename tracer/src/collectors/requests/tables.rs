@@ -325,3 +325,9 @@ impl Table for Bounded {
     const NAME: &'static str = "bounded_requests";
     const COLUMNS: &'static [Column] = &[Sum; 3];
 }
+
+/// Takes out the rows that no recording can hold.
+pub fn remove_unrecorded(tables: &mut Tables) {
+    tables.remove::<Bounded>();
+    tables.remove::<OffCpu>();
+}

@@ -33,7 +33,9 @@ pub fn data(summary: &Summary, room: usize) -> Value {
 
 fn mention(Mention { text, subject }: &Mention) -> Value {
     let target = match subject {
-        Mentioned::Request(name) => json!({"request": name}),
+        Mentioned::Request { name, role, comm } => {
+            json!({"request": name, "role": role, "comm": comm.text()})
+        }
         Mentioned::Process(pid) => json!({"process": pid.to_string()}),
         Mentioned::Function { name, file, profile } => {
             json!({"function": name, "file": file.as_deref().unwrap_or_default(), "in": profile})

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::account::{Occurrences, ThreadAccount, Times};
 use super::commands::Launches;
+use crate::model::name::Comm;
 use crate::model::task::Task;
 
 pub struct Summary {
@@ -105,8 +106,12 @@ pub struct Mention {
 }
 
 pub enum Mentioned {
-    /// The requests or the calls of this name.
-    Request(Arc<str>),
+    /// The requests or the calls of one name, in all processes of one name.
+    Request {
+        name: Arc<str>,
+        role: &'static str,
+        comm: Comm,
+    },
     Process(u32),
     /// `profile` is the collector whose stacks show the time that is meant.
     Function {

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 pub use self::findings::Findings;
 use self::triggers::Triggers;
 use super::config::Config;
-use crate::collectors::requests::tables::{Bounded, Example, OffCpu};
+use crate::collectors::requests::tables::{Example, remove_unrecorded};
 use crate::collectors::requests::thinning::merge_small_steps;
 use crate::collectors::summary::usage::{ResidentSize, Usage};
 use crate::incidents::recordings::Recorded;
@@ -106,8 +106,7 @@ fn fit_for_history(tables: &mut Tables) {
     tables.remove::<Usage>();
     tables.remove::<ResidentSize>();
     tables.remove::<ProbeCost>();
-    tables.remove::<Bounded>();
-    tables.remove::<OffCpu>();
+    remove_unrecorded(tables);
     tables.remove::<Example>();
     merge_small_steps(tables);
     // The copy has no room for the rows that are gone.

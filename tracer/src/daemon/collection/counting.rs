@@ -129,6 +129,8 @@ impl Collection {
     /// Adds what the analyst has found of a group in a whole slice.
     pub fn add_findings(&mut self, name: &str, findings: Findings) {
         let Findings { holdups, behind, stalled_threads, resident_bytes } = findings;
+        let blocked = holdups.iter().filter(|(holdup, _)| holdup.is_blocked);
+        self.trends.add_held_up(name, blocked.map(|(holdup, _)| holdup.ns).sum());
         let labels = self.labels.entry(name.into()).or_default();
         let held_up = holdups.iter().map(|(holdup, group)| {
             let peer = labels.callee(holdup.address.as_ref(), group.as_ref());

@@ -53,6 +53,8 @@ pub struct StackChanges {
     pub qualnames: BTreeMap<String, Arc<str>>,
     /// Numbers of labels, the root first, with the values before and after.
     pub rows: Vec<(Vec<u32>, [u64; 2])>,
+    /// The stacks among those that are waits for work.
+    pub idle_rows: BTreeSet<Vec<u32>>,
 }
 
 impl StackChanges {

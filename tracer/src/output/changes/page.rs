@@ -35,7 +35,7 @@ impl StackChanges {
         });
         let labels = Vec::from_iter(labels);
         for (stack, [before, after]) in &self.rows {
-            let values = Values { busy: *after, before: *before, idle: 0 };
+            let values = Values::new(self.idle_rows.contains(stack), *after, *before);
             tree.add(stack.iter().map(|label| labels[*label as usize]), values);
         }
         tree

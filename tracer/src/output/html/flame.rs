@@ -13,21 +13,19 @@ const NODES_PER_ROW: usize = 10;
 const SMALLER: &str = "[smaller frames]";
 const ROOT: u32 = 0;
 
-/// The values of the stacks that end in a node.
+/// The values of the stacks that end in a node: those that are busy, and those that wait for work, which
+/// are drawn only on request. In a comparison, the same two of the earlier profile follow.
 #[derive(Clone, Copy, Default)]
-pub struct Values {
-    /// Those of waits for work are apart, as they are drawn only on request.
-    pub busy: u64,
-    pub idle: u64,
-    /// In a comparison, that of the earlier profile.
-    pub before: u64,
-}
+pub struct Values([u64; 4]);
 
 impl Values {
+    /// Makes those of one stack.
+    pub fn new(is_idle: bool, value: u64, before: u64) -> Self {
+        Self(if is_idle { [0, value, 0, before] } else { [value, 0, before, 0] })
+    }
+
     fn add(&mut self, other: Self) {
-        self.busy += other.busy;
-        self.idle += other.idle;
-        self.before += other.before;
+        self.0.iter_mut().zip(other.0).for_each(|(sum, value)| *sum = sum.saturating_add(value));
     }
 }
 
@@ -73,11 +71,7 @@ impl Tree {
                 tasks.chain(activity).map(|text| tree.label(text.into(), None, false)),
             );
             labels.extend(stack.frames.iter().map(|frame| of_frames[*frame as usize]));
-            let values = match profile.idle_stacks.get(index) {
-                Some(true) => Values { idle: *value, ..Values::default() },
-                _ => Values { busy: *value, ..Values::default() },
-            };
-            tree.add(labels, values);
+            tree.add(labels, Values::new(profile.is_idle(index), *value, 0));
         }
         tree
     }
@@ -109,10 +103,8 @@ impl Tree {
             totals[node.parent as usize].add(total);
         }
         let all = totals[ROOT as usize];
-        let share = |part: u64, whole: u64| part as f64 / whole.max(1) as f64;
-        let width = |one: Values| {
-            share(one.busy, all.busy) + share(one.idle, all.idle) + share(one.before, all.before)
-        };
+        let share = |(part, whole): (u64, u64)| part as f64 / whole.max(1) as f64;
+        let width = |one: Values| one.0.into_iter().zip(all.0).map(share).sum::<f64>();
         // A parent is at least as wide as its child, and comes first among equals.
         let mut order = Vec::from_iter(0..self.nodes.len());
         order.sort_by_key(|index| Reverse(width(totals[*index]).to_bits()));
@@ -147,7 +139,7 @@ impl Tree {
             json!([text, kind_name(*kind), u8::from(*is_own)])
         };
         let node = |Node { parent, label, own }: &Node| {
-            let numbers = [(*parent).into(), (*label).into(), own.busy, own.idle, own.before];
+            let numbers = [&[(*parent).into(), (*label).into()], &own.0[..]].concat();
             let length = numbers.iter().rposition(|number| *number > 0).map_or(0, |last| last + 1);
             json!(numbers[..length.max(2)])
         };
@@ -183,7 +175,7 @@ proptest::proptest! {
         let mut tree = Tree::new("samples");
         for (frames, value) in &stacks {
             let labels = Vec::from_iter(frames.iter().map(|one| tree.label(one.to_string(), None, false)));
-            tree.add(labels, Values { busy: *value, ..Values::default() });
+            tree.add(labels, Values::new(false, *value, 0));
         }
         let data = tree.page_data(rows);
         let mut paths: Vec<(String, u64)> = Vec::new();

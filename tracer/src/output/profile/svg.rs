@@ -52,7 +52,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, document: &Document) -> io:
 }
 
 /// Puts the stacks of each activity on a box of their own, just above the names of their tasks.
-fn gather_activities(Folded { labels, rows, activities }: &mut Folded) {
+fn gather_activities(Folded { labels, rows, activities, .. }: &mut Folded) {
     let mut numbers = BTreeMap::new();
     for ((row, _), activity) in rows.iter_mut().zip(activities) {
         let Some(activity) = *activity else { continue };

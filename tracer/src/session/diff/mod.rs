@@ -3,7 +3,7 @@
 mod functions;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use self::functions::Pairing;
 use crate::model::profile::{Frame, FrameKind, Numbering, Profile};
@@ -113,6 +113,7 @@ fn stacks(sides: [&Profile; 2]) -> StackChanges {
     let mut texts = Numbering::default();
     let mut labels = Vec::new();
     let mut rows = BTreeMap::<Vec<u32>, [u64; 2]>::new();
+    let mut idle_rows = BTreeSet::new();
     for (side, folded) in sides.map(Profile::folded).into_iter().enumerate() {
         let number = |label: &crate::model::profile::Label| {
             let number = texts.number(label.text.clone());
@@ -120,8 +121,9 @@ fn stacks(sides: [&Profile; 2]) -> StackChanges {
             number
         };
         let numbers: Vec<_> = folded.labels.iter().map(number).collect();
-        for (row, value) in folded.rows {
-            let row = row.iter().map(|&label| numbers[label as usize]).collect();
+        for ((row, value), is_idle) in folded.rows.into_iter().zip(folded.idle_rows) {
+            let row = Vec::from_iter(row.iter().map(|&label| numbers[label as usize]));
+            idle_rows.extend(is_idle.then(|| row.clone()));
             rows.entry(row).or_default()[side] += value;
         }
     }
@@ -134,6 +136,7 @@ fn stacks(sides: [&Profile; 2]) -> StackChanges {
         own_labels: own.filter(|(_, is_own)| **is_own).map(|(frame, _)| frame.label()).collect(),
         qualnames,
         rows: rows.into_iter().collect(),
+        idle_rows,
     }
 }
 

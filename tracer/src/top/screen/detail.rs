@@ -65,7 +65,7 @@ fn listed<T>(heading: &str, entries: &[T], lines: impl Fn(&T) -> Lines) -> Lines
 fn stacks(findings: &Findings, ns: u64, width: u16) -> Lines {
     listed(
         "    TIME     %  WHAT, AND THE CODE WITH THE INNERMOST FIRST",
-        &findings.stacks(),
+        findings.stacks(),
         |(stack, own_ns)| {
             let figures = format!("{:>8} {:>5}  ", brief(*own_ns), percent(*own_ns, ns));
             let title =

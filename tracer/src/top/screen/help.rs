@@ -15,7 +15,7 @@ const COLUMNS: [(&str, &str); 6] = [
     ("HELD% ░", "time blocked, and not for lack of work: on a lock, a disk or a reply"),
     (
         "REQ/S ERR",
-        "the requests that it has served, and how many have failed; ≥ if some are missing",
+        "the requests that it has served, and how many have failed; ≥ if some may be missing",
     ),
     ("P50 P99", "half of those took at most this long, and 99% at most that"),
 ];

@@ -7,7 +7,6 @@ use ratatui::text::Line;
 use ratatui::widgets::Paragraph;
 
 use super::text::{percent, plain, wrapped};
-use crate::collectors::requests::lacks_transfers;
 use crate::model::units::{brief, per_second};
 use crate::top::figures::Figures;
 use crate::top::rows::{Order, Row};
@@ -74,10 +73,10 @@ const FIGURES: [Column; 9] = [
             .style(if row.process.figures.errors > 0 { Style::new().red() } else { Style::new() })
     }),
     number("P50", Order::Median, 7, 60, |row, _| {
-        of_requests(row, |figures| brief(figures.requests.percentile(50).unwrap_or(0)))
+        of_requests(row, |figures| brief(figures.percentile(50)))
     }),
     number("P99", Order::Tail, 7, 80, |row, _| {
-        of_requests(row, |figures| brief(figures.requests.percentile(99).unwrap_or(0)))
+        of_requests(row, |figures| brief(figures.percentile(99)))
     }),
 ];
 
@@ -158,7 +157,7 @@ fn heading(column: &Column, state: &State) -> Line<'static> {
     let listing = &state.listing;
     let is_ascending = matches!(listing.order, Order::Pid | Order::Name) != listing.is_reversed;
     let is_count = matches!(column.order, Some(Order::Requests | Order::Errors));
-    let is_short = is_count && lacks_transfers(&state.timeline.window.quality());
+    let is_short = is_count && !state.timeline.window.quality().is_complete();
     let title = format!("{}{}", column.title, if is_short { "≥" } else { "" });
     let line = match column.order == Some(listing.order) {
         true => Line::from(format!("{}{title}", if is_ascending { "▴" } else { "▾" }))

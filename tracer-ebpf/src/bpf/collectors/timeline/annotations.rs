@@ -14,8 +14,9 @@ use crate::listener::{Listener, Wait, Waker};
 use crate::memory::{Current, Of};
 use crate::switch::{Switch, settings};
 use crate::sys::{now, zeroed};
+use crate::syscall::Call;
 use crate::thread::Thread;
-use crate::{reason, status};
+use crate::{reason, sockets, status};
 
 settings! {
     TIMELINE_ANNOTATIONS: Switch;
@@ -56,6 +57,14 @@ fn send_wait(task: TypedTask, thread: &mut Thread, previous: TypedTask, runnable
     }
 }
 
+/// What is sent through loopback is delivered by a soft interrupt, within the call that sends it.
+#[inline(always)]
+fn local_sender(key: &WaitKey) -> Option<TypedTask> {
+    let current = TypedTask::current();
+    let is_sending = || sockets::may_transfer(Call::returning(current, current.registers()));
+    (key.is_for_loopback() && current.runs_user_code() && is_sending()).then_some(current)
+}
+
 impl Listener for Annotations {
     #[inline(always)]
     fn starts(_: Task, thread: &mut Thread, _: Address) {
@@ -81,8 +90,11 @@ impl Listener for Annotations {
 
     #[inline(always)]
     fn is_waking(thread: &mut Thread, waker: Option<Waker>) {
-        if let Some(waker) = waker.filter(|_| TIMELINE_ANNOTATIONS.is_on(thread)) {
-            thread.state::<Self>().blocked_on.other = waker.task.thread_of(&waker.task.process());
+        if TIMELINE_ANNOTATIONS.is_on(thread) {
+            let key = &mut thread.state::<Self>().blocked_on;
+            if let Some(waker) = waker.map(|waker| waker.task).or_else(|| local_sender(key)) {
+                key.other = waker.thread_of(&waker.process());
+            }
         }
     }
 

@@ -62,7 +62,7 @@ impl Requests {
         &self.rows
     }
 
-    /// Writes the paths of so many of the slowest requests, which are of as many names as there are.
+    /// Writes the paths of so many of the slowest requests and examples.
     pub fn write_paths(&self, out: &mut dyn Write, count: usize) -> io::Result<()> {
         let mut all = Vec::from_iter(self.slowest.iter().chain(&self.examples));
         all.sort_by_key(|request| std::cmp::Reverse(request.duration_ns));

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::names::{Names, shortened};
 use super::places::{Detail, Places};
 use crate::collectors::requests::path::Place;
-use crate::collectors::requests::tables::{Durations, Sampled, SampledTime};
+use crate::collectors::requests::tables::{Durations, Role, Sampled, SampledTime};
 use crate::model::name::Comm;
 use crate::model::profile::{Frame, FrameKind, Measure, Numbering, Profile, ProfileKind, Stack};
 use crate::model::slice::{self, Sum};
@@ -21,22 +21,31 @@ const KIND: ProfileKind = ProfileKind {
     measure: Measure::Of("nanoseconds"),
 };
 
-/// Returns the time of all requests by their sampled paths. Each bucket of durations is sampled at a
+const UNSAMPLED: &str = "[not sampled]";
+
+/// Returns the time of the finished requests by their sampled paths. Each bucket of durations is sampled at a
 /// rate of its own, and is scaled up to its whole count.
 pub fn of_requests(sum: &Sum, names: &Names, places: &mut Places) -> Profile {
     let counts = HashMap::from_iter(sum.tables.rows::<Durations, 1>());
     let sampled = HashMap::from_iter(sum.tables.rows().map(|(Sampled(of), [count])| (of, count)));
+    let name_of =
+        |of: &Durations| Frame::marker(&shortened(&names.name(of.kind.protocol, &of.kind.name)));
     let mut frames = Numbering::default();
     let mut values = BTreeMap::<(Comm, Arc<[u32]>), u64>::new();
     for (SampledTime { of, places: path }, [ns]) in sum.tables.rows() {
         let Some(([count], sampled)) = counts.get(of).zip(sampled.get(of)) else { continue };
-        let mut stack =
-            vec![Frame::marker(&shortened(&names.name(of.kind.protocol, &of.kind.name)))];
+        let mut stack = vec![name_of(of)];
         add_path(path, &sum.names, places, &mut stack);
         let stack = stack.into_iter().map(|frame| frames.number(frame)).collect();
         let scale = *count as f64 / (*sampled).max(1) as f64;
         let value = values.entry((of.kind.process.comm, stack)).or_default();
         *value = value.saturating_add((ns as f64 * scale) as u64);
+    }
+    // A server's calls have no paths of their own, as they are in those of its requests.
+    let is_unsampled = |of: &Durations| of.kind.role == Role::Server && !sampled.contains_key(of);
+    for (of, [_, ns]) in sum.tables.rows::<Durations, 2>().filter(|(of, _)| is_unsampled(of)) {
+        let stack = [name_of(of), Frame::marker(UNSAMPLED)].map(|frame| frames.number(frame));
+        *values.entry((of.kind.process.comm, stack.into())).or_default() += ns;
     }
     let frames = frames.take_new();
     let stacks = values.into_iter().filter(|(_, ns)| *ns > 0).map(|((process, frames), ns)| {

@@ -80,8 +80,12 @@ impl Reader for Accounts {
     }
 
     fn begin(&mut self, probes: &mut Probes) -> Result<()> {
-        let restarts = self.targets_may_run && !self.has_rules;
-        if restarts { probes.run_over_tasks("open_accounts") } else { Ok(()) }
+        if self.has_rules {
+            // The accounts were opened before the files were read, which is no part of the first slice.
+            self.flush(probes)?;
+            return self.add_gains(&mut Draft::default());
+        }
+        if self.targets_may_run { probes.run_over_tasks("open_accounts") } else { Ok(()) }
     }
 
     fn poll(&mut self, status: &Status) -> Result<()> {
@@ -97,9 +101,12 @@ impl Reader for Accounts {
     }
 
     fn fill(&mut self, draft: &mut Draft, _: &Status, detail: Detail) -> Result<()> {
-        if detail == Detail::Brief {
-            return Ok(());
-        }
+        if detail == Detail::Whole { self.add_gains(draft) } else { Ok(()) }
+    }
+}
+
+impl Accounts {
+    fn add_gains(&mut self, draft: &mut Draft) -> Result<()> {
         self.collect()?;
         self.add_waits(draft)?;
         self.threads.retain(|serial, thread| {
@@ -122,9 +129,7 @@ impl Reader for Accounts {
         });
         Ok(())
     }
-}
 
-impl Accounts {
     /// Makes room for more threads to end.
     fn collect(&mut self) -> Result<()> {
         let mut published = Vec::new();

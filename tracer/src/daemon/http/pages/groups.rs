@@ -82,7 +82,7 @@ pub fn groups(state: &State, request: &PageRequest) -> Reply {
     let table = state.refreshed(move |collection| Ok(table(collection, &incidents)))?;
     let content = html! {
         p.faint {
-            "Rates over the 15 seconds up to " (local(now_ns())) ", with plots of the last 5 minutes. "
+            "Rates over the last 15 to 30 seconds, as of " (local(now_ns())) ", with plots of the last 5 minutes. "
             "100% is all the time of one thread. Held up is blocked, and not waiting for work. "
             "A rate is unknown, or has ≥ or ≈, where events were left out to spare a busy service. "
             (link("Reload", "/groups", &[]))

@@ -65,7 +65,7 @@ pub async fn for_scraper(
         Some(config) => history::next_samples(state, config, order.group, order.duration).await,
         None => {
             let taken = queue.get(order, move |order| take(&state, order)).await?;
-            render(taken, request, Format::Pprof).await
+            render(&queue, taken, request, Format::Pprof).await
         }
     }
 }
@@ -92,7 +92,7 @@ pub async fn serve(
             HttpError::new(StatusCode::NOT_FOUND, "that profile is no longer kept; take another")
         };
         let taken = time.parse().ok().and_then(|time| queue.find(time)).ok_or_else(hint)?;
-        return render(taken, request, format).await;
+        return render(&queue, taken, request, format).await;
     }
     let collector = collectors::find(request.parameter("collect").unwrap_or("cpu"))
         .filter(|collector| collector.profiles_groups())
@@ -106,7 +106,7 @@ pub async fn serve(
         return Ok(progress(&request, &order.group, wait, duration));
     }
     let taken = queue.get(order, move |order| take(&state, order)).await?;
-    render(taken, request, format).await
+    render(&queue, taken, request, format).await
 }
 
 /// Returns the names by which the backend knows a group, if it can take a profile of that.
@@ -134,7 +134,7 @@ fn take(state: &State, order: Order) -> Result<Taken, HttpError> {
     Ok(Taken::new(order, document))
 }
 
-async fn render(taken: Arc<Taken>, request: PageRequest, format: Format) -> Reply {
+async fn render(queue: &Queue, taken: Arc<Taken>, request: PageRequest, format: Format) -> Reply {
     let Order { group, collector, .. } = &taken.order;
     let time = taken.start.started_ns;
     let name = format!("{group}-{}-{}", collector.name, name_at(time));
@@ -143,7 +143,11 @@ async fn render(taken: Arc<Taken>, request: PageRequest, format: Format) -> Repl
         (pages::downloads(PATH, &[("taken", &time.to_string())], &["html", "svg", "pprof", "folded"]))
     };
     let header = pages::report_header(&request, "/groups", tools);
-    memory::in_background(move || reply::report(&name, format, &taken.document(), &header)).await?
+    let turn = queue.rendering.clone().lock_owned().await;
+    memory::in_background(move || {
+        (reply::report(&name, format, &taken.document(), &header), turn).0
+    })
+    .await?
 }
 
 fn choices() -> String {

@@ -19,6 +19,8 @@ use crate::system::lock;
 const MAX_WAITING: usize = 8;
 /// So many of the last profiles can still be downloaded.
 const KEPT: usize = 4;
+/// A profile that began longer ago is no longer of the time that a new request means.
+const SHARED_FOR: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct Order {
@@ -77,9 +79,18 @@ struct Waiting {
     outcome: watch::Receiver<Option<Outcome>>,
 }
 
+impl Waiting {
+    fn can_serve(&self, order: &Order) -> bool {
+        self.order == *order && self.began.is_none_or(|time| time.elapsed() < SHARED_FOR)
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Queue {
+    /// It is fair, so profiles are taken in the order of `waiting`.
     turn: Arc<tokio::sync::Mutex<()>>,
+    /// Many can share a profile, and drawing it takes much memory. So that is done for one at a time.
+    pub rendering: Arc<tokio::sync::Mutex<()>>,
     /// The one that is being taken is first.
     waiting: Arc<Mutex<Vec<Waiting>>>,
     kept: Arc<Mutex<VecDeque<Arc<Taken>>>>,
@@ -99,8 +110,8 @@ impl Queue {
                 .duration
                 .saturating_sub(one.began.map_or(Duration::ZERO, |time| time.elapsed()))
         };
-        let ahead = waiting.iter().take_while(|one| one.order != *order).map(left).sum();
-        (ahead, waiting.iter().find(|one| one.order == *order).map_or(order.duration, left))
+        let ahead = waiting.iter().take_while(|one| !one.can_serve(order)).map(left).sum();
+        (ahead, waiting.iter().find(|one| one.can_serve(order)).map_or(order.duration, left))
     }
 
     /// Returns the recent profile that began at this Unix time.
@@ -125,7 +136,7 @@ impl Queue {
         take: impl FnOnce(Order) -> Result<Taken, HttpError> + Send + 'static,
     ) -> Result<watch::Receiver<Option<Outcome>>, HttpError> {
         let mut waiting = lock(&self.waiting);
-        if let Some(same) = waiting.iter().find(|one| one.order == order) {
+        if let Some(same) = waiting.iter().find(|one| one.can_serve(&order)) {
             return Ok(same.outcome.clone());
         }
         if waiting.len() >= MAX_WAITING {
@@ -147,12 +158,9 @@ impl Queue {
         take: impl FnOnce(Order) -> Result<Taken, HttpError> + Send + 'static,
     ) -> Outcome {
         let _turn = self.turn().await;
-        for own in lock(&self.waiting).iter_mut().filter(|one| one.order == order) {
-            own.began = Some(Instant::now());
-        }
-        let own = order.clone();
-        let taken = memory::in_background(|| take(own)).await;
-        lock(&self.waiting).retain(|one| one.order != order);
+        lock(&self.waiting)[0].began = Some(Instant::now());
+        let taken = memory::in_background(|| take(order)).await;
+        lock(&self.waiting).remove(0);
         let taken = Arc::new(taken??);
         let mut kept = lock(&self.kept);
         kept.push_front(taken.clone());

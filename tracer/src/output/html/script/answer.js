@@ -31,16 +31,16 @@ function linkedSentence(sentence, mentions) {
 
 /** @param {Diagnosis} diagnosis @param {SessionData} session @returns {HTMLElement[]} */
 function evidenceLinks({ cause, mentions }, session) {
-  const [request] = mentions.flatMap(({ target }) => target.request ?? []);
+  const { request, ...side } = mentions.find(({ target }) => target.request)?.target ?? {};
   const functions = new Map(mentions.flatMap(({ target }) => (target.function ? [[target.function, target]] : [])));
   const ofFunctions = [...functions].flatMap(([name, target]) => linkTo(target, `${name} in the flame graph`));
   const sections = session.sections.filter(({ name }) => (SECTIONS_OF_CAUSES[cause] ?? ["offcpu"]).includes(name));
   const isTold = (/** @type {string} */ name) => ofFunctions.length > 0 && name !== "wakeup";
   return [
     ...ofFunctions,
-    ...(request ? linkTo({ request }, "How long these requests take") : []),
-    ...(request ? linkTo({ slow: request }, "The path of a slow one") : []),
-    ...linkTo(request ? { when: request } : { when: "", cause }, "That moment in the timeline"),
+    ...(request ? linkTo({ request, ...side }, "How long these requests take") : []),
+    ...(request ? linkTo({ slow: request, ...side }, "The path of a slow one") : []),
+    ...linkTo(request ? { when: request, ...side } : { when: "", cause }, "That moment in the timeline"),
     ...sections.filter(({ name }) => !isTold(name)).flatMap(({ name, title }) => linkTo({ section: name }, title)),
     ...linkTo({ section: "summary" }, "Where each thread's time went"),
   ];

@@ -35,7 +35,7 @@ interface FlameData {
   unit: string;
   labels: [text: string, kind: FrameKind, isOwn: number][];
   /** The first is the root, and each comes after its parent. The values are of the stacks that end in it. */
-  nodes: [parent: number, label: number, busy?: number, idle?: number, before?: number][];
+  nodes: [parent: number, label: number, busy?: number, idle?: number, busyBefore?: number, idleBefore?: number][];
   left_out: number;
 }
 

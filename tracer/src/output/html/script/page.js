@@ -11,7 +11,7 @@ const VIEW_ORDER = ["requests", "flame", "timeline", "summary", "wakeup", "table
 function drawSection({ name, title, data }, session, diagnosis) {
   switch (data.view) {
     case "requests":
-      return { content: requestsView(data, diagnosis?.mentions.find(({ target }) => target.request)?.target.request) };
+      return { content: requestsView(data, diagnosis?.mentions.find(({ target }) => target.request)?.target ?? {}) };
     case "flame": {
       const graph = new FlameGraph(data, false);
       const hottest = diagnosis ? undefined : graph.hottest();

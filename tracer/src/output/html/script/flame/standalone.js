@@ -3,7 +3,7 @@
 /** inferno has the file call this when it has loaded. */
 function init() {
   const data = /** @type {StandaloneData} */ (embedded("flame"));
-  const graph = new FlameGraph(data.flame, data.flame.nodes.some(([, , , , before]) => before));
+  const graph = new FlameGraph(data.flame, data.flame.nodes.some(([, , , , ...before]) => before.length > 0));
   const content = [make("h1", {}, data.title), remark(sessionTimes(data)), ...lossView(data.losses), graph.view()];
   const frame = document.createElementNS("http://www.w3.org/2000/svg", "foreignObject");
   const picture = document.documentElement;

@@ -60,7 +60,8 @@ function flameTree(data, labels, { hasIdle, hasLibraries }) {
   }
   /** @type {Stub[]} */
   const ends = [];
-  data.nodes.forEach(([, , busy = 0, idle = 0, before = 0], index) => {
+  data.nodes.forEach(([, , busy = 0, idle = 0, busyBefore = 0, idleBefore = 0], index) => {
+    const before = busyBefore + (hasIdle ? idleBefore : 0);
     const end = { next: places[index].drawn, value: busy + (hasIdle ? idle : 0), before };
     end.next.value += end.value;
     end.next.before += before;

@@ -4,6 +4,11 @@ const FLAME_HINT = "Click a frame to zoom in. Keys: the arrows move, Enter zooms
 /** A link zooms in on a function that has less of the width than this. */
 const NARROW_SHARE = 0.1;
 
+/** @param {Flame} node @returns {boolean} */
+function isFunction({ label }) {
+  return label.kind !== "heading" && !label.text.startsWith("[");
+}
+
 class FlameGraph {
   /** @param {FlameData} data @param {boolean} isChange it compares two profiles */
   constructor(data, isChange) {
@@ -137,7 +142,7 @@ class FlameGraph {
       const value = outermostMatches(this.tree, this.matches).reduce((sum, match) => sum + match.value, 0);
       const isHidden = this.matches.size > 0;
       const none = isHidden ? "Only frames that are left out match; tick a box to show them." : "No frame matches.";
-      this.status.textContent = value > 0 ? `Matched ${share(value)}. Enter zooms in on each match.` : none;
+      this.status.textContent = value > 0 ? `Matched ${share(value)}${this.data.left_out > 0 ? ", outside of [smaller frames]" : ""}. Enter zooms in on each match.` : none;
     } else {
       this.status.textContent = FLAME_HINT;
     }
@@ -185,13 +190,13 @@ class FlameGraph {
   mostChanged() {
     const root = reversedFlame(this.tree, false);
     flameChildren(root);
-    const changes = [...root.children.values()].map(({ label, before, value }) => ({ name: label.text, before, after: value }));
+    const changes = [...root.children.values()].filter(isFunction).map(({ label, before, value }) => ({ name: label.text, before, after: value }));
     return changes.sort((a, b) => Math.abs(b.after - b.before) - Math.abs(a.after - a.before))[0];
   }
 
   /** @returns {string | undefined} a clause on the function that has the most of its own */
   hottest() {
-    const [first] = flameChildren(reversedFlame(this.tree, false));
+    const [first] = flameChildren(reversedFlame(this.tree, false)).filter(isFunction);
     return first && `${percent(first.value, this.tree.root.value)} is in ${first.label.text}`;
   }
 }

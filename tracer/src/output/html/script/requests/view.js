@@ -46,7 +46,7 @@ function isNamed({ role, comm }, name) {
 }
 
 /** Shows the distribution and the slowest of one name, which a list or a link chooses.
- * @param {RequestsData} data @param {string | undefined} first the name that the diagnosis is of @returns {HTMLElement} */
+ * @param {RequestsData} data @param {Target} first the requests that the diagnosis is of @returns {HTMLElement} */
 function requestNameView({ names, slowest }, first) {
   const options = names.rows.map(({ name, role, comm }) => make("option", {}, `${name.slice(0, 120)} (${role === "server" ? "served" : "called"} by ${comm})`));
   const choice = make("select", { ariaLabel: "The name of the requests" }, ...options);
@@ -77,16 +77,16 @@ function requestNameView({ names, slowest }, first) {
     const request = slowest.rows.find(isNamed(target, target.when));
     return request && destinationOf(requestMoment(request));
   });
-  choose(Math.max(0, names.rows.findIndex(isNamed({}, first))));
+  choose(Math.max(0, names.rows.findIndex(isNamed(first, first.request))));
   return element;
 }
 
-/** @param {RequestsData} data @param {string | undefined} first the name that the diagnosis is of @returns {HTMLElement[]} */
+/** @param {RequestsData} data @param {Target} first the requests that the diagnosis is of @returns {HTMLElement[]} */
 function requestsView(data, first) {
   // This comes first, as the tables link to it.
   const names = data.names.rows.length > 0 ? [requestNameView(data, first)] : [];
   const graph = new FlameGraph(data.flame, false);
-  const flame = graph.root.value > 0 ? [make("h3", {}, "Where their time went"), remark("It is scaled up from a sample of the requests."), linkedFlame(graph, () => 1)] : [];
+  const flame = graph.root.value > 0 ? [make("h3", {}, "Where their time went"), remark("It is scaled up from a sample of the finished requests."), linkedFlame(graph, () => 1)] : [];
   return [
     ...requestTable(data.table, "server", "Served"),
     ...requestTable(data.table, "client", "Calls made"),

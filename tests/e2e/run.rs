@@ -99,7 +99,8 @@ fn host_only_without_privileges_only_the_probes_go_through_sudo() {
             "mount -t tmpfs none /run && echo '{rule}' >/run/rules && chmod 440 /run/rules &&
              mount --bind /run/rules /etc/sudoers &&
              /usr/bin/setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups \
-             {tracer} run -c syscall -o report.json -- sh -c 'id -u; echo $KEPT; cat; ./workload odd-numbers'"
+             {tracer} run -c syscall,cpu,offcpu,requests,timeline -o report.json -o report.html -- \
+             sh -c 'id -u; echo $KEPT; cat; sleep 0.1; ./workload odd-numbers'"
         );
         let mut shell = shell("setsid --wait /usr/bin/unshare --mount", &script);
         let mut process = Process::start(shell.env("KEPT", "kept").current_dir(folder.path()));
@@ -113,6 +114,8 @@ fn host_only_without_privileges_only_the_probes_go_through_sudo() {
     );
     assert_eq!(Report::read(&folder.join("report.json")).complete().calls("???"), 15);
     assert_eq!(fs::metadata(folder.join("report.json")).unwrap().uid(), NOBODY);
+    // Stacks have come from the process that sudo ran, too.
+    assert!(fs::read_to_string(folder.join("report.json")).unwrap().contains("do_nanosleep"));
 }
 
 /// Runs that test as a shell runs a background job.

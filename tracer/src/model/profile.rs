@@ -117,7 +117,7 @@ pub struct Frame {
     #[serde(default)]
     pub qualname: Option<Arc<str>>,
     /// In a runtime's function, the line that is running.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub current_line: Option<u32>,
     /// Its label has the line that is running, as for `--lines`.
     #[serde(skip)]

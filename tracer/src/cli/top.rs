@@ -31,10 +31,10 @@ pub struct Top {
     #[arg(long, value_name = "PATH", value_parser = Glob::of_cgroup)]
     cgroup: Vec<Glob>,
     /// How often the screen is brought up to date
-    #[arg(long, value_name = "TIME", default_value = "2s", value_parser = parse_interval)]
+    #[arg(long, value_name = "TIME", default_value = "3s", value_parser = parse_interval)]
     interval: Duration,
     /// How much time the screen is of
-    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = parse_positive_duration)]
+    #[arg(long, value_name = "TIME", default_value = "12s", value_parser = parse_positive_duration)]
     window: Duration,
     /// Trace nothing, and begin at this time of the daemon's history, such as -10m or 14:05
     #[arg(long, value_name = "TIME", allow_hyphen_values = true)]

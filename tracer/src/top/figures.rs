@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::collectors::requests::tables::{Durations, Role, Slow, StillOpen, Totals};
+use crate::collectors::requests::tables::{
+    Durations, Role, Slow, StillOpen, Totals, remove_unrecorded,
+};
 use crate::collectors::summary::tables::ThreadTimes;
 use crate::diagnosis::holdups;
 use crate::model::histogram::Histogram;
@@ -72,6 +74,8 @@ impl Measured {
     pub fn new(mut period: Period, ns: u64) -> Self {
         let mut processes = Vec::new();
         period.for_each_group(|group, sum| processes.extend(of_group(group.into(), sum, ns)));
+        // They have a row for each thread, which every diagnosis would copy and none reads.
+        period.groups.values_mut().for_each(remove_unrecorded);
         Self { period, ns, processes }
     }
 }

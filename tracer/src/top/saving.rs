@@ -9,7 +9,6 @@ use foldhash::HashSet;
 use super::figures::Process;
 use super::rows::Key;
 use super::state::{State, View};
-use crate::collectors::requests::tables::remove_unrecorded;
 use crate::history::Description;
 use crate::model::input::Start;
 use crate::model::slice::{Slice, Sum};
@@ -39,8 +38,7 @@ pub fn save(state: &State) -> Result<String> {
     if window.has_namesakes(is_shown) {
         quality.note(NAMESAKES);
     }
-    let Sum { mut tables, names, .. } = window.sum(is_shown);
-    remove_unrecorded(&mut tables);
+    let Sum { tables, names, .. } = window.sum(is_shown);
     let mut slice = Slice { end_ns: window.ns(), names, quality, ..Slice::default() };
     *slice.tables() = tables;
     let Description { mut collectors, options } = window.description.clone();

@@ -56,7 +56,7 @@ pub fn measure() -> Result<()> {
         let mut workload = workload.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         BufReader::new(workload.stdout.take().context("no stdout")?)
             .read_line(&mut String::new())?;
-        let lines = ["top -d 2".into(), format!("tracer top {}", workload.id())];
+        let lines = ["top -d 3".into(), format!("tracer top {}", workload.id())];
         let screens = lines.iter().map(|line| Screen::start(line, folder.path()));
         let screens = screens.collect::<Result<Vec<_>>>()?;
         sleep(WARM_UP);

@@ -19,6 +19,8 @@ use crate::system::process::Process;
 pub const MAX_WATCHED: u32 = 8192;
 /// How often to look at the processes that have sent no new stack.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+/// For how long after its last copied stack a map is looked for, in a process that has none.
+const SEARCH_TIME: Duration = Duration::from_secs(10);
 
 pub struct PerfMaps {
     /// By image, as is the next.
@@ -38,6 +40,14 @@ struct Watched {
     /// The kernel has an entry for it.
     is_listed: bool,
     has_ended: bool,
+    last_stack: Instant,
+}
+
+impl Watched {
+    /// Most processes are watched only because their first stacks were copied, and never get a map.
+    fn may_have_news(&self) -> bool {
+        self.runs_jit || self.is_listed || self.has_ended || self.last_stack.elapsed() < SEARCH_TIME
+    }
 }
 
 impl PerfMaps {
@@ -69,10 +79,12 @@ impl PerfMaps {
                 runs_jit: false,
                 is_listed: false,
                 has_ended: false,
+                last_stack: Instant::now(),
             };
             self.watched.insert(image, new);
         }
         if let Some(watched) = self.watched.get_mut(&image) {
+            watched.last_stack = Instant::now();
             watched.runs_jit |= stack.end != end::COPIED;
             if !std::mem::replace(&mut watched.is_due, true) {
                 self.due.push(image);
@@ -84,10 +96,11 @@ impl PerfMaps {
     /// before the ring is drained, which then has the last stacks of those.
     pub fn sweep(&mut self) {
         self.last_sweep = Instant::now();
-        self.due = self.watched.keys().copied().collect();
-        for watched in self.watched.values_mut() {
-            watched.is_due = true;
+        for (image, watched) in &mut self.watched {
             watched.has_ended = watched.process.as_ref().is_none_or(Process::has_exited);
+            if watched.may_have_news() && !std::mem::replace(&mut watched.is_due, true) {
+                self.due.push(*image);
+            }
         }
     }
 

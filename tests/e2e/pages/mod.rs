@@ -76,7 +76,7 @@ fn host_only_each_claim_leads_to_its_evidence_by_keyboard() {
     page.shows(".paths", &["GET /cart in workload", "waiting for a call to workload"]);
     assert_eq!(follow(&mut page, "h1 a", "GET /slow"), "requests");
     page.shows("#requests .histogram", &["268 ms – 403 ms3", "median"]);
-    page.shows(".waterfall", &["blocked in clock_nanosleep in wait_here (service.rs:"]);
+    page.shows(".waterfall", &["in wait_here (service.rs:", "): blocked in clock_nanosleep"]);
     page.fill("#requests .flame input", "^GET /slow");
     page.shows("#requests .flame .status", &["Matched 9"]);
     page.turn_into_dark_phone();

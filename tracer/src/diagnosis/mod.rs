@@ -64,6 +64,10 @@ pub fn replace(sections: &mut [Section], diagnosis: Option<Diagnosis>) {
     let summary = sections.iter_mut().find_map(Section::get_mut::<Summary>);
     let Some((summary, diagnosis)) = summary.zip(diagnosis) else { return };
     let is_about_memory = diagnosis.cause == Cause::Memory.keyword();
+    // To the summary, a lock whose holder never waits for it looks like a queue of work.
+    if diagnosis.cause == Cause::Lock.keyword() {
+        summary.waits.iter_mut().for_each(|wait| wait.is_idle &= !wait.may_be_lock);
+    }
     summary.diagnosis = diagnosis;
     for section in sections.iter_mut().filter(|one| one.heading.name == memory::COLLECTOR.name) {
         section.is_hidden &= !is_about_memory;

@@ -137,4 +137,6 @@ pub struct Wait {
     pub occurrences: Occurrences,
     /// It is how a thread waits for work, and so no sign of a problem.
     pub is_idle: bool,
+    /// It is on a futex, and another thread has ended it.
+    pub may_be_lock: bool,
 }

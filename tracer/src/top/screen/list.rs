@@ -6,7 +6,7 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 use ratatui::widgets::Paragraph;
 
-use super::text::{percent, plain, wrapped};
+use super::text::{cut, percent, plain, wrapped};
 use crate::model::units::{brief, per_second};
 use crate::top::figures::Figures;
 use crate::top::rows::{Order, Row};
@@ -14,7 +14,8 @@ use crate::top::state::State;
 
 const BAR_WIDTH: u16 = 6;
 const NAME_WIDTH: u16 = 15;
-/// The chosen row's sentences take so many lines, where the list would have three times as many.
+/// The chosen row's sentences take so many lines, where the list would have three times as many. They
+/// also take what a short list leaves.
 const PREVIEW_LINES: u16 = 5;
 
 struct Column {
@@ -104,7 +105,9 @@ fn bar(figures: &Figures, ns: u64) -> Line<'static> {
 
 /// Draws the headings, the rows that fit around the cursor, and the sentences on the chosen one.
 pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
-    let preview_lines = if area.height >= 4 * PREVIEW_LINES { PREVIEW_LINES } else { 0 };
+    let least = if area.height >= 4 * PREVIEW_LINES { PREVIEW_LINES } else { 0 };
+    let list_lines = 2 + 2 * state.rows.len().clamp(1, area.height.into()) as u16;
+    let preview_lines = least.max(area.height.saturating_sub(list_lines));
     let heights = [Constraint::Length(1), Constraint::Fill(1), Constraint::Length(preview_lines)];
     let [headings, body, preview] = Layout::vertical(heights).areas(area);
     let names = if state.listing.by_group { vec![&NAME] } else { vec![&PID, &NAME, &GROUP] };
@@ -147,7 +150,7 @@ pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
             frame.buffer_mut().set_style(line, Style::reset().reversed());
         }
         if let Some((text, line)) = diagnosis.and_then(|text| Some((text, lines.next()?))) {
-            frame.render_widget(plain(&format!("  └ {text}")).cyan(), line);
+            frame.render_widget(cut(&format!("  └ {text}"), line.width).cyan(), line);
         }
     }
     draw_preview(frame, preview, state);
@@ -204,8 +207,10 @@ fn draw_preview(frame: &mut Frame, area: Rect, state: &mut State) {
     let findings = state.findings(std::slice::from_ref(&row.key)).remove(0);
     let rule = plain(&format!("── {} {}", row.title(), "─".repeat(area.width.into()))).dim();
     let sentences = wrapped("", &findings.summary.diagnosis.sentences.join(" "), area.width);
-    frame.render_widget(
-        Paragraph::new(Vec::from_iter([rule.into()].into_iter().chain(sentences))),
-        area,
-    );
+    let mut lines = Vec::from_iter([rule.into()].into_iter().chain(sentences));
+    if lines.len() > area.height.into() {
+        lines.truncate(usize::from(area.height).saturating_sub(1));
+        lines.push("… Enter shows the rest.".dim().into());
+    }
+    frame.render_widget(Paragraph::new(lines), area);
 }

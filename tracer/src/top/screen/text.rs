@@ -9,6 +9,17 @@ pub fn plain(text: &str) -> Span<'static> {
     Span::raw(printable(text.as_bytes()).into_owned())
 }
 
+/// Returns the words that fit in a line, and an ellipsis if there are more. A part of a name could pass
+/// for another name.
+pub fn cut(text: &str, width: u16) -> Span<'static> {
+    let whole = plain(text);
+    if whole.width() <= width.into() {
+        return whole;
+    }
+    let first = wrapped("", text, width.saturating_sub(2)).next().unwrap_or_default();
+    Span::raw(format!("{first} …"))
+}
+
 /// Returns the lines of `lead` and then `text`. All but the first begin under `text`.
 pub fn wrapped(lead: &str, text: &str, width: u16) -> impl Iterator<Item = Line<'static>> + use<> {
     let lead = plain(lead);
@@ -17,7 +28,7 @@ pub fn wrapped(lead: &str, text: &str, width: u16) -> impl Iterator<Item = Line<
         .initial_indent(&lead.content)
         .subsequent_indent(&indent);
     let text = plain(text).content;
-    let lines = textwrap::wrap(&text, options.word_splitter(textwrap::WordSplitter::NoHyphenation));
+    let lines = textwrap::wrap(&text, options.wrap_algorithm(textwrap::WrapAlgorithm::FirstFit).word_splitter(textwrap::WordSplitter::NoHyphenation));
     Vec::from_iter(lines.into_iter().map(|line| Line::raw(line.into_owned()))).into_iter()
 }
 

@@ -60,8 +60,10 @@ function stepLabel(step, outer, isOpened) {
   const who = step.pid === outer.pid ? "" : `${processName(step)} `;
   const times = step.times > 1 ? ` ×${count(step.times)}` : "";
   const parts = [
-    `${who}${step.text}${step.call ? `: ${step.call}` : ""}${times}${guessMark(step.inferred && !outer.inferred)}`,
-    make("span", { className: "faint" }, step.function ? ` in ${withoutFolders(step.function)}` : ""),
+    who,
+    // After the text, it would read as the function of whoever the text names last.
+    make("span", { className: "faint" }, step.function ? `in ${withoutFolders(step.function)}: ` : ""),
+    `${step.text}${step.call ? `: ${step.call}` : ""}${times}${guessMark(step.inferred && !outer.inferred)}`,
     step.is_behind_others && isOpened ? "; meanwhile:" : "",
   ];
   if (step.frames.length === 0) return make("div", {}, ...parts);

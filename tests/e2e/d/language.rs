@@ -38,7 +38,9 @@ fn variables_types_and_control_work_as_in_d() {
         if (table[1, "x"] > 6) trace("high"); else if (cpu >= 0) { trace("low"); } => low
         table[1, "x"] ? printf("yes") : printf("no") => yes
         printf("%d %d", 60 * 1000000000 > 1L << 35, (char)200) => 1 -56
-        self->last = walltimestamp; narrow = self->last; printf("%d %d", self->last > 1L << 40, narrow > 1L << 40) => 1 0
+        self->last = walltimestamp; narrow = self->last; printf("%d %d", self->last > 1L << 40, narrow == self->last) => 1 1
+        narrow = 3UL << 30; narrow += 5UL << 32; trace((23UL << 30) + 1 - narrow) => 1
+        narrow = 0xffffffffL; trace(narrow < 0); narrow = 0xffffffffU; trace(narrow == -1); narrow = 1L << 32; trace(!narrow) => 111
         trace(curlwpsinfo->pr_name); trace(curlwpsinfo->pr_name == stringof(curthread->comm)) => tracer1
         self->start = 0; self->start = 5L << 40; trace((5L << 40) + 3 - self->start) => 3
         at[1] = 0; at[1] += self->start; at[cpu < 0 ? 0 : at[1]] = 9; printf("%d %d", at[5L << 40], sizeof(at[1])) => 9 4
@@ -71,6 +73,22 @@ fn strings_and_formats_are_dtraces() {
         printf("%s %s", path + 12 - 2, "a\?") => ../bin/ a\?
         printf("[%5d|%-5d|%05d|%+d|%#x|%x|%o|%u]", 42, 42, -42, 1, 255, -1, 8, -1L) => [   42|42   |-0042|+1|0xff|ffffffff|10|18446744073709551615]
         printf("[%*s|%.2s|%S|%c|%%]", -4, "a", "xyz", "\t\001", 'q') => [a   |xy|\t\001|q|%]
+        "#,
+    );
+}
+
+#[test]
+fn numbers_and_json_are_read_from_strings() {
+    needs_root!();
+    check(
+        "string text; int wide[3];",
+        r#"
+        printf("%d %d %d %d %d", strtoll(" -42x"), strtoll("0xfF", 16), strtoll("z", 36), strtoll("19", 8), strtoll("")) => -42 255 35 1 0
+        text = "{\"a\": {\"b\" : [1, {\"c\":\"x,\\\"]\"}, -2.5e3]}, \"b\":true}"; trace(json(text, "b")) => true
+        printf("%s %s", json(text, "a.b[1].c"), json(text, "a.b[2]")) => x,\"] -2.5e3
+        trace(json(text, "a.b[1]")) => {"c":"x,\"]"}
+        printf("%d %d %d", json(text, "c") == NULL, json(text, "a.b[3]") == NULL, json("{\"a\": [1", "a") == NULL) => 1 1 1
+        wide[0] = 0x3b1; wide[1] = 'b'; printf("%ws %wc %P %I", wide, 0x3b2, 65001, "no address") => αb β 65001 no address
         "#,
     );
 }

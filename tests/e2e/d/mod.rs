@@ -5,9 +5,13 @@ mod expressions;
 mod identity;
 mod idioms;
 mod language;
+mod layouts;
+mod network;
+mod older_calls;
 mod processes;
 mod providers;
 mod stacks;
+mod system;
 
 use std::process::Command;
 
@@ -29,6 +33,19 @@ fn printed(words: &str, script: &str) -> String {
 #[track_caller]
 fn printed_of(command: &str, script: &str) -> String {
     let finished = finish(dtrace("-qn").args([script, "-c", command])).success();
+    assert_eq!(finished.stderr, "");
+    finished.stdout.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// The same for a command that is written in Python, and run in `folder`. `prefix` is a command that
+/// runs dtrace.
+#[track_caller]
+fn printed_of_python(folder: &Folder, prefix: &str, program: &str, script: &str) -> String {
+    std::fs::write(folder.join("program.py"), program).unwrap();
+    let line =
+        format!(r#"exec {prefix} $TRACER dtrace -qn "$SCRIPT" -c '{PYTHON} -IS program.py'"#);
+    let finished =
+        finish(shell("", &line).env("SCRIPT", script).current_dir(folder.path())).success();
     assert_eq!(finished.stderr, "");
     finished.stdout.split_whitespace().collect::<Vec<_>>().join(" ")
 }

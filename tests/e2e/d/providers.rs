@@ -40,13 +40,6 @@ fn the_user_registers_are_those_of_the_call() {
 }
 
 #[test]
-fn a_call_that_linux_has_superseded_gets_a_warning() {
-    let warnings = |script| finish(dtrace("-e -n").arg(script)).success().stderr;
-    assert!(warnings("syscall::open_nocancel:entry {}").contains("call openat"));
-    assert!(!warnings("syscall::open:entry, syscall::openat:entry {}").contains("call openat"));
-}
-
-#[test]
 fn processes_are_seen_to_begin_exec_signal_and_end() {
     needs_root!();
     let folder = Folder::new();
@@ -209,4 +202,45 @@ fn no_tick_is_skipped_because_tracer_reads_its_maps() {
     tracing.signal(rustix::process::Signal::TERM);
     let printed = tracing.finish().success().stdout;
     assert!(printed.contains("on its CPU: 0") && !printed.contains("on its CPU: 1"), "{printed}");
+}
+
+#[test]
+fn what_linux_cannot_give_is_refused_by_name() {
+    for (script, words) in [
+        ("vminfo:::pgrec {}", &["vminfo:::pgrec is not supported", "as_fault"][..]),
+        ("lockstat:::spin-spin {}", &["spin-spin is not supported", "adaptive-block"]),
+        ("sysinfo:::readch { trace(arg1); }", &["the address of the statistic"]),
+        ("tcp:::send { trace(args[1]->cs_pid); }", &["no member cs_pid"]),
+        ("tcp:::receive { trace(args[3]->tcps_rnxt); }", &["needs the socket"]),
+        ("tcp:::accept-established { trace(args[4]->tcp_seq); }", &["needs a packet"]),
+        ("fbt::fop_read:entry {}", &["Linux has no function fop_read"]),
+        ("fbt:::entry {}", &["name at most 500"]),
+        ("fbt::_raw_spin_lock:entry {}", &["probes use it themselves"]),
+        ("BEGIN { trace(msgsize(0)); }", &["msgsize() is not supported"]),
+    ] {
+        finish(dtrace("-e -n").arg(script)).exits(1, words);
+    }
+    finish(&mut dtrace("-e -n sysinfo:::")).exits(0, &["has only these probes", "readch"]);
+}
+
+#[test]
+#[ignore = "runs in a guest"]
+fn guest_only_the_kernels_functions_are_entered_and_left() {
+    needs_guest!();
+    let script = r#"fbt::vfs_write:entry /pid == $target && args[2] == 4321/ {
+            self->name = stringof(args[0]->f_path.dentry->d_name.name); @stacks[stack(), ustack(1)] = count(); }
+        fbt:genunix:vfs_wri*:return /self->name != ""/ { @[probemod, probefunc, self->name] = sum(arg1); self->name = 0; }
+        END { printa("%s %s %s %@d", @); printa("%k %k %@d", @stacks); }"#;
+    let program = "import os\nfile = os.open('written', os.O_CREAT | os.O_WRONLY)\nfor _ in range(10): os.write(file, bytes(4321))";
+    let printed = printed_of_python(&Folder::new(), "", program, script);
+    assert!(
+        printed.starts_with("vmlinux vfs_write written 43210 ") && printed.ends_with(" 10"),
+        "{printed}"
+    );
+    assert!(
+        printed.contains("`ksys_write+")
+            && printed.contains("libc.so.6`")
+            && !printed.contains("bpf_"),
+        "{printed}"
+    );
 }

@@ -13,7 +13,9 @@ use zerocopy::{FromBytes, IntoBytes, transmute};
 
 use crate::kernel::TypedTask;
 use crate::switch::settings;
-use crate::sys::{Atomic, CONFIG, cpu, enabled, entry, iterate, opaque, setting, zeroed};
+use crate::sys::{
+    Atomic, CONFIG, cpu, enabled, entry, iterate, opaque, setting, store_in_order, zeroed,
+};
 
 const CALL_KINDS: usize = 2 * DENSE_NUMBERS;
 const OTHER_KINDS: usize = 4;
@@ -53,7 +55,7 @@ fn irq_handler_entry(_: BtfTracePointContext) -> i32 {
 
 #[btf_tracepoint(function = "softirq_entry")]
 fn softirq_entry(_: BtfTracePointContext) -> i32 {
-    count(counted::SOFT_INTERRUPT);
+    count_preemptibly(counted::SOFT_INTERRUPT);
     0
 }
 
@@ -62,6 +64,8 @@ fn softirq_entry(_: BtfTracePointContext) -> i32 {
 #[repr(C)]
 struct Slice {
     others: [u64; OTHER_KINDS],
+    /// Not 0 while a call is being counted. From Linux 7.2 a switch can come in the middle of that.
+    is_counting: u64,
     kinds_seen: u64,
     seen: [u16; CALL_KINDS],
     calls: [u64; CALL_KINDS],
@@ -72,14 +76,16 @@ struct Slice {
 pub fn count_call(number: i32, compat: bool) {
     let Some(slice) = entry(SLICE.get_ptr_mut(0)) else { return };
     if number as u32 >= DENSE_NUMBERS as u32 {
-        return count(counted::OTHER_CALL);
+        return count_preemptibly(counted::OTHER_CALL);
     }
     let kind = opaque(number as usize + usize::from(compat) * DENSE_NUMBERS) % CALL_KINDS;
+    store_in_order(&mut slice.is_counting, 1);
     if slice.calls[kind] == 0 {
         slice.seen[opaque(slice.kinds_seen as usize) % CALL_KINDS] = kind as u16;
         slice.kinds_seen += 1;
     }
     slice.calls[kind] += 1;
+    store_in_order(&mut slice.is_counting, 0);
 }
 
 /// Counts an event in this CPU's current slice. `kind` is one of the `counted` constants.
@@ -87,6 +93,14 @@ pub fn count_call(number: i32, compat: bool) {
 pub fn count(kind: u16) {
     if let Some(slice) = entry(SLICE.get_ptr_mut(0)) {
         slice.others[usize::from(kind - counted::OTHER_CALL) % OTHER_KINDS] += 1;
+    }
+}
+
+/// Does as [`count`], for a program that a switch can interrupt.
+#[inline(always)]
+fn count_preemptibly(kind: u16) {
+    if let Some(slice) = entry(SLICE.get_ptr_mut(0)) {
+        Atomic::at(&mut slice.others[usize::from(kind - counted::OTHER_CALL) % OTHER_KINDS]).add(1);
     }
 }
 
@@ -133,7 +147,10 @@ pub fn switch(
         head: recorder.head,
     };
 
-    let mut counts = core::mem::take(&mut slice.kinds_seen) % (CALL_KINDS as u64 + 1);
+    // A thread that is preempted as it counts stays on this CPU, and the kernel skips the calls of all
+    // others there until it has finished. So the counts are still its own when its next slice ends.
+    let kinds = if slice.is_counting == 0 { core::mem::take(&mut slice.kinds_seen) } else { 0 };
+    let mut counts = opaque(kinds as usize) as u64 % (CALL_KINDS as u64 + 1);
     iterate(counts as u32, (), |(), index| {
         let kind = slice.seen[opaque(index as usize) % CALL_KINDS];
         let count = core::mem::take(&mut slice.calls[usize::from(kind) % CALL_KINDS]);

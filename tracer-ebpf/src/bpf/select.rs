@@ -5,7 +5,7 @@ use aya_ebpf::macros::btf_map;
 use tracer_ebpf::field::Field;
 use tracer_ebpf::selector::{DEAD_STATE, GlobState, NO_MATCH, Selectors};
 
-use crate::kernel::{Address, Task};
+use crate::kernel::{Address, Task, has};
 use crate::sys::{NO_PREALLOC, entry, iterate, shared};
 
 const PATH_MAX: u32 = 4096;
@@ -100,7 +100,15 @@ impl CgroupMatch {
 
 #[inline(always)]
 fn ancestor_node(cgroup: Address, level: u32) -> Address {
-    cgroup.member(Field::CgroupAncestors).element(level).follow(Field::CgroupNode)
+    if has(Field::CgroupAncestors) {
+        return cgroup.member(Field::CgroupAncestors).element(level).follow(Field::CgroupNode);
+    }
+    let steps = cgroup.read::<u32>(Field::CgroupLevel).saturating_sub(level).min(MAX_CGROUP_DEPTH);
+    let ancestor = iterate(steps, cgroup, |ancestor, _| {
+        *ancestor = ancestor.follow(Field::CgroupParent);
+        true
+    });
+    ancestor.follow(Field::CgroupNode)
 }
 
 /// Finds the first rule to match the path of the task's cgroup or of one above it, and the

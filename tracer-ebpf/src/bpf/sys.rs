@@ -114,6 +114,16 @@ pub fn store_last(place: &mut u64, value: u64) {
     Atomic::at(place).swap(value);
 }
 
+/// Stores `value` between the accesses to memory before it and those after it, as far as code that
+/// interrupts this CPU can tell. Unlike [`store_last`], it costs no more than any store.
+#[inline(always)]
+pub fn store_in_order(place: &mut u64, value: u64) {
+    // The backend has no fences, and takes this for code that may read and write any memory.
+    core::hint::black_box(());
+    *place = value;
+    core::hint::black_box(());
+}
+
 /// Returns the number that user space gave the probe when it attached it.
 #[inline(always)]
 pub fn cookie(context: Context) -> u64 {

@@ -27,6 +27,11 @@ pub enum Piece {
 pub const MAX_WIDTH: usize = u16::MAX as usize;
 
 impl Conversion {
+    /// Returns whether a character or a string is one of `wchar_t`, as for `%wc` and `%ls`.
+    pub fn is_wide(&self) -> bool {
+        self.bytes == Some(8)
+    }
+
     /// Returns whether the conversion has the flag character `flag`, such as `-` or `@`.
     pub fn has(&self, flag: u8) -> bool {
         self.flags.contains(&flag)
@@ -69,7 +74,7 @@ pub fn parse(mut rest: &[u8]) -> Result<Vec<Piece>, String> {
         if !take(&mut rest, |byte| *byte == b'.').is_empty() {
             conversion.precision = number(&mut rest).or(Some(Number::Given(0)));
         }
-        let size = take(&mut rest, |byte| b"hlLjzt@".contains(byte));
+        let size = take(&mut rest, |byte| b"hlLjztw@".contains(byte));
         conversion.flags.extend(size.iter().filter(|byte| **byte == b'@'));
         conversion.bytes = match size.iter().filter(|byte| **byte != b'@').collect::<Vec<_>>()[..] {
             [] => None,
@@ -84,7 +89,7 @@ pub fn parse(mut rest: &[u8]) -> Result<Vec<Piece>, String> {
             b'%' if conversion.flags.is_empty() && conversion.width.is_none() => {
                 Piece::Text("%".into())
             }
-            letter if b"diuoxXcCsSpaAkYTeEfgG".contains(&letter) => Piece::Conversion(conversion),
+            letter if b"diuoxXcCsSpaAkYTeEfgGIP".contains(&letter) => Piece::Conversion(conversion),
             letter => {
                 return Err(format!(
                     "the conversion %{} is unknown, or not supported",

@@ -2,13 +2,14 @@
 
 use crate::model::units::parse_size;
 
-const OF_PRINTING: &str = "quiet flowindent aggsortkey aggsortrev aggsortkeypos aggsortpos rawbytes stackindent printsize";
+const OF_PRINTING: &str = "quiet flowindent aggsortkey aggsortrev aggsortkeypos aggsortpos rawbytes stackindent printsize \
+    agghist aggpack aggzoom encoding";
 const OF_COMPILING: &str = "zdefs defaultargs argref empty strsize stackframes ustackframes maxframes \
-    bufsize aggsize dynvarsize scratchsize nspec specsize bufpolicy";
+    bufsize aggsize dynvarsize scratchsize nspec specsize bufpolicy cpu dialect";
 /// These and the next tune what tracer does in another way, or allow what it does not do at all.
 const RATES: &str = "aggrate switchrate cleanrate statusrate";
 const WITHOUT_EFFECT: &str = "temporal bufresize destructive evaltime jstackframes jstackstrsize \
-    mangled nolibs knodefs errtags droptags stdc";
+    mangled nolibs knodefs errtags droptags stdc version";
 const UNITS: [(&str, u64); 7] = [
     ("ns nsec", 1),
     ("us usec", 1_000),
@@ -24,8 +25,38 @@ const MAX_STRING_BYTES: u64 = 4096;
 const MAX_ARENA_BYTES: u64 = 8192;
 pub const MAX_FRAMES: u64 = 1000;
 
+/// Which records are printed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum BufferPolicy {
+    /// All, as they come.
+    Switch,
+    /// The last `buffer_bytes` of them, at the end.
+    Ring,
+    /// The first `buffer_bytes` of them, after which tracing ends.
+    Fill,
+}
+
+/// Whose layout `trace`, `print` and `llquantize` have.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    Oracle,
+    /// macOS and FreeBSD have it too.
+    Illumos,
+}
+
 #[derive(Clone)]
 pub struct Options {
+    pub dialect: Dialect,
+    /// Probes fire on this one alone.
+    pub cpu: Option<u32>,
+    /// Counts and sums get bars.
+    pub draws_totals: bool,
+    /// A distribution takes one line.
+    pub packs_distributions: bool,
+    /// The longest bar nearly fills its room.
+    pub zooms_bars: bool,
+    /// Without it, bars are drawn in ASCII and packed distributions in blocks.
+    pub draws_blocks: Option<bool>,
     pub quiet: bool,
     pub flow_indent: bool,
     pub allows_no_match: bool,
@@ -33,8 +64,7 @@ pub struct Options {
     pub allows_extra_arguments: bool,
     pub allows_empty: bool,
     pub shows_bytes: bool,
-    /// Only the last `buffer_bytes` of records are printed, at the end.
-    pub keeps_last: bool,
+    pub buffer_policy: BufferPolicy,
     pub sorts_by_key: bool,
     pub sorts_in_reverse: bool,
     pub first_sort_key: usize,
@@ -79,7 +109,13 @@ impl Default for Options {
             allows_extra_arguments: false,
             allows_empty: false,
             shows_bytes: false,
-            keeps_last: false,
+            buffer_policy: BufferPolicy::Switch,
+            dialect: Dialect::Oracle,
+            cpu: None,
+            draws_totals: false,
+            packs_distributions: false,
+            zooms_bars: false,
+            draws_blocks: None,
             sorts_by_key: false,
             sorts_in_reverse: false,
             first_sort_key: 0,
@@ -149,9 +185,26 @@ impl Options {
             "scratchsize" => self.arena_bytes = size(1, MAX_ARENA_BYTES)? as u32,
             "nspec" => self.speculations = size(0, 1 << 16)? as u32,
             "specsize" => self.speculation_bytes = size(0, 1 << 30)? as usize,
-            "bufpolicy" if matches!(value, Some("switch" | "ring")) => {
-                self.keeps_last = value == Some("ring")
-            }
+            "agghist" => self.draws_totals = flag()?,
+            "aggpack" => self.packs_distributions = flag()?,
+            "aggzoom" => self.zooms_bars = flag()?,
+            "cpu" => self.cpu = Some(size(0, 1 << 16)? as u32),
+            "encoding" => match value {
+                Some("ascii") => self.draws_blocks = Some(false),
+                Some("utf8") => self.draws_blocks = Some(true),
+                _ => return Err(refusal("ascii or utf8")),
+            },
+            "dialect" => match value {
+                Some("oracle") => self.dialect = Dialect::Oracle,
+                Some("illumos") => self.dialect = Dialect::Illumos,
+                _ => return Err(refusal("oracle or illumos")),
+            },
+            "bufpolicy" => match value {
+                Some("switch") => self.buffer_policy = BufferPolicy::Switch,
+                Some("ring") => self.buffer_policy = BufferPolicy::Ring,
+                Some("fill") => self.buffer_policy = BufferPolicy::Fill,
+                _ => return Err(refusal("switch, ring or fill")),
+            },
             "stdc" if !matches!(value, Some("a" | "c" | "s" | "t")) => {
                 return Err(refusal("a, c, s or t"));
             }

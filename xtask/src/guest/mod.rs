@@ -38,6 +38,7 @@ const QUICK: [(&str, &[&str]); 2] = [
             "guest_only_a_cpu_that_comes_online",
             "guest_only_a_kill_for_lack",
             "guest_only_lockdown",
+            "guest_only_the_kernels_functions",
             "odd_numbers",
         ],
     ),

@@ -6,13 +6,18 @@ enum { R_FP = R_RBP, R_R0 = R_RAX, R_R1 = R_RDX, R_PC = R_RIP, R_PS = R_RFL, R_S
 inline uint64_t uregs[uint32_t number] = number <= R_SS ? ((uint64_t *)__registers)[number] :
 	number == R_DS ? __task->thread.ds : number == R_ES ? __task->thread.es :
 	number == R_FS ? __task->thread.fsbase : number == R_GS ? __task->thread.gsbase :
-	number == R_TRAPNO ? __task->thread.trap_nr : __fault(DTRACEFLT_BADINDEX, number);
+	number == R_TRAPNO ? __task->thread.trap_nr :
+	__fault(DTRACEFLT_BADINDEX, number, "there is no such register; name one, as in uregs[R_PC]");
 
 inline int __is_32_bit = (__running->thread_info.status & 2) != 0;
 /* TIF_ADDR32 */
 inline int __has_32_bit_addresses[__task_t task] = task->thread_info.flags >> 29 & 1;
 inline int __call_number = __register(15);
 inline int64_t __call_argument[int native, int foreign] = __is_32_bit ? (uint32_t)__register(foreign) : __register(native);
+inline int64_t __argument[int number] =
+	number == 0 ? __call_argument[R_RDI, R_RBX] : number == 1 ? __call_argument[R_RSI, R_RCX] :
+	number == 2 ? __call_argument[R_RDX, R_RDX] : number == 3 ? __call_argument[R_R10, R_RSI] :
+	number == 4 ? __call_argument[R_R8, R_RDI] : __call_argument[R_R9, R_RBP];
 inline int __is_exec = __call_number == (__is_32_bit ? 11 : 59);
 
 inline int __is_in_user_code = __context(17) & 3;

@@ -8,11 +8,6 @@ pub const PRELUDE: &str = include_str!("registers.d");
 /// The native ABI of system calls, and the 32-bit one.
 pub const CALL_ABIS: [Abi; 2] = [Abi::X86_64, Abi::I386];
 #[rustfmt::skip]
-pub const CALL_ARGUMENTS: [&str; 6] = [
-    "__call_argument[14, 5]", "__call_argument[13, 11]", "__call_argument[12, 12]",
-    "__call_argument[7, 13]", "__call_argument[9, 14]", "__call_argument[8, 4]",
-];
-#[rustfmt::skip]
 pub const FUNCTION_ARGUMENTS: [&str; 10] = [
     "__context(14)", "__context(13)", "__context(12)", "__context(11)", "__context(9)",
     "__context(8)", "__stack_word[1]", "__stack_word[2]", "__stack_word[3]", "__stack_word[4]",

@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use anyhow::{Context, Result, bail};
 
-use tracer_ebpf::field::Field;
+use tracer_ebpf::field::{Field, Purpose};
 
 use super::btf::Btf;
 use super::host::{self, NEWER_KERNEL};
@@ -19,16 +19,28 @@ pub fn describe_machine(setup: &mut Setup, kernel_btf: &[u8]) -> Result<()> {
         let found = found.with_context(|| format!("this kernel has no {path}; {NEWER_KERNEL}"))?;
         setup.set(name, u16::try_from(found)?);
     }
-    let config = &mut setup.config;
-    for (offset, paths) in config.offsets.iter_mut().zip(Field::PATHS) {
+    for (index, (purpose, paths)) in Field::PATHS.iter().enumerate() {
         let find = |path: &&str| {
             if path.is_empty() { Some(Field::ABSENT.into()) } else { btf.offset(path) }
         };
-        let Some(found) = paths.iter().find_map(find) else {
-            bail!("this kernel has no {}; {NEWER_KERNEL}", paths[0]);
+        let path = paths[0];
+        setup.config.offsets[index] = match (paths.iter().find_map(find), purpose) {
+            (Some(found), _) => found.try_into()?,
+            (None, Purpose::Any) => bail!("this kernel has no {path}; {NEWER_KERNEL}"),
+            (None, Purpose::Stacks) if setup.takes_stacks() => {
+                bail!(
+                    "this kernel has no {path}, which stacks need; choose a collector that takes none, such as -c summary"
+                )
+            }
+            (None, Purpose::Migrations)
+                if setup.program_names().any(|name| name == "sched_migrate_task") =>
+            {
+                bail!("this kernel has no {path}, which wakeup needs; choose another collector")
+            }
+            (None, _) => Field::ABSENT,
         };
-        *offset = found.try_into()?;
     }
+    let config = &mut setup.config;
     let arguments = ARCHITECTURE.arguments.as_flattened();
     for (offset, (member, within)) in
         config.argument_offsets.as_flattened_mut().iter_mut().zip(arguments)
@@ -37,7 +49,7 @@ pub fn describe_machine(setup: &mut Setup, kernel_btf: &[u8]) -> Result<()> {
         *offset = (found.context("tracer runs on x86-64 and arm64 only")? + within).try_into()?;
     }
     config.io_wait_mask =
-        1 << (btf.bit_offset(Field::PATHS[Field::TaskIoWait as usize][0]).unwrap_or(0) % 8);
+        1 << (btf.bit_offset(Field::PATHS[Field::TaskIoWait as usize].1[0]).unwrap_or(0) % 8);
     super::call_kinds::describe_calls(config);
     config.compat_flag = ARCHITECTURE.compat_flag;
     config.page_shift = rustix::param::page_size().ilog2();

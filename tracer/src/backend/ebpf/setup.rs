@@ -122,7 +122,8 @@ impl Setup {
         *size = entries.max(*size);
     }
 
-    /// Turns on a switch that unwinds stacks or reads mappings, in a scratch space of its own.
+    /// Turns on a switch that unwinds stacks or reads mappings, in a scratch space of its own. Only one
+    /// program may use that, as another could preempt it.
     pub fn take_stacks(&mut self, name: &'static str) {
         self.switch_on(name).has_scratch_space = true;
         self.switch_on(STACKS).has_scratch_space = true;

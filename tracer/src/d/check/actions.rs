@@ -30,7 +30,8 @@ fn is_action(expression: &Expression) -> bool {
 
 fn accepts(conversion: &Conversion, look: Look) -> bool {
     match conversion.letter {
-        b's' | b'S' => look == Look::Text,
+        b's' if conversion.is_wide() && matches!(look, Look::Bytes(_)) => true,
+        b's' | b'S' | b'I' => look == Look::Text,
         b'e' | b'E' | b'f' | b'g' | b'G' => matches!(look, Look::Float(4 | 8)),
         b'k' => matches!(look, Look::Stack { .. }),
         b'a' | b'A' => matches!(look, Look::Symbol { .. } | Look::Integer(_)),
@@ -218,7 +219,7 @@ impl Checker<'_> {
                     format.span.mistake(format!("the format's %{letter} has no argument"))
                 })?;
                 let mut value = self.value(argument)?;
-                if "sS".contains(letter) && value.of.is_text() {
+                if "sSI".contains(letter) && value.of.is_text() {
                     value = Value::string(self.text(argument.span, value)?);
                 }
                 let kind = value.of.name();

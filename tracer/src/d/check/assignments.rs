@@ -8,6 +8,15 @@ use crate::d::diagnostic::{Result, Span};
 use crate::d::ir::{Datum, Int, Operator, Origin, Run};
 use crate::d::syntax::tree::{Expression, Kind, Scope};
 
+/// Returns the scope, the name and the keys of a variable or an element, if the target is one.
+fn variable_of(target: &Expression) -> Option<(Scope, &str, &[Expression])> {
+    let (kind, keys) = match &target.kind {
+        Kind::Index(of, keys) => (&of.kind, &keys[..]),
+        kind => (kind, &[][..]),
+    };
+    if let Kind::Name(scope, name) = kind { Some((*scope, name, keys)) } else { None }
+}
+
 impl Checker<'_> {
     /// Checks `++` or `--` on `target`, which is declared as a `long` if it is new. `gives_old`
     /// selects the postfix form, whose value is the one before the change.
@@ -38,16 +47,11 @@ impl Checker<'_> {
     /// is known: a variable takes the type of the first value that is assigned to it. Also notes a
     /// `self->` variable that an `on-cpu` clause assigns.
     pub(super) fn declare_if_new(&mut self, target: &Expression, of: &Type) -> Result<()> {
-        let (kind, keys) = if let Kind::Index(of, keys) = &target.kind {
-            (&of.kind, &keys[..])
-        } else {
-            (&target.kind, &[][..])
-        };
-        let Kind::Name(scope, name) = kind else { return Ok(()) };
-        if *scope == Scope::Thread && self.is_on_cpu() {
-            self.hidden.changed_on_cpu.insert(name.clone());
+        let Some((scope, name, keys)) = variable_of(target) else { return Ok(()) };
+        if scope == Scope::Thread && self.is_on_cpu() {
+            self.hidden.changed_on_cpu.insert(name.into());
         }
-        if self.is_known(*scope, name) {
+        if self.is_known(scope, name) {
             return Ok(());
         }
         let stored = |of: Type| {
@@ -55,7 +59,7 @@ impl Checker<'_> {
         };
         let keys = keys.iter().map(|key| self.value(key).map(|value| stored(value.of)));
         let keys = keys.collect::<Result<_>>()?;
-        self.declare(target.span, *scope, name, Declared::implied(stored(of.clone()), keys))
+        self.declare(target.span, scope, name, Declared::implied(stored(of.clone()), keys))
     }
 
     /// Checks `target = value`, or a compound assignment such as `+=` if there is an `operator`.
@@ -82,8 +86,15 @@ impl Checker<'_> {
             value
         };
         let of = place.of.clone();
-        let place = if self.is_wide(&place) { Value { of: Type::LONG, ..place } } else { place };
-        let stored = self.store(span, self.convert(span, value, &place.of)?, place)?;
+        // Times, sizes and block numbers are unsigned. A probe's `argN` is signed, and has an `int`
+        // without its sign.
+        let keeps_all_bits = place.is_int_variable()
+            && ([Type::WORD, Type::INT].contains(&value.of)
+                || variable_of(target)
+                    .is_some_and(|(scope, name, _)| self.is_implied(scope, name)));
+        let value = self.convert(span, value, if keeps_all_bits { &Type::LONG } else { &of })?;
+        let place = if place.is_int_variable() { Value { of: Type::LONG, ..place } } else { place };
+        let stored = self.store(span, value, place)?;
         self.after(span, effects, Value { of, ..stored })
     }
 
@@ -129,7 +140,7 @@ impl Checker<'_> {
     }
 
     /// Returns an expression that stores `value` in `place`, and gives what was stored. The value
-    /// must have the type of the place.
+    /// must fit the type of the place.
     pub(super) fn store(&self, span: Span, value: Value, place: Value) -> Result<Value> {
         let of = place.of.clone();
         let datum = self.read(span, value)?;

@@ -11,7 +11,9 @@ use crate::d::ir::{
 use crate::d::providers::{Hook, Part};
 use crate::d::syntax::tree::{Expression, Kind, Scope};
 
-const DESTRUCTIVE: &str = "system raise stop panic chill breakpoint copyout copyoutstr freopen";
+const DESTRUCTIVE: &str =
+    "system raise stop panic chill breakpoint copyout copyoutstr freopen ftruncate";
+const OF_ILLUMOS: &str = "ddi_pathname msgdsize msgsize";
 /// The kernel's default for `perf_event_max_stack`.
 const MAX_KERNEL_FRAMES: u32 = 127;
 /// The number of frames through which a tracepoint calls a program. They are not shown.
@@ -75,7 +77,8 @@ impl Checker<'_> {
             "probename" => text(&site.name),
             "probefunc" if is_in_process || site.probes.len() > 1 => of_probe(Part::Function),
             "probemod" if is_in_process => of_probe(Part::Module),
-            "probemod" | "probefunc" => text(""),
+            "probemod" => text(&site.probes[0].module),
+            "probefunc" => text(&site.probes[0].function),
             _ if span.source.is_none() => return self.intrinsic_variable(span, name),
             _ => return Ok(None),
         }))
@@ -139,6 +142,11 @@ impl Checker<'_> {
             _ if span.source.is_none() => self.intrinsic(span, name, arguments)?,
             _ if DESTRUCTIVE.split(' ').any(|action| action == name) => {
                 return span.refuse(format!("{name}() is not supported; tracer has no action that changes a process or the machine"));
+            }
+            _ if OF_ILLUMOS.split(' ').any(|function| function == name) => {
+                return span.refuse(format!(
+                    "{name}() is not supported; it reads a structure that only illumos has"
+                ));
             }
             _ if super::actions::is_statement(name) => {
                 return span

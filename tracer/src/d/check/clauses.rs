@@ -178,7 +178,7 @@ impl Checker<'_> {
                     .and_then(|value| self.scalar(Span::default(), value))
             };
             let condition = code(&condition)?;
-            let probe = code(site.number)?;
+            let probe = code(&site.number)?;
             let rounds = next_item.filter(|_| is_used).map(code).transpose()?;
             self.program.rounds.extend(rounds.map(|next_item| (site.hook, next_item)));
             self.program.sites.push(SiteCode { site, condition, probe });

@@ -1,6 +1,6 @@
 //! The clauses that a script needs and does not have, where Linux's hooks are not DTrace's.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::Checker;
 use crate::d::diagnostic::Result;
@@ -28,9 +28,10 @@ pub struct Hidden {
 }
 
 impl Checker<'_> {
-    /// Returns whether the clause is being checked for the probe `sched:::on-cpu`.
+    /// Returns whether the clause is being checked for `sched:::on-cpu`, or another probe of a thread
+    /// that is about to run.
     pub(super) fn is_on_cpu(&self) -> bool {
-        self.site().is("sched", "on-cpu")
+        self.site().hook == Hook::Tracepoint("sched_switch") && self.site().task.is_some()
     }
 
     /// Returns those conditions of an `on-cpu` clause that already had the same value when the
@@ -76,10 +77,16 @@ impl Checker<'_> {
         }
     }
 
-    /// Adds the compiler's own clauses after the script's, where it needs them: to save stacks,
+    /// Adds the compiler's own clauses after the script's, where it needs them: for a provider, to save stacks,
     /// keep each thread's CPU time, free an ended thread's variables, and see the command start.
     pub(super) fn add_hidden_clauses(&mut self) -> Result<()> {
         self.program.own_enablings = self.program.enablings.len();
+        let sites =
+            self.program.enablings.iter().map(|enabling| &self.catalog.sites[enabling.site]);
+        for text in BTreeSet::from_iter(sites.map(|site| site.support)) {
+            let support = self.parser(text).script()?;
+            self.items(support, Part::Name)?;
+        }
         let mut items = std::mem::take(&mut self.hidden.savers);
         let mut variables = self.program.variables.iter();
         let wanted = [
@@ -97,14 +104,17 @@ impl Checker<'_> {
     /// command does before its `exec` is tracer's doing, and fires nothing.
     pub(super) fn site_condition(&self) -> String {
         let site = self.site();
-        let is_of_command = matches!(
-            site.hook,
-            Hook::Tracepoint(_) | Hook::Uprobes { .. } | Hook::Timer { is_on_all_cpus: true, .. }
-        );
-        match self.subjects.launched.is_some() && is_of_command && !site.is("proc", "exec-success")
-        {
-            true => format!("(__has_begun || pid != $target) && ({})", site.condition),
-            false => site.condition.clone(),
+        let is_tick = matches!(site.hook, Hook::Timer { is_on_all_cpus: false, .. });
+        let is_own = is_tick || matches!(site.hook, Hook::Begin | Hook::End | Hook::Error);
+        let mut conditions = Vec::new();
+        if let Some(cpu) = self.program.options.cpu.filter(|_| !is_own) {
+            conditions.push(format!("cpu == {cpu}"));
         }
+        let is_of_command = !is_own && site.hook.runtime().is_none();
+        if self.subjects.launched.is_some() && is_of_command && !site.is("proc", "exec-success") {
+            conditions.push("__has_begun || pid != $target".into());
+        }
+        let both = |later, earlier| format!("({earlier}) && ({later})");
+        conditions.into_iter().fold(site.condition.clone(), both)
     }
 }

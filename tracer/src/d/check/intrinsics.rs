@@ -1,5 +1,7 @@
 //! What only the prelude and the providers can name.
 
+use std::os::unix::fs::MetadataExt;
+
 use super::Checker;
 use super::types::Type;
 use super::values::{Form, Value};
@@ -41,7 +43,6 @@ impl Checker<'_> {
             "__drop_speculative" => Int::Count(Loss::SpeculativeRecord),
             "__fail_speculation" => Int::Count(Loss::Speculation),
             _ => Int::Constant(match name {
-                "__is_switch" => (site.hook == Hook::Tracepoint("sched_switch")).into(),
                 "__is_new_task" => (site.task.is_some() && !self.is_on_cpu()).into(),
                 "__has_stack" => self.has_stack().into(),
                 "__is_timer" => matches!(site.hook, Hook::Timer { .. }).into(),
@@ -50,6 +51,12 @@ impl Checker<'_> {
                 "__namespace" => host::pid_namespace()
                     .map_err(|error| span.mistake(format!("{error:#}")))?
                     .into(),
+                "__network" => std::fs::metadata("/proc/self/ns/net")
+                    .map_err(|error| {
+                        span.mistake(format!("cannot read /proc/self/ns/net: {error}"))
+                    })?
+                    .ino()
+                    .cast_signed(),
                 "__sees_all" => host::pid_namespace()
                     .is_ok_and(|namespace| namespace == host::INITIAL_PID_NAMESPACE)
                     .into(),
@@ -81,6 +88,15 @@ impl Checker<'_> {
             ("__has", [_]) => {
                 i64::from(btf::kernel().and_then(|kernel| kernel.offset(&text)).is_some()).into()
             }
+            ("__is_at", [_]) => {
+                i64::from(matches!(self.site().hook, Hook::Tracepoint(name) if name == text)).into()
+            }
+            ("__is_named", [_]) => i64::from(self.site().name == text).into(),
+            ("__is_mentioned", [_]) => i64::from(self.words.contains(&text)).into(),
+            ("__enumerator", [_]) => {
+                let value = btf::kernel().and_then(|kernel| kernel.enumerator(&text));
+                i64::from(value.ok_or(span.mistake(format!("this kernel has no {text}")))?).into()
+            }
             ("__register", [index]) => {
                 Int::Reading(Reading::InRegisters(8 * self.constant(index)? as i16))
                     .read(Scalar::LONG)
@@ -91,8 +107,15 @@ impl Checker<'_> {
             ("__fault_word", [index]) => {
                 Int::Reading(Reading::Fault(8 * self.constant(index)? as i16))
             }
-            ("__fault", [kind, value]) => {
-                Int::Fault(self.constant(kind)? as i32, self.integer_of(value)?.into())
+            // With a message, one whose value is known already is a mistake in the script.
+            ("__fault", [kind, value, message @ ..]) => {
+                let value = self.integer_of(value)?;
+                if let ([Expression { kind: Kind::Text(text), .. }], Some(_)) =
+                    (message, value.constant())
+                {
+                    return span.refuse(String::from_utf8_lossy(text));
+                }
+                Int::Fault(self.constant(kind)? as i32, value.into())
             }
             ("__forget", [task]) => Int::Forget(self.integer_of(task)?.into()),
             ("__repeat", [limit, step]) => {

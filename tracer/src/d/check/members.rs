@@ -23,11 +23,6 @@ impl Checker<'_> {
                 self.argument(span, number)?
                     .ok_or_else(|| span.mistake(format!("this probe has no args[{number}]")))
             }
-            (Kind::Name(Scope::Global, name), [number])
-                if name == "uregs" && self.is_no_register(number) =>
-            {
-                number.span.refuse("there is no such register; name one, as in uregs[R_PC]")
-            }
             (Kind::Name(scope, name), _) if self.takes_keys(*scope, name) => {
                 self.named(span, *scope, name, keys)
             }
@@ -52,12 +47,6 @@ impl Checker<'_> {
                 .value(of)
                 .and_then(|_| span.refuse("only an associative array takes several keys")),
         }
-    }
-
-    fn is_no_register(&mut self, number: &Expression) -> bool {
-        let last = self.constants.get("R_TRAPNO").map_or(i64::MAX, |constant| constant.0);
-        matches!(number.kind, Kind::Integer(..))
-            && self.constant(number).is_ok_and(|register| register > last)
     }
 
     /// Returns the element at `index` of an array, a string or a pointer. If the length is known

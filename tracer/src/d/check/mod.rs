@@ -5,7 +5,6 @@ mod aggregations;
 mod assignments;
 mod builtins;
 mod clauses;
-mod clocks;
 mod hidden;
 mod inlines;
 mod intrinsics;
@@ -18,12 +17,12 @@ mod outlines;
 mod tests;
 mod types;
 mod values;
+mod wording;
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use self::clauses::Effects;
-use self::clocks::TimeKeepers;
 use self::hidden::Hidden;
 use self::inlines::{Inline, Translator};
 use self::names::Declared;
@@ -31,13 +30,13 @@ use self::types::{Type, Types};
 use self::values::Value;
 use super::diagnostic::{Result, Source, Span};
 use super::ir::Program;
-use super::providers::{self, Catalog, Description, Site, Subjects};
-use super::syntax::tree::{Clause, Item, Scope};
+use super::providers::{self, Catalog, Site, Subjects};
+use super::syntax::tree::{Item, Scope};
 use super::syntax::{self, Macros, Parser};
 use super::{Options, Part};
 use crate::arch::x86_64::registers;
 
-const PRELUDE: [&str; 8] = [
+const PRELUDE: [&str; 10] = [
     include_str!("../prelude/types.d"),
     include_str!("../prelude/tasks.d"),
     registers::PRELUDE,
@@ -46,6 +45,8 @@ const PRELUDE: [&str; 8] = [
     include_str!("../prelude/providers.d"),
     include_str!("../prelude/memory.d"),
     include_str!("../prelude/strings.d"),
+    include_str!("../prelude/parsing.d"),
+    include_str!("../prelude/locks.d"),
 ];
 
 struct Checker<'a> {
@@ -59,9 +60,8 @@ struct Checker<'a> {
     /// Each with whether the script has declared it.
     constants: HashMap<String, (i64, bool)>,
     variables: HashMap<(Scope, String), Declared>,
-    time_keepers: TimeKeepers,
-    /// Each `int` that keeps a time, or has its type only by its first value. They hold 64 bits.
-    wide_variables: HashSet<usize>,
+    /// All names and strings in the script's clauses.
+    words: HashSet<String>,
     externs: HashMap<String, Type>,
     inlines: HashMap<String, Rc<Inline>>,
     translators: Vec<Rc<Translator>>,
@@ -131,18 +131,18 @@ fn check(
         ));
     }
 
+    let wordings = wording::of_clauses(&scripts);
     let mut checker = Checker {
         program: Program { options, sources: sources.into(), ..Program::default() },
         macros: &macros,
         subjects,
-        catalog: Catalog::new(subjects.clone(), &descriptions(&scripts)),
+        catalog: Catalog::new(subjects.clone(), &wordings),
         hidden: Hidden::default(),
         type_names,
         types: Types::default(),
         constants: HashMap::new(),
         variables: HashMap::new(),
-        time_keepers: TimeKeepers::among(scripts.iter().flat_map(|(items, _)| items)),
-        wide_variables: HashSet::new(),
+        words: wordings.into_iter().flat_map(|clause| clause.words).collect(),
         externs: HashMap::new(),
         inlines: HashMap::new(),
         translators: Vec::new(),
@@ -162,19 +162,6 @@ fn check(
     }
     checker.add_hidden_clauses()?;
     checker.finish()
-}
-
-/// Returns the probe descriptions of all clauses. Those that cannot be parsed are left out here,
-/// and reported when their clauses are checked.
-fn descriptions(scripts: &[(Vec<Item>, Part)]) -> Vec<Description> {
-    let mut all = Vec::new();
-    for (items, last) in scripts {
-        for item in items {
-            let Item::Clause(Clause { descriptions, .. }) = item else { continue };
-            all.extend(descriptions.iter().flat_map(|(_, text)| Description::parse(text, *last)));
-        }
-    }
-    all
 }
 
 impl Checker<'_> {

@@ -26,7 +26,8 @@ pub struct Declared {
     of: Type,
     keys: Vec<Type>,
     is_static: bool,
-    is_wide: bool,
+    /// Only an assignment has declared it.
+    is_implied: bool,
     /// It is given room when it is first used.
     variable: Option<usize>,
 }
@@ -91,8 +92,7 @@ impl Checker<'_> {
                     format!("{name} is declared already, with another type"),
                 )?,
                 None => {
-                    let is_wide = of == Type::INT && self.time_keepers.contains(scope, name);
-                    let declared = Declared { is_static, is_wide, ..Declared::new(of, keys) };
+                    let declared = Declared { is_static, ..Declared::new(of, keys) };
                     self.declare(declarator.span, scope, name, declared)?
                 }
             }
@@ -237,15 +237,13 @@ impl Checker<'_> {
         self.variables
             .entry((scope, name.into()))
             .and_modify(|entry| entry.variable = Some(variable));
-        self.wide_variables.extend(declared.is_wide.then_some(variable));
         self.effects.locals.extend((scope == Scope::Clause && keys.is_empty()).then_some(variable));
         Ok(Value { of: declared.of, form: Form::Stored(Access::whole(variable, data)) })
     }
 
-    /// Returns whether `value` is one of `wide_variables`: an `int` that holds 64 bits.
-    pub(super) fn is_wide(&self, value: &Value) -> bool {
-        let Form::Stored(access) = &value.form else { return false };
-        self.wide_variables.contains(&access.variable)
+    /// Returns whether a variable has its type only from the first value that it was assigned.
+    pub(super) fn is_implied(&self, scope: Scope, name: &str) -> bool {
+        self.variables.get(&(scope, name.into())).is_some_and(|declared| declared.is_implied)
     }
 
     /// Returns a copy of `value` that can be used many times in this statement. Any code that saves
@@ -298,11 +296,11 @@ impl Checker<'_> {
 impl Declared {
     /// Describes a variable that has no storage yet. It is an associative array if it has `keys`.
     pub fn new(of: Type, keys: Vec<Type>) -> Self {
-        Self { of, keys, is_static: false, is_wide: false, variable: None }
+        Self { of, keys, is_static: false, is_implied: false, variable: None }
     }
 
-    /// Describes a variable that only an assignment declares. Such an `int` holds 64 bits.
+    /// Describes a variable that only an assignment declares.
     pub fn implied(of: Type, keys: Vec<Type>) -> Self {
-        Self { is_wide: of == Type::INT, ..Self::new(of, keys) }
+        Self { is_implied: true, ..Self::new(of, keys) }
     }
 }

@@ -6,6 +6,7 @@ use super::values::Form;
 use crate::backend::ebpf::btf::{self, Btf, Shape};
 use crate::d::diagnostic::{Result, Span};
 use crate::d::ir::{Action, Datum, Field, Look, Origin, Run};
+use crate::d::options::Dialect;
 use crate::d::outline::{Content, Outline, Part};
 use crate::d::syntax::tree::Expression;
 
@@ -38,15 +39,19 @@ fn of_kernel(btf: &Btf<'static>, of: btf::Type<'static>) -> Outline {
 
 impl Checker<'_> {
     /// Checks the `print` action, and returns it with the data to record, of which the value is cut
-    /// to `MAX_PRINTED_BYTES`. It takes a pointer, as Oracle's dtrace does, or the object itself,
-    /// as the others do.
+    /// to `MAX_PRINTED_BYTES`. It takes the object itself; and in Oracle's dialect a pointer
+    /// stands for its object.
     pub(super) fn print(&mut self, given: &Expression) -> Result<(Action, Vec<(Datum, Field)>)> {
         let span = given.span;
         let mut value = self.value(given)?;
         let mut effects = Vec::new();
-        span.require(value.constant().is_none(), "print shows what is in memory; use trace")?;
+        let is_oracles = self.program.options.dialect == Dialect::Oracle;
+        span.require(
+            value.constant().is_none() || !is_oracles,
+            "print shows what is in memory; use trace",
+        )?;
         let mut fields = Vec::new();
-        if matches!(value.of, Type::Pointer(_)) {
+        if is_oracles && matches!(value.of, Type::Pointer(_)) {
             let pointer = self.keep(span, value, &mut effects)?;
             fields.push(
                 self.after(span, effects, pointer.clone())

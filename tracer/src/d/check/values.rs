@@ -50,6 +50,12 @@ impl Value {
         self.constant() == Some(0)
     }
 
+    /// Returns whether this is a variable or an associative array's element of the type `int`. Those
+    /// hold 64 bits, as on illumos, where scripts keep times and block numbers in them.
+    pub fn is_int_variable(&self) -> bool {
+        self.of == Type::INT && matches!(&self.form, Form::Stored(access) if access.is_whole)
+    }
+
     /// Returns the part of this value that begins `offset` bytes in, as a value of the type `of`.
     pub fn part(self, span: Span, of: Type, offset: Int) -> Result<Self> {
         let form = match self.form {
@@ -92,7 +98,7 @@ impl Checker<'_> {
             let is_array = matches!(value.of, Type::Array(..) | Type::String);
             return value.address().filter(|_| is_array).ok_or_else(refusal);
         };
-        let scalar = if self.is_wide(&value) { Scalar::WORD } else { scalar };
+        let scalar = if value.is_int_variable() { Scalar::WORD } else { scalar };
         match value.form {
             Form::Int(int) => Ok(int),
             Form::Stored(access) => Ok(Int::Load(access.into(), scalar)),
@@ -272,11 +278,9 @@ impl Checker<'_> {
             Type::Record(_) | Type::Shown(_) if value.is_null() => {
                 Form::Run(Run::new(self.size_of(span, to)?, Origin::Constant(Vec::new())))
             }
-            // Kernels differ in whether their `char` has a sign.
-            Type::Array(_, length)
-                if to.is_text()
-                    && value.of.is_text()
-                    && matches!(value.of, Type::Array(_, other) if other == *length) =>
+            Type::Array(element, length)
+                if matches!(value.of, Type::Array(_, other) if other == *length)
+                    && is_compatible(element) =>
             {
                 value.form
             }

@@ -24,9 +24,12 @@ impl Emitter<'_> {
             program.enablings.iter().enumerate().filter(move |(_, enabling)| enabling.site == index)
         };
         let used: BTreeSet<_> = program.enablings_on(hook).map(|enabling| enabling.site).collect();
+        let mut used = Vec::from_iter(used);
+        used.sort_by_key(|index| !program.sites[*index].site.fires_first);
         for &index in &used {
             let all: BTreeSet<_> =
                 of_site(index).flat_map(|(_, enabling)| enabling.probes.iter().copied()).collect();
+            self.code.set(THREAD, 0);
             // After the last site there is nothing to go on to, so a firing of no probe ends there.
             let is_known =
                 self.find_probe(index, &all, Some(&index) == used.last() && hook != Hook::Error);
@@ -37,7 +40,6 @@ impl Emitter<'_> {
             locals.into_iter().for_each(|local| {
                 self.zero(self.layout.offsets[*local] as i16, program.variables[*local].bytes)
             });
-            self.code.set(THREAD, 0);
             of_site(index).for_each(|(number, enabling)| {
                 self.clause(number, enabling, is_known && enabling.probes == all, error)
             });
@@ -51,6 +53,9 @@ impl Emitter<'_> {
         let none = self.code.label();
         let chosen = self.code.label();
         (self.site, self.fault, self.free) = (index, none, self.layout.scratch_bytes);
+        if site.condition.constant().is_none() {
+            self.code.store(8, SCRATCH, scratch::TIME, 0);
+        }
         self.jump_if_false(&site.condition, none);
         self.int(&site.probe);
         self.code.store(8, SCRATCH, scratch::PROBE, R0);

@@ -4,6 +4,7 @@ use super::Emitter;
 use super::code::{Alu, CONTEXT, Helper, If, KEPT, Label, Operand, R0, R1, R2, R3, R4, SCRATCH};
 use super::layout::scratch;
 use crate::d::ir::{Datum, Int, Operator, Reading, Routine, Scalar, fault};
+use crate::d::providers::Hook;
 
 /// The test under which a comparison is false.
 fn opposite(operator: Operator, is_signed: bool) -> Option<If> {
@@ -210,7 +211,13 @@ impl Emitter<'_> {
                 self.code.call_routine(routine);
                 self.launder();
             }
-            Reading::Context(offset) => self.code.load(8, R0, CONTEXT, offset),
+            Reading::Context(offset) => {
+                self.code.load(8, R0, CONTEXT, offset);
+                // The verifier knows the types of a function's arguments.
+                if matches!(self.program.sites[self.site].site.hook, Hook::KernelFunction { .. }) {
+                    self.launder();
+                }
+            }
             Reading::Probe => self.code.load(8, R0, SCRATCH, scratch::PROBE),
             Reading::Enabling => {
                 self.code.set(R0, self.layout.enabling_ids[self.enabling].cast_signed())

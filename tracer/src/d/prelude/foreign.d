@@ -9,6 +9,7 @@ inline string task_struct__t_name[__task_t task] = task->comm;
 inline string task_struct__pth_name[__task_t task] = task->comm;
 inline int task_struct__td_tid[__task_t task] = __tid[task];
 inline int task_struct__t_tid[__task_t task] = __tid[task];
+inline int task_struct__t_pri[__task_t task] = task->pid ? xlate<lwpsinfo_t>(task).pr_pri : -1;
 inline int task_struct__td_flags[__task_t task] = task->pid ? 0 : 0x20;
 inline int task_struct__td_inhibitors[__task_t task] = __state[task] ? 2 : 0;
 inline int task_struct__syscall_code[__task_t task] = xlate<lwpsinfo_t>(task).pr_syscall;

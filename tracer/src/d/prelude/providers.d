@@ -3,6 +3,7 @@
 inline __task_t __argument_task[int number] = (__task_t)__context(number);
 inline lwpsinfo_t *__thread[int number] = xlate<lwpsinfo_t *>(__argument_task[number]);
 inline psinfo_t *__process[int number] = xlate<psinfo_t *>(__argument_task[number]);
+inline cpuinfo_t *__processor[int number] = (cpuinfo_t *)__cpu_of[__argument_task[number]];
 
 /* A command is a copy of tracer until its `exec`. */
 int __has_begun;

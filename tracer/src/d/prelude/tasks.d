@@ -12,7 +12,9 @@ inline int __tid[__task_t task] = __sees_all ? task->pid : __visible[task->threa
 inline int __pid[__task_t task] = __sees_all ? task->tgid : __visible[task->group_leader->thread_pid];
 
 /* A thread that is preempted on its way to sleep is still runnable. */
-inline int __state[__task_t task] = __is_switch ? (task == __argument_task[1] && __context(0) & 1 ? 0 : task->__state) : task->__state;
+inline int __state[__task_t task] = __is_at("sched_switch") ? (task == __argument_task[1] && __context(0) & 1 ? 0 : task->__state) : task->__state;
+
+inline int *__cpu_of[__task_t task] = (int *)(__has("thread_info.cpu") ? &task->thread_info.cpu : &task->cpu);
 
 inline __task_t curthread = __task;
 inline pid_t pid = __pid[__task];
@@ -113,14 +115,13 @@ translator lwpsinfo_t <__task_t task> {
 	pr_syscall = task == __running ? __call_number : -1;
 	pr_name = task->comm;
 	pr_clname = task->prio < 100 ? "RT" : task->mm ? "TS" : "SYS";
-	pr_onpro = task->thread_info.cpu;
+	pr_onpro = *__cpu_of[task];
 };
 
 typedef struct cpuinfo {
 	processorid_t cpu_id;
 } cpuinfo_t;
 
-
 inline psinfo_t *curpsinfo = xlate<psinfo_t *>(__task);
 inline lwpsinfo_t *curlwpsinfo = xlate<lwpsinfo_t *>(__task);
-inline cpuinfo_t *curcpu = (cpuinfo_t *)&__task->thread_info.cpu;
+inline cpuinfo_t *curcpu = (cpuinfo_t *)__cpu_of[__task];

@@ -10,11 +10,20 @@ inline struct dentry *__entry_at[uintptr_t alias] = (struct dentry *)(!alias ? 0
 	alias - (__has("dentry.d_u") ? offsetof(struct dentry, d_u) : offsetof(struct dentry, d_alias)));
 inline struct dentry *__entry_of[struct bio *bio] = __quietly(__entry_at[__alias_in[bio->bi_io_vec->bv_page->mapping]]);
 
-translator fileinfo_t <struct bio *bio> {
-	fi_name = __name_of[__entry_of[bio]];
-	fi_dirname = __path[0, __quietly(__entry_of[bio]->d_parent)];
-	fi_pathname = __path[0, __entry_of[bio]];
-	fi_fs = __system_of[__entry_of[bio]];
+/* A page that is swapped in has no owner yet, and one that is swapped out is in the swap cache. */
+enum { __DIRECT, __CACHED, __SWAPPED };
+inline int __has_flags[struct page *page, uint64_t flags] = (*(uint64_t *)page & flags) == flags;
+inline int __memory_in[struct page *page] = !page ? __DIRECT :
+	__has_flags[page, 1L << __enumerator("PG_swapbacked") | 1L << __enumerator("PG_locked")] && !page->mapping ||
+	__has_flags[page, 1L << __enumerator("PG_swapbacked") | 1L << __enumerator("PG_writeback")] ? __SWAPPED :
+	page->mapping && !((uintptr_t)page->mapping & 3) && !__has_flags[page, 1L << __enumerator("PG_swapbacked")] ? __CACHED : __DIRECT;
+inline int __memory_of[struct bio *bio] = __quietly(__memory_in[bio->bi_io_vec->bv_page]);
+
+translator fileinfo_t <struct dentry *entry> {
+	fi_name = __name_of[entry];
+	fi_dirname = __path[0, __quietly(entry->d_parent)];
+	fi_pathname = __path[0, entry];
+	fi_fs = __system_of[entry];
 	fi_mount = "<unknown>";
 	fi_offset = -1;
 };
@@ -27,8 +36,15 @@ typedef struct bufinfo {
 	dev_t b_edev;
 } bufinfo_t;
 
+/* The flags beside the direction take several reads, so only a script that names them gets them. */
+inline int __is_async[uint32_t flags] = flags & 0xff ? !(flags >> __REQ_SYNC & 1) : flags >> __REQ_RAHEAD & 1;
+inline int __flags_of[struct bio *bio] = (bio->bi_opf & 0xff ? B_WRITE : B_READ) |
+	(__is_mentioned("B_ASYNC") ? __is_async[bio->bi_opf] * B_ASYNC : 0) |
+	(__is_mentioned("B_PHYS") ? (__memory_of[bio] == __DIRECT) * B_PHYS : 0) |
+	(__is_mentioned("B_PAGEIO") ? (__memory_of[bio] != __DIRECT) * B_PAGEIO : 0);
+
 translator bufinfo_t <struct bio *bio> {
-	b_flags = bio->bi_opf & 0xff ? B_WRITE : B_READ;
+	b_flags = __flags_of[bio];
 	b_error = bio->bi_status ? EIO : 0;
 	b_bcount = bio->bi_iter.bi_size;
 	b_bufsize = bio->bi_iter.bi_size;
@@ -39,6 +55,22 @@ translator bufinfo_t <struct bio *bio> {
 	b_edev = bio->bi_bdev->bd_dev;
 };
 
+/* A thread's latest request is copied, as it is freed before the thread has woken up. */
+struct __request { struct bio *bio; struct dentry *entry; struct block_device *device; uint64_t block, bytes, flags; };
+self struct __request __latest;
+self int __awaits_latest;
+int __is_under_way[struct bio *];
+
+translator bufinfo_t <struct __request *address> {
+	b_flags = self->__latest.flags;
+	b_bcount = self->__latest.bytes;
+	b_bufsize = self->__latest.bytes;
+	b_addr = (caddr_t)address;
+	b_blkno = self->__latest.block;
+	b_lblkno = self->__latest.block;
+	b_edev = self->__latest.device->bd_dev;
+};
+
 typedef struct devinfo {
 	int dev_major, dev_minor, dev_instance;
 	string dev_name, dev_statname, dev_pathname;
@@ -47,11 +79,11 @@ typedef struct devinfo {
 inline int getmajor__1[dev_t device] = device >> 20 & 0xfff;
 inline int getminor__1[dev_t device] = device & 0xfffff;
 
-translator devinfo_t <struct bio *bio> {
-	dev_major = getmajor(bio->bi_bdev->bd_dev);
-	dev_minor = getminor(bio->bi_bdev->bd_dev);
-	dev_instance = bio->bi_bdev->bd_disk->first_minor;
-	dev_name = bio->bi_bdev->bd_disk->disk_name;
-	dev_statname = bio->bi_bdev->bd_disk->disk_name;
-	dev_pathname = strjoin("/dev/", bio->bi_bdev->bd_disk->disk_name);
+translator devinfo_t <struct block_device *device> {
+	dev_major = getmajor(device->bd_dev);
+	dev_minor = getminor(device->bd_dev);
+	dev_instance = device->bd_disk->first_minor;
+	dev_name = device->bd_disk->disk_name;
+	dev_statname = device->bd_disk->disk_name;
+	dev_pathname = strjoin("/dev/", device->bd_disk->disk_name);
 };

@@ -1,42 +1,56 @@
 //! The providers of probes: which hook of the kernel each is on, and its arguments, written in D.
 
+mod description;
 mod dtrace;
+mod fbt;
+mod fsinfo;
 mod io;
+mod lockstat;
+mod network;
+mod on_demand;
 mod pid;
+mod plockstat;
 mod proc;
 mod profile;
 mod python;
 mod rawtp;
 mod sched;
 mod syscall;
+mod sysinfo;
 mod uprobes;
 mod usdt;
+mod vminfo;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use globset::{Glob, GlobMatcher};
-
+pub use self::description::Description;
 pub use self::uprobes::Subjects;
 use crate::symbols::Module;
 
-const UNSUPPORTED: &str =
-    "fbt lockstat sdt vminfo sysinfo tcp udp ip plockstat mib cpc vfs mach_trap";
-/// Each system has its own name for the kernel.
-const KERNEL_MODULES: &str = "vmlinux genunix unix kernel mach_kernel freebsd";
+const UNSUPPORTED: &str = "sdt mib cpc vfs mach_trap";
 /// The most probes that one site in a process can have.
 const MAX_PROBES: u32 = 50_000;
 
-/// Returns every provider, for a script with these descriptions. Sites on one hook fire in this
+/// Returns every provider, for a script with these clauses. Sites on one hook fire in this
 /// order.
-fn providers(descriptions: &[Description]) -> Vec<Box<dyn Provider>> {
+fn providers(clauses: &[Wording]) -> Vec<Box<dyn Provider>> {
     vec![
         Box::new(dtrace::Dtrace),
         Box::new(profile::Profile),
-        Box::new(syscall::Syscall::new(descriptions)),
+        Box::new(syscall::Syscall::new(clauses)),
         Box::new(proc::Proc),
         Box::new(sched::Sched),
         Box::new(io::Io),
+        Box::new(sysinfo::PROVIDER),
+        Box::new(vminfo::PROVIDER),
+        Box::new(fsinfo::PROVIDER),
+        Box::new(network::ip::PROVIDER),
+        Box::new(network::tcp::PROVIDER),
+        Box::new(network::udp::PROVIDER),
+        Box::new(lockstat::PROVIDER),
+        Box::new(plockstat::PROVIDER),
+        Box::new(fbt::Fbt),
         Box::new(rawtp::RawTracepoints),
         Box::new(pid::Pid),
         Box::new(python::Python),
@@ -86,6 +100,11 @@ pub enum Hook {
     End,
     Error,
     Tracepoint(&'static str),
+    /// By its id in the kernel's BTF.
+    KernelFunction {
+        id: u32,
+        is_return: bool,
+    },
     Timer {
         period_ns: u64,
         is_on_all_cpus: bool,
@@ -133,7 +152,7 @@ pub struct Site {
     /// By number.
     pub probes: Vec<Probe>,
     /// D for the number of the probe that has fired. A number beyond the probes stands for none.
-    pub number: &'static str,
+    pub number: String,
     /// Whether a firing of the hook is one of the site.
     pub condition: String,
     /// The task that the probe is of, if that is not the one that runs.
@@ -144,6 +163,10 @@ pub struct Site {
     pub next_item: Option<&'static str>,
     /// The process to which its provider's name confines a runtime's site.
     pub pid: Option<u32>,
+    /// The clauses, in D, that keep what its condition and its arguments read.
+    pub support: &'static str,
+    /// It fires before the other sites of its hook, whose clauses would change what it needs.
+    pub fires_first: bool,
     /// Other systems have it in functions of their own, which scripts name: `proc::proc_exit:exit`.
     is_portable: bool,
 }
@@ -170,9 +193,10 @@ pub struct Place {
 /// The numbers of probes, by the index of their site.
 pub type Found = BTreeMap<usize, BTreeSet<u32>>;
 
-pub struct Description {
-    parts: [String; 4],
-    matchers: [GlobMatcher; 4],
+/// A clause's descriptions, and the names and strings in its predicate and its body.
+pub struct Wording {
+    pub descriptions: Vec<Description>,
+    pub words: HashSet<String>,
 }
 
 /// The search for the probes of one description.
@@ -211,13 +235,15 @@ impl Site {
             hook,
             first_id: 1,
             probes: vec![Probe::default()],
-            number: "0",
+            number: "0".into(),
             condition: "1".into(),
             task: None,
             arguments: arguments.iter().map(|argument| (*argument).into()).collect(),
             errno: "0",
             next_item: None,
             pid: None,
+            support: "",
+            fires_first: false,
             is_portable: false,
         }
     }
@@ -229,6 +255,10 @@ impl Site {
 
     fn of_task(self, task: &'static str) -> Self {
         Self { task: Some(task), ..self }
+    }
+
+    fn first(self) -> Self {
+        Self { fires_first: true, ..self }
     }
 
     fn when(self, condition: impl Into<String>) -> Self {
@@ -255,57 +285,10 @@ impl Probe {
     }
 }
 
-impl Description {
-    /// Parses `provider:module:function:name`, in which each part is a glob and leading parts may
-    /// be left out. `last` is the part that the text ends with, and so what one without a colon
-    /// names.
-    pub fn parse(text: &str, last: Part) -> Result<Self, String> {
-        let given: Vec<_> = text.split(':').collect();
-        let first = (last as usize + 1)
-            .checked_sub(given.len())
-            .ok_or("this has too many parts; a probe is provider:module:function:name")?;
-        let parts = [0, 1, 2, 3].map(|part: usize| {
-            part.checked_sub(first).and_then(|index| given.get(index)).copied().unwrap_or_default()
-        });
-        let matchers = parts.map(|pattern| {
-            Glob::new(if pattern.is_empty() { "*" } else { pattern })
-                .map(|glob| glob.compile_matcher())
-        });
-        let [Ok(provider), Ok(module), Ok(function), Ok(name)] = matchers else {
-            return Err("this pattern cannot be read".into());
-        };
-        Ok(Self { parts: parts.map(String::from), matchers: [provider, module, function, name] })
-    }
-
-    fn text(&self, part: Part) -> &str {
-        &self.parts[part as usize]
-    }
-
-    /// Returns the provider's name without its pid.
-    fn family(&self) -> &str {
-        let is_of_pid = |character: char| character.is_ascii_digit() || character == '*';
-        self.text(Part::Provider).trim_end_matches(is_of_pid)
-    }
-
-    fn matches(&self, part: Part, text: &str) -> bool {
-        self.text(part).is_empty() || self.matchers[part as usize].is_match(text)
-    }
-
-    fn names(&self, site: &Site) -> bool {
-        // `io::start` has the provider where the module belongs.
-        let mut modules = KERNEL_MODULES.split(' ').chain([&*site.provider]);
-        let is_in_kernel = self.matches(Part::Module, "")
-            || modules.any(|module| module == self.text(Part::Module));
-        is_in_kernel
-            && self.matches(Part::Provider, &site.provider)
-            && self.matches(Part::Name, &site.name)
-    }
-}
-
 impl Catalog {
-    /// Creates a catalog with the kernel's fixed sites. `descriptions` are all that the script has.
-    pub fn new(subjects: Subjects, descriptions: &[Description]) -> Self {
-        let providers = providers(descriptions);
+    /// Creates a catalog with the kernel's fixed sites. `clauses` are all that the script has.
+    pub fn new(subjects: Subjects, clauses: &[Wording]) -> Self {
+        let providers = providers(clauses);
         let mut catalog = Self { subjects, ..Self::default() };
         for site in providers.iter().flat_map(|provider| provider.sites()) {
             catalog.add(site);
@@ -340,7 +323,7 @@ impl Catalog {
         let family = description.family();
         if UNSUPPORTED.split(' ').any(|unsupported| unsupported == family) {
             return Err(format!(
-                "the provider {family} is not supported; there are dtrace, profile, syscall, proc, sched, io, rawtp, pid and USDT"
+                "the provider {family} is not supported; -l lists the probes that there are"
             ));
         }
         let mut providers = std::mem::take(&mut self.providers);

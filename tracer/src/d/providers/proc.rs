@@ -1,7 +1,6 @@
 //! The `proc` provider: the lives of processes and threads, and signals.
 
 use super::{Provider, Site};
-use crate::arch::x86_64::registers::CALL_ARGUMENTS;
 
 pub struct Proc;
 
@@ -26,7 +25,7 @@ impl Provider for Proc {
             on("lwp-create", "sched_process_fork", &["__thread[1]", "__process[1]"]),
             on("start", "sched_process_fork", &[]).when("__is_new_process").of_task("__context(1)"),
             on("lwp-start", "sched_process_fork", &[]).of_task("__context(1)"),
-            on("exec", "sys_enter", &[&format!("__quietly(copyinstr({}))", CALL_ARGUMENTS[0])]).when("__is_exec"),
+            on("exec", "sys_enter", &["__quietly(copyinstr(__argument[0]))"]).when("__is_exec"),
             on("exec-failure", "sys_exit", &["__errno"]).when("__has_failed && __is_exec"),
             on("exec-success", "sched_process_exec", &[]),
             on("lwp-exit", "sched_process_exit", &[]),

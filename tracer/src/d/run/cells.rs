@@ -14,8 +14,8 @@ use crate::model::profile::{Frame, FrameKind};
 use crate::symbols::KernelSymbols;
 
 /// The functions through which a tracepoint calls a program. The program itself has no name.
-const PROBE_FUNCTIONS: [&str; 4] =
-    ["`bpf_prog_", "`bpf_trace_run", "`__bpf_trace_", "`__traceiter_"];
+const PROBE_FUNCTIONS: [&str; 5] =
+    ["`bpf_prog_", "`bpf_trampoline_", "`bpf_trace_run", "`__bpf_trace_", "`__traceiter_"];
 const MAX_PROBE_FRAMES: usize = 6;
 
 /// The bytes of an integer's type. All are equal, so that `printa` joins an `int` key to a `long`.

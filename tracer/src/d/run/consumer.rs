@@ -3,11 +3,12 @@
 use super::cells::{Cell, Names, number};
 use super::records::{Held, Record, Speculations};
 use super::tables::{Table, Totals, sorted_keys};
-use super::{complain, display, print, printf};
+use super::{complain, display, histogram, print, printf};
 use crate::d::Options;
 use crate::d::emit::layout::{self, header};
 use crate::d::format::Piece;
 use crate::d::ir::{Action, Enabling, Field, Program, fault};
+use crate::d::options::{BufferPolicy, Dialect};
 use crate::d::providers::{Hook, Probe, Site};
 use crate::model::name::printable;
 
@@ -21,8 +22,10 @@ pub struct Consumer<'a> {
     pub out: Vec<u8>,
     is_for_terminal: bool,
     speculations: Speculations,
-    /// With `bufpolicy=ring`, all that will be printed.
-    last: Held,
+    /// Unless the buffer policy is `switch`, all that will be printed.
+    kept: Held,
+    /// With `bufpolicy=fill`, a record has found no room, and tracing is to end.
+    pub is_full: bool,
     has_heading: bool,
     flow_depth: usize,
 }
@@ -41,7 +44,8 @@ impl<'a> Consumer<'a> {
             out: Vec::new(),
             is_for_terminal,
             speculations: Speculations::default(),
-            last: Held::default(),
+            kept: Held::default(),
+            is_full: false,
             has_heading: false,
             flow_depth: 0,
         }
@@ -77,7 +81,7 @@ impl<'a> Consumer<'a> {
     }
 
     /// Handles one record: reports its fault, holds it back for a speculation or for
-    /// `bufpolicy=ring`, or else carries out its actions.
+    /// the buffer policy, or else carries out its actions.
     pub fn take(&mut self, record: Record) {
         if record.half_word(header::FAULT) != 0 {
             return self.report(&record, &self.describe_fault(&record));
@@ -85,7 +89,7 @@ impl<'a> Consumer<'a> {
         let actions = self.actions(&record);
         match actions.first() {
             Some((Action::Speculate, _, id)) => self.speculations.add(number(id.first()), record),
-            _ if self.options.keeps_last => {
+            _ if self.options.buffer_policy != BufferPolicy::Switch => {
                 // The kernel uses a speculation's id again, so the speculation ends now.
                 for (action, _, cells) in &actions {
                     self.end_speculation(action, cells)
@@ -127,7 +131,16 @@ impl<'a> Consumer<'a> {
     }
 
     fn keep(&mut self, record: Record) {
-        self.last.push(record, self.options.buffer_bytes as usize)
+        let limit = self.options.buffer_bytes as usize;
+        if self.options.buffer_policy == BufferPolicy::Ring {
+            return self.kept.push(record, limit);
+        }
+        // END always has room.
+        let is_end = self.probe(&record).0.hook == Hook::End;
+        self.is_full |= self.kept.bytes + record.0.len() > limit;
+        if is_end || !self.is_full {
+            self.kept.push(record, usize::MAX);
+        }
     }
 
     /// Ends a speculation if the action is `commit` or `discard`. Returns the committed records.
@@ -221,12 +234,20 @@ impl<'a> Consumer<'a> {
                 let held = self.end_speculation(action, cells);
                 self.release(held)
             }
-            Action::Print(outline) => {
-                print::print(&mut self.out, outline, cells, self.options.printed_bytes)
-            }
-            Action::Printf(pieces) => {
-                printf::format(&mut self.out, pieces, cells, (&[], &[]), &mut self.names)
-            }
+            Action::Print(outline) => match self.options.dialect {
+                Dialect::Oracle => {
+                    print::oracle::print(&mut self.out, outline, cells, self.options.printed_bytes)
+                }
+                Dialect::Illumos => print::illumos::print(&mut self.out, outline, cells),
+            },
+            Action::Printf(pieces) => printf::format(
+                &mut self.out,
+                pieces,
+                cells,
+                (&[], &[]),
+                &mut self.names,
+                &self.options,
+            ),
             Action::Printa(pieces, aggregations) => self.print(pieces.as_deref(), aggregations),
             Action::Normalize(_) if number(cells.first()) == 0 => {
                 return Err("an aggregation cannot be normalized by 0".into());
@@ -260,13 +281,21 @@ impl<'a> Consumer<'a> {
 
     fn print_rows(&mut self, pieces: Option<&[Piece]>, aggregations: &[usize]) {
         let tables: Vec<_> = aggregations.iter().map(|index| &self.tables[*index]).collect();
+        let chart = histogram::Chart::of(&tables, &self.options).filter(|_| pieces.is_none());
+        chart.iter().for_each(|chart| chart.heading(&mut self.out));
         for key in sorted_keys(&tables, &self.options) {
             let mut shown = key.clone();
             self.make_harmless(&mut shown);
             match pieces {
-                Some(pieces) => {
-                    printf::format(&mut self.out, pieces, &shown, (&tables, &key), &mut self.names)
-                }
+                Some(pieces) => printf::format(
+                    &mut self.out,
+                    pieces,
+                    &shown,
+                    (&tables, &key),
+                    &mut self.names,
+                    &self.options,
+                ),
+                None if let Some(chart) = &chart => chart.row(&mut self.out, &shown, &key),
                 None => display::row(&mut self.out, &shown, (&tables, &key), &self.options),
             }
         }
@@ -276,8 +305,8 @@ impl<'a> Consumer<'a> {
     /// printed itself.
     pub fn finish(&mut self) {
         self.speculations = Speculations::default();
-        let last = std::mem::take(&mut self.last);
-        self.release(last.records);
+        let kept = std::mem::take(&mut self.kept);
+        self.release(kept.records);
         self.out.push(b'\n');
         let mut left: Vec<_> =
             (0..self.tables.len()).filter(|index| !self.tables[*index].was_printed).collect();

@@ -61,6 +61,21 @@ fn keep_off(cpu: u32) {
     }
 }
 
+/// Says which probes the kernel will not take, and what may be the reason.
+fn refusal(program: &Program, hook: Hook) -> String {
+    let sites = program.sites.iter().map(|code| &code.site).filter(|site| site.hook == hook);
+    if matches!(hook, Hook::KernelFunction { .. }) {
+        let function = String::from_iter(sites.map(|site| &*site.probes[0].function));
+        return format!(
+            "the kernel refuses a probe on {function}; it may allow none on that function, or no fentry programs at all"
+        );
+    }
+    let names = Vec::from_iter(sites.map(|site| &*site.name)).join(", ");
+    format!(
+        "the kernel refuses the clauses of {names}; if they are too complex, use fewer string functions"
+    )
+}
+
 /// Attaches `program` to `places` in a process. The places must all be in one file.
 fn attach_uprobes(program: BorrowedFd<'_>, pid: u32, places: &[Place]) -> Result<Vec<OwnedFd>> {
     let file = places[0].file.file().context("its file is gone")?;
@@ -89,14 +104,9 @@ impl<'a> Kernel<'a> {
         for unit in &object.units {
             memory.begin_unit(unit)?;
             let linked = unit.link(routines, |map| memory.descriptor(map))?;
-            let sites = program.sites.iter().filter(|code| code.site.hook == unit.hook);
-            let names = sites.map(|code| &*code.site.name).collect::<Vec<_>>().join(", ");
-            let refusal = || {
-                format!(
-                    "the kernel refuses the clauses of {names}; if they are too complex, use fewer string functions"
-                )
-            };
-            programs.push((unit.hook, sys::load(unit.hook, &linked).with_context(refusal)?));
+            let loaded =
+                sys::load(unit.hook, &linked).with_context(|| refusal(program, unit.hook))?;
+            programs.push((unit.hook, loaded));
         }
         let of_runtime = programs.iter().find(|(hook, _)| hook.runtime().is_some());
         let of_runtime = of_runtime.map(|(_, descriptor)| descriptor.try_clone()).transpose()?;
@@ -139,8 +149,12 @@ impl<'a> Kernel<'a> {
         for (hook, program) in &self.programs {
             match *hook {
                 Hook::Tracepoint(name) => self.links.push(
-                    sys::attach_to_tracepoint(program.as_fd(), name)
+                    sys::attach_in_kernel(program.as_fd(), Some(name))
                         .with_context(|| format!("cannot attach to {name}"))?,
+                ),
+                Hook::KernelFunction { .. } => self.links.push(
+                    sys::attach_in_kernel(program.as_fd(), None)
+                        .with_context(|| refusal(self.program, *hook))?,
                 ),
                 Hook::Uprobes { pid, .. } => {
                     for places in self.places(*hook).chunk_by(|a, b| Arc::ptr_eq(&a.file, &b.file))

@@ -19,7 +19,7 @@ use crate::backend::ebpf::ring::Ring;
 use crate::d::emit::layout::{self, DROPS, Plain, control, scratch};
 use crate::d::emit::link::Map;
 use crate::d::emit::{Object, Unit};
-use crate::d::ir::{Loss, Program, Storage};
+use crate::d::ir::{Loss, Program, Storage, Variable};
 
 /// The kernel's own cost for an element, with its bucket.
 const ELEMENT_BYTES: u64 = 64;
@@ -51,14 +51,19 @@ fn table(is_brief: bool, sizes: [u32; 2], room: u64, sharers: usize) -> Result<M
     maps::create(kind, sizes, elements as u32, 0)
 }
 
+/// Returns the bytes of an associative array's key and those of its value.
+fn element_sizes(variable: &Variable) -> Option<[u32; 2]> {
+    let Storage::Table { keys, .. } = &variable.storage else { return None };
+    Some([keys.iter().sum(), variable.bytes])
+}
+
 impl<'a> Memory<'a> {
     /// Creates the control map and the ring buffer. Fails if `dynvarsize` has no room for one
     /// element of an array.
     pub fn new(object: &'a Object) -> Result<Self> {
         let Program { variables, options, .. } = &object.program;
         for variable in variables {
-            let Storage::Table { keys, .. } = &variable.storage else { continue };
-            let element = keys.iter().sum::<u32>() + variable.bytes;
+            let element = element_sizes(variable).map_or(0, |[key, value]| key + value);
             ensure!(
                 u64::from(element) <= options.variable_bytes,
                 "dynvarsize has no room for one element of an array; give at least {element}"
@@ -105,10 +110,14 @@ impl<'a> Memory<'a> {
             |is_brief, sizes| table(is_brief, sizes, program.options.variable_bytes, tables);
         match map {
             Map::Threads => variable(false, [8, layout.thread_bytes]),
-            Map::Table(index)
-                if let Storage::Table { keys, is_brief } = &program.variables[index].storage =>
-            {
-                variable(*is_brief, [keys.iter().sum(), program.variables[index].bytes])
+            Map::Table(index) if let Some(sizes) = element_sizes(&program.variables[index]) => {
+                variable(
+                    matches!(
+                        program.variables[index].storage,
+                        Storage::Table { is_brief: true, .. }
+                    ),
+                    sizes,
+                )
             }
             Map::Aggregation { index, .. } => {
                 let aggregation = &program.aggregations[index];

@@ -3,6 +3,8 @@
 mod cells;
 mod consumer;
 mod display;
+mod histogram;
+mod hosts;
 mod kernel;
 mod memory;
 mod print;
@@ -90,7 +92,7 @@ impl<'a> Running<'a> {
     /// and prints what is left. Returns the status of the script's `exit`, or 0.
     pub fn follow(mut self, out: &mut dyn Write, mut is_over: impl FnMut() -> bool) -> Result<u8> {
         let mut gathered = Instant::now();
-        while !self.kernel.is_exiting() && !is_over() {
+        while !self.kernel.is_exiting() && !self.consumer.is_full && !is_over() {
             let is_due = gathered.elapsed() >= AGGREGATION_INTERVAL;
             gathered = if is_due { Instant::now() } else { gathered };
             self.consume(out, self.clock.now().saturating_sub(PATIENCE_NS), is_due)?;

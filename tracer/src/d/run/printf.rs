@@ -4,10 +4,12 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::cells::{Cell, Names, Width, number};
-use super::display;
 use super::tables::Table;
+use super::{display, histogram, hosts};
+use crate::d::Options;
 use crate::d::format::{Conversion, MAX_WIDTH, Number, Piece};
 use crate::d::ir::{Scalar, SymbolPart};
+use crate::model::name::printable;
 
 /// Formats `cells` as `printf` or `printa` does. For `printa`, `cells` are how the key is shown,
 /// and each `%@` takes the next table's value; after the last table, it shows that one's again.
@@ -17,6 +19,7 @@ pub fn format(
     cells: &[Cell],
     (tables, key): (&[&Table], &[Cell]),
     names: &mut Names,
+    options: &Options,
 ) {
     let mut rest = cells.iter();
     let mut values = tables.iter().chain(tables.last().into_iter().cycle());
@@ -37,7 +40,7 @@ pub fn format(
             rest.next().into_iter().for_each(|cell| convert(out, conversion, shape, cell, names));
         } else if let Some(table) = values.next() {
             let totals = table.rows.get(key).cloned().unwrap_or_default();
-            if !display::distribution(out, table, &totals) {
+            if !histogram::distribution(out, table, &totals, options) {
                 convert(
                     out,
                     conversion,
@@ -65,6 +68,13 @@ fn convert(
             return display::stack(out, frames, if is_left { width } else { 0 });
         }
         (b'S', Cell::Text(text)) => escape(text),
+        (b'I', Cell::Text(address)) => {
+            hosts::host_name(address).map_or(address.clone(), Into::into)
+        }
+        (b's', Cell::Bytes(bytes)) => {
+            let codes = bytes.as_chunks().0.iter().map(|code| u32::from_ne_bytes(*code));
+            wide(codes.take_while(|code| *code != 0).take(precision.unwrap_or(usize::MAX)))
+        }
         (_, Cell::Float(bits)) => {
             return out.extend(float(
                 conversion,
@@ -79,6 +89,8 @@ fn convert(
             .into(),
         (_, Cell::Symbol(name)) => name.clone().into(),
         (letter, &Cell::Integer(value, Width(bytes))) => match letter {
+            b'c' if conversion.is_wide() => wide([value as u32].into_iter()),
+            b'P' => hosts::service_name(value as u16).unwrap_or(value.to_string()).into(),
             b'c' => vec![value as u8],
             b'C' => escape(&[value as u8]),
             b'a' => names.name(None, value as u64, 0, SymbolPart::Address).into(),
@@ -124,6 +136,12 @@ fn float(conversion: &Conversion, width: i32, precision: Option<usize>, value: f
     };
     text.truncate(length.max(0) as usize);
     text
+}
+
+fn wide(codes: impl Iterator<Item = u32>) -> Vec<u8> {
+    let text: String =
+        codes.map(|code| char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER)).collect();
+    printable(text.as_bytes()).as_bytes().into()
 }
 
 fn escape(text: &[u8]) -> Vec<u8> {

@@ -41,7 +41,7 @@ impl Queue {
 #[derive(Default)]
 pub struct Held {
     pub records: VecDeque<Record>,
-    bytes: usize,
+    pub bytes: usize,
 }
 
 impl Held {

@@ -4,8 +4,10 @@ use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
+use aya_obj::generated::bpf_attach_type::{BPF_TRACE_FENTRY, BPF_TRACE_FEXIT};
 use aya_obj::generated::bpf_prog_type::{
     BPF_PROG_TYPE_KPROBE, BPF_PROG_TYPE_PERF_EVENT, BPF_PROG_TYPE_RAW_TRACEPOINT,
+    BPF_PROG_TYPE_TRACING,
 };
 use aya_obj::generated::{BPF_F_SLEEPABLE, bpf_attr, bpf_cmd};
 use perf_event_open_sys::bindings::{PERF_COUNT_SW_CPU_CLOCK, PERF_TYPE_SOFTWARE, perf_event_attr};
@@ -53,6 +55,11 @@ pub fn load(hook: Hook, Linked { instructions, functions }: &Linked) -> io::Resu
     let (kind, flags, attachment) = match hook {
         Hook::Timer { .. } => (BPF_PROG_TYPE_PERF_EVENT, 0, None),
         Hook::Uprobes { .. } => (BPF_PROG_TYPE_KPROBE, 0, uprobe::together()),
+        Hook::KernelFunction { is_return, .. } => (
+            BPF_PROG_TYPE_TRACING,
+            0,
+            Some(if is_return { BPF_TRACE_FEXIT } else { BPF_TRACE_FENTRY }),
+        ),
         Hook::Runtime(_) => (BPF_PROG_TYPE_KPROBE, BPF_F_SLEEPABLE, None),
         _ => (BPF_PROG_TYPE_RAW_TRACEPOINT, 0, None),
     };
@@ -74,6 +81,9 @@ pub fn load(hook: Hook, Linked { instructions, functions }: &Linked) -> io::Resu
             (request.func_info, request.func_info_cnt) =
                 (functions.as_ptr() as u64, functions.len() as u32);
             request.expected_attach_type = attachment.map_or(0, |attach_type| attach_type as u32);
+            if let Hook::KernelFunction { id, .. } = hook {
+                request.attach_btf_id = id;
+            }
             if !log.is_empty() {
                 (request.log_buf, request.log_size, request.log_level) =
                     (log.as_mut_ptr() as u64, log.len() as u32, 1);
@@ -104,13 +114,14 @@ pub fn run_once(program: BorrowedFd<'_>) -> io::Result<()> {
     unsafe { bpf(bpf_cmd::BPF_PROG_TEST_RUN, |run| run.test.prog_fd = descriptor) }.0.map(drop)
 }
 
-/// Attaches a program to a raw tracepoint, until the returned descriptor is closed.
-pub fn attach_to_tracepoint(program: BorrowedFd<'_>, name: &str) -> io::Result<OwnedFd> {
-    let name = CString::new(name)?;
+/// Attaches a program to a raw tracepoint, or without a name to the function that it was loaded for,
+/// until the returned descriptor is closed.
+pub fn attach_in_kernel(program: BorrowedFd<'_>, name: Option<&str>) -> io::Result<OwnedFd> {
+    let name = name.map(CString::new).transpose()?;
     // SAFETY: the name outlives the call.
     unsafe {
         bpf_open(bpf_cmd::BPF_RAW_TRACEPOINT_OPEN, |request| {
-            request.raw_tracepoint.name = name.as_ptr() as u64;
+            request.raw_tracepoint.name = name.as_ref().map_or(0, |name| name.as_ptr() as u64);
             request.raw_tracepoint.prog_fd = program.as_raw_fd().cast_unsigned();
         })
     }

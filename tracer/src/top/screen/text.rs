@@ -28,7 +28,12 @@ pub fn wrapped(lead: &str, text: &str, width: u16) -> impl Iterator<Item = Line<
         .initial_indent(&lead.content)
         .subsequent_indent(&indent);
     let text = plain(text).content;
-    let lines = textwrap::wrap(&text, options.wrap_algorithm(textwrap::WrapAlgorithm::FirstFit).word_splitter(textwrap::WordSplitter::NoHyphenation));
+    let lines = textwrap::wrap(
+        &text,
+        options
+            .wrap_algorithm(textwrap::WrapAlgorithm::FirstFit)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation),
+    );
     Vec::from_iter(lines.into_iter().map(|line| Line::raw(line.into_owned()))).into_iter()
 }
 

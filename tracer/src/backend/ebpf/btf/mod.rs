@@ -10,7 +10,7 @@ use std::collections::HashMap;
 
 use crate::model::name::before_nul;
 
-pub use self::shapes::{Kind, Shape, kernel};
+pub use self::shapes::{Function, Kind, Shape, kernel};
 pub use self::spelling::{array_of, pointer_to};
 
 pub const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";

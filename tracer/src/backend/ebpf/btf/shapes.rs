@@ -34,6 +34,14 @@ pub enum Kind {
     Function = kind::FUNC as isize,
 }
 
+pub struct Function<'a> {
+    pub id: u32,
+    pub name: &'a str,
+    /// `None` stands for `void`, and for `...`.
+    pub parameters: Vec<Option<Type<'a>>>,
+    pub result: Option<Type<'a>>,
+}
+
 /// Returns the running kernel's BTF, which is read once. `None` if it cannot be read or parsed.
 pub fn kernel() -> Option<&'static Btf<'static>> {
     static KERNEL: OnceLock<Option<Btf>> = OnceLock::new();
@@ -63,6 +71,18 @@ impl<'a> Btf<'a> {
     pub fn with_prefix(&self, wanted: Kind, prefix: &str) -> Vec<(&'a str, Type<'a>)> {
         let all = self.types.iter().filter(|candidate| candidate.kind() == wanted as u32);
         all.filter_map(|found| Some((self.name(*found).strip_prefix(prefix)?, *found))).collect()
+    }
+
+    /// Lists the functions whose names are wanted.
+    pub fn functions(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<Function<'a>> {
+        let all = (1..).zip(&self.types).filter(|(_, found)| found.kind() == kind::FUNC);
+        let describe = |(id, found): (u32, &Type<'a>)| {
+            let name = Some(self.name(*found)).filter(|name| is_wanted(name))?;
+            let prototype = self.by_id(found.size_or_target())?;
+            let Shape::Function(parameters) = self.shape(prototype)? else { return None };
+            Some(Function { id, name, parameters, result: self.by_id(prototype.size_or_target()) })
+        };
+        all.filter_map(describe).collect()
     }
 
     /// Returns the value of the named constant, from any enumeration of up to 32 bits.

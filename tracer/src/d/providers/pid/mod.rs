@@ -41,9 +41,9 @@ impl Provider for Pid {
                 "the code of process {pid} cannot be read; check that it runs, and use sudo"
             ));
         }
-        let mut add = |name, number, arguments: &[&str]| {
+        let mut add = |name, number: &str, arguments: &[&str]| {
             let site = Site::new(provider, name, Hook::Uprobes { pid, marker: None }, arguments);
-            catalog.add(Site { probes: Vec::new(), number, ..site })
+            catalog.add(Site { probes: Vec::new(), number: number.into(), ..site })
         };
         let entry = add("entry", "__entry_probe", &FUNCTION_ARGUMENTS);
         let exit = add("return", "__return_probe", &["__return_offset", RETURN_VALUE]);

@@ -61,7 +61,7 @@ fn site_of(catalog: &mut Catalog, pid: u32, note: &usdt::Probe, arguments: Vec<S
     let is_same = |site: &Site| site.is(&provider, &note.name) && site.arguments == arguments;
     catalog.sites.iter().position(is_same).unwrap_or_else(|| {
         let site = Site::new(&provider, &note.name, hook, &[]);
-        catalog.add(Site { probes: Vec::new(), number: "__entry_probe", arguments, ..site })
+        catalog.add(Site { probes: Vec::new(), number: "__entry_probe".into(), arguments, ..site })
     })
 }
 

@@ -1,7 +1,8 @@
-//! What `print` shows: a value and its members, with their types, as Oracle's dtrace lays them out.
+//! Oracle's layout, which is that of a C initializer.
 
-use super::cells::Cell;
+use super::{Place, bytes_of, integer};
 use crate::d::outline::{Content, Outline, Part};
+use crate::d::run::cells::Cell;
 use crate::model::name::{before_nul, printable};
 
 const MARGIN: usize = 44;
@@ -28,9 +29,6 @@ struct Printer<'a> {
     braces_from: usize,
 }
 
-/// An offset in bits, and the width if it is that of a bit field.
-type Place = (usize, u32);
-
 impl Printer<'_> {
     fn line(&mut self, depth: usize, text: &str) {
         self.out.extend(format!("{:1$}{text}\n", "", MARGIN + depth).bytes());
@@ -39,26 +37,10 @@ impl Printer<'_> {
         }
     }
 
-    fn bytes_of(&self, outline: &Outline, (bit, _): Place) -> &[u8] {
-        let rest = self.bytes.get(bit / 8..).unwrap_or_default();
-        &rest[..rest.len().min(outline.bytes as usize)]
-    }
-
-    fn integer(&self, outline: &Outline, (bit, bits): Place, is_signed: bool) -> i128 {
-        let bytes = self.bytes.iter().skip(bit / 8).take(16).rev();
-        let all = bytes.fold(0, |all, byte| all << 8 | u128::from(*byte)) >> (bit % 8);
-        let unused = 128 - if bits == 0 { 8 * outline.bytes } else { bits }.clamp(1, 128);
-        if is_signed {
-            (all << unused).cast_signed() >> unused
-        } else {
-            (all << unused >> unused).cast_signed()
-        }
-    }
-
     fn is_zero(&self, outline: &Outline, place: Place) -> bool {
         match place {
-            (_, 0) => self.bytes_of(outline, place).iter().all(|byte| *byte == 0),
-            _ => self.integer(outline, place, false) == 0,
+            (_, 0) => bytes_of(self.bytes, outline, place).iter().all(|byte| *byte == 0),
+            _ => integer(self.bytes, outline, place, false) == 0,
         }
     }
 
@@ -91,20 +73,20 @@ impl Printer<'_> {
     }
 
     fn scalar(&self, outline: &Outline, place: Place) -> String {
-        let unsigned = self.integer(outline, place, false);
+        let unsigned = integer(self.bytes, outline, place, false);
         match &outline.content {
             Content::Integer { .. } if outline.name == "char" && (32..127).contains(&unsigned) => {
                 format!("'{}'", char::from(unsigned as u8))
             }
             Content::Integer { is_signed, names } => {
-                let value = self.integer(outline, place, *is_signed);
+                let value = integer(self.bytes, outline, place, *is_signed);
                 let named = names.iter().find(|enumerator| i128::from(enumerator.1) == value);
                 named.map_or(value.to_string(), |enumerator| enumerator.0.clone())
             }
             Content::Float if outline.bytes == 4 => f32::from_bits(unsigned as u32).to_string(),
             Content::Float if outline.bytes == 8 => f64::from_bits(unsigned as u64).to_string(),
             Content::Text => {
-                format!("\"{}\"", printable(before_nul(self.bytes_of(outline, place))))
+                format!("\"{}\"", printable(before_nul(bytes_of(self.bytes, outline, place))))
             }
             _ => format!("{unsigned:#x}"),
         }
@@ -124,7 +106,7 @@ impl Printer<'_> {
 
     /// Characters end at their first 0, and other elements after the last that is not 0.
     fn elements(&mut self, depth: usize, array: &Outline, element: &Outline, start: usize) {
-        let bytes = self.bytes_of(array, (start, 0));
+        let bytes = bytes_of(self.bytes, array, (start, 0));
         let used = match &*element.name {
             "char" => before_nul(bytes).len(),
             _ => bytes.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1),

@@ -1,9 +1,12 @@
 //! The `syscall` provider, and other systems' names for the calls.
 
+mod superseded;
+
 use std::collections::HashMap;
 
-use super::{Catalog, Description, Hook, Part, Probe, Provider, Search, Site};
-use crate::arch::x86_64::registers::{CALL_ABIS, CALL_ARGUMENTS};
+use self::superseded::Views;
+use super::{Catalog, Hook, Part, Probe, Provider, Search, Site, Wording};
+use crate::arch::x86_64::registers::CALL_ABIS;
 use crate::model::calls::Abi;
 
 /// Probes are numbered by their calls; those of 32-bit tasks from here. `__call` knows it too.
@@ -14,17 +17,26 @@ const OTHER_NAMES: &str = "exec execve exece execve rexit exit_group pread pread
                            fork1 fork forkall fork forksys fork pollsys ppoll so_socket socket recv recvfrom send sendto \
                            fstatat newfstatat xstat stat lxstat lstat fxstat fstat gtime time sigaction rt_sigaction \
                            sigprocmask rt_sigprocmask lwp_sigmask rt_sigprocmask fdsync fsync";
-/// Calls that are rarely made, each with the one that the C library makes instead.
-const SUPERSEDED: [(&str, &str); 5] = [
-    ("exit", "exit_group"),
-    ("open", "openat"),
-    ("fork", "clone"),
-    ("stat", "newfstatat"),
-    ("lstat", "newfstatat"),
-];
 const ENDINGS: [&str; 3] = ["_nocancel", "_extended", "64"];
 const ONLY_ELSEWHERE: &str = "resolvepath posix_spawn aio_read aio_write lio_listio recvmsg_x sendmsg_x sendfilev kevent kqueue \
                               doorfs portfs lwp_park lwp_create getattrlist";
+
+pub const READS: &str = "read readv pread64 preadv preadv2";
+pub const WRITES: &str = "write writev pwrite64 pwritev pwritev2";
+
+/// Returns the numbers of the probes of the calls in a list of words, the native ones first.
+fn numbers(names: &str) -> impl Iterator<Item = i64> {
+    let name_of =
+        |number| CALL_ABIS[(number / CALLS_PER_ABI) as usize].syscall_name(number % CALLS_PER_ABI);
+    (0..2 * CALLS_PER_ABI)
+        .filter(move |number| names.split(' ').any(|name| name_of(*number) == Some(name)))
+}
+
+/// Returns D that tells whether the running thread is in one of the calls in a list of words.
+pub fn is_call(names: &str) -> String {
+    let tests = Vec::from_iter(numbers(names).map(|number| format!("__which == {number}")));
+    format!("(__which = __call[__call_number], {})", tests.join(" || "))
+}
 
 fn native_names() -> impl Iterator<Item = &'static str> {
     (0..CALLS_PER_ABI).filter_map(|number| CALL_ABIS[0].syscall_name(number))
@@ -52,13 +64,14 @@ fn native_name(name: &str) -> Option<&'static str> {
 pub struct Syscall {
     /// By Linux's name for a call and the name of its probe, the name under which it fires.
     spellings: HashMap<(&'static str, String), String>,
+    views: Views,
 }
 
 impl Syscall {
-    /// Creates the provider for a script that has these descriptions.
-    pub fn new(descriptions: &[Description]) -> Self {
+    /// Creates the provider for a script that has these clauses.
+    pub fn new(clauses: &[Wording]) -> Self {
         let is_named = |call, side| {
-            descriptions.iter().any(|description| {
+            clauses.iter().flat_map(|clause| &clause.descriptions).any(|description| {
                 description.matches(Part::Provider, "syscall")
                     && !description.text(Part::Function).is_empty()
                     && description.matches(Part::Function, call)
@@ -67,32 +80,32 @@ impl Syscall {
         };
         let all = native_names().flat_map(|call| [(call, "entry"), (call, "return")]);
         let named = all.filter(|(call, side)| is_named(call, side));
-        Self { spellings: named.map(|(call, side)| ((call, side.into()), call.into())).collect() }
+        let spellings = named.map(|(call, side)| ((call, side.into()), call.into())).collect();
+        Self { spellings, views: Views::of(clauses) }
     }
 }
 
 impl Provider for Syscall {
     fn prelude(&self) -> &'static str {
-        "inline int __call[uint32_t number] = number > 511 ? 1024 : number + 512 * __is_32_bit;
-        inline int __has_failed = (uint64_t)__context(1) > -4096UL;
-        inline int64_t __result = __has_failed ? -1 : __context(1);
-        /* From 512 on, they are the kernel's own for a call that a signal has interrupted. */
-        inline int __errno = !__has_failed ? 0 :
-            -__context(1) >= 512 && -__context(1) <= 516 ? EINTR : -__context(1);"
+        include_str!("calls.d")
     }
 
     fn sites(&self) -> Vec<Site> {
-        let entry = Site::new("syscall", "entry", Hook::Tracepoint("sys_enter"), &CALL_ARGUMENTS);
-        let exit = Site::new("syscall", "return", Hook::Tracepoint("sys_exit"), &["__result"; 2]);
+        let on = |name, tracepoint, call| Site {
+            probes: probes(),
+            number: self.views.probe(call),
+            ..Site::new("syscall", name, Hook::Tracepoint(tracepoint), &["__result"; 2])
+        };
+        let arguments = (0..6).map(|number| self.views.argument(number)).collect();
         vec![
-            Site { probes: probes(), number: "__call[__context(1)]", ..entry },
-            Site { probes: probes(), number: "__call[__call_number]", errno: "__errno", ..exit },
+            Site { arguments, ..on("entry", "sys_enter", "__call[__context(1)]") },
+            Site { errno: "__errno", ..on("return", "sys_exit", "__call[__call_number]") },
         ]
     }
 
     /// Finds the Linux call for another system's name. There each call has one name, so here too it
     /// fires under only one of those that the script has for it: Linux's, or else the first. Warns
-    /// of a call that Linux lacks, or that most programs no longer make.
+    /// of a call that Linux lacks.
     fn find(&mut self, catalog: &mut Catalog, search: &mut Search<'_>) -> Result<(), String> {
         let description = search.description;
         let name = description.text(Part::Function);
@@ -109,13 +122,6 @@ impl Provider for Syscall {
             }
             return Ok(());
         };
-        if let Some((_, usual)) = SUPERSEDED.iter().find(|(old, _)| *old == native)
-            && !self.spellings.keys().any(|(call, _)| call == usual)
-        {
-            catalog
-                .warnings
-                .insert(format!("on Linux most programs call {usual}, and not {native}"));
-        }
         for (index, site) in catalog.sites.iter().enumerate() {
             if native != name && is_named(site) {
                 search.may_find_nothing = true;

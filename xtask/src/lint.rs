@@ -41,7 +41,14 @@ pub fn run() -> Result<()> {
         .args(scorecard::sources("c")?)
         .run()?;
     command("/usr/bin/python3")
-        .args(["-m", "flake8", "--max-line-length=100", "tests/python", "tests/services"])
+        .args([
+            "-m",
+            "flake8",
+            "--max-line-length=100",
+            "tests/d",
+            "tests/python",
+            "tests/services",
+        ])
         .args(["tests/scorecard", "tests/scorecard/bin/load", "tests/drill"])
         .run()?;
     types_of_drill()?;

@@ -67,6 +67,8 @@ enum Task {
     Scorecard(scorecard::Options),
     /// Plant seven incidents in a real stack, and ask the daemon's history for each cause.
     Drill(drill::Options),
+    /// Run the DTraceToolkit and the DTrace book's scripts in guests, and check what they print.
+    DScripts(guest::scripts::Options),
     /// Fuzz the readers behind `tracer report`.
     Fuzz(fuzz::Options),
     /// Check `tracer report` against a folder of other tools' traces and their right answers.
@@ -93,6 +95,7 @@ fn main() -> anyhow::Result<()> {
         Task::Bench(options) => bench::run(&options),
         Task::Scorecard(options) => scorecard::run(&options),
         Task::Drill(options) => drill::run(&options),
+        Task::DScripts(options) => guest::scripts::score(&options),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::CheckData { folder } => answers::check(&std::path::absolute(folder)?),
     }

@@ -40,6 +40,7 @@ fn variables_types_and_control_work_as_in_d() {
         printf("%d %d", 60 * 1000000000 > 1L << 35, (char)200) => 1 -56
         self->last = walltimestamp; narrow = self->last; printf("%d %d", self->last > 1L << 40, narrow == self->last) => 1 1
         narrow = 3UL << 30; narrow += 5UL << 32; trace((23UL << 30) + 1 - narrow) => 1
+        narrow = (hrtime_t)walltimestamp; narrow += 2L; trace(narrow > 1L << 40); narrow = 5UL << 32; printf(" %d %lld", narrow, narrow) => 1 0 21474836480
         narrow = 0xffffffffL; trace(narrow < 0); narrow = 0xffffffffU; trace(narrow == -1); narrow = 1L << 32; trace(!narrow) => 111
         trace(curlwpsinfo->pr_name); trace(curlwpsinfo->pr_name == stringof(curthread->comm)) => tracer1
         self->start = 0; self->start = 5L << 40; trace((5L << 40) + 3 - self->start) => 3
@@ -81,13 +82,13 @@ fn strings_and_formats_are_dtraces() {
 fn numbers_and_json_are_read_from_strings() {
     needs_root!();
     check(
-        "string text; int wide[3];",
+        "string text; int wide[3]; typedef struct ipinfo { int own; } ipinfo_t;",
         r#"
         printf("%d %d %d %d %d", strtoll(" -42x"), strtoll("0xfF", 16), strtoll("z", 36), strtoll("19", 8), strtoll("")) => -42 255 35 1 0
         text = "{\"a\": {\"b\" : [1, {\"c\":\"x,\\\"]\"}, -2.5e3]}, \"b\":true}"; trace(json(text, "b")) => true
         printf("%s %s", json(text, "a.b[1].c"), json(text, "a.b[2]")) => x,\"] -2.5e3
         trace(json(text, "a.b[1]")) => {"c":"x,\"]"}
-        printf("%d %d %d", json(text, "c") == NULL, json(text, "a.b[3]") == NULL, json("{\"a\": [1", "a") == NULL) => 1 1 1
+        printf("%d %d %d", json(text, "c") == NULL, json(text, "a.b[3]") == NULL, json("{\"a\": 12", "a") == NULL) => 1 1 1
         wide[0] = 0x3b1; wide[1] = 'b'; printf("%ws %wc %P %I", wide, 0x3b2, 65001, "no address") => αb β 65001 no address
         "#,
     );

@@ -36,7 +36,8 @@ fn a_script_that_knows_the_new_call_sees_it_as_it_is() {
     needs_root!();
     for script in [
         r#"syscall::open:entry, syscall::openat:entry /self->on && (int)arg0 == -100/ { printf("%s %s ", probefunc, copyinstr(arg1)); }"#,
-        r#"syscall::open*:entry /self->on/ { printf("%s %s ", probefunc, copyinstr(arg1)); }"#,
+        r#"syscall::open:entry {} syscall::*enat:entry /self->on/ { printf("%s %s ", probefunc, copyinstr(arg1)); }"#,
+        r#"syscall::open*:entry /self->on && arg0/ { printf("%s %s ", probefunc, copyinstr(arg1)); }"#,
     ] {
         let printed = printed_of_python(&Folder::new(), "", FILES, &format!("{GATE} {script}"));
         assert_eq!(printed, "openat the-file openat .");

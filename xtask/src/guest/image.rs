@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -23,9 +23,17 @@ const SYSTEM_PROGRAMS: &[&str] = &[
 /// What has those, for a guest that cannot run this machine's.
 const SYSTEM_PACKAGES: &[&str] = &["busybox-static", "curl", "python3", "strace", "util-linux"];
 
-/// Builds the image, and returns its path. containerd is large, and so slows every boot: it is
-/// there only `with_container`.
-pub fn build(machine: Machine, test_programs: &[PathBuf], with_container: bool) -> Result<PathBuf> {
+/// What is large or is the caller's, and so is only in the images that need it.
+#[derive(Clone, Copy)]
+pub enum Extra<'a> {
+    Nothing,
+    Container,
+    /// A folder of D scripts.
+    Scripts(&'a Path),
+}
+
+/// Builds the image, and returns its path.
+pub fn build(machine: Machine, test_programs: &[PathBuf], extra: Extra<'_>) -> Result<PathBuf> {
     let tree = Tree(scratch("guest/root"));
     if tree.0.exists() {
         fs::remove_dir_all(&tree.0)?;
@@ -37,8 +45,10 @@ pub fn build(machine: Machine, test_programs: &[PathBuf], with_container: bool) 
         let tracer = test_programs.iter().find(|program| program.ends_with("tracer"));
         let tracer = tracer.context("tracer was not built")?;
         super::systemd::add(&tree, tracer)?;
-        if with_container {
-            super::container::add(&tree, tracer)?;
+        match extra {
+            Extra::Nothing => {}
+            Extra::Container => super::container::add(&tree, tracer)?,
+            Extra::Scripts(folder) => super::scripts::add(&tree, tracer, folder)?,
         }
     } else {
         let system = scratch("guest/system-arm64");

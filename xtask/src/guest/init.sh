@@ -3,10 +3,15 @@
 # The guest's first process: set up what the tests expect, run them, and power off.
 # With `systemd` among the kernel's arguments it hands over to that, which runs it again.
 # FILTERS, also from there, has parts of the names of the tests to run, with commas between them.
-run_tests() {
-    "$@" --include-ignored --test-threads=1 --color=never
+# With `scripts`, it scores D scripts in place of the tests, and FILTERS has the scorer's arguments.
+run_last() {
+    "$@"
     echo "guest tests exited with $?"
     poweroff -f
+}
+
+run_tests() {
+    run_last "$@" --include-ignored --test-threads=1 --color=never
 }
 
 export PATH=/usr/bin:/bin:/sbin CI=true TRACER_TEST_GUEST=1
@@ -34,5 +39,6 @@ if [ "$1" = systemd ]; then
     printf 'root:x:0:\nnogroup:x:65534:\n' >/etc/group
     exec /lib/systemd/systemd --unit=tests.service --show-status=no
 fi
+[ "$1" != scripts ] || run_last xargs python3 /scoring/score.py </filters
 # Nothing can be traced after the test of lockdown, and tests run in the order of their names.
 run_tests xargs /e2e --skip host_only --skip systemd_only --skip stress:: </filters

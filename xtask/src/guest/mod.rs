@@ -3,6 +3,7 @@
 mod container;
 mod image;
 mod machine;
+pub mod scripts;
 mod systemd;
 mod tree;
 
@@ -103,11 +104,12 @@ pub fn fetch() -> Result<()> {
 pub fn run(options: &Options) -> Result<()> {
     packages::install(&[testing::TEST_PACKAGES, PACKAGES].concat())?;
     let with_container = options.systemd_tests().contains(&CONTAINER_TEST);
-    let image = image::build(options.machine, &test_programs(options.machine)?, with_container)?;
+    let extra = if with_container { image::Extra::Container } else { image::Extra::Nothing };
+    let image = image::build(options.machine, &test_programs(options.machine)?, extra)?;
     let queues = queues(options)?;
     let boot_in_turn = |queue: &[Guest]| {
         queue.iter().try_for_each(|guest| {
-            let result = boot(guest, &image, options);
+            let result = boot(guest, &image, options.machine, options.cpus).map(drop);
             result.with_context(|| format!("the tests failed on Linux {}", guest.series))
         })
     };
@@ -168,11 +170,11 @@ fn test_programs(machine: Machine) -> Result<Vec<PathBuf>> {
     Ok(programs)
 }
 
-/// Prints the guest's console, each line with the seconds since its start.
-fn boot(guest: &Guest, image: &Path, options: &Options) -> Result<()> {
+/// Prints the guest's console, each line with the seconds since its start, and returns the lines.
+fn boot(guest: &Guest, image: &Path, machine: Machine, cpus: u32) -> Result<Vec<String>> {
     let Guest { series, kernel, arguments } = guest;
     let began = Instant::now();
-    let (emulator, console) = options.machine.emulator();
+    let (emulator, console) = machine.emulator();
     let disk = tempfile::NamedTempFile::new()?;
     disk.as_file().set_len(64 << 20)?;
     let mut qemu = command("timeout")
@@ -181,7 +183,7 @@ fn boot(guest: &Guest, image: &Path, options: &Options) -> Result<()> {
         .args(["-nic", "none", "-no-reboot"])
         // With a thread for each CPU, QEMU 7 can keep a stale breakpoint when the kernel patches a
         // tracepoint in, and the guest then spins for good.
-        .args(["-accel", "tcg,thread=single", "-m", "3G", "-smp", &options.cpus.to_string()])
+        .args(["-accel", "tcg,thread=single", "-m", "3G", "-smp", &cpus.to_string()])
         .args(["-device", "nvme,drive=disk,serial=0", "-drive"])
         .arg(format!("id=disk,if=none,format=raw,cache=unsafe,file={}", disk.path().display()))
         .args(["-display", "none", "-serial", "stdio", "-monitor", "none", "-kernel"])
@@ -193,13 +195,16 @@ fn boot(guest: &Guest, image: &Path, options: &Options) -> Result<()> {
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .spawn()?;
-    let mut passed = false;
+    let mut lines = Vec::new();
     for line in BufReader::new(qemu.stdout.take().context("no console")?).split(b'\n') {
         let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
-        passed |= line == PASSED;
         println!("{series:>5} {:4}| {line}", began.elapsed().as_secs());
+        lines.push(line);
     }
     let status = qemu.wait()?;
-    ensure!(passed, "the guest did not report success (QEMU: {status})");
-    Ok(())
+    ensure!(
+        lines.iter().any(|line| line == PASSED),
+        "the guest did not report success (QEMU: {status})"
+    );
+    Ok(lines)
 }

@@ -222,6 +222,9 @@ impl Checker<'_> {
                 if "sSI".contains(letter) && value.of.is_text() {
                     value = Value::string(self.text(argument.span, value)?);
                 }
+                if conversion.bytes == Some(8) && value.is_int_variable() {
+                    value = self.convert(argument.span, value, &Type::LONG)?;
+                }
                 let kind = value.of.name();
                 let field = self.field(argument.span, value)?;
                 let is_shown = accepts(conversion, field.1.look);

@@ -1,9 +1,9 @@
 //! Assignments, which declare what they are the first to name.
 
-use super::Checker;
 use super::names::Declared;
 use super::types::Type;
 use super::values::{Form, Value};
+use super::{Checker, wording};
 use crate::d::diagnostic::{Result, Span};
 use crate::d::ir::{Datum, Int, Operator, Origin, Run};
 use crate::d::syntax::tree::{Expression, Kind, Scope};
@@ -62,6 +62,28 @@ impl Checker<'_> {
         self.declare(target.span, scope, name, Declared::implied(stored(of.clone()), keys))
     }
 
+    /// Cuts what is assigned to a declared `int` to 32 bits, unless it may be a time, a size or a block
+    /// number. A register has an `int` without its sign, and only this makes it negative again.
+    pub(super) fn narrow_for(
+        &self,
+        target: &Expression,
+        source: &Expression,
+        value: Value,
+    ) -> Result<Value> {
+        let is_declared_int = variable_of(target)
+            .is_some_and(|(scope, name, keys)| self.is_declared_int(scope, name, keys.len()));
+        let is_register =
+            variable_of(source).is_some_and(|(_, name, _)| ["args", "uregs"].contains(&name));
+        let may_be_large = || {
+            [Type::WORD, Type::INT].contains(&value.of) && !is_register
+                || wording::of_expression(source).iter().any(|word| word.ends_with("timestamp"))
+        };
+        if is_declared_int && value.of.is_integer() && !may_be_large() {
+            return self.convert(source.span, value, &Type::INT);
+        }
+        Ok(value)
+    }
+
     /// Checks `target = value`, or a compound assignment such as `+=` if there is an `operator`.
     /// Declares the target if it is new, and returns the assignment as an expression.
     pub(super) fn assign(
@@ -86,13 +108,8 @@ impl Checker<'_> {
             value
         };
         let of = place.of.clone();
-        // Times, sizes and block numbers are unsigned. A probe's `argN` is signed, and has an `int`
-        // without its sign.
-        let keeps_all_bits = place.is_int_variable()
-            && ([Type::WORD, Type::INT].contains(&value.of)
-                || variable_of(target)
-                    .is_some_and(|(scope, name, _)| self.is_implied(scope, name)));
-        let value = self.convert(span, value, if keeps_all_bits { &Type::LONG } else { &of })?;
+        let value =
+            self.convert(span, value, if place.is_int_variable() { &Type::LONG } else { &of })?;
         let place = if place.is_int_variable() { Value { of: Type::LONG, ..place } } else { place };
         let stored = self.store(span, value, place)?;
         self.after(span, effects, Value { of, ..stored })

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::Checker;
 use crate::d::diagnostic::{Result, Span};
-use crate::d::ir::{Action, Enabling, Field, Int, Program, SiteCode, Statement};
+use crate::d::ir::{Action, Enabling, Field, Int, Operator, Program, Reading, SiteCode, Statement};
 use crate::d::providers::{Description, Found, Part};
 use crate::d::syntax::tree::{self, Clause, Expression, Kind, Scope};
 
@@ -63,6 +63,15 @@ impl Checker<'_> {
             let predicate = predicate
                 .map(|(test, first)| first.or_else(|_| self.whole_condition(test)))
                 .transpose()?;
+            let is_own = clause.descriptions[0].0.source.is_some();
+            let predicate = match self.program.options.cpu {
+                Some(cpu) if is_own && self.site().hook.is_anywhere() => {
+                    let is_there =
+                        Int::Reading(Reading::Cpu).signed(Operator::Equal, i64::from(cpu));
+                    Some(is_there.choose(predicate.unwrap_or(1.into()), 0.into()))
+                }
+                _ => predicate,
+            };
             self.note_saved_stacks(&lasting);
             let Effects { actions, locals, user_frames } = std::mem::take(&mut self.effects);
             self.program.user_frames = self.program.user_frames.max(user_frames);

@@ -104,17 +104,11 @@ impl Checker<'_> {
     /// command does before its `exec` is tracer's doing, and fires nothing.
     pub(super) fn site_condition(&self) -> String {
         let site = self.site();
-        let is_tick = matches!(site.hook, Hook::Timer { is_on_all_cpus: false, .. });
-        let is_own = is_tick || matches!(site.hook, Hook::Begin | Hook::End | Hook::Error);
-        let mut conditions = Vec::new();
-        if let Some(cpu) = self.program.options.cpu.filter(|_| !is_own) {
-            conditions.push(format!("cpu == {cpu}"));
+        let is_of_command = site.hook.is_anywhere() && site.hook.runtime().is_none();
+        match self.subjects.launched.is_some() && is_of_command && !site.is("proc", "exec-success")
+        {
+            true => format!("(__has_begun || pid != $target) && ({})", site.condition),
+            false => site.condition.clone(),
         }
-        let is_of_command = !is_own && site.hook.runtime().is_none();
-        if self.subjects.launched.is_some() && is_of_command && !site.is("proc", "exec-success") {
-            conditions.push("__has_begun || pid != $target".into());
-        }
-        let both = |later, earlier| format!("({earlier}) && ({later})");
-        conditions.into_iter().fold(site.condition.clone(), both)
     }
 }

@@ -30,7 +30,7 @@ use self::types::{Type, Types};
 use self::values::Value;
 use super::diagnostic::{Result, Source, Span};
 use super::ir::Program;
-use super::providers::{self, Catalog, Site, Subjects};
+use super::providers::{self, Catalog, Site, Subjects, network};
 use super::syntax::tree::{Item, Scope};
 use super::syntax::{self, Macros, Parser};
 use super::{Options, Part};
@@ -113,8 +113,10 @@ fn check(
     };
     let mut type_names = HashSet::new();
     let prelude = PRELUDE.concat() + &providers::prelude();
-    let prelude =
-        Parser::new(prelude.as_bytes(), None, &macros, &mut type_names, |_| false).script()?;
+    let mut parse = |text: &str| {
+        Parser::new(text.as_bytes(), None, &macros, &mut type_names, |_| false).script()
+    };
+    let (mut prelude, of_network) = (parse(&prelude)?, parse(network::PRELUDE)?);
     let mut scripts = Vec::new();
     for (index, text) in texts.iter().enumerate() {
         let items =
@@ -132,6 +134,9 @@ fn check(
     }
 
     let wordings = wording::of_clauses(&scripts);
+    if network::is_named(&wordings) {
+        prelude.extend(of_network);
+    }
     let mut checker = Checker {
         program: Program { options, sources: sources.into(), ..Program::default() },
         macros: &macros,

@@ -241,9 +241,12 @@ impl Checker<'_> {
         Ok(Value { of: declared.of, form: Form::Stored(Access::whole(variable, data)) })
     }
 
-    /// Returns whether a variable has its type only from the first value that it was assigned.
-    pub(super) fn is_implied(&self, scope: Scope, name: &str) -> bool {
-        self.variables.get(&(scope, name.into())).is_some_and(|declared| declared.is_implied)
+    /// Returns whether a declaration has made this name, with so many keys, an `int`.
+    pub(super) fn is_declared_int(&self, scope: Scope, name: &str, keys: usize) -> bool {
+        let declared = self.variables.get(&(scope, name.into()));
+        declared.is_some_and(|declared| {
+            !declared.is_implied && declared.of == Type::INT && declared.keys.len() == keys
+        })
     }
 
     /// Returns a copy of `value` that can be used many times in this statement. Any code that saves

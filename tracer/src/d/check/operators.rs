@@ -194,6 +194,7 @@ impl Checker<'_> {
             }
             _ => {
                 let value = self.value(right)?;
+                let value = self.narrow_for(left, right, value)?;
                 self.assign(span, left, operator(&sign[..sign.len() - 1]), value)
             }
         }

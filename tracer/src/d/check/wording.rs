@@ -23,6 +23,13 @@ pub fn of_clauses(scripts: &[(Vec<Item>, Part)]) -> Vec<Wording> {
     all
 }
 
+/// Returns the names and the strings in an expression.
+pub fn of_expression(expression: &Expression) -> HashSet<String> {
+    let mut words = HashSet::new();
+    add_expression(expression, &mut words);
+    words
+}
+
 fn add_statements(statements: &[Statement], words: &mut HashSet<String>) {
     for statement in statements {
         let (Statement::Expression(first) | Statement::If(first, ..)) = statement;
@@ -38,6 +45,11 @@ fn add_expression(expression: &Expression, words: &mut HashSet<String>) {
     words.extend(match &expression.kind {
         Kind::Name(_, name) => Some(name.clone()),
         Kind::Text(text) => Some(String::from_utf8_lossy(text).into()),
+        Kind::Call(function, arguments)
+            if let [Expression { kind: Kind::Name(_, name), .. }] = &arguments[..] =>
+        {
+            Some(format!("{function}({name})"))
+        }
         _ => None,
     });
     expression.parts().into_iter().for_each(|part| add_expression(part, words));

@@ -63,4 +63,5 @@ inline string json__2[string text, string selector] = (
 	__selector = selector,
 	__cursor = __step_end = __is_found = 0,
 	__repeat(__string_bytes, __next_step && __take_step),
-	__is_found && __skip_value ? __skipped : "");
+	/* A value that reaches the end of the string may have been cut short with it. */
+	__is_found && __skip_value && __peek ? __skipped : "");

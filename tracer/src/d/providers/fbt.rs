@@ -6,8 +6,7 @@ use crate::backend::ebpf::btf::{self, Btf, Shape, Type};
 /// Each probe is a program of its own, which takes some milliseconds to attach.
 const MAX_FUNCTIONS: usize = 500;
 /// Clauses call these with a lock held, which a probe on one of them could then wait for for ever.
-const USED_BY_PROBES: [&str; 7] =
-    ["spin_", "bpf_", "htab_", "pcpu_freelist", "rcu_read_", "preempt_count_", "irq_work"];
+const USED_BY_PROBES: &str = "spin_ bpf_ htab_ pcpu_freelist rcu_read_ preempt_count_ irq_work kvm_wait kvm_kick_cpu pv_ qlock contention_";
 
 /// Returns how D spells a type, or `None` if it is not passed as one word.
 fn spelling(btf: &Btf<'_>, of: Option<Type<'_>>) -> Option<String> {
@@ -63,7 +62,7 @@ impl Provider for Fbt {
             ));
         }
         for function in &named {
-            let is_safe = !USED_BY_PROBES.iter().any(|part| function.name.contains(part));
+            let is_safe = !USED_BY_PROBES.split(' ').any(|part| function.name.contains(part));
             let Some(arguments) = arguments(btf, function).filter(|_| is_safe) else {
                 let why = if is_safe {
                     "it takes a structure, or any number of arguments"
@@ -84,8 +83,12 @@ impl Provider for Fbt {
                     function: function.name.into(),
                     ..Probe::default()
                 };
-                let site =
-                    Site { probes: vec![probe], arguments, ..Site::new("fbt", name, hook, &[]) };
+                let site = Site {
+                    probes: vec![probe],
+                    may_be_refused: function.name != pattern,
+                    arguments,
+                    ..Site::new("fbt", name, hook, &[])
+                };
                 if description.names(&site) {
                     search.add(catalog.add(site), [0].into());
                 }

@@ -4,11 +4,17 @@ inline struct bio *__if_done[struct bio *bio] = bio && (__bytes_left -= bio->bi_
 inline struct bio *__next_bio = __if_done[__round ? ((struct bio *)__item)->bi_next :
 	(__bytes_left = (uint32_t)__context(2), ((struct request *)__context(0))->bio)];
 
+/* The second word of a folio's later page is odd, and has the first one's address or a mask that gives it. */
+inline struct page *__head_by[uintptr_t page, uint64_t word] =
+	(struct page *)(!(word & 1) ? page : word >> 32 == 0xffffffff ? page & word : word - 1);
+inline struct page *__head_of[struct page *page] = __head_by[page, ((uint64_t *)page)[1]];
+inline struct page *__first_page[struct bio *bio] = __head_of[bio->bi_io_vec->bv_page];
+
 /* The file whose cached pages a request is for. The low bits mark a page that is no file's. */
 inline uintptr_t __alias_in[struct address_space *pages] = (uintptr_t)pages & 3 ? 0UL : (uintptr_t)pages->host->i_dentry.first;
 inline struct dentry *__entry_at[uintptr_t alias] = (struct dentry *)(!alias ? 0UL :
 	alias - (__has("dentry.d_u") ? offsetof(struct dentry, d_u) : offsetof(struct dentry, d_alias)));
-inline struct dentry *__entry_of[struct bio *bio] = __quietly(__entry_at[__alias_in[bio->bi_io_vec->bv_page->mapping]]);
+inline struct dentry *__entry_of[struct bio *bio] = __quietly(__entry_at[__alias_in[__first_page[bio]->mapping]]);
 
 /* A page that is swapped in has no owner yet, and one that is swapped out is in the swap cache. */
 enum { __DIRECT, __CACHED, __SWAPPED };
@@ -17,7 +23,7 @@ inline int __memory_in[struct page *page] = !page ? __DIRECT :
 	__has_flags[page, 1L << __enumerator("PG_swapbacked") | 1L << __enumerator("PG_locked")] && !page->mapping ||
 	__has_flags[page, 1L << __enumerator("PG_swapbacked") | 1L << __enumerator("PG_writeback")] ? __SWAPPED :
 	page->mapping && !((uintptr_t)page->mapping & 3) && !__has_flags[page, 1L << __enumerator("PG_swapbacked")] ? __CACHED : __DIRECT;
-inline int __memory_of[struct bio *bio] = __quietly(__memory_in[bio->bi_io_vec->bv_page]);
+inline int __memory_of[struct bio *bio] = __quietly(__memory_in[__first_page[bio]]);
 
 translator fileinfo_t <struct dentry *entry> {
 	fi_name = __name_of[entry];

@@ -58,6 +58,9 @@ impl Provider for Io {
         let is_named = |site: &Site| {
             description.matches(Part::Provider, "io") && description.matches(Part::Name, &site.name)
         };
-        Some([start, done].into_iter().filter(is_named).collect())
+        // A wait has no `b_error`, which a clause on `io:::` may read.
+        let is_whole_provider =
+            description.text(Part::Provider) == "io" && description.text(Part::Name).is_empty();
+        (!is_whole_provider).then(|| [start, done].into_iter().filter(is_named).collect())
     }
 }

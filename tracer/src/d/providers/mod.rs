@@ -6,7 +6,7 @@ mod fbt;
 mod fsinfo;
 mod io;
 mod lockstat;
-mod network;
+pub mod network;
 mod on_demand;
 mod pid;
 mod plockstat;
@@ -136,6 +136,14 @@ impl Hook {
         matches!(self, Self::Uprobes { .. } | Self::Runtime(_))
     }
 
+    /// Tells whether the hook fires for what happens on any CPU, and not at a time of the script's own.
+    pub fn is_anywhere(self) -> bool {
+        !matches!(
+            self,
+            Self::Begin | Self::End | Self::Error | Self::Timer { is_on_all_cpus: false, .. }
+        )
+    }
+
     /// Returns the language runtime that the hook is in, if any.
     pub fn runtime(self) -> Option<&'static Runtime> {
         if let Self::Runtime(runtime) = self { Some(runtime) } else { None }
@@ -167,6 +175,8 @@ pub struct Site {
     pub support: &'static str,
     /// It fires before the other sites of its hook, whose clauses would change what it needs.
     pub fires_first: bool,
+    /// A pattern has matched it among others, so the script goes on if the kernel refuses it.
+    pub may_be_refused: bool,
     /// Other systems have it in functions of their own, which scripts name: `proc::proc_exit:exit`.
     is_portable: bool,
 }
@@ -193,7 +203,8 @@ pub struct Place {
 /// The numbers of probes, by the index of their site.
 pub type Found = BTreeMap<usize, BTreeSet<u32>>;
 
-/// A clause's descriptions, and the names and strings in its predicate and its body.
+/// A clause's descriptions, and the names and strings in its predicate and its body. A call with one
+/// name for its argument is a word too, such as `copyinstr(arg1)`.
 pub struct Wording {
     pub descriptions: Vec<Description>,
     pub words: HashSet<String>,
@@ -244,6 +255,7 @@ impl Site {
             pid: None,
             support: "",
             fires_first: false,
+            may_be_refused: false,
             is_portable: false,
         }
     }

@@ -11,6 +11,8 @@ const PRELUDE: &str = "
     /* The low bit of the processor's code is set if the page is there, and only the access is wrong. */
     inline int __is_page_missing = !(__context(2) & 1);
     inline struct bio *__queued = (struct bio *)__context(0);
+    /* A device that is built on others, as with LVM, passes on a clone. */
+    inline int __is_original = !(__queued->bi_flags >> BIO_CLONED & 1);
     inline int __pages = (__queued->bi_iter.bi_size + 4095) / 4096;";
 
 fn sites() -> Vec<Site> {
@@ -29,7 +31,7 @@ fn sites() -> Vec<Site> {
             let site =
                 statistic("vminfo", &format!("{kind}{direction}"), "block_bio_queue", amount);
             sites.push(site.when(format!(
-                "(__queued->bi_opf & 0xff) == {operation} && __memory_of[__queued] {test}"
+                "(__queued->bi_opf & 0xff) == {operation} && __is_original && __memory_of[__queued] {test}"
             )));
         }
     }

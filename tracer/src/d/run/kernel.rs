@@ -1,6 +1,7 @@
 //! A script's programs in the kernel, and their hooks. Nothing is pinned.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -10,8 +11,8 @@ use anyhow::{Context, Result, anyhow};
 use rustix::thread::{MembarrierCommand, membarrier, sched_getaffinity, sched_setaffinity};
 
 use super::memory::Memory;
-use super::sys;
 use super::tables::Key;
+use super::{complain, sys};
 use crate::backend::ebpf::library::{Library, Loaded, Routines};
 use crate::backend::ebpf::sys::concurrently;
 use crate::backend::ebpf::uprobe;
@@ -61,19 +62,28 @@ fn keep_off(cpu: u32) {
     }
 }
 
-/// Says which probes the kernel will not take, and what may be the reason.
-fn refusal(program: &Program, hook: Hook) -> String {
-    let sites = program.sites.iter().map(|code| &code.site).filter(|site| site.hook == hook);
-    if matches!(hook, Hook::KernelFunction { .. }) {
-        let function = String::from_iter(sites.map(|site| &*site.probes[0].function));
-        return format!(
-            "the kernel refuses a probe on {function}; it may allow none on that function, or no fentry programs at all"
-        );
+/// Passes on a program or a link, or says which probes the kernel will not take. If the script can do
+/// without those, that is only a warning.
+fn accepted(result: io::Result<OwnedFd>, program: &Program, hook: Hook) -> Result<Option<OwnedFd>> {
+    let Err(error) = result else { return Ok(result.ok()) };
+    let sites = Vec::from_iter(
+        program.sites.iter().map(|code| &code.site).filter(|site| site.hook == hook),
+    );
+    if let (Hook::KernelFunction { .. }, [site]) = (hook, &sites[..]) {
+        let refusal = format!("the kernel refuses a probe on {}", site.probes[0].function);
+        return match error.kind() {
+            io::ErrorKind::PermissionDenied => {
+                Err(error).context(refusal + "; it may allow no fentry programs")
+            }
+            _ if site.may_be_refused => {
+                complain(refusal + ", which is left out");
+                Ok(None)
+            }
+            _ => Err(error).context(refusal),
+        };
     }
-    let names = Vec::from_iter(sites.map(|site| &*site.name)).join(", ");
-    format!(
-        "the kernel refuses the clauses of {names}; if they are too complex, use fewer string functions"
-    )
+    let names = Vec::from_iter(sites.iter().map(|site| &*site.name)).join(", ");
+    Err(error).context(format!("the kernel refuses the clauses of {names}; if they are too complex, use fewer string functions"))
 }
 
 /// Attaches `program` to `places` in a process. The places must all be in one file.
@@ -104,9 +114,8 @@ impl<'a> Kernel<'a> {
         for unit in &object.units {
             memory.begin_unit(unit)?;
             let linked = unit.link(routines, |map| memory.descriptor(map))?;
-            let loaded =
-                sys::load(unit.hook, &linked).with_context(|| refusal(program, unit.hook))?;
-            programs.push((unit.hook, loaded));
+            let loaded = accepted(sys::load(unit.hook, &linked), program, unit.hook)?;
+            programs.extend(loaded.map(|loaded| (unit.hook, loaded)));
         }
         let of_runtime = programs.iter().find(|(hook, _)| hook.runtime().is_some());
         let of_runtime = of_runtime.map(|(_, descriptor)| descriptor.try_clone()).transpose()?;
@@ -152,10 +161,10 @@ impl<'a> Kernel<'a> {
                     sys::attach_in_kernel(program.as_fd(), Some(name))
                         .with_context(|| format!("cannot attach to {name}"))?,
                 ),
-                Hook::KernelFunction { .. } => self.links.push(
-                    sys::attach_in_kernel(program.as_fd(), None)
-                        .with_context(|| refusal(self.program, *hook))?,
-                ),
+                Hook::KernelFunction { .. } => {
+                    let link = sys::attach_in_kernel(program.as_fd(), None);
+                    self.links.extend(accepted(link, self.program, *hook)?);
+                }
                 Hook::Uprobes { pid, .. } => {
                     for places in self.places(*hook).chunk_by(|a, b| Arc::ptr_eq(&a.file, &b.file))
                     {

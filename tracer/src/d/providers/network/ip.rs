@@ -3,13 +3,8 @@
 use super::{RECEIVING, SENDING, Site, site};
 use crate::d::providers::on_demand::OnDemand;
 
-pub const PROVIDER: OnDemand = OnDemand {
-    name: "ip",
-    prelude: include_str!("ip.d"),
-    sites,
-    is_partial: false,
-    takes_pid: false,
-};
+pub const PROVIDER: OnDemand =
+    OnDemand { name: "ip", prelude: "", sites, is_partial: false, takes_pid: false };
 
 fn sites() -> Vec<Site> {
     let on =

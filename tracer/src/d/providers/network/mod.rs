@@ -6,10 +6,28 @@ pub mod ip;
 pub mod tcp;
 pub mod udp;
 
-use super::Site;
+use super::{Part, Site, Wording};
+
+/// Scripts from before these providers declare some of these names themselves, so only those that
+/// [have the providers](is_named) get them.
+pub const PRELUDE: &str =
+    concat!(include_str!("ip.d"), include_str!("tcp.d"), include_str!("udp.d"));
 
 const SENDING: &str = "net_dev_queue";
 const RECEIVING: &str = "netif_receive_skb";
+
+/// Tells whether a description can match one of these providers.
+pub fn is_named(clauses: &[Wording]) -> bool {
+    let mut sites = [ip::PROVIDER, tcp::PROVIDER, udp::PROVIDER]
+        .into_iter()
+        .flat_map(|provider| (provider.sites)());
+    let descriptions = || clauses.iter().flat_map(|clause| &clause.descriptions);
+    sites.any(|site| {
+        descriptions().any(|one| {
+            one.matches(Part::Provider, &site.provider) && one.matches(Part::Name, &site.name)
+        })
+    })
+}
 
 /// Returns a site whose arguments are translations, to the types that `arguments` lists, of what its
 /// tracepoint has. `-` stands for an argument that other systems leave empty there.

@@ -3,13 +3,8 @@
 use super::{RECEIVING, SENDING, Site, site};
 use crate::d::providers::on_demand::OnDemand;
 
-pub const PROVIDER: OnDemand = OnDemand {
-    name: "tcp",
-    prelude: include_str!("tcp.d"),
-    sites,
-    is_partial: false,
-    takes_pid: false,
-};
+pub const PROVIDER: OnDemand =
+    OnDemand { name: "tcp", prelude: "", sites, is_partial: false, takes_pid: false };
 
 const ARGUMENTS: &str = "pkt cs ip tcps tcp";
 const CHANGING: &str = "inet_sock_set_state";

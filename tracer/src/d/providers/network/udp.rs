@@ -3,13 +3,8 @@
 use super::{RECEIVING, SENDING, Site, site};
 use crate::d::providers::on_demand::OnDemand;
 
-pub const PROVIDER: OnDemand = OnDemand {
-    name: "udp",
-    prelude: include_str!("udp.d"),
-    sites,
-    is_partial: false,
-    takes_pid: false,
-};
+pub const PROVIDER: OnDemand =
+    OnDemand { name: "udp", prelude: "", sites, is_partial: false, takes_pid: false };
 
 fn sites() -> Vec<Site> {
     let on = |name, tracepoint| {

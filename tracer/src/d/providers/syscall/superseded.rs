@@ -38,7 +38,7 @@ const VIEWS: &[View] = &[
     ("rmdir", "unlinkat", "__is_cwd[0] && (int)__argument[2]", &[1]),
     ("unlink", "unlinkat", "__is_cwd[0] && !(int)__argument[2]", &[1]),
     ("rename", "renameat", "__is_cwd[0] && __is_cwd[2]", &[1, 3]),
-    ("rename", "renameat2", "__is_cwd[0] && __is_cwd[2]", &[1, 3]),
+    ("rename", "renameat2", "__is_cwd[0] && __is_cwd[2] && (uint32_t)__argument[4] <= 1", &[1, 3]),
     ("link", "linkat", "__is_cwd[0] && __is_cwd[2]", &[1, 3]),
     ("symlink", "symlinkat", "__is_cwd[1]", &[0, 2]),
     ("readlink", "readlinkat", "__is_cwd[0]", &[1, 2, 3]),
@@ -55,7 +55,14 @@ fn names(description: &Description, call: &str) -> bool {
 
 fn applies(&(old, new, _, places): &View, clauses: &[Wording]) -> bool {
     let descriptions = || clauses.iter().flat_map(|clause| &clause.descriptions);
-    let knows_new = descriptions().any(|description| names(description, new))
+    // Such as `*at`.
+    let has_only_new = |description: &Description| {
+        description.matches(Part::Provider, "syscall")
+            && description.matches(Part::Function, new)
+            && !VIEWS.iter().any(|(old, ..)| description.matches(Part::Function, old))
+    };
+    let knows_new = descriptions()
+        .any(|description| names(description, new) || has_only_new(description))
         || clauses.iter().any(|clause| clause.words.contains(new));
     let is_at_entry = |description: &Description| {
         description.matches(Part::Provider, "syscall")
@@ -63,10 +70,12 @@ fn applies(&(old, new, _, places): &View, clauses: &[Wording]) -> bool {
             && description.matches(Part::Name, "entry")
     };
     // `open*` has `openat` already, and is mistaken only if it looks for the path in `arg0`.
-    let is_mistaken = places.first() == Some(&1)
-        && clauses.iter().any(|clause| {
-            clause.words.contains("arg0") && clause.descriptions.iter().any(is_at_entry)
-        });
+    let says = |word| {
+        clauses.iter().any(|clause| {
+            clause.words.contains(word) && clause.descriptions.iter().any(is_at_entry)
+        })
+    };
+    let is_mistaken = places.first() == Some(&1) && says("arg0") && !says("copyinstr(arg1)");
     let wants_old = |description: &Description| {
         names(description, old) && (is_mistaken || !description.matches(Part::Function, new))
     };

@@ -11,6 +11,7 @@ C_LIBRARY = "|getaddrinfo|malloc|syslog|strlen"
 CAUSES = [
     ("it has a destructive action", r"\b(system|stop|raise)\s*\("),
     ("it names functions of another kernel", r"\bfbt:(\w+:|:[\w*]+:)"),
+    ("it needs an NFS server", r'fi_fs == "nfs4"'),
     ("it uses a provider of another kernel", rf"(?<![\w-])({OTHER_PROVIDERS})\*?:[\w-]*:"),
     (
         "it reads another kernel's variables, structures or constants",

@@ -10,7 +10,7 @@ import time
 
 LIBC = ctypes.CDLL(None)
 DATA = "/var/tmp/data"
-REQUEST = b"GET /shop/cart HTTP/1.1\r\nHost: shop.test\r\n\r\n".ljust(1000)
+REQUEST = b"GET http://shop.test/shop/cart HTTP/1.1\r\n\r\n".ljust(1000)
 
 
 def files():
@@ -44,7 +44,7 @@ def network():
     datagrams = socket.socket(type=socket.SOCK_DGRAM)
     datagrams.bind(("127.0.0.9", 53))
     datagrams.sendto(bytes(100), ("127.0.0.9", 53))
-    socket.getaddrinfo("127.0.0.7", None, flags=socket.AI_NUMERICHOST)
+    socket.getaddrinfo(b"127.0.0.7", None, flags=socket.AI_NUMERICHOST)
 
 
 def processes():
@@ -79,6 +79,25 @@ def locks():
     others.join()
 
 
+def full_window():
+    """Sends to port 82 until the receiver's window has closed, and then receives it."""
+    listener = socket.create_server(("127.0.0.2", 82))
+    client = socket.create_connection((b"127.0.0.2", 82))
+    server = listener.accept()[0]
+    sent = client.send(bytes(1 << 20), socket.MSG_DONTWAIT)
+    time.sleep(0.5)
+    server.recv(sent, socket.MSG_WAITALL)
+
+
+def long_reads():
+    """Reads 4 MiB from the disk, which even an emulator's does not have at once."""
+    file = os.open(DATA, os.O_RDWR)
+    os.write(file, bytes(4 << 20))
+    os.fsync(file)
+    os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED)
+    os.pread(file, 4 << 20, 0)
+
+
 def fib(number):
     return number if number < 2 else fib(number - 1) + fib(number - 2)
 
@@ -96,6 +115,11 @@ def work():
     time.sleep(0.1)
 
 
-def run(has_locks):
-    for part in [files, network, processes, keys, work] + [locks] * has_locks:
+# These would disturb the other answers, so they are only for the scripts that have these words.
+EXTRAS = {"lockstat": locks, "tcp_window": full_window, "wait-start": long_reads}
+
+
+def run(script):
+    extras = [part for word, part in EXTRAS.items() if word in script]
+    for part in [files, network, processes, keys, work, *extras]:
         part()

@@ -36,7 +36,7 @@ def scripts():
                 yield path, text
 
 
-def start_workload(name, has_locks):
+def start_workload(name, script):
     """Returns the pid of a process that waits, and a pipe that it closes when it is done."""
     done, says_done = os.pipe()
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2])
@@ -46,7 +46,7 @@ def start_workload(name, has_locks):
             known.LIBC.prctl(SET_NAME, name.encode())
             os.dup2(os.open("/dev/null", os.O_WRONLY), 1)
             signal.sigwait([signal.SIGUSR2])
-            known.run(has_locks)
+            known.run(script)
             os.close(says_done)
             signal.sigwait([signal.SIGUSR2])
         finally:
@@ -68,7 +68,7 @@ def live_dtrace():
 
 def output(path, text, name, arguments):
     """Returns what the script prints, and what it says on standard error."""
-    pid, done = start_workload(name, "lockstat" in text)
+    pid, done = start_workload(name, text)
     words = [] if arguments == "-" else arguments.replace("PID", str(pid)).split()
     path.chmod(0o755)
     with open("/tmp/out", "wb") as out, open("/tmp/errors", "wb") as errors:

@@ -71,6 +71,8 @@ fn strings_and_formats_are_dtraces() {
         printf("%s %s %s", lltostr(-9223372036854775807L - 1), lltostr(0), lltostr(255, 16)) => -9223372036854775808 0 0xff
         this->a = (uint32_t *)alloca(16); *this->a = htonl(0xc0a80001); printf("%s %s", inet_ntoa(this->a), inet_ntop(AF_INET6, this->a)) => 192.168.0.1 c0a8:1::
         this->a[3] = *this->a; *this->a = 0; this->six = (in6_addr_t *)this->a; printf("%s %s", inet_ntoa6(this->six), inet_ntoa6(this->six, 1)) => 192.168.0.1 ::192.168.0.1
+        this->copy = (char *)copyin(curpsinfo->pr_argv, 8); this->copy[8] = 0; trace(this->copy[8]) => 0
+        @one["a"] = count(); 0 ? printa("%s %s %@d", @one) : printa("%s %@d", @one) => a 1
         printf("%s %s", path + 12 - 2, "a\?") => ../bin/ a\?
         printf("[%5d|%-5d|%05d|%+d|%#x|%x|%o|%u]", 42, 42, -42, 1, 255, -1, 8, -1L) => [   42|42   |-0042|+1|0xff|ffffffff|10|18446744073709551615]
         printf("[%*s|%.2s|%S|%c|%%]", -4, "a", "xyz", "\t\001", 'q') => [a   |xy|\t\001|q|%]

@@ -138,13 +138,17 @@ fn the_caller_and_the_depth_are_those_of_the_user_stack() {
     });
     assert_eq!(deep, shallow + 10);
 
-    let script = "syscall::getppid:entry /pid == $target/ { @[ufunc(ucaller)] = count(); }";
+    let script = r#"syscall::getppid:entry /pid == $target/ { @[ufunc(ucaller), ucaller] = count(); }
+        END { printa("%A %A %@d", @); }"#;
     let mut target = Process::at_gate(&mut command(native("plain"), "linger thread"));
     let tracing = following(dtrace(&format!("-q -p {} -n", target.pid())).arg(script));
     target.run_to_next_gate();
     tracing.signal(rustix::process::Signal::TERM);
     let output = tracing.finish().success().stdout;
-    assert_eq!(output.split_whitespace().collect::<Vec<_>>(), ["plain`caller", "10"]);
+    assert!(
+        output.starts_with("plain`caller plain`caller+0x") && output.ends_with(" 10\n"),
+        "{output}"
+    );
     target.finish().success();
 }
 

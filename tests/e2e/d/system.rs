@@ -91,11 +91,11 @@ file = os.open('data', os.O_CREAT | os.O_RDWR); os.write(file, bytes(1 << 20)); 
 os.getppid()
 for _ in range(20): os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED); os.pread(file, 1 << 20, 0)
 os.getppid()";
-    let script = r#"syscall::pread:entry /on && pid == $target/ { self->reads = 1; }
+    let script = r#"syscall::pread:entry /on && pid == $target/ { self->reads = 1; self->path = fds[arg0].fi_pathname; }
         syscall::pread:return { self->reads = 0; }
         io:::wait-start /on && pid == $target/ { self->waits++; }
-        io:::wait-done /on && pid == $target/ { @[args[2]->fi_name, args[0]->b_flags == B_READ, self->reads, self->waits--] = max(args[0]->b_bcount > 0); }"#;
-    assert_eq!(printed_on_disk(program, script), "data 1 1 1 1");
+        io:::wait-done /on && pid == $target/ { @[args[2]->fi_pathname == self->path, args[0]->b_flags == B_READ, self->reads, self->waits--] = max(args[0]->b_bcount > 0); }"#;
+    assert_eq!(printed_on_disk(program, script), "1 1 1 1 1");
 }
 
 #[test]

@@ -48,7 +48,7 @@ pub fn build(machine: Machine, test_programs: &[PathBuf], extra: Extra<'_>) -> R
         match extra {
             Extra::Nothing => {}
             Extra::Container => super::container::add(&tree, tracer)?,
-            Extra::Scripts(folder) => super::scripts::add(&tree, tracer, folder)?,
+            Extra::Scripts(folder) => super::scorer::add(&tree, tracer, folder)?,
         }
     } else {
         let system = scratch("guest/system-arm64");

@@ -14,7 +14,7 @@ run_tests() {
     run_last "$@" --include-ignored --test-threads=1 --color=never
 }
 
-export PATH=/usr/bin:/bin:/sbin CI=true TRACER_TEST_GUEST=1
+export PATH=/usr/bin:/bin:/sbin:/usr/sbin CI=true TRACER_TEST_GUEST=1
 [ $$ = 1 ] || run_tests xargs /e2e </filters
 /bin/busybox --install -s /bin
 ln -s /bin/env /usr/bin/env

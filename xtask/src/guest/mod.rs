@@ -3,6 +3,7 @@
 mod container;
 mod image;
 mod machine;
+mod scorer;
 pub mod scripts;
 mod systemd;
 mod tree;

@@ -252,6 +252,7 @@ impl Checker<'_> {
             are_alike,
             "these aggregations have different keys; print them one at a time",
         )?;
+        // A script's options choose between formats for different keys, so one that never runs need not fit.
         let mut keys = first.iter();
         for conversion in pieces.iter().flat_map(|pieces| conversions(pieces)) {
             let has_widths = (0..stars(conversion))
@@ -263,7 +264,7 @@ impl Checker<'_> {
             };
             let letter = char::from(conversion.letter);
             span.require(
-                has_widths && look.is_some_and(|look| accepts(conversion, look)),
+                self.is_dead || has_widths && look.is_some_and(|look| accepts(conversion, look)),
                 format!("%{letter} has no key that it can show; write %@d for the value"),
             )?;
         }

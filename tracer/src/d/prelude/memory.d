@@ -3,9 +3,11 @@
 /* `__copy` needs a variable to be twice as large as what is used of it. */
 static char __arena[2 * __arena_bytes + 16];
 this uint64_t __used;
+/* Scripts end a copy with a zero just past it, so that byte can be written. */
+this uint64_t __spare;
 
 inline uint64_t __in_arena[uint64_t address, uint64_t bytes] =
-	address - __address(__arena) > this->__used || bytes > this->__used - (address - __address(__arena)) ?
+	address - __address(__arena) > this->__used || bytes > this->__used + this->__spare - (address - __address(__arena)) ?
 	__fault(DTRACEFLT_BADADDR, address) : address - __address(__arena);
 
 inline void *alloca__1[size_t bytes] = bytes > __arena_bytes || this->__used + bytes > __arena_bytes ?
@@ -17,7 +19,7 @@ inline void *alloca__1[size_t bytes] = bytes > __arena_bytes || this->__used + b
 
 inline void *__fill[void *to, uintptr_t from, size_t bytes, int is_user] =
 	(__copy(__arena[__in_arena[to, bytes]], bytes, from, is_user), to);
-inline void *copyin__2[uintptr_t address, size_t bytes] = __fill[alloca(bytes), address, bytes, 1];
+inline void *copyin__2[uintptr_t address, size_t bytes] = (this->__spare = 1, __fill[alloca(bytes), address, bytes, 1]);
 inline void *copyinto__3[uintptr_t address, size_t bytes, void *to] = __fill[to, address, bytes, 1];
 inline void *bcopy__3[void *from, void *to, size_t bytes] = __fill[to, from, bytes, 0];
 

@@ -25,12 +25,21 @@ inline int __memory_in[struct page *page] = !page ? __DIRECT :
 	page->mapping && !((uintptr_t)page->mapping & 3) && !__has_flags[page, 1L << __enumerator("PG_swapbacked")] ? __CACHED : __DIRECT;
 inline int __memory_of[struct bio *bio] = __quietly(__memory_in[__first_page[bio]]);
 
+/* A request belongs to no mount, so its file is named through the oldest one of its file system. */
+inline struct mount *__oldest_mount[struct super_block *system] = __has("mount.mnt_next_for_sb") ?
+	(__mount = system->s_mounts, __repeat(4096, __mount->mnt_next_for_sb && (__mount = __mount->mnt_next_for_sb)), __mount) :
+	(struct mount *)(system->s_mounts.next == &system->s_mounts ? 0UL : (uintptr_t)system->s_mounts.next - offsetof(struct mount, mnt_instance));
+inline struct vfsmount *__visible_part[struct mount *mount] = mount ? &mount->mnt : (struct vfsmount *)0;
+inline struct vfsmount *__mount_of[struct dentry *entry] =
+	entry ? __quietly(__visible_part[__oldest_mount[entry->d_sb]]) : (struct vfsmount *)0;
+inline string __mount_point[struct vfsmount *mount] = mount ? __path[mount, mount->mnt_root] : "<none>";
+
 translator fileinfo_t <struct dentry *entry> {
 	fi_name = __name_of[entry];
-	fi_dirname = __path[0, __quietly(entry->d_parent)];
-	fi_pathname = __path[0, entry];
+	fi_dirname = __path[__mount_of[entry], __quietly(entry->d_parent)];
+	fi_pathname = __path[__mount_of[entry], entry];
 	fi_fs = __system_of[entry];
-	fi_mount = "<unknown>";
+	fi_mount = __mount_point[__mount_of[entry]];
 	fi_offset = -1;
 };
 

@@ -75,6 +75,7 @@ pub struct Names {
     user_stacks: HashMap<u64, Rc<[String]>>,
     kernel: Option<KernelSymbols>,
     pub processes: Processes,
+    target: Option<u32>,
 }
 
 /// Returns the integer in a cell, or 0 if the cell is missing or of another kind.
@@ -89,8 +90,16 @@ pub fn word(bytes: &[u8], offset: usize) -> u64 {
 
 impl Names {
     /// Creates a resolver with empty caches. Without `library`, user stacks have no frames.
-    pub fn new(library: Option<Library>) -> Self {
-        Self { library, ..Self::default() }
+    pub fn new(library: Option<Library>, target: Option<u32>) -> Self {
+        Self { library, target, ..Self::default() }
+    }
+
+    /// Names a plain address as one of `$target`, or gives it in hex.
+    pub fn name_in_target(&mut self, address: u64) -> String {
+        match self.target.and_then(|pid| self.processes.last_image(pid)) {
+            Some(image) => self.name(Some(image), address, 0, SymbolPart::Address),
+            None => format!("{address:#x}"),
+        }
     }
 
     /// Decodes fields that lie one after another in `bytes`, and names their addresses and stacks.

@@ -3,7 +3,7 @@
 use super::cells::{Cell, Names, number};
 use super::records::{Held, Record, Speculations};
 use super::tables::{Table, Totals, sorted_keys};
-use super::{complain, display, histogram, print, printf};
+use super::{complain, display, print, printf, rows};
 use crate::d::Options;
 use crate::d::emit::layout::{self, header};
 use crate::d::format::Piece;
@@ -281,7 +281,7 @@ impl<'a> Consumer<'a> {
 
     fn print_rows(&mut self, pieces: Option<&[Piece]>, aggregations: &[usize]) {
         let tables: Vec<_> = aggregations.iter().map(|index| &self.tables[*index]).collect();
-        let chart = histogram::Chart::of(&tables, &self.options).filter(|_| pieces.is_none());
+        let chart = rows::Chart::of(&tables, &self.options).filter(|_| pieces.is_none());
         chart.iter().for_each(|chart| chart.heading(&mut self.out));
         for key in sorted_keys(&tables, &self.options) {
             let mut shown = key.clone();
@@ -296,7 +296,7 @@ impl<'a> Consumer<'a> {
                     &self.options,
                 ),
                 None if let Some(chart) = &chart => chart.row(&mut self.out, &shown, &key),
-                None => display::row(&mut self.out, &shown, (&tables, &key), &self.options),
+                None => rows::row(&mut self.out, &shown, (&tables, &key), &self.options),
             }
         }
     }

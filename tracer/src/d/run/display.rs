@@ -1,8 +1,6 @@
 //! How dtrace prints what a script gives no format for.
 
 use super::cells::{Cell, Width};
-use super::histogram::distribution;
-use super::tables::Table;
 use crate::d::Options;
 use crate::d::ir::{Look, Scalar};
 use crate::d::options::Dialect;
@@ -78,21 +76,4 @@ pub fn key(out: &mut Vec<u8>, cell: &Cell, options: &Options) {
 pub fn stack(out: &mut Vec<u8>, frames: &[String], indent: usize) {
     out.push(b'\n');
     frames.iter().for_each(|frame| out.extend(format!("{:indent$}{frame}\n", "").bytes()));
-}
-
-/// Prints one row of aggregations: the key as `shown`, and then its value in each table.
-pub fn row(
-    out: &mut Vec<u8>,
-    shown: &[Cell],
-    (tables, cells): (&[&Table], &[Cell]),
-    options: &Options,
-) {
-    shown.iter().for_each(|cell| key(out, cell, options));
-    for table in tables {
-        let totals = table.rows.get(cells).cloned().unwrap_or_default();
-        if !distribution(out, table, &totals, options) {
-            put(out, &format!(" {:16}", table.value(&totals) / i128::from(table.normal)));
-        }
-    }
-    out.push(b'\n');
 }

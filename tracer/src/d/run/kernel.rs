@@ -30,6 +30,8 @@ use crate::system::proc;
 
 /// Links are closed side by side, by so many threads at most.
 const MAX_CLOSERS: usize = 64;
+/// The kernel's own code for an instruction that it cannot probe.
+const ENOTSUPP: i32 = 524;
 
 pub struct Kernel<'a> {
     program: &'a Program,
@@ -86,18 +88,40 @@ fn accepted(result: io::Result<OwnedFd>, program: &Program, hook: Hook) -> Resul
     Err(error).context(format!("the kernel refuses the clauses of {names}; if they are too complex, use fewer string functions"))
 }
 
-/// Attaches `program` to `places` in a process. The places must all be in one file.
-fn attach_uprobes(program: BorrowedFd<'_>, pid: u32, places: &[Place]) -> Result<Vec<OwnedFd>> {
+/// Attaches `program` to `places` in a process, which must all be in one file. Returns how many are
+/// left out because this kernel cannot probe their instructions.
+fn attach_uprobes(
+    program: BorrowedFd<'_>,
+    pid: u32,
+    places: &[Place],
+    links: &mut Vec<OwnedFd>,
+) -> Result<usize> {
     let file = places[0].file.file().context("its file is gone")?;
-    if uprobe::together().is_some() {
-        let probes: Vec<_> =
-            places.iter().map(|place| [place.offset, place.semaphore, place.cookie]).collect();
-        return Ok(vec![uprobe::attach_together(program, file, pid, &probes)?]);
-    }
-    let attach = |&Place { offset, semaphore, cookie, .. }| {
-        uprobe::attach(program, &uprobe::Place { file, offset, semaphore, pid: Some(pid) }, cookie)
+    let link = match places {
+        _ if uprobe::together().is_some() => {
+            let probes = Vec::from_iter(
+                places.iter().map(|place| [place.offset, place.semaphore, place.cookie]),
+            );
+            Some(uprobe::attach_together(program, file, pid, &probes))
+        }
+        &[Place { offset, semaphore, cookie, .. }] => Some(uprobe::attach(
+            program,
+            &uprobe::Place { file, offset, semaphore, pid: Some(pid) },
+            cookie,
+        )),
+        _ => None,
     };
-    Ok(places.iter().map(attach).collect::<Result<_, _>>()?)
+    match link {
+        Some(Ok(link)) => links.push(link),
+        Some(Err(error)) if error.raw_os_error() != Some(ENOTSUPP) => return Err(error.into()),
+        _ if places.len() == 1 => return Ok(1),
+        // The kernel does not say which of several it has refused.
+        _ => {
+            let halves = places.chunks(places.len().div_ceil(2));
+            return halves.map(|half| attach_uprobes(program, pid, half, links)).sum();
+        }
+    }
+    Ok(0)
 }
 
 impl<'a> Kernel<'a> {
@@ -171,8 +195,15 @@ impl<'a> Kernel<'a> {
                         let name = &places[0].file.name;
                         let refusal =
                             || format!("cannot probe the functions of {name}; name fewer of them");
-                        let links = attach_uprobes(program.as_fd(), pid, places);
-                        self.links.extend(links.with_context(refusal)?);
+                        let left_out =
+                            attach_uprobes(program.as_fd(), pid, places, &mut self.links)
+                                .with_context(refusal)?;
+                        if left_out > 0 {
+                            complain(format_args!(
+                                "this kernel cannot probe {left_out} of the {} instructions in {name}; their probes never fire",
+                                places.len()
+                            ));
+                        }
                     }
                 }
                 _ => {}

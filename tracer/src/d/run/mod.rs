@@ -3,7 +3,6 @@
 mod cells;
 mod consumer;
 mod display;
-mod histogram;
 mod hosts;
 mod kernel;
 mod memory;
@@ -11,6 +10,7 @@ mod print;
 mod printf;
 mod processes;
 mod records;
+mod rows;
 mod sys;
 mod tables;
 
@@ -27,7 +27,8 @@ use self::consumer::Consumer;
 use self::kernel::Kernel;
 use self::records::Queue;
 use super::emit::layout::control;
-use super::ir::{Look, Loss, Program};
+use super::format::Piece;
+use super::ir::{Action, Look, Loss, Program};
 use super::{Object, Subjects};
 use crate::backend::ebpf::clock::Clock;
 
@@ -71,10 +72,16 @@ pub struct Running<'a> {
 
 fn names_user_addresses(program: &Program) -> bool {
     let actions = program.enablings.iter().flat_map(|enabling| &enabling.actions);
+    let is_address =
+        |piece: &Piece| matches!(piece, Piece::Conversion(conversion) if conversion.letter == b'A');
+    let formats_address = actions.clone().any(|(action, _)| match action {
+        Action::Printf(pieces) | Action::Printa(Some(pieces), _) => pieces.iter().any(is_address),
+        _ => false,
+    });
     let recorded = actions.flat_map(|(_, fields)| fields);
     let keys = program.aggregations.iter().flat_map(|aggregation| &aggregation.key_looks).flatten();
     let mut looks = keys.chain(recorded.map(|field| &field.look));
-    looks.any(|look| matches!(look, Look::Symbol { is_user: true, .. }))
+    formats_address || looks.any(|look| matches!(look, Look::Symbol { is_user: true, .. }))
 }
 
 impl<'a> Running<'a> {
@@ -82,7 +89,11 @@ impl<'a> Running<'a> {
     pub fn start(object: &'a Object, subjects: &Subjects, is_for_terminal: bool) -> Result<Self> {
         let (mut kernel, library) = Kernel::load(object, subjects)?;
         kernel.begin()?;
-        let consumer = Consumer::new(&object.program, Names::new(library), is_for_terminal);
+        let consumer = Consumer::new(
+            &object.program,
+            Names::new(library, subjects.pids().first().copied()),
+            is_for_terminal,
+        );
         let watched =
             if names_user_addresses(&object.program) { subjects.pids() } else { Vec::new() };
         Ok(Self { kernel, consumer, queue: Queue::default(), clock: Clock::new(), watched })

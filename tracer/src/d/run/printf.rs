@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 
 use super::cells::{Cell, Names, Width, number};
 use super::tables::Table;
-use super::{display, histogram, hosts};
+use super::{display, hosts, rows};
 use crate::d::Options;
 use crate::d::format::{Conversion, MAX_WIDTH, Number, Piece};
 use crate::d::ir::{Scalar, SymbolPart};
@@ -40,7 +40,7 @@ pub fn format(
             rest.next().into_iter().for_each(|cell| convert(out, conversion, shape, cell, names));
         } else if let Some(table) = values.next() {
             let totals = table.rows.get(key).cloned().unwrap_or_default();
-            if !histogram::distribution(out, table, &totals, options) {
+            if !rows::distribution(out, table, &totals, options) {
                 convert(
                     out,
                     conversion,
@@ -94,7 +94,7 @@ fn convert(
             b'c' => vec![value as u8],
             b'C' => escape(&[value as u8]),
             b'a' => names.name(None, value as u64, 0, SymbolPart::Address).into(),
-            b'A' => format!("{:#x}", value as u64).into(),
+            b'A' => names.name_in_target(value as u64).into(),
             b'Y' | b'T' => {
                 let time = Timestamp::from_nanosecond(value)
                     .unwrap_or_default()

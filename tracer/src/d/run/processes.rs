@@ -85,6 +85,12 @@ impl Processes {
         namer.frames(address - mapped.addresses.start + mapped.offset).pop()
     }
 
+    /// Returns the last image that has been read of a process.
+    pub fn last_image(&self, pid: u32) -> Option<Image> {
+        let own = self.images.iter().filter(|(image, _)| image.pid == pid);
+        own.max_by_key(|(_, known)| known.last_used).map(|(image, _)| *image)
+    }
+
     /// Reads the mappings of what the process runs now, at most once in a round.
     pub fn look_at(&mut self, pid: u32) {
         if !self.fresh.insert(pid) {

@@ -1,4 +1,4 @@
-//! Aggregations as bars.
+//! The rows of aggregations that a script gives no format for, and their bars.
 
 use std::ops::RangeInclusive;
 
@@ -117,6 +117,23 @@ pub fn distribution(out: &mut Vec<u8>, table: &Table, totals: &Totals, options: 
         put(out, &format!("{label:>KEY_WIDTH$} {}", bars.line(counts[index], table.normal)));
     }
     true
+}
+
+/// Prints one row of aggregations: the key as `shown`, and then its value in each table.
+pub fn row(
+    out: &mut Vec<u8>,
+    shown: &[Cell],
+    (tables, cells): (&[&Table], &[Cell]),
+    options: &Options,
+) {
+    shown.iter().for_each(|cell| display::key(out, cell, options));
+    for table in tables {
+        let totals = table.rows.get(cells).cloned().unwrap_or_default();
+        if !distribution(out, table, &totals, options) {
+            put(out, &format!(" {:16}", table.value(&totals) / i128::from(table.normal)));
+        }
+    }
+    out.push(b'\n');
 }
 
 /// An aggregation with a line for each key, under one heading.

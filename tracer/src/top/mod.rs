@@ -91,6 +91,8 @@ fn respond(
                     Action::Suspend => terminal.suspend()?,
                     Action::Quit => return Ok(None),
                 },
+                // A window that has shrunk and grown back has its old size, and has lost its text.
+                Message::Terminal(Event::Resize(..)) => terminal.enter()?,
                 Message::Terminal(_) => {}
                 Message::Signal(SIGTSTP) => terminal.suspend()?,
                 Message::Signal(SIGCONT) => terminal.enter()?,

@@ -106,7 +106,7 @@ fn bar(figures: &Figures, ns: u64) -> Line<'static> {
 /// Draws the headings, the rows that fit around the cursor, and the sentences on the chosen one.
 pub fn draw(frame: &mut Frame, area: Rect, state: &mut State) {
     let least = if area.height >= 4 * PREVIEW_LINES { PREVIEW_LINES } else { 0 };
-    let list_lines = 2 + 2 * state.rows.len().clamp(1, area.height.into()) as u16;
+    let list_lines = 2 + 2 * state.rows.len().max(1).min(area.height.into()) as u16;
     let preview_lines = least.max(area.height.saturating_sub(list_lines));
     let heights = [Constraint::Length(1), Constraint::Fill(1), Constraint::Length(preview_lines)];
     let [headings, body, preview] = Layout::vertical(heights).areas(area);

@@ -21,6 +21,11 @@ struct Go {
 
 fn for_each_go(test: impl Fn(&Go) + std::panic::RefUnwindSafe) {
     for_each_version("TRACER_GOS", "/usr/bin/go", |program| {
+        // In a guest, each is a folder of the programs that its version has built.
+        if in_guest() {
+            let version = program.rsplit('.').next().unwrap().parse().unwrap();
+            return test(&Go { program: program.into(), version });
+        }
         let unknown = Go { program: program.into(), version: 0 };
         let printed = finish(&mut unknown.command("version")).success().stdout;
         let version = printed.split(['.', ' ']).nth(3).unwrap().parse().unwrap();
@@ -40,6 +45,9 @@ impl Go {
 
     /// Builds a program of `tests/go`, once. Go's cache makes that cheap in later runs.
     fn build(&self, source: &str, name: &str, flags: &[&str]) -> String {
+        if in_guest() {
+            return format!("{}/{name}", self.program);
+        }
         static DONE: Mutex<Vec<String>> = Mutex::new(Vec::new());
         let mut done = DONE.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         let path = format!("{BUILT}/1.{}/{name}", self.version);
@@ -79,7 +87,7 @@ fn in_main(profile: &Profile, frames: &[&str]) -> u64 {
 }
 
 #[test]
-fn host_only_a_known_split_has_its_shares_and_its_stacks_are_complete() {
+fn a_known_split_has_its_shares_and_its_stacks_are_complete() {
     needs_root!(alone);
     for_each_go(|go| {
         let report = go.trace("-c cpu --frequency 4999", "split");
@@ -165,7 +173,7 @@ fn host_only_stacks_and_lines_are_those_of_the_programs_own_profile() {
 }
 
 #[test]
-fn host_only_stacks_cross_from_the_threads_stack_and_from_signals_to_the_goroutine() {
+fn stacks_cross_from_the_threads_stack_and_from_signals_to_the_goroutine() {
     needs_root!();
     for_each_go(|go| {
         let with_lines =
@@ -185,7 +193,7 @@ fn host_only_stacks_cross_from_the_threads_stack_and_from_signals_to_the_gorouti
 }
 
 #[test]
-fn host_only_the_collector_and_locks_are_marked_and_the_clock_has_its_callers() {
+fn the_collector_and_locks_are_marked_and_the_clock_has_its_callers() {
     needs_root!(alone);
     for_each_go(|go| {
         let report = go.trace("-c cpu --frequency 1999", "busy");
@@ -212,7 +220,7 @@ fn host_only_the_collector_and_locks_are_marked_and_the_clock_has_its_callers() 
 }
 
 #[test]
-fn host_only_a_program_that_waits_in_a_container_shows_where_and_its_other_threads_are_idle() {
+fn a_program_that_waits_in_a_container_shows_where_and_its_other_threads_are_idle() {
     needs_root!();
     for_each_go(|go| {
         // The program's file is on a file system that only its container has.
@@ -290,13 +298,21 @@ fn host_only_go_and_c_are_in_their_true_order_through_callbacks() {
 }
 
 #[test]
-fn host_only_a_table_of_an_unknown_version_gives_native_frames_and_one_note() {
+#[ignore = "runs in a guest"]
+fn guest_only_go_and_c_are_in_their_true_order_through_callbacks() {
+    needs_guest!();
+    for_each_go(|go| check_mixed(&go.build("mixed", "mixed", &[]), &MAIN));
+}
+
+#[test]
+fn a_table_of_an_unknown_version_gives_native_frames_and_one_note() {
     needs_root!();
     for_each_go(|go| {
         let folder = Folder::new();
         // The runtime checks the table's version too, so the program fails soon after its start.
         let mut bytes = std::fs::read(go.known()).unwrap();
-        let is_header = |bytes: &[u8]| bytes[1..] == [0xff, 0xff, 0xff, 0, 0, 1, 8];
+        let step = if cfg!(target_arch = "x86_64") { 1 } else { 4 };
+        let is_header = |bytes: &[u8]| bytes[1..] == [0xff, 0xff, 0xff, 0, 0, step, 8];
         let header = bytes.windows(8).position(is_header).unwrap();
         bytes[header] = 0xf2;
         std::fs::write(folder.join("changed"), bytes).unwrap();
@@ -314,7 +330,7 @@ fn host_only_a_table_of_an_unknown_version_gives_native_frames_and_one_note() {
 }
 
 #[test]
-fn host_only_goroutines_that_were_deadlocked_before_the_attach_are_the_answer() {
+fn goroutines_that_were_deadlocked_before_the_attach_are_the_answer() {
     needs_root!();
     for_each_go(|go| {
         let (cause, answer) = go.trace("", "deadlock").answer();

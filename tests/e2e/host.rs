@@ -92,12 +92,3 @@ fn two_capabilities_and_no_locked_memory_are_enough() {
     let printed = finish(&mut shell("", script)).success().stdout;
     assert_eq!(Report::parse(&printed).complete().calls("getppid"), 3);
 }
-
-#[test]
-#[cfg(not(target_arch = "x86_64"))]
-fn python_and_d_are_refused_by_name() {
-    needs_root!();
-    finish(&mut tracer("dtrace -n BEGIN")).exits(1, &["only on x86-64"]);
-    let python = format!("run -c python -- {PYTHON} -c pass");
-    finish(&mut tracer(&python)).exits(125, &["on x86-64 only"]);
-}

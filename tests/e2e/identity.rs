@@ -82,7 +82,6 @@ fn host_only_a_pid_in_the_daemons_configuration_does_not_pass_to_a_stranger() {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
 fn host_only_threads_that_had_one_id_have_their_own_waits_for_the_gil() {
     needs_root!();
     let folder = Folder::new();

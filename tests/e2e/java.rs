@@ -11,6 +11,9 @@ const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/java/Known.java");
 const SAMPLING: &str = "-c cpu --frequency 4999 --threads";
 
 static CLASSES: LazyLock<String> = LazyLock::new(|| {
+    if in_guest() {
+        return "/built/java".into();
+    }
     let folder = format!("{}/java", env!("CARGO_TARGET_TMPDIR"));
     finish(command("javac", "--release 17 -d").args([&folder, SOURCE])).success();
     folder
@@ -54,7 +57,7 @@ fn assert_nearly_all(profile: &Profile, frames: &[&str]) {
 }
 
 #[test]
-fn host_only_a_known_split_is_found_in_a_container_with_its_lines() {
+fn a_known_split_is_found_in_a_container_with_its_lines() {
     needs_root!(alone);
     for_each_java(|java| {
         let target =
@@ -75,7 +78,7 @@ fn host_only_a_known_split_is_found_in_a_container_with_its_lines() {
 }
 
 #[test]
-fn host_only_stacks_are_whole_in_every_tier() {
+fn stacks_are_whole_in_every_tier() {
     needs_root!();
     for_each_java(|java| {
         for (tiers, workload) in
@@ -186,7 +189,7 @@ fn host_only_collections_are_marked_even_without_symbols() {
 }
 
 #[test]
-fn host_only_a_virtual_thread_leads_to_the_root_of_its_carrier() {
+fn a_virtual_thread_leads_to_the_root_of_its_carrier() {
     needs_root!();
     for_each_java(|java| {
         let target = Process::at_gate(&mut known(java, "virtual 700"));

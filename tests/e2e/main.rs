@@ -3,41 +3,33 @@
 //! Tests named `guest_only_…` trace the whole machine or change its state. They are ignored here,
 //! and run in the guests of `cargo xtask vm`. Those named `host_only_…` need programs that the
 //! guests do not have, or a clock that is not emulated. Those named `systemd_only_…` have a guest
-//! of their own.
+//! of their own. Only the arm64 guest has Go, Java and Node.
 
 #[macro_use]
 mod harness;
 
 mod calls;
-#[cfg(target_arch = "x86_64")]
 mod d;
 mod daemon;
 mod diagnosis;
 mod dtrace;
 mod faults;
-#[cfg(target_arch = "x86_64")]
 mod go;
 mod host;
 mod identity;
-#[cfg(target_arch = "x86_64")]
 mod java;
 mod layouts;
 mod loss;
 mod manual;
 mod memory;
-#[cfg(target_arch = "x86_64")]
 mod node;
 mod outputs;
 mod pages;
 mod perfetto;
 mod profile_formats;
-#[cfg(target_arch = "x86_64")]
 mod python_calls;
-#[cfg(target_arch = "x86_64")]
 mod python_lines;
-#[cfg(target_arch = "x86_64")]
 mod python_names;
-#[cfg(target_arch = "x86_64")]
 mod python_stacks;
 mod real_programs;
 mod report;

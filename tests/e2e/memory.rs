@@ -20,7 +20,6 @@ fn what_is_kept_counts_for_its_function_and_what_is_freed_does_not() {
     assert_eq!(Report::parse(&replayed).profile("memory").0, live.0);
 }
 
-#[cfg(target_arch = "x86_64")]
 #[test]
 fn host_only_a_python_function_holds_what_it_keeps() {
     needs_root!();

@@ -86,7 +86,7 @@ fn read_cpu_profile(path: &str) -> Profile {
 }
 
 #[test]
-fn host_only_a_known_split_is_found_in_a_container() {
+fn a_known_split_is_found_in_a_container() {
     needs_root!(alone);
     for_each_node(|node| {
         let mut program = command("env", &format!("{NEW_PID_NAMESPACE} {node} {KNOWN} split 1.5"));
@@ -136,7 +136,7 @@ fn check_mixed(node: &str, flags: &str) {
 }
 
 #[test]
-fn host_only_each_tier_has_its_lines_in_order_with_native_frames() {
+fn each_tier_has_its_lines_in_order_with_native_frames() {
     needs_root!();
     for_each_node(|node| {
         for flags in ["--max-opt=0", "--max-opt=1", ""] {
@@ -168,7 +168,7 @@ fn host_only_builtins_that_were_copied_to_anonymous_memory_are_walked() {
 }
 
 #[test]
-fn host_only_collecting_and_compiling_are_marked() {
+fn collecting_and_compiling_are_marked() {
     needs_root!();
     for_each_node(|node| {
         let report =
@@ -184,7 +184,7 @@ fn host_only_collecting_and_compiling_are_marked() {
 }
 
 #[test]
-fn host_only_a_worker_waits_for_a_lock_while_the_other_threads_are_idle() {
+fn a_worker_waits_for_a_lock_while_the_other_threads_are_idle() {
     needs_root!();
     for_each_node(|node| {
         let mut program = command(node, &format!("{KNOWN} wait 0.3"));

@@ -185,7 +185,6 @@ fn libraries_that_take_turns_at_one_address_keep_their_names_in_copied_stacks() 
     assert_eq!(calls_from(&tracer.report(), ["first_work", "other_work"]), [10, 10]);
 }
 
-#[cfg(target_arch = "x86_64")]
 #[test]
 fn host_only_an_interpreter_that_is_linked_again_is_not_probed_twice() {
     needs_root!();
@@ -203,7 +202,6 @@ for _ in range(100): counted()";
     assert_eq!(report.row("python", "counted")["count"], 100);
 }
 
-#[cfg(target_arch = "x86_64")]
 #[test]
 fn host_only_a_file_whose_mode_changes_is_held_once() {
     needs_root!();

@@ -120,7 +120,6 @@ fn sigkill_at_random_moments() {
         tracer.finish().exits(-9, &[]);
         assert!(target.is_running());
     }
-    #[cfg(target_arch = "x86_64")]
     assert_eq!(crate::python_calls::breakpoints(&target.pid().to_string(), PYTHON), 0);
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
     target.finish().success();

@@ -26,7 +26,8 @@ __asm__(".type all_ones, @function\nall_ones:\n.cfi_startproc\n"
         ".cfi_endproc\n.size all_ones, . - all_ones");
 #define ALL_ONES (__builtin_cpu_supports("avx") ? all_ones() : -1)
 #else
-#define ALL_ONES -1
+__attribute__((noipa)) long all_ones(void) { return -1; }
+#define ALL_ONES all_ones()
 #endif
 
 int main(void) {

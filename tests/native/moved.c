@@ -11,12 +11,13 @@
 /* Code that never runs, so that there are pages to move. */
 #define PADDING ".skip 3 * 65536"
 
-static volatile long sink;
+/* On arm64, a test of the sign could not branch that far. */
+static volatile long sink, is_never_set;
 
 __attribute__((noipa)) static void crunch(long calls) {
-    if (__builtin_expect(sink < 0, 1)) __asm__ volatile(PADDING);
+    if (__builtin_expect(is_never_set, 1)) __asm__ volatile(PADDING);
     while (calls-- > 0) sink += getppid();
-    if (__builtin_expect(sink < 0, 1)) __asm__ volatile(PADDING);
+    if (__builtin_expect(is_never_set, 1)) __asm__ volatile(PADDING);
 }
 
 static int move_if_own(struct dl_phdr_info *file, size_t size, void *own) {

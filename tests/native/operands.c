@@ -1,7 +1,6 @@
 /* Static probes with each form of argument that compilers emit. It prints what they should read. */
 #include <stdio.h>
 
-#ifdef __x86_64__
 /* A no-op, and a note that says where that is and where its arguments are. */
 #define NOTE(name, operands)                                      \
     "1: nop\n"                                                    \
@@ -11,6 +10,7 @@
     "3: .balign 4\n.popsection"
 
 /* With known values in the registers, and an operand that is written out. */
+#ifdef __x86_64__
 #define GIVEN(operand, expected)                                                          \
     do {                                                                                  \
         __asm__ volatile("mov %%rax, %%r9\n" NOTE("integer", operand)                     \
@@ -19,6 +19,17 @@
                          : "r9", "memory");                                               \
         printf("%ld\n", (long)(expected));                                                \
     } while (0)
+#else
+#define GIVEN(operand, expected)                                                      \
+    do {                                                                              \
+        __asm__ volatile("mov x9, %0\nmov x10, %1\nmov x11, 2\nmov x12, -3\n"         \
+                         "adrp x13, table\n" NOTE("integer", operand)                 \
+                         :                                                            \
+                         : "r"(0x1122334455668899), "r"(&table[2])                    \
+                         : "x9", "x10", "x11", "x12", "x13", "memory");               \
+        printf("%ld\n", (long)(expected));                                            \
+    } while (0)
+#endif
 
 /* With the operand that the compiler chooses, under the constraints of sys/sdt.h. */
 #define CHOSEN(size, value)                                                    \
@@ -41,6 +52,7 @@ int main(int count, char **arguments) {
     calls -= (short)count;
     zeroed[4] = 9;
 
+#ifdef __x86_64__
     GIVEN("8@%%rax", 0x1122334455668899);
     GIVEN("-4@%%eax", 0x55668899);
     GIVEN("-2@%%ax", (short)0x8899);
@@ -72,6 +84,23 @@ int main(int count, char **arguments) {
     GIVEN("-8@%%fs:8+own@tpoff", -71);
     GIVEN("-8@%%fs:own@TPOFF(,%%rcx,8)", 72);
     GIVEN("1@%%fs:zeroed@tpoff+4", 9);
+#else
+    GIVEN("8@x9", 0x1122334455668899);
+    GIVEN("-4@w9", 0x55668899);
+    GIVEN("-2@x9", (short)0x8899);
+    GIVEN("8@w9", 0x55668899);
+    GIVEN("x12", -3);
+    GIVEN("8@xzr", 0);
+    GIVEN("-4@-5", -5);
+    GIVEN("8@0x7fffffffffffffff", 0x7fffffffffffffff);
+    GIVEN("-4@[x10]", 12);
+    GIVEN("-4@[x10, -4]", -11);
+    GIVEN("-4@[x10, #16]", 16);
+    GIVEN("-4@[x10, x11, lsl 2]", -14);
+    GIVEN("-1@[x10, x12]", -1);
+    GIVEN("-2@[x10, w12, sxtw 1]", 0);
+    GIVEN("-4@[x13, #:lo12:table]", 10);
+#endif
 
     CHOSEN("-4", table[4]);
     CHOSEN("-4", table[count]);
@@ -81,10 +110,12 @@ int main(int count, char **arguments) {
     CHOSEN("-8", local[count]);
     CHOSEN("8", &table[3]);
 
+#ifdef __x86_64__
     __asm__ volatile(NOTE("float", "8f@ratio(%%rip) 4f@%0")::"r"(0xbfc00000) : "memory");
     __asm__ volatile(NOTE("unreadable", "8f@%%xmm0 8@.LC0(%%rip) -4@$7")::);
+#else
+    __asm__ volatile(NOTE("float", "8f@%0 4f@%1")::"m"(ratio), "r"(0xbfc00000) : "memory");
+    __asm__ volatile(NOTE("unreadable", "8f@d0 8@[x0, #:lo12:.LC0] -4@7")::);
+#endif
     return 0;
 }
-#else
-int main(void) { return 0; }
-#endif

@@ -26,6 +26,9 @@ pub mod cfa {
     pub const MANAGED: u16 = 10;
     /// The same, but the runtime's layout is the file's: it holds in every process.
     pub const MANAGED_BY_FILE: u16 = 11;
+    /// As [`SP`], but the return address is at the stack pointer: Go on arm64, whose frames can be
+    /// too large for an offset from the CFA.
+    pub const SP_HAS_RETURN: u16 = 12;
 }
 
 crate::shared! {
@@ -60,6 +63,7 @@ crate::shared! {
         pub pc: u64,
         pub sp: u64,
         pub fp: Saved,
+        /// `rbx`, or arm64's `x28`, in which Go keeps its goroutine.
         pub bx: Saved,
         /// arm64's link register; 0 above the leaf.
         pub link: u64,
@@ -118,6 +122,10 @@ impl Registers {
                 read(offset(self.fp.address))?
             }
             cfa::PLT => self.sp.wrapping_add(if self.pc % 16 >= offset(0) { 16 } else { 8 }),
+            cfa::SP_HAS_RETURN => {
+                self.followed_fp = 0;
+                return self.return_to(read(self.sp)?, offset(self.sp));
+            }
             cfa::SIGNAL => return self.leave_signal_handler(rule, read),
             cfa::UNKNOWN | cfa::MANAGED | cfa::MANAGED_BY_FILE => {
                 return self.follow_frame_pointer(read);

@@ -14,6 +14,7 @@ pub const LAYOUT_WORDS: usize = 48;
 pub type Details = [u64; 3];
 
 /// The places of x86-64's registers in [`Cursor::general`], which are those in `pt_regs`.
+/// arm64's go by their numbers.
 #[derive(Clone, Copy)]
 #[rustfmt::skip]
 pub enum Register { R15, R14, R13, R12, Bp, Bx, R11, R10, R9, R8, Ax, Cx, Dx, Si, Di }
@@ -26,7 +27,7 @@ crate::shared! {
         pub depth: u64,
         pub thread_pointer: u64,
         /// These hold only at the leaf.
-        pub general: [u64; 15],
+        pub general: [u64; 31],
         /// A walker sets these to describe the frame that it leaves. They are 0 before each step.
         pub details: Details,
         /// For what a walker carries from one frame to the next. It is 0 at the leaf.
@@ -48,8 +49,21 @@ impl Cursor {
     /// Returns a register, if this is the leaf.
     #[inline(always)]
     pub fn register(&self, register: Register) -> Option<u64> {
-        (self.depth == 0).then_some(self.general[register as usize])
+        self.numbered(register as usize)
     }
+
+    /// Returns the register at a place in [`Self::general`], if this is the leaf.
+    #[inline(always)]
+    pub fn numbered(&self, place: usize) -> Option<u64> {
+        self.general.get(place).copied().filter(|_| self.depth == 0)
+    }
+}
+
+/// Tells whether a `pthread_t` is that of the thread with this thread pointer. On x86-64 the two
+/// are equal, and on arm64 the C library's structure ends at the pointer.
+#[inline(always)]
+pub fn is_same_thread(pthread: u64, thread_pointer: u64) -> bool {
+    pthread != 0 && thread_pointer.wrapping_sub(pthread) < 4096
 }
 
 /// The memory of the process whose stack is being walked. Nothing in it can be trusted.
@@ -60,6 +74,12 @@ pub trait Target {
 
     /// Reads anything else. On a copy, that happens some milliseconds after the sample.
     fn read<T: FromBytes + IntoBytes>(&self, address: u64) -> Option<T>;
+
+    /// Tells whether it runs on arm64 rather than on x86-64. The kernel programs are the same for
+    /// both, and learn it as they are loaded.
+    fn is_arm64(&self) -> bool {
+        cfg!(target_arch = "aarch64")
+    }
 }
 
 /// The addresses and offsets by which one runtime's frames are walked in one process.

@@ -52,7 +52,8 @@ pub fn install() -> Result<Vec<(&'static str, OsString)>> {
     ALL.iter().map(variable).collect()
 }
 
-fn from_conda(package: &str, program: &str) -> Result<PathBuf> {
+/// Returns the path of a program in one of conda-forge's packages, which is fetched once.
+pub fn from_conda(package: &str, program: &str) -> Result<PathBuf> {
     let folder = scratch(&format!("runtimes/{}", package.replace('=', "-")));
     let program = folder.join("bin").join(program);
     if !program.exists() {

@@ -14,7 +14,8 @@ fn every_form_of_static_argument_has_the_value_that_the_program_prints() {
             forms$target:::float { printf("%.2f %.2f %x", args[0], args[1], arg0); }"#;
         let program = native(&format!("operands-{build}"));
         let ended = finish(dtrace("-q -o").args([&out, "-n", script, "-c", &program])).success();
-        assert_eq!((ended.stdout.lines().count(), &*ended.stderr), (38, ""));
+        let forms = if cfg!(target_arch = "x86_64") { 38 } else { 22 };
+        assert_eq!((ended.stdout.lines().count(), &*ended.stderr), (forms, ""));
         let expected = ended.stdout + "2.50 -1.50 4004000000000000\n";
         assert_eq!(std::fs::read_to_string(out).unwrap(), expected, "{build}");
     }
@@ -25,7 +26,11 @@ fn a_static_argument_that_cannot_be_read_is_refused_by_name() {
     needs_root!();
     let program = native("operands-O2");
     let script = |number: u32| format!("forms$target:::unreadable {{ trace(arg{number}); }}");
-    for (number, words) in [(0, ["8f@%xmm0", "register"]), (1, ["8@.LC0(%rip)", "symbol"])] {
+    let [in_vector, unnamed] = match cfg!(target_arch = "x86_64") {
+        true => ["8f@%xmm0", "8@.LC0(%rip)"],
+        false => ["8f@d0", "8@[x0, #:lo12:.LC0]"],
+    };
+    for (number, words) in [(0, [in_vector, "register"]), (1, [unnamed, "symbol"])] {
         finish(dtrace("-qn").args([&script(number), "-c", &program])).exits(1, &words);
     }
     assert!(printed_of(&program, &script(2)).ends_with(" 7"));
@@ -69,6 +74,10 @@ fn a_choice_that_cannot_be_foreseen_is_read_from_the_process_or_refused() {
     target.finish().success();
     let printed = tracing.finish().success().stdout;
     let words: Vec<_> = printed.split_whitespace().collect();
-    let with_avx = if is_x86_feature_detected!("avx") { "all_ones 1000 " } else { "" };
-    assert_eq!(words.join(" "), format!("{with_avx}from_table 1000 memset 1000"));
+    let calls_it = std::cfg_select! {
+        target_arch = "x86_64" => is_x86_feature_detected!("avx"),
+        _ => true,
+    };
+    let all_ones = if calls_it { "all_ones 1000 " } else { "" };
+    assert_eq!(words.join(" "), format!("{all_ones}from_table 1000 memset 1000"));
 }

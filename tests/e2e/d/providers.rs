@@ -33,10 +33,19 @@ fn calls_are_counted_once_under_any_systems_name_and_fail_with_errno() {
 #[test]
 fn the_user_registers_are_those_of_the_call() {
     needs_root!();
-    let script = r#"syscall::getppid:entry /pid == $target/ {
-        printf("%d %d %x %d", uregs[R_RDI] == arg0 && uregs[R_R10] == arg3 && uregs[R_R9] == arg5,
-            uregs[R_ERR], uregs[R_CS], uregs[R_FS] > 4096); }"#;
-    assert_eq!(printed_of(&format!("{WORKLOAD} getppid 1"), script), "1 110 33 1");
+    let (values, expected) = if cfg!(target_arch = "x86_64") {
+        let values = "uregs[R_RDI] == arg0 && uregs[R_R10] == arg3 && uregs[R_R9] == arg5,
+            uregs[R_ERR], uregs[R_CS], uregs[R_FS] > 4096";
+        (values, "1 110 33 1")
+    } else {
+        let values = "uregs[R_X0] == arg0 && uregs[R_X3] == arg3 && uregs[R_X5] == arg5,
+            uregs[R_X8], uregs[R_PS] & 0xf, uregs[R_SP] > uregs[R_PC]";
+        (values, "1 173 0 1")
+    };
+    let script = format!(
+        r#"syscall::getppid:entry /pid == $target/ {{ printf("%d %d %x %d", {values}); }}"#
+    );
+    assert_eq!(printed_of(&format!("{WORKLOAD} getppid 1"), &script), expected);
 }
 
 #[test]

@@ -60,10 +60,17 @@ os.getppid()";
         io:::start /on && pid == $target && args[0]->b_flags & B_PHYS/ { @direct = sum(args[0]->b_bcount); }
         vminfo:::pgpgin, vminfo:::fspgin, vminfo:::anonpgin /on && pid == $target/ { @in[probename] = sum(arg0); }
         vminfo:::pgpgout /on && pid == $target/ { out += arg0; }
-        syscall::sched_yield:entry /pid == $target/ { self->touches = 1; }
+        END { printf("%d", out >= 64 && out < 100); }"#;
+    assert_eq!(printed_on_disk(program, script), "1 16 64 80 64 4096 fspgin 64 pgpgin 64");
+
+    let faults = r#"syscall::sched_yield:entry /pid == $target/ { self->touches = 1; }
         vminfo:::as_fault /on && self->touches/ { faults += arg0; }
-        END { printf("%d %d", out >= 64 && out < 100, faults >= 300 && faults < 310); }"#;
-    assert_eq!(printed_on_disk(program, script), "1 1 16 64 80 64 4096 fspgin 64 pgpgin 64");
+        END { printf("%d", faults >= 300 && faults < 310); }"#;
+    if cfg!(target_arch = "x86_64") {
+        assert_eq!(printed_on_disk(program, faults), "1");
+    } else {
+        finish(dtrace("-n").arg("vminfo:::as_fault")).exits(1, &["as_fault"]);
+    }
 }
 
 #[test]

@@ -84,7 +84,6 @@ fn host_only_a_slow_call_is_an_incident_with_its_code_and_its_culprit_and_the_me
     );
 }
 
-#[cfg(target_arch = "x86_64")]
 #[test]
 fn a_deadlock_is_saved_once_while_it_lasts_and_an_idle_thread_is_no_stall() {
     needs_root!();

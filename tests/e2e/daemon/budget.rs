@@ -11,7 +11,6 @@ while not select.select([0], [], [], 0)[0]:
     for _ in range(10000): tick()
 ";
 
-#[cfg(target_arch = "x86_64")]
 #[test]
 fn host_only_pythons_probes_are_shed_and_tried_again_and_the_history_says_so() {
     needs_root!(alone);

@@ -132,7 +132,6 @@ fn label_values_beyond_the_limit_add_up_under_other() {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
 fn a_python_group_counts_calls() {
     needs_root!();
     let targets =

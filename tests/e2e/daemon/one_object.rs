@@ -29,7 +29,6 @@ fn profiles_in_a_row_each_start_afresh_and_leave_nothing_attached() {
     assert_eq!(daemon.metrics().complete().sum("futex_ops_total", &["web", "FUTEX_WAIT"]), 300.0);
 }
 
-#[cfg(target_arch = "x86_64")]
 #[test]
 fn python_groups_come_and_go_at_reloads_with_filters_of_their_own() {
     needs_root!();

@@ -18,7 +18,6 @@ use std::time::{Duration, Instant};
 pub use self::browser::Page;
 pub use self::daemon::{Daemon, Metrics, get, group, history, incidents, unix_seconds};
 pub use self::process::{Finished, Process};
-#[cfg(target_arch = "x86_64")]
 pub use self::report::line_with;
 pub use self::report::{Profile, Report};
 pub use self::servers::{SERVICES, Server};
@@ -155,13 +154,11 @@ pub fn trace_native(options: &str, build: &str, words: &str) -> (Report, String)
 pub const KNOWN_PY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/python/known.py");
 
 /// Runs `test` with each interpreter that the xtask has listed, and fails at the end if any did.
-#[cfg(target_arch = "x86_64")]
 pub fn for_each_python(test: impl Fn(&str) + std::panic::RefUnwindSafe) {
     for_each_version("TRACER_PYTHONS", PYTHON, test)
 }
 
 /// Does the same for any program: each that `variable` lists, or else the `usual` one.
-#[cfg(target_arch = "x86_64")]
 pub fn for_each_version(
     variable: &str,
     usual: &str,
@@ -175,7 +172,6 @@ pub fn for_each_version(
     assert_eq!(list.split(':').filter(fails).collect::<Vec<_>>(), [""; 0]);
 }
 
-#[cfg(target_arch = "x86_64")]
 pub fn python_can(python: &str, script: &str) -> bool {
     finish(command(python, "-c").arg(script)).status == 0
 }

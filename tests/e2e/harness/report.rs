@@ -35,14 +35,12 @@ impl Profile {
     }
 
     /// The stacks that have a frame which passes this test.
-    #[cfg(target_arch = "x86_64")]
     pub fn with_frame(&self, is_wanted: impl Fn(&str) -> bool) -> Self {
         let has_it = |frames: &[String]| frames.iter().any(|frame| is_wanted(frame));
         Self(self.0.iter().filter(|(frames, _)| has_it(frames)).cloned().collect())
     }
 
     /// The same stacks, without the files and lines of their frames.
-    #[cfg(target_arch = "x86_64")]
     pub fn names(&self) -> Self {
         let name = |label: &String| label.split(" (").next().unwrap().to_owned();
         let stack = |(frames, value): &(Vec<_>, u64)| (frames.iter().map(name).collect(), *value);
@@ -51,7 +49,6 @@ impl Profile {
 }
 
 /// The number of the first line of a source file that has this text.
-#[cfg(target_arch = "x86_64")]
 pub fn line_with(path: &str, text: &str) -> usize {
     // A text that ends in a newline is found only at the end of a line.
     let source = std::fs::read_to_string(path).unwrap();
@@ -85,7 +82,6 @@ impl Report {
     }
 
     /// The stacks of a profile that have this activity, which is "none" for a program's own work.
-    #[cfg(target_arch = "x86_64")]
     pub fn doing(&self, name: &str, activity: &str) -> Profile {
         let stacks = self.profile(name).0.into_iter().zip(self.list(name, "stacks"));
         let has_it = |json: &Value| json["activity"].as_str().unwrap_or("none") == activity;

@@ -3,8 +3,47 @@
 use tracer_ebpf::field::Field;
 use tracer_ebpf::unwind::Registers;
 
-use crate::kernel::{TypedTask, has};
-use crate::sys::{CONFIG, setting, zeroed};
+use crate::kernel::{Address, Task, TypedTask, has};
+use crate::sys::{self, CONFIG, setting, zeroed};
+
+/// The verifier knows the answer, and checks only the code for this CPU.
+#[inline(always)]
+pub fn is_arm64() -> bool {
+    !has(Field::RegistersFp)
+}
+
+/// Copies the general registers from the `pt_regs` at an address. x86-64 has only 15, and the
+/// kernel's stack ends soon after them.
+#[inline(always)]
+pub fn read_general_registers(general: &mut [u64; 31], saved: Address) {
+    match general.first_chunk_mut::<15>() {
+        Some(fewer) if !is_arm64() => sys::read_kernel_into(fewer, saved.0),
+        _ => sys::read_kernel_into(general, saved.0),
+    }
+}
+
+/// Returns the first or the second argument of a function, from the `pt_regs` of a probe at its
+/// entry.
+#[inline(always)]
+pub fn function_argument(registers: Address, index: usize) -> u64 {
+    // x86-64 passes those as it does to a system call.
+    let offset = if is_arm64() {
+        8 * index as u64
+    } else {
+        setting(&CONFIG.argument_offsets[0][index]).into()
+    };
+    Address(registers.0 + offset).get()
+}
+
+impl Task {
+    /// Returns the thread pointer, unless the kernel may not know it yet. arm64's programs set it
+    /// by themselves, and the kernel notes it only at a switch. A process has surely had one by the
+    /// time that it has a second thread.
+    #[inline(always)]
+    pub fn known_thread_pointer(self) -> Option<u64> {
+        (!is_arm64() || !self.is_only_thread()).then(|| self.0.read(Field::TaskThreadPointer))
+    }
+}
 
 impl TypedTask {
     /// Returns whether the task's current system call uses the 32-bit ABI.
@@ -25,13 +64,14 @@ impl TypedTask {
             // What follows a system call may be another function, or none.
             registers.pc -= 1;
         }
-        if has(Field::RegistersFp) {
+        if !is_arm64() {
             registers.fp.value = saved.read(Field::RegistersFp);
             registers.bx.value = saved.read(Field::RegistersBx);
         } else {
             // arm64 keeps its frame pointer in x29, and the return address in x30.
             let numbered = saved.address().member(Field::RegistersNumbered);
             (registers.fp.value, registers.link) = (numbered.element(29).0, numbered.element(30).0);
+            registers.bx.value = numbered.element(28).0;
         }
     }
 }

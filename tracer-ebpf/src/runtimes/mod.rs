@@ -1,5 +1,6 @@
 //! The walkers of the runtimes that have managed frames.
 
+pub mod arm64;
 pub mod go;
 pub mod java;
 pub mod node;

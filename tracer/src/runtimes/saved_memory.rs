@@ -10,7 +10,10 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tracer_ebpf::walk::Target;
+use zerocopy::{FromBytes, IntoBytes};
 
+use crate::arch::Cpu;
 use crate::system::memory::Memory;
 
 /// Bytes by their addresses.
@@ -87,4 +90,21 @@ pub fn save(path: impl AsRef<Path>, image: &impl Serialize) {
 /// Reads what [`save`] has written.
 pub fn load<T: DeserializeOwned>(bytes: &[u8]) -> T {
     serde_json::from_str(&std::io::read_to_string(GzDecoder::new(bytes)).unwrap()).unwrap()
+}
+
+/// A memory as a walker sees it, on a CPU that need not be this machine's.
+pub struct On<'a>(pub Cpu, pub &'a dyn Memory);
+
+impl Target for On<'_> {
+    fn stack(&self, address: u64) -> Option<u64> {
+        self.1.read(address)
+    }
+
+    fn read<T: FromBytes + IntoBytes>(&self, address: u64) -> Option<T> {
+        self.1.read(address)
+    }
+
+    fn is_arm64(&self) -> bool {
+        self.0 == Cpu::Arm64
+    }
 }

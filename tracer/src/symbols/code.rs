@@ -2,11 +2,12 @@
 
 use std::ops::{Deref, Range};
 
-use object::ReadRef;
+use object::{Object, ReadRef};
 use tracer_ebpf::unwind::Rule;
 
 use super::{Elf, Module};
-use crate::arch::x86_64::MachineCode;
+use crate::arch::Cpu;
+use crate::arch::code::MachineCode;
 
 pub struct Code<'a> {
     elf: &'a Elf<'a>,
@@ -26,6 +27,10 @@ impl<'a> Code<'a> {
 }
 
 impl MachineCode for Code<'_> {
+    fn cpu(&self) -> Cpu {
+        Cpu::of(self.elf.architecture())
+    }
+
     fn bytes(&self, address: u64, length: u64) -> Option<&[u8]> {
         self.elf.data().read_bytes_at(self.offset(address)?, length).ok()
     }

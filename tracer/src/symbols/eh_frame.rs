@@ -12,8 +12,7 @@ use tracer_ebpf::unwind::{Row, Rule, SEARCH_STEPS, cfa};
 use super::elf::{self, Content, Elf};
 use super::segments::Segments;
 use super::{plt, sectionless};
-use crate::arch::FrameConventions;
-use crate::arch::x86_64::AT_ENTRY;
+use crate::arch::{Cpu, FrameConventions};
 
 /// The dynamic linker's entry point has no information, and ends within this.
 const ENTRY_BYTES: u64 = 128;
@@ -64,7 +63,7 @@ impl UnwindTable {
         debug_file: Option<&Content>,
         segments: &Segments,
     ) -> Self {
-        let cpu = &FrameConventions::of(elf.architecture());
+        let cpu = Cpu::of(elf.architecture()).frames();
         let mut builder =
             Builder { segments, cpu, max_rows, rows: Vec::new(), functions: Vec::new(), sorted: 0 };
         let unlisted = || sectionless::eh_frame(elf).map(|(start, bytes)| (start, bytes.into()));
@@ -82,7 +81,7 @@ impl UnwindTable {
         }
         // lld and mold do not describe their stubs. These push nothing once they are bound.
         for section in plt::sections(elf) {
-            builder.describe(section.address(), section.size(), AT_ENTRY);
+            builder.describe(section.address(), section.size(), cpu.at_entry);
         }
         let starts = function_starts(elf, segments);
         let entry = segments.offset(elf.entry()).unwrap_or(0);
@@ -219,9 +218,7 @@ impl Builder<'_> {
         let (cfa, offset) = match *row.cfa() {
             CfaRule::RegisterAndOffset { register, offset } if register == sp => (cfa::SP, offset),
             CfaRule::RegisterAndOffset { register, offset } if register == fp => (cfa::FP, offset),
-            CfaRule::RegisterAndOffset { register, offset } if Some(register) == bx => {
-                (cfa::BX, offset)
-            }
+            CfaRule::RegisterAndOffset { register, offset } if register == bx => (cfa::BX, offset),
             CfaRule::RegisterAndOffset { .. } => return None,
             CfaRule::Expression(expression) => {
                 known_expression(expression.get(section).ok()?.0.slice())?
@@ -232,9 +229,9 @@ impl Builder<'_> {
         Some(Rule {
             cfa,
             cfa_offset: offset.try_into().ok()?,
-            return_offset: if stated == 0 { self.cpu.return_offset } else { stated },
+            return_offset: if stated == 0 { self.cpu.at_entry.return_offset } else { stated },
             fp_offset: saved_at(fp)?,
-            bx_offset: bx.map_or(Some(0), saved_at)?,
+            bx_offset: saved_at(bx)?,
         })
     }
 
@@ -254,7 +251,7 @@ impl Builder<'_> {
             let rows = &self.rows[positions];
             let Some(last) = rows.last().filter(|_| range.start >= end_before) else { continue };
             let next_start = starts.get(starts.partition_point(|start| *start < end_before.into()));
-            let is_tail = last_rule == AT_ENTRY
+            let is_tail = last_rule == self.cpu.at_entry
                 && range.start - end_before <= UNDESCRIBED_TAIL
                 && next_start.is_none_or(|start| *start >= range.start.into());
             if !is_tail {

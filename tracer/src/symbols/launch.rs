@@ -18,10 +18,12 @@ use super::{Elf, Module, open_regular};
 const MAX_SCRIPT_DEPTH: usize = 5;
 const MAX_LIBRARIES: usize = 1024;
 const SHEBANG_BYTES: u64 = 256;
-const SYSTEM_FOLDERS: [&str; 6] = [
+const SYSTEM_FOLDERS: [&str; 8] = [
     "/usr/local/lib",
     "/lib/x86_64-linux-gnu",
     "/usr/lib/x86_64-linux-gnu",
+    "/lib/aarch64-linux-gnu",
+    "/usr/lib/aarch64-linux-gnu",
     "/usr/lib64",
     "/lib64",
     "/usr/lib",

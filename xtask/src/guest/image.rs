@@ -8,7 +8,6 @@ use anyhow::{Context, Result};
 
 use super::machine::Machine;
 use super::tree::Tree;
-use crate::packages::Archive;
 use crate::shell::{Run, command, files_under, root, scratch};
 
 const SYSTEM_PROGRAMS: &[&str] = &[
@@ -19,9 +18,6 @@ const SYSTEM_PROGRAMS: &[&str] = &[
     "/usr/bin/strace",
     "/usr/bin/unshare",
 ];
-
-/// What has those, for a guest that cannot run this machine's.
-const SYSTEM_PACKAGES: &[&str] = &["busybox-static", "curl", "python3", "strace", "util-linux"];
 
 /// What is large or is the caller's, and so is only in the images that need it.
 #[derive(Clone, Copy)]
@@ -51,11 +47,7 @@ pub fn build(machine: Machine, test_programs: &[PathBuf], extra: Extra<'_>) -> R
             Extra::Scripts(folder) => super::scorer::add(&tree, tracer, folder)?,
         }
     } else {
-        let system = scratch("guest/system-arm64");
-        if !system.exists() {
-            Archive::of("bookworm", "arm64")?.unpack_with_dependencies(SYSTEM_PACKAGES, &system)?;
-        }
-        command("cp").arg("-aT").arg(system).arg(&tree.0).run()?;
+        super::arm64::add(&tree)?;
     }
     files_under(&root().join("tests/python"))?
         .iter()

@@ -17,7 +17,7 @@ run_tests() {
 export PATH=/usr/bin:/bin:/sbin:/usr/sbin CI=true TRACER_TEST_GUEST=1
 [ $$ = 1 ] || run_tests xargs /e2e </filters
 /bin/busybox --install -s /bin
-ln -s /bin/env /usr/bin/env
+[ -e /usr/bin/env ] || ln -s /bin/env /usr/bin/env
 mkdir -p /proc /sys /dev /tmp /etc
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
@@ -40,5 +40,11 @@ if [ "$1" = systemd ]; then
     exec /lib/systemd/systemd --unit=tests.service --show-status=no
 fi
 [ "$1" != scripts ] || run_last xargs python3 /scoring/score.py </filters
+if [ -f /etc/runtimes ]; then
+    # shellcheck source=/dev/null
+    . /etc/runtimes
+else
+    echo --skip go:: --skip java:: --skip node:: >>/filters
+fi
 # Nothing can be traced after the test of lockdown, and tests run in the order of their names.
 run_tests xargs /e2e --skip host_only --skip systemd_only --skip stress:: </filters

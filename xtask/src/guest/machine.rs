@@ -7,8 +7,12 @@ use anyhow::{Context, Result};
 
 use crate::packages::{self, Archive};
 use crate::shell::{Run, command, files_under, scratch};
+use crate::testing;
 
 const ARM64_TARGET: &str = "aarch64-unknown-linux-gnu";
+pub const ARM64_COMPILER: &str = "aarch64-linux-gnu-gcc";
+const ARM64_PACKAGES: &[&str] =
+    &["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross", "qemu-system-arm"];
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Machine {
@@ -24,35 +28,35 @@ impl Machine {
         }
     }
 
-    /// Makes `cargo` build for it.
-    pub fn aim(self, cargo: &mut Command) -> Result<()> {
+    /// Returns the command that builds the end-to-end tests for it.
+    pub fn end_to_end_tests(self) -> Result<Command> {
+        let mut cargo = testing::end_to_end_tests();
         if self == Self::Arm64 {
-            packages::install(&[
-                "gcc-aarch64-linux-gnu",
-                "libc6-dev-arm64-cross",
-                "qemu-system-arm",
-            ])?;
+            packages::install(ARM64_PACKAGES)?;
             command("rustup").args(["target", "add", ARM64_TARGET]).run()?;
             cargo.args(["--target", ARM64_TARGET]);
-            cargo.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc");
+            cargo.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", ARM64_COMPILER);
             cargo.env("CROSS_COMPILE", "aarch64-linux-gnu-");
         }
-        Ok(())
+        Ok(cargo)
     }
 
-    /// Debian's newest cloud kernel of the series.
+    /// Returns the image of Debian's newest cloud kernel of the series.
     pub fn kernel(self, series: &str) -> Result<PathBuf> {
         let machine = self.name();
         let folder = scratch(&format!("guest/linux-{series}-{machine}"));
-        if !folder.join("boot").exists() {
+        if !folder.exists() {
             let archive = match (self, series) {
                 (_, "5.10") => Archive::of("bullseye", machine)?,
-                (Self::Amd64, _) => Archive::own(),
-                (Self::Arm64, "6.1") => Archive::of("bookworm", machine)?,
-                (Self::Arm64, _) => Archive::of("trixie", machine)?,
+                (Self::Amd64, "6.1" | "6.12") => Archive::own(),
+                (_, "6.1") => Archive::of("bookworm", machine)?,
+                (_, "6.12") => Archive::of("trixie", machine)?,
+                _ => Archive::of("sid", machine)?,
             };
-            let pattern =
-                format!(r"^linux-image-{}\.[0-9].*-cloud-{machine}$", series.replace('.', r"\."));
+            // From Linux 7 on, Debian has the image in a package without the modules.
+            let package = if series < "7" { "image" } else { "binary" };
+            let version = series.replace('.', r"\.");
+            let pattern = format!(r"^linux-{package}-{version}\.[0-9].*-cloud-{machine}$");
             let numbers = |name: &String| -> Vec<u32> {
                 name.split(|c: char| !c.is_ascii_digit())
                     .filter_map(|digits| digits.parse().ok())

@@ -1,5 +1,6 @@
 //! The end-to-end tests in QEMU guests: other kernels, and tests that change machine state.
 
+mod arm64;
 mod container;
 mod image;
 mod machine;
@@ -20,7 +21,7 @@ use crate::shell::{Run, command, files_under};
 use crate::{packages, testing};
 
 const PACKAGES: &[&str] = &["busybox-static", "cpio", "qemu-system-x86"];
-const TIME_LIMIT: &str = "60m";
+const TIME_LIMIT: &str = "120m";
 /// What `init.sh` prints last if the tests pass.
 const PASSED: &str = "guest tests exited with 0";
 /// The starts of the names of the tests that each have a guest with systemd to themselves.
@@ -66,6 +67,9 @@ pub struct Options {
     cpus: u32,
     #[arg(long, value_enum, default_value_t = Machine::Amd64)]
     machine: Machine,
+    /// Let the kernel preempt its own code. From Linux 7.2 on, that includes tracer's probes.
+    #[arg(long)]
+    preempt: bool,
     /// Run most of the tests that need a guest, and one or two of each kind beside them.
     #[arg(long, conflicts_with_all = ["filters", "kernel"])]
     quick: bool,
@@ -131,7 +135,8 @@ fn queues(options: &Options) -> Result<Vec<Vec<Guest<'_>>>> {
             options.kernel.iter().map(|series| (&**series, options.filters.join(","))).collect()
         }
     };
-    let guest = |series, arguments| -> Result<Guest> {
+    let guest = |series, arguments: String| -> Result<Guest> {
+        let arguments = arguments + if options.preempt { " preempt=full" } else { "" };
         Ok(Guest { series, kernel: options.machine.kernel(series)?, arguments })
     };
     let mut queues = Vec::new();
@@ -150,8 +155,7 @@ fn queues(options: &Options) -> Result<Vec<Vec<Guest<'_>>>> {
 
 /// Builds the tests and what they run, and gives the paths: the `e2e` test program first.
 fn test_programs(machine: Machine) -> Result<Vec<PathBuf>> {
-    let mut build = testing::end_to_end_tests();
-    machine.aim(&mut build)?;
+    let mut build = machine.end_to_end_tests()?;
     let messages = build.args(["--no-run", "--message-format=json-render-diagnostics"]).read()?;
     let mut programs = Vec::new();
     for line in messages.lines() {
@@ -184,7 +188,7 @@ fn boot(guest: &Guest, image: &Path, machine: Machine, cpus: u32) -> Result<Vec<
         .args(["-nic", "none", "-no-reboot"])
         // With a thread for each CPU, QEMU 7 can keep a stale breakpoint when the kernel patches a
         // tracepoint in, and the guest then spins for good.
-        .args(["-accel", "tcg,thread=single", "-m", "3G", "-smp", &cpus.to_string()])
+        .args(["-accel", "tcg,thread=single", "-m", "4G", "-smp", &cpus.to_string()])
         .args(["-device", "nvme,drive=disk,serial=0", "-drive"])
         .arg(format!("id=disk,if=none,format=raw,cache=unsafe,file={}", disk.path().display()))
         .args(["-display", "none", "-serial", "stdio", "-monitor", "none", "-kernel"])

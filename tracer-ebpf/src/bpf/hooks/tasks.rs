@@ -26,9 +26,25 @@ fn sched_process_exit(context: BtfTracePointContext) -> i32 {
 // Unlike `sched_process_fork`, this also fires for the threads of io_uring.
 #[btf_tracepoint(function = "task_newtask")]
 fn task_newtask(context: BtfTracePointContext) -> i32 {
-    lifecycle::created(TypedTask::current(), TypedTask::new(context.arg(0)));
-    All::is_created(TypedTask::new(context.arg(0)));
+    created(TypedTask::new(context.arg(0)));
     0
+}
+
+// The kernel skips `task_newtask` while an earlier run of it is preempted on the same CPU. This one
+// comes a moment later, with interrupts off, so it is never skipped.
+#[btf_tracepoint(function = "sched_wakeup_new")]
+fn creation_at_sched_wakeup_new(context: BtfTracePointContext) -> i32 {
+    let task = TypedTask::new(context.arg(0));
+    if members::state(task.untyped()).is_none() {
+        created(task);
+    }
+    0
+}
+
+#[inline(always)]
+fn created(task: TypedTask) {
+    lifecycle::created(TypedTask::current(), task);
+    All::is_created(task);
 }
 
 #[btf_tracepoint(function = "sched_process_exec")]

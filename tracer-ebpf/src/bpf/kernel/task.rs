@@ -120,6 +120,14 @@ impl Task {
         });
     }
 
+    /// Tells whether the process has no other thread.
+    #[inline(always)]
+    pub fn is_only_thread(self) -> bool {
+        // Only in a list of one do both neighbours lead to its head.
+        let [next, previous]: [u64; 2] = self.0.read(Field::TaskThreadNode);
+        next == previous
+    }
+
     /// Returns the oldest thread of the process for which `is_wanted` is true.
     #[inline(always)]
     pub fn find_thread(self, is_wanted: impl Fn(Task) -> bool) -> Option<Self> {

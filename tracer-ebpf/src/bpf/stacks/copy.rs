@@ -11,6 +11,7 @@ use super::mappings;
 use super::ring;
 use super::runtime::Runtime;
 use super::scratch::{Place, Scratch};
+use crate::arch;
 use crate::memory::Memory;
 use crate::runtimes::Runtimes;
 use crate::sys::{self, Atomic, iterate, zeroed};
@@ -57,7 +58,7 @@ fn send_cursor(scratch: &Scratch, mapping_set: u64) -> bool {
         record.mapping_set = mapping_set;
         // The record is too large to be copied by way of the BPF stack.
         sys::read_kernel_into(&mut record.cursor, (&raw const scratch.cursor) as u64);
-        sys::read_kernel_into(&mut record.cursor.general, scratch.saved_registers.0);
+        arch::read_general_registers(&mut record.cursor.general, scratch.saved_registers);
         true
     })
 }

@@ -10,6 +10,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::scratch::{Description, Scratch};
 use super::window::Window;
+use crate::arch;
 use crate::kernel::TypedTask;
 use crate::memory::Memory;
 use crate::sys::{self, CONFIG, NO_PREALLOC, enabled, opaque};
@@ -47,6 +48,11 @@ impl<M: Memory> Target for Windowed<'_, M> {
     #[inline(always)]
     fn read<T: FromBytes + IntoBytes>(&self, address: u64) -> Option<T> {
         self.1.read(address)
+    }
+
+    #[inline(always)]
+    fn is_arm64(&self) -> bool {
+        arch::is_arm64()
     }
 }
 

@@ -11,6 +11,7 @@ use tracer_ebpf::unwind::{Row, SEARCH_STEPS, Step, cfa};
 use super::runtime::Runtime;
 use super::scratch::{CACHED_RULE_PAIRS, CachedRule, Place, Scratch};
 use super::{copy, jit, managed, mappings};
+use crate::arch;
 use crate::kernel::TypedTask;
 use crate::memory::Memory;
 use crate::runtimes::Runtimes;
@@ -99,7 +100,7 @@ fn add_frame(scratch: &mut Scratch, thread: &Thread, memory: impl Memory) -> boo
             return false;
         };
         if scratch.cursor.depth == 0 {
-            sys::read_kernel_into(&mut scratch.cursor.general, scratch.saved_registers.0);
+            arch::read_general_registers(&mut scratch.cursor.general, scratch.saved_registers);
         }
         step = managed::step(layout, &cached.rule, &mut scratch.cursor, &scratch.window, memory);
         scratch.detail_words += managed::add_details(&mut scratch.stack, &scratch.cursor.details);

@@ -1,7 +1,9 @@
 //! The frames of compiled methods and of stubs, whose blobs say how large they are.
 
-use super::instructions::{Built, Instructions, begins, call_target};
-use super::{Caller, Code, HotSpot, Span, at, frame_pointer, is_above_java, mark_as_java};
+use super::built::Built;
+use super::x86_64::{self, Instructions, begins};
+use super::{Caller, Code, HotSpot, Span, aarch64, at, frame_pointer, is_above_java, mark_as_java};
+use crate::unwind::Registers;
 use crate::walk::{Cursor, Register, Target};
 
 /// Each leads back by up to 254 segments, which is 32 KB.
@@ -67,17 +69,23 @@ impl HotSpot {
         let sp = cursor.registers.sp;
         let mut slot = sp.wrapping_add(u64::from(words.max(1).cast_unsigned() - 1) * 8);
         let is_returned_to = is_above_java(cursor);
+        let link = cursor.registers.link;
         if is_method {
             match self.describe_method(blob, cursor, target)? {
+                Built::Nothing if target.is_arm64() => return Some(Caller { pc: link, sp }),
                 Built::Nothing => slot = sp,
                 Built::SavedFp => slot = at(sp, 8),
                 Built::AllButFp => {
-                    return Some(Caller { pc: target.stack(slot)?, sp: at(slot, 8) });
+                    let pc = if target.is_arm64() { link } else { target.stack(slot)? };
+                    return Some(Caller { pc, sp: at(slot, 8) });
                 }
                 Built::All if is_returned_to => {}
                 Built::All => {
                     let next = at(cursor.registers.pc, (cursor.depth != 0).into());
-                    slot = slot.wrapping_add(Instructions::at(next, target)?.pushed_bytes());
+                    slot = slot.wrapping_add(match target.is_arm64() {
+                        true => aarch64::pushed_bytes(next, target),
+                        false => Instructions::at(next, target)?.pushed_bytes(),
+                    });
                 }
             }
         } else {
@@ -89,7 +97,13 @@ impl HotSpot {
             }
             let name = target.read(name).unwrap_or(0);
             if cursor.depth == 0 && (begins(name, b"I2C/C2I") || begins(name, b"MethodHa")) {
-                return self.caller_of_adapter(cursor, target);
+                return match target.is_arm64() {
+                    true => self.caller_of_arm64_adapter(cursor, target),
+                    false => self.caller_of_adapter(cursor, target),
+                };
+            }
+            if target.is_arm64() && (cursor.depth == 0 || words <= 0) {
+                return self.caller_of_arm64_stub(blob, cursor, target);
             }
             let is_frameless = begins(name, b"vtable")
                 || begins(name, b"InlineCa")
@@ -154,8 +168,12 @@ impl HotSpot {
             let complete: i16 = target.read(at(blob, fields.frame_complete))?;
             let body =
                 fields.place(blob, fields.code, target)?.wrapping_add_signed(complete.into());
-            let instructions = Instructions::at(pc, target)?;
-            built = if pc < body { instructions.in_prologue() } else { instructions.in_body() };
+            built = match (target.is_arm64(), pc < body) {
+                (true, true) => aarch64::in_prologue(pc, target),
+                (true, false) => aarch64::in_body(pc, target),
+                (false, true) => Instructions::at(pc, target)?.in_prologue(),
+                (false, false) => Instructions::at(pc, target)?.in_body(),
+            };
             if pc < body || built != Built::All {
                 pc = blob;
             }
@@ -194,6 +212,42 @@ impl HotSpot {
         self.code_cache.contains(pc).then_some(Caller { pc, sp })
     }
 
+    /// On arm64 an adapter leaves the return address in the link register.
+    #[inline(always)]
+    fn caller_of_arm64_adapter(&self, cursor: &Cursor, target: &impl Target) -> Option<Caller> {
+        let Registers { pc, sp, link, .. } = cursor.registers;
+        let noted = cursor.numbered(self.interpreter.caller_sp_register as usize)?;
+        let has_moved = noted.wrapping_sub(sp) <= MAX_ARGUMENT_BYTES
+            && !aarch64::is_before_noting_sp(pc, target);
+        self.code_cache
+            .contains(link)
+            .then_some(Caller { pc: link, sp: if has_moved { noted } else { sp } })
+    }
+
+    /// On arm64 a stub either sets the frame pointer, or calls nothing and keeps the return address
+    /// in the link register.
+    #[inline(always)]
+    fn caller_of_arm64_stub(
+        &self,
+        blob: u64,
+        cursor: &mut Cursor,
+        target: &impl Target,
+    ) -> Option<Caller> {
+        let Registers { sp, link, .. } = cursor.registers;
+        let has_called = cursor.depth != 0 || self.span_of(blob, target)?.contains(link);
+        let saved = frame_pointer(&cursor.registers, target).and_then(|fp| target.stack(at(fp, 8)));
+        match has_called || saved == Some(link) {
+            true => Caller::by_frame_pointer(&mut cursor.registers, target),
+            false => Some(Caller { pc: link, sp }),
+        }
+    }
+
+    #[inline(always)]
+    fn span_of(&self, blob: u64, target: &impl Target) -> Option<Span> {
+        let size: u32 = target.read(at(blob, self.blob.size))?;
+        Some(Span { start: blob, bytes: size.into() })
+    }
+
     /// Finds the slot of a return address, among two from the first start and more from the second.
     /// A stack is full of old ones, so it takes only that of a call to this very blob. The
     /// interpreter calls methods through a register, but its frame is checked in the next step.
@@ -205,14 +259,17 @@ impl HotSpot {
         is_method: bool,
         target: &impl Target,
     ) -> Option<u64> {
-        let size: u32 = target.read(at(blob, self.blob.size))?;
-        let blob = Span { start: blob, bytes: size.into() };
+        let blob = self.span_of(blob, target)?;
+        let callee_before = |address| match target.is_arm64() {
+            true => aarch64::call_target(address, target),
+            false => x86_64::call_target(address, target),
+        };
         let mut slot = first;
         for index in 0..SEARCHED_SLOTS {
             let address = target.stack(slot).unwrap_or(0);
             if is_method && self.interpreter.code.contains(address)
                 || self.code_cache.contains(address)
-                    && call_target(address, target).is_some_and(|callee| blob.contains(callee))
+                    && callee_before(address).is_some_and(|callee| blob.contains(callee))
             {
                 return Some(slot);
             }

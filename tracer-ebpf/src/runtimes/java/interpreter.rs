@@ -1,9 +1,11 @@
 //! The frames of interpreted methods, which always have a frame pointer.
 
-use super::instructions::{Instructions, Return};
-use super::{Caller, Code, HotSpot, Span, at, frame_pointer, mark_as_java};
+use super::x86_64::{Instructions, Return};
+use super::{Caller, Code, HotSpot, Span, aarch64, at, frame_pointer, mark_as_java};
 use crate::HASH_MULTIPLIER;
+use crate::runtimes::arm64::{Word, has_left_frame};
 use crate::stack::DETAIL_BITS;
+use crate::unwind::Registers;
 use crate::walk::{Cursor, Register, Target};
 
 /// How far below the frame pointer each is. The first differs from what the return address implies,
@@ -11,6 +13,7 @@ use crate::walk::{Cursor, Register, Target};
 const CALLER_SP: u64 = 8;
 const METHOD: u64 = 3 * 8;
 const BYTECODE_POINTER: u64 = 8 * 8;
+const ARM64_BYTECODE_POINTER: u64 = 9 * 8;
 
 /// The bits of an identity that hold the random hash of the class's name.
 const NAME_HASH: u64 = 0xffff;
@@ -20,6 +23,8 @@ crate::shared! {
         pub code: Span,
         /// For Java and for native methods, synchronized or not.
         pub entries: [MethodEntry; 4],
+        /// On arm64, the number of the register in which a method gets its caller's stack pointer.
+        pub caller_sp_register: u64,
     }
 
     /// The code that builds a frame, by offsets in the interpreter.
@@ -27,8 +32,10 @@ crate::shared! {
     pub struct MethodEntry {
         pub start: u32,
         /// `pop rax` takes the return address off the stack, to put the local variables there.
+        /// arm64 has no such step.
         pub pop: u32,
-        /// `push rbp; mov rbp, rsp; push r13` follows when that is back.
+        /// `push rbp; mov rbp, rsp; push r13` follows when that is back. On arm64, this is where
+        /// the frame pointer is set.
         pub enter: u32,
         /// The frame has its method and its bytecode pointer.
         pub end: u32,
@@ -105,7 +112,11 @@ impl HotSpot {
                     return self.caller_at_entry(*entry, offset, cursor, target);
                 }
             }
-            if let Some(stage) = Instructions::at(cursor.registers.pc, target)?.in_return() {
+            if target.is_arm64() {
+                if has_left_frame(cursor.registers.pc, target) {
+                    return caller_after_leaving(cursor, target);
+                }
+            } else if let Some(stage) = Instructions::at(cursor.registers.pc, target)?.in_return() {
                 return caller_at_return(stage, cursor, target);
             }
         }
@@ -113,9 +124,13 @@ impl HotSpot {
         let method = target.stack(fp.wrapping_sub(METHOD))?;
         let Method { bytecodes, identity, .. } = self.method.read(method, target)?;
         // The frame's copy is brought up to date only for calls.
-        let pointer = match cursor.register(Register::R13) {
+        let (register, slot) = match target.is_arm64() {
+            true => (aarch64::BYTECODE_POINTER, ARM64_BYTECODE_POINTER),
+            false => (Register::R13 as usize, BYTECODE_POINTER),
+        };
+        let pointer = match cursor.numbered(register) {
             Some(live) if bytecodes.contains(live) => live,
-            _ => target.stack(fp.wrapping_sub(BYTECODE_POINTER))?,
+            _ => target.stack(fp.wrapping_sub(slot))?,
         };
         let index = pointer.wrapping_sub(bytecodes.start);
         let position = if index < bytecodes.bytes { index + 1 } else { 0 };
@@ -124,7 +139,7 @@ impl HotSpot {
         Some(Caller { pc: target.stack(at(fp, 8))?, sp: target.stack(fp.wrapping_sub(CALLER_SP))? })
     }
 
-    /// A method is entered with itself in `rbx`, and its caller's stack pointer in `r13`.
+    /// A method is entered with itself and its caller's stack pointer in registers.
     #[inline(always)]
     fn caller_at_entry(
         &self,
@@ -133,9 +148,17 @@ impl HotSpot {
         cursor: &mut Cursor,
         target: &impl Target,
     ) -> Option<Caller> {
-        let method = cursor.register(Register::Bx)?;
+        let register = if target.is_arm64() { aarch64::METHOD } else { Register::Bx as usize };
+        let method = cursor.numbered(register)?;
         let identity = self.method.read(method, target)?.identity;
         cursor.details = Code::Interpreted { method, identity, position: 0 }.encode();
+        if target.is_arm64() {
+            if offset > enter {
+                cursor.registers.fp.address = cursor.registers.fp.value;
+            }
+            let sp = cursor.numbered(self.interpreter.caller_sp_register as usize)?;
+            return Some(Caller { pc: cursor.registers.link, sp });
+        }
         let mut sp = cursor.register(Register::R13)?;
         let slot = if offset <= pop || offset == enter {
             cursor.registers.sp
@@ -163,4 +186,15 @@ fn caller_at_return(stage: Return, cursor: &Cursor, target: &impl Target) -> Opt
         Return::Popped => Caller { pc, sp },
         Return::Restored => Caller { pc, sp: cursor.registers.sp },
     })
+}
+
+/// On arm64, the caller's stack pointer is restored last. Until then it is still in the frame that
+/// has just been left.
+#[inline(always)]
+fn caller_after_leaving(cursor: &Cursor, target: &impl Target) -> Option<Caller> {
+    let Registers { pc, mut sp, link, .. } = cursor.registers;
+    if Word::at(pc, 0, target) != Word::RETURN {
+        sp = target.stack(sp.wrapping_sub(16 + CALLER_SP))? & !15;
+    }
+    Some(Caller { pc: link, sp })
 }

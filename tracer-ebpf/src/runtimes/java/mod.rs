@@ -1,9 +1,11 @@
-//! Walking HotSpot's frames on x86-64. All of its generated code is in the code cache, in blobs:
+//! Walking HotSpot's frames. All of its generated code is in the code cache, in blobs:
 //! the interpreter, a compiled method each, or stubs.
 
+mod aarch64;
 mod blobs;
-mod instructions;
+mod built;
 mod interpreter;
+mod x86_64;
 
 pub use self::blobs::{BlobFields, CodeHeap};
 pub use self::interpreter::{Interpreter, Method, MethodEntry, MethodFields};
@@ -122,7 +124,7 @@ impl Walker for HotSpot {
         } else {
             self.caller_of_blob(cursor, target)
         };
-        // Compiled code uses `rbp` for its values, so there is no frame pointer to fall back on.
+        // Compiled code keeps values in the register of the frame pointer, so that is no fallback.
         cursor.registers.followed_fp = 0;
         let step = caller.and_then(|caller| cursor.registers.return_to(caller.pc, caller.sp));
         Some(step.unwrap_or(Step::Broken))
@@ -137,7 +139,7 @@ struct Caller {
 
 impl Caller {
     /// Leaves a frame whose return address is in this slot of the stack. Whatever has a frame at
-    /// all has saved `rbp` just below that.
+    /// all has saved the frame pointer just below that.
     #[inline(always)]
     fn by_slot(slot: u64, registers: &mut Registers, target: &impl Target) -> Option<Self> {
         if slot != registers.sp {
@@ -152,7 +154,7 @@ impl Caller {
     }
 }
 
-/// Returns `rbp`, unless that points below the stack.
+/// Returns the frame pointer, unless that points below the stack.
 #[inline(always)]
 fn frame_pointer(registers: &Registers, target: &impl Target) -> Option<u64> {
     registers.fp.get(&|address| target.stack(address)).filter(|fp| *fp >= registers.sp)

@@ -1,29 +1,34 @@
-//! x86-64, which is the only CPU whose instructions tracer decodes.
+//! x86-64.
 
-mod code;
-pub mod operands;
-pub mod plt;
-pub mod registers;
-pub mod resolvers;
-pub mod uprobes;
+mod instructions;
+pub(super) mod operands;
+pub(super) mod plt;
+pub(super) mod resolvers;
+pub(super) mod uprobes;
 
 use gimli::{EndianSlice, LittleEndian, Vendor, X86_64};
+use object::elf::{R_X86_64_64, R_X86_64_GLOB_DAT, R_X86_64_IRELATIVE, R_X86_64_RELATIVE};
 use tracer_ebpf::unwind::{Rule, cfa};
 
-pub use self::code::{MachineCode, Turn, decode, next_turn};
-use super::FrameConventions;
+pub use self::instructions::{decode, flow, instructions};
+use super::{FrameConventions, Registers, Relocations};
 
-/// The types of dynamic relocations.
-pub mod relocation {
-    pub use object::elf::{
-        R_X86_64_64 as ABSOLUTE, R_X86_64_GLOB_DAT as GLOB_DAT, R_X86_64_IRELATIVE as IRELATIVE,
-        R_X86_64_RELATIVE as RELATIVE,
-    };
-}
+pub const RELOCATIONS: Relocations = Relocations {
+    symbolic: [R_X86_64_64, R_X86_64_GLOB_DAT],
+    relative: R_X86_64_RELATIVE,
+    indirect: R_X86_64_IRELATIVE,
+};
 
-/// The rule at a function's first instruction.
-pub const AT_ENTRY: Rule =
-    Rule { cfa: cfa::SP, cfa_offset: 8, return_offset: -8, fp_offset: 0, bx_offset: 0 };
+#[rustfmt::skip]
+pub const REGISTERS: Registers = Registers {
+    prelude: include_str!("registers.d"),
+    function_arguments: [
+        "__context(14)", "__context(13)", "__context(12)", "__context(11)", "__context(9)",
+        "__context(8)", "__stack_word[1]", "__stack_word[2]", "__stack_word[3]", "__stack_word[4]",
+    ],
+    return_value: "__context(10)",
+};
+
 /// The offsets are within `ucontext_t`.
 const SIGNAL_FRAME: Rule =
     Rule { cfa: cfa::SIGNAL, cfa_offset: 160, return_offset: 0, fp_offset: 120, bx_offset: 128 };
@@ -32,9 +37,9 @@ pub const FRAMES: FrameConventions = FrameConventions {
     vendor: Vendor::Default,
     sp: X86_64::RSP,
     fp: X86_64::RBP,
-    bx: Some(X86_64::RBX),
+    bx: X86_64::RBX,
     return_address: X86_64::RA,
-    return_offset: AT_ENTRY.return_offset,
+    at_entry: Rule { cfa: cfa::SP, cfa_offset: 8, return_offset: -8, fp_offset: 0, bx_offset: 0 },
     signal_frame: SIGNAL_FRAME,
     undescribed_trampoline: None,
     known_expression,

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::code::{decode, slot_of_jump};
+use super::instructions::instructions;
+use crate::arch::Flow;
 
 /// A stub that is nothing but its jump may have half of this.
 const STUB_BYTES: u64 = 16;
@@ -11,10 +12,11 @@ const STUB_BYTES: u64 = 16;
 /// addresses.
 pub fn stubs(section: &[u8], address: u64) -> impl Iterator<Item = (u64, Range<u64>)> {
     let section_end = address.saturating_add(section.len() as u64);
-    decode(section, address).filter_map(move |jump| {
-        let within = jump.ip().wrapping_sub(address);
+    instructions(section, address).filter_map(move |jump| {
+        let Flow::IndirectJump(Some(slot)) = jump.flow else { return None };
+        let within = jump.address.wrapping_sub(address);
         let is_first = within % (STUB_BYTES / 2) == 0;
-        let start = jump.ip().wrapping_sub(if is_first { 0 } else { within % STUB_BYTES });
-        Some((slot_of_jump(&jump)?, start..start.saturating_add(STUB_BYTES).min(section_end)))
+        let start = jump.address.wrapping_sub(if is_first { 0 } else { within % STUB_BYTES });
+        Some((slot, start..start.saturating_add(STUB_BYTES).min(section_end)))
     })
 }

@@ -23,3 +23,4 @@ inline int __is_exec = __call_number == (__is_32_bit ? 11 : 59);
 inline int __is_in_user_code = __context(17) & 3;
 inline uint64_t __instruction = __context(16);
 inline int64_t __stack_word[int index] = __read_user(__context(19) + 8 * index, 8);
+inline uint64_t __return_address = __stack_word[0];

@@ -1,12 +1,12 @@
-//! The instructions at which a function's entry and its returns can be probed.
+//! The first instructions of functions, which x86-64's kernel cannot always probe.
 
 use std::ops::Range;
 
 use aya::util::KernelVersion;
-use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Register};
+use iced_x86::{Instruction, InstructionInfoFactory, Register};
 
-use super::MachineCode;
-use super::resolvers::is_write;
+use super::instructions::{decode, is_write};
+use crate::arch::code::MachineCode;
 
 /// Returns the first instruction of a function that the kernel can probe, if each call comes to it
 /// just once, and whether those before it may overwrite an argument.
@@ -16,23 +16,12 @@ pub fn entry(code: &dyn MachineCode, function: &Range<u64>) -> Option<(u64, bool
     if !is_misread(function.start) || is_mended() {
         return Some((function.start, false));
     }
-    let instructions = code.instructions(function);
+    let instructions = decode(code.code_at(function), function.start);
     let skipped: Vec<_> = instructions.take_while(|first| is_misread(first.ip())).collect();
     let entry = skipped.last().map(Instruction::next_ip).filter(|entry| *entry < function.end)?;
     let mut targets = code.jump_targets(function);
     let is_in_loop = targets.any(|target| function.start < target && target <= entry);
     (!is_in_loop).then(|| (entry, skipped.iter().any(changes_arguments)))
-}
-
-/// Tells whether a function runs on into the next, as one that was written by hand can.
-pub fn falls_through(code: &dyn MachineCode, function: &Range<u64>) -> bool {
-    code.instructions(function).last().is_some_and(|last| last.flow_control() == FlowControl::Next)
-}
-
-/// Returns the target of the instruction at `address`, if that is a direct, unconditional jump.
-pub fn jump_target(code: &dyn MachineCode, address: u64) -> Option<u64> {
-    let [0xe9 | 0xeb] = code.bytes(address, 1)? else { return None };
-    code.jump_targets(&(address..address.saturating_add(5))).next()
 }
 
 /// Lists the targets of all that looks like a direct call in the code at `address`.

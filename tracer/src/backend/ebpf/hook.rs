@@ -1,5 +1,7 @@
 //! The kernel programs that a session can ask for.
 
+use aya::util::KernelVersion;
+
 /// A tracepoint, and its program. They are attached in this order, in which those that end
 /// something come before those that begin it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +26,8 @@ pub enum Hook {
 }
 
 impl Hook {
+    /// It makes up for each run of [`Self::TaskNewtask`] that the kernel has skipped.
+    pub const LATE_CREATION: Self = Self::Own("creation_at_sched_wakeup_new");
     pub const ON_SOCKETS: [Self; 2] = [Self::SockRecvLength, Self::SockSendLength];
 
     /// Returns the name of its program.
@@ -46,6 +50,11 @@ impl Hook {
             Self::CgroupAttachTask => "cgroup_attach_task",
         }
     }
+}
+
+/// Tells whether the kernel can preempt a program on a tracepoint. No feature shows that.
+pub fn preempts_probes() -> bool {
+    KernelVersion::current().is_ok_and(|version| version >= KernelVersion::new(7, 0, 0))
 }
 
 /// Returns the tracepoint that the program with this name is on.

@@ -10,7 +10,7 @@ use rustix::process::{Pid, test_kill_process};
 use tracer_ebpf::selector::{GlobState, Selectors};
 
 use super::globs::{self, Globs};
-use super::hook::{Hook, Program};
+use super::hook::{Hook, Program, preempts_probes};
 use super::host;
 use super::maps::Plain;
 use super::probes::Probes;
@@ -49,6 +49,7 @@ pub fn set_up(targets: &Targets, setup: &mut Setup) {
     let has_rules = rules.is_some();
     setup.set("FOLLOWS_WAITS", u8::from(targets.follow_waits));
     setup.hooks.extend([Hook::TaskNewtask, Hook::SchedProcessExec]);
+    setup.hooks.extend(preempts_probes().then_some(Hook::LATE_CREATION));
     if setup.config.watches_switches == 0 || has_rules {
         setup.hooks.insert(Hook::SchedProcessExit);
     }

@@ -45,10 +45,6 @@ fn trace(arguments: &Arguments) -> Result<u8> {
             writeln!(io::stdout(), "dtrace: tracer {}", env!("CARGO_PKG_VERSION")).map(|()| 0)?
         );
     }
-    ensure!(
-        cfg!(target_arch = "x86_64"),
-        "D scripts are supported only on x86-64; use tracer's own collectors"
-    );
     let options = arguments.options().map_err(|message| anyhow!(message))?;
     let sources = super::sources::read(arguments)?;
     let words: Vec<OsString> = arguments

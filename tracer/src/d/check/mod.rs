@@ -34,12 +34,12 @@ use super::providers::{self, Catalog, Site, Subjects, network};
 use super::syntax::tree::{Item, Scope};
 use super::syntax::{self, Macros, Parser};
 use super::{Options, Part};
-use crate::arch::x86_64::registers;
+use crate::arch::Cpu;
 
 const PRELUDE: [&str; 10] = [
     include_str!("../prelude/types.d"),
     include_str!("../prelude/tasks.d"),
-    registers::PRELUDE,
+    Cpu::HOST.registers().prelude,
     include_str!("../prelude/files.d"),
     include_str!("../prelude/foreign.d"),
     include_str!("../prelude/providers.d"),

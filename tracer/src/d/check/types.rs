@@ -314,7 +314,7 @@ impl Checker<'_> {
         Ok(Type::Record(index))
     }
 
-    /// Lays out the members of a structure or union as the x86-64 ABI does.
+    /// Lays out the members of a structure or union as the ABIs of x86-64 and arm64 do.
     fn lay_out(&mut self, is_union: bool, declarations: &[Declaration]) -> Result<Record> {
         let mut members = Vec::<(String, Member, String)>::new();
         let mut end = 0u32;

@@ -10,7 +10,7 @@ int __has_begun;
 
 inline int __entry_probe = (__cookie & 0xfffff) - 1;
 
-inline uint64_t ucaller = __is_function ? __stack_word[0] : __has_stack ? __user_caller : 0;
+inline uint64_t ucaller = __is_function ? __return_address : __has_stack ? __user_caller : 0;
 inline int ustackdepth = __has_stack ? __user_depth : 0;
 
 /* These are 0 where the frames of the probe itself stand between. */

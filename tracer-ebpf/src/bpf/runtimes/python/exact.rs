@@ -19,13 +19,14 @@ use super::shadow::{self, Shadow};
 use super::{
     PYTHON_CALLS, PYTHON_FLOW, PYTHON_STATUS, Place, Python, ThreadState, lose, script, tag_of,
 };
+use crate::arch;
 use crate::iteration::TaskIteration;
 use crate::kernel::{Address, Task, TypedTask};
 use crate::listener::Listener;
 use crate::memory::Faulting;
 use crate::schedule::is_running;
 use crate::stacks::ring;
-use crate::sys::{self, CONFIG, Context, enabled, iterate, now, setting};
+use crate::sys::{self, CONFIG, Context, enabled, iterate, now};
 use crate::thread::Thread;
 use crate::{cost, members, status};
 use tracer_ebpf::cost::work;
@@ -92,9 +93,7 @@ fn hit(task: Task, context: Context) {
     let Some(shadow) = Shadow::of(task).or_else(|| Shadow::create(task)) else {
         return lose(loss::TABLE_FULL);
     };
-    let argument = |index: usize| -> u64 {
-        Address(registers.0 + u64::from(setting(&CONFIG.argument_offsets[0][index]))).get()
-    };
+    let argument = |index| arch::function_argument(registers, index);
     let mut hit = Hit { python, thread, shadow, time };
     let frame = match probe.event {
         event::ENTER_FIRST_ARGUMENT => argument(0),

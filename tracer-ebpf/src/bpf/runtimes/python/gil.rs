@@ -5,6 +5,7 @@ use aya_ebpf::btf_maps::HashMap;
 use aya_ebpf::macros::btf_map;
 use tracer_ebpf::field::Field;
 use tracer_ebpf::python::{ABSENT, GilKey, loss};
+use tracer_ebpf::walk::is_same_thread;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::function::identify;
@@ -84,7 +85,7 @@ fn note_holder(task: TypedTask, thread: &mut Thread, futex: u64) {
         return;
     }
     let holder: u64 = python.read(lock, layout.lock_holder);
-    let holding = thread_with_pointer(task.untyped(), python.read(holder, layout.thread_id));
+    let holding = thread_with_id(task.untyped(), python.read(holder, layout.thread_id));
     let holder_tid = members::state(holding).map_or(0, |thread| thread.tid);
     if holder_tid == thread.tid {
         // It has let go, and waits for another thread to take over.
@@ -102,10 +103,9 @@ fn note_holder(task: TypedTask, thread: &mut Thread, futex: u64) {
     *thread.state() = LockWait { key, began: now() };
 }
 
-/// Finds the thread of this process with the given `pthread_t`, which is a thread's own thread
-/// pointer. The task is null if no thread has it.
+/// Finds the thread of this process with the given `pthread_t`. The task is null if none has it.
 #[inline(never)]
-fn thread_with_pointer(task: Task, pointer: u64) -> Task {
-    task.find_thread(move |thread| thread.0.read::<u64>(Field::TaskThreadPointer) == pointer)
+fn thread_with_id(task: Task, id: u64) -> Task {
+    task.find_thread(move |thread| is_same_thread(id, thread.0.read(Field::TaskThreadPointer)))
         .unwrap_or(Task::at(0))
 }

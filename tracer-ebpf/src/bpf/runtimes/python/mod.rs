@@ -14,9 +14,9 @@ mod walk;
 
 use aya_ebpf::btf_maps::{HashMap, LruHashMap};
 use aya_ebpf::macros::btf_map;
-use tracer_ebpf::field::Field;
 use tracer_ebpf::python::{ABSENT, Interpreter, Layout, loss};
 use tracer_ebpf::stack::tag;
+use tracer_ebpf::walk::is_same_thread;
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::kernel::Task;
@@ -155,9 +155,13 @@ impl<M: Memory> Python<M> {
     /// mistaken for its successor.
     #[inline(never)]
     pub fn current_frame(&self, task: Task, thread: &mut Thread) -> u64 {
-        let id: u64 = task.0.read(Field::TaskThreadPointer);
+        let pointer = task.known_thread_pointer();
+        let is_own = |state| {
+            let id = || self.read(state, self.layout().thread_id);
+            pointer.is_none_or(|pointer| is_same_thread(id(), pointer))
+        };
         let known = thread.state::<ThreadState>();
-        if self.read::<u64>(known.0, self.layout().thread_id) == id {
+        if is_own(known.0) {
             let frame = self.frame_of(known.0);
             if frame != 0 {
                 return frame;
@@ -172,8 +176,7 @@ impl<M: Memory> Python<M> {
             } else {
                 *state = self.read(*state, self.layout().thread_next);
             }
-            let found = self.read::<u64>(*state, self.layout().thread_id) == id
-                && self.frame_of(*state) != 0;
+            let found = is_own(*state) && self.frame_of(*state) != 0;
             !found && *interpreter | *state != 0
         });
         known.0 = state;

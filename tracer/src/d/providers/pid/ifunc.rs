@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::arch::x86_64::resolvers::Interpreter;
+use crate::arch::resolvers::Interpreter;
 use crate::d::providers::uprobes::relocations::{self, Content, Slot};
 use crate::symbols::code::Code;
 use crate::symbols::{Elf, Mapped, Module, file_key};

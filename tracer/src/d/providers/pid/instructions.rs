@@ -9,7 +9,7 @@ use std::ops::Range;
 use object::{Object, ObjectSection};
 
 use super::ifunc::Resolvers;
-use crate::arch::x86_64::uprobes;
+use crate::arch::uprobes;
 use crate::d::providers::uprobes::functions::{Function, functions};
 use crate::d::providers::{Description, Part};
 use crate::symbols::code::Code;
@@ -190,8 +190,9 @@ impl Search<'_> {
         };
         let called_directly = || {
             let text = self.elf.section_by_name(".text")?;
-            let mut targets = uprobes::call_targets(text.data().ok()?, text.address());
-            let target = targets.find(|target| versions.contains(target))?;
+            let is_version = |callee: &u64| versions.contains(callee);
+            let target =
+                uprobes::find_call(self.code.cpu(), text.data().ok()?, text.address(), is_version)?;
             all.iter().find(|other| other.addresses.start == target)
         };
         let other = all.iter().find(shares_code).or_else(called_directly)?;

@@ -5,7 +5,7 @@ mod instructions;
 
 use self::instructions::Probed;
 use super::{Catalog, Hook, Part, Place, Probe, Provider, Search, Site};
-use crate::arch::x86_64::registers::{FUNCTION_ARGUMENTS, RETURN_VALUE};
+use crate::arch::Cpu;
 
 /// A uprobe's cookie has the number of an entry probe and that of a return probe, each plus 1, and
 /// then the offset in the function.
@@ -45,8 +45,9 @@ impl Provider for Pid {
             let site = Site::new(provider, name, Hook::Uprobes { pid, marker: None }, arguments);
             catalog.add(Site { probes: Vec::new(), number: number.into(), ..site })
         };
-        let entry = add("entry", "__entry_probe", &FUNCTION_ARGUMENTS);
-        let exit = add("return", "__return_probe", &["__return_offset", RETURN_VALUE]);
+        let registers = Cpu::HOST.registers();
+        let entry = add("entry", "__entry_probe", &registers.function_arguments);
+        let exit = add("return", "__return_probe", &["__return_offset", registers.return_value]);
         for file in description.named_files(files) {
             let probed = instructions::find(&file, pid, description, &mut catalog.warnings)?;
             let place = |&(offset, within): &(u64, u64)| {

@@ -3,12 +3,15 @@
 mod superseded;
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
 use self::superseded::Views;
 use super::{Catalog, Hook, Part, Probe, Provider, Search, Site, Wording};
-use crate::arch::x86_64::registers::CALL_ABIS;
+use crate::arch::calls::ARCHITECTURE;
 use crate::model::calls::Abi;
 
+/// The native ABI of system calls, and the 32-bit one.
+const CALL_ABIS: [Abi; 2] = ARCHITECTURE.abis;
 /// Probes are numbered by their calls; those of 32-bit tasks from here. `__call` knows it too.
 const CALLS_PER_ABI: i64 = 512;
 
@@ -38,8 +41,19 @@ pub fn is_call(names: &str) -> String {
     format!("(__which = __call[__call_number], {})", tests.join(" || "))
 }
 
+fn names_in(abi: Abi) -> impl Iterator<Item = &'static str> {
+    (0..CALLS_PER_ABI).filter_map(move |number| abi.syscall_name(number))
+}
+
+/// The older calls that this CPU's native ABI has dropped, as arm64's has `open`. Newer calls
+/// stand for them, and fire the probes that the 32-bit ABI has for them.
+static DROPPED: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    let is_dropped = |old: &&str| names_in(CALL_ABIS[0]).all(|native| native != *old);
+    superseded::old_calls().filter(is_dropped).collect()
+});
+
 fn native_names() -> impl Iterator<Item = &'static str> {
-    (0..CALLS_PER_ABI).filter_map(|number| CALL_ABIS[0].syscall_name(number))
+    names_in(CALL_ABIS[0]).chain(DROPPED.iter().copied())
 }
 
 /// Returns a probe for each system call number: the native ones, and then the 32-bit ones. Those
@@ -47,7 +61,7 @@ fn native_names() -> impl Iterator<Item = &'static str> {
 fn probes() -> Vec<Probe> {
     let probe = |abi: Abi, number| {
         let name = abi.syscall_name(number);
-        let is_alias = abi != CALL_ABIS[0] || name.is_none();
+        let is_alias = name.is_none_or(|name| abi != CALL_ABIS[0] && !DROPPED.contains(&name));
         Probe { function: name.unwrap_or_default().into(), is_alias, ..Probe::default() }
     };
     let of_abi = |abi| (0..CALLS_PER_ABI).map(move |number| probe(abi, number));
@@ -118,6 +132,9 @@ impl Provider for Syscall {
                 catalog
                     .warnings
                     .insert(format!("Linux has no call {name}, so its probes never fire"));
+                search.may_find_nothing = true;
+            } else if names_in(CALL_ABIS[1]).any(|call| call == name) {
+                catalog.warnings.insert(format!("on this CPU only 32-bit programs call {name}"));
                 search.may_find_nothing = true;
             }
             return Ok(());

@@ -44,6 +44,11 @@ const VIEWS: &[View] = &[
     ("readlink", "readlinkat", "__is_cwd[0]", &[1, 2, 3]),
 ];
 
+/// Lists the older calls, each once.
+pub fn old_calls() -> impl Iterator<Item = &'static str> {
+    VIEWS.chunk_by(|first, second| first.0 == second.0).map(|views| views[0].0)
+}
+
 /// Those that apply to one script.
 pub struct Views(Vec<View>);
 

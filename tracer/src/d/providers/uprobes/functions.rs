@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use object::elf::{STT_FUNC, STT_GNU_IFUNC};
 use object::read::elf::ElfSymbol64;
-use object::{Architecture, Object, ObjectSymbol};
+use object::{Object, ObjectSymbol};
 
 use crate::model::name::printable;
 use crate::symbols::Elf;
@@ -16,8 +16,7 @@ pub struct Function {
     pub is_resolver: bool,
 }
 
-/// Lists the functions that an x86-64 file defines. Of a function's aliases, the best known is
-/// first.
+/// Lists the functions that a file defines. Of a function's aliases, the best known is first.
 pub fn functions(elf: &Elf<'_>) -> Vec<Function> {
     let function = |symbol: ElfSymbol64<'_, '_, _, _>| {
         let kind = symbol.elf_symbol().st_type();
@@ -32,8 +31,7 @@ pub fn functions(elf: &Elf<'_>) -> Vec<Function> {
             is_resolver: kind == STT_GNU_IFUNC,
         })
     };
-    let is_supported = elf.architecture() == Architecture::X86_64;
-    let symbols = elf.symbols().chain(elf.dynamic_symbols()).filter(|_| is_supported);
+    let symbols = elf.symbols().chain(elf.dynamic_symbols());
     let mut all: Vec<_> = symbols.filter_map(function).collect();
     all.sort_by_key(|function| (function.name.starts_with('_'), function.name.len()));
     all

@@ -1,8 +1,9 @@
 //! The words of a file that the dynamic linker fills in with addresses.
 
+use object::Object;
 use object::read::elf::{Rela, Sym};
 
-use crate::arch::x86_64::relocation::{ABSOLUTE, GLOB_DAT, IRELATIVE, RELATIVE};
+use crate::arch::Cpu;
 use crate::symbols::{Elf, relocations};
 
 /// Addresses are the file's own.
@@ -27,12 +28,13 @@ pub enum Content<'a> {
 pub fn slots<'a>(elf: &Elf<'a>) -> Vec<Slot<'a>> {
     let endian = elf.endian();
     let symbols = elf.elf_dynamic_symbol_table();
+    let types = Cpu::of(elf.architecture()).relocations();
     let slot = |relocation: &object::elf::Rela64<_>| {
         let addend = relocation.r_addend(endian).cast_unsigned();
         let content = match relocation.r_type(endian, false) {
-            RELATIVE => Content::Address(addend),
-            IRELATIVE => Content::ChosenBy(addend),
-            GLOB_DAT | ABSOLUTE if addend == 0 => {
+            kind if kind == types.relative => Content::Address(addend),
+            kind if kind == types.indirect => Content::ChosenBy(addend),
+            kind if types.symbolic.contains(&kind) && addend == 0 => {
                 let symbol = symbols.symbol(relocation.symbol(endian, false)?).ok()?;
                 Content::Symbol {
                     name: symbols.symbol_name(endian, symbol).ok()?,

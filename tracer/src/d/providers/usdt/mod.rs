@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 use self::variables::Variables;
 use super::uprobes::functions::{Function, functions};
 use super::{Catalog, Hook, Part, Place, Probe, Provider, Search, Site};
-use crate::arch::x86_64::operands::{self, Context};
+use crate::arch::Cpu;
+use crate::arch::operands::{self, Context};
 use crate::symbols::{Elf, Module, usdt};
 
 /// A static probe at one instruction.
@@ -27,7 +28,7 @@ fn describe(elf: &Elf<'_>, file: &Module, notes: Vec<usdt::Probe>) -> Vec<Marker
         let function = functions.iter().find(|function| function.addresses.contains(&note.address));
         let user = function.map(|function| &function.addresses);
         let resolve = |name: &str, reference| variables.resolve(name, reference, user);
-        let context = Context { address: note.address, resolve: &resolve };
+        let context = Context { cpu: Cpu::HOST, address: note.address, resolve: &resolve };
         Marker {
             function: function.map(|Function { name, .. }| name.clone()).unwrap_or_default(),
             arguments: operands::arguments(&note.arguments, &context),

@@ -8,7 +8,7 @@ use object::elf::PT_TLS;
 use object::read::elf::ProgramHeader;
 use object::{Object, ObjectSection, ObjectSymbol};
 
-use crate::arch::x86_64::operands::{Reference, Refusal};
+use crate::arch::operands::{Reference, Refusal};
 use crate::d::providers::uprobes::relocations::{self, Content, Slot};
 use crate::symbols::code::Code;
 use crate::symbols::{Elf, Module};

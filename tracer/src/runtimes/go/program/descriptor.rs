@@ -6,7 +6,7 @@ use object::read::elf::ProgramHeader;
 use object::{Object, ObjectSection};
 
 use super::table::Format;
-use crate::arch::x86_64::relocation::RELATIVE;
+use crate::arch::Cpu;
 use crate::symbols::{Elf, read_at, relocations};
 use crate::system::memory::Memory;
 
@@ -22,6 +22,7 @@ const MAX_SEGMENTS: usize = 2;
 /// Returns the descriptor of the file's Go code.
 pub fn find(elf: &Elf<'_>, image: &dyn Memory) -> Option<Descriptor> {
     let endian = elf.endian();
+    let relative = Cpu::of(elf.architecture()).relocations().relative;
     let section = SECTIONS.iter().find_map(|name| elf.section_by_name(name));
     let segments =
         elf.elf_program_headers().iter().rev().filter(|header| {
@@ -37,7 +38,7 @@ pub fn find(elf: &Elf<'_>, image: &dyn Memory) -> Option<Descriptor> {
             bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
         search(&words, image).or_else(|| {
             // Some linkers leave the pointers of a position-independent file to the loader.
-            for entry in relocations(elf).filter(|entry| entry.r_type(endian, false) == RELATIVE) {
+            for entry in relocations(elf).filter(|entry| entry.r_type(endian, false) == relative) {
                 let index = entry.r_offset.get(endian).wrapping_sub(start) / 8;
                 if let Some(word) = words.get_mut(index as usize) {
                     *word = entry.r_addend.get(endian) as u64;

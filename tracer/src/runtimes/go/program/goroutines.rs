@@ -5,7 +5,6 @@ use std::ops::Range;
 use tracer_ebpf::unwind::{Registers, Rule, Step};
 
 use super::table::{Function, Table};
-use crate::arch::x86_64::decode;
 use crate::system::memory::Memory;
 
 /// One look reads so many, and the next begins with others.
@@ -34,8 +33,8 @@ impl Clues {
         } else if name == b"runtime.allgadd" {
             let length = function.size.min(MAX_DECODED_BYTES) as usize;
             let code = table.memory.bytes(function.entry, length).unwrap_or_default();
-            let uses = decode(&code, function.entry).filter(|one| one.is_ip_rel_memory_operand());
-            self.variables = uses.map(|one| one.ip_rel_memory_address()).collect();
+            let instructions = table.cpu.decode(&code, function.entry);
+            self.variables = instructions.filter_map(|instruction| instruction.data).collect();
         }
     }
 }

@@ -1,21 +1,23 @@
 //! A file that Go's linker has made, as the eBPF backend sees it.
 
+mod aarch64;
 mod descriptor;
+mod frames;
 mod goroutines;
 mod image;
 mod names;
 mod rows;
-mod switches;
 mod table;
 #[cfg(test)]
 mod tests;
 mod threads;
 mod values;
+mod x86_64;
 
 use std::sync::Arc;
 
+use object::Object;
 use object::read::elf::ProgramHeader;
-use object::{Architecture, Object};
 use tracer_ebpf::runtimes::go::Go;
 use tracer_ebpf::unwind::{Row, cfa};
 use tracer_ebpf::walk::Layout;
@@ -49,10 +51,7 @@ struct Program {
 /// Reads the tables of a file, if that has Go's code.
 pub fn recognise(module: &Arc<Module>) -> Option<Result<Arc<dyn RuntimeFile>, String>> {
     let descriptor = module.with_elf(|elf| {
-        is_of_go(elf).then(|| match elf.architecture() {
-            Architecture::X86_64 => descriptor::find(elf, &Image::new(module)).ok_or(UNKNOWN_TABLE),
-            _ => Err("tracer reads Go's own tables only on x86-64"),
-        })
+        is_of_go(elf).then(|| descriptor::find(elf, &Image::new(module)).ok_or(UNKNOWN_TABLE))
     })?;
     let read = |descriptor| Program::read(module, &descriptor).ok_or(UNKNOWN_TABLE);
     Some(match descriptor.and_then(read) {

@@ -5,12 +5,13 @@ use std::ops::Range;
 use tracer_ebpf::runtimes::go::crossing;
 use tracer_ebpf::unwind::{Row, Rule, SEARCH_STEPS, cfa};
 
+use super::frames::{Elsewhere, crossing_rule, ordinary_rule};
 use super::goroutines::Clues;
-use super::switches::{self, Elsewhere, crossing_rule, ordinary_rule};
 use super::table::{Function, MAX_VALUES, Table};
 use super::threads::Threads;
 use super::values::Values;
-use crate::arch::x86_64::FRAMES;
+use super::{aarch64, x86_64};
+use crate::arch::Cpu;
 use crate::symbols::only;
 
 const MAX_ROWS: usize = 1 << (SEARCH_STEPS - 1);
@@ -48,14 +49,16 @@ enum Role {
     MovesSp(Elsewhere),
 }
 
-fn role(name: &[u8], function: &Function) -> Role {
+fn role(name: &[u8], function: &Function, cpu: Cpu) -> Role {
     match name.strip_prefix(b"runtime.").unwrap_or(name) {
         b"gogo" => Role::MovesSp(Elsewhere::Root),
         b"crosscall2" | b"time.now" => Role::MovesSp(Elsewhere::Unknown),
         bare if bare.len() == name.len() && !function.writes_sp => Role::Ordinary,
         b"goexit" | b"mstart" | b"rt0_go" => Role::Root,
         b"asyncPreempt" | b"sigpanic" | b"sigpanic0" => Role::Injected,
-        b"sigreturn" | b"sigreturn__sigaction" => Role::Trampoline(FRAMES.signal_frame, "[signal]"),
+        b"sigreturn" | b"sigreturn__sigaction" => {
+            Role::Trampoline(cpu.frames().signal_frame, "[signal]")
+        }
         // Until Go 1.8, the collector puts this in place of some return addresses.
         b"stackBarrier" => Role::Trampoline(only(cfa::UNSUPPORTED), "runtime.stackBarrier"),
         // The goroutine is left for good, and may be running on another thread.
@@ -77,6 +80,7 @@ fn role(name: &[u8], function: &Function) -> Role {
 
 /// Reads every function. It fails if there is none, or if the runtime's assembly is not understood.
 pub fn survey(table: &Table) -> Option<Survey> {
+    let cpu = table.cpu;
     let mut rows = vec![Row { start: 0, rule: only(cfa::UNKNOWN) }];
     let mut threads = None;
     let mut landmarks = Landmarks::default();
@@ -95,9 +99,11 @@ pub fn survey(table: &Table) -> Option<Survey> {
         let start = u32::try_from(function.entry - table.code.start).ok()?;
         let name = table.name(function.name).unwrap_or_default();
         goroutines.take(&name, &function, table);
-        let rules = match role(&name, &function) {
+        let rules = match role(&name, &function, cpu) {
             Role::Root => vec![(0, only(cfa::ROOT))],
-            Role::Injected => by_size(&sizes, |size| crossing_rule(crossing::TO_INTERRUPTED, size)),
+            Role::Injected => {
+                by_size(&sizes, |size| crossing_rule(cpu, crossing::TO_INTERRUPTED, size))
+            }
             Role::Trampoline(rule, name) if landmarks.trampolines.len() < MAX_TRAMPOLINES => {
                 let end = function.entry + u64::from(sizes.end());
                 landmarks.trampolines.push((function.entry.saturating_sub(1)..end, name));
@@ -110,11 +116,19 @@ pub fn survey(table: &Table) -> Option<Survey> {
                 let code = length.and_then(|length| table.memory.bytes(function.entry, length));
                 let code = code.unwrap_or_default();
                 if name == b"runtime.systemstack" {
-                    threads = threads.or_else(|| Threads::from_systemstack(&code, function.entry));
+                    threads = threads.or_else(|| match cpu {
+                        Cpu::X86_64 => x86_64::threads::from_systemstack(&code, function.entry),
+                        Cpu::Arm64 => aarch64::threads::from_systemstack(&code, function.entry),
+                    });
                 }
-                switches::rules(&code, &sizes, elsewhere)
+                match cpu {
+                    Cpu::X86_64 => x86_64::switches::rules(&code, &sizes, elsewhere),
+                    Cpu::Arm64 => aarch64::switches::rules(&code, &sizes, elsewhere),
+                }
             }
-            Role::Ordinary | Role::Trampoline(..) => by_size(&sizes, ordinary_rule),
+            Role::Ordinary | Role::Trampoline(..) => {
+                by_size(&sizes, |size| ordinary_rule(cpu, size))
+            }
         };
         // C that Go's own linker has put here has no sizes, and nor has a damaged function.
         push(&mut rows, start, only(cfa::UNKNOWN));

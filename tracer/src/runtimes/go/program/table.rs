@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::values::Values;
+use crate::arch::Cpu;
 use crate::system::memory::Memory;
 
 /// The place of the code's address in the descriptor, from Go 1.16 on.
@@ -21,24 +22,33 @@ pub enum Format {
 }
 
 impl Format {
-    /// Returns the format of the table at `address`, if one for x86-64 begins there.
-    pub fn at(memory: &dyn Memory, address: u64) -> Option<Self> {
-        let [magic, 0xff, 0xff, 0xff, 0, 0, 1, 8] = memory.read::<[u8; 8]>(address)? else {
+    /// Returns the format of the table at `address` and its CPU, if a table begins there.
+    pub fn at(memory: &dyn Memory, address: u64) -> Option<(Self, Cpu)> {
+        let [magic, 0xff, 0xff, 0xff, 0, 0, step, 8] = memory.read::<[u8; 8]>(address)? else {
             return None;
         };
-        match magic {
-            0xfb => Some(Self::Go1_2),
-            0xfa => Some(Self::Go1_16),
-            0xf0 => Some(Self::Go1_18),
-            0xf1 => Some(Self::Go1_20),
-            _ => None,
-        }
+        let format = match magic {
+            0xfb => Self::Go1_2,
+            0xfa => Self::Go1_16,
+            0xf0 => Self::Go1_18,
+            0xf1 => Self::Go1_20,
+            _ => return None,
+        };
+        let cpu =
+            [Cpu::X86_64, Cpu::Arm64].into_iter().find(|cpu| step_of(*cpu) == u32::from(step))?;
+        Some((format, cpu))
     }
+}
+
+/// Returns the size of the shortest instruction, in which a table counts lengths of code.
+fn step_of(cpu: Cpu) -> u32 {
+    if cpu == Cpu::Arm64 { 4 } else { 1 }
 }
 
 pub struct Table {
     pub memory: Arc<dyn Memory>,
     pub format: Format,
+    pub cpu: Cpu,
     /// The addresses of all functions. It is not empty.
     pub code: Range<u64>,
     count: u32,
@@ -84,7 +94,7 @@ impl Table {
     /// Reads the header of the table that a descriptor points to.
     pub fn open(memory: Arc<dyn Memory>, descriptor: &[u64]) -> Option<Self> {
         let start = *descriptor.first()?;
-        let format = Format::at(&*memory, start)?;
+        let (format, cpu) = Format::at(&*memory, start)?;
         let header: [u64; 9] = memory.read(start)?;
         let count = u32::try_from(header[1]).ok()?;
         let parts = if format == Format::Go1_2 {
@@ -99,7 +109,7 @@ impl Table {
             Parts { index, records: index, names, file_numbers, paths, values }
         };
         let text = *descriptor.get(TEXT_WORD)?;
-        let mut table = Self { memory, format, code: 0..0, count, text, parts };
+        let mut table = Self { memory, format, cpu, code: 0..0, count, text, parts };
         table.code = table.entry(0)?.0..table.entry(count)?.0;
         (!table.code.is_empty()).then_some(table)
     }
@@ -144,7 +154,8 @@ impl Table {
     /// Reads up to `limit` of the values of a function that are at an offset.
     pub fn values(&self, function: &Function, offset: u32, limit: usize) -> Values {
         let address = self.parts.values.wrapping_add(offset.into());
-        Values::read(&*self.memory, address, if offset == 0 { 0 } else { function.size }, limit)
+        let size = if offset == 0 { 0 } else { function.size };
+        Values::read(&*self.memory, address, size, step_of(self.cpu), limit)
     }
 
     /// Reads the further values of a function (`pcdata`) that have this number.

@@ -12,12 +12,14 @@ use tracer_ebpf::walk::{Cursor, Walker};
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::descriptor::{self, Descriptor};
+use super::frames::crossing_rule;
 use super::image::Image;
 use super::names::{MAX_INLINED, Names};
 use super::rows::{Survey, survey};
-use super::switches::crossing_rule;
 use super::table::Table;
+use crate::arch::Cpu;
 use crate::model::profile::Frame;
+use crate::runtimes::saved_memory::On;
 use crate::runtimes::saved_memory::{SavedMemory, Saving, load, save};
 use crate::symbols::{Module, Namer};
 use crate::system::memory::Memory;
@@ -110,7 +112,10 @@ fn frames_and_rules_are_those_of_the_dwarf() {
             let row = rows.iter().rfind(|row| start + u64::from(row.start) <= address).unwrap();
             assert_eq!((row.rule.cfa, row.rule.cfa_offset), (cfa::SP, cfa_offset), "{address:#x}");
         }
-        assert_eq!(walker, Some(Go { current_g: -8_i64 as u64, g_m: 48, g_sched: 56, m_curg }));
+        assert_eq!(
+            walker,
+            Some(Go { current_g: -8_i64 as u64, g_m: 48, g_sched: 56, g_link: 0, m_curg })
+        );
         for kind in [cfa::ROOT, cfa::SIGNAL, cfa::FP, cfa::MANAGED] {
             assert!(rows.iter().any(|row| row.rule.cfa == kind), "no rule is of the kind {kind}");
         }
@@ -151,14 +156,18 @@ fn functions_that_share_a_long_list_of_values_do_not_multiply_it() {
 
 #[test]
 fn the_walker_returns_to_the_very_instruction_that_was_interrupted() {
-    let memory = memory_of(&[(0x1010, 0x40_1234_u64.as_bytes())]);
-    let mut cursor = Cursor::new_zeroed();
-    cursor.registers.sp = 0x1000;
-    let mut step = |rule| Go::new_zeroed().step(&rule, &mut cursor, &(&memory as &dyn Memory));
-    assert_eq!(step(Rule { cfa: cfa::MANAGED, ..Rule::default() }), None, "anonymous code");
-    assert_eq!(step(crossing_rule(crossing::TO_GOROUTINE, 0)), Some(Step::Broken));
-    assert_eq!(step(crossing_rule(crossing::TO_INTERRUPTED, 16)), Some(Step::Caller));
-    assert_eq!((cursor.registers.pc, cursor.registers.sp), (0x40_1234, 0x1018));
+    let memory = memory_of(&[(0x1000, [0x40_1000_u64, 0, 0x40_1234].as_bytes())]);
+    for (cpu, expected) in
+        [(Cpu::X86_64, [0x40_1234, 0x1018, 0]), (Cpu::Arm64, [0x40_1000, 0x1020, 0x40_1234])]
+    {
+        let mut cursor = Cursor::new_zeroed();
+        cursor.registers.sp = 0x1000;
+        let mut step = |rule| Go::new_zeroed().step(&rule, &mut cursor, &On(cpu, &memory));
+        assert_eq!(step(Rule { cfa: cfa::MANAGED, ..Rule::default() }), None, "anonymous code");
+        assert_eq!(step(crossing_rule(cpu, crossing::TO_GOROUTINE, 0)), Some(Step::Broken));
+        assert_eq!(step(crossing_rule(cpu, crossing::TO_INTERRUPTED, 16)), Some(Step::Caller));
+        assert_eq!([cursor.registers.pc, cursor.registers.sp, cursor.registers.link], expected);
+    }
 }
 
 /// Returns a damaged copy of a sample, and the same with its index mended: most bytes are those of

@@ -10,8 +10,9 @@ pub struct Values(pub Vec<(u32, i32)>);
 
 impl Values {
     /// Reads up to `limit` values of a function that has `size` bytes. They are encoded as pairs
-    /// of varints: the change in the value, with its sign in the lowest bit, and how long it holds.
-    pub fn read(memory: &dyn Memory, address: u64, size: u32, limit: usize) -> Self {
+    /// of varints: the change in the value, with its sign in the lowest bit, and for how many
+    /// times `step` bytes it holds.
+    pub fn read(memory: &dyn Memory, address: u64, size: u32, step: u32, limit: usize) -> Self {
         let chunk = |index| {
             memory.read::<[u8; CHUNK_BYTES as usize]>(address.checked_add(index * CHUNK_BYTES)?)
         };
@@ -25,7 +26,7 @@ impl Values {
             && let Some(length @ 1..) = varint(&mut bytes)
         {
             value = value.wrapping_add((change >> 1) as i32 ^ -((change & 1) as i32));
-            end = end.saturating_add(length).min(size);
+            end = end.saturating_add(length.saturating_mul(step)).min(size);
             values.push((end, value));
         }
         Self(values)

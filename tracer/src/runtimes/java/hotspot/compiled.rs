@@ -7,7 +7,8 @@ use super::field;
 use super::methods::Methods;
 use super::stream::Encoding;
 use super::structs::Structs;
-use crate::arch::x86_64::{Turn, next_turn};
+use crate::arch::Cpu;
+use crate::arch::code::{Turn, next_turn};
 use crate::model::profile::Frame;
 use crate::system::memory::Memory;
 
@@ -161,7 +162,7 @@ impl CompiledMethods {
             }
             let stretch = length.min(MAX_STRETCH_BYTES);
             let bytes = memory.bytes(code.checked_add(place)?, stretch as usize)?;
-            match next_turn(&bytes, place, &mut loops) {
+            match next_turn(Cpu::HOST.decode(&bytes, place), &mut loops) {
                 None if stretch == length => return Some(scope),
                 Some(Turn::To(target)) => place = target,
                 None | Some(Turn::Away) => break,

@@ -1,21 +1,13 @@
 //! What the walker needs to know of one JVM.
 
 use bstr::ByteSlice;
-use tracer_ebpf::runtimes::java::{
-    BlobFields, CodeHeap, HotSpot, Interpreter, MethodEntry, MethodFields, Span,
-};
+use tracer_ebpf::runtimes::java::{BlobFields, CodeHeap, HotSpot, Interpreter, MethodFields, Span};
 
-use super::field;
 use super::structs::Structs;
+use super::{entries, field};
 use crate::system::memory::Memory;
 
 const MAX_INTERPRETER_BYTES: u32 = 1 << 20;
-/// `pop rax; lea r14, [rsp + rcx * 8 - 8]`
-const POP_RETURN_ADDRESS: &[u8] = b"\x58\x4c\x8d\x74\xcc\xf8";
-/// `push rax; push rbp; mov rbp, rsp; push r13`
-const ENTER: &[u8] = b"\x50\x55\x48\x8b\xec\x41\x55";
-/// `mov [rsp], rsp` or `push -9`: either is the last step in building an interpreter's frame.
-const LAST_PUSHES: [&[u8]; 2] = [b"\x48\x89\x24\x24", b"\x68\xf7\xff\xff\xff"];
 /// The codelets that build frames have descriptions that end in these.
 const ENTRY_KINDS: [&str; 4] =
     ["= zerolocals)", "= zerolocals_synchronized)", "= native)", "= native_synchronized)"];
@@ -105,25 +97,18 @@ fn interpreter(structs: &Structs, memory: &dyn Memory) -> Result<Interpreter, St
         let description = structs.member(memory, codelet, "InterpreterCodelet::_description")?;
         let description = memory.c_string(description).unwrap_or_default();
         if let Some(kind) = ENTRY_KINDS.iter().position(|kind| description.ends_with_str(kind)) {
-            entries[kind] = method_entry(memory, codelet, offset, size);
+            let code = memory.bytes(codelet, size.min(512) as usize).unwrap_or_default();
+            entries[kind] = entries::read(&code, offset);
         }
         offset += size;
     }
-    let entries = entries.into_iter().flatten().collect::<Vec<_>>().try_into();
+    let [Some((first, register)), Some((second, _)), Some((third, _)), Some((fourth, _))] = entries
+    else {
+        return Err("its interpreter builds frames in an unknown way".into());
+    };
     Ok(Interpreter {
         code: Span { start, bytes: used.into() },
-        entries: entries.map_err(|_| "its interpreter builds frames in an unknown way")?,
-    })
-}
-
-/// Finds the steps of building a frame in the codelet that is `start` bytes into the interpreter.
-fn method_entry(memory: &dyn Memory, codelet: u64, start: u32, size: u32) -> Option<MethodEntry> {
-    let code = memory.bytes(codelet, size.min(512) as usize)?;
-    let last_push = LAST_PUSHES.iter().filter_map(|push| code.find(push)).min()?;
-    Some(MethodEntry {
-        start,
-        pop: start + code.find(POP_RETURN_ADDRESS)? as u32,
-        enter: start + code.find(ENTER)? as u32 + 1,
-        end: start + last_push as u32,
+        entries: [first, second, third, fourth],
+        caller_sp_register: register.into(),
     })
 }

@@ -1,6 +1,7 @@
 //! Finding HotSpot in a file, attaching to it, and naming the frames that its walker describes.
 
 mod compiled;
+mod entries;
 mod flags;
 mod layout;
 mod methods;
@@ -56,11 +57,7 @@ struct Jvm {
 
 /// Returns the JVM that is in a file.
 pub fn recognise(module: &Arc<Module>) -> Option<Result<Arc<dyn RuntimeFile>, String>> {
-    let library = Library::read(module)?;
-    Some(match cfg!(target_arch = "x86_64") {
-        true => Ok(Arc::new(library)),
-        false => Err("Java's frames have no names: tracer reads them only on x86-64".into()),
-    })
+    Some(Ok(Arc::new(Library::read(module)?)))
 }
 
 impl Library {

@@ -1,8 +1,10 @@
 //! The names of threads, which are strings on the Java heap.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
+use tracer_ebpf::walk::is_same_thread;
 
 use super::field;
 use super::methods::Methods;
@@ -49,8 +51,8 @@ pub struct Threads {
     class_fields: Fields,
     /// It is read when the first name is, as the classes may not be loaded before.
     objects: Option<Objects>,
-    /// Each `JavaThread` by its `pthread_t`, which is its thread pointer.
-    known: HashMap<u64, u64>,
+    /// Each `JavaThread` by its `pthread_t`.
+    known: BTreeMap<u64, u64>,
     /// The list from which those were read, and when.
     listed: Option<(Vec<u8>, Instant)>,
 }
@@ -110,7 +112,7 @@ impl Threads {
                 },
             },
             objects: None,
-            known: HashMap::default(),
+            known: BTreeMap::new(),
             listed: None,
         })
     }
@@ -133,8 +135,8 @@ impl Threads {
     }
 
     fn known_thread(&self, memory: &dyn Memory, pointer: u64) -> Option<u64> {
-        let thread = *self.known.get(&pointer)?;
-        (self.pthread(memory, thread)? == pointer).then_some(thread)
+        let (_, thread) = self.known.range(..=pointer).next_back()?;
+        is_same_thread(self.pthread(memory, *thread)?, pointer).then_some(*thread)
     }
 
     /// Brings the known threads up to date. Each thread that is not Java's leads here.

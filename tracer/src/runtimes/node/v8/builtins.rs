@@ -3,15 +3,15 @@
 
 use std::ops::Range;
 
-use iced_x86::Register as Named;
-use tracer_ebpf::runtimes::node::{IN_FRAME, code};
+use object::Object;
+use tracer_ebpf::runtimes::node::{IN_FRAME, IN_LINK, code};
 use tracer_ebpf::unwind::{Row, Rule, cfa};
-use tracer_ebpf::walk::Register;
 
 use super::flow::{self, Return, State};
+use crate::arch::Cpu;
 use crate::backend::ebpf::stacks::managed::overlay;
 use crate::model::name::printable;
-use crate::symbols::{Elf, Module, SymbolTable, read_at};
+use crate::symbols::{Elf, Module, SymbolTable, only, read_at};
 
 /// They have about 2 MiB.
 const MAX_BYTES: u64 = 16 << 20;
@@ -32,14 +32,10 @@ const PASSING_ON: &[&str] = &[
 /// The same for those that are not called, but find a function's frame in place.
 const RESUMING: &[&str] =
     &["BaselineOrInterpreterEnter", "ContinueTo", "InterpreterEnterAt", "RestartFrame"];
-#[rustfmt::skip]
-const REGISTERS: &[(Named, Register)] = &[
-    (Named::RAX, Register::Ax), (Named::RBX, Register::Bx), (Named::RCX, Register::Cx),
-    (Named::RDX, Register::Dx), (Named::RSI, Register::Si), (Named::RDI, Register::Di),
-    (Named::R8, Register::R8), (Named::R9, Register::R9), (Named::R10, Register::R10),
-    (Named::R11, Register::R11), (Named::R12, Register::R12), (Named::R14, Register::R14),
-    (Named::R15, Register::R15),
-];
+/// The builtins through which C++ calls JavaScript.
+const ENTRIES: [&str; 3] = ["JSEntry", "JSConstructEntry", "JSRunMicrotasksEntry"];
+/// On arm64 they save 18 registers of their caller's before they make their frame.
+const ARM64_ENTRY_BYTES: i16 = 8 * 18 + 16;
 
 pub struct Builtins {
     /// The whole file's.
@@ -60,6 +56,8 @@ enum Role {
     Epilogue,
     Resuming,
     Handler,
+    /// One of the [`ENTRIES`] on arm64.
+    SavingEntry,
     Other,
 }
 
@@ -74,12 +72,13 @@ impl Builtins {
         let bytes = read_at(elf, first, length)?;
         let start = module.code().segments.offset(first)?;
         let end = u32::try_from(start + length).ok()?;
+        let cpu = Cpu::of(elf.architecture());
         let mut rows = Vec::<Row>::new();
         let mut hidden = Vec::new();
         let mut names = SymbolTable::default();
         let mut covered = start;
         for (addresses, name) in all {
-            let role = Role::of(name);
+            let role = Role::of(name, cpu);
             let passes_on = role == Role::Handler
                 || PASSING_ON.iter().any(|prefix| name.starts_with(prefix))
                     && !name.starts_with("CallSite");
@@ -94,7 +93,7 @@ impl Builtins {
             }
             covered = base + own.len() as u64;
             names.add(base..covered, name.as_bytes(), 0);
-            for (offsets, state) in flow::follow(own, role.at_entry()) {
+            for (offsets, state) in flow::follow(cpu, own, role.at_entry(cpu)) {
                 let offsets = base + offsets.start as u64..base + offsets.end as u64;
                 let rule = role.rule(state);
                 if rows.last().is_none_or(|last| last.rule != rule) {
@@ -127,8 +126,9 @@ impl Builtins {
 }
 
 impl Role {
-    fn of(name: &str) -> Self {
+    fn of(name: &str, cpu: Cpu) -> Self {
         match name {
+            _ if cpu == Cpu::Arm64 && ENTRIES.contains(&name) => Self::SavingEntry,
             "BaselineOutOfLinePrologue" => Self::Prologue,
             "BaselineLeaveFrame" => Self::Epilogue,
             _ if name.starts_with("InterpreterEntryTrampoline") => Self::Interpreter,
@@ -138,13 +138,15 @@ impl Role {
         }
     }
 
-    fn at_entry(self) -> Return {
-        match self {
+    fn at_entry(self, cpu: Cpu) -> Return {
+        match (self, cpu) {
             // It acts for its caller, so it is the return address of that which counts.
-            Self::Prologue => Return::OnStack(8),
-            Self::Epilogue => Return::IN_WHOLE_FRAME,
-            Self::Resuming => Return::Lost,
-            _ => Return::OnStack(0),
+            (Self::Prologue, Cpu::X86_64) => Return::OnStack(8),
+            (Self::Prologue, Cpu::Arm64) => Return::InFrame { words: 0 },
+            (Self::Epilogue, _) => Return::IN_WHOLE_FRAME,
+            (Self::Resuming, _) => Return::Lost,
+            (_, Cpu::X86_64) => Return::OnStack(0),
+            (_, Cpu::Arm64) => Return::InLink,
         }
     }
 
@@ -165,13 +167,14 @@ impl Role {
         let lost = managed(code::BORROWS_FRAME, IN_FRAME);
         match (self, place) {
             (_, Return::Lost) => lost,
-            (_, Return::InRegister(named)) => {
-                let number = REGISTERS.iter().find(|(other, _)| *other == named);
-                number.map_or(lost, |(_, number)| Rule {
-                    bx_offset: *number as i16,
-                    ..managed(code::RETURNS_BY_REGISTER, 0)
-                })
+            (_, Return::InRegister(number)) => {
+                Rule { bx_offset: number.into(), ..managed(code::RETURNS_BY_REGISTER, 0) }
             }
+            (Self::SavingEntry, Return::InFrame { .. }) => Rule {
+                return_offset: 8 - ARM64_ENTRY_BYTES,
+                ..native(cfa::FP, ARM64_ENTRY_BYTES.into(), -ARM64_ENTRY_BYTES)
+            },
+            (Self::SavingEntry, _) => only(cfa::UNSUPPORTED),
             (Self::Interpreter, Return::IN_WHOLE_FRAME) => managed(code::INTERPRETER, IN_FRAME),
             (Self::Prologue | Self::Epilogue, Return::IN_WHOLE_FRAME) => lost,
             (Self::Interpreter | Self::Prologue, Return::InFrame { .. }) => {
@@ -180,6 +183,9 @@ impl Role {
             (Self::Interpreter | Self::Prologue, Return::OnStack(offset)) if !has_left => {
                 managed(code::ENTERING, offset)
             }
+            (Self::Interpreter, Return::InLink) if !has_left => managed(code::ENTERING, IN_LINK),
+            (Self::Handler, Return::InLink) => managed(code::HANDLER, IN_LINK),
+            (_, Return::InLink) => Cpu::Arm64.frames().at_entry,
             (Self::Handler, Return::InFrame { .. }) => managed(code::HANDLER, IN_FRAME),
             (Self::Handler, Return::OnStack(offset)) => managed(code::HANDLER, offset),
             (_, Return::InFrame { .. }) => native(cfa::FP, 16, -16),

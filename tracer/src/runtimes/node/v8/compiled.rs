@@ -1,11 +1,9 @@
 //! The machine code that V8 has made of JavaScript, and the functions that an address in it is in.
 
-use iced_x86::FlowControl;
-
 use super::heap::{Heap, is_object};
 use super::layout::field;
 use super::positions::{self, Position, Table};
-use crate::arch::x86_64::decode;
+use crate::arch::{Cpu, Flow};
 
 /// Code is in aligned chunks of this size. Only that of a vast function goes on past its chunk.
 const CHUNK_BYTES: u64 = 256 << 10;
@@ -95,16 +93,13 @@ impl<'a> Compiled<'a> {
         let length = (offset.checked_sub(last)? + MAX_SLOW_PATH_BYTES)
             .min(u64::from(size).checked_sub(last)?);
         let bytes = heap.memory.bytes(start.checked_add(last)?, length as usize)?;
-        let mut exits = decode(&bytes, last).filter(|instruction| {
-            matches!(
-                instruction.flow_control(),
-                FlowControl::UnconditionalBranch | FlowControl::Return
-            )
-        });
-        exits.next().filter(|end_of_body| end_of_body.next_ip() <= offset)?;
-        let back =
-            exits.find(|exit| exit.next_ip() > offset && exit.near_branch_target() <= last)?;
-        back.near_branch_target().checked_sub(1)
+        let mut exits = Cpu::HOST
+            .decode(&bytes, last)
+            .filter(|instruction| matches!(instruction.flow, Flow::Jump(_) | Flow::Return));
+        exits.next().filter(|end_of_body| end_of_body.end <= offset)?;
+        let mut targets =
+            exits.filter(|exit| exit.end > offset).map(|exit| exit.flow.jump_target());
+        targets.find(|target| target.is_none_or(|target| target <= last))??.checked_sub(1)
     }
 
     fn optimised_calls(&self, data: u64, table: u64) -> Option<Vec<Call>> {

@@ -6,10 +6,9 @@ use std::ops::Range;
 
 use iced_x86::{Instruction, Mnemonic, OpKind};
 use object::read::elf::Rela;
-use object::{Object, ObjectSymbol, ReadRef};
+use object::{Object, ObjectSection, ObjectSymbol, ReadRef};
 
-use crate::arch::x86_64::decode;
-use crate::arch::x86_64::relocation::RELATIVE;
+use crate::arch::{Cpu, x86_64};
 use crate::symbols::{Elf, file_offset, read_at, relocations};
 
 /// The release whose tables are laid out as below, which is that of Node 20.
@@ -23,7 +22,6 @@ const HASHES_BYTES: u64 = 24;
 const PLACE_BYTES: usize = 32;
 /// Each entry of the other table begins with a pointer to the name.
 const NAME_ENTRY_BYTES: usize = 24;
-const CODE_ALIGNMENT: u64 = 64;
 const MAX_BUILTINS: usize = 1 << 12;
 const MAX_NAME_BYTES: u64 = 256;
 const MAX_FUNCTION_BYTES: u64 = 64;
@@ -41,6 +39,7 @@ fn places(elf: &Elf<'_>) -> Option<Vec<Range<u64>>> {
     let size = read_at(elf, address_in(elf, CODE_SIZE)?, 4)?;
     let size = u64::from(u32::from_le_bytes(*size.first_chunk()?));
     let table = address_in(elf, DATA)?.checked_add(HASHES_BYTES)?;
+    let alignment = if Cpu::of(elf.architecture()) == Cpu::Arm64 { 32 } else { 64 };
     let mut places = Vec::new();
     let mut next = 0;
     for entry in (table..=u64::MAX).step_by(PLACE_BYTES).take(MAX_BUILTINS) {
@@ -49,7 +48,7 @@ fn places(elf: &Elf<'_>) -> Option<Vec<Range<u64>>> {
         (offset == next).then_some(())?;
         places.push(code.checked_add(offset)?..code.checked_add(offset + length)?);
         // At least one byte of padding follows each.
-        next = (offset + length + 1).next_multiple_of(CODE_ALIGNMENT);
+        next = (offset + length + 1).next_multiple_of(alignment);
         if next == size {
             return Some(places);
         }
@@ -61,12 +60,7 @@ fn names<'a>(elf: &Elf<'a>, count: usize) -> Option<Vec<&'a str>> {
     let start = address_in(elf, NAME)?;
     let bytes = read_at(elf, start, (count * NAME_ENTRY_BYTES) as u64)?;
     let table = start..start.checked_add(bytes.len() as u64)?;
-    let endian = elf.endian();
-    let relocated: HashMap<_, _> = relocations(elf)
-        .filter(|relocation| relocation.r_type(endian, false) == RELATIVE)
-        .map(|relocation| (relocation.r_offset(endian), relocation.r_addend(endian) as u64))
-        .filter(|(address, _)| table.contains(address))
-        .collect();
+    let relocated = pointers_in(elf, &table);
     let name = |(address, entry): (u64, &[u8])| {
         let stored = u64::from_le_bytes(*entry.first_chunk()?);
         let offset = file_offset(elf, relocated.get(&address).copied().unwrap_or(stored))?;
@@ -78,15 +72,39 @@ fn names<'a>(elf: &Elf<'a>, count: usize) -> Option<Vec<&'a str>> {
     table.step_by(NAME_ENTRY_BYTES).zip(bytes.chunks(NAME_ENTRY_BYTES)).map(name).collect()
 }
 
-/// Returns the first address that the code of an exported function mentions.
+/// Returns the pointers that the loader puts at these addresses, for a file that is loaded at 0.
+fn pointers_in(elf: &Elf<'_>, addresses: &Range<u64>) -> HashMap<u64, u64> {
+    let endian = elf.endian();
+    let relative = Cpu::of(elf.architecture()).relocations().relative;
+    relocations(elf)
+        .filter(|relocation| relocation.r_type(endian, false) == relative)
+        .map(|relocation| (relocation.r_offset(endian), relocation.r_addend(endian) as u64))
+        .filter(|(address, _)| addresses.contains(address))
+        .collect()
+}
+
+/// Returns the first address that the code of an exported function mentions, or takes from the
+/// global offset table.
 fn address_in(elf: &Elf<'_>, function: &str) -> Option<u64> {
     let symbol = elf.dynamic_symbols().find(|symbol| symbol.name() == Ok(function))?;
     let bytes = read_at(elf, symbol.address(), symbol.size().min(MAX_FUNCTION_BYTES))?;
-    let address = |instruction: Instruction| match (instruction.mnemonic(), instruction.op1_kind())
-    {
+    let address = match Cpu::of(elf.architecture()) {
+        Cpu::X86_64 => x86_64::decode(bytes, symbol.address()).find_map(absolute_or_relative),
+        cpu => cpu.decode(bytes, symbol.address()).find_map(|instruction| instruction.data),
+    }?;
+    let table = elf.section_by_name(".got");
+    match table.filter(|table| address.wrapping_sub(table.address()) < table.size()) {
+        Some(_) => pointers_in(elf, &(address..address.checked_add(1)?)).into_values().next(),
+        None => Some(address),
+    }
+}
+
+/// Returns the address in an instruction of x86-64, where a program may be at a fixed address.
+fn absolute_or_relative(instruction: Instruction) -> Option<u64> {
+    let address = match (instruction.mnemonic(), instruction.op1_kind()) {
         (Mnemonic::Mov | Mnemonic::Lea, OpKind::Memory) => instruction.memory_displacement64(),
         (Mnemonic::Mov, OpKind::Immediate32) => instruction.immediate(1),
         _ => 0,
     };
-    decode(bytes, symbol.address()).map(address).find(|address| *address != 0)
+    (address != 0).then_some(address)
 }

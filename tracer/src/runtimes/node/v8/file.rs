@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use object::{Architecture, Object, ObjectSection, ObjectSymbol};
+use object::{Object, ObjectSection, ObjectSymbol};
 use tracer_ebpf::unwind::Row;
 
 use super::builtins::Builtins;
@@ -68,9 +68,6 @@ pub fn describe(elf: &Elf<'_>) -> Option<Description> {
 }
 
 fn read(module: &Module, elf: &Elf<'_>, description: &Description) -> Result<File, String> {
-    if elf.architecture() != Architecture::X86_64 {
-        return Err("tracer reads V8 only on x86-64".into());
-    }
     let layout = description.layout()?.into();
     let mut all = builtin_symbols(elf);
     if all.is_empty() && description.version == embedded::VERSION {

@@ -79,7 +79,6 @@ pub struct Layout {
     pub literals: u64,
     pub optimised_function: u64,
     pub inlinings: u64,
-    pub regexp_frame: u64,
     pub wasm_frame: u64,
 }
 
@@ -143,6 +142,7 @@ impl Description {
                 script_id: tagged(field::SCRIPT_ID),
                 array_length: tagged(field::ARRAY_LENGTH),
                 first_bytecode: tagged(bytecodes),
+                regexp_frame: get("frametype_IrregexpFrame")?,
             },
             types: Types {
                 first_nonstring: kind("FirstNonstringType")?,
@@ -181,7 +181,6 @@ impl Description {
             literals: get("DeoptimizationDataLiteralArrayIndex")?,
             optimised_function: get("DeoptimizationDataOptimizationIdIndex")? + 1,
             inlinings: get("DeoptimizationDataInliningPositionsIndex")?,
-            regexp_frame: get("frametype_IrregexpFrame")?,
             wasm_frame: get("frametype_WasmFrame")?,
         })
     }

@@ -80,7 +80,7 @@ fn with_frame(
 
 /// Names a type of frame that has no JavaScript function. Most only pass a call on.
 fn marked(layout: &Layout, frame_type: u64) -> Vec<Frame> {
-    let named = [(layout.regexp_frame, "(regexp)"), (layout.wasm_frame, "(wasm)")];
+    let named = [(layout.walker.regexp_frame, "(regexp)"), (layout.wasm_frame, "(wasm)")];
     let named = named.into_iter().filter(|(other, _)| *other == frame_type);
     named.map(|(_, name)| Frame::named(FrameKind::Runtime(LANGUAGE), "", name, 0)).collect()
 }

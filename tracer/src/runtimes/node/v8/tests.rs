@@ -7,15 +7,16 @@ use std::sync::Arc;
 use proptest::prelude::*;
 use serde::{Deserialize, Serialize};
 use tracer_ebpf::runtimes::node::V8;
-use tracer_ebpf::unwind::{Rule, Step, cfa};
+use tracer_ebpf::unwind::{Registers, Rule, Step, cfa};
 use tracer_ebpf::walk::{Cursor, Details, Register, Target, Walker};
 use zerocopy::FromZeros;
 
 use super::file::describe;
 use super::layout::Description;
 use super::process::Process;
+use crate::arch::Cpu;
 use crate::backend::ebpf::stacks::managed::RuntimeProcess;
-use crate::runtimes::saved_memory::{self, SavedMemory, Saving};
+use crate::runtimes::saved_memory::{self, On, SavedMemory, Saving};
 use crate::symbols::Mapped;
 use crate::system::memory::{Memory, ProcessMemory};
 
@@ -39,7 +40,7 @@ struct Image {
     memory: SavedMemory,
 }
 
-fn step(walker: &V8, cursor: &mut Cursor, memory: &dyn Memory) -> Step {
+fn step(walker: &V8, cursor: &mut Cursor, memory: On<'_>) -> Step {
     cursor.details = Details::default();
     let step = walker.step(&MANAGED, cursor, &memory);
     step.unwrap_or_else(|| cursor.registers.step(&MANAGED, |address| memory.stack(address)))
@@ -52,7 +53,8 @@ fn walk(walker: &V8, fp: u64, memory: &dyn Memory) -> Vec<(u64, Details)> {
     cursor.registers.step(&MANAGED, |address| memory.stack(address));
     let frame = |_| {
         let pc = cursor.registers.pc;
-        (step(walker, &mut cursor, memory) == Step::Caller).then_some((pc, cursor.details))
+        (step(walker, &mut cursor, On(Cpu::X86_64, memory)) == Step::Caller)
+            .then_some((pc, cursor.details))
     };
     (0..4).map_while(frame).collect()
 }
@@ -130,9 +132,40 @@ fn the_caller_of_a_leaf_is_found_throughout_a_prologue_and_an_epilogue() {
         cursor.registers.fp.value = FP;
         cursor.general[Register::Cx as usize] = CODE;
         cursor.general[Register::R9 as usize] = 200;
-        assert_eq!(step(&V8::new_zeroed(), &mut cursor, &memory), Step::Caller);
+        assert_eq!(step(&V8::new_zeroed(), &mut cursor, On(Cpu::X86_64, &memory)), Step::Caller);
         assert_eq!(cursor.registers.pc + 1, caller, "at {bytes:x?}");
         pc += bytes.len() as u64;
+    }
+}
+
+#[test]
+fn on_arm64_the_caller_of_a_leaf_is_in_the_link_register_unless_there_is_a_frame() {
+    const CODE: u64 = 0x1000;
+    const FP: u64 = 0x2000;
+    const IN_LINK: u64 = 100;
+    const IN_FRAME: u64 = 200;
+    let code: [(u32, &str, u64); 10] = [
+        (0x3600_0050, "tbz w16, 0, .+8", IN_LINK),
+        (0xd61f_0220, "br x17", IN_LINK),
+        (0xa9bf_7bfd, "stp x29, x30, [sp, -16]!", IN_LINK),
+        (0x9100_03fd, "mov x29, sp", IN_LINK),
+        (0xa9bf_6fe1, "stp x1, x27, [sp, -16]!", IN_FRAME),
+        (0x9100_03bf, "mov sp, x29", IN_FRAME),
+        (0xa8c1_7bfd, "ldp x29, x30, [sp], 16", IN_FRAME),
+        (0x9100_43ff, "add sp, sp, 16", IN_LINK),
+        (0xd65f_03c0, "ret", IN_LINK),
+        (0x17ff_fffc, "b .-16", IN_FRAME),
+    ];
+    let memory = SavedMemory::from(vec![
+        (CODE, code.iter().flat_map(|(word, ..)| word.to_le_bytes()).collect()),
+        (FP, [0, IN_FRAME].map(u64::to_le_bytes).concat()),
+    ]);
+    for (pc, (_, text, caller)) in (CODE..).step_by(4).zip(code) {
+        let mut cursor = Cursor::new_zeroed();
+        cursor.registers = Registers { pc, sp: FP - 16, link: IN_LINK, ..cursor.registers };
+        cursor.registers.fp.value = FP;
+        assert_eq!(step(&V8::new_zeroed(), &mut cursor, On(Cpu::Arm64, &memory)), Step::Caller);
+        assert_eq!(cursor.registers.pc + 1, caller, "at {text}");
     }
 }
 

@@ -8,6 +8,7 @@ use object::{Object, ObjectSection, RelocationFlags, SectionKind};
 use tracer_ebpf::python::event;
 
 use super::Version;
+use crate::arch::Cpu;
 use crate::symbols::Elf;
 
 const MIN_DISTINCT_HANDLERS: usize = 150;
@@ -111,7 +112,8 @@ fn data_words(elf: &Elf<'_>) -> Vec<Vec<u64>> {
             Some((section.address().checked_next_multiple_of(8)?, words.collect()))
         })
         .collect();
-    let relative = RelocationFlags::Elf { r_type: object::elf::R_X86_64_RELATIVE };
+    let r_type = Cpu::of(elf.architecture()).relocations().relative;
+    let relative = RelocationFlags::Elf { r_type };
     for (place, relocation) in elf
         .dynamic_relocations()
         .into_iter()

@@ -8,7 +8,7 @@ mod version;
 
 use std::ops::Range;
 
-use object::{Architecture, Object, ObjectSymbol};
+use object::{Object, ObjectSymbol};
 use tracer_ebpf::python as shared;
 
 pub use self::sites::Sites;
@@ -41,9 +41,6 @@ impl Interpreter {
     }
 
     fn read(elf: &Elf<'_>, code: &Code<'_>, evaluator: u64) -> Result<Self, String> {
-        if elf.architecture() != Architecture::X86_64 {
-            return Err("tracer reads Python on x86-64 only".into());
-        }
         let version = Version::of(elf)?;
         let unexpected = || format!("this Python {version} is not laid out as tracer expects");
         let runtime = version.runtime(elf, code).ok_or_else(unexpected)?;

@@ -3,11 +3,11 @@
 use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 
-use iced_x86::{Code as Encoding, FlowControl, Instruction};
 use tracer_ebpf::python::event;
 
 use super::dispatch::Opcodes;
 use super::{Version, symbol};
+use crate::arch::{Flow, Instruction};
 use crate::symbols::code::Code;
 use crate::symbols::{Elf, usdt};
 
@@ -31,8 +31,7 @@ pub struct Site {
     /// The file offset of the counter that turns a USDT probe on, or 0.
     pub semaphore: u64,
     pub event: u32,
-    /// The kernel emulates a few instructions. It runs the rest one step at a time, which costs
-    /// several times as much.
+    /// See [`Instruction::is_emulated`].
     pub is_emulated: bool,
 }
 
@@ -58,14 +57,8 @@ impl Sites {
         let markers = [("function-return", event::LEAVE), ("function-entry", event::ENTER)].map(
             |(name, event)| {
                 let site = |probe: usdt::Probe| {
-                    let semaphore = code.offset(probe.semaphore)?;
-                    Some(Site {
-                        address: probe.address,
-                        offset: code.offset(probe.address)?,
-                        semaphore,
-                        event,
-                        is_emulated: true,
-                    })
+                    let site = site(code, &code.instruction(probe.address)?, event)?;
+                    Some(Site { semaphore: code.offset(probe.semaphore)?, ..site })
                 };
                 usdt::probes(elf)
                     .into_iter()
@@ -88,8 +81,7 @@ impl Sites {
             event::ENTER_FIRST_ARGUMENT
         };
         let instructions = evaluator.iter().flat_map(|part| code.instructions(part));
-        let returns =
-            instructions.filter(|instruction| instruction.flow_control() == FlowControl::Return);
+        let returns = instructions.filter(|instruction| instruction.flow == Flow::Return);
         let mut all: Vec<_> = returns
             .map(|instruction| site(code, &instruction, event::LEAVE))
             .collect::<Option<_>>()?;
@@ -101,21 +93,12 @@ impl Sites {
 
 fn site(code: &Code<'_>, instruction: &Instruction, event: u32) -> Option<Site> {
     Some(Site {
-        address: instruction.ip(),
-        offset: code.offset(instruction.ip())?,
+        address: instruction.address,
+        offset: code.offset(instruction.address)?,
         semaphore: 0,
         event,
-        is_emulated: is_emulated(instruction),
+        is_emulated: instruction.is_emulated,
     })
-}
-
-/// As in the kernel's `arch/x86/kernel/uprobes.c`.
-fn is_emulated(instruction: &Instruction) -> bool {
-    instruction.is_jcc_short_or_near()
-        || instruction.is_jmp_short_or_near()
-        || instruction.is_call_near()
-        || (instruction.code() == Encoding::Push_r64 && instruction.len() <= 2)
-        || (instruction.code() == Encoding::Nopd && instruction.len() == 1)
 }
 
 fn in_handlers(
@@ -158,10 +141,8 @@ fn cheapest_instruction(
         code.instructions(&(handler..handler.checked_add(MAX_STRAIGHT_BYTES)?)).peekable();
     let first = *instructions.peek()?;
     let own = instructions.take_while(|instruction| {
-        instruction.ip() == handler || !entered_at.contains(&instruction.ip())
+        instruction.address == handler || !entered_at.contains(&instruction.address)
     });
-    let end = own.into_iter().find(|instruction| {
-        is_emulated(instruction) || instruction.flow_control() != FlowControl::Next
-    });
-    Some(end.filter(is_emulated).unwrap_or(first))
+    let end = own.into_iter().find(|step| step.is_emulated || step.flow != Flow::Next);
+    Some(end.filter(|end| end.is_emulated).unwrap_or(first))
 }

@@ -1,4 +1,4 @@
-//! What differs between versions of CPython on x86-64. The figures are `offsetof` in each
+//! What differs between versions of CPython on 64-bit Linux. The figures are `offsetof` in each
 //! version's `Include/internal` headers.
 
 use std::fmt;
@@ -206,10 +206,8 @@ impl Version {
         if self == Self(2, 7) {
             // The list's head is a private variable, which this function does nothing but load.
             let getter = code.function(symbol(elf, "PyInterpreterState_Head")?)?;
-            let load = code
-                .instructions(&getter)
-                .find(|instruction| instruction.is_ip_rel_memory_operand())?;
-            return Some(Runtime { head: load.ip_rel_memory_address(), lock: None, layout: V2_7 });
+            let head = code.instructions(&getter).filter_map(|step| step.data).last()?;
+            return Some(Runtime { head, lock: None, layout: V2_7 });
         }
         let runtime = symbol(elf, "_PyRuntime")?;
         let (head, lock, layout) = match self.1 {

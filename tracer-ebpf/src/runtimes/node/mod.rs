@@ -1,14 +1,20 @@
-//! V8's frames on x86-64. Each has a frame pointer, below which is either a context and the
+//! V8's frames. Each has a frame pointer, below which is either a context and the
 //! JavaScript function, or a small even number that marks another type of frame.
+
+mod aarch64;
+mod conventions;
+mod x86_64;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use self::conventions::{Conventions, Return};
+pub use self::conventions::{IN_FRAME, IN_LINK};
 use crate::stack::DETAIL_BITS;
 use crate::unwind::{Rule, Saved, Step};
-use crate::walk::{Cursor, Register, Target, Walker};
+use crate::walk::{Cursor, Target, Walker};
 
 /// What a managed rule's `fp_offset` says of its code. Its `cfa_offset` is how far above the stack
-/// pointer the return address is, or else [`IN_FRAME`].
+/// pointer the return address is, or else [`IN_FRAME`] or [`IN_LINK`].
 pub mod code {
     /// It is in anonymous memory, so nothing is known.
     pub const GENERATED: i16 = 0;
@@ -16,7 +22,7 @@ pub mod code {
     pub const INTERPRETER: i16 = 1;
     /// The frame is that of some function, whose place in its own code is not known.
     pub const BORROWS_FRAME: i16 = 2;
-    /// A function is being entered, and is still only in `rdi`.
+    /// A function is being entered, and is still only in its register.
     pub const ENTERING: i16 = 3;
     /// It runs one bytecode, and stands for the interpreted function too, so that each of those
     /// takes only one of a stack's frames.
@@ -24,9 +30,6 @@ pub mod code {
     /// The return address is in the [`crate::walk::Register`] whose number is the `bx_offset`.
     pub const RETURNS_BY_REGISTER: i16 = 5;
 }
-
-/// The return address is above the frame pointer.
-pub const IN_FRAME: i32 = -1;
 
 /// The low bits of a frame's first detail. Above them is the function's `SharedFunctionInfo`, or 0
 /// if it is not known, and the second detail is the [`V8::identity`] of that.
@@ -42,9 +45,6 @@ pub mod kind {
 
 /// V8 has fewer types of frames.
 const FRAME_TYPES: u64 = 64;
-/// The end of the interpreter's call of a handler, and its reloading of two registers. This tells
-/// the interpreter where V8 has copied its builtins to anonymous memory.
-const INTERPRETER_CALL: u64 = u64::from_le_bytes(*b"\xd1\x4c\x8b\x65\xe0\x44\x8b\x4d");
 
 /// The fields of objects count from their tagged pointers, and the slots from the frame pointer.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
@@ -60,12 +60,19 @@ pub struct V8 {
     pub script_id: i64,
     pub array_length: i64,
     pub first_bytecode: i64,
+    /// The type of the frames of regular expressions.
+    pub regexp_frame: u64,
 }
 
 /// Returns as much of the eight bytes at an instruction as a detail can hold.
 #[inline(always)]
 pub const fn fingerprint(bytes: u64) -> u64 {
     bytes & ((1 << DETAIL_BITS) - 1)
+}
+
+#[inline(always)]
+fn conventions(target: &impl Target) -> Conventions {
+    if target.is_arm64() { aarch64::CONVENTIONS } else { x86_64::CONVENTIONS }
 }
 
 impl Walker for V8 {
@@ -95,19 +102,22 @@ impl Walker for V8 {
         match rule.fp_offset {
             code::GENERATED => {
                 let bytes = target.read(cursor.registers.pc).unwrap_or(0);
-                is_interpreted = bytes == INTERPRETER_CALL;
+                is_interpreted = bytes == conventions(target).interpreter_call;
                 if !is_interpreted {
                     cursor.details = [kind::COMPILED, 0, fingerprint(bytes)];
                 }
                 (return_offset, has_function) = (IN_FRAME, true);
                 if cursor.depth == 0 {
-                    match find_return(bytes, cursor, target) {
-                        Return::InFrame => {}
-                        Return::Entering => {
-                            return_offset = 0;
-                            function = cursor.general[Register::Di as usize];
+                    let found = match target.is_arm64() {
+                        true => aarch64::find_return(cursor, target),
+                        false => x86_64::find_return(bytes, cursor, target),
+                    };
+                    match found {
+                        Return::Entering(offset) => {
+                            return_offset = offset;
+                            function = cursor.numbered(conventions(target).function).unwrap_or(0);
                         }
-                        Return::OnStack(offset) => return_offset = offset,
+                        Return::At(offset) => return_offset = offset,
                         Return::InRegister(number) => (is_in_register, register) = (true, number),
                     }
                     has_function = return_offset == IN_FRAME
@@ -115,7 +125,7 @@ impl Walker for V8 {
                         && fp.wrapping_sub(cursor.registers.sp) >= 16;
                 }
             }
-            code::ENTERING => function = cursor.register(Register::Di).unwrap_or(0),
+            code::ENTERING => function = cursor.numbered(conventions(target).function).unwrap_or(0),
             _ => {}
         }
         if has_function {
@@ -137,7 +147,14 @@ impl Walker for V8 {
         }
         let sp = cursor.registers.sp;
         let (address, sp) = if is_in_register {
-            (*cursor.general.get(register).filter(|_| cursor.depth == 0)?, sp)
+            (cursor.numbered(register)?, sp)
+        } else if return_offset == IN_LINK {
+            (cursor.registers.link, sp)
+        } else if target.is_arm64()
+            && cursor.details[0] == self.regexp_frame << kind::BITS | kind::MARKED
+        {
+            cursor.registers.fp.address = fp;
+            (target.stack(fp.wrapping_add(8))?, fp.wrapping_add(aarch64::ABOVE_REGEXP))
         } else if return_offset == IN_FRAME {
             // The frame pointer is then followed.
             return None;
@@ -180,8 +197,8 @@ impl V8 {
         if slot < cursor.registers.sp {
             return None;
         }
-        let array = cursor.register(Register::R12).unwrap_or(0);
-        let offset = cursor.general[Register::R9 as usize];
+        let array = cursor.numbered(conventions(target).bytecode_array).unwrap_or(0);
+        let offset = cursor.numbered(conventions(target).bytecode_offset).unwrap_or(0);
         if array != 0 && target.stack(fp.wrapping_add_signed(self.bytecode_array_slot))? == array {
             let length: u64 = target.read(array.wrapping_add_signed(self.array_length))?;
             if offset.wrapping_sub(self.first_bytecode as u64) < length >> 32 {
@@ -189,54 +206,5 @@ impl V8 {
             }
         }
         Some(target.stack(slot)? >> 32)
-    }
-}
-
-enum Return {
-    InFrame,
-    /// It is at the top of the stack, and the function is in `rdi`.
-    Entering,
-    OnStack(i32),
-    InRegister(usize),
-}
-
-/// Finds the return address of generated code at the leaf, which begins with these `bytes`. V8's
-/// compilers have only a few prologues and epilogues, and all between them has a frame.
-#[inline(always)]
-fn find_return(bytes: u64, cursor: &Cursor, target: &impl Target) -> Return {
-    // The second byte of a `push` of one of r8 to r11, which `pt_regs` has in reverse order.
-    let pushed = |byte: u8| Return::InRegister(Register::R8 as usize - usize::from(byte & 3));
-    match bytes.to_le_bytes() {
-        // `push rbp; mov rbp, rsp`
-        [0x55, 0x48, 0x89, 0xe5, ..] => return Return::OnStack(0),
-        [0x48, 0x89, 0xe5, ..] => return Return::OnStack(8),
-        // `ret`, and the jump over it that is taken if there are surplus arguments.
-        [0xc2 | 0xc3, ..] | [0x7f, 3, 0xc2, ..] | [0x0f, 0x8f, 3, 0, 0, 0, 0xc2, _] => {
-            return Return::OnStack(0);
-        }
-        // Those are dropped by `pop r; lea rsp, [..]; push r; ret`.
-        [0x41, 0x58..=0x5b, _, 0x8d, 0x24 | 0x64, ..] => return Return::OnStack(0),
-        [_, 0x8d, 0x24, _, 0x41, push, 0xc3, _]
-        | [_, 0x8d, 0x64, _, _, 0x41, push, 0xc3]
-        | [0x41, push @ 0x50..=0x53, 0xc3, ..] => return pushed(push),
-        _ => {}
-    }
-    let pc = cursor.registers.pc;
-    // `mov rsp, rbp; pop rbp`
-    if target.read(pc.wrapping_sub(4)) == Some(u32::from_le_bytes([0x48, 0x8b, 0xe5, 0x5d])) {
-        return Return::OnStack(0);
-    }
-    // A function is called with its own address in `rcx`.
-    let entry = cursor.general[Register::Cx as usize];
-    if pc.wrapping_sub(entry) > 15 {
-        return Return::InFrame;
-    }
-    match target.read::<u64>(entry).unwrap_or(0).to_le_bytes() {
-        // Optimised code tests whether it is still valid, and baseline code loads the size of its
-        // frame and its bytecode for the builtin that makes the frame.
-        [0x48, 0x8b, 0x59, ..]
-        | [0x33, 0xdb, 0x49, 0xbc, ..]
-        | [0xbb, _, _, _, _, 0x49, 0xbc, _] => Return::Entering,
-        _ => Return::InFrame,
     }
 }

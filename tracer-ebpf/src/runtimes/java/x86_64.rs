@@ -1,6 +1,7 @@
-//! The instructions with which HotSpot builds a frame and takes it down. Nothing describes those
-//! moments, in which a good share of all samples falls, but the code is always the same.
+//! The instructions with which HotSpot builds a frame on x86-64 and takes it down. Nothing describes
+//! those moments, in which a good share of all samples falls, but the code is always the same.
 
+use super::built::Built;
 use crate::walk::Target;
 
 const PUSH_RBP: &[u8] = &[0x55];
@@ -18,17 +19,6 @@ const ENTRY_BARRIER: &[u8] = &[0x41, 0x81, 0x7f];
 pub struct Instructions {
     before: u64,
     after: u64,
-}
-
-/// How much of its frame a compiled method has.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Built {
-    Nothing,
-    /// Only `rbp` lies below the return address.
-    SavedFp,
-    /// It has its full size, but `rbp` has yet to be stored in it.
-    AllButFp,
-    All,
 }
 
 /// How far the interpreter has come in returning, once it has restored `rbp`.

@@ -4,22 +4,13 @@
 use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 use tracer_ebpf::unwind::{Rule, cfa};
 
-use super::values::Values;
-use crate::arch::x86_64::{AT_ENTRY, decode};
+use crate::arch::Cpu;
+use crate::arch::x86_64::{FRAMES, decode};
+use crate::runtimes::go::program::frames::{Elsewhere, crossing_rule, ordinary_rule};
+use crate::runtimes::go::program::values::Values;
 use crate::symbols::only;
 
-/// A function that has a frame saves the frame pointer just below its return address.
-const SAVED_FP: i16 = -16;
-
-/// How a function is left while it is on another stack than the one on which it was called.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Elsewhere {
-    /// Only its frame pointer can tell.
-    Unknown,
-    Root,
-    /// By the walker, in this way of [`tracer_ebpf::runtimes::go::crossing`].
-    Cross(i16),
-}
+const CPU: Cpu = Cpu::X86_64;
 
 /// What is known of the stack pointer.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,17 +21,6 @@ enum Sp {
     Moved,
     /// The same, and its old value is at this offset from it.
     Stored(i32),
-}
-
-/// Returns the rule for a frame of `size` bytes, not counting its return address.
-pub fn ordinary_rule(size: u32) -> Rule {
-    let fp_offset = if size == 0 { 0 } else { SAVED_FP };
-    Rule { cfa_offset: (size as i32).saturating_add(8), fp_offset, ..AT_ENTRY }
-}
-
-/// Returns the rule by which the walker leaves such a frame.
-pub fn crossing_rule(crossing: i16, size: u32) -> Rule {
-    Rule { cfa: cfa::MANAGED, return_offset: crossing, ..ordinary_rule(size) }
 }
 
 /// Returns the rule at each instruction of a function, with its offset. These functions are
@@ -73,11 +53,13 @@ impl State {
         let frame = self.frame.filter(|_| size > 0 && (is_in_doubt || self.sp != Sp::AsInTable));
         match (self.sp, elsewhere, frame) {
             (Sp::OnOtherStack, Elsewhere::Root, _) => only(cfa::ROOT),
-            (Sp::OnOtherStack, Elsewhere::Cross(crossing), _) => crossing_rule(crossing, size),
-            (_, _, Some(cfa_offset)) => Rule { cfa: cfa::FP, cfa_offset, ..ordinary_rule(size) },
-            (Sp::AsInTable, ..) => ordinary_rule(size),
+            (Sp::OnOtherStack, Elsewhere::Cross(crossing), _) => crossing_rule(CPU, crossing, size),
+            (_, _, Some(cfa_offset)) => {
+                Rule { cfa: cfa::FP, cfa_offset, ..ordinary_rule(CPU, size) }
+            }
+            (Sp::AsInTable, ..) => ordinary_rule(CPU, size),
             (Sp::Stored(cfa_offset), ..) if size == 0 => {
-                Rule { cfa: cfa::STORED_AT_SP, cfa_offset, ..AT_ENTRY }
+                Rule { cfa: cfa::STORED_AT_SP, cfa_offset, ..FRAMES.at_entry }
             }
             _ => only(cfa::UNSUPPORTED),
         }
@@ -88,7 +70,7 @@ impl State {
         let from = instruction.op1_register();
         let is_in_frame = instruction.memory_base() == Register::RSP;
         let displacement = instruction.memory_displacement32() as i32;
-        let to_cfa = (self.sp == Sp::AsInTable).then_some(ordinary_rule(size).cfa_offset);
+        let to_cfa = (self.sp == Sp::AsInTable).then_some(ordinary_rule(CPU, size).cfa_offset);
         match (instruction.mnemonic(), instruction.op0_register()) {
             (Mnemonic::Ret, _) => (self.sp, self.frame) = (Sp::AsInTable, self.frame_when_moved),
             (Mnemonic::Push | Mnemonic::Cmp | Mnemonic::Test, _) => {}

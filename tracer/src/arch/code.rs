@@ -3,14 +3,19 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
 use tracer_ebpf::unwind::{Rule, cfa};
+
+use super::{Cpu, Flow, Instruction};
 
 /// Larger than any evaluator.
 const MAX_FUNCTION_BYTES: u64 = 4 << 20;
+const MAX_INSTRUCTION_BYTES: u64 = 15;
 
 /// The code of a file, by virtual address.
 pub trait MachineCode {
+    /// Returns the CPU that it is for.
+    fn cpu(&self) -> Cpu;
+
     /// Reads `length` bytes of the file.
     fn bytes(&self, address: u64, length: u64) -> Option<&[u8]>;
 
@@ -19,17 +24,6 @@ pub trait MachineCode {
 
     /// Returns the unwind rule that holds at `address`.
     fn rule(&self, address: u64) -> Option<&Rule>;
-}
-
-/// Decodes the instructions in `bytes`, of which the first is at `address`.
-pub fn decode(bytes: &[u8], address: u64) -> impl Iterator<Item = Instruction> {
-    Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).into_iter()
-}
-
-/// Returns the address of the slot through which an instruction jumps, if it is such a jump.
-pub(super) fn slot_of_jump(jump: &Instruction) -> Option<u64> {
-    (jump.is_jmp_near_indirect() && jump.is_ip_rel_memory_operand())
-        .then(|| jump.ip_rel_memory_address())
 }
 
 /// How the flow of control leaves a stretch of code before its end.
@@ -42,19 +36,18 @@ pub enum Turn {
 
 /// Returns the first turn that the code at `address` is likely to take. A forward branch is taken
 /// to be rare, and a loop to repeat once: `loops` keeps the branches of those that have.
-pub fn next_turn(bytes: &[u8], address: u64, loops: &mut Vec<u64>) -> Option<Turn> {
-    decode(bytes, address).find_map(|instruction| {
-        let target = instruction.near_branch_target();
-        let is_new_loop = target <= instruction.ip() && !loops.contains(&instruction.ip());
-        match instruction.flow_control() {
-            FlowControl::UnconditionalBranch => Some(Turn::To(target)),
-            FlowControl::ConditionalBranch if is_new_loop => {
-                loops.push(instruction.ip());
-                Some(Turn::To(target))
-            }
-            FlowControl::Return | FlowControl::IndirectBranch => Some(Turn::Away),
-            _ => None,
+pub fn next_turn(
+    mut code: impl Iterator<Item = Instruction>,
+    loops: &mut Vec<u64>,
+) -> Option<Turn> {
+    code.find_map(|Instruction { address, flow, .. }| match flow {
+        Flow::Jump(target) => Some(Turn::To(target)),
+        Flow::Branch(target) if target <= address && !loops.contains(&address) => {
+            loops.push(address);
+            Some(Turn::To(target))
         }
+        Flow::Return | Flow::IndirectJump(_) => Some(Turn::Away),
+        _ => None,
     })
 }
 
@@ -65,8 +58,20 @@ impl<'f> dyn MachineCode + 'f {
         &'a self,
         addresses: &Range<u64>,
     ) -> impl Iterator<Item = Instruction> + use<'a, 'f> {
+        self.cpu().decode(self.code_at(addresses), addresses.start)
+    }
+
+    /// Returns the bytes that [`Self::instructions`] decodes.
+    pub fn code_at(&self, addresses: &Range<u64>) -> &[u8] {
         let length = (addresses.end - addresses.start).min(MAX_FUNCTION_BYTES);
-        decode(self.bytes(addresses.start, length).unwrap_or_default(), addresses.start)
+        self.bytes(addresses.start, length).unwrap_or_default()
+    }
+
+    /// Decodes the instruction at `address`.
+    pub fn instruction(&self, address: u64) -> Option<Instruction> {
+        let first = |bytes| self.instructions(&(address..address.checked_add(bytes)?)).next();
+        // The last instruction of a segment has fewer bytes after it.
+        (1..=MAX_INSTRUCTION_BYTES).rev().find_map(first)
     }
 
     /// Tells whether a function begins at `address`.
@@ -76,10 +81,8 @@ impl<'f> dyn MachineCode + 'f {
 
     /// Tells whether an instruction of `function` addresses any of the `bytes` at `start`.
     pub fn refers_to(&self, function: &Range<u64>, start: u64, bytes: u64) -> bool {
-        self.instructions(function).any(|instruction| {
-            instruction.is_ip_rel_memory_operand()
-                && instruction.ip_rel_memory_address().wrapping_sub(start) < bytes
-        })
+        let mut used = self.instructions(function).filter_map(|instruction| instruction.data);
+        used.any(|address| address.wrapping_sub(start) < bytes)
     }
 
     /// Lists the targets of the direct jumps at `addresses`, conditional or not.
@@ -87,37 +90,31 @@ impl<'f> dyn MachineCode + 'f {
         &'a self,
         addresses: &Range<u64>,
     ) -> impl Iterator<Item = u64> + use<'a, 'f> {
-        let is_jump = |instruction: &Instruction| {
-            matches!(
-                instruction.flow_control(),
-                FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch
-            )
-        };
-        self.instructions(addresses).filter(is_jump).map(|jump| jump.near_branch_target())
+        self.instructions(addresses).filter_map(|instruction| instruction.flow.jump_target())
     }
 
-    /// Whether this is an entry of the PLT, which a tail call jumps into the middle of.
+    /// Tells whether this is an entry of the PLT, which a tail call jumps into the middle of.
     fn is_stub(&self, address: u64) -> bool {
-        let mut first = self.instructions(&(address..address.saturating_add(16))).take(2);
-        first.any(|instruction| slot_of_jump(&instruction).is_some())
+        // A mark for indirect branches can come first, and arm64 takes three steps to its target.
+        let (count, bytes) = if self.cpu() == Cpu::Arm64 { (5, 20) } else { (2, 16) };
+        let mut first = self.instructions(&(address..address.saturating_add(bytes))).take(count);
+        first.any(|instruction| matches!(instruction.flow, Flow::IndirectJump(Some(_))))
     }
 
     /// Tells whether the stack has a frame at `address`. It has none where a function begins.
     pub fn has_frame_at(&self, address: u64) -> bool {
         self.rule(address).is_some_and(|rule| match rule.cfa {
-            cfa::SP => rule.cfa_offset > 8,
+            cfa::SP => rule.cfa_offset > self.cpu().frames().at_entry.cfa_offset,
             cfa::FP => true,
             _ => false,
         })
     }
 
     /// The jumps in `part` that lead to another entry of the unwind table, each with that entry.
-    fn jumps_out_of(&self, part: Range<u64>) -> impl Iterator<Item = (Instruction, Range<u64>)> {
-        self.instructions(&part).filter_map(move |jump| {
-            let target = jump.near_branch_target();
-            let is_jump = jump.is_jcc_short_or_near() || jump.is_jmp_short_or_near();
-            let leaves = is_jump && !part.contains(&target) && !self.is_stub(target);
-            Some((jump, self.function(Some(target).filter(|_| leaves)?)?))
+    fn jumps_out_of(&self, part: Range<u64>) -> impl Iterator<Item = (Flow, Range<u64>)> {
+        self.instructions(&part).filter_map(move |Instruction { flow, .. }| {
+            let leaves = |target: &u64| !part.contains(target) && !self.is_stub(*target);
+            Some((flow, self.function(flow.jump_target().filter(leaves)?)?))
         })
     }
 
@@ -137,7 +134,7 @@ impl<'f> dyn MachineCode + 'f {
             searched += 1;
             searched_bytes += part.end - part.start;
             for (jump, other) in self.jumps_out_of(part) {
-                let target = jump.near_branch_target();
+                let target = jump.jump_target()?;
                 if (target != other.start || self.has_frame_at(target)) && seen.insert(other.start)
                 {
                     parts.push(other);
@@ -147,7 +144,7 @@ impl<'f> dyn MachineCode + 'f {
         // The cold part of a function without a frame looks like a function, but few compilers
         // make a tail call with a conditional jump.
         if parts.len() == 1 {
-            let branch = self.jumps_out_of(main).find(|(jump, _)| jump.is_jcc_short_or_near());
+            let branch = self.jumps_out_of(main).find(|(jump, _)| matches!(jump, Flow::Branch(_)));
             parts.extend(branch.map(|(_, cold)| cold));
         }
         Some(parts)
@@ -160,22 +157,20 @@ impl<'f> dyn MachineCode + 'f {
             self.parts_of_function(function.start).filter(|parts| parts[0].start == function.start);
         let mut parts = parts.unwrap_or_else(|| vec![function.clone()]);
         parts.retain(|part| part.start == function.start || !entries.contains(&part.start));
-        let is_outward = |jump: &Instruction| {
-            !parts.iter().any(|part| part.contains(&jump.near_branch_target()))
-        };
-        let leaves = |instruction: &&Instruction| match instruction.flow_control() {
-            FlowControl::Return => true,
-            FlowControl::UnconditionalBranch => is_outward(instruction),
+        let is_outward = |target| !parts.iter().any(|part| part.contains(&target));
+        let leaves = |instruction: &&Instruction| match instruction.flow {
+            Flow::Return => true,
+            Flow::Jump(target) => is_outward(target),
             // Any other may be a `switch`.
-            FlowControl::IndirectBranch => instruction.is_ip_rel_memory_operand(),
+            Flow::IndirectJump(slot) => slot.is_some(),
             _ => false,
         };
         let all: Vec<_> = parts.iter().flat_map(|part| self.instructions(part)).collect();
-        let is_code = !all.iter().any(Instruction::is_invalid);
-        let may_leave = all
-            .iter()
-            .any(|instruction| instruction.is_jcc_short_or_near() && is_outward(instruction));
-        let exits = all.iter().filter(|_| is_code).filter(leaves).map(Instruction::ip);
+        let mut flows = all.iter().map(|instruction| instruction.flow);
+        let is_code = flows.clone().all(|flow| flow != Flow::Invalid);
+        let may_leave =
+            flows.any(|flow| matches!(flow, Flow::Branch(target) if is_outward(target)));
+        let exits = all.iter().filter(|_| is_code).filter(leaves).map(|exit| exit.address);
         (exits.collect(), is_code && !may_leave)
     }
 }
@@ -185,7 +180,8 @@ fn a_loop_turns_once_and_a_forward_branch_never() {
     // `je +2; jne -4; ret`
     let code = [0x74, 0x02, 0x75, 0xfc, 0xc3];
     let mut loops = Vec::new();
-    assert_eq!(next_turn(&code, 100, &mut loops), Some(Turn::To(100)));
-    assert_eq!(next_turn(&code[..4], 100, &mut loops), None);
-    assert_eq!(next_turn(&code, 100, &mut loops), Some(Turn::Away));
+    let mut turn = |code| next_turn(Cpu::X86_64.decode(code, 100), &mut loops);
+    assert_eq!(turn(&code), Some(Turn::To(100)));
+    assert_eq!(turn(&code[..4]), None);
+    assert_eq!(turn(&code), Some(Turn::Away));
 }

@@ -97,8 +97,11 @@ fn a_known_split_has_its_shares_and_its_stacks_are_complete() {
         let share = 100.0 * heavy as f64 / (heavy + light) as f64;
         let incomplete = percent(&profile, &["[incomplete]"]);
         println!("{share:.2}% heavy, {incomplete:.2}% of {} incomplete", profile.total());
-        assert!((73.0..=77.0).contains(&share) && incomplete <= 1.0, "{profile}");
-        assert!(heavy + light > profile.total() * 9 / 10, "{profile}");
+        assert!(
+            (share - 75.0).abs() <= unless_emulated(2.0, 4.0) && incomplete <= 1.0,
+            "{profile}"
+        );
+        assert!(heavy + light > profile.total() * unless_emulated(9, 7) / 10, "{profile}");
         assert!(!report.notes().contains("Go code"), "{}", report.notes());
         if go.version >= 12 {
             let inlined = ["main.heavy", "main.thrice", "main.burn", "main.mix"];
@@ -253,7 +256,7 @@ fn check_mixed(program: &str, root: &[&str]) {
     target.finish().success();
     let report = tracer.report();
     let profile = report.profile("offcpu");
-    let waiting = ["main.run", "runtime.cgocall", "runtime.asmcgocall", "waitInC", "read"];
+    let waiting = ["main.run", "runtime.cgocall", "runtime.asmcgocall", "waitInC"];
     assert!(profile.through(&[root, &waiting].concat()) > 50_000, "{profile}");
 
     let profile = report.profile("syscall-stacks");

@@ -26,7 +26,9 @@ fn for_each_java(test: impl Fn(&str) + std::panic::RefUnwindSafe) {
 /// `launcher` ends in `java` and its options.
 fn known(launcher: &str, workload: &str) -> Command {
     let mut known = command("env", launcher);
-    known.args(["-cp", &CLASSES, "Known"]).args(workload.split(' '));
+    let (case, milliseconds) = workload.split_once(' ').unwrap();
+    let milliseconds = milliseconds.parse::<u32>().unwrap() * unless_emulated(1, 5);
+    known.args(["-cp", &CLASSES, "Known", case, &milliseconds.to_string()]);
     known
 }
 
@@ -53,7 +55,10 @@ fn names_in(profile: &Profile, thread: &str) -> Profile {
 fn assert_nearly_all(profile: &Profile, frames: &[&str]) {
     let (part, total) = (profile.through(frames), profile.total());
     println!("{part} of {total} samples pass through {frames:?}");
-    assert!(total > 500 && part * 100 >= total * 99, "{part} of {total}: {profile}");
+    assert!(
+        total > 500 && part * 100 >= total * unless_emulated(99, 97),
+        "{part} of {total}: {profile}"
+    );
 }
 
 #[test]
@@ -72,7 +77,8 @@ fn a_known_split_is_found_in_a_container_with_its_lines() {
             let samples = profile.through(&[&call, &label(method, &format!("{method} begins"))]);
             let share = 100.0 * samples as f64 / main.total() as f64;
             println!("{method} has {share:.1}%");
-            assert!((share - expected).abs() < 2.0, "{method} has {share:.1}%: {profile}");
+            let points = unless_emulated(2.0, 12.0);
+            assert!((share - expected).abs() < points, "{method} has {share:.1}%: {profile}");
         }
     });
 }
@@ -94,7 +100,8 @@ fn stacks_are_whole_in_every_tier() {
                 in_order * 1000 >= main.through(&["Known.main", "Known.mixed"]) * 995,
                 "{main}"
             );
-            assert!(main.through(&["Known.mixed", "Known.fibonacci"]) > 0, "{main}");
+            // An emulated interpreter may not get that far.
+            assert!(main.through(&["Known.mixed", "Known.fibonacci"]) > 0 || in_guest(), "{main}");
             assert!(main.through(&["[anonymous]"]) * 200 <= main.total(), "{main}");
             if tiers.is_empty() {
                 assert!(

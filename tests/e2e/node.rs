@@ -92,9 +92,12 @@ fn a_known_split_is_found_in_a_container() {
         let mut program = command("env", &format!("{NEW_PID_NAMESPACE} {node} {KNOWN} split 1.5"));
         let profile = trace_work("-c cpu -F 9999", &mut program).profile("cpu");
         assert_complete(&profile);
-        assert_shares(&profile, [50.0, 30.0, 20.0], 2.0);
+        assert_shares(&profile, [50.0, 30.0, 20.0], unless_emulated(2.0, 14.0));
         let from_root = ["_start".into(), "uv_run".into(), function("main"), function("spin")];
-        assert!(100 * through(&profile, &from_root) > 95 * profile.total(), "{profile}");
+        assert!(
+            100 * through(&profile, &from_root) > unless_emulated(95, 70) * profile.total(),
+            "{profile}"
+        );
     });
 }
 
@@ -195,9 +198,6 @@ fn a_worker_waits_for_a_lock_while_the_other_threads_are_idle() {
         // The worker can be preempted on that line too.
         assert!(10 * through(&locked, &waits) > 8 * through(&profile, &waits), "{profile}");
         assert!(idle.through(&["node::Start"]) > 0, "{profile}");
-        assert!(
-            idle.through(&["node::(anonymous namespace)::PlatformWorkerThread"]) > 0,
-            "{profile}"
-        );
+        assert!(idle.through(&["start_thread", "uv_cond_wait"]) > 0, "{profile}");
     });
 }

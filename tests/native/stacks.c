@@ -60,14 +60,18 @@ FRAME void caller(long calls) {
 }
 
 #ifdef __x86_64__
+#define JUMP_UNLESS_ZERO "test %rdi, %rdi\njnz caller\n"
+#else
+#define JUMP_UNLESS_ZERO "cbnz x0, caller\n"
+#endif
+
 /* If its argument is not 0, it leaves by a conditional jump to `caller`. */
 __asm__(".text\n.type a_function_whose_long_name_says_that_it_may_jump_away, @function\n"
         "a_function_whose_long_name_says_that_it_may_jump_away:\n"
-        "test %rdi, %rdi\njnz caller\nret\n"
+        JUMP_UNLESS_ZERO "ret\n"
         ".size a_function_whose_long_name_says_that_it_may_jump_away, "
         ". - a_function_whose_long_name_says_that_it_may_jump_away");
 void a_function_whose_long_name_says_that_it_may_jump_away(long calls);
-#endif
 
 FRAME void *worker(void *unused) {
     pthread_setname_np(pthread_self(), "helper");
@@ -189,9 +193,7 @@ int main(int count, char **arguments) {
     if (strcmp(mode, "split") == 0) split(number);
     else if (strcmp(mode, "nap") == 0) nap(number);
     else if (strcmp(mode, "calls") == 0) caller(number);
-    #ifdef __x86_64__
     else if (strcmp(mode, "jump") == 0) a_function_whose_long_name_says_that_it_may_jump_away(number);
-#endif
     else if (strcmp(mode, "thread") == 0) in_thread();
     else if (strcmp(mode, "signal") == 0) interrupted(number);
     else if (strcmp(mode, "recurse") == 0) recurse(number);

@@ -59,8 +59,11 @@ _thread.start_new_thread(done.release, ()); done.acquire()";
         syscall::exit:entry /progenyof($target) && arg0/ { @[probefunc, arg0] = count(); }
         sysinfo:::sysfork, sysinfo:::sysvfork, sysinfo:::nthreads /pid == $target/ { @[probename, 0] = count(); }
         END { setopt("aggsortkey"); printa("%s,%d=%@d ", @); }"#;
-    assert_eq!(
-        printed_of_python(&Folder::new(), "", program, script),
+    // arm64's kernel has no event for a child's return.
+    let expected = if cfg!(target_arch = "x86_64") {
         "exit,7=3 exit,8=1 fork,0=3 fork,1=3 nthreads,0=5 sysfork,0=3 sysvfork,0=1 vfork,0=1 vfork,1=1"
-    );
+    } else {
+        "exit,7=3 exit,8=1 fork,0=3 nthreads,0=5 sysfork,0=3 sysvfork,0=1 vfork,0=1"
+    };
+    assert_eq!(printed_of_python(&Folder::new(), "", program, script), expected);
 }

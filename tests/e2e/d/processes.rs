@@ -52,7 +52,8 @@ fn a_function_that_is_chosen_at_load_time_fires_with_its_values() {
     for build in BUILDS {
         let program = native(&format!("chosen-{build}"));
         let ended = finish(dtrace("-qn").args([script, "-c", &program]));
-        let ended = ended.exits(0, &["memcpy is chosen at load time, and calls of memmove fire"]);
+        let shares_code = ["memcpy is chosen at load time, and calls of memmove fire"];
+        let ended = ended.exits(0, if cfg!(target_arch = "x86_64") { &shares_code } else { &[] });
         assert_eq!(ended.stdout.trim(), expected, "{build}: {}", ended.stderr);
     }
 }

@@ -220,7 +220,7 @@ fn no_tick_is_skipped_because_tracer_reads_its_maps() {
 #[test]
 fn what_linux_cannot_give_is_refused_by_name() {
     for (script, words) in [
-        ("vminfo:::pgrec {}", &["vminfo:::pgrec is not supported", "as_fault"][..]),
+        ("vminfo:::pgrec {}", &["vminfo:::pgrec is not supported", "pgpgin"][..]),
         ("lockstat:::spin-spin {}", &["spin-spin is not supported", "adaptive-block"]),
         ("sysinfo:::readch { trace(arg1); }", &["the address of the statistic"]),
         ("tcp:::send { trace(args[1]->cs_pid); }", &["no member cs_pid"]),

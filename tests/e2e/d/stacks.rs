@@ -6,6 +6,8 @@ use rustix::process::Signal;
 
 use super::*;
 
+const SYSCALL_ENTRY: &str = if cfg!(target_arch = "x86_64") { "do_syscall_64" } else { "el0_svc" };
+
 /// FreeBSD's usual one-liner, with more in its predicates and before its stacks.
 fn mixed_profile(condition: &str, first_key: &str) -> String {
     format!(
@@ -29,14 +31,14 @@ fn flame_graph(script: &str) -> String {
     let words = format!("report {0}/out -o {0}/out.svg -o {0}/out.folded", folder.path());
     finish(&mut tracer(&words)).success();
     let graph = fs::read_to_string(folder.join("out.svg")).unwrap();
-    assert!(graph.contains("do_syscall_64") && graph.contains("plain`main"));
+    assert!(graph.contains(SYSCALL_ENTRY) && graph.contains("plain`main"));
 
     let folded = fs::read_to_string(folder.join("out.folded")).unwrap();
     let printed = fs::read_to_string(folder.join("out")).unwrap();
     let counted: u64 = printed.lines().filter_map(|line| line.trim().parse::<u64>().ok()).sum();
     let value = |line: &str| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap();
     assert_eq!(folded.lines().map(value).sum::<u64>(), counted);
-    let is_mixed = |line: &str| line.contains("do_syscall_64") && line.contains("`main");
+    let is_mixed = |line: &str| line.contains(SYSCALL_ENTRY) && line.contains("`main");
     assert!(!folded.lines().any(is_mixed), "{folded}");
     folded
 }

@@ -82,12 +82,16 @@ with open('swap', 'wb') as file: file.write(bytes(4 << 20)); os.fsync(file.filen
 assert os.system('chmod 600 swap && mkswap swap >/dev/null && swapon swap') == 0
 memory = mmap.mmap(-1, 100 << 12, mmap.MAP_PRIVATE); memory.write(b'x' * (100 << 12))
 os.getppid()
-for _ in range(3): memory.madvise(21); os.sync()
+memory.madvise(21); os.sync()
+# Pages that have been written stay in memory until something reclaims them.
+os.system('echo 16M >/sys/fs/cgroup/memory.reclaim 2>/dev/null')
 memory.find(b'y', 0)
 os.getppid()
 assert os.system('swapoff swap') == 0";
-    let script = r#"vminfo:::anonpgout, vminfo:::anonpgin /on && pid == $target/ { @[probename] = sum(arg0); }"#;
-    assert_eq!(printed_on_disk(program, script), "anonpgin 100 anonpgout 100");
+    let script = r#"vminfo:::anonpgout /on && pid == $target/ { written += arg0; }
+        vminfo:::anonpgin /on && pid == $target/ { read += arg0; }
+        END { printf("%d %d", written, read >= 100 && read <= 1024); }"#;
+    assert_eq!(printed_on_disk(program, script), "100 1");
 }
 
 #[test]

@@ -33,6 +33,12 @@ pub fn patience() -> Duration {
     Duration::from_secs(if in_guest() { 300 } else { 40 })
 }
 
+/// Returns a limit for this machine or else for a guest, whose emulator makes a runtime's start and
+/// its calls far slower than its loops.
+pub fn unless_emulated<T>(real: T, emulated: T) -> T {
+    if in_guest() { emulated } else { real }
+}
+
 /// Skips the test, loudly, without root. With `alone`, no other such test runs beside it.
 macro_rules! needs_root {
     () => {
@@ -64,6 +70,12 @@ pub fn own_turn() -> RwLockWriteGuard<'static, ()> {
 
 pub fn in_guest() -> bool {
     std::env::var_os("TRACER_TEST_GUEST").is_some()
+}
+
+/// Tells whether the kernel preempts probes, and so skips some. Nearly all of those are of untraced
+/// tasks, so the tests accept the report of that, and still check every count.
+pub fn skips_probes() -> bool {
+    std::env::var_os("TRACER_TEST_PREEMPT").is_some()
 }
 
 pub fn is_root() -> bool {

@@ -145,7 +145,10 @@ impl Process {
         eventually("a process to exit", || !self.is_running());
         let status = self.child.wait().unwrap();
         let status = status.code().or(status.signal().map(|signal| -signal)).unwrap();
-        Finished { status, stdout: self.stdout.rest(), stderr: self.stderr.rest() }
+        let is_excused = |line: &str| super::skips_probes() && line.contains("probe_skipped");
+        let stderr =
+            self.stderr.rest().split_inclusive('\n').filter(|line| !is_excused(line)).collect();
+        Finished { status, stdout: self.stdout.rest(), stderr }
     }
 
     /// The JSON report of a tracer that ends by itself.

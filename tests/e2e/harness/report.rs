@@ -101,7 +101,10 @@ impl Report {
 
     #[track_caller]
     pub fn complete(self) -> Self {
-        assert_eq!(self.0["quality"]["complete"], true, "{}", self.0["quality"]);
+        let quality = &self.0["quality"];
+        let lost = quality["lost"].as_object().unwrap();
+        let is_excused = super::skips_probes() && lost.keys().eq(["probe_skipped"]);
+        assert!(quality["complete"] == true || is_excused, "{quality}");
         self
     }
 

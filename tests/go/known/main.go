@@ -189,6 +189,7 @@ func main() {
 	case "busy":
 		repeat(200*time.Millisecond, clock)
 		repeat(300*time.Millisecond, litter)
+		runtime.GC() // A slow machine may not have needed a collection yet.
 		repeat(300*time.Millisecond, contend)
 	}
 }

@@ -12,7 +12,7 @@ use tracer_ebpf::unwind::{Row, Rule, SEARCH_STEPS, cfa};
 use super::elf::{self, Content, Elf};
 use super::segments::Segments;
 use super::{plt, sectionless};
-use crate::arch::{Cpu, FrameConventions};
+use crate::arch::{Cpu, FrameConventions, aarch64};
 
 /// The dynamic linker's entry point has no information, and ends within this.
 const ENTRY_BYTES: u64 = 128;
@@ -20,6 +20,7 @@ const ENTRY_BYTES: u64 = 128;
 const WITHIN_ENTRY: &str = "_dl_start_user";
 /// The C library's `clone` ends its information before its system call, this far from its end.
 const UNDESCRIBED_TAIL: u32 = 32;
+const MAX_VDSO_BYTES: usize = 64 << 10;
 
 /// Each function can add a row for the gap after it, and the kernel searches twice this many.
 const MAX_ROWS: usize = 1 << (SEARCH_STEPS - 1);
@@ -93,6 +94,7 @@ impl UnwindTable {
         {
             let start = symbol.address().saturating_add_signed(code.start);
             builder.describe(start, code.end.abs_diff(code.start), cpu.signal_frame);
+            builder.describe_vdso(elf);
         }
         builder.finish(&starts)
     }
@@ -263,6 +265,30 @@ impl Builder<'_> {
         }
         push(Row { start: functions.last().map_or(0, |last| last.end), rule: only(cfa::UNKNOWN) });
         UnwindTable { functions, ..table }
+    }
+
+    /// Adds the rules that the code of arm64's vDSO implies, from each of its functions to the next.
+    fn describe_vdso(&mut self, elf: &Elf<'_>) {
+        let text = elf::section(elf, ".text").filter(|(_, code)| code.len() <= MAX_VDSO_BYTES);
+        let Some((address, code)) = text else { return };
+        self.sort();
+        let entries = Vec::from_iter(elf.dynamic_symbols().map(|symbol| symbol.address()));
+        let rules = Vec::from_iter(aarch64::infer_rules(&code, address, &entries));
+        for run in
+            rules.chunk_by(|(last, _), (next, _)| next - last == 4 && !entries.contains(next))
+        {
+            let start = run[0].0;
+            let range = self.offsets(start, 4 * run.len() as u64);
+            let Some(range) = range.filter(|range| !self.overlaps_sorted(range)) else { continue };
+            let first = self.rows.len();
+            let row = |&(address, rule): &(u64, Rule)| Row {
+                start: range.start + (address - start) as u32,
+                rule,
+            };
+            self.rows.extend(run.iter().map(row));
+            self.functions.push((range, first..self.rows.len()));
+        }
+        self.sort();
     }
 
     /// Code that has no information, as far as the next that has. The functions must be in order.

@@ -17,6 +17,7 @@ const SYSTEM: &[&str] = &[
     "base-files",
     "busybox-static",
     "curl",
+    "libc6-dbg",
     "nodejs",
     "openjdk-25-jre-headless",
     "python3",

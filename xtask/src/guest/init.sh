@@ -11,7 +11,7 @@ run_last() {
 }
 
 run_tests() {
-    run_last "$@" --include-ignored --test-threads=1 --color=never
+    run_last "$@" --include-ignored --test-threads=1 --color=never --nocapture
 }
 
 export PATH=/usr/bin:/bin:/sbin:/usr/sbin CI=true TRACER_TEST_GUEST=1

@@ -66,8 +66,8 @@ impl Machine {
             let package = newest.with_context(|| format!("apt has no cloud kernel {series}"))?;
             archive.unpack(&[&package], &folder)?;
         }
-        let is_image = |path: &PathBuf| path.to_string_lossy().contains("/vmlinuz-");
-        files_under(&folder.join("boot"))?.into_iter().find(is_image).context("no kernel image")
+        let is_image = |path: &PathBuf| path.to_string_lossy().contains("/vmlinuz");
+        files_under(&folder)?.into_iter().find(is_image).context("no kernel image")
     }
 
     /// The command, and the name of its console.

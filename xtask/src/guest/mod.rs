@@ -136,7 +136,8 @@ fn queues(options: &Options) -> Result<Vec<Vec<Guest<'_>>>> {
         }
     };
     let guest = |series, arguments: String| -> Result<Guest> {
-        let arguments = arguments + if options.preempt { " preempt=full" } else { "" };
+        let arguments =
+            arguments + if options.preempt { " preempt=full TRACER_TEST_PREEMPT=1" } else { "" };
         Ok(Guest { series, kernel: options.machine.kernel(series)?, arguments })
     };
     let mut queues = Vec::new();

@@ -1,5 +1,6 @@
 //! arm64.
 
+mod inference;
 mod instructions;
 pub(super) mod operands;
 mod operation;
@@ -10,6 +11,7 @@ use gimli::{AArch64, Vendor};
 use object::elf::{R_AARCH64_ABS64, R_AARCH64_GLOB_DAT, R_AARCH64_IRELATIVE, R_AARCH64_RELATIVE};
 use tracer_ebpf::unwind::{Rule, cfa};
 
+pub use self::inference::infer_rules;
 pub use self::instructions::instructions;
 pub use self::operation::{FP, LINK, Operation, SP, decode};
 use super::{FrameConventions, Registers, Relocations};

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
-use std::sync::LazyLock;
-use std::{fs, io};
+use std::sync::{LazyLock, Mutex};
+use std::{fs, io, iter};
 
 use anyhow::{Context, Error, Result, anyhow};
 use aya::maps::{Array, Map, MapData, MapError};
@@ -19,6 +19,10 @@ use super::maps::Plain;
 use super::sys::concurrently;
 use crate::model::quality::Quality;
 use crate::system::proc;
+
+/// So many programs are loaded at once. One that takes stacks keeps the verifier busy for a tenth of
+/// a second, and on Linux 7.2 it takes 200 MB meanwhile, which counts against tracer's own limit.
+const VERIFIERS: usize = 2;
 
 pub static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../bpf/probes.o");
 
@@ -70,8 +74,9 @@ impl Probes {
         }
         let btf = Btf::parse(&kernel_btf()?, Endianness::default())?;
         let programs = self.object.programs_mut().filter(|(name, _)| new.contains(name));
-        // Each program that takes stacks keeps the verifier busy for a tenth of a second.
-        let results = concurrently(programs, |(name, program)| {
+        let programs = Mutex::new(programs.collect::<Vec<_>>());
+        let next = || programs.lock().ok()?.pop();
+        let load = |(name, program): (&str, &mut Program)| {
             let loaded = match program {
                 Program::BtfTracePoint(program) => program.load(tracepoint_of(name), &btf),
                 Program::Iter(program) => program.load("task", &btf),
@@ -80,8 +85,8 @@ impl Probes {
                 _ => return Err(anyhow!("{name} is of an unknown type")),
             };
             loaded.map_err(rejected(name))
-        });
-        results.into_iter().collect()
+        };
+        concurrently(0..VERIFIERS, |_| iter::from_fn(next).try_for_each(load)).into_iter().collect()
     }
 
     /// Returns the descriptor of a map.

@@ -69,8 +69,18 @@ extern "C" fn script_python_probe(context: Context) -> u64 {
         return 0;
     }
     let Some(queue) = script::Queue::emptied(task.untyped()) else { return 0 };
+    // Linux 7.2's verifier refuses to let `enqueue` copy this from the stack of its callers.
+    let Some(probe) = PYTHON_PROBES.get(sys::cookie(context) as u32) else { return 0 };
+    queue.place = place_of(probe, context);
     hit(task.untyped(), context);
     queue.length.into()
+}
+
+/// Returns where the process has the interpreter whose probe has fired.
+#[inline(always)]
+fn place_of(probe: &Probe, context: Context) -> Place {
+    let pc: u64 = Address(context as u64).read(Field::RegistersPc);
+    Place { bias: pc.wrapping_sub(probe.place), file: probe.file.into() }
 }
 
 /// Handles a probe in the interpreter: updates the thread's shadow stack, and keeps the probe's own
@@ -86,8 +96,7 @@ fn hit(task: Task, context: Context) {
         return;
     }
     is_running(task, thread, time);
-    let bias = registers.read::<u64>(Field::RegistersPc).wrapping_sub(probe.place);
-    let Some(python) = Python::at(Place { bias, file: probe.file.into() }, Faulting) else {
+    let Some(python) = Python::at(place_of(probe, context), Faulting) else {
         return lose(loss::TABLE_FULL);
     };
     let Some(shadow) = Shadow::of(task).or_else(|| Shadow::create(task)) else {

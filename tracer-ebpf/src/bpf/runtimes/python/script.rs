@@ -35,7 +35,7 @@ static SCRIPT_LINES: HashMap<[u64; 2], u32, 1, NO_PREALLOC> = HashMap::new();
 #[derive(FromBytes, IntoBytes)]
 #[repr(C)]
 pub struct Queue {
-    place: Place,
+    pub place: Place,
     events: [Event; MAX_EVENTS],
     pub length: u32,
     padding: u32,
@@ -97,7 +97,7 @@ pub fn enqueue(task: Task, python: &Python<Faulting>, call: &Call, is_call: bool
         let is_call = is_call.into();
         queue.events[queue.length as usize % MAX_EVENTS] =
             Event { function: call.function, code: call.code, position, is_call };
-        (queue.place, queue.length) = (python.place, queue.length + 1);
+        queue.length += 1;
     }
 }
 

@@ -36,16 +36,14 @@ pub fn find(elf: &Elf<'_>, image: &dyn Memory) -> Option<Descriptor> {
         let bytes = read_at(elf, start, bytes.min(MAX_SEARCHED_BYTES))?;
         let mut words: Vec<_> =
             bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
-        search(&words, image).or_else(|| {
-            // Some linkers leave the pointers of a position-independent file to the loader.
-            for entry in relocations(elf).filter(|entry| entry.r_type(endian, false) == relative) {
-                let index = entry.r_offset.get(endian).wrapping_sub(start) / 8;
-                if let Some(word) = words.get_mut(index as usize) {
-                    *word = entry.r_addend.get(endian) as u64;
-                }
+        // In a position-independent file, a linker may leave any value where the loader will write.
+        for entry in relocations(elf).filter(|entry| entry.r_type(endian, false) == relative) {
+            let index = entry.r_offset.get(endian).wrapping_sub(start) / 8;
+            if let Some(word) = words.get_mut(index as usize) {
+                *word = entry.r_addend.get(endian) as u64;
             }
-            search(&words, image)
-        })
+        }
+        search(&words, image)
     })
 }
 

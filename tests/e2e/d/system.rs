@@ -137,10 +137,10 @@ fn a_wait_for_a_mutex_of_the_c_librarys_has_its_address() {
     needs_root!();
     let program = "
 import ctypes, os, threading, time
-libc = ctypes.CDLL(None); mutex = (ctypes.c_int * 10)()
+libc = ctypes.CDLL(None); mutex = (ctypes.c_int * 12)()
 libc.pthread_mutex_lock(mutex); libc.getppid(mutex)
 waiter = threading.Thread(target=libc.pthread_mutex_lock, args=[mutex]); waiter.start()
-while not open(f'/proc/self/task/{waiter.native_id}/syscall').read().startswith(f'202 {ctypes.addressof(mutex):#x}'):
+while open(f'/proc/self/task/{waiter.native_id}/syscall').read().split()[1:2] != [hex(ctypes.addressof(mutex))]:
     time.sleep(0.01)
 libc.pthread_mutex_unlock(mutex); waiter.join()";
     let script = r#"syscall::getppid:entry /pid == $target/ { mutex = arg0; }

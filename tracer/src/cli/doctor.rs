@@ -15,7 +15,7 @@ use crate::model::options::Options;
 use crate::model::plan::{Backend, Needs, Plan};
 use crate::session::source;
 
-/// Say what works on this machine, and how to cure what does not
+/// Check what works on this machine, and say how to fix what does not
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  sudo tracer doctor\n  sudo tracer doctor -f json")]
 pub struct Doctor {

@@ -33,7 +33,7 @@ pub struct History {
     /// The end of the window [default: now]
     #[arg(long, alias = "until", value_name = "TIME", allow_hyphen_values = true)]
     to: Option<String>,
-    /// Give what has changed from the window of the same length that starts then
+    /// Compare with an earlier window of the same length, which starts at this time
     #[arg(long, value_name = "TIME", allow_hyphen_values = true, conflicts_with = "out_dir")]
     diff: Option<String>,
     #[command(flatten)]

@@ -28,10 +28,10 @@ pub struct Incidents {
     /// Only this group's; `?` stands for any character
     #[arg(long, value_name = "NAME")]
     group: Option<String>,
-    /// Write here and not to stdout; the extension picks the format (repeatable)
+    /// Write to this file instead of stdout; its extension picks the format (repeatable)
     #[arg(short, long, value_name = "FILE")]
     output: Vec<PathBuf>,
-    /// The format for stdout, or for a file whose extension says nothing [default: text]
+    /// The format for stdout, or for a file with an unknown extension [default: text]
     #[arg(short, long)]
     format: Option<Format>,
 }

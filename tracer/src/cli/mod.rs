@@ -32,7 +32,7 @@ mod status {
     pub const INCOMPLETE: u8 = 3;
 }
 
-/// Says where a program's time went, with exact counts or an account of what was lost.
+/// Shows why a program is slow. Counts are exact, or the output says what was lost.
 #[derive(Parser)]
 #[command(name = "tracer", version, max_term_width = 100, after_help = EXAMPLES)]
 enum Command {

@@ -23,16 +23,14 @@ use crate::session::{Progress, Session, diff};
 /// Report on a recording, or on a trace that another tool made
 ///
 /// An input is a recording, a folder with CTF traces (LTTng, perf), an rr trace or its dump,
-/// DTrace's stacks, folded stacks, the text of `perf script`, or a timeline in CSV. Its content
-/// says which, and it can be compressed with gzip, zstd, xz or bzip2. Several of one collector add
-/// up.
+/// DTrace's stacks, folded stacks, the text of `perf script`, or a timeline in CSV. The format is detected from the content, which may be compressed with gzip, zstd, xz or bzip2. Several inputs of one kind are added up.
 #[derive(clap::Args, Default)]
 #[command(after_help = EXAMPLES)]
 pub struct Report {
     /// Files or folders; `-` is standard input
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
-    /// Give what has changed from the first input to the second
+    /// Compare two inputs, and show what has changed from the first to the second
     #[arg(long, conflicts_with = "out_dir")]
     diff: bool,
     /// Leave out what came before this time, counted from the input's start

@@ -24,54 +24,52 @@ use crate::system::destination::{Destination, unwritable};
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Reports")]
 pub struct Reporting {
-    /// Collectors, separated by commas [default: what the outputs imply]
+    /// What to collect, separated by commas [default: what the output formats need]
     #[arg(short, long, value_name = "LIST", value_delimiter = ',', value_parser = collector())]
     pub collect: Vec<&'static Collector>,
-    /// Write here and not to stdout; the extension picks the format (repeatable)
+    /// Write to this file instead of stdout; its extension picks the format (repeatable)
     #[arg(short, long, value_name = "FILE")]
     pub output: Vec<PathBuf>,
-    /// The format for stdout, or for a file whose extension says nothing [default: text]
+    /// The format for stdout, or for a file with an unknown extension [default: text]
     #[arg(short, long)]
     format: Option<Format>,
     /// Write DIR/DATE_TIME.{user_stacks,fold,svg}; the duration defaults to 60s
     #[arg(long, value_name = "DIR")]
     pub out_dir: Option<PathBuf>,
-    /// Samples in a second [default: 997]
+    /// CPU samples per second [default: 997]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = parse_frequency)]
     pub frequency: Option<u32>,
-    /// The depth at which a stack is cut, and marked [truncated] [default: 100]
+    /// The maximum depth of a stack; a deeper one is marked [truncated] [default: 100]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
     pub frames: Option<u32>,
     /// Split profiles by thread name
     #[arg(long)]
     pub threads: bool,
-    /// Split profiles by the line that is running
+    /// Split profiles by source line
     #[arg(long)]
     lines: bool,
-    /// Report Python calls only in files whose path or base name matches (repeatable). The
-    /// probes still run for all
+    /// Report Python calls only in files whose path or base name matches (repeatable). Other calls still pay for the probes
     #[arg(long, value_name = "GLOB", value_parser = Glob::of_name)]
     py_file: Vec<Glob>,
     /// Report Python calls only of functions whose name or qualified name matches (repeatable)
     #[arg(long, value_name = "GLOB", value_parser = Glob::of_name)]
     py_function: Vec<Glob>,
-    /// How many of the slowest requests get a path, and of the longest waits for a CPU a
-    /// chronology [default: 1]
+    /// Explain the N slowest requests and the N longest waits for a CPU, step by step [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=MAX_EXPLAINED as i64))]
     explain: Option<u32>,
-    /// Every longer request, and every longer wait for a CPU, gets one too
+    /// Also explain every request and every wait for a CPU that takes longer than this
     #[arg(long, value_name = "TIME", value_parser = parse_positive_duration)]
     threshold: Option<Duration>,
     /// Add errors, total time and percentiles to the call tables
     #[arg(long)]
     pub latency: bool,
-    /// Keep the N largest rows; totals still cover all
+    /// Show only the N largest rows of each table; totals still include every row
     #[arg(long, value_name = "N")]
     top: Option<NonZeroUsize>,
     /// Name the task in every row of the timeline, and add a column `tid`
     #[arg(long)]
     wide: bool,
-    /// Exit with status 3 if anything was lost, except by collectors that were only implied
+    /// Exit with status 3 if anything was lost, except by collectors that tracer chose by default
     #[arg(long)]
     strict: bool,
 }

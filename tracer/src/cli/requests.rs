@@ -6,13 +6,14 @@ use crate::model::plan::{Backend, Plan};
 
 #[derive(clap::Args)]
 pub struct RequestOptions {
-    /// Also trace the local processes that the targets wait for, and those that they wait for
+    /// Also trace the local processes that the targets wait for, such as a database, and so on
+    /// down the chain
     #[arg(long)]
     follow: bool,
-    /// Never read what is sent; requests are still timed, by port and peer
+    /// Do not read the contents of requests; they are still timed, and named by port and peer
     #[arg(long)]
     no_payload: bool,
-    /// Give this name, such as /users/{name}, to the HTTP paths that match it (repeatable)
+    /// Group the HTTP paths that match a pattern, such as /users/{name} (repeatable)
     #[arg(long, value_name = "PATTERN", value_parser = parse_route)]
     route: Vec<String>,
 }

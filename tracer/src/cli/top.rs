@@ -30,10 +30,10 @@ pub struct Top {
     /// Processes in or under a matching cgroup, now or later (repeatable)
     #[arg(long, value_name = "PATH", value_parser = Glob::of_cgroup)]
     cgroup: Vec<Glob>,
-    /// How often the screen is brought up to date
+    /// How often the screen is refreshed
     #[arg(long, value_name = "TIME", default_value = "3s", value_parser = parse_interval)]
     interval: Duration,
-    /// How much time the screen is of
+    /// The length of time that the figures cover
     #[arg(long, value_name = "TIME", default_value = "12s", value_parser = parse_positive_duration)]
     window: Duration,
     /// Trace nothing, and begin at this time of the daemon's history, such as -10m or 14:05
@@ -42,10 +42,10 @@ pub struct Top {
     /// The daemon's state_dir [default: that of /etc/tracer/tracer.toml, or /var/lib/tracer]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
-    /// Never read what is sent; requests are still timed, by port and peer
+    /// Do not read the contents of requests; they are still timed, and named by port and peer
     #[arg(long, conflicts_with = "route")]
     no_payload: bool,
-    /// Give this name, such as /users/{name}, to the HTTP paths that match it (repeatable)
+    /// Group the HTTP paths that match a pattern, such as /users/{name} (repeatable)
     #[arg(long, value_name = "PATTERN", value_parser = parse_route)]
     route: Vec<String>,
 }

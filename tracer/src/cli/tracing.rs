@@ -24,19 +24,20 @@ pub struct Tracing {
     #[arg(short, long, value_name = "TIME", value_parser = parse_positive_duration)]
     #[arg(allow_hyphen_values = true)]
     duration: Option<Duration>,
-    /// With --out-dir: one set of files after another, with no gap, until interrupted
+    /// With --out-dir, keep writing one set of files per duration, with no gap, until interrupted
     #[arg(long, requires = "out_dir", conflicts_with = "output")]
     repeat: bool,
-    /// A recording keeps its counts in slices of this length [default: 100ms]
+    /// The time resolution of a recording [default: 100ms]
     #[arg(long, value_name = "TIME", value_parser = parse_slice)]
     slice: Option<Duration>,
-    /// Ask for the rate, the duration and the pid, offering the defaults; then confirm
+    /// Ask for the sampling rate, the duration and the pid, and confirm before tracing
     #[arg(long)]
     prompt: bool,
     /// Do not follow descendants
     #[arg(long)]
     no_children: bool,
-    /// Show whole command lines, which can have passwords, and not only programs and file names
+    /// Show full command lines, which may contain passwords, instead of only program and file
+    /// names
     #[arg(long)]
     command_lines: bool,
     #[command(flatten)]
@@ -44,8 +45,8 @@ pub struct Tracing {
     /// Record READ and WRITE rows for these processes only (repeatable)
     #[arg(long, value_name = "GLOB", value_parser = Glob::of_name)]
     io_comm: Vec<Glob>,
-    /// Probe Python's file, not each process: exact for those that start later, but it slows
-    /// every other user of that interpreter too
+    /// Put Python's probes in the interpreter's file instead of in each process. New processes are
+    /// then counted exactly, but every other user of that interpreter is slowed too
     #[arg(long)]
     probe_file: bool,
     /// What does the tracing
@@ -54,7 +55,7 @@ pub struct Tracing {
     /// Only print the D program that the DTrace backend would run
     #[arg(long, conflicts_with = "prompt")]
     pub print_script: bool,
-    /// Whose D that backend writes [default: this system's]
+    /// The system whose D the DTrace backend writes [default: this system's]
     #[arg(long, value_parser = Dialect::ALL.map(|dialect| dialect.name))]
     dialect: Option<String>,
 }

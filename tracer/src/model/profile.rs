@@ -245,7 +245,7 @@ pub struct Stack {
 #[derive(Clone)]
 pub struct Profile {
     pub kind: ProfileKind,
-    /// Samples in a second, for a sampled profile.
+    /// Samples per second, for a sampled profile.
     pub frequency: Option<u32>,
     pub frames: Vec<Frame>,
     /// Values are in [its unit](Self::unit), and not zero.

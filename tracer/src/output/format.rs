@@ -6,13 +6,13 @@ use crate::output::report::Shape;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
-    /// Everything, for people (.txt)
+    /// All reports as text (.txt)
     Text,
-    /// Everything, as one document (.json)
+    /// All reports as one JSON document (.json)
     Json,
-    /// Everything, as one page that needs no network (.html)
+    /// A shareable HTML report that works offline (.html)
     Html,
-    /// Everything, for `tracer report` (.tracer)
+    /// A recording to study later with `tracer report` (.tracer)
     Recording,
     /// The timeline, the Python flow, the worst waits and the slowest requests, for Perfetto (.pftrace)
     Perfetto,

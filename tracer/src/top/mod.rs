@@ -41,7 +41,7 @@ use crate::history;
 
 pub struct Settings {
     pub targets: Targets,
-    /// How often the screen is brought up to date, and how much time it is of.
+    /// How often the screen is refreshed, and the length of time that its figures cover.
     pub interval: Duration,
     pub window: Duration,
     pub routes: Vec<String>,

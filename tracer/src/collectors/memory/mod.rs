@@ -36,7 +36,7 @@ pub const COLLECTOR: Collector = Collector {
     ..profile::collector(
         "memory",
         KIND,
-        "Stacks by the resident bytes that they added and that are still held",
+        "Stacks by the resident memory that they added and still hold",
     )
 };
 

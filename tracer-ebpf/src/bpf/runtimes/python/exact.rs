@@ -69,7 +69,7 @@ extern "C" fn script_python_probe(context: Context) -> u64 {
         return 0;
     }
     let Some(queue) = script::Queue::emptied(task.untyped()) else { return 0 };
-    // Linux 7.2's verifier refuses to let `enqueue` copy this from the stack of its callers.
+    // Linux 7.2's verifier refuses to let `enqueue` read anything on the stack of its callers.
     let Some(probe) = PYTHON_PROBES.get(sys::cookie(context) as u32) else { return 0 };
     queue.place = place_of(probe, context);
     hit(task.untyped(), context);
@@ -318,14 +318,15 @@ impl Hit {
             return;
         }
         let Some(call) = self.shadow.call(0).filter(|call| call.function != 0) else { return };
+        let position = self.python.position(call.frame, call.code);
         if enabled(&CONFIG.scripted) {
-            return script::enqueue(self.shadow.task, &self.python, call, is_call);
+            return script::enqueue(self.shadow.task, call, position, is_call);
         }
         let record = FlowRecord {
             tag: tag_of(record::FLOW),
             time: self.time,
             function: call.function,
-            position: self.python.position(call.frame, call.code),
+            position,
             is_call: is_call.into(),
             pid: self.thread.pid,
             tid: self.thread.tid,

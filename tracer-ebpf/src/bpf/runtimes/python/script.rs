@@ -91,9 +91,8 @@ impl Queue {
 
 /// Adds a call, or a return if `is_call` is false, to the task's queue if it has one.
 #[inline(always)]
-pub fn enqueue(task: Task, python: &Python<Faulting>, call: &Call, is_call: bool) {
+pub fn enqueue(task: Task, call: &Call, position: i32, is_call: bool) {
     if let Some(queue) = Queue::of(task) {
-        let position = python.position(call.frame, call.code);
         let is_call = is_call.into();
         queue.events[queue.length as usize % MAX_EVENTS] =
             Event { function: call.function, code: call.code, position, is_call };

@@ -105,7 +105,9 @@ fn a_known_split_has_its_shares_and_its_stacks_are_complete() {
         assert!(!report.notes().contains("Go code"), "{}", report.notes());
         if go.version >= 12 {
             let inlined = ["main.heavy", "main.thrice", "main.burn", "main.mix"];
-            assert!(percent(&profile, &inlined) > 20.0, "{profile}");
+            // An emulator takes a sample only at a branch, and `mix` has none.
+            let inlined = &inlined[..unless_emulated(4, 3)];
+            assert!(percent(&profile, inlined) > 20.0, "{profile}");
             assert_eq!(profile.through(&["main.(*load).work"]), 0, "{profile}");
         }
     });

@@ -228,7 +228,7 @@ fn what_linux_cannot_give_is_refused_by_name() {
         ("tcp:::accept-established { trace(args[4]->tcp_seq); }", &["needs a packet"]),
         ("fbt::fop_read:entry {}", &["Linux has no function fop_read"]),
         ("fbt:::entry {}", &["name at most 500"]),
-        ("fbt::_raw_spin_lock:entry {}", &["probes use it themselves"]),
+        ("fbt::irq_work_queue:entry {}", &["probes use it themselves"]),
         ("BEGIN { trace(msgsize(0)); }", &["msgsize() is not supported"]),
     ] {
         finish(dtrace("-e -n").arg(script)).exits(1, words);

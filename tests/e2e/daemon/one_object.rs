@@ -18,7 +18,7 @@ fn profiles_in_a_row_each_start_afresh_and_leave_nothing_attached() {
         let report = Report::parse(&get(&daemon.address, query, BEARER).text(200));
         let blocked_us = report.profile("offcpu").through(&["workload::gate"]);
         assert_within(
-            10.0,
+            unless_emulated(10.0, 25.0),
             blocked_us,
             report.0["session"]["duration_ns"].as_u64().unwrap() / 1000,
         );

@@ -36,12 +36,12 @@ pub fn function_argument(registers: Address, index: usize) -> u64 {
 }
 
 impl Task {
-    /// Returns the thread pointer, unless the kernel may not know it yet. arm64's programs set it
-    /// by themselves, and the kernel notes it only at a switch. A process has surely had one by the
+    /// Tells whether the kernel may not know the thread pointer yet. arm64's programs set it by
+    /// themselves, and the kernel notes it only at a switch. A process has surely had one by the
     /// time that it has a second thread.
     #[inline(always)]
-    pub fn known_thread_pointer(self) -> Option<u64> {
-        (!is_arm64() || !self.is_only_thread()).then(|| self.0.read(Field::TaskThreadPointer))
+    pub fn may_have_stale_thread_pointer(self) -> bool {
+        is_arm64() && self.is_only_thread()
     }
 }
 

@@ -170,8 +170,9 @@ impl<'f> dyn MachineCode + 'f {
         let is_code = flows.clone().all(|flow| flow != Flow::Invalid);
         let may_leave =
             flows.any(|flow| matches!(flow, Flow::Branch(target) if is_outward(target)));
-        let exits = all.iter().filter(|_| is_code).filter(leaves).map(|exit| exit.address);
-        (exits.collect(), is_code && !may_leave)
+        let exits = all.iter().filter(|_| is_code).filter(leaves);
+        let are_all = is_code && !may_leave && exits.clone().all(|exit| !exit.is_refused);
+        (exits.filter(|exit| !exit.is_refused).map(|exit| exit.address).collect(), are_all)
     }
 }
 

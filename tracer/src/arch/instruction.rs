@@ -11,6 +11,8 @@ pub struct Instruction {
     /// At a uprobe, the kernel emulates a few instructions. It runs the rest one step at a time,
     /// which costs several times as much.
     pub is_emulated: bool,
+    /// The kernel would refuse a uprobe on it, which nobody is told if the file is mapped later.
+    pub is_refused: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

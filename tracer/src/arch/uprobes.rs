@@ -10,7 +10,9 @@ use super::{Cpu, Flow, x86_64};
 pub fn entry(code: &dyn MachineCode, function: &Range<u64>) -> Option<(u64, bool)> {
     match code.cpu() {
         Cpu::X86_64 => x86_64::uprobes::entry(code, function),
-        Cpu::Arm64 => Some((function.start, false)),
+        Cpu::Arm64 => {
+            (!code.instruction(function.start)?.is_refused).then_some((function.start, false))
+        }
     }
 }
 

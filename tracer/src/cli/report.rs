@@ -23,7 +23,9 @@ use crate::session::{Progress, Session, diff};
 /// Report on a recording, or on a trace that another tool made
 ///
 /// An input is a recording, a folder with CTF traces (LTTng, perf), an rr trace or its dump,
-/// DTrace's stacks, folded stacks, the text of `perf script`, or a timeline in CSV. The format is detected from the content, which may be compressed with gzip, zstd, xz or bzip2. Several inputs of one kind are added up.
+/// DTrace's stacks, folded stacks, the text of `perf script`, or a timeline in CSV. The format is
+/// detected from the content, which may be compressed with gzip, zstd, xz or bzip2. Several inputs
+/// of one kind are added up.
 #[derive(clap::Args, Default)]
 #[command(after_help = EXAMPLES)]
 pub struct Report {

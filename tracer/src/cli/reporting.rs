@@ -48,7 +48,8 @@ pub struct Reporting {
     /// Split profiles by source line
     #[arg(long)]
     lines: bool,
-    /// Report Python calls only in files whose path or base name matches (repeatable). Other calls still pay for the probes
+    /// Report Python calls only in files whose path or base name matches (repeatable). Other calls
+    /// still pay for the probes
     #[arg(long, value_name = "GLOB", value_parser = Glob::of_name)]
     py_file: Vec<Glob>,
     /// Report Python calls only of functions whose name or qualified name matches (repeatable)

@@ -1,5 +1,6 @@
 //! A file's call frame information, boiled down to the rows that the kernel can search.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use gimli::{
@@ -272,7 +273,7 @@ impl Builder<'_> {
         let text = elf::section(elf, ".text").filter(|(_, code)| code.len() <= MAX_VDSO_BYTES);
         let Some((address, code)) = text else { return };
         self.sort();
-        let entries = Vec::from_iter(elf.dynamic_symbols().map(|symbol| symbol.address()));
+        let entries = BTreeSet::from_iter(elf.dynamic_symbols().map(|symbol| symbol.address()));
         let rules = Vec::from_iter(aarch64::infer_rules(&code, address, &entries));
         for run in
             rules.chunk_by(|(last, _), (next, _)| next - last == 4 && !entries.contains(next))

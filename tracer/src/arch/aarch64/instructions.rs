@@ -31,14 +31,17 @@ struct State {
 /// Decodes the instructions in `bytes` to what they share with those of other CPUs.
 pub fn instructions(bytes: &[u8], address: u64) -> impl Iterator<Item = Instruction> {
     let mut state = State { values: [Value::Unknown; 33], is_in_atomic_sequence: false };
-    decode(bytes, address).map(move |(address, operation)| {
+    let words = bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word));
+    decode(bytes, address).zip(words).map(move |((address, operation), word)| {
+        // A probe between an exclusive load and its store would make their loop run for ever.
+        let is_refused = state.is_in_atomic_sequence || is_refused(operation, word);
         let instruction = Instruction {
             address,
             end: address.wrapping_add(4),
             flow: state.flow(operation),
             data: state.data(operation),
-            // A probe between an exclusive load and its store would make their loop run for ever.
-            is_emulated: is_emulated(operation) && !state.is_in_atomic_sequence,
+            is_emulated: is_emulated(operation) && !is_refused,
+            is_refused,
         };
         state.follow(operation, instruction.data);
         instruction
@@ -93,11 +96,34 @@ impl State {
 fn is_emulated(operation: Operation) -> bool {
     match operation {
         Operation::Page { .. } | Operation::Address { .. } | Operation::JumpTo { .. } => true,
-        // An indirect call may be `svc`, which cannot be probed.
-        Operation::Control(flow) => !matches!(flow, Flow::Trap | Flow::Call(None)),
+        Operation::Control(_) => true,
         Operation::Nop => *EMULATES_NOP,
         _ => false,
     }
+}
+
+/// The list is from the same file. `word` is the operation's encoding.
+fn is_refused(operation: Operation, word: u32) -> bool {
+    let is_exception = word >> 24 == 0xd4;
+    // Such as `retaa`.
+    let is_authenticated_branch = word & 0xfe00_0800 == 0xd600_0800;
+    is_exception
+        || is_authenticated_branch
+        || matches!(
+            operation,
+            Operation::LoadLiteral { .. }
+                | Operation::LoadExclusive { .. }
+                | Operation::Control(Flow::Trap)
+        )
+}
+
+#[test]
+fn nothing_is_probed_within_an_atomic_sequence_or_at_an_authenticated_return() {
+    // `ldaxr w0, [x1]; b.ne .+8; stlxr w2, w0, [x1]; cbnz w2, .-12; retaa; ret`
+    let words = [0x885f_fc20_u32, 0x5400_0041, 0x8802_fc20, 0x35ff_ffa2, 0xd65f_0bff, 0xd65f_03c0];
+    let code = words.map(u32::to_le_bytes).concat();
+    let refused = instructions(&code, 0).map(|instruction| instruction.is_refused);
+    assert_eq!(Vec::from_iter(refused), [true, true, true, false, true, false]);
 }
 
 #[test]

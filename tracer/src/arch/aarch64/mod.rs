@@ -13,7 +13,7 @@ use tracer_ebpf::unwind::{Rule, cfa};
 
 pub use self::inference::infer_rules;
 pub use self::instructions::instructions;
-pub use self::operation::{FP, LINK, Operation, SP, decode};
+pub use self::operation::{FP, LINK, Operation, SP, X28, decode};
 use super::{FrameConventions, Registers, Relocations};
 
 pub const RELOCATIONS: Relocations = Relocations {
@@ -42,7 +42,7 @@ pub const FRAMES: FrameConventions = FrameConventions {
     fp: AArch64::X29,
     bx: AArch64::X28,
     return_address: AArch64::X30,
-    at_entry: Rule { cfa: cfa::SP, cfa_offset: 0, return_offset: 0, fp_offset: 0, bx_offset: 0 },
+    at_entry: operation::AT_ENTRY,
     signal_frame: SIGNAL_FRAME,
     // It is in the vDSO. A `nop` before it stands for the call.
     undescribed_trampoline: Some(("__kernel_rt_sigreturn", -4..12)),

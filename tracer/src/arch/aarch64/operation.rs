@@ -1,8 +1,16 @@
 //! Decoding the few kinds of arm64 instructions that move addresses or the flow of control. The
 //! bit fields are those of "A64 Instruction Set Encoding" in Arm's reference manual.
 
+use tracer_ebpf::unwind::{Rule, cfa};
+
 use crate::arch::Flow;
 
+/// A call pushes nothing, and leaves the return address in [`LINK`].
+pub const AT_ENTRY: Rule =
+    Rule { cfa: cfa::SP, cfa_offset: 0, return_offset: 0, fp_offset: 0, bx_offset: 0 };
+
+/// The register that unwinding restores beside the next three, as Go keeps its goroutine in it.
+pub const X28: u8 = 28;
 pub const FP: u8 = 29;
 pub const LINK: u8 = 30;
 pub const SP: u8 = 31;
@@ -168,7 +176,9 @@ impl Word {
             0b0100 | 0b0110 | 0b1100 | 0b1110 => self.transfer(),
             0b0101 | 0b1101 => self.with_registers(),
             // Of the vector instructions, only conversions and `umov` give an integer.
-            _ if self.is(0x5f20_fc00, 0x1e20_0000) || self.is(0xbfe0_ec00, 0x0e00_2c00) => {
+            _ if self.is(0x5f20_fc00, 0x1e20_0000) && !matches!(self.field(16, 3), 2 | 3 | 7)
+                || self.is(0xbfe0_ec00, 0x0e00_2c00) =>
+            {
                 Operation::Other { to: self.register(0) }
             }
             _ => Operation::Other { to: NO_REGISTER },
@@ -251,6 +261,12 @@ impl Word {
         if self.is(0x3a00_0000, 0x2800_0000) {
             let scale = if is_vector { 2 + size } else { 2 + size / 2 };
             with(register(10), self.signed(15, 7) << scale, self.field(23, 2))
+        } else if self.is(0x3f20_0c00, 0x3820_0000) {
+            // An atomic operation gives the old value.
+            Operation::Other { to: register(0) }
+        } else if self.is(0xbf20_0000, 0x0820_0000) {
+            // So does `casp`, in the place where `stxr` has its status.
+            Operation::Other { to: register(16) }
         } else if self.is(0xfec0_0000, 0xf880_0000) {
             // `prfm` has a hint in the place of a register.
             Operation::Other { to: NO_REGISTER }
@@ -266,8 +282,7 @@ impl Word {
         } else if self.is(0x3fc0_0000, 0x0800_0000) {
             Operation::StoreExclusive { status: register(16) }
         } else {
-            let is_atomic = self.is(0x3f20_0c00, 0x3820_0000);
-            Operation::Other { to: if is_load || is_atomic { register(0) } else { NO_REGISTER } }
+            Operation::Other { to: if is_load { register(0) } else { NO_REGISTER } }
         }
     }
 }
@@ -290,6 +305,9 @@ fn instructions_mean_what_the_assembler_was_given() {
         (0xb89d_c3b3, "ldursw x19, [x29, -36]", Load(transfer([19, NONE], FP, -36, 0))),
         (0xf81f_0ffe, "str x30, [sp, -16]!", Store(transfer([LINK, NONE], SP, -16, -16))),
         (0x885f_fc20, "ldaxr w0, [x1]", LoadExclusive { to: 0 }),
+        (0xf8a1_0062, "ldadda x1, x2, [x3]", Other { to: 2 }),
+        (0x4860_fc82, "caspal x0, x1, x2, x3, [x4]", Other { to: 0 }),
+        (0x9e62_003e, "scvtf d30, x1", Other { to: NONE }),
         (0xf100_041f, "cmp x0, 1", Other { to: NONE }),
         (0x927c_ee9f, "and sp, x20, -16", Other { to: SP }),
         (0x17ff_ffff, "b .-4", Control(Flow::Jump(0x1000))),

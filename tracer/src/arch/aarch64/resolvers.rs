@@ -5,6 +5,9 @@ use std::collections::BTreeSet;
 use super::operation::{FP, Operation, SP, Transfer, decode};
 use crate::arch::resolvers::{Interpreter, Location, Values};
 
+/// Sums and choices could double the addresses at every step. glibc chooses among a few.
+const MAX_ADDRESSES: usize = 64;
+
 pub const LOST_IN_A_CALL: [u8; 19] =
     [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18];
 
@@ -37,7 +40,8 @@ fn changes(
         }
         Operation::Add { to, from, amount } => (to, sums(from, amount).map(Iterator::collect)),
         Operation::Select { to, from: [first, second] } => {
-            (to, held(first).zip(held(second)).map(|(first, second)| first | second))
+            let either = held(first).zip(held(second)).map(|(first, second)| first | second);
+            (to, either.filter(|either| either.len() <= MAX_ADDRESSES))
         }
         Operation::Load(load) if [FP, SP].contains(&load.base) => {
             let read =

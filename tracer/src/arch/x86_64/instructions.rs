@@ -17,6 +17,7 @@ pub fn instructions(bytes: &[u8], address: u64) -> impl Iterator<Item = Instruct
         flow: flow(&instruction),
         data: data(&instruction),
         is_emulated: is_emulated(&instruction),
+        is_refused: false,
     })
 }
 

@@ -52,7 +52,8 @@ impl Hook {
     }
 }
 
-/// Tells whether the kernel can preempt a program on a tracepoint. No feature shows that.
+/// Tells whether the kernel may preempt a program on a tracepoint, as 7.2 does. No feature shows
+/// that, so every Linux 7 is taken to.
 pub fn preempts_probes() -> bool {
     KernelVersion::current().is_ok_and(|version| version >= KernelVersion::new(7, 0, 0))
 }

@@ -14,7 +14,8 @@ use std::ffi::OsString;
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Dtrace {
-    /// The options of dtrace(1): -n -s -P -m -f -l -q -Z -p -c -o -x -b -e -F -C, and the script's own
+    /// The options of dtrace(1): -n -s -P -m -f -l -q -Z -p -c -o -x -b -e -F -C, and the
+    /// script's own
     #[arg(trailing_var_arg = true, allow_hyphen_values = true, value_name = "ARGUMENT")]
     pub arguments: Vec<OsString>,
 }

@@ -30,8 +30,8 @@ use crate::system::proc;
 
 /// Links are closed side by side, by so many threads at most.
 const MAX_CLOSERS: usize = 64;
-/// The kernel's own code for an instruction that it cannot probe.
-const ENOTSUPP: i32 = 524;
+/// The error for an instruction that the kernel cannot probe. On x86-64 it is its own `ENOTSUPP`.
+const REFUSED_INSTRUCTION: i32 = if cfg!(target_arch = "aarch64") { libc::EINVAL } else { 524 };
 
 pub struct Kernel<'a> {
     program: &'a Program,
@@ -113,7 +113,9 @@ fn attach_uprobes(
     };
     match link {
         Some(Ok(link)) => links.push(link),
-        Some(Err(error)) if error.raw_os_error() != Some(ENOTSUPP) => return Err(error.into()),
+        Some(Err(error)) if error.raw_os_error() != Some(REFUSED_INSTRUCTION) => {
+            return Err(error.into());
+        }
         _ if places.len() == 1 => return Ok(1),
         // The kernel does not say which of several it has refused.
         _ => {

@@ -14,6 +14,7 @@ mod walk;
 
 use aya_ebpf::btf_maps::{HashMap, LruHashMap};
 use aya_ebpf::macros::btf_map;
+use tracer_ebpf::field::Field;
 use tracer_ebpf::python::{ABSENT, Interpreter, Layout, loss};
 use tracer_ebpf::stack::tag;
 use tracer_ebpf::walk::is_same_thread;
@@ -155,10 +156,12 @@ impl<M: Memory> Python<M> {
     /// mistaken for its successor.
     #[inline(never)]
     pub fn current_frame(&self, task: Task, thread: &mut Thread) -> u64 {
-        let pointer = task.known_thread_pointer();
+        let pointer = task.0.read(Field::TaskThreadPointer);
+        // The oldest state comes last, so a child of `vfork` first finds that of its parent.
+        let takes_oldest = task.may_have_stale_thread_pointer();
         let is_own = |state| {
-            let id = || self.read(state, self.layout().thread_id);
-            pointer.is_none_or(|pointer| is_same_thread(id(), pointer))
+            is_same_thread(self.read(state, self.layout().thread_id), pointer)
+                || takes_oldest && self.read::<u64>(state, self.layout().thread_next) == 0
         };
         let known = thread.state::<ThreadState>();
         if is_own(known.0) {

@@ -92,7 +92,7 @@ impl Sites {
 }
 
 fn site(code: &Code<'_>, instruction: &Instruction, event: u32) -> Option<Site> {
-    Some(Site {
+    (!instruction.is_refused).then_some(Site {
         address: instruction.address,
         offset: code.offset(instruction.address)?,
         semaphore: 0,

@@ -3,13 +3,11 @@
 
 use tracer_ebpf::unwind::{Rule, cfa};
 
-use crate::arch::aarch64::{FP, LINK, Operation, SP, decode};
+use crate::arch::aarch64::{FP, LINK, Operation, SP, X28, decode};
 use crate::arch::{Cpu, Flow};
 use crate::runtimes::go::program::frames::{Elsewhere, crossing_rule};
 use crate::runtimes::go::program::values::Values;
 use crate::symbols::only;
-
-const GOROUTINE: u8 = 28;
 
 /// What is known of the stack pointer.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -88,7 +86,7 @@ impl State {
             }
             Operation::Add { to, from, .. } if is_copy(from) => self.copies |= 1 << to,
             Operation::Store(store) if store.base == SP && is_at_home => {
-                for (saved, register) in self.saved.iter_mut().zip([LINK, FP, GOROUTINE]) {
+                for (saved, register) in self.saved.iter_mut().zip([LINK, FP, X28]) {
                     let offset = store.offset_of(register).filter(|_| *saved == 0);
                     *saved =
                         offset.and_then(|offset| (offset - size).try_into().ok()).unwrap_or(*saved);

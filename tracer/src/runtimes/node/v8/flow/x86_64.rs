@@ -12,7 +12,7 @@ const REGISTERS: &[(Register, Saved)] = &[
     (Register::RDX, Saved::Dx), (Register::RSI, Saved::Si), (Register::RDI, Saved::Di),
     (Register::R8, Saved::R8), (Register::R9, Saved::R9), (Register::R10, Saved::R10),
     (Register::R11, Saved::R11), (Register::R12, Saved::R12), (Register::R14, Saved::R14),
-    (Register::R15, Saved::R15),
+    (Register::R15, Saved::R15), (Register::R13, Saved::R13),
 ];
 
 /// Takes the step at the start of `code`, which is `offset` bytes into a builtin.

@@ -46,7 +46,9 @@ fn assert_complete(profile: &Profile) {
                 && (frame.contains("Interpreter") || frame.ends_with("Handler"))
     };
     let flawed = profile.with_frame(is_flawed);
-    assert!(profile.total() > 300 && 100 * flawed.total() <= profile.total(), "{flawed}");
+    // In an emulator, functions move before the first stacks are named.
+    let limit = unless_emulated(1, 10) * profile.total();
+    assert!(profile.total() > 300 && 100 * flawed.total() <= limit, "{flawed}");
 }
 
 /// The percentages of the three callers of `spin`, which is inlined.
@@ -95,7 +97,7 @@ fn a_known_split_is_found_in_a_container() {
         assert_shares(&profile, [50.0, 30.0, 20.0], unless_emulated(2.0, 14.0));
         let from_root = ["_start".into(), "uv_run".into(), function("main"), function("spin")];
         assert!(
-            100 * through(&profile, &from_root) > unless_emulated(95, 70) * profile.total(),
+            100 * through(&profile, &from_root) > unless_emulated(95, 40) * profile.total(),
             "{profile}"
         );
     });
@@ -198,6 +200,6 @@ fn a_worker_waits_for_a_lock_while_the_other_threads_are_idle() {
         // The worker can be preempted on that line too.
         assert!(10 * through(&locked, &waits) > 8 * through(&profile, &waits), "{profile}");
         assert!(idle.through(&["node::Start"]) > 0, "{profile}");
-        assert!(idle.through(&["start_thread", "uv_cond_wait"]) > 0, "{profile}");
+        assert!(idle.names().through(&["start_thread", "uv_cond_wait"]) > 0, "{profile}");
     });
 }

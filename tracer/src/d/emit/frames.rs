@@ -57,6 +57,9 @@ impl Emitter<'_> {
         }
         if let Hook::Runtime(runtime) = hook {
             self.code.set(R1, CONTEXT);
+            // The routine ignores this. Unless a call passes a pointer to the stack, Linux 7.2's
+            // verifier miscounts the frames below it, and takes their live variables for dead.
+            self.code.set(R2, STACK);
             self.code.call_routine(Routine(runtime.queue_events));
             self.leave_unless(R0, If::NotEqual, 0);
         }

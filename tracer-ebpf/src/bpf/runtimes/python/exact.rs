@@ -69,18 +69,8 @@ extern "C" fn script_python_probe(context: Context) -> u64 {
         return 0;
     }
     let Some(queue) = script::Queue::emptied(task.untyped()) else { return 0 };
-    // Linux 7.2's verifier refuses to let `enqueue` read anything on the stack of its callers.
-    let Some(probe) = PYTHON_PROBES.get(sys::cookie(context) as u32) else { return 0 };
-    queue.place = place_of(probe, context);
     hit(task.untyped(), context);
     queue.length.into()
-}
-
-/// Returns where the process has the interpreter whose probe has fired.
-#[inline(always)]
-fn place_of(probe: &Probe, context: Context) -> Place {
-    let pc: u64 = Address(context as u64).read(Field::RegistersPc);
-    Place { bias: pc.wrapping_sub(probe.place), file: probe.file.into() }
 }
 
 /// Handles a probe in the interpreter: updates the thread's shadow stack, and keeps the probe's own
@@ -96,7 +86,8 @@ fn hit(task: Task, context: Context) {
         return;
     }
     is_running(task, thread, time);
-    let Some(python) = Python::at(place_of(probe, context), Faulting) else {
+    let bias = registers.read::<u64>(Field::RegistersPc).wrapping_sub(probe.place);
+    let Some(python) = Python::at(Place { bias, file: probe.file.into() }, Faulting) else {
         return lose(loss::TABLE_FULL);
     };
     let Some(shadow) = Shadow::of(task).or_else(|| Shadow::create(task)) else {
@@ -318,15 +309,14 @@ impl Hit {
             return;
         }
         let Some(call) = self.shadow.call(0).filter(|call| call.function != 0) else { return };
-        let position = self.python.position(call.frame, call.code);
         if enabled(&CONFIG.scripted) {
-            return script::enqueue(self.shadow.task, call, position, is_call);
+            return script::enqueue(self.shadow.task, &self.python, call, is_call);
         }
         let record = FlowRecord {
             tag: tag_of(record::FLOW),
             time: self.time,
             function: call.function,
-            position,
+            position: self.python.position(call.frame, call.code),
             is_call: is_call.into(),
             pid: self.thread.pid,
             tid: self.thread.tid,

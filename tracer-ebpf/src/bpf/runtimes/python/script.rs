@@ -35,7 +35,7 @@ static SCRIPT_LINES: HashMap<[u64; 2], u32, 1, NO_PREALLOC> = HashMap::new();
 #[derive(FromBytes, IntoBytes)]
 #[repr(C)]
 pub struct Queue {
-    pub place: Place,
+    place: Place,
     events: [Event; MAX_EVENTS],
     pub length: u32,
     padding: u32,
@@ -91,12 +91,13 @@ impl Queue {
 
 /// Adds a call, or a return if `is_call` is false, to the task's queue if it has one.
 #[inline(always)]
-pub fn enqueue(task: Task, call: &Call, position: i32, is_call: bool) {
+pub fn enqueue(task: Task, python: &Python<Faulting>, call: &Call, is_call: bool) {
     if let Some(queue) = Queue::of(task) {
+        let position = python.position(call.frame, call.code);
         let is_call = is_call.into();
         queue.events[queue.length as usize % MAX_EVENTS] =
             Event { function: call.function, code: call.code, position, is_call };
-        queue.length += 1;
+        (queue.place, queue.length) = (python.place, queue.length + 1);
     }
 }
 

@@ -16,7 +16,8 @@ fn beside(script: &str, collectors: &str, target: Process) -> (String, Report) {
     let report = collecting.report().complete();
     tracing.signal(Signal::INT);
     let finished = tracing.finish().success();
-    assert_eq!(finished.stderr, "");
+    // Notes come with the report of any loss.
+    assert!(finished.stderr.is_empty() || skips_probes(), "{}", finished.stderr);
     (finished.stdout, report)
 }
 

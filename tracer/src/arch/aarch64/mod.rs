@@ -2,10 +2,8 @@
 
 mod inference;
 mod instructions;
-pub(super) mod operands;
 mod operation;
 pub(super) mod plt;
-pub(super) mod resolvers;
 
 use gimli::{AArch64, Vendor};
 use object::elf::{R_AARCH64_ABS64, R_AARCH64_GLOB_DAT, R_AARCH64_IRELATIVE, R_AARCH64_RELATIVE};
@@ -13,7 +11,7 @@ use tracer_ebpf::unwind::{Rule, cfa};
 
 pub use self::inference::infer_rules;
 pub use self::instructions::instructions;
-pub use self::operation::{FP, LINK, Operation, SP, X28, decode};
+pub use self::operation::{FP, LINK, Operation, SP, Transfer, X28, decode};
 use super::{FrameConventions, Registers, Relocations};
 
 pub const RELOCATIONS: Relocations = Relocations {

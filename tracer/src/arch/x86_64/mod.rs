@@ -1,16 +1,14 @@
 //! x86-64.
 
 mod instructions;
-pub(super) mod operands;
 pub(super) mod plt;
-pub(super) mod resolvers;
 pub(super) mod uprobes;
 
 use gimli::{EndianSlice, LittleEndian, Vendor, X86_64};
 use object::elf::{R_X86_64_64, R_X86_64_GLOB_DAT, R_X86_64_IRELATIVE, R_X86_64_RELATIVE};
 use tracer_ebpf::unwind::{Rule, cfa};
 
-pub use self::instructions::{decode, flow, instructions};
+pub use self::instructions::{decode, flow, instructions, is_write};
 use super::{FrameConventions, Registers, Relocations};
 
 pub const RELOCATIONS: Relocations = Relocations {

@@ -1,6 +1,6 @@
 //! The operands of arm64's static probes, such as `x0`, `[sp, 24]` and `[x1, w0, sxtw 2]`.
 
-use crate::arch::operands::{
+use super::terms::{
     Context, Offset, Refusal, UNKNOWN_FORM, UNKNOWN_REGISTER, displacement, number,
 };
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::operation::{FP, Operation, SP, Transfer, decode};
-use crate::arch::resolvers::{Interpreter, Location, Values};
+use super::state::{Interpreter, Location, Values};
+use crate::arch::aarch64::{FP, Operation, SP, Transfer, decode};
 
 /// Sums and choices could double the addresses at every step. glibc chooses among a few.
 const MAX_ADDRESSES: usize = 64;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use iced_x86::{ConditionCode, Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register};
 
-use super::instructions::{decode, is_write};
-use crate::arch::resolvers::{Interpreter, Location, Values};
+use super::state::{Interpreter, Location, Values};
+use crate::arch::x86_64::{decode, is_write};
 
 /// `rax`, `rcx`, `rdx`, `rsi`, `rdi`, and `r8` to `r11`.
 pub const LOST_IN_A_CALL: [u8; 9] = [0, 1, 2, 6, 7, 8, 9, 10, 11];

@@ -1,10 +1,15 @@
 //! What an ifunc resolver can return. A resolver is the target's code, so it is read and never run.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+mod aarch64;
+mod state;
+mod x86_64;
+
+use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 
-use super::code::MachineCode;
-use super::{Cpu, Flow, aarch64, x86_64};
+pub use self::state::Interpreter;
+use self::state::{Location, Values};
+use super::{Cpu, Flow};
 
 /// For one resolver, over all of its paths. glibc's longest takes a few hundred.
 const MAX_STEPS: usize = 20_000;
@@ -12,23 +17,6 @@ const MAX_STEPS: usize = 20_000;
 const MAX_CALL_DEPTH: usize = 3;
 /// A function returns its value in `rax` or in `x0`.
 const RESULT: Location = Location::Register(0);
-
-/// A register goes by the number that instructions have for it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Location {
-    Register(u8),
-    /// At an offset from the frame pointer or the stack pointer.
-    Stack(u8, u64),
-}
-
-/// The addresses that each location can hold. One that is missing can hold anything.
-pub type Values = BTreeMap<Location, BTreeSet<u64>>;
-
-pub struct Interpreter<'a> {
-    pub code: &'a dyn MachineCode,
-    /// Gives the address in this file that the dynamic linker puts in a slot.
-    pub address_in: &'a dyn Fn(u64) -> Option<u64>,
-}
 
 impl Interpreter<'_> {
     /// Returns the entry addresses of all the versions that a resolver can return, whatever the
@@ -88,16 +76,16 @@ impl Interpreter<'_> {
 
     fn lost_in_a_call(&self) -> &'static [u8] {
         match self.code.cpu() {
-            Cpu::X86_64 => &x86_64::resolvers::LOST_IN_A_CALL,
-            Cpu::Arm64 => &aarch64::resolvers::LOST_IN_A_CALL,
+            Cpu::X86_64 => &x86_64::LOST_IN_A_CALL,
+            Cpu::Arm64 => &aarch64::LOST_IN_A_CALL,
         }
     }
 
     /// Carries out the instruction at these addresses, which does not branch.
     fn step(&self, addresses: Range<u64>, values: &mut Values) {
         let step = match self.code.cpu() {
-            Cpu::X86_64 => x86_64::resolvers::step,
-            Cpu::Arm64 => aarch64::resolvers::step,
+            Cpu::X86_64 => x86_64::step,
+            Cpu::Arm64 => aarch64::step,
         };
         step(self, self.code.code_at(&addresses), addresses.start, values)
     }

@@ -1,6 +1,6 @@
 //! The operands of x86-64's static probes, in AT&T's syntax.
 
-use crate::arch::operands::{
+use super::terms::{
     Context, Offset, Refusal, UNKNOWN_FORM, UNKNOWN_REGISTER, displacement, number,
 };
 

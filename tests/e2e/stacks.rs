@@ -48,7 +48,7 @@ fn a_thread_that_stays_blocked_has_its_whole_wait() {
     needs_root!(alone);
     let target = Process::at_gate(&mut command(native("plain"), "calls 0"));
     let report = attach(&format!("{} -c offcpu -d 2", target.pid())).report();
-    let blocked = report.profile("offcpu").through(&["main", "gate", "read", "ksys_read_[k]"]);
+    let blocked = report.profile("offcpu").through(&["main", "gate", "ksys_read_[k]"]);
     assert_within(
         if in_guest() { 10.0 } else { 2.0 },
         blocked * 1000,

@@ -123,7 +123,7 @@ fn explain(reason: &str) -> &'static str {
         }
         "file_table_full" => "times, code could not be named or probed: there were too many files",
         "probe_skipped" => {
-            "events, of targets or of other tasks, found a probe already running and were skipped"
+            "events, of targets or of other tasks, found a probe already running and were skipped; a task whose start was one of them may be missing"
         }
         "recording_cut_short" => {
             "recording(s) end early, as after a crash or on a full disk; what was complete is reported"

@@ -30,11 +30,12 @@ fn task_newtask(context: BtfTracePointContext) -> i32 {
     0
 }
 
-// The kernel skips `task_newtask` while an earlier run of it is preempted on the same CPU. This one
-// comes a moment later, with interrupts off, so it is never skipped.
-#[btf_tracepoint(function = "sched_wakeup_new")]
-fn creation_at_sched_wakeup_new(context: BtfTracePointContext) -> i32 {
-    let task = TypedTask::new(context.arg(0));
+// The kernel skips `task_newtask` while an earlier run of it is preempted on the same CPU, and this
+// comes a moment later. `sched_wakeup_new` is never skipped, but a second program on it would make
+// detaching wait for every CPU, and so the end of a session for whatever starves one.
+#[btf_tracepoint(function = "sched_process_fork")]
+fn sched_process_fork(context: BtfTracePointContext) -> i32 {
+    let task = TypedTask::new(context.arg(1));
     if members::state(task.untyped()).is_none() {
         created(task);
     }

@@ -26,8 +26,8 @@ pub enum Hook {
 }
 
 impl Hook {
-    /// It makes up for each run of [`Self::TaskNewtask`] that the kernel has skipped.
-    pub const LATE_CREATION: Self = Self::Own("creation_at_sched_wakeup_new");
+    /// It makes up for a run of [`Self::TaskNewtask`] that the kernel has skipped.
+    pub const LATE_CREATION: Self = Self::Own("sched_process_fork");
     pub const ON_SOCKETS: [Self; 2] = [Self::SockRecvLength, Self::SockSendLength];
 
     /// Returns the name of its program.

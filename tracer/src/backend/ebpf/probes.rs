@@ -14,7 +14,7 @@ use bstr::ByteSlice;
 use tracer_ebpf::status::{Loss, Status};
 
 use super::btf::KERNEL_BTF;
-use super::hook::{Hook, preempts_probes, tracepoint_of};
+use super::hook::{Hook, tracepoint_of};
 use super::maps::Plain;
 use super::sys::concurrently;
 use crate::model::quality::Quality;
@@ -155,8 +155,7 @@ impl Probes {
             quality.lose(reason, events);
         }
         let mut pages_skipped = 0;
-        let is_made_up_for = |name| name == Hook::TaskNewtask.name() && preempts_probes();
-        for (name, program) in self.object.programs().filter(|(name, _)| !is_made_up_for(*name)) {
+        for (name, program) in self.object.programs() {
             let skipped = program.fd().map_or(0, |program| proc::skipped_runs(program.as_fd()));
             match PAGE_PROGRAMS.contains(&name) {
                 true => pages_skipped += skipped,

@@ -259,7 +259,7 @@ fn check_mixed(program: &str, root: &[&str]) {
     let report = tracer.report();
     let profile = report.profile("offcpu");
     let waiting = ["main.run", "runtime.cgocall", "runtime.asmcgocall", "waitInC"];
-    assert!(profile.through(&[root, &waiting].concat()) > 50_000, "{profile}");
+    assert!(profile.through(&[root, &waiting, IN_READ].concat()) > 50_000, "{profile}");
 
     let profile = report.profile("syscall-stacks");
     let back_and_forth =

@@ -201,5 +201,10 @@ fn a_worker_waits_for_a_lock_while_the_other_threads_are_idle() {
         assert!(10 * through(&locked, &waits) > 8 * through(&profile, &waits), "{profile}");
         assert!(idle.through(&["node::Start"]) > 0, "{profile}");
         assert!(idle.names().through(&["start_thread", "uv_cond_wait"]) > 0, "{profile}");
+        // Debian's build, which the arm64 guest has, keeps no name for this function.
+        if cfg!(target_arch = "x86_64") {
+            let pool = ["node::(anonymous namespace)::PlatformWorkerThread"];
+            assert!(idle.through(&pool) > 0, "{profile}");
+        }
     });
 }

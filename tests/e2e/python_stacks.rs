@@ -77,10 +77,8 @@ fn a_python_thread_that_was_blocked_before_the_attach_shows_where() {
         let target = Process::at_gate(&mut command(python, &format!("{KNOWN_PY} fib15")));
         let profile =
             attach(&format!("{} -c offcpu -d 300ms", target.pid())).report().profile("offcpu");
-        assert!(
-            profile.through(&[&frame("main"), &frame("gate"), "ksys_read_[k]"]) > 200_000,
-            "{profile}"
-        );
+        let [main, gate] = ["main", "gate"].map(frame);
+        assert!(profile.through(&[&[&*main, &gate], IN_READ].concat()) > 200_000, "{profile}");
     });
 }
 

@@ -17,7 +17,7 @@ fn a_three_to_one_split_shows_as_that() {
         let expected = printed.trim().parse::<u64>().unwrap() * 997 / 1_000_000_000;
         let percent = 100 * profile.total() / expected;
         // An emulator on a busy machine skips most ticks, but it never adds one.
-        let least = if in_guest() { 10 } else { 95 };
+        let least = unless_emulated(95, 10);
         assert!((least..105).contains(&percent), "{build}: {percent}% of {expected} samples");
     }
 }
@@ -48,9 +48,9 @@ fn a_thread_that_stays_blocked_has_its_whole_wait() {
     needs_root!(alone);
     let target = Process::at_gate(&mut command(native("plain"), "calls 0"));
     let report = attach(&format!("{} -c offcpu -d 2", target.pid())).report();
-    let blocked = report.profile("offcpu").through(&["main", "gate", "ksys_read_[k]"]);
+    let blocked = report.profile("offcpu").through(&[&["main", "gate"], IN_READ].concat());
     assert_within(
-        if in_guest() { 10.0 } else { 2.0 },
+        unless_emulated(2.0, 10.0),
         blocked * 1000,
         report.0["session"]["duration_ns"].as_u64().unwrap(),
     );

@@ -10,6 +10,9 @@ use crate::shell::{Run, command, scratch};
 
 /// The tests read the list from this.
 pub const VARIABLE: &str = "TRACER_PYTHONS";
+/// The packages of Debian 11's Python 3.9.
+pub const WITH_USDT: &[&str] =
+    &["libpython3.9-minimal", "libpython3.9-stdlib", "python3.9-minimal"];
 const SYSTEM: &str = "/usr/bin/python3";
 const PYENV: [&str; 7] = ["2.7", "3.8", "3.9", "3.10", "3.11", "3.12", "3.13"];
 /// Each with the name of its build.
@@ -54,8 +57,7 @@ pub fn with_usdt() -> Result<PathBuf> {
     let folder = scratch("pythons/debian-3.9");
     let python = folder.join("usr/bin/python3.9");
     if !python.exists() {
-        let names = ["libpython3.9-minimal", "libpython3.9-stdlib", "python3.9-minimal"];
-        packages::Archive::of("bullseye", "amd64")?.unpack(&names, &folder)?;
+        packages::Archive::of("bullseye", "amd64")?.unpack(WITH_USDT, &folder)?;
     }
     Ok(python)
 }

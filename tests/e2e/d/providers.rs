@@ -227,7 +227,6 @@ fn what_linux_cannot_give_is_refused_by_name() {
         ("tcp:::receive { trace(args[3]->tcps_rnxt); }", &["needs the socket"]),
         ("tcp:::accept-established { trace(args[4]->tcp_seq); }", &["needs a packet"]),
         ("fbt::fop_read:entry {}", &["Linux has no function fop_read"]),
-        ("fbt:::entry {}", &["name at most 500"]),
         ("fbt::irq_work_queue:entry {}", &["probes use it themselves"]),
         ("BEGIN { trace(msgsize(0)); }", &["msgsize() is not supported"]),
     ] {
@@ -256,4 +255,31 @@ fn guest_only_the_kernels_functions_are_entered_and_left() {
             && !printed.contains("bpf_"),
         "{printed}"
     );
+}
+
+#[test]
+#[ignore = "runs in a guest"]
+fn guest_only_all_of_the_kernel_is_probed_at_once_and_no_function_twice() {
+    needs_guest!();
+    let script = r#"syscall::getppid:entry /pid == $target/ { self->on = 1; }
+        fbt::: /self->on && probefunc == "__task_pid_nr_ns"/ { @[probemod, probename] = count(); }
+        fbt::__task_pid_nr_ns:entry /self->on/ { @["alone", probename] = count(); }
+        syscall::getppid:return { self->on = 0; }
+        END { printa("%s %s %@d ", @); }"#;
+    finish(dtrace("-e -n").arg(script).args(["-c", "true"])).exits(1, &["name at most 500"]);
+    if !has_fprobes() {
+        return;
+    }
+    let line = format!(
+        r#"mount -t tracefs tracefs /sys/kernel/tracing
+        exec $TRACER dtrace -qn "$SCRIPT" -c '{WORKLOAD} getppid 7'"#
+    );
+    let mut private = command("/usr/bin/unshare", "--mount sh -c");
+    let finished = finish(private.arg(line).env("TRACER", tracer_path()).env("SCRIPT", script));
+    assert_eq!(finished.success().stdout.trim(), "alone entry 7 vmlinux entry 7 vmlinux return 7");
+}
+
+/// Tells whether the kernel can probe thousands of its functions with one program.
+fn has_fprobes() -> bool {
+    std::fs::read_to_string("/proc/kallsyms").unwrap().contains(" register_fprobe_ips\n")
 }

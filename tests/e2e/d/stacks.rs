@@ -19,7 +19,7 @@ fn mixed_profile(condition: &str, first_key: &str) -> String {
 /// Runs a script beside a target that spends time in both modes, and gives its folded stacks.
 fn flame_graph(script: &str) -> String {
     let folder = Folder::new();
-    let calls = if in_guest() { 300_000 } else { 2_000_000 };
+    let calls = unless_emulated(2_000_000, 300_000);
     let mut target =
         Process::at_gate(&mut command(native("plain"), &format!("linger calls {calls}")));
     let words = format!("-p {} -o {} -n", target.pid(), folder.join("out"));

@@ -28,6 +28,10 @@ pub const PYTHON: &str = "/usr/bin/python3";
 pub const PACKAGING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../packaging");
 pub const NOBODY: u32 = 65534;
 pub const NEW_PID_NAMESPACE: &str = "/usr/bin/unshare --pid --fork --kill-child --mount-proc";
+/// The frames of a thread that waits in the C library's `read`. The arm64 guest's library is newer,
+/// and jumps out of that function.
+pub const IN_READ: &[&str] =
+    if cfg!(target_arch = "x86_64") { &["read", "ksys_read_[k]"] } else { &["ksys_read_[k]"] };
 /// Only a hang takes this long.
 pub fn patience() -> Duration {
     Duration::from_secs(if in_guest() { 300 } else { 40 })

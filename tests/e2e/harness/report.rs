@@ -103,7 +103,9 @@ impl Report {
     pub fn complete(self) -> Self {
         let quality = &self.0["quality"];
         let lost = quality["lost"].as_object().unwrap();
-        let is_excused = super::skips_probes() && lost.keys().eq(["probe_skipped"]);
+        // As the DTrace backend's dtrace, tracer reports its skipped firings as drops.
+        let is_skip = |reason: &String| reason == "probe_skipped" || reason == "dtrace_drops";
+        let is_excused = super::skips_probes() && !lost.is_empty() && lost.keys().all(is_skip);
         assert!(quality["complete"] == true || is_excused, "{quality}");
         self
     }

@@ -10,12 +10,13 @@ use std::sync::Arc;
 
 use bstr::ByteSlice;
 use object::elf::{Rela64, SHT_RELA};
-use object::read::elf::{ElfFile64, SectionHeader};
+use object::read::elf::{ElfFile64, Rela, SectionHeader};
 use object::{
     CompressionFormat, Endianness, Object, ObjectSection, ReadCache, ReadCacheOps, ReadRef,
 };
 
 use super::held_file::HeldFile;
+use crate::arch::Cpu;
 
 /// A larger section is left unread.
 const MAX_SECTION_BYTES: u64 = 1 << 30;
@@ -166,6 +167,16 @@ pub fn relocations<'a>(elf: &Elf<'a>) -> impl Iterator<Item = &'a Rela64<Endiann
     });
     let data = elf.data();
     headers.into_iter().filter_map(move |header| Some(header.rela(endian, data).ok()??.0)).flatten()
+}
+
+/// Lists the pointers that the loader writes into a file that it loads at 0: the address of each,
+/// and its value. In the file itself, a linker may leave any value there.
+pub fn relative_pointers(elf: &Elf<'_>) -> impl Iterator<Item = (u64, u64)> {
+    let endian = elf.endian();
+    let relative = Cpu::of(elf.architecture()).relocations().relative;
+    relocations(elf)
+        .filter(move |relocation| relocation.r_type(endian, false) == relative)
+        .map(move |relocation| (relocation.r_offset(endian), relocation.r_addend(endian) as u64))
 }
 
 fn uncompressed<'a>(section: &impl ObjectSection<'a>) -> Option<Cow<'a, [u8]>> {

@@ -25,7 +25,7 @@ mod table;
 pub mod usdt;
 
 pub use self::eh_frame::{only, rule_at};
-pub use self::elf::{Elf, relocations};
+pub use self::elf::{Elf, relative_pointers, relocations};
 pub use self::held_file::file_key;
 pub use self::kernel::KernelSymbols;
 pub use self::mapped::{Mapped, undeleted};

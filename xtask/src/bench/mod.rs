@@ -15,10 +15,23 @@ mod usage;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::shell::{Run, as_root, cargo};
 use crate::{packages, pythons, runtimes, scorecard};
+
+/// Those that are not in `suites::ALL`, as they measure something other than the time that is added.
+const OTHER_SUITES: [&str; 9] = [
+    requests::PACED,
+    requests::MEMORY,
+    footprint::NAME,
+    footprint::PROFILE,
+    report::NAME,
+    top::NAME,
+    daemon::NAME,
+    preset::redis::NAME,
+    preset::services::NAME,
+];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -45,6 +58,7 @@ impl Options {
 
 pub fn run(options: &Options) -> Result<()> {
     if !options.inside {
+        check_filters(&options.filters)?;
         prepare(options)?;
         // The peers need tracefs, and the machine should not be left with it mounted.
         let script = r#"folder=/sys/kernel/tracing
@@ -86,6 +100,15 @@ pub fn run(options: &Options) -> Result<()> {
     }
     if options.wants(preset::services::NAME) {
         preset::services::measure(options.minutes)?;
+    }
+    Ok(())
+}
+
+fn check_filters(filters: &[String]) -> Result<()> {
+    let names = Vec::from_iter(suites::ALL.iter().map(|suite| suite.name).chain(OTHER_SUITES));
+    for filter in filters {
+        let is_known = names.iter().any(|name| name.contains(filter));
+        ensure!(is_known, "no suite has {filter} in its name; there are {}", names.join(", "));
     }
     Ok(())
 }

@@ -9,8 +9,8 @@ use anyhow::Result;
 use super::machine::ARM64_COMPILER;
 use super::tree::Tree;
 use crate::packages::Archive;
-use crate::runtimes;
 use crate::shell::{Run, command, files_under, root, scratch};
+use crate::{pythons, runtimes};
 
 /// The system is Debian 13, which is the first whose Node tracer can read.
 const SYSTEM: &[&str] = &[
@@ -26,7 +26,7 @@ const SYSTEM: &[&str] = &[
 ];
 /// Older runtimes, which work with its libraries.
 const OLDER: [(&str, &[&str]); 2] = [
-    ("bullseye", &["libpython3.9-minimal", "libpython3.9-stdlib", "python3.9-minimal"]),
+    ("bullseye", pythons::WITH_USDT),
     (
         "bookworm",
         &[
@@ -49,16 +49,19 @@ export TRACER_JAVAS=/usr/lib/jvm/java-17-openjdk-arm64/bin/java:/usr/lib/jvm/jav
 /// Adds the system to `tree`, with the runtimes and their workloads.
 pub fn add(tree: &Tree) -> Result<()> {
     let system = scratch("guest/system-arm64");
-    let variables = system.join("etc/runtimes");
-    if !variables.exists() {
+    let unpacked = system.join("etc/unpacked");
+    let wanted = format!("{SYSTEM:?} {OLDER:?}");
+    if !fs::read_to_string(&unpacked).is_ok_and(|packages| packages == wanted) {
+        command("rm").arg("-rf").arg(&system).run()?;
         Archive::of("trixie", "arm64")?.unpack_with_dependencies(SYSTEM, &system)?;
         for (release, packages) in OLDER {
             Archive::of(release, "arm64")?.unpack(packages, &system)?;
         }
         UNUSED.iter().try_for_each(|folder| fs::remove_dir_all(system.join(folder)))?;
-        fs::write(variables, VARIABLES)?;
+        fs::write(unpacked, wanted)?;
     }
     command("cp").arg("-aT").arg(system).arg(&tree.0).run()?;
+    fs::write(tree.0.join("etc/runtimes"), VARIABLES)?;
     for language in ["go", "java", "node"] {
         let sources = files_under(&root().join("tests").join(language))?;
         sources.iter().try_for_each(|source| tree.add_file(source))?;

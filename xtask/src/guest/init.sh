@@ -39,7 +39,10 @@ if [ "$1" = systemd ]; then
     printf 'root:x:0:\nnogroup:x:65534:\n' >/etc/group
     exec /lib/systemd/systemd --unit=tests.service --show-status=no
 fi
-[ "$1" != scripts ] || run_last xargs python3 /scoring/score.py </filters
+if [ "$1" = scripts ]; then
+    mount -t tracefs tracefs /sys/kernel/tracing
+    run_last xargs python3 /scoring/score.py </filters
+fi
 if [ -f /etc/runtimes ]; then
     # shellcheck source=/dev/null
     . /etc/runtimes

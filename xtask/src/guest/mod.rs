@@ -144,7 +144,10 @@ fn queues(options: &Options) -> Result<Vec<Vec<Guest<'_>>>> {
     for (series, filters) in &shares {
         queues.push(vec![guest(*series, format!("FILTERS={filters}"))?]);
     }
-    let with_systemd = |test| guest(shares[0].0, format!("systemd FILTERS={test}"));
+    // Emulated, the verifier of Linux 7.2 takes longer than systemd would wait for the daemon.
+    let with_systemd = |test| {
+        guest(shares[0].0, format!("systemd systemd.default_timeout_start_sec=600 FILTERS={test}"))
+    };
     let systemd =
         options.systemd_tests().into_iter().map(with_systemd).collect::<Result<Vec<_>>>()?;
     match queues.last_mut() {

@@ -76,3 +76,59 @@ pub fn call_target(return_address: u64, target: &impl Target) -> Option<u64> {
     let distance = Word::at(return_address, -1, target).call_distance()?;
     Some(return_address.wrapping_add_signed(distance - 4))
 }
+
+#[cfg(test)]
+mod tests {
+    use zerocopy::{FromBytes, IntoBytes};
+
+    use super::*;
+
+    /// Instructions that begin at address 0.
+    struct Code<const WORDS: usize>([u32; WORDS]);
+
+    impl<const WORDS: usize> Target for Code<WORDS> {
+        fn stack(&self, _: u64) -> Option<u64> {
+            None
+        }
+
+        fn read<T: FromBytes + IntoBytes>(&self, address: u64) -> Option<T> {
+            Some(T::read_from_prefix(self.0.as_bytes().get(address as usize..)?).ok()?.0)
+        }
+    }
+
+    impl<const WORDS: usize> Code<WORDS> {
+        fn stages(&self, stage: impl Fn(u64, &Self) -> Built) -> [Built; WORDS] {
+            core::array::from_fn(|index| stage(4 * index as u64, self))
+        }
+    }
+
+    const NOP: u32 = 0xd503_201f;
+
+    #[test]
+    fn a_small_frame_has_its_size_before_its_record() {
+        // sub sp, sp, 48; stp x29, x30, [sp, 32]; nop
+        let prologue = Code([0xd100_c3ff, 0xa902_7bfd, NOP]);
+        assert!(prologue.stages(in_prologue) == [Built::Nothing, Built::AllButFp, Built::All]);
+        // ldp x29, x30, [sp, 32]; add sp, sp, 48; ret
+        let epilogue = Code([0xa942_7bfd, 0x9100_c3ff, Word::RETURN.0]);
+        assert!(epilogue.stages(in_body) == [Built::All, Built::AllButFp, Built::Nothing]);
+    }
+
+    #[test]
+    fn a_large_frame_has_its_record_before_its_size() {
+        // The record is pushed; sub sp, sp, 1024; nop
+        let prologue = Code([Word::PUSH_RECORD.0, 0xd110_03ff, NOP]);
+        assert!(prologue.stages(in_prologue) == [Built::Nothing, Built::SavedFp, Built::All]);
+        // add sp, sp, 1024; the record is popped; ret
+        let epilogue = Code([0x9110_03ff, Word::POP_RECORD.0, Word::RETURN.0]);
+        assert!(epilogue.stages(in_body) == [Built::All, Built::SavedFp, Built::Nothing]);
+        assert_eq!(pushed_bytes(0, &epilogue), 0);
+    }
+
+    #[test]
+    fn what_is_popped_after_a_call_was_pushed_for_it() {
+        // blr x8; nop; add sp, sp, 16; nop
+        let code = Code([0xd63f_0100, NOP, 0x9100_43ff, NOP]);
+        assert_eq!([0, 4, 8, 12].map(|pc| pushed_bytes(pc, &code)), [16, 16, 16, 0]);
+    }
+}

@@ -36,14 +36,12 @@ fn rule_after(mut rule: Rule, operation: Operation) -> Option<Rule> {
     let depth = i64::from(rule.cfa_offset);
     let saved =
         [(LINK, &mut rule.return_offset), (FP, &mut rule.fp_offset), (X28, &mut rule.bx_offset)];
-    let step = match operation {
-        Operation::Add { to: SP, from: SP, amount } => amount,
+    match operation {
         Operation::Store(store) if store.base == SP => {
             for (register, slot) in saved.into_iter().filter(|(_, slot)| **slot == 0) {
                 *slot =
                     store.offset_of(register).map_or(0, |offset| offset - depth).try_into().ok()?;
             }
-            store.step
         }
         Operation::Load(load) if load.base == SP => {
             for (register, slot) in saved {
@@ -51,12 +49,10 @@ fn rule_after(mut rule: Rule, operation: Operation) -> Option<Rule> {
                     *slot = 0;
                 }
             }
-            load.step
         }
-        _ if operation.writes(SP) => return None,
-        _ => 0,
-    };
-    Some(Rule { cfa_offset: (depth - step).try_into().ok()?, ..rule })
+        _ => {}
+    }
+    Some(Rule { cfa_offset: (depth + operation.stack_growth()?).try_into().ok()?, ..rule })
 }
 
 #[test]

@@ -119,6 +119,17 @@ impl Operation {
         all.into_iter().filter(|register| *register != NO_REGISTER)
     }
 
+    /// Returns by how many bytes it makes the stack deeper, or `None` if that is not a constant.
+    pub fn stack_growth(self) -> Option<i64> {
+        match self {
+            Self::Add { to: SP, from: SP, amount } => Some(-amount),
+            Self::Load(transfer) | Self::Store(transfer) if transfer.base == SP => {
+                Some(-transfer.step)
+            }
+            _ => (!self.writes(SP)).then_some(0),
+        }
+    }
+
     /// Tells whether it changes a register.
     pub fn writes(self, register: u8) -> bool {
         self.written().any(|written| written == register)

@@ -1,9 +1,9 @@
 //! The `bpf` and `perf_event_open` system calls, for what aya has no way to ask.
 
 use std::io;
-use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
-use aya_obj::generated::{bpf_attr, bpf_cmd};
+use aya_obj::generated::{bpf_attach_type, bpf_attr, bpf_attr__bindgen_ty_14, bpf_cmd};
 use perf_event_open_sys::bindings::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
 
 /// Turns the negative result of a system call into the error that `errno` holds.
@@ -36,6 +36,25 @@ pub unsafe fn bpf(
 pub unsafe fn bpf_open(command: bpf_cmd, fill: impl FnOnce(&mut bpf_attr)) -> io::Result<OwnedFd> {
     // SAFETY: the caller answers for both.
     unsafe { bpf(command, fill).0.map(|descriptor| OwnedFd::from_raw_fd(descriptor)) }
+}
+
+/// Links a program to its hook, until the returned descriptor is closed.
+///
+/// # Safety
+/// Each address that `fill` puts in the request must be good until this returns.
+pub unsafe fn link(
+    program: BorrowedFd<'_>,
+    kind: bpf_attach_type,
+    fill: impl FnOnce(&mut bpf_attr__bindgen_ty_14),
+) -> io::Result<OwnedFd> {
+    // SAFETY: the caller answers for the addresses.
+    unsafe {
+        bpf_open(bpf_cmd::BPF_LINK_CREATE, |request| {
+            request.link_create.__bindgen_anon_1.prog_fd = program.as_raw_fd() as u32;
+            request.link_create.attach_type = kind as u32;
+            fill(&mut request.link_create);
+        })
+    }
 }
 
 /// Calls `perf_event_open`, and returns the event's descriptor, which closes on `exec`.

@@ -6,7 +6,7 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 use aya::util::KernelVersion;
-use aya_obj::generated::{bpf_attach_type, bpf_attr__bindgen_ty_14, bpf_cmd};
+use aya_obj::generated::bpf_attach_type;
 use perf_event_open_sys::bindings::perf_event_attr;
 
 use super::sys;
@@ -26,23 +26,6 @@ pub struct Place<'a> {
 
 fn path_of(file: &File) -> io::Result<CString> {
     Ok(CString::new(format!("/proc/self/fd/{}", file.as_raw_fd()))?)
-}
-
-/// # Safety
-/// Each address that `fill` puts in the request must be good until this returns.
-unsafe fn link(
-    program: BorrowedFd<'_>,
-    kind: bpf_attach_type,
-    fill: impl FnOnce(&mut bpf_attr__bindgen_ty_14),
-) -> io::Result<Uprobe> {
-    // SAFETY: the caller answers for the addresses.
-    unsafe {
-        sys::bpf_open(bpf_cmd::BPF_LINK_CREATE, |request| {
-            request.link_create.__bindgen_anon_1.prog_fd = program.as_raw_fd() as u32;
-            request.link_create.attach_type = kind as u32;
-            fill(&mut request.link_create);
-        })
-    }
 }
 
 /// Returns the attach type that a program must be loaded with for [`attach_together`], or `None`
@@ -69,7 +52,7 @@ pub fn attach_together(
     // SAFETY: the path and the columns outlive the call, each column has `cnt` words, and zeros are
     // valid for every member of the request.
     unsafe {
-        link(program, bpf_attach_type::BPF_TRACE_UPROBE_MULTI, |request| {
+        sys::link(program, bpf_attach_type::BPF_TRACE_UPROBE_MULTI, |request| {
             // Member by member: a whole struct would bring its padding, which must stay zeros.
             let all = &mut request.__bindgen_anon_3.uprobe_multi;
             (all.path, all.cnt, all.pid) = (path.as_ptr() as u64, probes.len() as u32, pid);
@@ -97,7 +80,7 @@ pub fn attach(program: BorrowedFd<'_>, place: &Place<'_>, cookie: u64) -> io::Re
 
     // SAFETY: the request has no addresses.
     unsafe {
-        link(program, bpf_attach_type::BPF_PERF_EVENT, |request| {
+        sys::link(program, bpf_attach_type::BPF_PERF_EVENT, |request| {
             request.__bindgen_anon_2.target_fd = event.as_raw_fd() as u32;
             request.__bindgen_anon_3.perf_event.bpf_cookie = cookie;
         })

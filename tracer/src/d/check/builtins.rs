@@ -19,6 +19,7 @@ const MAX_KERNEL_FRAMES: u32 = 127;
 /// The number of frames through which a tracepoint calls a program. They are not shown.
 const PROBE_FRAMES: u32 = 5;
 const CALL_NAME_BYTES: u32 = 32;
+const KERNEL_NAME_BYTES: u32 = 96;
 
 impl Checker<'_> {
     /// Returns the current probe's `args[number]`, or `None` if it has no such argument.
@@ -60,7 +61,12 @@ impl Checker<'_> {
         let text = |text: &str| Value::string(Run::text(self.cut(text.as_bytes())));
         let is_in_process = matches!(site.hook, Hook::Uprobes { .. });
         let longest = self.program.options.string_bytes.next_multiple_of(8);
-        let bytes = if is_in_process { longest } else { CALL_NAME_BYTES };
+        let is_wide = matches!(site.hook, Hook::KernelFunctions { .. });
+        let bytes = match site.hook {
+            Hook::Uprobes { .. } => longest,
+            Hook::KernelFunctions { .. } => KERNEL_NAME_BYTES,
+            _ => CALL_NAME_BYTES,
+        };
         let of_probe = |part| Value::string(Run::new(bytes, Origin::ProbeText(part)));
         Ok(Some(match name {
             "timestamp" => Value::int(Type::WORD, Int::Reading(Reading::Timestamp)),
@@ -76,7 +82,7 @@ impl Checker<'_> {
             "probeprov" => text(&site.provider),
             "probename" => text(&site.name),
             "probefunc" if is_in_process || site.probes.len() > 1 => of_probe(Part::Function),
-            "probemod" if is_in_process => of_probe(Part::Module),
+            "probemod" if is_in_process || is_wide => of_probe(Part::Module),
             "probemod" => text(&site.probes[0].module),
             "probefunc" => text(&site.probes[0].function),
             _ if span.source.is_none() => return self.intrinsic_variable(span, name),

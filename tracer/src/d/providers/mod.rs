@@ -105,6 +105,10 @@ pub enum Hook {
         id: u32,
         is_return: bool,
     },
+    /// Any number of them, which a cookie tells apart.
+    KernelFunctions {
+        is_return: bool,
+    },
     Timer {
         period_ns: u64,
         is_on_all_cpus: bool,
@@ -188,6 +192,8 @@ pub struct Probe {
     /// It only stands in for another, as a 32-bit call does.
     pub is_alias: bool,
     pub places: Vec<Place>,
+    /// That of its function, for [`Hook::KernelFunctions`].
+    pub address: u64,
 }
 
 /// An instruction in a file.
@@ -346,7 +352,8 @@ impl Catalog {
         }
         let mut search = Search { description, pids, found: Found::new(), may_find_nothing: false };
         for (index, site) in self.sites.iter().enumerate() {
-            if !site.hook.is_in_process() && description.names(site) {
+            // A function of the kernel can have two sites, between which its provider chooses.
+            if !site.hook.is_in_process() && site.provider != "fbt" && description.names(site) {
                 let is_anywhere = site.is_portable
                     && site.provider == description.text(Part::Provider)
                     && !description.text(Part::Name).is_empty();

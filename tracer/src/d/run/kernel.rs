@@ -22,7 +22,7 @@ use crate::d::emit::Object;
 use crate::d::emit::layout::control;
 use crate::d::emit::link::Reference;
 use crate::d::ir::{Program, Routine};
-use crate::d::providers::{Hook, Place};
+use crate::d::providers::{Hook, Place, Probe};
 use crate::model::options::Options;
 use crate::model::plan::{Needs, Plan, Targets};
 use crate::runtimes::code_files;
@@ -32,12 +32,16 @@ use crate::system::proc;
 const MAX_CLOSERS: usize = 64;
 /// The error for an instruction that the kernel cannot probe. On x86-64 it is its own `ENOTSUPP`.
 const REFUSED_INSTRUCTION: i32 = if cfg!(target_arch = "aarch64") { libc::EINVAL } else { 524 };
+const NO_FPROBES: &str = "the kernel refuses probes on so many of its functions, as one without CONFIG_FPROBE does; name fewer";
 
 pub struct Kernel<'a> {
     program: &'a Program,
     pub memory: Memory<'a>,
     programs: Vec<(Hook, OwnedFd)>,
     links: Vec<OwnedFd>,
+    /// The places in `links` of those that count the firings which they miss.
+    counting_links: Vec<usize>,
+    missed: u64,
 }
 
 /// Returns the plan for the unwinder and a runtime's probes, or `None` if the script needs neither.
@@ -146,7 +150,11 @@ impl<'a> Kernel<'a> {
         let of_runtime = programs.iter().find(|(hook, _)| hook.runtime().is_some());
         let of_runtime = of_runtime.map(|(_, descriptor)| descriptor.try_clone()).transpose()?;
         let library = loaded.map(|loaded| loaded.start(of_runtime)).transpose()?;
-        Ok((Self { program, memory, programs, links: Vec::new() }, library))
+        let links = Vec::new();
+        Ok((
+            Self { program, memory, programs, links, counting_links: Vec::new(), missed: 0 },
+            library,
+        ))
     }
 
     /// Tells whether the script has called `exit`.
@@ -156,7 +164,8 @@ impl<'a> Kernel<'a> {
 
     /// Returns how many runs of the programs the kernel has skipped to prevent recursion.
     pub fn skipped_firings(&self) -> u64 {
-        self.programs.iter().map(|(_, program)| proc::skipped_runs(program.as_fd())).sum()
+        let skipped = self.programs.iter().map(|(_, program)| proc::skipped_runs(program.as_fd()));
+        self.missed + skipped.sum::<u64>()
     }
 
     fn fire(&self, wanted: Hook) -> Result<()> {
@@ -164,16 +173,23 @@ impl<'a> Kernel<'a> {
         Ok(programs.try_for_each(|(_, program)| sys::run_once(program.as_fd()))?)
     }
 
+    /// Returns the probes that the script enables on a hook, by their site and their number.
+    fn probes(&self, hook: Hook) -> BTreeMap<(usize, u32), &'a Probe> {
+        let program = self.program;
+        let numbers = program
+            .enablings_on(hook)
+            .flat_map(|enabling| enabling.probes.iter().map(|number| (enabling.site, *number)));
+        let probe =
+            |(site, number): (usize, u32)| &program.sites[site].site.probes[number as usize];
+        numbers.map(|key| (key, probe(key))).collect()
+    }
+
     /// Returns the instructions that the script probes on a hook.
     fn places(&self, hook: Hook) -> Vec<Place> {
         let mut all = BTreeMap::<_, Place>::new();
-        for enabling in self.program.enablings_on(hook) {
-            let probes = &self.program.sites[enabling.site].site.probes;
-            for place in enabling.probes.iter().flat_map(|number| &probes[*number as usize].places)
-            {
-                let key = (Arc::as_ptr(&place.file), place.offset);
-                all.entry(key).or_insert(place.clone()).cookie |= place.cookie;
-            }
+        for place in self.probes(hook).into_values().flat_map(|probe| &probe.places) {
+            let key = (Arc::as_ptr(&place.file), place.offset);
+            all.entry(key).or_insert(place.clone()).cookie |= place.cookie;
         }
         all.into_values().collect()
     }
@@ -190,6 +206,14 @@ impl<'a> Kernel<'a> {
                 Hook::KernelFunction { .. } => {
                     let link = sys::attach_in_kernel(program.as_fd(), None);
                     self.links.extend(accepted(link, self.program, *hook)?);
+                }
+                Hook::KernelFunctions { is_return } => {
+                    let functions = self.probes(*hook).into_iter();
+                    let functions =
+                        functions.map(|((_, number), probe)| (probe.address, number.into()));
+                    let link = sys::attach_to_functions(program.as_fd(), functions, is_return);
+                    self.links.push(link.context(NO_FPROBES)?);
+                    self.counting_links.push(self.links.len() - 1);
                 }
                 Hook::Uprobes { pid, .. } => {
                     for places in self.places(*hook).chunk_by(|a, b| Arc::ptr_eq(&a.file, &b.file))
@@ -233,6 +257,10 @@ impl<'a> Kernel<'a> {
     pub fn stop(&mut self) {
         self.memory.word(control::STATE).store(0, SeqCst);
         self.await_probes();
+        for index in self.counting_links.drain(..) {
+            // If the kernel does not say how many it has missed, the output must not pass for whole.
+            self.missed += sys::missed_by(self.links[index].as_fd()).unwrap_or(1);
+        }
         let share = self.links.len().div_ceil(MAX_CLOSERS);
         let mut links = self.links.drain(..);
         let batches = std::iter::repeat_with(|| Vec::from_iter(links.by_ref().take(share)));

@@ -4,17 +4,21 @@ use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
-use aya_obj::generated::bpf_attach_type::{BPF_TRACE_FENTRY, BPF_TRACE_FEXIT};
+use aya_obj::generated::bpf_attach_type::{
+    BPF_TRACE_FENTRY, BPF_TRACE_FEXIT, BPF_TRACE_KPROBE_MULTI,
+};
 use aya_obj::generated::bpf_prog_type::{
     BPF_PROG_TYPE_KPROBE, BPF_PROG_TYPE_PERF_EVENT, BPF_PROG_TYPE_RAW_TRACEPOINT,
     BPF_PROG_TYPE_TRACING,
 };
-use aya_obj::generated::{BPF_F_SLEEPABLE, bpf_attr, bpf_cmd};
+use aya_obj::generated::{
+    BPF_F_KPROBE_MULTI_RETURN, BPF_F_SLEEPABLE, bpf_attr, bpf_cmd, bpf_link_info,
+};
 use perf_event_open_sys::bindings::{PERF_COUNT_SW_CPU_CLOCK, PERF_TYPE_SOFTWARE, perf_event_attr};
 use perf_event_open_sys::ioctls;
 use zerocopy::IntoBytes;
 
-use crate::backend::ebpf::sys::{bpf, bpf_open, checked, open_event};
+use crate::backend::ebpf::sys::{bpf, bpf_open, checked, link, open_event};
 use crate::backend::ebpf::uprobe;
 use crate::d::emit::link::Linked;
 use crate::d::providers::Hook;
@@ -60,6 +64,7 @@ pub fn load(hook: Hook, Linked { instructions, functions }: &Linked) -> io::Resu
             0,
             Some(if is_return { BPF_TRACE_FEXIT } else { BPF_TRACE_FENTRY }),
         ),
+        Hook::KernelFunctions { .. } => (BPF_PROG_TYPE_KPROBE, 0, Some(BPF_TRACE_KPROBE_MULTI)),
         Hook::Runtime(_) => (BPF_PROG_TYPE_KPROBE, BPF_F_SLEEPABLE, None),
         _ => (BPF_PROG_TYPE_RAW_TRACEPOINT, 0, None),
     };
@@ -124,6 +129,42 @@ pub fn attach_in_kernel(program: BorrowedFd<'_>, name: Option<&str>) -> io::Resu
             request.raw_tracepoint.name = name.as_ref().map_or(0, |name| name.as_ptr() as u64);
             request.raw_tracepoint.prog_fd = program.as_raw_fd().cast_unsigned();
         })
+    }
+}
+
+/// Attaches a program to the entries or the returns of many of the kernel's functions, until the
+/// returned descriptor is closed. Each of `functions` is an address and a cookie.
+pub fn attach_to_functions(
+    program: BorrowedFd<'_>,
+    functions: impl Iterator<Item = (u64, u64)>,
+    is_return: bool,
+) -> io::Result<OwnedFd> {
+    let (addresses, cookies): (Vec<u64>, Vec<u64>) = functions.unzip();
+    // SAFETY: the two columns outlive the call, each has `cnt` words, and zeros are valid for every
+    // member of the request.
+    unsafe {
+        link(program, BPF_TRACE_KPROBE_MULTI, |request| {
+            let all = &mut request.__bindgen_anon_3.kprobe_multi;
+            all.flags = if is_return { BPF_F_KPROBE_MULTI_RETURN } else { 0 };
+            all.cnt = addresses.len() as u32;
+            (all.addrs, all.cookies) = (addresses.as_ptr() as u64, cookies.as_ptr() as u64);
+        })
+    }
+}
+
+/// Returns how many firings of a link from [`attach_to_functions`] never reached its program.
+pub fn missed_by(link: BorrowedFd<'_>) -> io::Result<u64> {
+    // SAFETY: zeros are valid for every member, the answer outlives the call and has the length that
+    // is given, and the link is of the kind whose member is read.
+    unsafe {
+        let mut answer: bpf_link_info = std::mem::zeroed();
+        let address = &raw mut answer as u64;
+        let (result, _) = bpf(bpf_cmd::BPF_OBJ_GET_INFO_BY_FD, |request| {
+            request.info.bpf_fd = link.as_raw_fd().cast_unsigned();
+            (request.info.info, request.info.info_len) =
+                (address, size_of::<bpf_link_info>() as u32);
+        });
+        result.map(|_| answer.__bindgen_anon_1.kprobe_multi.missed)
     }
 }
 

@@ -60,6 +60,7 @@ impl Provider for Pid {
                     function: name.clone(),
                     is_alias: *is_alias,
                     places: places[side].iter().map(place).collect(),
+                    ..Probe::default()
                 });
                 let site = &mut catalog.sites[index];
                 if description.matches(Part::Name, &site.name) {

@@ -100,8 +100,12 @@ impl Provider for Usdt {
                     });
                     if description.matches(Part::Function, &function) {
                         let places = Vec::from_iter(place);
-                        let probe =
-                            Probe { module: file.name.clone(), function, is_alias: false, places };
+                        let probe = Probe {
+                            module: file.name.clone(),
+                            function,
+                            places,
+                            ..Probe::default()
+                        };
                         let index = site_of(catalog, pid, &note, arguments);
                         search.add(index, catalog.sites[index].include([probe].into_iter(), 0)?);
                     }

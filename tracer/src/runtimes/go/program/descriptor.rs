@@ -6,8 +6,7 @@ use object::read::elf::ProgramHeader;
 use object::{Object, ObjectSection};
 
 use super::table::Format;
-use crate::arch::Cpu;
-use crate::symbols::{Elf, read_at, relocations};
+use crate::symbols::{Elf, read_at, relative_pointers};
 use crate::system::memory::Memory;
 
 /// Its first words, as they are in a process whose bias is 0.
@@ -22,7 +21,6 @@ const MAX_SEGMENTS: usize = 2;
 /// Returns the descriptor of the file's Go code.
 pub fn find(elf: &Elf<'_>, image: &dyn Memory) -> Option<Descriptor> {
     let endian = elf.endian();
-    let relative = Cpu::of(elf.architecture()).relocations().relative;
     let section = SECTIONS.iter().find_map(|name| elf.section_by_name(name));
     let segments =
         elf.elf_program_headers().iter().rev().filter(|header| {
@@ -36,11 +34,9 @@ pub fn find(elf: &Elf<'_>, image: &dyn Memory) -> Option<Descriptor> {
         let bytes = read_at(elf, start, bytes.min(MAX_SEARCHED_BYTES))?;
         let mut words: Vec<_> =
             bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
-        // In a position-independent file, a linker may leave any value where the loader will write.
-        for entry in relocations(elf).filter(|entry| entry.r_type(endian, false) == relative) {
-            let index = entry.r_offset.get(endian).wrapping_sub(start) / 8;
-            if let Some(word) = words.get_mut(index as usize) {
-                *word = entry.r_addend.get(endian) as u64;
+        for (address, pointer) in relative_pointers(elf) {
+            if let Some(word) = words.get_mut((address.wrapping_sub(start) / 8) as usize) {
+                *word = pointer;
             }
         }
         search(&words, image)

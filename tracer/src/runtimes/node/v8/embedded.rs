@@ -5,11 +5,10 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use iced_x86::{Instruction, Mnemonic, OpKind};
-use object::read::elf::Rela;
 use object::{Object, ObjectSection, ObjectSymbol, ReadRef};
 
 use crate::arch::{Cpu, x86_64};
-use crate::symbols::{Elf, file_offset, read_at, relocations};
+use crate::symbols::{Elf, file_offset, read_at, relative_pointers};
 
 /// The release whose tables are laid out as below, which is that of Node 20.
 pub const VERSION: [i32; 2] = [11, 3];
@@ -74,13 +73,7 @@ fn names<'a>(elf: &Elf<'a>, count: usize) -> Option<Vec<&'a str>> {
 
 /// Returns the pointers that the loader puts at these addresses, for a file that is loaded at 0.
 fn pointers_in(elf: &Elf<'_>, addresses: &Range<u64>) -> HashMap<u64, u64> {
-    let endian = elf.endian();
-    let relative = Cpu::of(elf.architecture()).relocations().relative;
-    relocations(elf)
-        .filter(|relocation| relocation.r_type(endian, false) == relative)
-        .map(|relocation| (relocation.r_offset(endian), relocation.r_addend(endian) as u64))
-        .filter(|(address, _)| addresses.contains(address))
-        .collect()
+    relative_pointers(elf).filter(|(address, _)| addresses.contains(address)).collect()
 }
 
 /// Returns the first address that the code of an exported function mentions, or takes from the

@@ -4,12 +4,11 @@
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
-use object::{Object, ObjectSection, RelocationFlags, SectionKind};
+use object::{Object, ObjectSection, SectionKind};
 use tracer_ebpf::python::event;
 
 use super::Version;
-use crate::arch::Cpu;
-use crate::symbols::Elf;
+use crate::symbols::{Elf, relative_pointers};
 
 const MIN_DISTINCT_HANDLERS: usize = 150;
 const MAX_DATA_BYTES: u64 = 256 << 20;
@@ -112,19 +111,12 @@ fn data_words(elf: &Elf<'_>) -> Vec<Vec<u64>> {
             Some((section.address().checked_next_multiple_of(8)?, words.collect()))
         })
         .collect();
-    let r_type = Cpu::of(elf.architecture()).relocations().relative;
-    let relative = RelocationFlags::Elf { r_type };
-    for (place, relocation) in elf
-        .dynamic_relocations()
-        .into_iter()
-        .flatten()
-        .filter(|(_, relocation)| relocation.flags() == relative)
-    {
+    for (place, pointer) in relative_pointers(elf) {
         let word = all
             .iter_mut()
             .find_map(|(start, words)| words.get_mut((place.checked_sub(*start)? / 8) as usize));
         if let Some(word) = word {
-            *word = relocation.addend() as u64;
+            *word = pointer;
         }
     }
     all.into_iter().map(|(_, words)| words).collect()

@@ -18,19 +18,8 @@ pub fn step(code: &[u8], offset: u64, state: State) -> Option<Step> {
     })
 }
 
-/// Returns the bytes by which an operation makes the stack grow, if that is a constant.
-fn growth(operation: Operation) -> Option<i64> {
-    match operation {
-        Operation::Add { to: SP, from: SP, amount } => Some(-amount),
-        Operation::Load(transfer) | Operation::Store(transfer) if transfer.base == SP => {
-            Some(-transfer.step)
-        }
-        _ => (!operation.writes(SP)).then_some(0),
-    }
-}
-
 fn after(state: State, operation: Operation) -> State {
-    let growth = growth(operation);
+    let growth = operation.stack_growth();
     let place = match (state.place, operation) {
         // A frame of a stub has its type below the frame pointer from the start.
         (_, Operation::Add { to: FP, from: SP, amount }) => {

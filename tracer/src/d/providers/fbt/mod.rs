@@ -1,12 +1,20 @@
 //! The `fbt` provider: the entries and the returns of Linux's own functions.
 
+mod wide;
+
 use super::{Catalog, Hook, Part, Probe, Provider, Search, Site};
 use crate::backend::ebpf::btf::{self, Btf, Shape, Type};
 
-/// Each probe is a program of its own, which takes some milliseconds to attach.
+/// Up to so many functions, each probe is a program of its own. That has typed arguments, and takes
+/// some milliseconds to attach.
 const MAX_FUNCTIONS: usize = 500;
 /// Clauses call these with a lock held, which a probe on one of them could then wait for for ever.
 const USED_BY_PROBES: &str = "spin_ bpf_ htab_ pcpu_freelist rcu_read_ preempt_count_ irq_work kvm_wait kvm_kick_cpu pv_ qlock contention_";
+const RETURN_OFFSET: &str = r#"__unsupported("the offset of a return")"#;
+
+fn is_used_by_probes(function: &str) -> bool {
+    USED_BY_PROBES.split(' ').any(|part| function.contains(part))
+}
 
 /// Returns how D spells a type, or `None` if it is not passed as one word.
 fn spelling(btf: &Btf<'_>, of: Option<Type<'_>>) -> Option<String> {
@@ -37,7 +45,7 @@ fn arguments(btf: &Btf<'_>, function: &btf::Function<'_>) -> Option<[Vec<String>
     let result = word(at_entry.len(), function.result);
     let result =
         result.unwrap_or(r#"__unsupported("the value of a function that has none")"#.into());
-    Some([at_entry, vec![r#"__unsupported("the offset of a return")"#.into(), result]])
+    Some([at_entry, vec![RETURN_OFFSET.into(), result]])
 }
 
 pub struct Fbt;
@@ -52,17 +60,17 @@ impl Provider for Fbt {
         let pattern = description.text(Part::Function);
         if named.is_empty() {
             return Err(format!(
-                "Linux has no function {pattern}; fbt has those of this kernel, and none of its modules"
+                "Linux has no function {pattern}; a name must be one of this kernel's own, and not of a module's"
             ));
         }
         if named.len() > MAX_FUNCTIONS {
-            return Err(format!(
-                "this matches {} of the kernel's functions; name at most {MAX_FUNCTIONS}",
-                named.len()
-            ));
+            return wide::find(catalog, search).map_err(|cause| {
+                let count = named.len();
+                format!("this matches {count} of the kernel's functions, and {cause}; or name at most {MAX_FUNCTIONS}")
+            });
         }
         for function in &named {
-            let is_safe = !USED_BY_PROBES.split(' ').any(|part| function.name.contains(part));
+            let is_safe = !is_used_by_probes(function.name);
             let Some(arguments) = arguments(btf, function).filter(|_| is_safe) else {
                 let why = if is_safe {
                     "it takes a structure, or any number of arguments"

@@ -112,15 +112,16 @@ fn repeated_sets_lose_nothing_between_them() {
     repeating.says(".svg");
     repeating.says(".svg");
     target.signal(Signal::KILL);
-    let calls = whole.report().0["reports"]["syscall"]["total"].clone();
-    repeating.finish().success();
+    let calls = whole.report().0["reports"]["syscall"]["total"].as_u64().unwrap();
+    let skipped = repeating.finish().success().skipped;
 
     let names = file_names(&sets);
     assert!(names.len() >= 9 && names.len().is_multiple_of(3), "{names:?}");
     let folded = names.iter().filter(|name| name.ends_with(".fold"));
     let folded: String =
         folded.map(|name| fs::read_to_string(format!("{sets}/{name}")).unwrap()).collect();
-    assert_eq!(parse_folded(&folded, |_| None)[&vec![]], calls);
+    let in_sets = parse_folded(&folded, |_| None)[&vec![]];
+    assert!((in_sets..=in_sets + skipped).contains(&calls), "{in_sets} and {skipped} of {calls}");
 }
 
 #[test]

@@ -134,17 +134,14 @@ mod tests {
             let outcome = TestRunner::new(Config { cases: 150, ..crate::model::seeded() }).run(
                 &cases,
                 |(changes, cut)| {
-                    let error = read(&damaged(bytes.clone(), &changes, cut))
-                        .err()
-                        .map(|error| format!("{error:#}"));
-                    // The reader's thread has panicked if it ends without a word.
-                    let is_explained = |error: &String| {
+                    if let Err(error) = read(&damaged(bytes.clone(), &changes, cut)) {
                         let is_stray = |character: char| {
                             character.is_control() && !(is_script && character == '\n')
                         };
-                        !error.starts_with("the backend") && !error.contains(is_stray)
-                    };
-                    prop_assert!(error.as_ref().is_none_or(is_explained), "{error:?}");
+                        let message = format!("{error:#}");
+                        let has_panicked = error.is::<crate::backend::Ended>();
+                        prop_assert!(!has_panicked && !message.contains(is_stray), "{message:?}");
+                    }
                     Ok(())
                 },
             );

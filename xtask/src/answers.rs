@@ -81,7 +81,8 @@ fn list(value: &Value) -> impl DoubleEndedIterator<Item = &Value> {
 
 fn check_ctf(folder: &Path, tally: &mut Tally) -> Result<()> {
     for (name, expected) in answers(folder)? {
-        let (mut trace, unpacked) = (folder.join(&name), tempfile::tempdir()?);
+        let mut trace = folder.join(&name);
+        let unpacked = tempfile::tempdir()?;
         if !trace.exists() {
             command("tar")
                 .arg("-xf")
@@ -95,8 +96,10 @@ fn check_ctf(folder: &Path, tally: &mut Tally) -> Result<()> {
             tally.compare(format!("{name}: {what}"), given, expected)
         };
         let document = report_json(&trace, "-c events,syscall,wakeup --explain 1")?;
-        let (reports, right) = (&document["reports"], &expected["worst_wakeup"]);
-        let (events, worst) = (&reports["events"]["total"], &reports["wakeup"]["worst"][0]);
+        let reports = &document["reports"];
+        let right = &expected["worst_wakeup"];
+        let events = &reports["events"]["total"];
+        let worst = &reports["wakeup"]["worst"][0];
         compare("events", events.clone(), expected["events"].clone());
         compare(
             "events of babeltrace2",

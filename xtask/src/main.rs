@@ -15,6 +15,7 @@ mod pythons;
 mod runtimes;
 mod scorecard;
 mod script;
+mod servers;
 mod shell;
 mod testing;
 

@@ -50,7 +50,8 @@ fn static_binary() -> Result<PathBuf> {
 pub fn deb(binary: &Path, folder: &Path, compression: &str) -> Result<PathBuf> {
     packages::install(&["binutils", "dpkg-dev"])?;
     let work = tempfile::tempdir()?;
-    let (tree, manuals) = (work.path().join("debian/tracer"), work.path().join("manuals"));
+    let tree = work.path().join("debian/tracer");
+    let manuals = work.path().join("manuals");
     let install = |from: &Path, to: &str, mode| {
         command("install").args(["-D", "-m", mode]).arg(from).arg(tree.join(to)).run()
     };

@@ -80,7 +80,8 @@ impl Archive {
     /// Any release of Debian, without adding it to this machine's sources.
     pub fn of(release: &str, architecture: &str) -> Result<Self> {
         let state = tempfile::tempdir()?;
-        let (sources, lists) = (state.path().join("sources.list"), state.path().join("lists"));
+        let sources = state.path().join("sources.list");
+        let lists = state.path().join("lists");
         let keys = "signed-by=/usr/share/keyrings/debian-archive-keyring.gpg";
         fs::write(&sources, format!("deb [{keys}] http://deb.debian.org/debian {release} main\n"))?;
         fs::create_dir_all(lists.join("partial"))?;

@@ -211,3 +211,12 @@ fn run_as_root(test: &mut Command, variables: &[&str]) {
         }
     }
 }
+
+/// Returns the path of the binary that was given, or else builds that of the tests.
+pub fn tracer_binary(given: Option<&std::path::Path>) -> Result<PathBuf> {
+    if let Some(path) = given {
+        return path.canonicalize().with_context(|| format!("cannot find {}", path.display()));
+    }
+    end_to_end_tests().arg("--no-run").run()?;
+    Ok(scratch("debug/tracer"))
+}

@@ -14,11 +14,13 @@ fn profiles_in_a_row_each_start_afresh_and_leave_nothing_attached() {
     let usual_hooks = daemon.hooks();
     let usual_maps = daemon.descriptors("map_id:");
     for _ in 0..3 {
-        let query = "/profile?group=web&collect=offcpu&seconds=0.3&format=json";
+        // An emulator takes a tenth of a second to find the threads that are already waiting.
+        let seconds = unless_emulated(0.3, 2.0);
+        let query = &format!("/profile?group=web&collect=offcpu&seconds={seconds}&format=json");
         let report = Report::parse(&get(&daemon.address, query, BEARER).text(200));
         let blocked_us = report.profile("offcpu").through(&["workload::gate"]);
         assert_within(
-            unless_emulated(10.0, 25.0),
+            10.0,
             blocked_us,
             report.0["session"]["duration_ns"].as_u64().unwrap() / 1000,
         );

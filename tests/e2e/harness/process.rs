@@ -146,9 +146,14 @@ impl Process {
         let status = self.child.wait().unwrap();
         let status = status.code().or(status.signal().map(|signal| -signal)).unwrap();
         let is_excused = |line: &str| super::skips_probes() && line.contains("probe_skipped");
-        let stderr =
-            self.stderr.rest().split_inclusive('\n').filter(|line| !is_excused(line)).collect();
-        Finished { status, stdout: self.stdout.rest(), stderr }
+        let said = self.stderr.rest();
+        let (excused, others): (Vec<_>, Vec<_>) =
+            said.split_inclusive('\n').partition(|line| is_excused(line));
+        let count = |line: &&str| {
+            line.split(' ').find_map(|word| word.replace(',', "").parse::<u64>().ok())
+        };
+        let skipped = excused.iter().filter_map(count).sum();
+        Finished { status, stdout: self.stdout.rest(), stderr: others.concat(), skipped }
     }
 
     /// The JSON report of a tracer that ends by itself.
@@ -177,6 +182,8 @@ pub struct Finished {
     pub status: i32,
     pub stdout: String,
     pub stderr: String,
+    /// The firings that it has reported as skipped, where the kernel preempts probes.
+    pub skipped: u64,
 }
 
 impl Finished {

@@ -89,9 +89,9 @@ impl Memory for Faulting {
 
 /// The memory of any task, for programs that may sleep.
 #[derive(Clone, Copy)]
-pub struct Of(pub TypedTask);
+pub struct TaskMemory(pub TypedTask);
 
-impl Memory for Of {
+impl Memory for TaskMemory {
     #[inline(always)]
     unsafe fn copy(self, destination: *mut c_void, bytes: u32, address: u64) -> bool {
         // SAFETY: the caller vouches for the destination, and the verifier for the task.

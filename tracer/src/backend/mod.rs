@@ -7,7 +7,7 @@ pub mod ebpf;
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 
 use crate::model::input::{Input, Start};
 use crate::model::plan::{Backend, Needs, Rules};
@@ -77,9 +77,21 @@ impl Control {
     pub fn regroup(&self, rules: Rules) -> Result<()> {
         let (done, verdict) = mpsc::channel();
         let _ = self.0.send(Request::Regroup(rules, done));
-        verdict.recv().context("the backend has ended")?
+        verdict.recv().map_err(|_| Ended)?
     }
 }
+
+/// The error for a source's thread that has gone without one of its own, as after a panic.
+#[derive(Debug)]
+pub struct Ended;
+
+impl std::fmt::Display for Ended {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str("the backend ended unexpectedly")
+    }
+}
+
+impl std::error::Error for Ended {}
 
 impl Feed {
     /// Runs a source on a thread of its own. If it fails, the error is the last of its inputs.
@@ -100,7 +112,7 @@ impl Feed {
     /// that cannot run, and the reason.
     pub fn await_start(&self, mut on_skipped: impl FnMut(&str, &str)) -> Result<Start> {
         loop {
-            match self.inputs.recv().context("the backend failed to start")?? {
+            match self.inputs.recv().map_err(|_| Ended)?? {
                 Input::Started(start) => return Ok(start),
                 Input::Skipped { collector, reason } => on_skipped(&collector, &reason),
                 // The first probes can report while the last go in. That is before the session.

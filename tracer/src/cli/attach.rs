@@ -96,7 +96,8 @@ impl Attach {
 
         let ending = signals::Ending::catch()?;
         let feed = source::start(plan.clone());
-        ending.deliver_to(feed.control.clone());
+        let control = feed.control.clone();
+        ending.deliver_to(move || control.stop());
         let start = session.await_start(&feed)?;
         console::announce();
         let document = session.collect(&feed, start, Progress::new(&plan.targets, status_line))?;

@@ -61,13 +61,8 @@ impl Choice {
                 )));
             }
         }
-        // All changes are one table.
         let as_text = |request: &Request<'a>| Request {
-            format: if is_diff && request.format == Format::Csv {
-                Format::Text
-            } else {
-                request.format
-            },
+            format: if is_diff { request.format.for_diff() } else { request.format },
             ..*request
         };
         let requests = &requests.iter().map(as_text).collect::<Vec<_>>();
@@ -124,7 +119,8 @@ impl Choice {
 
     /// Returns the names of the chosen collectors that are only implied, and can be done without.
     pub fn optional(&self) -> Vec<String> {
-        let optional = self.collectors.iter().filter(|one| self.is_implied && one.is_optional);
+        let optional =
+            self.collectors.iter().filter(|collector| self.is_implied && collector.is_optional);
         optional.map(|collector| collector.name.into()).collect()
     }
 

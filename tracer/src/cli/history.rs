@@ -55,7 +55,8 @@ impl History {
         let earlier =
             self.diff.as_deref().map(|start| times::window_like(&window, start, "--diff"));
         let earlier = earlier.transpose().map_err(Usage)?;
-        let formats = Vec::from_iter(self.reporting.requests()?.iter().map(|one| one.format));
+        let formats =
+            Vec::from_iter(self.reporting.requests()?.iter().map(|request| request.format));
         let usual = usual_collectors(&formats, earlier.is_some());
         let command = self.command(&window);
         let state_dir = state_dir(self.state_dir);
@@ -104,8 +105,10 @@ impl History {
 fn count_incidents(state_dir: &Path, period: &Period) -> usize {
     let folder = incidents::Folder::under(state_dir);
     let newest_first = folder.list(None).into_iter().flatten().flatten().map(|(_, one)| one);
-    let since = newest_first.take_while(|one| one.time_ns >= period.times.start);
+    let since = newest_first.take_while(|incident| incident.time_ns >= period.times.start);
     since
-        .filter(|one| one.time_ns < period.times.end && period.groups.contains_key(&one.group))
+        .filter(|incident| {
+            incident.time_ns < period.times.end && period.groups.contains_key(&incident.group)
+        })
         .count()
 }

@@ -211,18 +211,24 @@ impl Report {
                 "does not keep its counts by thread",
             ),
             (reporting.latency, contents.has_latency, "--latency", "has no times of calls"),
-            (reporting.threads, contents.has_thread_names, "--threads", "was made without it"),
+            (
+                reporting.threads,
+                contents.has_thread_names,
+                "--threads",
+                "was recorded without \
+                that option",
+            ),
             (
                 reporting.frequency.is_some(),
                 contents.options.frequency.is_none(),
                 "-F",
-                "has its own rate",
+                "already has a sampling rate",
             ),
             (
                 reporting.filter() != Default::default(),
                 false,
                 "--py-file and --py-function",
-                "is filtered only as it is made",
+                "can only be filtered while it is being recorded",
             ),
         ] {
             ensure!(works || !is_given, Usage(format!("leave out {option}: {what} {lacking}")));

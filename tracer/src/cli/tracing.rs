@@ -68,7 +68,7 @@ const USUAL_SLICE: Duration = Duration::from_millis(100);
 fn parse_slice(text: &str) -> Result<Duration, String> {
     let slice =
         Some(parse_positive_duration(text)?).filter(|slice| *slice >= Duration::from_millis(10));
-    slice.ok_or_else(|| "a slice is 10ms or more".into())
+    slice.ok_or_else(|| "a slice must be 10ms or more".into())
 }
 
 impl Tracing {
@@ -149,7 +149,7 @@ impl Tracing {
         let mut needs = Needs {
             filter: reporting.filter(),
             command_lines: self.command_lines,
-            for_page: is_recorded || requests.iter().any(|one| one.format == Format::Html),
+            for_page: is_recorded || requests.iter().any(|request| request.format == Format::Html),
             ..Needs::of(names, options)
         };
         needs.for_diagnosis = needs.has("summary") && needs.has("requests");

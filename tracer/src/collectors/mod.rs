@@ -34,6 +34,14 @@ const OWN: &[&[Collector]] = &[
     &[wakeup::COLLECTOR],
 ];
 
+/// The collectors that the daemon keeps for each process. Its others count only by group.
+pub const BY_PROCESS: [&str; 4] = [
+    summary::COLLECTOR.name,
+    requests::COLLECTOR.name,
+    cpu::COLLECTOR.name,
+    memory::COLLECTOR.name,
+];
+
 /// Returns all collectors, those of the runtimes included.
 pub fn all() -> impl Iterator<Item = &'static Collector> {
     let of_runtimes = runtimes::ALL.iter().map(|runtime| runtime.collectors());

@@ -31,8 +31,8 @@ const DTRACE: Part = Part {
         (Systems::All, "only the waits that both began and ended during the session count"),
         (
             Systems::Only("macos"),
-            "the kernel frames of a thread that blocks with a continuation are not those of its \
-             wait",
+            "when a thread blocks with a continuation, its kernel frames do not show where it \
+             waited",
         ),
         (
             Systems::Only("linux"),

@@ -241,7 +241,7 @@ pub enum Storage {
 
 /// How a datum is shown.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Look {
+pub enum DisplayKind {
     Integer(Scalar),
     Float(u8),
     Text,
@@ -268,7 +268,7 @@ pub enum SymbolPart {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Field {
-    pub look: Look,
+    pub look: DisplayKind,
     pub bytes: u32,
 }
 
@@ -301,7 +301,7 @@ pub struct Aggregation {
     /// The ways in which its statements show the keys. One may have a kernel stack where another
     /// has a user stack, or a function where another has a module. If there are several ways, the
     /// number of the way is a hidden key after the script's own.
-    pub key_looks: Vec<Vec<Look>>,
+    pub key_looks: Vec<Vec<DisplayKind>>,
     /// How many words it has for each key.
     pub words: u32,
     /// If its keys are always these parts of a probe at this site, the probe's number will do.

@@ -112,14 +112,15 @@ impl Budget {
                 self.were_over.push(scope);
                 continue;
             }
-            let cost_of = |one: &Collector| -> u64 {
-                one.work.iter().map(|work| by_work[usize::from(*work)]).sum()
+            let cost_of = |collector: &Collector| -> u64 {
+                collector.work.iter().map(|work| by_work[usize::from(*work)]).sum()
             };
             let running = collectors_of(scope.as_deref()).into_iter();
-            let running = running.filter(|one| !self.is_off(scope.as_deref(), one.name));
-            let dearest = running.max_by_key(|one| cost_of(one));
+            let running =
+                running.filter(|collector| !self.is_off(scope.as_deref(), collector.name));
+            let dearest = running.max_by_key(|collector| cost_of(collector));
             if let Some(dearest) =
-                dearest.filter(|one| cost_of(one) as f64 >= LEAST_SHARE * cost_ns)
+                dearest.filter(|collector| cost_of(collector) as f64 >= LEAST_SHARE * cost_ns)
             {
                 self.pause(scope.clone(), dearest.name);
                 decisions.push(Decision {

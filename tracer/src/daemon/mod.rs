@@ -161,7 +161,8 @@ fn reload(state: &State, invocation: &Invocation, first: &Config) {
                 log::info(format_args!("reloaded: tracing {}", scope(&config)));
             } else {
                 log::error(format_args!(
-                    "the new configuration is in force but for {}, which can change only at a restart",
+                    "the new configuration was applied except for {}, which can change only at a \
+                     restart",
                     unapplied.join(" and ")
                 ));
             }

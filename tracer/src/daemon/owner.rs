@@ -39,7 +39,7 @@ impl<T> Owner<T> {
         let _ = self.0.send(Box::new(work));
     }
 
-    /// Does the same, and waits for the result.
+    /// Has the owner's thread do some work, and waits for the result.
     pub fn ask<R: Send + 'static>(
         &self,
         work: impl FnOnce(&mut T) -> Result<R> + Send + 'static,

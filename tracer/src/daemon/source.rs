@@ -12,7 +12,7 @@ use crate::model::plan::Plan;
 use crate::session::source;
 
 /// Counts that wait for a new program's files to be read add to a later scrape.
-const PATIENCE: Duration = Duration::from_secs(1);
+const STACKS_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The backend ends when this is dropped.
 pub struct Source {
@@ -59,8 +59,8 @@ impl Source {
         let mut slices: Vec<Input> = Vec::new();
         let mut deadline = None::<Instant>;
         while self.unanswered > 0 {
-            let patience = deadline.map(|time| time.saturating_duration_since(Instant::now()));
-            match self.inputs.recv_timeout(patience.unwrap_or(Duration::MAX)) {
+            let timeout = deadline.map(|time| time.saturating_duration_since(Instant::now()));
+            match self.inputs.recv_timeout(timeout.unwrap_or(Duration::MAX)) {
                 Ok(input) => match input? {
                     Input::Slice(slice) => {
                         if slice.groups.values().any(|group| group.threads > 0) {
@@ -69,12 +69,14 @@ impl Source {
                         slices.push(Input::Slice(slice));
                     }
                     mark @ Input::WholeSlice { .. } => slices.push(mark),
-                    Input::Answered(Answer::Counters) => deadline = Some(Instant::now() + PATIENCE),
+                    Input::Answered(Answer::Counters) => {
+                        deadline = Some(Instant::now() + STACKS_TIMEOUT)
+                    }
                     Input::Answered(Answer::All) => self.unanswered -= 1,
                     _ => {}
                 },
                 Err(RecvTimeoutError::Timeout) => break,
-                Err(RecvTimeoutError::Disconnected) => bail!("the backend ended unexpectedly"),
+                Err(RecvTimeoutError::Disconnected) => bail!(crate::backend::Ended),
             }
         }
         Ok(slices)

@@ -83,7 +83,8 @@ fn steady_growth(sizes: &[Size], evidence: &Evidence) -> Option<(u64, u64, u64, 
 
 /// Returns the sizes from the last that was near the bottom to the first that was near the peak.
 fn rise_to_peak(sizes: &[Size]) -> Option<Vec<Size>> {
-    let (top, peak) = sizes.iter().map(|size| size.highest).enumerate().max_by_key(|one| one.1)?;
+    let (top, peak) =
+        sizes.iter().map(|size| size.highest).enumerate().max_by_key(|entry| entry.1)?;
     let near = (STEP_SHARE * peak as f64) as u64;
     let top = sizes[..=top].iter().position(|size| size.highest >= peak - near)?;
     let bottom = sizes[..top].iter().map(|size| size.lowest).min()?;

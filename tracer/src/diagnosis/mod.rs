@@ -69,7 +69,9 @@ pub fn replace(sections: &mut [Section], diagnosis: Option<Diagnosis>) {
         summary.waits.iter_mut().for_each(|wait| wait.is_idle &= !wait.may_be_lock);
     }
     summary.diagnosis = diagnosis;
-    for section in sections.iter_mut().filter(|one| one.heading.name == memory::COLLECTOR.name) {
+    for section in
+        sections.iter_mut().filter(|section| section.heading.name == memory::COLLECTOR.name)
+    {
         section.is_hidden &= !is_about_memory;
     }
 }

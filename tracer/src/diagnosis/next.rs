@@ -6,11 +6,12 @@ use super::finding::Finding;
 use crate::collectors::requests::path::State;
 use crate::collectors::summary::next::{Lead, anew, suggest};
 
-/// Returns that command. It traces all that this session did, and not only the process of the cause.
+/// Returns the command to run next. It traces all that this session did, and not only the process of the cause.
 pub fn command(finding: &Finding, evidence: &Evidence) -> Option<String> {
     let last = finding.links.last()?;
-    let ancestors =
-        evidence.ancestors(finding.links[0].process).take_while(|one| evidence.is_traced(*one));
+    let ancestors = evidence
+        .ancestors(finding.links[0].process)
+        .take_while(|process| evidence.is_traced(*process));
     let pid = ancestors.last().unwrap_or(finding.links[0].process).id?;
     let other = last.state.as_ref().and_then(State::other_process);
     let options = evidence.options;
@@ -28,8 +29,8 @@ pub fn command(finding: &Finding, evidence: &Evidence) -> Option<String> {
     let command = command.filter(|command| !command.ends_with(" ..."))?;
     // Of a past time only the history can say more, and only of the groups that were asked for.
     let history =
-        options.replay.as_ref().map(|replay| &replay.command).filter(|one| !one.is_empty());
+        options.replay.as_ref().map(|replay| &replay.command).filter(|words| !words.is_empty());
     let can_help =
-        history.is_some_and(|one| command.starts_with(one)) && evidence.is_traced(last.process);
+        history.is_some_and(|start| command.starts_with(start)) && evidence.is_traced(last.process);
     (!options.is_history || can_help).then_some(command)
 }

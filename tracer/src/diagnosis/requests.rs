@@ -58,13 +58,13 @@ pub fn slowest(evidence: &Evidence, role: Role) -> Option<Finding> {
     let unfinished = unfinished(evidence);
     let among = |rows: Vec<&Row>| {
         let merged = rows::merge_by(rows, |row| subject(&row.kind));
-        let candidates = merged.iter().filter(|one| !awaits_work(one.key.1, &one.key.2));
-        let candidates = candidates.flat_map(|one| {
-            let open = unfinished.get(&(role, one.key.clone())).map_or(&[][..], Vec::as_slice);
-            let [kind, ..] = one.kinds[..] else { return [None, None] };
+        let candidates = merged.iter().filter(|entry| !awaits_work(entry.key.1, &entry.key.2));
+        let candidates = candidates.flat_map(|entry| {
+            let open = unfinished.get(&(role, entry.key.clone())).map_or(&[][..], Vec::as_slice);
+            let [kind, ..] = entry.kinds[..] else { return [None, None] };
             [
-                Candidate::unfinished(kind, &one.figures, open),
-                Candidate::finished(kind, &one.figures, evidence),
+                Candidate::unfinished(kind, &entry.figures, open),
+                Candidate::finished(kind, &entry.figures, evidence),
             ]
         });
         let mut candidates: Vec<_> = candidates.flatten().collect();
@@ -175,7 +175,8 @@ impl<'a> Candidate<'a> {
             [] => self.samples(evidence),
             _ => steps.iter().map(|(places, ns)| Share { places, ns: *ns }).collect(),
         };
-        let pieces = Vec::from_iter(shares.into_iter().map(|one| Piece::new(one, false, evidence)));
+        let pieces =
+            Vec::from_iter(shares.into_iter().map(|share| Piece::new(share, false, evidence)));
         // The thread of an abandoned request may have left no trace of most of its time.
         let known = pieces.iter().filter(|piece| piece.cause != Cause::Unknown);
         if is_unfinished && chain::time(known) < KNOWN_SHARE * chain::time(&pieces) {

@@ -105,7 +105,8 @@ pub fn nothing_wrong(doubtful: &[Finding], evidence: &Evidence) -> Diagnosis {
             ],
         ),
         None => {
-            let who = evidence.first_process().map_or("The target".into(), |one| one.to_string());
+            let who =
+                evidence.first_process().map_or("The target".into(), |process| process.to_string());
             let advice = "If it is slow at times, trace it while it is.";
             (
                 "idle",
@@ -113,7 +114,8 @@ pub fn nothing_wrong(doubtful: &[Finding], evidence: &Evidence) -> Diagnosis {
             )
         }
     };
-    let sentences = sentences.into_iter().chain(doubtful.iter().map(|one| aside(one, evidence)));
+    let sentences =
+        sentences.into_iter().chain(doubtful.iter().map(|finding| aside(finding, evidence)));
     Diagnosis { cause, sentences: sentences.collect(), ..Diagnosis::default() }
 }
 

@@ -21,7 +21,7 @@ const STUCK_IN_HISTORY_NS: f64 = 10e9;
 /// The number of stuck tasks never changes, so their mean number is this close to a whole one.
 const WHOLE: f64 = 0.02;
 
-/// Returns those of the first process that has any.
+/// Returns the stuck threads of the first process that has any.
 pub fn find(evidence: &Evidence) -> Option<Finding> {
     let by_name = BTreeMap::from_iter(evidence.processes().map(|process| (process.comm, process)));
     threads(evidence).or_else(|| by_name.into_values().find_map(|process| tasks(process, evidence)))
@@ -104,7 +104,8 @@ fn was_released(tid: u32, wait: &Piece, evidence: &Evidence) -> bool {
 pub fn hung(evidence: &Evidence) -> Option<Finding> {
     let have_run = evidence.have_run();
     let paths = evidence.paths.iter().filter(|((_, tid), _)| !have_run.contains(tid));
-    let pieces = paths.flat_map(|(_, shares)| shares).map(|one| Piece::new(*one, false, evidence));
+    let pieces =
+        paths.flat_map(|(_, shares)| shares).map(|share| Piece::new(*share, false, evidence));
     let mut waits: Vec<_> = pieces.filter(|piece| piece.cause == Cause::Network).collect();
     let is_in_handler = |piece: &Piece| evidence.code(piece.place).handles_request;
     let handles_request = waits.iter().any(is_in_handler);

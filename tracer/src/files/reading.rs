@@ -133,7 +133,9 @@ impl<'a> Reading<'a> {
     pub fn add_annotations(&mut self, mut all: Vec<Annotation>) -> Result<()> {
         let is_wanted = self.query.needs.has("timeline");
         let Range { start, end } = self.window;
-        all.retain(|one| is_wanted && one.wall_ns >= start && one.began_ns() < end);
+        all.retain(|annotation| {
+            is_wanted && annotation.wall_ns >= start && annotation.began_ns() < end
+        });
         if all.is_empty() { Ok(()) } else { self.send(Input::Annotations(all)) }
     }
 

@@ -60,7 +60,8 @@ fn read(mut reader: Reader, reading: &mut Reading) -> Result<()> {
                 let window = &reading.query.window;
                 ensure!(
                     reader.is_sliced() || (window.start == 0 && window.end >= sum.end_ns),
-                    "it has its counts in one slice, as all that `tracer report` records do; give --from and --to with the original"
+                    "it has its counts in one slice, like every recording that `tracer report` \
+                     writes; use --from and --to on the original input"
                 );
                 reading.end(sum.end_ns)?;
                 return reading.add(*sum);

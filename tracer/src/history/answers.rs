@@ -24,7 +24,8 @@ pub fn of_each_group(
     let mut all = Vec::new();
     period.for_each_group(|name, sum: &Sum| {
         all.extend(
-            diagnosis::of(sum, options, &quality, duration_ns).map(|one| (name.to_owned(), one)),
+            diagnosis::of(sum, options, &quality, duration_ns)
+                .map(|answer| (name.to_owned(), answer)),
         );
     });
     // The longest chain is that of the service in front, which has the others' in it.

@@ -32,7 +32,7 @@ pub struct Folder(DatedFiles);
 impl Folder {
     /// Names the folder of the history in a daemon's state directory, without creating it.
     pub fn under(state_dir: &Path) -> Self {
-        Self(DatedFiles(state_dir.join("history")))
+        Self(DatedFiles { folder: state_dir.join("history") })
     }
 
     /// Returns the Unix times that each file covers, by its name and by when it was last written.

@@ -77,9 +77,7 @@ impl Store {
     /// Creates and locks the folder, and measures the files in it. Fails if another user owns it or
     /// can write to it, or another daemon is using it.
     pub fn open(folder: Folder, limits: Limits) -> Result<Self> {
-        let lock = folder.0.claim().with_context(|| {
-            format!("cannot keep history in {}, so set another state_dir", folder.0.0.display())
-        })?;
+        let lock = folder.0.claim("history")?;
         let mut closed = BTreeMap::new();
         for time in folder.times()? {
             let path = folder.0.path(time);

@@ -207,7 +207,7 @@ fn the_oldest_files_go_for_the_quota_and_for_their_age_across_restarts() {
 fn a_folder_that_has_been_removed_is_made_again() {
     let mut history = History::new(Limits::DEFAULT);
     history.add(0, &[("web", "main", 0, 1)]);
-    fs::remove_dir_all(history.folder().0.0).unwrap();
+    fs::remove_dir_all(history.folder().0.folder).unwrap();
     history.add(5, &[("web", "main", 0, 2)]);
     assert_eq!(samples(&history.read(0..10, &[]).unwrap(), "main"), 2);
 }

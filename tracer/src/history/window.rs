@@ -80,8 +80,10 @@ impl Folder {
         }
         let Reading { sum, mut covered, description, thinned_to_ns, mut remarks } = reading;
         covered.sort_by_key(|times| times.start);
-        let ends =
-            covered.first().map(|first| first.start).zip(covered.iter().map(|one| one.end).max());
+        let ends = covered
+            .first()
+            .map(|first| first.start)
+            .zip(covered.iter().map(|times| times.end).max());
         let (Some((start, end)), Some(description)) = (ends, description) else {
             let [from, to] = [window.times.start, window.times.end].map(local);
             let written = |time| self.0.path(time).metadata().and_then(|file| file.modified()).ok();
@@ -90,7 +92,7 @@ impl Folder {
             let hint = match starts.first().copied().zip(end) {
                 Some(ends) => {
                     let [first, last] =
-                        <[_; 2]>::from(ends).map(|one| local(one.as_nanosecond() as u64));
+                        <[_; 2]>::from(ends).map(|end| local(end.as_nanosecond() as u64));
                     format!("it begins at {first}, and was last written at {last}")
                 }
                 None => "a daemon writes its first slice after five seconds".into(),
@@ -143,7 +145,7 @@ impl Reading {
         reader.choose(from..to, reader.header.options.wakeup, MAX_DEPTH, &collectors::tables());
         let wanted = window.groups.clone();
         reader.choose_groups(move |name| {
-            wanted.is_empty() || wanted.iter().any(|one| is_named(name, one))
+            wanted.is_empty() || wanted.iter().any(|pattern| is_named(name, pattern))
         });
         let outcome = reader.read_until(window.times.end);
         if let Some(slices) = reader.take_slices()? {
@@ -186,7 +188,7 @@ fn note_gaps(
             gaps.push(reached..times.start);
         } else if index > 0 && times.start + GAP_NS < reached {
             quality.note(format!(
-                "the clock was set back to {}, so that time is in here twice",
+                "the clock was set back to {}, so this report covers that time twice",
                 local(times.start)
             ));
         }
@@ -221,7 +223,7 @@ impl Excerpt {
         groups.values().for_each(|tables| slice.tables().merge(tables));
         let (mut given, on_request): (Vec<_>, Vec<_>) =
             collectors.into_iter().partition(|name| usual.contains(&&**name));
-        given.sort_by_key(|name| usual.iter().position(|one| one == name));
+        given.sort_by_key(|name| usual.iter().position(|known| known == name));
         Inputs::of_history(slice, times.start, [given, on_request], options)
     }
 }

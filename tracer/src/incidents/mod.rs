@@ -25,7 +25,7 @@ pub struct Folder(DatedFiles);
 impl Folder {
     /// Names the folder of incidents in a daemon's state directory, without creating it.
     pub fn under(state_dir: &Path) -> Self {
-        Self(DatedFiles(state_dir.join("incidents")))
+        Self(DatedFiles { folder: state_dir.join("incidents") })
     }
 
     fn times(&self) -> Result<Vec<Timestamp>> {
@@ -63,8 +63,12 @@ impl Folder {
 
     fn read(&self, time: Timestamp) -> Result<Incident> {
         let path = self.0.path(time);
-        let read =
-            || Reader::open(File::open(&path)?)?.header.incident.context("it is no incident");
+        let read = || {
+            Reader::open(File::open(&path)?)?.header.incident.context(
+                "it is a recording, but \
+                not of an incident",
+            )
+        };
         read().with_context(|| format!("cannot read {}", path.display()))
     }
 }

@@ -43,7 +43,7 @@ pub fn of_group(
 ) -> Result<Recorded> {
     let mut slice = Slice { end_ns: times.end - times.start, names, quality, ..Slice::default() };
     *slice.tables() = tables;
-    let collectors = ["summary", "requests", "cpu", "memory"].map(String::from).into();
+    let collectors = crate::collectors::BY_PROCESS.map(String::from).into();
     let writer = Writer::new(collectors, options, Some(incident.clone()));
     let bytes = writer.encode(&Start { backend: "ebpf".into(), started_ns: times.start }, slice)?;
     Ok(Recorded { incident, bytes })

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
@@ -29,6 +29,8 @@ pub struct Store {
     folder: Folder,
     sizes: BTreeMap<Timestamp, u64>,
     total_bytes: u64,
+    /// When it was opened, by the wall clock and by the monotonic one.
+    opened: (Timestamp, Instant),
     _lock: File,
 }
 
@@ -36,20 +38,25 @@ impl Store {
     /// Creates and locks the folder, and measures the incidents in it. Fails if another user owns
     /// it or can write to it, or another daemon is using it.
     pub fn open(folder: Folder, retention: Retention) -> Result<Self> {
-        let _lock = folder.0.claim().with_context(|| {
-            format!("cannot keep incidents in {}, so set another state_dir", folder.0.0.display())
-        })?;
+        let _lock = folder.0.claim("incidents")?;
         let mut sizes = BTreeMap::new();
         for time in folder.times()? {
             sizes.insert(time, folder.0.path(time).metadata()?.len().next_multiple_of(BLOCK_BYTES));
         }
         let total_bytes = sizes.values().sum();
-        Ok(Self { retention, folder, sizes, total_bytes, _lock })
+        Ok(Self {
+            retention,
+            folder,
+            sizes,
+            total_bytes,
+            opened: (Timestamp::now(), Instant::now()),
+            _lock,
+        })
     }
 
     /// Writes an incident's recording, deleting older ones to make room, and returns its id.
     pub fn save(&mut self, Recorded { incident, bytes }: &Recorded) -> Result<String> {
-        if !self.folder.0.0.exists() {
+        if !self.folder.0.folder.exists() {
             *self = Self::open(self.folder.clone(), self.retention)?;
         }
         let time = free_time(incident.time_ns, |time| self.sizes.contains_key(time))?;
@@ -72,7 +79,9 @@ impl Store {
     /// Deletes the incidents that are too old, and then the oldest until `bytes` more would fit.
     pub fn make_room(&mut self, bytes: u64) -> Result<()> {
         let Retention { max_bytes, max_age } = self.retention;
-        let earliest = Timestamp::now().saturating_sub(max_age)?;
+        // A forward step of the wall clock must delete nothing.
+        let now = self.opened.0.saturating_add(self.opened.1.elapsed())?.min(Timestamp::now());
+        let earliest = now.saturating_sub(max_age)?;
         while let Some(oldest) = self.sizes.first_entry()
             && (*oldest.key() < earliest || self.total_bytes + bytes > max_bytes)
         {

@@ -37,7 +37,7 @@ pub struct Plan {
 impl Plan {
     /// Returns by what factor tracer is to look at the targets less often than it could. A daemon has
     /// more time to learn what they do, and must cost less.
-    pub fn patience(&self) -> u32 {
+    pub fn poll_slowdown(&self) -> u32 {
         if self.reserve.iter().any(|needs| needs.for_history) { 20 } else { 1 }
     }
 }

@@ -75,12 +75,16 @@ fn explain(reason: &str) -> &'static str {
             "uses of io_uring, AIO or another unseen way may have moved socket bytes \
              that have no READ or WRITE row"
         }
-        "stack_ring_full" => "events with new stacks came faster than tracer could take them",
+        "stack_ring_full" => {
+            "events were dropped because new stacks arrived faster than tracer \
+            could read them"
+        }
         "stack_unfinished" => "stacks could not be unwound as far as a script asked",
         "stack_table_full" => "events were not counted: there were too many distinct stacks",
         "cpu_sampled_late" => "CPUs came online, and ran for a moment before they were sampled",
         "wait_table_full" => {
-            "waits are in their threads' totals, but not in their lists: the table was full"
+            "waits count toward their threads' totals, but are missing from the per-thread lists \
+             of waits: the table was full"
         }
         "wait_unexplained" => {
             "waits over the threshold have no chronology: there were too many; raise --threshold"
@@ -90,13 +94,15 @@ fn explain(reason: &str) -> &'static str {
              so requests are missing; trace fewer processes"
         }
         "requests_uncounted" => {
-            "times, unread parts of both directions of a connection may have hidden requests"
+            "time(s), requests may have been missed because data went unread in both directions \
+             of a connection"
         }
         "replies_doubtful" => {
             "times, replies that were not read in full, or that paused for over a second, may have been counted as ending too early"
         }
         "requests_shed" => {
-            "reads and writes were left out to spare a very busy target, so its requests are a sample; -c requests counts them all"
+            "reads and writes were left out to limit the overhead on a very busy target, so its \
+             requests are a sample; -c requests counts them all"
         }
         "requests_unseen_io" => {
             "uses of io_uring or AIO may have carried requests that this kernel does not show"
@@ -106,11 +112,13 @@ fn explain(reason: &str) -> &'static str {
              trace fewer processes"
         }
         "memory_ring_full" => {
-            "pages came or went faster than tracer could take them, so what is held may be wrong"
+            "page allocations or frees arrived faster than tracer could read them, so the memory \
+             reported as still held may be wrong"
         }
         "memory_table_full" => "sampled pages were not counted: too many were held at once",
         "memory_probe_skipped" => {
-            "pages, of targets or of other tasks, came or went while their probe was running"
+            "page allocations or frees, by targets or by other tasks, were skipped because their \
+             probe was already running"
         }
         "command_ring_full" => {
             "command lines are missing: processes began faster than tracer could take them"
@@ -123,12 +131,16 @@ fn explain(reason: &str) -> &'static str {
         }
         "file_table_full" => "times, code could not be named or probed: there were too many files",
         "probe_skipped" => {
-            "events, of targets or of other tasks, found a probe already running and were skipped; a task whose start was one of them may be missing"
+            "events, of targets or of other tasks, were skipped because a probe was already \
+             running; if one of them was the start of a task, that task may be missing"
         }
         "recording_cut_short" => {
             "recording(s) end early, as after a crash or on a full disk; what was complete is reported"
         }
-        "over_budget" => "time(s), a collector was off for a while; a note says which",
+        "over_budget" => {
+            "time(s), a collector was turned off for a while to keep within \
+            max_overhead; a note says which"
+        }
         "history_gaps" => "gap(s) are in the history of this time; a note says when",
         "history_rows_dropped" => {
             "of the smallest rows, of any group, were left out to keep the history small"
@@ -141,7 +153,10 @@ fn explain(reason: &str) -> &'static str {
         "dtrace_drops" => {
             "records were dropped by DTrace, or came too late to be put in order; trace fewer tasks"
         }
-        "dtrace_aggregation_drops" => "events were not counted: DTrace had no room for them",
+        "dtrace_aggregation_drops" => {
+            "events were not counted: DTrace's aggregation buffers were \
+            full"
+        }
         "dtrace_variable_drops" => {
             "values were dropped by DTrace, so events may be missing or mistimed"
         }
@@ -149,7 +164,8 @@ fn explain(reason: &str) -> &'static str {
             "events were skipped after a fault in their probe; a note has the first"
         }
         "dtrace_restarts" => {
-            "time(s), dtrace was started anew for a reload, and nothing was counted meanwhile"
+            "time(s), dtrace was restarted for a configuration reload, and nothing was counted \
+             meanwhile"
         }
         _ => "events were lost",
     }

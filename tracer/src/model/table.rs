@@ -187,7 +187,9 @@ impl<T: Table> AnyRows for Rows<T> {
         if T::HAS_STACKS {
             let Self { keys, values } = std::mem::replace(self, Self::new());
             let rows = keys.into_iter().zip(values.chunks(T::COLUMNS.len()));
-            for (mut key, values) in rows.filter(|(_, values)| values.iter().any(|one| *one != 0)) {
+            for (mut key, values) in
+                rows.filter(|(_, values)| values.iter().any(|value| *value != 0))
+            {
                 key.renumber_stacks(number);
                 let row = self.place_of(key);
                 self.add_at(row, values);

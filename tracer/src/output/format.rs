@@ -44,6 +44,12 @@ const EXTENSIONS: &[(&str, Format)] = &[
 ];
 
 impl Format {
+    /// Returns the format whose rules hold for a diff in this one. In CSV all changes are one table,
+    /// so it can hold whatever text can.
+    pub fn for_diff(self) -> Self {
+        if self == Self::Csv { Self::Text } else { self }
+    }
+
     /// Returns the format that a path's extension picks, in any case, or `None` if it picks none.
     pub fn of_path(path: &Path) -> Option<Self> {
         let name = path.to_string_lossy().to_lowercase();

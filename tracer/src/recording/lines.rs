@@ -70,7 +70,7 @@ impl Lines {
         };
         ensure!(
             (self.member.len() as u64) < MAX_MEMBER_BYTES,
-            "a part of it is larger than 256 MiB; if it was compressed anew, decompress it"
+            "a part of it is larger than 256 MiB; if it was recompressed, decompress it first"
         );
         match read {
             Ok(_) => Ok(!self.is_plain || self.member.ends_with(b"\n")),

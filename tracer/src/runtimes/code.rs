@@ -169,7 +169,7 @@ pub fn own_frames<'a>(frames: &[Frame], stacks: impl Iterator<Item = &'a Stack>)
         let numbers = stack.frames.iter().map(|number| *number as usize).rev();
         let callers = numbers.skip_while(|number| !frames.get(*number).is_some_and(is_in_language));
         callers.for_each(|number| {
-            runs_language.get_mut(number).into_iter().for_each(|one| *one = true)
+            runs_language.get_mut(number).into_iter().for_each(|runs| *runs = true)
         });
     }
     let hosts = frames.iter().zip(runs_language).filter(|(_, runs_language)| *runs_language);

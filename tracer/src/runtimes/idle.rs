@@ -46,9 +46,9 @@ pub fn stacks<'a>(
                 runtime.handles_request(&all)
                     || runtime.wait(&all).is_some_and(|wait| wait != Wait::Clients)
             }
-            None => {
-                numbers[in_user.saturating_sub(LOCK_DEPTH)..in_user].iter().any(|one| is_lock[*one])
-            }
+            None => numbers[in_user.saturating_sub(LOCK_DEPTH)..in_user]
+                .iter()
+                .any(|number| is_lock[*number]),
         };
         let has_kernel = in_user < numbers.len();
         let innermost =

@@ -157,7 +157,7 @@ impl Session {
             let mut input = match feed.inputs.recv_timeout(TICK) {
                 Ok(input) => input?,
                 Err(RecvTimeoutError::Timeout) => continue,
-                Err(RecvTimeoutError::Disconnected) => bail!("the backend ended unexpectedly"),
+                Err(RecvTimeoutError::Disconnected) => bail!(crate::backend::Ended),
             };
             progress.observe(&input, &self.collectors);
             if let Input::Slice(slice) = &mut input {
@@ -190,7 +190,8 @@ impl Session {
     /// Returns whether all losses, if there are any, are those of optional collectors alone.
     fn is_complete(&self, quality: &Quality) -> bool {
         quality.lost.keys().all(|reason| {
-            let mut losers = self.collectors.iter().filter(|one| one.can_lose(reason)).peekable();
+            let mut losers =
+                self.collectors.iter().filter(|collector| collector.can_lose(reason)).peekable();
             losers.peek().is_some() && losers.all(|loser| self.options.is_optional(loser.name))
         })
     }
@@ -231,13 +232,17 @@ impl Session {
         Ok(!self.incomplete && self.is_complete(&document.quality))
     }
 
-    fn complete(&mut self, outputs: Vec<Output>, document: &Document) {
+    /// Returns whether all of these outputs have succeeded.
+    fn complete(&mut self, outputs: Vec<Output>, document: &Document) -> bool {
+        let mut has_failed = false;
         for output in outputs {
             let name = output.destination().name().to_owned();
             if let Err(error) = output.finish(document) {
-                self.has_failed |= report_failure(&name, &error);
+                has_failed |= report_failure(&name, &error);
             }
         }
+        self.has_failed |= has_failed;
+        !has_failed
     }
 
     fn write_dated_files(&mut self, document: &Document) {
@@ -246,8 +251,7 @@ impl Session {
             Ok(outputs) => {
                 let names: Vec<_> =
                     outputs.iter().map(|output| output.destination().name().to_owned()).collect();
-                self.complete(outputs, document);
-                if !self.has_failed {
+                if self.complete(outputs, document) {
                     names.iter().for_each(|name| console::say(format_args!("wrote {name}")));
                     self.folder = Some(folder);
                 }

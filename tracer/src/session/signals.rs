@@ -14,10 +14,8 @@ use rustix::termios::tcgetpgrp;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 use signal_hook::iterator::{Signals, SignalsInfo};
 
-use crate::backend::Control;
-
 /// Wrappers such as `timeout` can turn one signal into several at once.
-const PATIENCE: Duration = Duration::from_secs(5);
+const KILL_AFTER: Duration = Duration::from_secs(5);
 const FORWARDED: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
 
 fn is_ignored(signal: c_int) -> bool {
@@ -41,21 +39,22 @@ impl Ending {
         Ok(Self(Signals::new([SIGINT, SIGTERM, SIGXFSZ].into_iter().chain(hangup))?))
     }
 
-    /// Starts a thread that stops the backend at the first signal. A second abandons stuck output
-    /// streams, and a third or later one kills tracer once `PATIENCE` has passed.
-    pub fn deliver_to(mut self, control: Control) {
+    /// Starts a thread that calls `stop` at the first signal. A second abandons stuck output
+    /// streams, and a third or later one kills tracer once `KILL_AFTER` has passed.
+    pub fn deliver_to(mut self, stop: impl Fn() + Send + 'static) {
         thread::spawn(move || {
             // SIGXFSZ is caught so that the write fails, and is reported as that.
             let mut first_came = None;
             for (earlier, signal) in
                 self.0.forever().filter(|signal| *signal != SIGXFSZ).enumerate()
             {
-                control.stop();
+                stop();
                 if earlier > 0 {
                     crate::system::destination::abandon_stuck_streams();
                 }
                 // A target's file on a dead mount can hold up the end for good.
-                if first_came.get_or_insert_with(Instant::now).elapsed() > PATIENCE && earlier > 1 {
+                if first_came.get_or_insert_with(Instant::now).elapsed() > KILL_AFTER && earlier > 1
+                {
                     let _ = signal_hook::low_level::emulate_default_handler(signal);
                 }
             }

@@ -82,6 +82,11 @@ impl KernelSymbols {
         Self { table, hidden: symbols.is_empty(), modules: proc::kernel_modules() }
     }
 
+    /// Returns the start of the function that has this address.
+    pub fn start_of(&self, address: u64) -> Option<u64> {
+        self.table.find(address).map(|(_, offset)| address - offset)
+    }
+
     /// Returns the frame for a kernel address, named `[unknown]` if no symbol covers it.
     pub fn frame(&self, address: u64) -> Frame {
         // A raw address would tell the reader of a report where the kernel is.

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
@@ -46,21 +46,23 @@ pub fn free_time(time_ns: u64, is_taken: impl Fn(&Timestamp) -> bool) -> Result<
 }
 
 #[derive(Clone)]
-pub struct DatedFiles(pub PathBuf);
+pub struct DatedFiles {
+    pub folder: PathBuf,
+}
 
 impl DatedFiles {
     /// Returns the path of the file of this time.
     pub fn path(&self, time: Timestamp) -> PathBuf {
-        self.0.join(id_at(time) + EXTENSION)
+        self.folder.join(id_at(time) + EXTENSION)
     }
 
     /// Returns the times of the files, the oldest first. `if_missing` is the hint for any error but a
     /// lack of permission.
     pub fn times(&self, if_missing: &str) -> Result<Vec<Timestamp>> {
-        let entries = fs::read_dir(&self.0).map_err(|error| {
+        let entries = fs::read_dir(&self.folder).map_err(|error| {
             let is_denied = error.kind() == io::ErrorKind::PermissionDenied;
             let hint = if is_denied { "it is private, so use sudo" } else { if_missing };
-            anyhow!("cannot read {}: {}; {hint}", self.0.display(), console::describe(&error))
+            anyhow!("cannot read {}: {}; {hint}", self.folder.display(), console::describe(&error))
         })?;
         let files =
             entries.flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
@@ -73,16 +75,22 @@ impl DatedFiles {
 
     /// Creates the folder, makes sure that it is this daemon's alone, and clears what a crash left. It
     /// stays locked while the result is open.
-    pub fn claim(&self) -> Result<File> {
-        replace::create_folder(&self.0, replace::Owner::Process)?;
+    pub fn claim(&self, contents: &str) -> Result<File> {
+        self.lock().with_context(|| {
+            format!("cannot keep {contents} in {}, so set another state_dir", self.folder.display())
+        })
+    }
+
+    fn lock(&self) -> Result<File> {
+        replace::create_folder(&self.folder, replace::Owner::Process)?;
         let flags = libc::O_DIRECTORY | libc::O_NOFOLLOW;
-        let folder = File::options().read(true).custom_flags(flags).open(&self.0)?;
+        let folder = File::options().read(true).custom_flags(flags).open(&self.folder)?;
         let (owner, mode) = folder.metadata().map(|metadata| (metadata.uid(), metadata.mode()))?;
         let user = rustix::process::geteuid().as_raw();
         ensure!(owner == user, "it belongs to user {owner}, and the daemon runs as {user}");
         ensure!(mode & 0o022 == 0, "other users can write to it");
         ensure!(folder.try_lock().is_ok(), "another daemon is using it");
-        for entry in fs::read_dir(&self.0)?.flatten() {
+        for entry in fs::read_dir(&self.folder)?.flatten() {
             if entry.file_name().as_encoded_bytes().starts_with(replace::DRAFT_PREFIX.as_bytes()) {
                 fs::remove_file(entry.path())?;
             }

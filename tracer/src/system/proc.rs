@@ -17,6 +17,15 @@ fn read(path: &str) -> Vec<u8> {
     std::fs::read(path).unwrap_or_default()
 }
 
+/// Returns the id of a thread of the process that has not exited, which the main one may have.
+/// If there is none, it returns the pid.
+pub fn live_thread(pid: u32) -> u32 {
+    let tasks = procfs::process::Process::new(pid as i32).and_then(|process| process.tasks());
+    let mut tids = tasks.into_iter().flatten().flatten().map(|task| task.tid as u32);
+    tids.find(|tid| std::fs::read_link(format!("/proc/{pid}/task/{tid}/exe")).is_ok())
+        .unwrap_or(pid)
+}
+
 /// Returns the numbers on the line that begins with `key`.
 fn numbers_after<T: FromStr>(text: &[u8], key: &str) -> Option<Vec<T>> {
     let values = text.lines().find_map(|line| line.strip_prefix(key.as_bytes()))?;

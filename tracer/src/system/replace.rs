@@ -62,10 +62,13 @@ pub fn open(path: &Path, readers: Readers, old: Old) -> io::Result<Opened> {
     if geteuid().is_root() && existing.is_some_and(|stat| !is_trusted(stat.st_uid)) {
         if is_shared {
             return Err(io::Error::other(
-                "it is another user's, in a folder that all can write to",
+                "it is another user's, in a folder that all can write to; choose another path",
             ));
         } else if readers == Readers::Owner {
-            return Err(io::Error::other("it is another user's, who could then read it"));
+            return Err(io::Error::other(
+                "it is another user's file, so that user could read the \
+                output; write to another path",
+            ));
         }
     }
     let kind = existing.map(|stat| FileType::from_raw_mode(stat.st_mode));

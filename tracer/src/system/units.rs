@@ -12,7 +12,7 @@ const ID_DIGITS: usize = 64;
 const SHORT_ID_DIGITS: usize = 12;
 /// The kubelet links `POD_NAMESPACE_CONTAINER-ID.log` here, just after it starts a container.
 const KUBELET_LOGS: &str = "/var/log/containers";
-const LINK_PATIENCE: Duration = Duration::from_secs(10);
+const LINK_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Returns the selections of containers and of services. Containers come first, so the services in
 /// one and the service around it do not count it.
@@ -73,7 +73,7 @@ impl Names {
                 self.links = None;
             }
             let links = self.links.get_or_insert_with(|| read_links(&self.kubelet_logs));
-            let may_come = links.is_some() && now - known.first_seen < LINK_PATIENCE;
+            let may_come = links.is_some() && now - known.first_seen < LINK_TIMEOUT;
             let linked = links.as_ref().and_then(|links| links.get(id)).cloned();
             let short = || id[..SHORT_ID_DIGITS].to_owned();
             known.name = linked.or_else(|| (!may_come).then(short));
@@ -131,7 +131,7 @@ fn a_container_waits_for_its_name_but_not_for_good() {
 
     std::fs::write(logs.path().join(format!("web-0_shop_nginx-{web}.log")), "").unwrap();
     names.begin_round(start);
-    let later = start + LINK_PATIENCE;
+    let later = start + LINK_TIMEOUT;
     assert_eq!(names.of(&folder, later, true).unwrap(), "shop/web-0/nginx");
     assert_eq!(names.of(&pause, later, true).unwrap(), "cdcdcdcdcdcd");
     assert_eq!(names.of(&format!("crio-conmon-{web}.scope"), later, true).unwrap(), "conmon");

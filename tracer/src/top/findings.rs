@@ -15,7 +15,7 @@ use crate::model::quality::Quality;
 use crate::model::slice::Sum;
 
 const NAMESAKES: &str =
-    "What is said of waiting tasks is of all processes with this name together.";
+    "The findings about waiting tasks cover all processes with this name together.";
 
 pub struct Findings {
     /// With the diagnosis.

@@ -16,7 +16,7 @@ pub enum Key {
 }
 
 impl Key {
-    /// Returns that of the row in which a process counts.
+    /// Returns the key of the row in which a process counts.
     pub fn of(process: &Process, by_group: bool) -> Self {
         if by_group {
             Self::Group(process.group.clone())
@@ -50,7 +50,7 @@ impl Row {
         }
     }
 
-    /// Returns that name, with the pid of a process.
+    /// Returns the row's name, with the pid of a process.
     pub fn title(&self) -> String {
         if matches!(self.key, Key::Process(_)) {
             self.process.task.to_string()

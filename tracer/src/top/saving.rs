@@ -9,6 +9,7 @@ use foldhash::HashSet;
 use super::figures::Process;
 use super::rows::Key;
 use super::state::{State, View};
+use crate::collectors::BY_PROCESS;
 use crate::history::Description;
 use crate::model::input::Start;
 use crate::model::slice::{Slice, Sum};
@@ -17,16 +18,15 @@ use crate::recording::Writer;
 use crate::system::dated_files::name_at;
 use crate::system::destination::{Destination, unwritable};
 
-/// The history's other collectors count only by group.
-const BY_PROCESS: [&str; 4] = ["summary", "requests", "cpu", "memory"];
-const NAMESAKES: &str =
-    "the CPU profile is by name, so it also has processes that were not on the screen";
+const NAMESAKES: &str = "the CPU profile is grouped by process name, so it also includes processes that were not on \
+     the screen";
 
 /// Saves the row that has been entered, or else all rows that pass the filter, in the current folder.
 /// Returns a sentence that says where.
 pub fn save(state: &State) -> Result<String> {
     let window = &state.timeline.window;
-    let times = window.times().context("no slice has come yet")?;
+    let times =
+        window.times().context("there is no data to save yet; wait for the first update")?;
     let keys = match &state.view {
         View::Detail { key, .. } => HashSet::from_iter([key]),
         View::List => state.rows.iter().map(|row| &row.key).collect(),

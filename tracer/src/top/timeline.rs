@@ -19,7 +19,7 @@ use crate::model::units::now_ns;
 
 /// So much of the live session stays in memory, beside one window.
 const KEPT_NS: u64 = 60_000_000_000;
-const EXITED: &str = "The traced processes have exited. This is their last time.";
+const EXITED: &str = "The traced processes have exited. This is their last recorded activity.";
 
 /// What a change of the time has to tell the user, if anything.
 pub type Remark = Option<String>;
@@ -86,7 +86,7 @@ impl Timeline {
             || !self.targets.cgroups.is_empty();
         let have_exited = had_processes && period.processes.is_empty() && !has_patterns;
         let oldest_ns = period.period.times.end.saturating_sub(KEPT_NS + self.length_ns);
-        self.recent.retain(|one| one.period.times.end > oldest_ns);
+        self.recent.retain(|measured| measured.period.times.end > oldest_ns);
         self.recent.push_back(period);
         match self.is_live && self.awaited.is_none() {
             true if have_exited => {
@@ -173,14 +173,15 @@ impl Timeline {
     /// Returns the periods whose middles are within these times. A short window has the one that it is in.
     fn recent_within(&self, times: Range<u64>) -> Vec<Arc<Measured>> {
         let middle = |times: &Range<u64>| times.start.midpoint(times.end);
-        let is_within = |one: &&Arc<Measured>| {
-            times.contains(&middle(&one.period.times)) || one.period.times.contains(&middle(&times))
+        let is_within = |measured: &&Arc<Measured>| {
+            times.contains(&middle(&measured.period.times))
+                || measured.period.times.contains(&middle(&times))
         };
         self.recent.iter().filter(is_within).cloned().collect()
     }
 
     fn read_in_background(&self, times: Range<u64>) {
-        let processes = self.recent.iter().flat_map(|one| &one.processes);
+        let processes = self.recent.iter().flat_map(|measured| &measured.processes);
         let traced = processes.map(|process| process.task.identity()).collect();
         let history = self.history.clone();
         let targets = self.targets.clone();

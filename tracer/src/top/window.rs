@@ -30,7 +30,7 @@ impl Window {
 
     /// Returns the time that it has slices of.
     pub fn ns(&self) -> u64 {
-        self.periods.iter().map(|one| one.ns).sum()
+        self.periods.iter().map(|period| period.ns).sum()
     }
 
     /// Returns all losses, and the latest notes.
@@ -59,14 +59,18 @@ impl Window {
 
     /// Returns the window with only the processes that pass the test.
     pub fn narrow(&self, is_chosen: impl Fn(&Process) -> bool) -> Self {
-        let narrowed = |one: &Arc<Measured>| {
-            let processes = one.processes.iter().filter(|process| is_chosen(process));
+        let narrowed = |period: &Arc<Measured>| {
+            let processes = period.processes.iter().filter(|process| is_chosen(process));
             let processes = Vec::from_iter(processes.cloned());
             let mut sum = PeriodSum::default();
-            sum.add(rows_of(&one.period, &processes), &one.period.names, &one.period.quality);
+            sum.add(
+                rows_of(&period.period, &processes),
+                &period.period.names,
+                &period.period.quality,
+            );
             Arc::new(Measured {
-                period: sum.finish(one.period.times.clone()),
-                ns: one.ns,
+                period: sum.finish(period.period.times.clone()),
+                ns: period.ns,
                 processes,
             })
         };

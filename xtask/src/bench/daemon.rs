@@ -48,7 +48,9 @@ pub fn measure(minutes: u32) -> Result<()> {
 
     let exporters = [("daemon", daemon.pid(), OURS), ("node-exporter", peer.pid(), PEERS)];
     let (began, cpu_before) = (Instant::now(), exporters.map(|exporter| cpu_seconds(exporter.1)));
-    let (mut scrapes, mut sizes, mut metrics) = ([vec![], vec![]], [vec![], vec![]], String::new());
+    let mut scrapes = [vec![], vec![]];
+    let mut sizes = [vec![], vec![]];
+    let mut metrics = String::new();
     for round in 1..=minutes * 4 {
         // Every group has a new process, so that every counter moves between two scrapes.
         for number in 1..GROUPS {
@@ -81,7 +83,9 @@ pub fn measure(minutes: u32) -> Result<()> {
     for (index, ((name, pid, _), before)) in exporters.into_iter().zip(cpu_before).enumerate() {
         shares.push(100.0 * (cpu_seconds(pid)? - before?) / elapsed);
         let (first, last) = sizes[index].split_at(sizes[index].len() / 2);
-        let (first, last, scrape) = (median(first), median(last), median(&scrapes[index]));
+        let first = median(first);
+        let last = median(last);
+        let scrape = median(&scrapes[index]);
         println!(
             "  {name:14} {:5.2}% of a core; {first:.1} MB, then {last:.1} MB; a scrape in {scrape:.0} ms",
             shares[index]

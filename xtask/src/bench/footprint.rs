@@ -42,7 +42,8 @@ pub fn measure_profile() -> Result<()> {
     let written = fs::metadata(folder.path().join("cpu.json"))?
         .modified()?
         .duration_since(std::time::UNIX_EPOCH)?;
-    let (delay, size) = (written.as_secs_f64() - began / 1e9 - 10.0, peak_mib(folder.path())?);
+    let delay = written.as_secs_f64() - began / 1e9 - 10.0;
+    let size = peak_mib(folder.path())?;
     println!("\n{PROFILE}: written {delay:.2} s after its end, in {size:.0} MiB");
     print_ratio("delay / 1 s", delay, 1.0);
     print_ratio("memory / 150 MB", size * 1.048_576 / 150.0, 1.0);

@@ -14,10 +14,10 @@ use std::path::{Path, PathBuf, absolute};
 use std::thread::sleep;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::builder::PossibleValuesParser;
 
-use crate::shell::{Run, command, is_root, scratch};
+use crate::shell::{Run, command, is_root};
 use crate::{packages, scorecard, testing};
 use incidents::Incident;
 use prometheus::Prometheus;
@@ -53,7 +53,7 @@ pub fn run(options: &Options) -> Result<()> {
     ensure!(is_root(), "the drill traces programs and starts servers: run it as root");
     scorecard::fetch()?;
     packages::install(&["curl"])?;
-    let tracer = tracer(options)?;
+    let tracer = testing::tracer_binary(options.tracer.as_deref())?;
     let mut site = Site::new()?;
     let state = absolute(options.keep.clone().map_or_else(|| site.folder("state"), Ok)?)?;
     fs::create_dir_all(&state)?;
@@ -91,14 +91,6 @@ pub fn run(options: &Options) -> Result<()> {
 
     fs::copy(daemon.log(), state.join("daemon.log"))?;
     Review { tracer: &tracer, state: &state, prometheus: &prometheus, calm }.print(&planted)
-}
-
-fn tracer(options: &Options) -> Result<PathBuf> {
-    if let Some(path) = &options.tracer {
-        return path.canonicalize().with_context(|| format!("cannot find {}", path.display()));
-    }
-    testing::end_to_end_tests().arg("--no-run").run()?;
-    Ok(scratch("debug/tracer"))
 }
 
 fn start_daemon(

@@ -68,7 +68,8 @@ impl Review<'_> {
         let rise = &incident.rise;
         let calm = self.prometheus.figure(rise, self.calm)?;
         let during = self.prometheus.figure(rise, window)?;
-        let show = |figure: Option<f64>| figure.map_or("no series".into(), |it| format!("{it:.3}"));
+        let show =
+            |figure: Option<f64>| figure.map_or("no series".into(), |value| format!("{value:.3}"));
         println!("  {}: {} in the calm, and then {}", rise.query(), show(calm), show(during));
         Ok(rise.is_seen(calm, during))
     }

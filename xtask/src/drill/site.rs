@@ -2,27 +2,24 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, TcpStream};
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 
+use crate::servers::{ProcessGroup, free_ports, last_lines};
 use crate::shell::{Run, command, root};
 use crate::{packages, testing};
 
 const PATIENCE: Duration = Duration::from_secs(60);
+/// The daemon gets the chance to write its last slice, and Postgres to end its backends.
 const GRACE: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(20);
-
-/// Leads a process group, and ends it if xtask dies, which closes its input.
-const GUARD: &str = "trap '' INT; read -r _; kill -INT 0; sleep 2; kill -KILL 0";
 
 /// Its command lines find the scorecard's `serve` on their path, and `tests/drill` in `$DRILL`.
 pub struct Site {
@@ -73,11 +70,11 @@ impl Site {
     pub fn start(&self, name: &str, line: &str) -> Result<Process> {
         let log = self.folder(name)?.join("log");
         let file = File::create(&log)?;
-        let guard =
-            command("sh").args(["-c", GUARD]).stdin(Stdio::piped()).process_group(0).spawn()?;
+        let mut group = ProcessGroup::new(GRACE)?;
         let mut shell = self.shell(name, line)?;
-        shell.process_group(guard.id().try_into()?).stdout(file.try_clone()?).stderr(file);
-        Ok(Process { name: name.into(), child: shell.spawn()?, guard, log })
+        group.admit(&mut shell);
+        group.children.push(shell.stdout(file.try_clone()?).stderr(file).spawn()?);
+        Ok(Process { name: name.into(), group, log })
     }
 
     /// Starts a server on a free `$PORT`, and returns that too once it listens.
@@ -101,14 +98,13 @@ impl Site {
 /// Dropping it ends its whole process group.
 pub struct Process {
     name: String,
-    child: Child,
-    guard: Child,
+    group: ProcessGroup,
     log: PathBuf,
 }
 
 impl Process {
     pub fn pid(&self) -> u32 {
-        self.child.id()
+        self.group.children[0].id()
     }
 
     pub fn log(&self) -> &Path {
@@ -122,8 +118,8 @@ impl Process {
 
     /// Fails, with the end of its log, if it has ended.
     pub fn check_alive(&mut self) -> Result<()> {
-        match self.child.try_wait()? {
-            Some(status) => bail!("{} ended early, {status}\n{}", self.name, self.last_lines()),
+        match self.group.children[0].try_wait()? {
+            Some(status) => bail!("{} ended early, {status}\n{}", self.name, last_lines(&self.log)),
             None => Ok(()),
         }
     }
@@ -133,7 +129,7 @@ impl Process {
         while !is_ready() {
             self.check_alive()?;
             let is_late = start.elapsed() > PATIENCE;
-            ensure!(!is_late, "{} is not ready\n{}", self.name, self.last_lines());
+            ensure!(!is_late, "{} is not ready\n{}", self.name, last_lines(&self.log));
             sleep(POLL);
         }
         Ok(())
@@ -143,33 +139,10 @@ impl Process {
     pub fn wait_for_page(&mut self, port: u16, path: &str) -> Result<()> {
         self.wait_until(|| curl(port, path).succeeds_quietly())
     }
-
-    fn last_lines(&self) -> String {
-        let log = fs::read(&self.log).unwrap_or_default();
-        let log = String::from_utf8_lossy(&log);
-        let lines: Vec<_> = log.lines().collect();
-        lines[lines.len().saturating_sub(15)..].join("\n")
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        // The daemon gets the chance to write its last slice, and Postgres to end its backends.
-        let group = Pid::from_child(&self.guard);
-        _ = kill_process_group(group, Signal::INT);
-        let start = Instant::now();
-        while matches!(self.child.try_wait(), Ok(None)) && start.elapsed() < GRACE {
-            sleep(POLL);
-        }
-        _ = kill_process_group(group, Signal::KILL);
-        _ = self.child.kill();
-        _ = self.child.wait();
-        _ = self.guard.wait();
-    }
 }
 
 pub fn free_port() -> Result<u16> {
-    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port())
+    Ok(free_ports(1)?[0])
 }
 
 /// Returns the command that gets a page from loopback, and fails on a status from 400.

@@ -49,9 +49,9 @@ pub fn build(machine: Machine, test_programs: &[PathBuf], extra: Extra<'_>) -> R
     } else {
         super::arm64::add(&tree)?;
     }
-    files_under(&root().join("tests/python"))?
-        .iter()
-        .try_for_each(|script| tree.add_file(script))?;
+    for folder in ["fuzz/samples", "tests/diagnoses", "tests/python", "tests/recordings"] {
+        files_under(&root().join(folder))?.iter().try_for_each(|file| tree.add_file(file))?;
+    }
 
     let init = tree.0.join("init");
     fs::write(&init, include_str!("init.sh"))?;

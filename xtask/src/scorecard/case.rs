@@ -24,7 +24,7 @@ pub struct Case {
     pub causes: Vec<String>,
     pub words: Vec<String>,
     pub follow: bool,
-    pub is_curable: bool,
+    pub is_fixable: bool,
     pub is_quick: bool,
 }
 
@@ -57,7 +57,7 @@ impl Case {
             causes,
             words: strings(fields, "words")?,
             follow: fields["follow"] == true,
-            is_curable: fields["curable"] == true,
+            is_fixable: fields["curable"] == true,
             is_quick: fields["quick"] == true,
         })
     }

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::shell::{Run, command, is_root, scratch};
+use crate::shell::{Run, command, is_root};
 use crate::testing;
 use case::Case;
 pub use case::sources;
@@ -82,7 +82,12 @@ pub fn run(options: &Options) -> Result<()> {
     }
     let temporary = tempfile::tempdir()?;
     let folder = options.replay.as_deref().or(options.keep.as_deref()).unwrap_or(temporary.path());
-    let scorer = Scorer { options, tracer: tracer(options)?, tools, folder: absolute(folder)? };
+    let scorer = Scorer {
+        options,
+        tracer: testing::tracer_binary(options.tracer.as_deref())?,
+        tools,
+        folder: absolute(folder)?,
+    };
     let verdicts: Vec<Vec<_>> = sets
         .iter()
         .map(|set| set.iter().map(|case| scorer.score_patiently(case)).collect())
@@ -100,36 +105,28 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn tracer(options: &Options) -> Result<PathBuf> {
-    if let Some(path) = &options.tracer {
-        return path.canonicalize().with_context(|| format!("cannot find {}", path.display()));
-    }
-    testing::end_to_end_tests().arg("--no-run").run()?;
-    Ok(scratch("debug/tracer"))
-}
-
-fn file(folder: &Path, case: &Case, is_cured: bool, extension: &str) -> PathBuf {
-    let suffix = if is_cured { ".cured" } else { "" };
+fn file(folder: &Path, case: &Case, is_fixed: bool, extension: &str) -> PathBuf {
+    let suffix = if is_fixed { ".cured" } else { "" };
     folder.join(format!("{}{suffix}.{extension}", case.title()))
 }
 
 fn check_all(cases: &[Case], tools: &[PathBuf], with_cures: bool) -> Result<()> {
     let mut failures = 0;
     for case in cases {
-        for is_cured in [false].into_iter().chain((with_cures && case.is_curable).then_some(true)) {
-            let outcome = check(case, tools, is_cured).unwrap_or_else(|error| {
+        for is_fixed in [false].into_iter().chain((with_cures && case.is_fixable).then_some(true)) {
+            let outcome = check(case, tools, is_fixed).unwrap_or_else(|error| {
                 failures += 1;
                 format!("failed: {error:#}")
             });
-            println!("{:36} {}{outcome}", case.title(), if is_cured { "cured, " } else { "" });
+            println!("{:36} {}{outcome}", case.title(), if is_fixed { "cured, " } else { "" });
         }
     }
     ensure!(failures == 0, "{failures} of the runs failed");
     Ok(())
 }
 
-fn check(case: &Case, tools: &[PathBuf], is_cured: bool) -> Result<String> {
-    let mut stage = Stage::new(case, tools, is_cured)?;
+fn check(case: &Case, tools: &[PathBuf], is_fixed: bool) -> Result<String> {
+    let mut stage = Stage::new(case, tools, is_fixed)?;
     if case.is_batch {
         let start = Instant::now();
         stage.run("sh".as_ref(), &shell_arguments(&case.command))?;
@@ -179,7 +176,7 @@ impl Scorer<'_> {
         if verdict != Verdict::Right || self.options.verbose {
             println!("         {}", verdict::answer(diagnosis));
         }
-        if self.options.gains && case.is_curable {
+        if self.options.gains && case.is_fixable {
             let gain = self.gain(case, &report);
             println!("         gain: {}", gain.unwrap_or_else(|error| format!("{error:#}")));
         }
@@ -212,21 +209,21 @@ impl Scorer<'_> {
         ))
     }
 
-    fn diagnose(&self, case: &Case, is_cured: bool) -> Result<Value> {
-        let file = |extension| file(&self.folder, case, is_cured, extension);
+    fn diagnose(&self, case: &Case, is_fixed: bool) -> Result<Value> {
+        let file = |extension| file(&self.folder, case, is_fixed, extension);
         let json = if self.options.replay.is_some() {
             command(&self.tracer).args(["report", "-f", "json"]).arg(file("tracer")).read()?
         } else {
-            self.trace(case, is_cured)?;
+            self.trace(case, is_fixed)?;
             fs::read_to_string(file("json"))?
         };
         Ok(serde_json::from_str(&json)?)
     }
 
-    fn trace(&self, case: &Case, is_cured: bool) -> Result<()> {
-        let file = |extension| file(&self.folder, case, is_cured, extension);
+    fn trace(&self, case: &Case, is_fixed: bool) -> Result<()> {
+        let file = |extension| file(&self.folder, case, is_fixed, extension);
         fs::create_dir_all(self.folder.join(&case.set))?;
-        let mut stage = Stage::new(case, &self.tools, is_cured)?;
+        let mut stage = Stage::new(case, &self.tools, is_fixed)?;
         let mut arguments: Vec<OsString> = vec!["-o".into(), file("json").into()];
         // A recording implies more collectors than a user's first session has.
         if self.options.keep.is_some() {

@@ -2,33 +2,31 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Permissions};
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, TcpStream};
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 
 use super::case::{self, Case};
 use super::programs;
-use crate::shell::{command, scratch};
+use crate::servers::{ProcessGroup, free_ports, last_lines};
+use crate::shell::scratch;
 
 const PATIENCE: Duration = Duration::from_secs(60);
+/// Servers get the chance to remove their shared memory.
 const GRACE: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_millis(10);
 
-/// Leads the process group, and ends it if xtask dies, which closes its input.
-const GUARD: &str = "trap '' INT; read -r _; kill -INT 0; sleep 1; kill -KILL 0";
-
 /// A folder and a process group for one run of a case. Dropping it removes both.
 pub struct Stage {
-    guard: Child,
-    children: Vec<(String, Child)>,
+    group: ProcessGroup,
+    /// The command line of each of the group's children.
+    lines: Vec<String>,
     variables: Vec<(String, OsString)>,
     /// The target's, and then those of the backends.
     ports: Vec<u16>,
@@ -37,7 +35,7 @@ pub struct Stage {
 
 impl Stage {
     /// Starts the backends, and waits until they listen.
-    pub fn new(case: &Case, tools: &[PathBuf], is_cured: bool) -> Result<Self> {
+    pub fn new(case: &Case, tools: &[PathBuf], is_fixed: bool) -> Result<Self> {
         // /tmp is often in memory, where nothing waits for a disk.
         let folder = tempfile::tempdir_in("/var/tmp")?;
         // Postgres and nginx run as other users.
@@ -56,14 +54,13 @@ impl Stage {
             ("PYTHONDONTWRITEBYTECODE".into(), "1".into()),
             ("CLASSPATH".into(), programs::folder(&case.set).into()),
             ("CACHE".into(), scratch("scorecard").into()),
-            ("CURED".into(), if is_cured { "1" } else { "" }.into()),
+            ("CURED".into(), if is_fixed { "1" } else { "" }.into()),
         ];
         for (number, port) in ports.iter().enumerate().skip(1) {
             variables.push((format!("BACKEND{number}"), port.to_string().into()));
         }
-        let guard =
-            command("sh").args(["-c", GUARD]).stdin(Stdio::piped()).process_group(0).spawn()?;
-        let mut stage = Self { guard, children: Vec::new(), variables, ports, folder };
+        let group = ProcessGroup::new(GRACE)?;
+        let mut stage = Self { group, lines: Vec::new(), variables, ports, folder };
         for (backend, port) in case.backends.iter().zip(stage.ports[1..].to_vec()) {
             stage.spawn(backend, port)?;
             stage.wait_for_port(port)?;
@@ -97,7 +94,7 @@ impl Stage {
 
     /// Fails if the target, its load or a backend has ended.
     pub fn check_alive(&mut self) -> Result<()> {
-        for (line, child) in &mut self.children {
+        for (line, child) in self.lines.iter().zip(&mut self.group.children) {
             if let Some(status) = child.try_wait()? {
                 let line = line.clone();
                 bail!("`{line}` ended early, {status}\n{}", self.last_lines());
@@ -109,7 +106,8 @@ impl Stage {
     fn command(&self, program: &OsStr, port: u16) -> Result<Command> {
         let log = File::options().create(true).append(true).open(self.folder.path().join("log"))?;
         let mut command = Command::new(program);
-        command.current_dir(&self.folder).process_group(self.guard.id().try_into()?);
+        command.current_dir(&self.folder);
+        self.group.admit(&mut command);
         command.envs(self.variables.clone()).env("PORT", port.to_string());
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         Ok(command)
@@ -118,7 +116,8 @@ impl Stage {
     fn spawn(&mut self, line: &str, port: u16) -> Result<u32> {
         let child = self.command("sh".as_ref(), port)?.args(shell_arguments(line)).spawn()?;
         let pid = child.id();
-        self.children.push((line.into(), child));
+        self.lines.push(line.into());
+        self.group.children.push(child);
         Ok(pid)
     }
 
@@ -143,39 +142,11 @@ impl Stage {
     }
 
     fn last_lines(&self) -> String {
-        let log = self.log();
-        let lines: Vec<_> = log.lines().collect();
-        lines[lines.len().saturating_sub(15)..].join("\n")
-    }
-}
-
-impl Drop for Stage {
-    fn drop(&mut self) {
-        // Servers get the chance to remove their shared memory.
-        let group = Pid::from_child(&self.guard);
-        _ = kill_process_group(group, Signal::INT);
-        let start = Instant::now();
-        for (_, child) in &mut self.children {
-            while matches!(child.try_wait(), Ok(None)) && start.elapsed() < GRACE {
-                sleep(POLL);
-            }
-        }
-        _ = kill_process_group(group, Signal::KILL);
-        for (_, child) in &mut self.children {
-            _ = child.kill();
-            _ = child.wait();
-        }
-        _ = self.guard.wait();
+        last_lines(&self.folder.path().join("log"))
     }
 }
 
 /// What makes `sh` expand the variables in a command, and become it.
 pub fn shell_arguments(line: &str) -> [OsString; 2] {
     ["-c".into(), format!("exec {line}").into()]
-}
-
-fn free_ports(count: usize) -> Result<Vec<u16>> {
-    let listeners = (0..count).map(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)));
-    let listeners = listeners.collect::<Result<Vec<_>, _>>()?;
-    listeners.iter().map(|listener| Ok(listener.local_addr()?.port())).collect()
 }

@@ -40,7 +40,7 @@ extern "C" fn flush_threads(iteration: &TaskIteration) -> i32 {
     iteration.traced_thread(|task, thread| All::flush(task.untyped(), thread))
 }
 
-/// Does the same, and also counts the threads of each group.
+/// Counts what is in progress ahead of a slice, and also the threads of each group.
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter/task")]
 extern "C" fn flush_groups(iteration: &TaskIteration) -> i32 {

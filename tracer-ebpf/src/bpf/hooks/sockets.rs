@@ -27,7 +27,8 @@ fn sock_send_length(context: BtfTracePointContext) -> i32 {
 
 #[inline(always)]
 fn tell(context: &BtfTracePointContext, is_write: bool) {
-    let (sock, result) = (Typed::new(context.arg(0)), context.arg::<i32>(1).into());
+    let sock = Typed::new(context.arg(0));
+    let result = context.arg::<i32>(1).into();
     All::uses_socket(sock, result, is_write);
     transfers::uses_socket(sock, result, is_write);
 }

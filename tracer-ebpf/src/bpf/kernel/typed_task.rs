@@ -69,7 +69,7 @@ impl TypedTask {
         self.process_of(self.visible_id(Field::TaskTgid))
     }
 
-    /// Does the same for a task whose pid is known.
+    /// Identifies the task's process, whose pid is known.
     #[inline(always)]
     pub fn process_of(self, pid: u32) -> TaskName {
         let leader = self.0.follow(Field::TaskLeader);

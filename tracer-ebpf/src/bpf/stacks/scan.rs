@@ -6,7 +6,7 @@ use tracer_ebpf::stack::{StackId, space};
 use super::{STACKS, Stack, WATCHES_CODE, announce_new_code, copy};
 use crate::iteration::TaskIteration;
 use crate::kernel::TypedTask;
-use crate::memory::Of;
+use crate::memory::TaskMemory;
 use crate::thread::Thread;
 use crate::{status, sys};
 
@@ -42,7 +42,7 @@ pub fn take(
     if has_kernel_frames {
         stack.add_kernel(|buffer| sys::kernel_stack_of(task.0.raw(), buffer));
     }
-    stack.add_user(task, Some(thread), Of(task));
+    stack.add_user(task, Some(thread), TaskMemory(task));
     // With its tables loaded, a second scan also finds the frames of the thread's runtime.
     let try_again = stack.awaits_table() && thread.scanned == 1;
     let id = stack.count(0)?;

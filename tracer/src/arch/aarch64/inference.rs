@@ -61,6 +61,7 @@ fn only_the_path_that_calls_has_a_frame() {
     let words = [0xb500_0040_u32, 0xd65f_03c0, 0xa9bf_7bfd, 0x97ff_fffe, 0xa8c1_7bfd, 0xd65f_03c0];
     let rules = infer_rules(&words.map(u32::to_le_bytes).concat(), 0x100, &[0x100].into());
     let offsets = rules.values().map(|rule| (rule.cfa_offset, rule.return_offset, rule.fp_offset));
-    let (none, framed) = ((0, 0, 0), (16, -8, -16));
+    let none = (0, 0, 0);
+    let framed = (16, -8, -16);
     assert_eq!(Vec::from_iter(offsets), [none, none, none, framed, framed, none]);
 }

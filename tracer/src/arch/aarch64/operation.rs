@@ -259,7 +259,8 @@ impl Word {
     fn transfer(self) -> Operation {
         let is_vector = self.field(26, 1) == 1;
         let register = |lowest| if is_vector { NO_REGISTER } else { self.register(lowest) };
-        let (size, kind) = (self.field(30, 2), self.field(22, 2));
+        let size = self.field(30, 2);
+        let kind = self.field(22, 2);
         let is_load = if is_vector || self.field(28, 1) == 0 { kind & 1 == 1 } else { kind != 0 };
         let with = |second, offset, mode| {
             // The modes are 1 for a step after the transfer, and 3 for one before it.

@@ -25,7 +25,8 @@ fn address(parts: &str, context: &Context<'_>) -> Result<String, Refusal> {
                 "uxtw" | "sxtx" | "lsl" => "(uint64_t)",
                 _ => return Err(UNKNOWN_FORM),
             };
-            let (base, index) = (register(base)?, register(index)?);
+            let base = register(base)?;
+            let index = register(index)?;
             Ok(format!("{base} + ({cast}{index} << {})", bits.ok_or(UNKNOWN_FORM)?))
         }
         _ => Err(UNKNOWN_FORM),

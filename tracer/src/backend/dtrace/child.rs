@@ -45,7 +45,8 @@ const HINTS: [(&str, &str); 11] = [
     ),
     (
         "systemic unresponsiveness",
-        "DTrace gives up on a dtrace that has not run for 40 s: do not suspend tracer or the machine, or trace less",
+        "DTrace aborts tracing when the dtrace process has not run for 40 s; do not suspend \
+         tracer or the machine, or trace less",
     ),
     ("not enough space", NO_MEMORY),
     ("cannot allocate memory", NO_MEMORY),
@@ -56,11 +57,12 @@ const HINTS: [(&str, &str); 11] = [
     ),
     (
         "failed to compile",
-        "this release of the system is not one that tracer knows; --print-script shows the program",
+        "tracer does not support this release of the operating system; --print-script shows the D \
+         program that failed to compile",
     ),
 ];
 
-pub enum Said {
+pub enum ChildOutput {
     Records(Vec<Option<Record>>),
     /// A line of its standard error.
     Complaint(String),
@@ -69,7 +71,7 @@ pub enum Said {
 pub struct Child {
     process: std::process::Child,
     /// It closes when dtrace has closed both of its streams.
-    pub said: Receiver<Said>,
+    pub said: Receiver<ChildOutput>,
     _watchdog: Watchdog,
     _script: NamedTempFile,
 }
@@ -161,7 +163,7 @@ impl Child {
                 .map_while(Result::ok)
                 .filter(|line| !line.trim_ascii().is_empty());
             lines
-                .map(|line| Said::Complaint(printable(line.trim_ascii()).into()))
+                .map(|line| ChildOutput::Complaint(printable(line.trim_ascii()).into()))
                 .try_for_each(|complaint| complaints.send(complaint))
         });
         Ok(Self { process, said, _watchdog: watchdog, _script: file })
@@ -178,7 +180,10 @@ impl Child {
             self.process.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
         explain(complaints).unwrap_or_else(|| match complaints.last() {
             Some(last) => anyhow!("dtrace ended ({status}): {last}"),
-            None => anyhow!("dtrace ended ({status}) without a word; check that {VARIABLE} or `dtrace` is DTrace, and not SystemTap's script of that name"),
+            None => anyhow!(
+                "dtrace ended ({status}) without an error message; check that \
+                {VARIABLE} or `dtrace` is DTrace, and not SystemTap's script of that name"
+            ),
         })
     }
 }
@@ -190,13 +195,13 @@ impl Drop for Child {
     }
 }
 
-fn read_records(mut stdout: impl Read, mut parser: Parser, sender: &SyncSender<Said>) {
+fn read_records(mut stdout: impl Read, mut parser: Parser, sender: &SyncSender<ChildOutput>) {
     let mut bytes = vec![0; 64 << 10];
     loop {
         match stdout.read(&mut bytes) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Ok(count @ 1..) if sender.send(Said::Records(parser.feed(&bytes[..count]))).is_ok() => {
-            }
+            Ok(count @ 1..)
+                if sender.send(ChildOutput::Records(parser.feed(&bytes[..count]))).is_ok() => {}
             _ => return,
         }
     }

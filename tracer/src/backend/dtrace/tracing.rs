@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 
-use super::child::{self, Child, Said};
+use super::child::{self, Child, ChildOutput};
 use super::members::Members;
 use super::records::{self, Record};
 use super::script::{self, Setting};
@@ -20,7 +20,7 @@ use crate::model::plan::{Plan, Rules};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// How long dtrace may take to start, or stay silent once it has been asked to end.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_COMPLAINTS: usize = 20;
 
 /// Runs a session with DTrace, and sends its inputs to `sink` until it ends. New rules restart
@@ -99,10 +99,10 @@ impl<'a> Tracing<'a> {
             profile: None,
         };
         loop {
-            match tracing.child.said.recv_timeout(PATIENCE) {
+            match tracing.child.said.recv_timeout(TIMEOUT) {
                 Ok(said) => tracing.take(said),
                 Err(RecvTimeoutError::Timeout) => {
-                    bail!("dtrace has not started in {} s; try `dtrace -l`", PATIENCE.as_secs())
+                    bail!("dtrace has not started in {} s; try `dtrace -l`", TIMEOUT.as_secs())
                 }
                 Err(RecvTimeoutError::Disconnected) => {
                     return Err(tracing.child.failure(&tracing.complaints));
@@ -154,7 +154,7 @@ impl<'a> Tracing<'a> {
                     self.take(said)
                 }
                 Err(RecvTimeoutError::Timeout) => ensure!(
-                    !is_ending || last_heard.elapsed() < PATIENCE,
+                    !is_ending || last_heard.elapsed() < TIMEOUT,
                     "dtrace did not end, so it was killed"
                 ),
                 Err(RecvTimeoutError::Disconnected) if self.translator.has_ended() => return Ok(()),
@@ -209,12 +209,12 @@ impl<'a> Tracing<'a> {
         }
     }
 
-    fn take(&mut self, said: Said) {
+    fn take(&mut self, said: ChildOutput) {
         match said {
-            Said::Records(records) => {
+            ChildOutput::Records(records) => {
                 records.into_iter().for_each(|record| self.take_record(record))
             }
-            Said::Complaint(complaint) => match child::loss(&complaint) {
+            ChildOutput::Complaint(complaint) => match child::loss(&complaint) {
                 Some((reason, count)) => self.translator.lose(reason, count, &complaint),
                 None => self
                     .complaints

@@ -25,7 +25,7 @@ const POLL_INTERVAL_WITH_RULES: Duration = Duration::from_secs(1);
 const RENUMBERING_NS: u64 = 600_000_000_000;
 /// How long a reload holds up scrapes for a step of reading the targets' files. An interpreter that
 /// is found later counts as probed late.
-const RELOAD_PATIENCE: Duration = Duration::from_secs(5);
+const RELOAD_TIMEOUT: Duration = Duration::from_secs(5);
 /// Reading the symbols for the first stacks can take a second, and slices must not merge meanwhile.
 const WAITING_SLICES: usize = 20;
 /// Slices take at most one part in this many of a CPU's time, so large ones come less often.
@@ -335,7 +335,7 @@ impl<'a> Session<'a> {
     /// Puts the rules in force as they are now, and lets go of what they do not need.
     fn apply_rules(&mut self, change: Change) -> Result<()> {
         self.follow(change)?;
-        self.tracing.is_ready(RELOAD_PATIENCE)?;
+        self.tracing.is_ready(RELOAD_TIMEOUT)?;
         self.tracing.begin(false)?;
         self.release_stacks()
     }

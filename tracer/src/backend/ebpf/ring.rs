@@ -77,7 +77,7 @@ pub struct Waiter {
 }
 
 /// Writing to this wakes the [`Waiter`], and dropping it closes that.
-pub type Open = PipeWriter;
+pub type WakeHandle = PipeWriter;
 
 impl Waiter {
     const INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
@@ -87,7 +87,7 @@ impl Waiter {
     const CLOSED: u64 = 1;
 
     /// Creates a waiter for `rings`, and the handle whose drop closes it.
-    pub fn new(rings: &[Ring], plan: &Plan) -> Result<(Self, Open)> {
+    pub fn new(rings: &[Ring], plan: &Plan) -> Result<(Self, WakeHandle)> {
         let epoll = epoll::create(CreateFlags::CLOEXEC)?;
         // Edge-triggered: a ring that is merely not empty must not keep the reader awake.
         for ring in rings {

@@ -65,9 +65,9 @@ impl Slicer {
         let notable = NOTABLE_TIME.max(self.opened.elapsed() / NOTABLE_PART);
         if Duration::from_nanos(status.unseen_ns) >= notable {
             draft.slice.quality.note(format!(
-                "the kernel did not report {} of the whole session's switches; the threads' CPU \
-                 clocks stood in for them, and the {} off CPU before them may have waits for a CPU \
-                 that are not shown as such",
+                "the kernel did not report {} of the session's context switches, so the threads' \
+                 CPU clocks were used instead; the {} spent off CPU before those switches may \
+                 include waits for a CPU that are not shown as such",
                 status.unseen_switches,
                 brief(status.unseen_ns)
             ));

@@ -101,7 +101,10 @@ impl<'a> Tracing<'a> {
         // If the recorder were off for a while, it would give false chronologies afterwards.
         self.wanted = loading::setup_for(self.plan, self.set_up, all, self.wanted.uses_recorder);
         if !self.loaded.switches.includes(&self.wanted.switches) {
-            return Err(anyhow!("the probes were not loaded for that; restart the daemon"));
+            return Err(anyhow!(
+                "this needs probes that were not loaded at startup; restart the \
+                daemon"
+            ));
         }
 
         self.probes.load(self.wanted.program_names())?;
@@ -158,9 +161,9 @@ impl<'a> Tracing<'a> {
     }
 
     /// Returns whether all that the targets' stacks need has been loaded, after waiting for that
-    /// for up to `patience`.
-    pub fn is_ready(&mut self, patience: Duration) -> Result<bool> {
-        self.stacks.as_mut().map_or(Ok(true), |stacks| stacks.is_ready(&mut self.probes, patience))
+    /// for up to `timeout`.
+    pub fn is_ready(&mut self, timeout: Duration) -> Result<bool> {
+        self.stacks.as_mut().map_or(Ok(true), |stacks| stacks.is_ready(&mut self.probes, timeout))
     }
 
     /// Starts what has waited for the stacks. With `drops_stacks`, those so far do not count.

@@ -64,8 +64,12 @@ pub fn attach_together(
 /// Attaches `program` to one place through a perf event. The program can read `cookie`.
 pub fn attach(program: BorrowedFd<'_>, place: &Place<'_>, cookie: u64) -> io::Result<Uprobe> {
     let path = path_of(place.file)?;
-    let kind = fs::read_to_string(EVENT_TYPE)
-        .map_err(|_| io::Error::other("the kernel has no uprobes"))?;
+    let kind = fs::read_to_string(EVENT_TYPE).map_err(|_| {
+        io::Error::other(
+            "the kernel has no uprobes; boot one built with \
+            CONFIG_UPROBE_EVENTS=y",
+        )
+    })?;
     // Never `inherit`: that can make the target's `fork` fail.
     let mut event = perf_event_attr {
         type_: kind.trim().parse().map_err(io::Error::other)?,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Result, anyhow, ensure};
+use rustix::io::Errno;
 
 use super::arguments::Arguments;
 use crate::backend::ebpf::host;
@@ -15,6 +16,7 @@ use crate::d::run::{self, Running, complain};
 use crate::d::{self, Object, Source, Subjects};
 use crate::model::plan::Backend;
 use crate::session::command::Waiting;
+use crate::session::signals::Ending;
 use crate::system::console::describe;
 use crate::system::destination::{Destination, unwritable};
 use crate::system::process::Process;
@@ -86,12 +88,15 @@ fn trace(arguments: &Arguments) -> Result<u8> {
     crate::backend::require_essentials(&crate::backend::checks(Backend::Ebpf))?;
 
     let is_interrupted = Arc::<AtomicBool>::default();
-    for signal in [libc::SIGINT, libc::SIGTERM] {
-        signal_hook::flag::register(signal, is_interrupted.clone())?;
-    }
+    let flag = is_interrupted.clone();
+    Ending::catch()?.deliver_to(move || flag.store(true, Relaxed));
     let watch = |&pid: &u32| match Process::open(pid) {
         Ok(process) => Ok((pid, process)),
-        Err(_) => Err(anyhow!("no process has pid {pid}")),
+        Err(Errno::SRCH) => Err(anyhow!("no process has pid {pid}")),
+        Err(Errno::INVAL | Errno::NOENT) => {
+            Err(anyhow!("{pid} is the id of a thread; give the pid of its process"))
+        }
+        Err(error) => Err(anyhow!("cannot watch process {pid}: {}", describe(&error.into()))),
     };
     let mut alive: Vec<_> = pids.iter().map(watch).collect::<Result<_>>()?;
     let running = Running::start(

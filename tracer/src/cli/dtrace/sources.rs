@@ -35,7 +35,7 @@ pub fn read(arguments: &Arguments) -> Result<Vec<Source>> {
                 .map_err(|error| anyhow!("cannot read {}: {}", path.display(), describe(&error)))?;
             ensure!(
                 (text.len() as u64) < MAX_SCRIPT_BYTES,
-                "{} is larger than 16 MiB, and so no script",
+                "{} is larger than 16 MiB, which is too large for a script",
                 path.display()
             );
             let text = if arguments.preprocesses {

@@ -10,14 +10,14 @@ use tracer_ebpf::status::Status;
 use zerocopy::FromBytes;
 
 use super::KIND;
-use super::ledger::Ledger;
+use super::accounts::PageAccounts;
 use crate::backend::ebpf::clock::Clock;
 use crate::backend::ebpf::draft::Draft;
 use crate::backend::ebpf::hook::{Hook, Program};
 use crate::backend::ebpf::maps;
 use crate::backend::ebpf::probes::Probes;
 use crate::backend::ebpf::reader::{Context, Detail, Reader};
-use crate::backend::ebpf::ring::{Open, Ring, Waiter};
+use crate::backend::ebpf::ring::{Ring, Waiter, WakeHandle};
 use crate::backend::ebpf::setup::Setup;
 use crate::model::plan::Needs;
 use crate::system::lock;
@@ -42,15 +42,15 @@ pub fn set_up(needs: &Needs, setup: &mut Setup) {
 
 struct Shared {
     ring: Ring,
-    ledger: Ledger,
+    accounts: PageAccounts,
 }
 
 /// Takes all that is in the ring, and returns with the lock.
 fn catch_up(shared: &Mutex<Shared>) -> MutexGuard<'_, Shared> {
     let mut guard = lock(shared);
-    let Shared { ring, ledger } = &mut *guard;
+    let Shared { ring, accounts } = &mut *guard;
     ring.drain(|bytes| {
-        MemoryRecord::read_from_bytes(bytes).iter().for_each(|one| ledger.take(one))
+        MemoryRecord::read_from_bytes(bytes).iter().for_each(|record| accounts.take(record))
     });
     guard
 }
@@ -62,13 +62,13 @@ struct MemoryReader {
     has_rules: bool,
     is_wanted: bool,
     /// It has gone by the last slice.
-    thread: Option<(Open, JoinHandle<()>)>,
+    thread: Option<(WakeHandle, JoinHandle<()>)>,
 }
 
 fn open(context: &mut Context) -> Result<Box<dyn Reader>> {
     let ring = Ring::new(context.probes.untyped_map("MEMORY_RING")?)?;
     let (waiter, open) = Waiter::new(std::slice::from_ref(&ring), context.plan)?;
-    let shared = Arc::new(Mutex::new(Shared { ring, ledger: Ledger::default() }));
+    let shared = Arc::new(Mutex::new(Shared { ring, accounts: PageAccounts::default() }));
     let thread = thread::spawn({
         let shared = shared.clone();
         move || {
@@ -88,10 +88,10 @@ fn open(context: &mut Context) -> Result<Box<dyn Reader>> {
 }
 
 impl MemoryReader {
-    fn new_ledger(&self) -> Ledger {
+    fn new_accounts(&self) -> PageAccounts {
         match self.has_rules {
-            true => Ledger::for_history(self.clock.to_unix(0)),
-            false => Ledger::new(self.clock.now()),
+            true => PageAccounts::for_history(self.clock.to_unix(0)),
+            false => PageAccounts::new(self.clock.now()),
         }
     }
 }
@@ -104,24 +104,24 @@ impl Reader for MemoryReader {
             for name in ["SAMPLED_PAGES", "SENT_SIZES", ".bss.sampled"] {
                 maps::clear(&probes.untyped_map(name)?)?;
             }
-            catch_up(&self.shared).ledger = self.new_ledger();
+            catch_up(&self.shared).accounts = self.new_accounts();
         }
         Ok(())
     }
 
     fn begin(&mut self, probes: &mut Probes) -> Result<()> {
-        catch_up(&self.shared).ledger = self.new_ledger();
+        catch_up(&self.shared).accounts = self.new_accounts();
         let scans = self.targets_may_run && self.is_wanted;
         if scans { probes.run_over_tasks("scan_sizes") } else { Ok(()) }
     }
 
     fn fill(&mut self, draft: &mut Draft, _: &Status, detail: Detail) -> Result<()> {
         let time = self.thread.is_some().then(|| self.clock.now());
-        let ledger = &mut catch_up(&self.shared).ledger;
+        let accounts = &mut catch_up(&self.shared).accounts;
         if detail == Detail::Whole {
-            ledger.publish(draft, time);
+            accounts.publish(draft, time);
         }
-        ledger.keep_stacks(draft);
+        accounts.keep_stacks(draft);
         Ok(())
     }
 

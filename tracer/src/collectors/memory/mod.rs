@@ -2,9 +2,9 @@
 //! of each process has changed.
 
 #[cfg(target_os = "linux")]
-mod ebpf;
+mod accounts;
 #[cfg(target_os = "linux")]
-mod ledger;
+mod ebpf;
 pub mod tables;
 
 use tracer_ebpf::cost::work;

@@ -23,12 +23,13 @@ pub const PART: Part = Part {
     caveats: &[
         (
             Systems::All,
-            "a thread counts from the first time that it runs, and what it waits on and for whom \
-             is not known",
+            "a thread is counted from the first time that it runs, and tracer cannot tell what it \
+             waits on or which task it waits for",
         ),
         (
             Systems::Only("macos"),
-            "a wait in a Mach trap, such as mach_msg or semaphore_wait, has no call's name",
+            "a wait in a Mach trap, such as mach_msg or semaphore_wait, is shown without the name \
+             of the call",
         ),
     ],
     uses: |needs| match needs.for_metrics {

@@ -24,8 +24,8 @@ pub fn summary(summary: &Summary) -> Value {
             "best_ns": diagnosis.best_ns,
         },
         "waits": summary.waits.iter().map(wait).collect::<Value>(),
-        "processes": summary.processes().iter().map(|one| process_with_times(one, &summary.launches)).collect::<Value>(),
-        "threads": summary.threads.iter().take(summary.top.unwrap_or(usize::MAX)).map(|one| thread(one, &summary.launches)).collect::<Value>(),
+        "processes": summary.processes().iter().map(|row| process_with_times(row, &summary.launches)).collect::<Value>(),
+        "threads": summary.threads.iter().take(summary.top.unwrap_or(usize::MAX)).map(|row| thread(row, &summary.launches)).collect::<Value>(),
     })
 }
 

@@ -14,7 +14,7 @@ pub fn data(summary: &Summary, room: usize) -> Value {
     let Summary { diagnosis, launches, top, .. } = summary;
     let mut processes = summary.processes();
     processes
-        .sort_by_key(|one| Reverse(one.times.lifetime_ns.saturating_sub(one.times.blocked_ns)));
+        .sort_by_key(|row| Reverse(row.times.lifetime_ns.saturating_sub(row.times.blocked_ns)));
     let processes = processes.iter().map(|process| process_with_times(process, launches));
     json!({
         "view": "summary",

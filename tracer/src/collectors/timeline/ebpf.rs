@@ -14,7 +14,7 @@ use crate::backend::ebpf::hook::Hook;
 use crate::backend::ebpf::maps::{MapOfMaps, create_ring};
 use crate::backend::ebpf::probes::Probes;
 use crate::backend::ebpf::reader::{Context, Reader};
-use crate::backend::ebpf::ring::{Open, Ring, Waiter};
+use crate::backend::ebpf::ring::{Ring, Waiter, WakeHandle};
 use crate::backend::ebpf::setup::Setup;
 use crate::backend::ebpf::sys::concurrently;
 use crate::model::event::{Event, Op};
@@ -50,7 +50,7 @@ fn ring_bytes() -> u32 {
 struct Timeline {
     /// Until the thread takes them.
     rings: Option<Rings>,
-    open: Option<Open>,
+    open: Option<WakeHandle>,
     thread: Option<JoinHandle<()>>,
     has_annotations: bool,
 }
@@ -125,7 +125,8 @@ impl Rings {
                 let batch = ready.by_ref().take(EVENTS_PER_BATCH).collect();
                 let _ = sink.send(Ok(Input::Events(batch)));
             }
-            let ready = Vec::from_iter(annotations.extract_if(.., |one| one.wall_ns < until));
+            let ready =
+                Vec::from_iter(annotations.extract_if(.., |annotation| annotation.wall_ns < until));
             for batch in ready.chunks(EVENTS_PER_BATCH) {
                 let _ = sink.send(Ok(Input::Annotations(batch.into())));
             }

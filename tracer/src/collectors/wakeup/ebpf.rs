@@ -24,7 +24,7 @@ use crate::backend::ebpf::maps::Plain;
 use crate::backend::ebpf::probes::Probes;
 use crate::backend::ebpf::reader::{Context, Detail, Reader};
 use crate::backend::ebpf::recorder::Logs;
-use crate::backend::ebpf::ring::{Open, Ring, Waiter};
+use crate::backend::ebpf::ring::{Ring, Waiter, WakeHandle};
 use crate::backend::ebpf::setup::Setup;
 use crate::model::input::{Input, SlowWait};
 use crate::model::plan::Needs;
@@ -101,7 +101,7 @@ struct WaitReader {
     last: Tables,
     longest: PerCpuArray<MapData, Plain<Longest>>,
     worst: Arc<Mutex<Worst>>,
-    thread: Option<(Open, JoinHandle<()>)>,
+    thread: Option<(WakeHandle, JoinHandle<()>)>,
 }
 
 fn open(context: &mut Context) -> Result<Box<dyn Reader>> {

@@ -31,8 +31,9 @@ use crate::output::report::{Column, Report, Shape, Span};
 const UNFINISHED_NOTE: &str = "a wait for a CPU had not ended when tracing did; \
                                its chronology is cut there, and it is not in the distribution";
 
-const COARSE_NOTE: &str = "wakeup: the percentiles and the longest wait are means of the metric's 20 \
-                           buckets; `tracer incidents` has the chronologies of long waits";
+const COARSE_NOTE: &str = "wakeup: the percentiles and the longest wait are approximate, as each \
+    is the mean of one of the metric's 20 histogram buckets; `tracer incidents` has the \
+    chronologies of long waits";
 
 pub const COLLECTOR: Collector = Collector {
     title: Some("Waits for a CPU"),

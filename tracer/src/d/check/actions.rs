@@ -5,7 +5,7 @@ use super::types::Type;
 use super::values::{Form, Value};
 use crate::d::diagnostic::{Result, Span};
 use crate::d::format::{self, Conversion, Number, Piece};
-use crate::d::ir::{Action, Datum, Field, Look, Origin, Run, Scalar, Statement};
+use crate::d::ir::{Action, Datum, DisplayKind, Field, Origin, Run, Scalar, Statement};
 use crate::d::syntax::tree::{Expression, Kind};
 
 /// Returns whether `name` is an action or an aggregating function, whose call has no value.
@@ -28,14 +28,14 @@ fn is_action(expression: &Expression) -> bool {
     }
 }
 
-fn accepts(conversion: &Conversion, look: Look) -> bool {
+fn accepts(conversion: &Conversion, look: DisplayKind) -> bool {
     match conversion.letter {
-        b's' if conversion.is_wide() && matches!(look, Look::Bytes(_)) => true,
-        b's' | b'S' | b'I' => look == Look::Text,
-        b'e' | b'E' | b'f' | b'g' | b'G' => matches!(look, Look::Float(4 | 8)),
-        b'k' => matches!(look, Look::Stack { .. }),
-        b'a' | b'A' => matches!(look, Look::Symbol { .. } | Look::Integer(_)),
-        _ => matches!(look, Look::Integer(_)),
+        b's' if conversion.is_wide() && matches!(look, DisplayKind::Bytes(_)) => true,
+        b's' | b'S' | b'I' => look == DisplayKind::Text,
+        b'e' | b'E' | b'f' | b'g' | b'G' => matches!(look, DisplayKind::Float(4 | 8)),
+        b'k' => matches!(look, DisplayKind::Stack { .. }),
+        b'a' | b'A' => matches!(look, DisplayKind::Symbol { .. } | DisplayKind::Integer(_)),
+        _ => matches!(look, DisplayKind::Integer(_)),
     }
 }
 
@@ -116,7 +116,7 @@ impl Checker<'_> {
                 }
             },
         };
-        span.require(self.may_follow(&action), "a speculation is filled from the start of one clause, and committed by one that does nothing else")?;
+        span.require(self.may_follow(&action), "speculate() must be the first action of its clause and cannot be followed by exit(), and a clause with commit() cannot record data; use separate clauses")?;
         let (data, fields) = fields.into_iter().unzip();
         checked.push(Statement::Record(self.effects.actions.len(), data));
         self.effects.actions.push((action, fields));
@@ -198,7 +198,7 @@ impl Checker<'_> {
                 });
                 (Action::SetOption, texts.collect::<Result<_>>()?)
             }
-            _ => return span.refuse(format!("{name}() cannot stand here with {} argument(s); an aggregating function goes after `@name =`", arguments.len())),
+            _ => return span.refuse(format!("{name}() cannot be used here with {} argument(s); an aggregating function goes after `@name =`", arguments.len())),
         })
     }
 
@@ -233,7 +233,9 @@ impl Checker<'_> {
             }
         }
         arguments.next().map_or(Ok((Action::Printf(pieces), fields)), |extra| {
-            extra.span.refuse("the format has no conversion for this")
+            extra.span.refuse(
+                "the format has no conversion for this argument; add one, or remove the argument",
+            )
         })
     }
 
@@ -255,10 +257,11 @@ impl Checker<'_> {
         // A script's options choose between formats for different keys, so one that never runs need not fit.
         let mut keys = first.iter();
         for conversion in pieces.iter().flat_map(|pieces| conversions(pieces)) {
-            let has_widths = (0..stars(conversion))
-                .all(|_| keys.next().is_some_and(|key| matches!(key.look, Look::Integer(_))));
+            let has_widths = (0..stars(conversion)).all(|_| {
+                keys.next().is_some_and(|key| matches!(key.look, DisplayKind::Integer(_)))
+            });
             let look = if conversion.has(b'@') {
-                Some(Look::Integer(Scalar::LONG))
+                Some(DisplayKind::Integer(Scalar::LONG))
             } else {
                 keys.next().map(|key| key.look)
             };

@@ -8,7 +8,9 @@ use crate::d::diagnostic::{Result, Span};
 use crate::d::ir::Operator::{
     Add, And, Divide, GreaterOrEqual, Less, Multiply, ShiftRight, Subtract, Xor,
 };
-use crate::d::ir::{Aggregation, Datum, Field, Function, Int, Look, Origin, Run, Scale, Statement};
+use crate::d::ir::{
+    Aggregation, Datum, DisplayKind, Field, Function, Int, Origin, Run, Scale, Statement,
+};
 use crate::d::providers::Part;
 use crate::d::syntax::tree::{Expression, Kind};
 
@@ -29,9 +31,9 @@ pub fn name_and_keys(expression: &Expression) -> Option<(&str, &[Expression])> {
 /// all stacks are of one type, whatever their depth and whether the kernel's or a process's.
 pub fn are_alike(first: &[Field], second: &[Field]) -> bool {
     let is_alike = |(a, b): (&Field, &Field)| match (a.look, b.look) {
-        (Look::Integer(_), Look::Integer(_))
-        | (Look::Stack { .. }, Look::Stack { .. })
-        | (Look::Symbol { .. }, Look::Symbol { .. }) => true,
+        (DisplayKind::Integer(_), DisplayKind::Integer(_))
+        | (DisplayKind::Stack { .. }, DisplayKind::Stack { .. })
+        | (DisplayKind::Symbol { .. }, DisplayKind::Symbol { .. }) => true,
         (a, b) => a == b,
     };
     first.len() == second.len() && first.iter().zip(second).all(is_alike)
@@ -41,7 +43,7 @@ pub fn are_alike(first: &[Field], second: &[Field]) -> bool {
 /// it is new. Integers are always shown as the first statement has them.
 fn number_key_looks(aggregation: &mut Aggregation, fields: &[Field]) -> usize {
     let look = |(first, own): (&Field, &Field)| match own.look {
-        Look::Integer(_) => first.look,
+        DisplayKind::Integer(_) => first.look,
         _ => own.look,
     };
     let looks: Vec<_> = aggregation.keys.iter().zip(fields).map(look).collect();
@@ -120,10 +122,19 @@ impl Checker<'_> {
             all[aggregation] = new;
         }
         let known = &mut all[aggregation];
-        let refusal = format!("@{name} has another function, or other buckets, elsewhere");
+        let refusal = format!(
+            "@{name} is used elsewhere with another aggregating function, or \
+            other buckets; make them match, or use another name"
+        );
         span.require(known.function == function, refusal)?;
         let has_same_keys = are_alike(&known.keys, &fields);
-        target.span.require(has_same_keys, format!("@{name} has other keys elsewhere"))?;
+        target.span.require(
+            has_same_keys,
+            format!(
+                "@{name} has other keys elsewhere; use the \
+            same number and types of keys, or another name"
+            ),
+        )?;
         let key_looks = number_key_looks(known, &fields);
         for (key, field) in known.keys.iter_mut().zip(fields) {
             key.bytes = key.bytes.max(field.bytes);

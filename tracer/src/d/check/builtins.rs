@@ -6,7 +6,8 @@ use super::types::Type;
 use super::values::{Form, Value};
 use crate::d::diagnostic::{Result, Span};
 use crate::d::ir::{
-    Access, Datum, Field, Int, Look, Operator, Origin, Reading, Routine, Run, Scalar, SymbolPart,
+    Access, Datum, DisplayKind, Field, Int, Operator, Origin, Reading, Routine, Run, Scalar,
+    SymbolPart,
 };
 use crate::d::providers::{Hook, Part};
 use crate::d::syntax::tree::{Expression, Kind, Scope};
@@ -101,7 +102,8 @@ impl Checker<'_> {
         let reads_process = name.starts_with("copyin") && span.source.is_some();
         span.require(
             !reads_process || !self.is_on_cpu(),
-            "this probe fires just before its thread runs, so its memory cannot be read",
+            "this probe fires just before its thread runs, so the thread's memory cannot be read; \
+             copy it in at another probe",
         )?;
         if let ("alloca", [Expression { kind: Kind::Integer(bytes), .. }]) = (name, arguments) {
             let room = self.program.options.arena_bytes;
@@ -120,7 +122,7 @@ impl Checker<'_> {
             return Ok(value);
         }
         let most = self.program.options.string_bytes;
-        let symbol = |is_user, part| Look::Symbol { is_user, part };
+        let symbol = |is_user, part| DisplayKind::Symbol { is_user, part };
         Ok(match (name, arguments) {
             ("strlen", [text]) => Value::int(Type::WORD, Int::Length(self.text_of(text)?.into())),
             ("strjoin", [first, second]) => {
@@ -176,7 +178,7 @@ impl Checker<'_> {
         span.require(is_valid, "a stack has at least 1 frame")?;
         let frames = frames.min(crate::d::options::MAX_FRAMES as i64) as u32;
         let bytes = if is_user { 8 } else { 8 * (frames + PROBE_FRAMES).min(MAX_KERNEL_FRAMES) };
-        let of = Type::Shown(Field { look: Look::Stack { is_user, frames }, bytes });
+        let of = Type::Shown(Field { look: DisplayKind::Stack { is_user, frames }, bytes });
         if self.is_on_cpu() {
             let function = if is_user { "ustack" } else { "stack" };
             let variable = format!("__{function}_{frames}");
@@ -209,10 +211,10 @@ impl Checker<'_> {
         Int::Reading(Reading::Routine(routine))
     }
 
-    fn symbol(&mut self, address: &Expression, look: Look) -> Result<Value> {
+    fn symbol(&mut self, address: &Expression, look: DisplayKind) -> Result<Value> {
         let span = address.span;
         let value = self.value(address)?;
-        let is_user = matches!(look, Look::Symbol { is_user: true, .. });
+        let is_user = matches!(look, DisplayKind::Symbol { is_user: true, .. });
         let mut of_process = |name| {
             let value = self.built_in(span, if is_user { name } else { "0" }, [])?;
             self.scalar(span, value)

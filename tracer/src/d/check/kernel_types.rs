@@ -97,7 +97,8 @@ impl Checker<'_> {
         )?;
         let missing = || {
             format!(
-                "the kernel lists no symbol {name}; its variables take root, and a kernel with CONFIG_KALLSYMS_ALL"
+                "the kernel lists no symbol {name}; reading kernel variables requires root, and a \
+                 kernel with CONFIG_KALLSYMS_ALL"
             )
         };
         let address = KernelSymbols::address_of(name).ok_or_else(|| span.mistake(missing()))?;

@@ -109,7 +109,10 @@ impl Checker<'_> {
                     members.iter().map(|member| &*member.0).collect::<Vec<_>>().join(", ")
                 ),
                 _ => {
-                    format!("Linux's struct {} has other members than another system's", record.tag)
+                    format!(
+                        "the members of struct {} on Linux differ from those on other systems",
+                        record.tag
+                    )
                 }
             };
             span.mistake(format!("there is no member {name}, or it is not supported; {hint}"))

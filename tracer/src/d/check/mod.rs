@@ -116,7 +116,8 @@ fn check(
     let mut parse = |text: &str| {
         Parser::new(text.as_bytes(), None, &macros, &mut type_names, |_| false).script()
     };
-    let (mut prelude, of_network) = (parse(&prelude)?, parse(network::PRELUDE)?);
+    let mut prelude = parse(&prelude)?;
+    let of_network = parse(network::PRELUDE)?;
     let mut scripts = Vec::new();
     for (index, text) in texts.iter().enumerate() {
         let items =

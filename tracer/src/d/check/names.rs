@@ -114,7 +114,7 @@ impl Checker<'_> {
         }
         for of in declared.keys.iter().chain([&declared.of]) {
             let fits = (1..=MAX_BYTES).contains(&self.size_of(span, of)?.into());
-            span.require(fits, "a variable has from 1 byte to 16 MiB")?;
+            span.require(fits, "the size of a variable must be from 1 byte to 16 MiB")?;
         }
         self.variables.insert((scope, name.into()), declared);
         Ok(())

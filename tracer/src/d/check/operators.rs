@@ -303,7 +303,7 @@ impl Checker<'_> {
                     then.bytes.max(otherwise.bytes),
                     Origin::Choose(condition.into(), [then, otherwise].into()),
                 )),
-                _ => return span.refuse("these cannot be chosen between"),
+                _ => return span.refuse("the two branches of ?: have incompatible types"),
             },
         };
         Ok(Value { of, form })

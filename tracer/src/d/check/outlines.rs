@@ -5,7 +5,7 @@ use super::types::{Definition, Member, Type, derived_spelling};
 use super::values::Form;
 use crate::backend::ebpf::btf::{self, Btf, Shape};
 use crate::d::diagnostic::{Result, Span};
-use crate::d::ir::{Action, Datum, Field, Look, Origin, Run};
+use crate::d::ir::{Action, Datum, DisplayKind, Field, Origin, Run};
 use crate::d::options::Dialect;
 use crate::d::outline::{Content, Outline, Part};
 use crate::d::syntax::tree::Expression;
@@ -48,7 +48,7 @@ impl Checker<'_> {
         let is_oracles = self.program.options.dialect == Dialect::Oracle;
         span.require(
             value.constant().is_none() || !is_oracles,
-            "print shows what is in memory; use trace",
+            "print() needs a value in memory, not a constant; use trace()",
         )?;
         let mut fields = Vec::new();
         if is_oracles && matches!(value.of, Type::Pointer(_)) {
@@ -71,7 +71,7 @@ impl Checker<'_> {
             }
             _ => self.datum(span, value)?,
         };
-        let field = Field { look: Look::Bytes(datum.bytes()), bytes: datum.bytes() };
+        let field = Field { look: DisplayKind::Bytes(datum.bytes()), bytes: datum.bytes() };
         fields.push((datum, field));
         Ok((Action::Print(outline), fields))
     }

@@ -1,7 +1,7 @@
 //! The checker alone. Nothing is loaded, and the scripts use only probes that every machine has.
 
 use super::*;
-use crate::d::ir::{Datum, Function, Look, Scalar, Scale, Statement};
+use crate::d::ir::{Datum, DisplayKind, Function, Scalar, Scale, Statement};
 
 const UNSIGNED: Scalar = Scalar { bytes: 4, is_signed: false };
 
@@ -21,7 +21,7 @@ fn refusal(script: &str) -> String {
 }
 
 /// Gives how `trace` shows an expression, and its value if the checker has worked that out.
-fn traced(expression: &str) -> (Look, Option<i64>) {
+fn traced(expression: &str) -> (DisplayKind, Option<i64>) {
     let program = accepted(&format!(
         "struct padded {{ char a; long b; short c; }}; union either {{ char a[3]; short b; }};
          enum color {{ RED, GREEN = 5, BLUE }}; inline int SIX = 2 * 3;
@@ -140,19 +140,19 @@ fn constant_expressions_have_the_types_and_values_of_c() {
         ("sizeof(union either)", Scalar::WORD, 4),
         ("BLUE + SIX", Scalar::INT, 12),
     ] {
-        assert_eq!(traced(expression), (Look::Integer(scalar), Some(value)), "{expression}");
+        assert_eq!(traced(expression), (DisplayKind::Integer(scalar), Some(value)), "{expression}");
     }
 }
 
 #[test]
 fn other_expressions_have_their_types() {
     for (expression, look) in [
-        ("timestamp", Look::Integer(Scalar::WORD)),
-        ("arg0", Look::Integer(Scalar::LONG)),
-        ("timestamp > 1", Look::Integer(Scalar::INT)),
-        ("probename", Look::Text),
-        ("strjoin(probename, \"a\")", Look::Text),
-        ("arg0 ? \"a\" : probename", Look::Text),
+        ("timestamp", DisplayKind::Integer(Scalar::WORD)),
+        ("arg0", DisplayKind::Integer(Scalar::LONG)),
+        ("timestamp > 1", DisplayKind::Integer(Scalar::INT)),
+        ("probename", DisplayKind::Text),
+        ("strjoin(probename, \"a\")", DisplayKind::Text),
+        ("arg0 ? \"a\" : probename", DisplayKind::Text),
     ] {
         assert_eq!(traced(expression).0, look, "{expression}");
     }
@@ -164,7 +164,7 @@ fn a_key_is_as_large_as_its_largest_use_and_is_shown_as_its_first() {
     let program =
         accepted(&format!("BEGIN {{ @a[1, \"a\"] = count(); @a[1ul, \"{long}\"] = count(); }}"));
     let [aggregation] = &program.aggregations[..] else { panic!("there must be one aggregation") };
-    assert_eq!(aggregation.key_looks, [[Look::Integer(Scalar::INT), Look::Text]]);
+    assert_eq!(aggregation.key_looks, [[DisplayKind::Integer(Scalar::INT), DisplayKind::Text]]);
     assert!(aggregation.keys[1].bytes as usize > long.len());
 }
 
@@ -173,7 +173,10 @@ fn kernel_and_user_stacks_share_a_key_but_are_shown_apart() {
     let program = accepted("BEGIN { @[stack(2)] = count(); @[ustack(3)] = count(); }");
     assert_eq!(
         program.aggregations[0].key_looks,
-        [[Look::Stack { is_user: false, frames: 2 }], [Look::Stack { is_user: true, frames: 3 }]]
+        [
+            [DisplayKind::Stack { is_user: false, frames: 2 }],
+            [DisplayKind::Stack { is_user: true, frames: 3 }]
+        ]
     );
 }
 

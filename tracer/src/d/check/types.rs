@@ -216,7 +216,7 @@ impl Checker<'_> {
                 let bytes = count.saturating_mul(self.size_of(span, &inner)?.into());
                 span.require(
                     (1..=MAX_ARRAY_BYTES).contains(&bytes),
-                    "an array has from 1 element to 2 GiB",
+                    "an array must have at least 1 element, and take at most 2 GiB",
                 )?;
                 Ok(Type::Array(inner.into(), count as u32))
             }
@@ -343,7 +343,11 @@ impl Checker<'_> {
                     end.max(bit_offset + if bits == 0 { size } else { bits }),
                     alignment.max(unit / 8),
                 );
-                span.require(u64::from(end / 8) < MAX_BYTES, "a structure can have 16 MiB")?;
+                span.require(
+                    u64::from(end / 8) < MAX_BYTES,
+                    "a structure must be smaller than 16 \
+                    MiB",
+                )?;
                 span.require(
                     members.iter().all(|member| Some(&member.0) != name.as_ref()),
                     "there is a member of this name already",

@@ -3,7 +3,9 @@
 use super::Checker;
 use super::types::{MAX_BYTES, Type};
 use crate::d::diagnostic::{Result, Span};
-use crate::d::ir::{Access, Datum, Field, Int, Look, Operator, Origin, Reading, Run, Scalar};
+use crate::d::ir::{
+    Access, Datum, DisplayKind, Field, Int, Operator, Origin, Reading, Run, Scalar,
+};
 use crate::d::syntax::tree::Expression;
 use crate::model::name::before_nul;
 
@@ -65,7 +67,10 @@ impl Value {
                 ..access
             }),
             _ => {
-                let address = self.address().ok_or(span.mistake("this has no parts"))?;
+                let address = self.address().ok_or(span.mistake(
+                    "this value has no members or \
+                    elements to access",
+                ))?;
                 Form::Pointed(address.signed(Operator::Add, offset))
             }
         };
@@ -200,7 +205,7 @@ impl Checker<'_> {
     pub(super) fn datum(&self, span: Span, value: Value) -> Result<Datum> {
         match (&value.of, value.form.clone()) {
             (Type::Void, Form::Pointed(_)) => {
-                span.refuse("this has no type; declare a variable of the kernel's with extern")
+                span.refuse("this has no type; if it is a kernel variable, declare it with extern")
             }
             (Type::Void, _) => span.refuse("this has no value"),
             (Type::Translated(_), _) => {
@@ -212,7 +217,10 @@ impl Checker<'_> {
             (of, form) => {
                 let bytes = self.size_of(span, of)?;
                 let fits = u64::from(bytes) <= MAX_BYTES;
-                span.require(fits, "this is too large to copy; take a part")?;
+                span.require(
+                    fits,
+                    "this is too large to copy; use one of its members or elements",
+                )?;
                 let origin = match form {
                     Form::Stored(access) => Origin::Load(access.into(), bytes),
                     _ => {
@@ -230,18 +238,19 @@ impl Checker<'_> {
     pub(super) fn field(&self, span: Span, value: Value) -> Result<(Datum, Field)> {
         let (look, datum) = match &value.of {
             Type::Shown(field) => (field.look, self.datum(span, value)?),
-            Type::Float(bytes) => (Look::Float(*bytes), self.datum(span, value)?),
+            Type::Float(bytes) => (DisplayKind::Float(*bytes), self.datum(span, value)?),
             Type::Translated(_) => {
                 return span.refuse("a translated structure can only give its members");
             }
             of @ (Type::String | Type::Array(..)) if of.is_text() => {
-                (Look::Text, Datum::Run(self.text(span, value)?))
+                (DisplayKind::Text, Datum::Run(self.text(span, value)?))
             }
             of => match of.scalar() {
-                Some(scalar) => {
-                    (Look::Integer(scalar), Datum::Int(self.scalar(span, value)?.wrap(scalar)))
-                }
-                None => (Look::Bytes(self.size_of(span, of)?), self.datum(span, value)?),
+                Some(scalar) => (
+                    DisplayKind::Integer(scalar),
+                    Datum::Int(self.scalar(span, value)?.wrap(scalar)),
+                ),
+                None => (DisplayKind::Bytes(self.size_of(span, of)?), self.datum(span, value)?),
             },
         };
         let bytes = datum.bytes();

@@ -20,7 +20,8 @@ fn sites() -> Vec<Site> {
         statistic("sysinfo", name, "sys_exit", "__result")
             .when(is_call(calls) + " && !__has_failed")
     };
-    let (clone, clone3) = (is_call("clone"), is_call("clone3"));
+    let clone = is_call("clone");
+    let clone3 = is_call("clone3");
     let makes = |call, kind| {
         format!(
             "{} || {clone} && __offspring[__argument[0]] == {kind} || {clone3} && __offspring[__clone3_flags] == {kind}",

@@ -6,9 +6,10 @@ use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
+use super::hosts::Hosts;
 use super::processes::{Image, Processes};
 use crate::backend::ebpf::library::Library;
-use crate::d::ir::{Field, Look, Scalar, SymbolPart};
+use crate::d::ir::{DisplayKind, Field, Scalar, SymbolPart};
 use crate::model::name::before_nul;
 use crate::model::profile::{Frame, FrameKind};
 use crate::symbols::KernelSymbols;
@@ -75,6 +76,7 @@ pub struct Names {
     user_stacks: HashMap<u64, Rc<[String]>>,
     kernel: Option<KernelSymbols>,
     pub processes: Processes,
+    pub hosts: Hosts,
     target: Option<u32>,
 }
 
@@ -108,25 +110,25 @@ impl Names {
         fields.iter().map(|field| self.cell(field.look, next(field.bytes))).collect()
     }
 
-    fn cell(&mut self, look: Look, bytes: &[u8]) -> Cell {
+    fn cell(&mut self, look: DisplayKind, bytes: &[u8]) -> Cell {
         let first = word(bytes, 0);
         match look {
-            Look::Integer(Scalar { bytes, is_signed }) => Cell::Integer(
+            DisplayKind::Integer(Scalar { bytes, is_signed }) => Cell::Integer(
                 if is_signed { first.cast_signed().into() } else { first.into() },
                 Width(bytes),
             ),
-            Look::Float(4) => Cell::Float(f64::from(f32::from_bits(first as u32)).to_bits()),
-            Look::Float(8) => Cell::Float(first),
-            Look::Float(_) => Cell::Bytes(bytes.into()),
-            Look::Text => Cell::Text(before_nul(bytes).into()),
-            Look::Bytes(length) => {
+            DisplayKind::Float(4) => Cell::Float(f64::from(f32::from_bits(first as u32)).to_bits()),
+            DisplayKind::Float(8) => Cell::Float(first),
+            DisplayKind::Float(_) => Cell::Bytes(bytes.into()),
+            DisplayKind::Text => Cell::Text(before_nul(bytes).into()),
+            DisplayKind::Bytes(length) => {
                 Cell::Bytes(bytes.iter().copied().take(length as usize).collect())
             }
-            Look::Symbol { is_user, part } => {
+            DisplayKind::Symbol { is_user, part } => {
                 let image = Image { pid: first as u32, layout: word(bytes, 16) };
                 Cell::Symbol(self.name(is_user.then_some(image), word(bytes, 8), 0, part))
             }
-            Look::Stack { is_user, frames } => {
+            DisplayKind::Stack { is_user, frames } => {
                 let all = if is_user { self.user_stack(first) } else { self.kernel_stack(bytes) };
                 Cell::Stack(all.get(..frames as usize).map_or(all.clone(), Into::into))
             }

@@ -2,7 +2,7 @@
 
 use super::cells::{Cell, Width};
 use crate::d::Options;
-use crate::d::ir::{Look, Scalar};
+use crate::d::ir::{DisplayKind, Scalar};
 use crate::d::options::Dialect;
 
 /// Appends text.
@@ -11,7 +11,7 @@ pub fn put(out: &mut Vec<u8>, text: &str) {
 }
 
 /// Prints a value as the `trace` action does.
-pub fn traced(out: &mut Vec<u8>, value: &Cell, look: Look, options: &Options) {
+pub fn traced(out: &mut Vec<u8>, value: &Cell, look: DisplayKind, options: &Options) {
     match (value, look) {
         (Cell::Text(text), _) if options.shows_bytes => {
             let mut padded = text.clone();
@@ -28,7 +28,7 @@ pub fn traced(out: &mut Vec<u8>, value: &Cell, look: Look, options: &Options) {
         }
         (Cell::Integer(value, _), _) if options.quiet => put(out, &value.to_string()),
         (Cell::Text(text), _) if options.quiet => out.extend(text),
-        (Cell::Integer(value, _), Look::Integer(Scalar { bytes, is_signed })) => put(
+        (Cell::Integer(value, _), DisplayKind::Integer(Scalar { bytes, is_signed })) => put(
             out,
             &format!(
                 " {value:0$}",

@@ -1,19 +1,40 @@
 //! The names of hosts and of ports, for `%I` and `%P`.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::collections::HashMap;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use dns_lookup::getnameinfo;
 
 use crate::model::name::printable;
 
-/// Returns the name of the host with this address, which is asked of the system's resolver.
-pub fn host_name(address: &[u8]) -> Option<String> {
-    let address = SocketAddr::new(str::from_utf8(address).ok()?.parse().ok()?, 0);
-    let (host, _) = getnameinfo(&address, libc::NI_NUMERICSERV).ok()?;
-    Some(printable(host.as_bytes()).into())
+/// With this many hosts known, all are forgotten.
+const MAX_HOSTS: usize = 65_536;
+
+/// Remembers each answer, and each failure: records wait while the resolver is asked.
+#[derive(Default)]
+pub struct Hosts {
+    by_address: HashMap<IpAddr, Option<String>>,
+    services: HashMap<u16, Option<String>>,
 }
 
-/// Returns the name of the service on a TCP port, or its number if it has none.
-pub fn service_name(port: u16) -> Option<String> {
-    Some(getnameinfo(&(Ipv4Addr::UNSPECIFIED, port).into(), libc::NI_NUMERICHOST).ok()?.1)
+impl Hosts {
+    /// Returns the name of the host with this address, which is asked of the system's resolver.
+    pub fn host_name(&mut self, address: &[u8]) -> Option<String> {
+        let address = str::from_utf8(address).ok()?.parse().ok()?;
+        if self.by_address.len() >= MAX_HOSTS {
+            self.by_address.clear();
+        }
+        let ask = || {
+            let (host, _) = getnameinfo(&SocketAddr::new(address, 0), libc::NI_NUMERICSERV).ok()?;
+            Some(printable(host.as_bytes()).into())
+        };
+        self.by_address.entry(address).or_insert_with(ask).clone()
+    }
+
+    /// Returns the name of the service on a TCP port, or its number if it has none.
+    pub fn service_name(&mut self, port: u16) -> Option<String> {
+        let address = (Ipv4Addr::UNSPECIFIED, port).into();
+        let ask = || Some(getnameinfo(&address, libc::NI_NUMERICHOST).ok()?.1);
+        self.services.entry(port).or_insert_with(ask).clone()
+    }
 }

@@ -28,13 +28,13 @@ use self::kernel::Kernel;
 use self::records::Queue;
 use super::emit::layout::control;
 use super::format::Piece;
-use super::ir::{Action, Look, Loss, Program};
+use super::ir::{Action, DisplayKind, Loss, Program};
 use super::{Object, Subjects};
 use crate::backend::ebpf::clock::Clock;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// How long a clause may take from reading its time to sending its record, and still be in order.
-const PATIENCE_NS: u64 = 20_000_000;
+const REORDER_WINDOW_NS: u64 = 20_000_000;
 /// So that the kernel's tables stay small, and addresses are named while their processes live.
 const AGGREGATION_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -81,7 +81,7 @@ fn names_user_addresses(program: &Program) -> bool {
     let recorded = actions.flat_map(|(_, fields)| fields);
     let keys = program.aggregations.iter().flat_map(|aggregation| &aggregation.key_looks).flatten();
     let mut looks = keys.chain(recorded.map(|field| &field.look));
-    formats_address || looks.any(|look| matches!(look, Look::Symbol { is_user: true, .. }))
+    formats_address || looks.any(|look| matches!(look, DisplayKind::Symbol { is_user: true, .. }))
 }
 
 impl<'a> Running<'a> {
@@ -106,7 +106,7 @@ impl<'a> Running<'a> {
         while !self.kernel.is_exiting() && !self.consumer.is_full && !is_over() {
             let is_due = gathered.elapsed() >= AGGREGATION_INTERVAL;
             gathered = if is_due { Instant::now() } else { gathered };
-            self.consume(out, self.clock.now().saturating_sub(PATIENCE_NS), is_due)?;
+            self.consume(out, self.clock.now().saturating_sub(REORDER_WINDOW_NS), is_due)?;
             std::thread::sleep(POLL_INTERVAL);
         }
         self.kernel.stop();

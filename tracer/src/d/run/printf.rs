@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 
 use super::cells::{Cell, Names, Width, number};
 use super::tables::Table;
-use super::{display, hosts, rows};
+use super::{display, rows};
 use crate::d::Options;
 use crate::d::format::{Conversion, MAX_WIDTH, Number, Piece};
 use crate::d::ir::{Scalar, SymbolPart};
@@ -69,7 +69,7 @@ fn convert(
         }
         (b'S', Cell::Text(text)) => escape(text),
         (b'I', Cell::Text(address)) => {
-            hosts::host_name(address).map_or(address.clone(), Into::into)
+            names.hosts.host_name(address).map_or(address.clone(), Into::into)
         }
         (b's', Cell::Bytes(bytes)) => {
             let codes = bytes.as_chunks().0.iter().map(|code| u32::from_ne_bytes(*code));
@@ -90,7 +90,7 @@ fn convert(
         (_, Cell::Symbol(name)) => name.clone().into(),
         (letter, &Cell::Integer(value, Width(bytes))) => match letter {
             b'c' if conversion.is_wide() => wide([value as u32].into_iter()),
-            b'P' => hosts::service_name(value as u16).unwrap_or(value.to_string()).into(),
+            b'P' => names.hosts.service_name(value as u16).unwrap_or(value.to_string()).into(),
             b'c' => vec![value as u8],
             b'C' => escape(&[value as u8]),
             b'a' => names.name(None, value as u64, 0, SymbolPart::Address).into(),

@@ -6,7 +6,7 @@ use super::cells::Cell;
 use super::display::{self, put};
 use super::tables::{Table, Totals};
 use crate::d::Options;
-use crate::d::ir::{Function, Look, Scale};
+use crate::d::ir::{DisplayKind, Function, Scale};
 use crate::d::options::Dialect;
 
 const BAR: usize = 40;
@@ -158,7 +158,7 @@ impl<'a> Chart<'a> {
             .aggregation
             .keys
             .iter()
-            .all(|key| matches!(key.look, Look::Integer(_) | Look::Text));
+            .all(|key| matches!(key.look, DisplayKind::Integer(_) | DisplayKind::Text));
         let rows = table.rows.values();
         let kind = match &table.aggregation.function {
             _ if !fits_a_line || table.rows.is_empty() => return None,
@@ -193,7 +193,7 @@ impl<'a> Chart<'a> {
     /// Prints the line above the rows.
     pub fn heading(&self, out: &mut Vec<u8>) {
         let width_of = |look| match look {
-            Look::Integer(scalar) => [3, 5, 8, KEY_WIDTH][scalar.bytes.ilog2() as usize],
+            DisplayKind::Integer(scalar) => [3, 5, 8, KEY_WIDTH][scalar.bytes.ilog2() as usize],
             _ => KEY_WIDTH,
         };
         let width: usize =
@@ -203,7 +203,9 @@ impl<'a> Chart<'a> {
             Kind::Totals(_) => heading(out, "key", width),
             Kind::Packed(bounds, [first, last]) => {
                 let label = if width == 0 { "" } else { "key" };
-                let (before, after, rule) = (first.len(), last.len(), "-".repeat(bounds.len()));
+                let before = first.len();
+                let after = last.len();
+                let rule = "-".repeat(bounds.len());
                 put(
                     out,
                     &format!(

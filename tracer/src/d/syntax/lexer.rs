@@ -97,7 +97,10 @@ impl<'a> Lexer<'a> {
         loop {
             self.place.start += match self.rest() {
                 [b'/', b'*', inner @ ..] => {
-                    4 + inner.find("*/").ok_or(self.place.mistake("this comment has no end"))?
+                    4 + inner.find("*/").ok_or(self.place.mistake(
+                        "this comment has no end; close \
+                        it with */",
+                    ))?
                 }
                 line @ [b'/', b'/', ..] => line.find_byte(b'\n').unwrap_or(line.len()),
                 [b'\\', b'\n', ..] | [9..=13 | b' ', ..] => 1,
@@ -182,7 +185,7 @@ impl<'a> Lexer<'a> {
                 (
                     Token::Integer(
                         integer(&ascii(word))
-                            .ok_or(span.mistake("this is no integer of 64 bits"))?,
+                            .ok_or(span.mistake("this is not a valid 64-bit integer"))?,
                     ),
                     word.len(),
                 )
@@ -217,7 +220,7 @@ impl<'a> Lexer<'a> {
                 Ok(Token::Word(text))
             }
             None => span.refuse(format!(
-                "the argument {text:?} is no number or name; write $$ for a string"
+                "the argument {text:?} is neither a number nor a name; write $$ for a string"
             )),
         }
     }

@@ -117,7 +117,7 @@ fn fit_for_history(tables: &mut Tables) {
 fn remember(recent: &Recent, period: &Arc<Period>) -> Vec<Arc<Period>> {
     let mut recent = lock(recent);
     recent.push_back(period.clone());
-    while recent.iter().skip(1).map(|one| one.ns()).sum::<u64>() > RECENT_NS {
+    while recent.iter().skip(1).map(|period| period.ns()).sum::<u64>() > RECENT_NS {
         recent.pop_front();
     }
     recent.iter().cloned().collect()

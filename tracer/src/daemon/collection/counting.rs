@@ -108,9 +108,14 @@ impl Collection {
         }
         // Prometheus sees no increase in a series that first appears with its first event.
         let collecting = self.config.collecting(name);
-        let triggers = trigger::ALL.into_iter().take(if self.is_detailed { usize::MAX } else { 1 });
+        let triggers =
+            trigger::ALL.into_iter().filter(|name| self.is_detailed || *name == trigger::WAKEUP);
         let triggers = triggers.filter(|trigger| collecting.threshold_ns(trigger).is_some());
-        self.accumulator.add(name, &INCIDENTS, triggers.map(|one| Count::new([one], 0)).collect());
+        self.accumulator.add(
+            name,
+            &INCIDENTS,
+            triggers.map(|trigger| Count::new([trigger], 0)).collect(),
+        );
         if self.is_detailed || self.config.max_overhead.is_some() {
             // The kernel does not know this group, so nothing can be turned off in it alone.
             self.budget.add(Some(name).filter(|name| *name != OTHER), tables);

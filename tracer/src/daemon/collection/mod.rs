@@ -99,8 +99,8 @@ impl Collection {
         let lacking = backend::lacking_for_stacks(config.backend).join(", ");
         if config.is_detailed() && !lacking.is_empty() {
             log::info(format_args!(
-                "without {lacking} there may be no CPU profiles, and stacks have names only where any \
-                 user can read the code; for all of it, {DROP_IN}"
+                "without {lacking} there may be no CPU profiles, and stacks have function names \
+                 only for files that every user can read; to get both, {DROP_IN}"
             ));
         }
         let mut pids = GivenPids::default();
@@ -152,7 +152,8 @@ impl Collection {
         ensure!(
             config.is_detailed() <= first.is_detailed()
                 && config.takes_slices() <= first.takes_slices(),
-            "the preset, the history, the budget and their collectors are turned on only at a restart"
+            "the preset, the history, max_overhead and their collectors can be turned on only at \
+             a restart; restart the daemon"
         );
         require_capabilities_of(config)?;
         self.pids.keep_only(&self.config);

@@ -49,7 +49,7 @@ impl Collection {
                 .collecting(name)
                 .collectors
                 .iter()
-                .filter_map(|one| collectors::find(one))
+                .filter_map(|name| collectors::find(name))
                 .collect(),
             None => config.collectors().collect(),
         };
@@ -87,7 +87,8 @@ impl Collection {
 
     fn regroup(&mut self, without_stacks: bool) -> Result<()> {
         let is_off = |group: Option<&str>, name: &str| {
-            let takes_stacks = || collectors::find(name).is_some_and(|one| one.is_for_history);
+            let takes_stacks =
+                || collectors::find(name).is_some_and(|collector| collector.is_for_history);
             self.budget.is_off(group, name) || (without_stacks && takes_stacks())
         };
         let mut rules = self.config.rules(&self.pids.exited(), is_off);

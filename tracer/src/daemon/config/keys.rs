@@ -98,8 +98,14 @@ pub fn read(text: &str, folder: &Path, preset: Preset) -> Result<Config> {
         set(&mut config.incident_interval, table.parse("interval", parse_duration)?);
         set(
             &mut config.retention.max_bytes,
-            table
-                .parse("max_size", |text| quota(text, 4096, "that holds no incident; try 256MB"))?,
+            table.parse("max_size", |text| {
+                quota(
+                    text,
+                    4096,
+                    "that is too small to hold an \
+                    incident; try 256MB",
+                )
+            })?,
         );
         set(&mut config.retention.max_age, table.parse("max_age", parse_positive_duration)?);
     }
@@ -270,7 +276,11 @@ fn threshold(text: &str) -> Parsed<Option<Duration>> {
 
 fn group_name(text: &str) -> Parsed<String> {
     match text {
-        OTHER => Err("that is the group for what exceeds the limits; choose another name".into()),
+        OTHER => {
+            Err("that name is reserved for the group that takes whatever exceeds the limits; \
+            choose another name"
+                .into())
+        }
         _ if text.trim().is_empty()
             || text.len() > MAX_NAME_BYTES
             || printable(text.as_bytes()) != text =>

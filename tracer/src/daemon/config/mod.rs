@@ -114,7 +114,8 @@ impl Config {
     fn checked(self) -> Result<Self> {
         ensure!(
             self.backend == Backend::Ebpf || !self.takes_slices(),
-            "the preset, the history and the budget need the eBPF backend, which is Linux's"
+            "the preset, the history and max_overhead need the eBPF backend, which is only on \
+             Linux"
         );
         source::check(&self.plan(&BTreeSet::new()))?;
         Ok(self)
@@ -133,7 +134,8 @@ impl Config {
 
     /// Returns the collectors that any group has.
     pub fn collectors(&self) -> impl Iterator<Item = &'static Collector> {
-        let is_used = |name| self.all_collecting().any(|one| one.collectors.contains(&name));
+        let is_used =
+            |name| self.all_collecting().any(|collecting| collecting.collectors.contains(&name));
         collectors::all().filter(move |collector| is_used(collector.name))
     }
 
@@ -153,7 +155,9 @@ impl Config {
         let has_report =
             |collector: &&Collector| collector.profile.is_none() || collector.is_for_history;
         let routes = BTreeSet::from_iter(
-            self.all_collecting().flat_map(|one| &one.routes).map(|route| route.to_string()),
+            self.all_collecting()
+                .flat_map(|collecting| &collecting.routes)
+                .map(|route| route.to_string()),
         );
         let options = Options {
             frequency: Some(cpu::STEADY_FREQUENCY),
@@ -162,7 +166,8 @@ impl Config {
             is_history: true,
             ..Options::DEFAULT
         };
-        let collectors = self.collectors().filter(has_report).map(|one| one.name.into()).collect();
+        let collectors =
+            self.collectors().filter(has_report).map(|collector| collector.name.into()).collect();
         history::Description { collectors, options }
     }
 

@@ -125,9 +125,10 @@ impl<'a> Value<'a> {
             DeValue::Boolean(word) => word.to_string(),
             other => {
                 let found = other.type_str();
-                return Err(
-                    self.problem(format!("`{key}` takes one value in quotes, and no {found}"))
-                );
+                return Err(self.problem(format!(
+                    "`{key}` takes one value in quotes, but its type here is \
+                        {found}"
+                )));
             }
         };
         parse(&text).map_err(|hint| self.problem(format!("`{key}` cannot be \"{text}\": {hint}")))

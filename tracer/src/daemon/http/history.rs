@@ -29,7 +29,7 @@ use crate::{collectors, diagnosis};
 
 const POLL: Duration = Duration::from_millis(100);
 /// No slice is this late, unless a reload has turned them off.
-const PATIENCE: Duration = Duration::from_secs(30);
+const SLICE_TIMEOUT: Duration = Duration::from_secs(30);
 /// A page is made within the daemon's own limit on memory.
 const MAX_ROWS: usize = 300_000;
 
@@ -95,8 +95,7 @@ fn window_document(
         read(state, request, start..start + (times.end - times.start))?.into_input(&usual);
     after.contents = after.contents.shared_with(&before.contents)?;
     before.contents = after.contents.clone();
-    // All changes are one table.
-    let format = if format == Format::Csv { Format::Text } else { format };
+    let format = format.for_diff();
     Ok(diff::between(document(before, format)?, document(after, format)?, None))
 }
 
@@ -108,10 +107,8 @@ pub fn file_name(request: &PageRequest, what: &str, document: &Document) -> Stri
 
 /// Renders one profile of a window.
 pub fn profile(state: &State, request: &PageRequest, format: Format) -> Reply {
-    let collector = request.parameter("collect").unwrap_or("cpu");
-    if !collectors::find(collector).is_some_and(|one| one.is_for_history && one.profile.is_some()) {
-        return Err(HttpError::bad_request("of a past time, `collect` can be cpu or memory"));
-    }
+    let collector =
+        request.profile(|collector| collector.is_for_history && collector.profile.is_some())?.name;
     let excerpt = read(state, request, chosen(request)?.times)?;
     let document = document(excerpt.into_input(&[collector]), format)?;
     let header = pages::report_header(request, "/history", html! {});
@@ -131,10 +128,11 @@ pub async fn next_samples(
     let began = Instant::now();
     let periods = loop {
         let recent = Vec::from_iter(lock(&state.recent).iter().cloned());
-        let seen =
-            recent.iter().position(|one| last.as_ref().is_some_and(|last| Arc::ptr_eq(one, last)));
+        let seen = recent
+            .iter()
+            .position(|period| last.as_ref().is_some_and(|last| Arc::ptr_eq(period, last)));
         match &recent[seen.map_or(0, |seen| seen + 1)..] {
-            [] if began.elapsed() < PATIENCE => sleep(POLL).await,
+            [] if began.elapsed() < SLICE_TIMEOUT => sleep(POLL).await,
             [] => {
                 let hint = "no samples have come; try again";
                 return Err(HttpError::new(StatusCode::SERVICE_UNAVAILABLE, hint));
@@ -164,7 +162,10 @@ pub fn document(inputs: Inputs, format: Format) -> Result<Document, HttpError> {
         usual.truncate(1);
     }
     if usual.is_empty() {
-        return Err(HttpError::bad_request("that format holds nothing of this; try html or json"));
+        return Err(HttpError::bad_request(
+            "that format cannot hold any of these reports; try html \
+            or json",
+        ));
     }
     let reported = usual.iter().map(|collector| collector.name).collect();
     let own = &inputs.contents.options;

@@ -34,7 +34,7 @@ const MAX_REQUEST_BYTES: usize = 16 << 10;
 const REQUEST_TIME: Duration = Duration::from_secs(10);
 const REPLY_TIME: Duration = Duration::from_secs(30);
 /// Where there is no room, a client is stuck if it has been waited for so long.
-const PATIENCE: Duration = Duration::from_millis(250);
+const STUCK_AFTER: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
@@ -75,17 +75,18 @@ pub async fn serve(listener: TcpListener, state: Arc<State>) {
 async fn make_room(open: &mut VecDeque<Connection>) {
     loop {
         open.retain(|connection| !connection.task.is_finished());
-        let others = open.iter().filter(|one| *lock(&one.stage) != Stage::AwaitingSamples);
+        let others =
+            open.iter().filter(|connection| *lock(&connection.stage) != Stage::AwaitingSamples);
         if others.count() < MAX_CONNECTIONS && open.len() < MAX_WITH_SCRAPERS {
             return;
         }
         let is_stuck = |connection: &Connection| match *lock(&connection.stage) {
-            Stage::AwaitingClient(since) => since.elapsed() > PATIENCE,
+            Stage::AwaitingClient(since) => since.elapsed() > STUCK_AFTER,
             _ => false,
         };
         match open.iter().position(is_stuck).and_then(|index| open.remove(index)) {
             Some(stuck) => stuck.task.abort(),
-            None => sleep(PATIENCE / 10).await,
+            None => sleep(STUCK_AFTER / 10).await,
         }
     }
 }

@@ -9,6 +9,8 @@ use axum::http::request::Parts;
 use clap::ValueEnum;
 
 use super::reply::HttpError;
+use crate::collector::Collector;
+use crate::collectors;
 use crate::daemon::log;
 use crate::model::name::{cut, printable};
 use crate::output::Format;
@@ -40,6 +42,20 @@ impl PageRequest {
     /// Returns the last value that the query gives to a parameter.
     pub fn parameter(&self, name: &str) -> Option<&str> {
         self.parameters.get(name).map(String::as_str)
+    }
+
+    /// Returns the collector that `collect` names, which must be one that `is_offered` accepts.
+    pub fn profile(
+        &self,
+        is_offered: fn(&Collector) -> bool,
+    ) -> Result<&'static Collector, HttpError> {
+        let offered = || collectors::all().filter(|collector| is_offered(collector));
+        let name = self.parameter("collect").unwrap_or("cpu");
+        collectors::find(name).filter(|collector| is_offered(collector)).ok_or_else(|| {
+            let mut names = Vec::from_iter(offered().map(|collector| collector.name));
+            let last = names.pop().unwrap_or_default();
+            HttpError::bad_request(format!("`collect` can be {} or {last}", names.join(", ")))
+        })
     }
 
     /// Returns those of these parameters that the query has, with their values.

@@ -162,7 +162,9 @@ mod tests {
         let routes = Vec::from_iter(routes.iter().map(|route| Route::parse(route).unwrap()));
         let [(_, counts), ..] = labels.count(&tables, &Servers::default(), &routes, 2);
         let mut sums = BTreeMap::<_, u64>::new();
-        counts.iter().for_each(|one| *sums.entry(&one.key.labels[2]).or_default() += one.amount);
+        counts
+            .iter()
+            .for_each(|count| *sums.entry(&count.key.labels[2]).or_default() += count.amount);
         sums.iter().map(|(name, count)| format!("{name} {count}")).collect()
     }
 

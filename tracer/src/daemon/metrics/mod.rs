@@ -92,7 +92,7 @@ pub fn all() -> Vec<&'static Metric> {
     collectors::all().flat_map(|collector| collector.metrics).chain(OWN).collect()
 }
 
-/// Returns those of a group with these needs.
+/// Returns the metrics of a group with these needs.
 pub fn of(needs: &Needs) -> Vec<&'static Metric> {
     let all = collectors::wanted(needs).flat_map(|collector| collector.metrics).chain(OWN);
     all.filter(|metric| (metric.exists)(needs)).collect()

@@ -49,12 +49,13 @@ fn of_budget(
         let is_active = !is_refused && budget.shed().all(|(_, name)| name != collector.name);
         (vec![("collector", collector.name.into())], is_active.into())
     });
-    let can_be_shed = Vec::from_iter(config.collectors().filter(|one| !one.work.is_empty()));
+    let can_be_shed =
+        Vec::from_iter(config.collectors().filter(|collector| !collector.work.is_empty()));
     let groups = accumulator.totals().groups.keys().filter(|_| config.max_overhead.is_some());
     let by_group = groups.flat_map(|group| {
         let own = can_be_shed
             .iter()
-            .filter(|one| config.collecting(group).collectors.contains(&one.name));
+            .filter(|collector| config.collecting(group).collectors.contains(&collector.name));
         own.map(move |collector| {
             let labels = vec![("group", group.clone()), ("collector", collector.name.into())];
             (labels, budget.is_off(Some(group), collector.name).into())

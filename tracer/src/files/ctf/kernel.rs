@@ -248,7 +248,7 @@ impl Vocabulary {
             ),
             (
                 needs.has("summary") && self.has_switches && self.has_calls,
-                "summary: kernel time is that in system calls",
+                "summary: only the time in system calls is counted as kernel time",
             ),
             (
                 needs.has("summary") && self.has_switches && !self.has_wakeups,

@@ -285,7 +285,7 @@ impl<'a> Compiler<'a> {
         match found {
             Some((slot, Class { shape: Shape::Integer(integer), .. })) => Ok((*slot, integer)),
             _ => anyhow::bail!(
-                "no integer `{}` comes before the field that it is to measure or select",
+                "no integer `{}` comes before the field that uses it as a length or a variant tag",
                 path.names.join(".")
             ),
         }

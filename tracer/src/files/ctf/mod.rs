@@ -47,7 +47,8 @@ pub fn open(root: &Path, meter: &Meter) -> Result<Vec<Opened>> {
     find(root, 0, &mut HashSet::new(), &mut folders)?;
     ensure!(
         !folders.is_empty(),
-        "no folder in it has a CTF trace's `{METADATA}`, and it is no trace of rr; name the files to read"
+        "no folder in it has a CTF trace's `{METADATA}`, and it is not an rr trace; name the \
+         files to read"
     );
     let relative = |path: &Path| display_name(path.strip_prefix(root).unwrap_or(path));
     let mut traces = BTreeMap::<String, Trace>::new();

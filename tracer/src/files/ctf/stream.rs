@@ -98,7 +98,8 @@ impl Packets {
         if self.role(Role::Magic).is_some_and(|magic| magic != MAGIC) {
             self.window.place = start;
             anyhow::bail!(
-                "no packet begins here; the file is damaged, or it is no part of the trace and must be moved"
+                "no packet begins here; either the file is damaged, or it is not part of the \
+                 trace and must be moved out of the folder"
             );
         }
         let layout = match self.role(Role::StreamClass) {

@@ -64,7 +64,7 @@ impl Window {
                     bail!("a field goes on after the end of its packet; the file is damaged")
                 }
                 Err(Fault::NoChoice) => {
-                    bail!("a variant has none of its choices; the file is damaged")
+                    bail!("a variant's tag matches none of its options; the file is damaged")
                 }
             }
             values.clock = clock;

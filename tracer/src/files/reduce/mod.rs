@@ -382,7 +382,8 @@ impl<'a> Reducer<'a> {
         let mut reduced = self.reduced;
         if self.missing_switches > 0 {
             reduced.quality.note(format!(
-                "the trace lacks at least {} switch(es), and the time around them is not counted; perf has them all only with -a",
+                "the trace lacks at least {} switch(es), and the time around them is not counted; \
+                 perf records every context switch only with -a",
                 self.missing_switches
             ));
         }
@@ -401,7 +402,10 @@ impl<'a> Reducer<'a> {
         reduced.wakeups.worst = self.worst.take(&mut reduced.quality);
         if let Some(marked) = self.marked.filter(|_| prefers_marker) {
             if marked.delay_ns < reduced.wakeups.longest_ns {
-                reduced.quality.note("this is the trace's last marker, and not its worst wait; --explain 1 gives that");
+                reduced.quality.note(
+                    "the wait shown is the trace's last marker, and not its \
+                    worst wait; use --explain 1 to see the worst",
+                );
             }
             reduced.wakeups.worst = vec![marked];
         }

@@ -90,7 +90,7 @@ impl Dump {
             );
             return self
                 .take_event(line)
-                .with_context(|| format!("{} is no event of rr", text::excerpt(line)));
+                .with_context(|| format!("{} is not an rr event", text::excerpt(line)));
         }
         match line {
             b"{" => {}

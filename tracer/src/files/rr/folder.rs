@@ -27,7 +27,8 @@ pub fn open(folder: &Path, meter: &Meter) -> Result<Option<Opened>> {
     }
     ensure!(
         !folder.join("latest-trace").exists(),
-        "it has all of rr's traces; give one of them, such as its latest-trace"
+        "it is the folder that holds all of rr's traces; give one of them, such as its \
+         latest-trace"
     );
     let is_binary = ["version", "events"].iter().all(|name| folder.join(name).is_file());
     let folder = std::path::absolute(folder)?;

@@ -11,8 +11,8 @@ use crate::model::calls::{Abi, Call, CallTable, Operation};
 use crate::model::name::printable;
 use crate::model::table;
 
-pub const RAW_DUMP_OF_TODAY: &str = "it is today's `rr dump -r`, which does not say which system call an event is; \
-                                     use `rr dump | tracer report -`";
+pub const RAW_DUMP_OF_TODAY: &str = "it is the output of `rr dump -r` from a modern rr, which \
+    does not say which system call an event is; use `rr dump | tracer report -`";
 
 /// Returns whether a line is the heading of today's `rr dump -r`, which tracer refuses.
 pub fn is_raw_dump_of_today(line: &[u8]) -> bool {

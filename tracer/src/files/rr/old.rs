@@ -87,7 +87,7 @@ fn read(mut text: Text, reading: &mut Reading) -> Result<()> {
         }
         let column = |index: usize| {
             integer(row[index])
-                .with_context(|| format!("{} is no event of rr", text::excerpt(line)))
+                .with_context(|| format!("{} is not an rr event", text::excerpt(line)))
         };
         column(0)?;
         let reason = column(REASON)?;

@@ -216,8 +216,8 @@ impl Stacks {
     fn count_doubtful(&mut self, line: &Doubtful, what: &str, reading: &mut Reading) -> Result<()> {
         if !self.frames.has(&line.label) {
             reading.quality().note(format!(
-                "a line that could be {what} was counted as a stack of one frame; \
-                 if it is none, remove it"
+                "a line that could be {what} was counted as a stack of one frame; if it is not a \
+                 stack, remove it"
             ));
         }
         self.count(&[], &line.label, line.value, reading)

@@ -178,7 +178,10 @@ impl Layout {
         if has_surplus && !is_name_last {
             quality.note("cells beyond the last column of the heading were left out");
         } else if has_moved_number || surplus().any(is_number) {
-            quality.note("numbers in surplus cells were taken for parts of names with commas");
+            quality.note(
+                "some rows have more cells than the heading; numbers in the extra cells \
+                were read as parts of names that contain commas",
+            );
         }
         Ok(())
     }

@@ -28,7 +28,8 @@ pub fn open(mut text: Text) -> Result<Opened> {
     for row in layout.rows(&text.above[..]).byte_records() {
         if layout.has_op(&row?) {
             bail!(
-                "line {}: rows stand above the names of the columns; move this line to the top",
+                "line {}: rows stand above the column names, which must come first; move this \
+                 line to the top",
                 text.lines + 1
             );
         }

@@ -66,7 +66,8 @@ impl Tree {
         for (index, (stack, value)) in profile.stacks.iter().enumerate() {
             let process = stack.process.iter().map(|name| name.text());
             let tasks = process.chain(stack.thread.iter().map(|name| name.text()));
-            let activity = profile.activity(index).map(|one| format!("[{}]", one.title()).into());
+            let activity =
+                profile.activity(index).map(|activity| format!("[{}]", activity.title()).into());
             let mut labels = Vec::from_iter(
                 tasks.chain(activity).map(|text| tree.label(text.into(), None, false)),
             );
@@ -104,7 +105,7 @@ impl Tree {
         }
         let all = totals[ROOT as usize];
         let share = |(part, whole): (u64, u64)| part as f64 / whole.max(1) as f64;
-        let width = |one: Values| one.0.into_iter().zip(all.0).map(share).sum::<f64>();
+        let width = |own: Values| own.0.into_iter().zip(all.0).map(share).sum::<f64>();
         // A parent is at least as wide as its child, and comes first among equals.
         let mut order = Vec::from_iter(0..self.nodes.len());
         order.sort_by_key(|index| Reverse(width(totals[*index]).to_bits()));
@@ -174,7 +175,7 @@ proptest::proptest! {
     ) {
         let mut tree = Tree::new("samples");
         for (frames, value) in &stacks {
-            let labels = Vec::from_iter(frames.iter().map(|one| tree.label(one.to_string(), None, false)));
+            let labels = Vec::from_iter(frames.iter().map(|frame| tree.label(frame.to_string(), None, false)));
             tree.add(labels, Values::new(false, *value, 0));
         }
         let data = tree.page_data(rows);

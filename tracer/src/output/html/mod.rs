@@ -72,7 +72,9 @@ impl Streaming for Rows {
     fn rows(&mut self, _: &mut dyn Write, input: &Input) -> io::Result<()> {
         match input {
             Input::Events(events) => events.iter().for_each(|event| self.timeline.add(event)),
-            Input::Annotations(all) => all.iter().for_each(|one| self.timeline.annotate(one)),
+            Input::Annotations(all) => {
+                all.iter().for_each(|annotation| self.timeline.annotate(annotation))
+            }
             Input::Flow(events) => events.iter().for_each(|event| self.flow.add(event)),
             _ => {}
         }

@@ -9,7 +9,7 @@ pub fn first(rows: impl ExactSizeIterator<Item = Value>, top: Option<usize>, roo
     after_top(rows.take(all - by_top), by_top, room)
 }
 
-/// Does the same for rows of which `--top` has left out so many already.
+/// Returns the rows that fit the page, where `--top` has left out so many already.
 pub fn after_top(rows: impl ExactSizeIterator<Item = Value>, by_top: usize, room: usize) -> Value {
     let for_size = rows.len().saturating_sub(room);
     let rows = Vec::from_iter(rows.take(room));

@@ -71,7 +71,10 @@ impl Reader {
         let mut lines = Lines::new(Box::new(file))?;
         let line =
             lines.next().context("its header is damaged")?.context("it ends within its header")?;
-        let version = line.as_bytes().strip_prefix(SIGNATURE).context("it is no recording")?;
+        let version = line.as_bytes().strip_prefix(SIGNATURE).context(
+            "it is not a tracer \
+            recording",
+        )?;
         ensure!(
             version.starts_with(format!("{VERSION},").as_bytes()),
             "it is from a later release of tracer; read it with that"
@@ -217,13 +220,16 @@ impl Reader {
                 )));
             }
             Record::Annotations(all) => {
-                let times = |one: &Annotation| {
-                    let wait = one.wait.as_ref();
-                    one.wall_ns
-                        | one.cpu_ns
+                let times = |annotation: &Annotation| {
+                    let wait = annotation.wait.as_ref();
+                    annotation.wall_ns
+                        | annotation.cpu_ns
                         | wait.map_or(0, |wait| wait.blocked_ns | wait.runnable_ns)
                 };
-                ensure!(all.iter().all(|one| times(one) < MAX_VALUE), "a time is out of range");
+                ensure!(
+                    all.iter().all(|annotation| times(annotation) < MAX_VALUE),
+                    "a time is out of range"
+                );
                 return Ok(Some(Piece::Annotations(all)));
             }
             Record::Flow(rows) => {
@@ -241,7 +247,8 @@ impl Reader {
             Record::End { duration_ns } => {
                 ensure!(
                     self.lines.next()?.is_none(),
-                    "more follows its end; give each recording as a file of its own"
+                    "there is more data after the end of the recording; give each recording as a \
+                     file of its own"
                 );
                 self.sum.end_ns = duration_ns.min(MAX_VALUE);
                 self.has_ended = true;
@@ -325,7 +332,10 @@ impl Reader {
         }
         if let Some(covered) = self.covered.take().filter(|_| self.window != (0..u64::MAX)) {
             let [from, to] = [covered.start, covered.end].map(brief);
-            sum.quality.note(format!("counts and stacks are of whole slices, from {from} to {to}"));
+            sum.quality.note(format!(
+                "counts and stacks cover whole slices of the recording, from \
+                {from} to {to}"
+            ));
         }
         Ok(Piece::Sum(sum.into()))
     }

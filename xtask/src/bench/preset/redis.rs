@@ -83,7 +83,8 @@ pub fn measure(rounds: usize) -> Result<()> {
         let added = Vec::from_iter(turns.iter().map(|(added, _)| *added));
         let Interval { low, high, confidence } = Interval::of(&added);
         let added = median(&added);
-        let (name, percent) = (contender.name(), 100.0 * confidence);
+        let name = contender.name();
+        let percent = 100.0 * confidence;
         println!(
             "  {name:20} {added:+.1}%, from {low:+.1} to {high:+.1} at {percent:.0}% confidence"
         );
@@ -125,7 +126,7 @@ fn traced_turn(contender: Contender, redis: &mut Workload) -> Result<Turn> {
     let folder = tempfile::tempdir()?;
     let daemon = Daemon::start(folder.path(), &format!("{PRESET}{budget}{group}"))?;
     // Without a budget, only the reading of Redis's code must be over.
-    settle(&daemon, redis, if has_budget { SETTLED } else { Duration::from_secs(2) })?;
+    wait_until_stable(&daemon, redis, if has_budget { SETTLED } else { Duration::from_secs(2) })?;
     let before = daemon.scrape()?;
     let turn = take_turn(redis, daemon.pid())?;
     let after = daemon.scrape()?;
@@ -134,7 +135,7 @@ fn traced_turn(contender: Contender, redis: &mut Workload) -> Result<Turn> {
 }
 
 /// Keeps Redis saturated until what the daemon has shed has been the same for `calm`.
-fn settle(daemon: &Daemon, redis: &mut Workload, calm: Duration) -> Result<()> {
+fn wait_until_stable(daemon: &Daemon, redis: &mut Workload, calm: Duration) -> Result<()> {
     let began = Instant::now();
     let mut changed = began;
     let mut shed = BTreeSet::new();

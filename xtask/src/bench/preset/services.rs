@@ -29,7 +29,8 @@ struct Watch {
 
 pub fn measure(minutes: u32) -> Result<()> {
     let mut fleet = Fleet::start(u64::from(minutes) * 60 + 300)?;
-    let (folder, floor_folder) = (tempfile::tempdir()?, tempfile::tempdir()?);
+    let folder = tempfile::tempdir()?;
+    let floor_folder = tempfile::tempdir()?;
     let floor = Daemon::start(floor_folder.path(), &format!("collect = []\n{}", fleet.groups()))?;
     // However long the run is, its files must stay as they were written.
     let settings = format!("{PRESET}[history]\nthin_after = '6d'\n{}", fleet.groups());

@@ -63,7 +63,7 @@ pub struct NewPage {
     page: u64,
     order: u16,
     has_told_of_exit: u16,
-    occasion: u32,
+    fault_id: u32,
 }
 
 impl Listener for NewPage {
@@ -74,14 +74,14 @@ impl Listener for NewPage {
             && let Some(thread) = members::state(task)
             && MEMORY.is_on(thread)
         {
-            tell_of_exit(TypedTask::current(), thread);
+            send_exit(TypedTask::current(), thread);
         }
     }
 }
 
 /// Returns a number that differs between the thread's faults, and between its kinds of calls.
 #[inline(always)]
-fn occasion(task: TypedTask) -> u32 {
+fn fault_id(task: TypedTask) -> u32 {
     let call: u32 = task.registers().read(Field::RegistersCallNumber);
     task.0.read_member::<u64>(&FAULTS_SO_FAR) as u32 ^ call << 20
 }
@@ -102,7 +102,7 @@ fn allocated(context: &BtfTracePointContext) {
         let own = thread.state::<NewPage>();
         own.page = context.arg(0);
         own.order = context.arg::<u32>(1) as u16;
-        own.occasion = occasion(traced.task);
+        own.fault_id = fault_id(traced.task);
         // On those kernels, only a process's own small pages are asked for with zeros.
         if counts_lag() && own.order == 0 {
             if flags & GFP_ZERO != 0 {
@@ -125,14 +125,14 @@ fn counted(context: &BtfTracePointContext) {
     let task = traced.task;
     let address_space: u64 = task.0.read(Field::TaskMemory);
     if address_space == 0 {
-        tell_of_exit(task, thread);
+        send_exit(task, thread);
     } else if matches!(context.arg::<u32>(1), ANONYMOUS | SHARED)
         && thread.memory == address_space
         && thread.memory == context.arg::<u64>(0)
     {
-        tell_of_size(task, thread, SIZE_STEP_BYTES);
+        send_size(task, thread, SIZE_STEP_BYTES);
         let own = thread.state::<NewPage>();
-        if own.page != 0 && own.occasion == occasion(task) {
+        if own.page != 0 && own.fault_id == fault_id(task) {
             sample(task, thread, 0);
         }
         own.page = 0;
@@ -159,7 +159,7 @@ fn freed(page: u64) {
 extern "C" fn scan_sizes(iteration: &TaskIteration) -> i32 {
     iteration.traced_thread(|task, thread| {
         if thread.pid == thread.tid && task.untyped().memory().0 != 0 {
-            tell_of_size(task, thread, 0);
+            send_size(task, thread, 0);
         }
     })
 }
@@ -194,7 +194,7 @@ fn hold(record: &MemoryRecord) {
 
 /// Sends the process's size, if that is new or has changed by `step` bytes or more.
 #[inline(never)]
-fn tell_of_size(task: TypedTask, thread: &Thread, step: u64) {
+fn send_size(task: TypedTask, thread: &Thread, step: u64) {
     let memory = task.0.follow(Field::TaskMemory);
     // The verifier of the older kernels refuses a direct read of an array of atomics.
     let bytes = resident::bytes(|offset| match counts_lag() {
@@ -211,7 +211,7 @@ fn tell_of_size(task: TypedTask, thread: &Thread, step: u64) {
 
 /// Says once that the process is exiting, if the task is among its last threads.
 #[inline(always)]
-fn tell_of_exit(task: TypedTask, thread: &mut Thread) {
+fn send_exit(task: TypedTask, thread: &mut Thread) {
     let own = thread.state::<NewPage>();
     if own.has_told_of_exit == 0
         && task.0.follow(Field::TaskSignal).read::<u32>(Field::SignalLiveThreads) == 0

@@ -36,7 +36,7 @@ pub fn answer(task: TypedTask, sock: Sock) -> bool {
     sought != 0 && sought as u32 == short_link && answer_if_sought(task, sock.link(family, true))
 }
 
-/// Does the same for a server whose link is known.
+/// Tells whether a target is waiting for the server at this link, and if so answers with its task.
 #[inline(never)]
 pub fn answer_if_sought(task: TypedTask, link: u64) -> bool {
     let slot = slot(link as u32);

@@ -12,7 +12,7 @@ use crate::iteration::TaskIteration;
 use crate::kernel::{Address, Task, TypedTask};
 use crate::listener::{Listener, Wait, Waker};
 use crate::members;
-use crate::memory::{Current, Of};
+use crate::memory::{Current, TaskMemory};
 use crate::reason::{self, Kind};
 use crate::stacks::{self, scan};
 use crate::switch::{Switch, settings};
@@ -251,7 +251,7 @@ extern "C" fn begin_trails(iteration: &TaskIteration) -> i32 {
     iteration.traced_thread(|task, thread| {
         let own = thread.state::<Trail>();
         if own.left == 0 && task.is_blocked() {
-            reason::find(task, &mut own.wait, Of(task));
+            reason::find(task, &mut own.wait, TaskMemory(task));
             own.place = sampling::place_of(task, 0);
             (own.stack, own.has_stack) = (thread.scanned_stack, thread.scanned.into());
         }
@@ -273,7 +273,7 @@ extern "C" fn scan_long_waits(iteration: &TaskIteration) -> i32 {
         thread.scanned = 1;
         let Some(stack) = scan::take(task, thread, REQUESTS.number(), false) else { return };
         if task.is_blocked() && task.switches() == switches {
-            reason::find(task, &mut own.wait, Of(task));
+            reason::find(task, &mut own.wait, TaskMemory(task));
             (own.stack, own.has_stack) = (stack, SCANNED);
         }
     })

@@ -11,7 +11,7 @@ use zerocopy::{FromBytes, IntoBytes};
 use crate::iteration::TaskIteration;
 use crate::kernel::{Address, Member, Task, TypedTask, has};
 use crate::listener::{Listener, Wait, Waker};
-use crate::memory::{Current, Of};
+use crate::memory::{Current, TaskMemory};
 use crate::switch::{Switch, settings};
 use crate::sys::{Atomic, CONFIG, NO_EXIST, NO_PREALLOC, enabled, entry, now, store_last, zeroed};
 use crate::thread::Thread;
@@ -188,7 +188,7 @@ extern "C" fn open_accounts(iteration: &TaskIteration) -> i32 {
         let own = thread.state::<Account>();
         let is_known = own.blocked_on.call != -1 || own.blocked_on.object != object::NONE;
         if THREAD_ACCOUNTS.is_on(thread) && !is_known {
-            reason::find(task, &mut own.blocked_on, Of(task));
+            reason::find(task, &mut own.blocked_on, TaskMemory(task));
         }
     })
 }

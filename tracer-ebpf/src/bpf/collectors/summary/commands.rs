@@ -10,7 +10,7 @@ use zerocopy::{FromBytes, IntoBytes};
 use crate::iteration::TaskIteration;
 use crate::kernel::{Member, TypedTask};
 use crate::listener::Listener;
-use crate::memory::{Current, Memory, Of};
+use crate::memory::{Current, Memory, TaskMemory};
 use crate::switch::{Switch, settings};
 use crate::sys::{self, entry};
 use crate::{members, status};
@@ -62,7 +62,7 @@ impl Listener for Commands {
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter.s/task")]
 extern "C" fn scan_commands(iteration: &TaskIteration) -> i32 {
-    iteration.any_task(|task| send_with_arguments(task, place::SCAN, Of(task)))
+    iteration.any_task(|task| send_with_arguments(task, place::SCAN, TaskMemory(task)))
 }
 
 /// Starts a record, if the task is the main thread of a traced process.

@@ -11,7 +11,7 @@ use super::{Timeline, ring_of_cpu, submit_flags};
 use crate::iteration::TaskIteration;
 use crate::kernel::{Address, Task, TypedTask};
 use crate::listener::{Listener, Wait, Waker};
-use crate::memory::{Current, Of};
+use crate::memory::{Current, TaskMemory};
 use crate::switch::{Switch, settings};
 use crate::sys::{now, zeroed};
 use crate::syscall::Call;
@@ -131,7 +131,7 @@ impl Listener for Annotations {
 extern "C" fn begin_annotations(iteration: &TaskIteration) -> i32 {
     iteration.traced_thread(|task, thread| {
         if TIMELINE_ANNOTATIONS.is_on(thread) && thread.clock.state == state::BLOCKED {
-            reason::find(task, &mut thread.state::<Annotations>().blocked_on, Of(task));
+            reason::find(task, &mut thread.state::<Annotations>().blocked_on, TaskMemory(task));
         }
     })
 }

@@ -11,9 +11,9 @@ use crate::model::profile::{Frame, FrameKind};
 use crate::symbols::{JitName, PerfMap, Reading, Sample};
 
 const AMBIGUOUS: &str = "some JIT frames are marked [ambiguous]: their perf map gives the address \
-                         several names, and does not show which held at the time";
+    several names, and does not show which one was valid at the time";
 const STALE: &str = "some JIT frames have no names: their perf map is older than their process, \
-                     so it was taken for that of an earlier process with the same pid";
+    so tracer assumed that an earlier process with the same pid left it behind";
 const UNREAD: &str = "some JIT frames have no names: their perf map was not read to its end, as \
                       the session's maps took more than 1 GiB, or as it was rewritten meanwhile";
 /// The limit on the total cost, in bytes, of all perf maps that are kept.

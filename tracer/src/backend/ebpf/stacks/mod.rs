@@ -51,7 +51,7 @@ use super::hook::Program;
 use super::maps::{self, MapOfMaps};
 use super::probes::Probes;
 use super::reader::Context;
-use super::ring::{Open, Ring, Waiter};
+use super::ring::{Ring, Waiter, WakeHandle};
 use super::setup::Setup;
 use crate::model::plan::Needs;
 
@@ -110,7 +110,7 @@ pub struct Stacks {
 
 struct Threads {
     requests: Sender<Job>,
-    draining: Open,
+    draining: WakeHandle,
     handles: [JoinHandle<()>; 3],
 }
 
@@ -163,7 +163,7 @@ impl Stacks {
         let modules = Modules::new(probes, loaders, recognisers, to_resolver.clone())?;
         let splits_threads = setup.config.split_threads != 0;
         let looks_at_tasks = setup.looks_at_tasks;
-        let parked = looks_at_tasks.then(|| Parked::new(plan.patience()));
+        let parked = looks_at_tasks.then(|| Parked::new(plan.poll_slowdown()));
         let processes = Processes::new(probes)?;
         let unwinder = Unwinder::new(modules, processes, parked, splits_threads, to_resolver);
         let switches = setup.switches.clone();
@@ -210,10 +210,10 @@ impl Stacks {
         });
     }
 
-    /// Goes on with the preparation. Returns false if one of its steps takes more than `patience`.
-    pub fn is_ready(&mut self, probes: &mut Probes, patience: Duration) -> Result<bool> {
+    /// Goes on with the preparation. Returns false if one of its steps takes more than `timeout`.
+    pub fn is_ready(&mut self, probes: &mut Probes, timeout: Duration) -> Result<bool> {
         while let Some(preparation) = &mut self.preparation {
-            if preparation.loaded.recv_timeout(patience) == Err(RecvTimeoutError::Timeout) {
+            if preparation.loaded.recv_timeout(timeout) == Err(RecvTimeoutError::Timeout) {
                 return Ok(false);
             }
             let deferred = Some(probes.status()?.deferred);
@@ -288,7 +288,7 @@ impl Stacks {
         self.threads.join()
     }
 
-    /// Does that on another thread, and then empties `maps`, so that stacks can begin anew.
+    /// Ends the three threads in the background, and then empties `maps`, so that stacks can begin anew.
     pub fn close(self, maps: Vec<MapData>) -> Closing {
         let (done, closed) = mpsc::channel();
         let threads = self.threads;

@@ -235,8 +235,8 @@ impl Naming {
         for runtime in &self.runtimes {
             if runtime.role(index, offset, &mut Vec::new()).is_some() {
                 self.numbers.notes.insert(format!(
-                    "some stacks show {}'s evaluator in place of its frames: they were taken before \
-                     tracer had read that interpreter",
+                    "some stacks show {}'s interpreter loop in place of its frames: they were \
+                     captured before tracer had read that interpreter",
                     runtime.language().capitalised()
                 ));
             }

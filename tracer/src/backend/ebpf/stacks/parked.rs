@@ -37,7 +37,7 @@ type List = Mutex<Vec<Watched>>;
 
 pub struct Parked {
     /// Each pause is so many times as long.
-    patience: u32,
+    poll_slowdown: u32,
     /// The images of the processes whose runtimes have been asked.
     asked: HashSet<u64>,
     /// The thread that looks starts with the first process, and ends when this is dropped.
@@ -45,9 +45,9 @@ pub struct Parked {
 }
 
 impl Parked {
-    /// Makes one that looks at no process yet.
-    pub fn new(patience: u32) -> Self {
-        Self { patience, asked: HashSet::default(), list: None }
+    /// Creates a watcher that looks at no process yet.
+    pub fn new(poll_slowdown: u32) -> Self {
+        Self { poll_slowdown, asked: HashSet::default(), list: None }
     }
 
     /// Begins to look at the process of a stack, if that is new and its runtime has tasks.
@@ -67,8 +67,8 @@ impl Parked {
         let list = self.list.get_or_insert_with(|| {
             let list = Arc::default();
             let for_thread = Arc::downgrade(&list);
-            let patience = self.patience;
-            thread::spawn(move || keep_looking(&for_thread, patience));
+            let poll_slowdown = self.poll_slowdown;
+            thread::spawn(move || keep_looking(&for_thread, poll_slowdown));
             list
         });
         let StackRecord { process: name, group, .. } = *stack;
@@ -117,12 +117,12 @@ impl Watched {
     }
 }
 
-fn keep_looking(list: &Weak<List>, patience: u32) {
+fn keep_looking(list: &Weak<List>, poll_slowdown: u32) {
     while let Some(list) = list.upgrade() {
         let began = thread_cpu_ns();
         lock(&list).iter_mut().for_each(Watched::look);
         drop(list);
         let work = Duration::from_nanos(thread_cpu_ns() - began);
-        thread::sleep(PAUSE.max(work * PAUSE_PER_WORK) * patience);
+        thread::sleep(PAUSE.max(work * PAUSE_PER_WORK) * poll_slowdown);
     }
 }

@@ -83,7 +83,9 @@ pub fn is_still_open(connection: &Connection) -> bool {
     let Some(descriptor) = connection.descriptor else {
         return std::fs::exists(format!("/proc/{pid}")).unwrap_or(true) || is_hidden();
     };
-    match std::fs::read_link(format!("/proc/{pid}/fd/{descriptor}")) {
+    let in_thread = |tid| std::fs::read_link(format!("/proc/{pid}/task/{tid}/fd/{descriptor}"));
+    // A main thread that has exited has no descriptors, although the others still use them.
+    match in_thread(pid).or_else(|_| in_thread(crate::system::proc::live_thread(pid))) {
         Ok(target) => target.as_os_str() == &*format!("socket:[{}]", connection.socket.inode),
         Err(error) => error.kind() != ErrorKind::NotFound || is_hidden(),
     }

@@ -22,7 +22,7 @@ pub struct Effort {
     pub nested_wait_ns: u64,
     /// Of each kind and each bucket of durations, one request in so long a time is sampled.
     pub sample_interval_ns: u64,
-    /// Requests that are faster than this share one such ration, whatever their buckets, and use it
+    /// Requests that are faster than this share one such allowance, whatever their buckets, and use it
     /// only as their time adds up. A diagnosis needs their paths only if that is much.
     pub fast_ns: u64,
     /// A faster request is among the slowest only by a threshold. A slice has at most `max_slow`.

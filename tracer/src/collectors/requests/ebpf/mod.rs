@@ -15,7 +15,7 @@ mod history;
 mod kernel;
 mod log;
 mod owners;
-mod ration;
+mod rate_limit;
 mod stacks;
 mod steps;
 mod tally;
@@ -39,7 +39,7 @@ use crate::backend::ebpf::clock::Clock;
 use crate::backend::ebpf::draft::Draft;
 use crate::backend::ebpf::probes::Probes;
 use crate::backend::ebpf::reader::{Context, Detail, Reader};
-use crate::backend::ebpf::ring::{Open, Ring, Waiter};
+use crate::backend::ebpf::ring::{Ring, Waiter, WakeHandle};
 use crate::backend::ebpf::setup::Setup;
 use crate::model::plan::Needs;
 use crate::system::lock;
@@ -77,7 +77,7 @@ struct RequestReader {
     is_wanted: bool,
     /// How many records the ring had had no room for by the last whole slice.
     lost: u64,
-    thread: Option<(Open, JoinHandle<()>)>,
+    thread: Option<(WakeHandle, JoinHandle<()>)>,
 }
 
 fn open(context: &mut Context) -> Result<Box<dyn Reader>> {

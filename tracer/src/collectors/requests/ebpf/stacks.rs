@@ -28,7 +28,7 @@ impl Stacks {
         std::mem::take(&mut self.numbers).take_new()
     }
 
-    /// Stacks are rationed, so a wait that has none borrows that of another at its place. Returns
+    /// Stacks are rate-limited, so a wait that has none borrows that of another at its place. Returns
     /// whether it has done so.
     pub fn lend(&mut self, process: Task, pause: &mut Pause) -> bool {
         let key = (process, pause.times.place);

@@ -54,7 +54,7 @@ fn absorb(first: &mut Step, later: &mut Step, times: u32) {
     first.tid = if first.tid == later.tid { first.tid } else { 0 };
 }
 
-/// Stacks are rationed, so of many equal calls only some have one. The others are taken to be from
+/// Stacks are rate-limited, so of many equal calls only some have one. The others are taken to be from
 /// the same place.
 fn lend_stacks(steps: &mut [Step]) {
     let is_call = |step: &Step| matches!(step.place.state, State::Calling(_));

@@ -10,7 +10,7 @@ use super::examples::Examples;
 use super::exchange::Exchange;
 use super::history::History;
 use super::log::Log;
-use super::ration::{Ration, Sampler};
+use super::rate_limit::{RateLimiter, Sampler};
 use super::stacks::Stacks;
 use super::threads::Threads;
 use super::walk::Walk;
@@ -91,7 +91,7 @@ pub struct Tally {
     /// The finished and the unfinished apart, the longest first, each with its path once it has one.
     slowest: [Vec<(Exchange, Option<Vec<Step>>)>; 2],
     samplers: HashMap<(Arc<Kind>, u16), Sampler>,
-    sampling_time: Ration,
+    sampling_time: RateLimiter,
     to_sample: Vec<Exchange>,
     sampled: HashMap<SampledTime, [u64; 2]>,
     sample_counts: Tables,
@@ -115,7 +115,7 @@ impl Tally {
             servers: HashSet::default(),
             slowest: Default::default(),
             samplers: HashMap::default(),
-            sampling_time: Ration::default(),
+            sampling_time: RateLimiter::default(),
             to_sample: Vec::new(),
             sampled: HashMap::default(),
             sample_counts: Tables::default(),
@@ -262,7 +262,7 @@ impl Tally {
         self.explain_threads(log, history, until);
     }
 
-    /// Does the same for the threads' paths alone.
+    /// Works out the threads' paths up to `until`, and not those of requests.
     pub fn explain_threads(&mut self, log: &impl Log, history: &History, until: u64) {
         self.threads.explain(log, history, &mut self.stacks, until);
     }

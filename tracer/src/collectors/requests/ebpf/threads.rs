@@ -6,7 +6,7 @@ use tracer_ebpf::requests::Progress;
 use super::effort::Effort;
 use super::history::History;
 use super::log::Log;
-use super::ration::Ration;
+use super::rate_limit::RateLimiter;
 use super::stacks::Stacks;
 use super::walk::{Thread, Walk};
 use crate::backend::ebpf::recorder::task;
@@ -25,7 +25,7 @@ pub struct Threads {
     /// When the session began.
     pub began: u64,
     pending: Vec<Progress>,
-    ration: Ration,
+    rate_limit: RateLimiter,
     times: HashMap<ThreadTime, u64>,
     off_cpu: Tables,
 }
@@ -50,13 +50,13 @@ impl Threads {
         for piece in self.pending.extract_if(.., |piece| piece.time <= until) {
             let Progress { tid, position, since, time, .. } = piece;
             let process = task(&piece.process);
-            let allowed = Ration::entries_in(time - since, self.effort.cpu_share)
-                * u64::from(self.ration.is_left(time));
+            let allowed = RateLimiter::entries_in(time - since, self.effort.cpu_share)
+                * u64::from(self.rate_limit.is_left(time));
             let walk = Walk::new(log, history, stacks).within(allowed.max(LEAST_ENTRIES));
             let thread = Thread { process, tid, position };
             let (mut path, entries) =
                 walk.path_of_thread(thread, since..time, self.effort.nested_wait_ns);
-            self.ration.pay(time, 1, entries, self.effort.cpu_share);
+            self.rate_limit.pay(time, 1, entries, self.effort.cpu_share);
 
             path.retain(|step| step.place.state != State::Unknown);
             // A server can have a new thread for each request.

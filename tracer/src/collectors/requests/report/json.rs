@@ -142,7 +142,7 @@ pub fn comparison(comparison: &Comparison) -> Value {
         "slow": contrast.as_ref().map(|contrast| side(&contrast.slow)),
         "median": contrast.as_ref().map(|contrast| side(&contrast.median)),
         "places": differences.map(difference).collect::<Value>(),
-        "backends": backends.iter().map(|one| backend(one, *count)).collect::<Value>(),
+        "backends": backends.iter().map(|row| backend(row, *count)).collect::<Value>(),
     })
 }
 

@@ -19,8 +19,10 @@ const ROWS_PER_PATH: usize = 25;
 /// Returns the rows, each name's distribution and comparison, the slow paths, and the flame graph.
 pub fn data(requests: &Requests, room: usize) -> Value {
     let comparisons = requests.comparisons.iter();
-    let comparisons =
-        BTreeMap::from_iter(comparisons.map(|one| ((one.subject.comm, &one.subject.name), one)));
+    let comparisons = BTreeMap::from_iter(
+        comparisons
+            .map(|comparison| ((comparison.subject.comm, &comparison.subject.name), comparison)),
+    );
     let names = rows::merge_by(&requests.rows, |row| {
         (row.kind.role, row.kind.process.comm, &row.kind.name)
     });
@@ -35,7 +37,7 @@ pub fn data(requests: &Requests, room: usize) -> Value {
             "p99_ns": figures.percentile(99),
             "max_ns": figures.max_ns,
             "histogram": histogram(figures.durations.half_octaves()),
-            "comparison": comparison.map(|one| json::comparison(one)),
+            "comparison": comparison.map(|comparison| json::comparison(comparison)),
         })
     };
     let paths = Vec::from_iter(requests.slowest.iter().chain(&requests.examples));

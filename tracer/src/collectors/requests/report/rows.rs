@@ -119,8 +119,8 @@ pub fn add_notes(rows: &[Row], quality: &mut Quality) {
     let lower_bounds: u64 = rows.iter().map(|row| row.figures.lower_bounds).sum();
     if lower_bounds > 0 {
         quality.note(format!(
-            "the time of {lower_bounds} request(s) is a lower bound: \
-             they may have lain in a socket for longer than the kernel could tell"
+            "the time of {lower_bounds} request(s) is a lower bound: they may have been queued in \
+             a socket for longer than the kernel could tell"
         ));
     }
     let unfinished: u64 = rows.iter().map(|row| row.figures.unfinished).sum();

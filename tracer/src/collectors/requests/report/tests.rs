@@ -327,7 +327,8 @@ fn a_segment_with_many_values_is_an_id_in_every_table() {
 fn spans_fill_the_span_around_them() {
     fn depth(span: &NestedSpan) -> usize {
         let starts = span.inner.iter().map(|inner| inner.times.start).chain([span.times.end]);
-        let ends = [span.times.start].into_iter().chain(span.inner.iter().map(|one| one.times.end));
+        let ends =
+            [span.times.start].into_iter().chain(span.inner.iter().map(|inner| inner.times.end));
         assert!(span.inner.is_empty() || starts.eq(ends), "{}", span.name);
         1 + span.inner.iter().map(depth).max().unwrap_or(0)
     }

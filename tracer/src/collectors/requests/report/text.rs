@@ -38,7 +38,8 @@ pub fn write(out: &mut dyn Write, requests: &Requests) -> io::Result<()> {
 
     let most_ns = requests.comparisons.first().map_or(0, |first| first.total_ns);
     let least_ns = if requests.top.is_some() { 0 } else { (SMALL_SHARE * most_ns as f64) as u64 };
-    let compared = requests.comparisons.iter().take_while(|one| one.total_ns >= least_ns);
+    let compared =
+        requests.comparisons.iter().take_while(|comparison| comparison.total_ns >= least_ns);
     let compared = compared.map(sentences::of).filter(|all| !all.is_empty());
     for sentences in compared.take(requests.top.unwrap_or(COMPARED_NAMES)) {
         writeln!(out, "\n{}", sentences.join("\n"))?;

@@ -62,7 +62,7 @@ fn protocol_of(dialect: Dialect) -> Protocol {
 }
 
 impl Namer {
-    /// Makes one that names a path by the first of the routes that matches it, if any does.
+    /// Creates a namer that names a path by the first of the routes that matches it, if any does.
     pub fn new(routes: Vec<Route>) -> Self {
         Self {
             names: Names::default(),

@@ -60,7 +60,8 @@ impl Provider for Fbt {
         let pattern = description.text(Part::Function);
         if named.is_empty() {
             return Err(format!(
-                "Linux has no function {pattern}; a name must be one of this kernel's own, and not of a module's"
+                "Linux has no function {pattern}; only functions built into this kernel can be \
+                 probed, not those in modules"
             ));
         }
         if named.len() > MAX_FUNCTIONS {
@@ -73,7 +74,7 @@ impl Provider for Fbt {
             let is_safe = !is_used_by_probes(function.name);
             let Some(arguments) = arguments(btf, function).filter(|_| is_safe) else {
                 let why = if is_safe {
-                    "it takes a structure, or any number of arguments"
+                    "it takes a structure by value, or a variable number of arguments"
                 } else {
                     "probes use it themselves"
                 };

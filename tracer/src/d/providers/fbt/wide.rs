@@ -8,6 +8,7 @@ use aya::util::KernelVersion;
 use super::{RETURN_OFFSET, is_used_by_probes};
 use crate::arch::Cpu;
 use crate::d::providers::{Catalog, Hook, Part, Probe, Search, Site};
+use crate::symbols::KernelSymbols;
 
 /// The kernel refuses all the probes if one is on a function that this file does not have.
 const TRACEABLE: &str = "/sys/kernel/tracing/available_filter_functions_addrs";
@@ -16,19 +17,23 @@ const UNSAFE: &str = "__ftrace_invalid_address__ arch_cpu_idle default_idle rcu_
 /// Clauses call these, so the kernel would skip their probes each time, and report that as loss.
 const CALLED_BY_CLAUSES: &str =
     "_nofault array_map_lookup_elem lookup_elem_raw lookup_nulls_elem_raw";
+const LEFT_OUT: &str = "a pattern this wide leaves out the kernel functions that probes use themselves, such as those of spin locks and RCU";
 const ARGUMENTS_IN_REGISTERS: usize = 6;
 
-/// Adds the probes that a description matches. An error says what is missing, and the cure.
+/// Adds the probes that a description matches. An error says what is missing, and what to do.
 pub fn find(catalog: &mut Catalog, search: &mut Search<'_>) -> Result<(), String> {
     if KernelVersion::current().is_ok_and(|version| version < KernelVersion::new(6, 7, 0)) {
         return Err(
-            "before 6.7 Linux skips firings of so many without a trace; use a newer one".into()
+            "before 6.7 Linux silently drops events when so many are probed; use a newer kernel"
+                .into(),
         );
     }
     let listing = fs::read_to_string(TRACEABLE).map_err(|error| {
-        format!("for so many tracer needs {TRACEABLE}: {error}; mount tracefs there")
+        format!("to probe so many, tracer needs {TRACEABLE}: {error}; mount tracefs there")
     })?;
-    let functions = Vec::from_iter(listing.lines().filter_map(probe));
+    let symbols = KernelSymbols::read();
+    let functions = Vec::from_iter(listing.lines().filter_map(|line| probe(line, &symbols)));
+    catalog.warnings.insert(LEFT_OUT.into());
     let description = search.description;
     let registers = Cpu::HOST.registers();
     for (name, arguments) in [
@@ -55,9 +60,10 @@ pub fn find(catalog: &mut Catalog, search: &mut Search<'_>) -> Result<(), String
 }
 
 /// Reads a line such as `ffffffffc0a01010 ext4_sync_file [ext4]`, unless its function is left out.
-fn probe(line: &str) -> Option<Probe> {
+fn probe(line: &str, symbols: &KernelSymbols) -> Option<Probe> {
     let mut words = line.split_whitespace();
-    let address = u64::from_str_radix(words.next()?, 16).ok()?;
+    // The line has the place of the probe, but the kernel finds a cookie by the function's start.
+    let address = symbols.start_of(u64::from_str_radix(words.next()?, 16).ok()?)?;
     let function = words.next()?;
     let module = words.next().map_or("vmlinux", |module| module.trim_matches(['[', ']']));
     let mut left_out = UNSAFE.split(' ').chain(CALLED_BY_CLAUSES.split(' '));

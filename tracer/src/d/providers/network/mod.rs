@@ -23,8 +23,9 @@ pub fn is_named(clauses: &[Wording]) -> bool {
         .flat_map(|provider| (provider.sites)());
     let descriptions = || clauses.iter().flat_map(|clause| &clause.descriptions);
     sites.any(|site| {
-        descriptions().any(|one| {
-            one.matches(Part::Provider, &site.provider) && one.matches(Part::Name, &site.name)
+        descriptions().any(|description| {
+            description.matches(Part::Provider, &site.provider)
+                && description.matches(Part::Name, &site.name)
         })
     })
 }

@@ -109,8 +109,9 @@ impl Search<'_> {
                 }
                 None if is_named_alone => {
                     return Err(format!(
-                        "{}`{name} is chosen at load time, from code that may be outside of that file or that \
-                         cannot be told from its resolver; name the version that runs, or a caller",
+                        "{}`{name} is chosen at load time (an IFUNC), and its implementations may \
+                         be outside of that file or cannot be found from its resolver; probe the \
+                         implementation that runs, or a caller",
                         self.file.name
                     ));
                 }

@@ -59,7 +59,7 @@ impl<'a> Variables<'a> {
                 let slot = slots.iter().find(|slot| {
                     matches!(slot.content, Content::Symbol { name: own, .. } if own == name.as_bytes())
                 });
-                slot.ok_or("whose address the file keeps nowhere")?.address
+                slot.ok_or("whose address is not stored in the file")?.address
             }
         };
         Ok(number.cast_signed())

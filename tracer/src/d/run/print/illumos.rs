@@ -39,7 +39,8 @@ fn value(all: &[u8], outline: &Outline, place: Place, indent: usize) -> String {
     if let Some(text) = as_text(all, outline, place) {
         return format!("[ {text} ]");
     }
-    let (margin, inner) = (" ".repeat(indent), indent + INDENT);
+    let margin = " ".repeat(indent);
+    let inner = indent + INDENT;
     let number = integer(all, outline, place, false);
     match &outline.content {
         Content::Record(parts) => {

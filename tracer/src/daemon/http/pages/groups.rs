@@ -97,7 +97,7 @@ fn table(collection: &Collection, incidents: &BTreeMap<String, usize>) -> Markup
     let mut groups = Vec::from_iter(&collection.accumulator.totals().groups);
     let busy = |name: &str| {
         let rates = |now: Interval| {
-            [Counter::OnCpu, Counter::Runnable, Counter::HeldUp].map(|one| now.rate(one))
+            [Counter::OnCpu, Counter::Runnable, Counter::HeldUp].map(|counter| now.rate(counter))
         };
         trends.current(name).map_or(0.0, |now| rates(now).iter().sum())
     };

@@ -17,7 +17,7 @@ use super::reply::{self, HttpError, Reply};
 use super::request::PageRequest;
 use crate::backend::ProfileRequest;
 use crate::collector::Collector;
-use crate::collectors::{self, cpu};
+use crate::collectors::cpu;
 use crate::daemon::collection::{Collection, require_capabilities};
 use crate::daemon::state::State;
 use crate::daemon::{log, memory};
@@ -84,8 +84,11 @@ pub async fn serve(
     if request.parameter("from").or(request.parameter("to")).is_some() {
         // Reading can take much memory, so it is done for one at a time.
         let turn = queue.turn().await;
-        return memory::in_background(move || (history::profile(&state, &request, format), turn).0)
-            .await?;
+        return memory::in_background(move || {
+            let _turn = turn;
+            history::profile(&state, &request, format)
+        })
+        .await?;
     }
     if let Some(time) = request.parameter("taken") {
         let hint = || {
@@ -94,12 +97,11 @@ pub async fn serve(
         let taken = time.parse().ok().and_then(|time| queue.find(time)).ok_or_else(hint)?;
         return render(&queue, taken, request, format).await;
     }
-    let collector = collectors::find(request.parameter("collect").unwrap_or("cpu"))
-        .filter(|collector| collector.profiles_groups())
-        .ok_or_else(|| HttpError::bad_request(choices()))?;
+    let collector = request.profile(Collector::profiles_groups)?;
     let order = order(&request, collector)?;
     // A request that cannot work does not wait for its turn to hear so.
-    let (shared, group) = (state.clone(), order.group.clone());
+    let shared = state.clone();
+    let group = order.group.clone();
     spawn_blocking(move || names_in_backend(&shared, group)).await??;
     if request.is_from_browser && request.parameter("format").is_none() {
         let (wait, duration) = queue.estimate(&order);
@@ -145,14 +147,8 @@ async fn render(queue: &Queue, taken: Arc<Taken>, request: PageRequest, format: 
     let header = pages::report_header(&request, "/groups", tools);
     let turn = queue.rendering.clone().lock_owned().await;
     memory::in_background(move || {
-        (reply::report(&name, format, &taken.document(), &header), turn).0
+        let _turn = turn;
+        reply::report(&name, format, &taken.document(), &header)
     })
     .await?
-}
-
-fn choices() -> String {
-    let profiles = collectors::all().filter(|collector| collector.profiles_groups());
-    let mut names: Vec<_> = profiles.map(|collector| collector.name).collect();
-    let last = names.pop().unwrap_or_default();
-    format!("`collect` can be {} or {last}", names.join(", "))
 }

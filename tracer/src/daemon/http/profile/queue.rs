@@ -54,7 +54,7 @@ impl Taken {
         Self { order, start, duration_ns, quality, losses, profile }
     }
 
-    /// Makes that document again.
+    /// Builds the profile's document again.
     pub fn document(&self) -> Document {
         let report = self.profile.clone().map(|profile| Box::new(profile) as _);
         Document {
@@ -105,13 +105,13 @@ impl Queue {
     /// Returns how long the profiles ahead of this one will take, and how long it will itself.
     pub fn estimate(&self, order: &Order) -> (Duration, Duration) {
         let waiting = lock(&self.waiting);
-        let left = |one: &Waiting| {
-            one.order
+        let left = |job: &Waiting| {
+            job.order
                 .duration
-                .saturating_sub(one.began.map_or(Duration::ZERO, |time| time.elapsed()))
+                .saturating_sub(job.began.map_or(Duration::ZERO, |time| time.elapsed()))
         };
-        let ahead = waiting.iter().take_while(|one| !one.can_serve(order)).map(left).sum();
-        (ahead, waiting.iter().find(|one| one.can_serve(order)).map_or(order.duration, left))
+        let ahead = waiting.iter().take_while(|job| !job.can_serve(order)).map(left).sum();
+        (ahead, waiting.iter().find(|job| job.can_serve(order)).map_or(order.duration, left))
     }
 
     /// Returns the recent profile that began at this Unix time.
@@ -136,7 +136,7 @@ impl Queue {
         take: impl FnOnce(Order) -> Result<Taken, HttpError> + Send + 'static,
     ) -> Result<watch::Receiver<Option<Outcome>>, HttpError> {
         let mut waiting = lock(&self.waiting);
-        if let Some(same) = waiting.iter().find(|one| one.can_serve(&order)) {
+        if let Some(same) = waiting.iter().find(|job| job.can_serve(&order)) {
             return Ok(same.outcome.clone());
         }
         if waiting.len() >= MAX_WAITING {

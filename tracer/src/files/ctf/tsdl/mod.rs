@@ -76,7 +76,7 @@ impl<'a> Parser<'a> {
             }
             self.expect(";")?;
         }
-        ensure!(has_trace, "it has no `trace` block; it is cut short, or no metadata of CTF");
+        ensure!(has_trace, "it has no `trace` block; it is cut short, or it is not CTF metadata");
         Ok(())
     }
 

@@ -120,7 +120,7 @@ impl Tally {
         let is_weighted = shortest != longest;
         let weight = if is_weighted {
             reading.quality().note(format!(
-                "the samples of {names} have different periods, so each weighs as much as its period"
+                "the samples of {names} have different periods, so each is weighted by its period"
             ));
             Weight::Periods { event: event.into() }
         } else if self.has_periods && longest > 0 {

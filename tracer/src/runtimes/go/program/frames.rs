@@ -9,7 +9,7 @@ const SAVED_FP: i16 = -16;
 
 /// How a function is left while it is on another stack than the one on which it was called.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Elsewhere {
+pub enum StackSwitch {
     /// Only its frame pointer can tell.
     Unknown,
     Root,

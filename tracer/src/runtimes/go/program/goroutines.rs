@@ -18,14 +18,14 @@ const G_STACK_HIGH: u64 = 8;
 
 /// What a file tells of its goroutines.
 #[derive(Clone, Default)]
-pub struct Clues {
+pub struct GoroutineHints {
     /// The code in which every parked goroutine has stopped.
     parking: Range<u64>,
     /// One of these is the list of all goroutines, which has no symbol in a stripped program.
     variables: Vec<u64>,
 }
 
-impl Clues {
+impl GoroutineHints {
     /// Takes what a function of this name has to tell.
     pub fn take(&mut self, name: &[u8], function: &Function, table: &Table) {
         if name == b"runtime.gopark" {
@@ -41,7 +41,7 @@ impl Clues {
 
 pub struct Goroutines<M> {
     pub memory: M,
-    pub clues: Clues,
+    pub clues: GoroutineHints,
     /// What the process adds to the file's addresses.
     pub bias: u64,
     /// The offset of a goroutine's saved `sp`, which its `pc` and its own address follow.

@@ -29,7 +29,8 @@ impl Memory for Image {
         let mut offset = usize::try_from(self.module.code().segments.offset(address)?).ok()?;
         let mut blocks = self.blocks.lock().ok()?;
         while !buffer.is_empty() {
-            let (number, within) = (offset / BLOCK_BYTES, offset % BLOCK_BYTES);
+            let number = offset / BLOCK_BYTES;
+            let within = offset % BLOCK_BYTES;
             let (held, bytes) = &mut blocks[number % BLOCKS];
             if *held != Some(number) {
                 *held = None;

@@ -22,7 +22,7 @@ use tracer_ebpf::runtimes::go::Go;
 use tracer_ebpf::unwind::{Row, cfa};
 use tracer_ebpf::walk::Layout;
 
-use self::goroutines::{Clues, Goroutines};
+use self::goroutines::{GoroutineHints, Goroutines};
 use self::image::Image;
 use self::names::Names;
 use self::table::Table;
@@ -45,7 +45,7 @@ struct Program {
     rows: Vec<Row>,
     /// A library that is linked against a shared runtime has no such code of its own.
     threads: Option<Threads>,
-    goroutines: Clues,
+    goroutines: GoroutineHints,
 }
 
 /// Reads the tables of a file, if that has Go's code.

@@ -5,8 +5,8 @@ use std::ops::Range;
 use tracer_ebpf::runtimes::go::crossing;
 use tracer_ebpf::unwind::{Row, Rule, SEARCH_STEPS, cfa};
 
-use super::frames::{Elsewhere, crossing_rule, ordinary_rule};
-use super::goroutines::Clues;
+use super::frames::{StackSwitch, crossing_rule, ordinary_rule};
+use super::goroutines::GoroutineHints;
 use super::table::{Function, MAX_VALUES, Table};
 use super::threads::Threads;
 use super::values::Values;
@@ -29,7 +29,7 @@ pub struct Survey {
     pub rows: Vec<Row>,
     pub threads: Option<Threads>,
     pub landmarks: Landmarks,
-    pub goroutines: Clues,
+    pub goroutines: GoroutineHints,
 }
 
 #[derive(Default)]
@@ -46,13 +46,13 @@ enum Role {
     /// It is not called, but a signal's handler makes it seem so.
     Injected,
     Trampoline(Rule, &'static str),
-    MovesSp(Elsewhere),
+    MovesSp(StackSwitch),
 }
 
 fn role(name: &[u8], function: &Function, cpu: Cpu) -> Role {
     match name.strip_prefix(b"runtime.").unwrap_or(name) {
-        b"gogo" => Role::MovesSp(Elsewhere::Root),
-        b"crosscall2" | b"time.now" => Role::MovesSp(Elsewhere::Unknown),
+        b"gogo" => Role::MovesSp(StackSwitch::Root),
+        b"crosscall2" | b"time.now" => Role::MovesSp(StackSwitch::Unknown),
         bare if bare.len() == name.len() && !function.writes_sp => Role::Ordinary,
         b"goexit" | b"mstart" | b"rt0_go" => Role::Root,
         b"asyncPreempt" | b"sigpanic" | b"sigpanic0" => Role::Injected,
@@ -62,18 +62,18 @@ fn role(name: &[u8], function: &Function, cpu: Cpu) -> Role {
         // Until Go 1.8, the collector puts this in place of some return addresses.
         b"stackBarrier" => Role::Trampoline(only(cfa::UNSUPPORTED), "runtime.stackBarrier"),
         // The goroutine is left for good, and may be running on another thread.
-        b"mcall" | b"clone" => Role::MovesSp(Elsewhere::Root),
-        b"systemstack" | b"asmcgocall" => Role::MovesSp(Elsewhere::Cross(crossing::TO_GOROUTINE)),
-        b"morestack" => Role::MovesSp(Elsewhere::Cross(crossing::TO_GROWING)),
+        b"mcall" | b"clone" => Role::MovesSp(StackSwitch::Root),
+        b"systemstack" | b"asmcgocall" => Role::MovesSp(StackSwitch::Cross(crossing::TO_GOROUTINE)),
+        b"morestack" => Role::MovesSp(StackSwitch::Cross(crossing::TO_GROWING)),
         b"cgocallback" | b"cgocallback_gofunc" => {
-            Role::MovesSp(Elsewhere::Cross(crossing::TO_THREAD))
+            Role::MovesSp(StackSwitch::Cross(crossing::TO_THREAD))
         }
         // Tables before Go 1.17 do not mark these.
         b"nanotime" | b"nanotime1" | b"walltime" | b"walltime1" | b"sigfwd" | b"jmpdefer"
         | b"callCgoMmap" | b"callCgoMunmap" | b"callCgoSigaction" => {
-            Role::MovesSp(Elsewhere::Unknown)
+            Role::MovesSp(StackSwitch::Unknown)
         }
-        _ if function.writes_sp => Role::MovesSp(Elsewhere::Unknown),
+        _ if function.writes_sp => Role::MovesSp(StackSwitch::Unknown),
         _ => Role::Ordinary,
     }
 }
@@ -84,7 +84,7 @@ pub fn survey(table: &Table) -> Option<Survey> {
     let mut rows = vec![Row { start: 0, rule: only(cfa::UNKNOWN) }];
     let mut threads = None;
     let mut landmarks = Landmarks::default();
-    let mut goroutines = Clues::default();
+    let mut goroutines = GoroutineHints::default();
     let mut values_left = SPARE_ROWS;
     let mut decoded_bytes = 0_u32;
     for function in table.functions() {

@@ -176,7 +176,8 @@ impl CompiledMethods {
     /// and lies past the end of the code.
     fn next_record(&self, memory: &dyn Memory, blob: u64, place: u64) -> Option<(u64, u32)> {
         let [start, end] = self.descriptors.map(|part| part.address(memory, blob));
-        let (start, size) = (start?, u64::from(self.descriptor_size));
+        let start = start?;
+        let size = u64::from(self.descriptor_size);
         let count = end?.checked_sub(start)? / size;
         // The first is at -1.
         let place_of = |index| {

@@ -14,7 +14,7 @@ pub struct Encoding {
 }
 
 impl Encoding {
-    /// Returns that of a major version. From 20 on, no byte of a number is 0.
+    /// Returns the encoding of a major version. From 20 on, no byte of a number is 0.
     pub fn of_version(version: i32) -> Self {
         Self { bias: (version >= 20).into() }
     }

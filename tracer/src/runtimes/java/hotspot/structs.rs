@@ -33,7 +33,11 @@ impl Structs {
         bias: u64,
     ) -> Result<Self, String> {
         let tables = Tables { memory, exports, bias };
-        tables.read().ok_or_else(|| "it does not describe itself as HotSpot does".into())
+        tables.read().ok_or_else(|| {
+            "it does not export HotSpot's VMStructs tables in a form that \
+            tracer can read"
+                .into()
+        })
     }
 
     /// Returns the offset of a field.

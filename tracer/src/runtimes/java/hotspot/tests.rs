@@ -191,7 +191,8 @@ fn save_images() {
 fn capture(pid: u32, dump: &str) -> (i32, Image) {
     let mappings = proc::mappings(&format!("/proc/{pid}"));
     let (mapping, path) = mappings.iter().find(|(_, path)| path.ends_with(JVM.as_bytes())).unwrap();
-    let (bias, path) = (mapping.address.0, str::from_utf8(path).unwrap());
+    let bias = mapping.address.0;
+    let path = str::from_utf8(path).unwrap();
     let module = Module::new(path.into(), std::fs::File::open(path).ok(), None);
     let library = Library::read(&module).unwrap();
     let memory = Arc::new(Saving::new(ProcessMemory::open(pid).unwrap()));

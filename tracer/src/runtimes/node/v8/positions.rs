@@ -65,8 +65,8 @@ pub fn of_bytecode(heap: Heap, shared: u64, offset: i64) -> Option<Position> {
     Table::read(heap, heap.field(array, heap.layout.bytecode_positions)?)?.at(offset)
 }
 
-/// Does the same for an offset in its baseline code. That has a table of how much machine code
-/// there is for the prologue, and then for each bytecode.
+/// Returns the source position of an offset in a function's baseline code. That has a table of how
+/// much machine code there is for the prologue, and then for each bytecode.
 pub fn of_baseline(heap: Heap, shared: u64, table: u64, offset: u64) -> Option<Position> {
     let bytecodes = heap.bytes(bytecode_array(heap, shared)?, heap.layout.bytecodes)?;
     let table = heap.byte_array(table)?;

@@ -80,14 +80,6 @@ fn asks_for_jit(pid: u32) -> bool {
     !matches!(value[..], [] | [b'0', ..])
 }
 
-/// Probes are bound to one thread, and work in all for as long as it lives.
-fn live_thread(pid: u32) -> u32 {
-    let tasks = procfs::process::Process::new(pid as i32).and_then(|process| process.tasks());
-    let mut tids = tasks.into_iter().flatten().flatten().map(|task| task.tid as u32);
-    tids.find(|tid| std::fs::read_link(format!("/proc/{pid}/task/{tid}/exe")).is_ok())
-        .unwrap_or(pid)
-}
-
 fn explain(error: &io::Error) -> String {
     match error.kind() {
         io::ErrorKind::PermissionDenied => "uprobes take CAP_SYS_ADMIN; run tracer as root".into(),
@@ -229,7 +221,8 @@ impl Attacher {
         let first = *self.first_cookies.entry(index).or_insert(self.used_cookies);
         self.used_cookies = self.used_cookies.max(first + sites.all.len() as u32);
         let mut probed = Probed::default();
-        let pid = pid.map(live_thread);
+        // Probes are bound to one thread, and work in all for as long as it lives.
+        let pid = pid.map(proc::live_thread);
         let attached = sites.all.iter().zip(first..).try_for_each(|(site, cookie)| {
             let cost_ns =
                 if site.is_emulated { self.costs.emulated_ns } else { self.costs.stepped_ns };

@@ -66,7 +66,8 @@ pub fn set_up_calls(needs: &Needs, setup: &mut Setup) {
 }
 
 fn open(context: &mut Context) -> Result<Parts> {
-    let shared = Arc::new(Shared { patience: context.plan.patience(), ..Shared::default() });
+    let shared =
+        Arc::new(Shared { poll_slowdown: context.plan.poll_slowdown(), ..Shared::default() });
     let for_watcher = shared.clone();
     let watcher = move |record: Record| {
         let process = match record {

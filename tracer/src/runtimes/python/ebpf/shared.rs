@@ -29,8 +29,8 @@ pub struct Shared {
     pub wants_waits: AtomicBool,
     /// Some group wants more than calls and the interpreter's lock, so it may show stacks.
     pub wants_stacks: AtomicBool,
-    /// See [`crate::model::plan::Plan::patience`].
-    pub patience: u32,
+    /// See [`crate::model::plan::Plan::poll_slowdown`].
+    pub poll_slowdown: u32,
     /// Why the tasks of asyncio cannot be read in some of the targets.
     pub unreadable_tasks: Mutex<BTreeSet<&'static str>>,
 }

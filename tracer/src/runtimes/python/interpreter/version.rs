@@ -195,7 +195,11 @@ impl Version {
         };
         match version {
             Some(known @ (Self(2, 7) | Self(3, 8..=15))) => Ok(known),
-            Some(Self(3, 0)) | None => Err("this Python is older than 3.8, and not 2.7".into()),
+            Some(Self(3, 0)) | None => {
+                Err("this Python is older than 3.8; of the older versions, \
+                tracer supports only 2.7"
+                    .into())
+            }
             Some(newer) => Err(format!("Python {newer} is newer than this tracer")),
         }
     }

@@ -5,7 +5,7 @@ use tracer_ebpf::unwind::{Rule, cfa};
 
 use crate::arch::aarch64::{FP, LINK, Operation, SP, X28, decode};
 use crate::arch::{Cpu, Flow};
-use crate::runtimes::go::program::frames::{Elsewhere, crossing_rule};
+use crate::runtimes::go::program::frames::{StackSwitch, crossing_rule};
 use crate::runtimes::go::program::values::Values;
 use crate::symbols::only;
 
@@ -33,7 +33,7 @@ struct State {
 
 /// Returns the rule at each instruction of a function, with its offset. These functions are
 /// straight runs that end in a return, and each run changes the stack at most once and back.
-pub fn rules(code: &[u8], sizes: &Values, elsewhere: Elsewhere) -> Vec<(u32, Rule)> {
+pub fn rules(code: &[u8], sizes: &Values, elsewhere: StackSwitch) -> Vec<(u32, Rule)> {
     let mut state = State::default();
     let rule = |(offset, operation): (u64, Operation)| {
         let size = sizes.at(offset as u32)?;
@@ -45,13 +45,13 @@ pub fn rules(code: &[u8], sizes: &Values, elsewhere: Elsewhere) -> Vec<(u32, Rul
 }
 
 impl State {
-    fn rule(&self, size: u32, elsewhere: Elsewhere) -> Rule {
+    fn rule(&self, size: u32, elsewhere: StackSwitch) -> Rule {
         let [return_offset, fp_offset, bx_offset] = if size == 0 { [0; 3] } else { self.saved };
         let rule = |cfa, cfa_offset| Rule { cfa, cfa_offset, return_offset, fp_offset, bx_offset };
         match (self.sp, elsewhere, self.frame) {
             (Sp::AsInTable, ..) => rule(cfa::SP, size as i32),
-            (Sp::OnOtherStack, Elsewhere::Root, _) => only(cfa::ROOT),
-            (Sp::OnOtherStack, Elsewhere::Cross(crossing), _) => {
+            (Sp::OnOtherStack, StackSwitch::Root, _) => only(cfa::ROOT),
+            (Sp::OnOtherStack, StackSwitch::Cross(crossing), _) => {
                 crossing_rule(Cpu::Arm64, crossing, size)
             }
             (_, _, Some(cfa_offset)) => rule(cfa::FP, cfa_offset),

@@ -6,7 +6,7 @@ use tracer_ebpf::unwind::{Rule, cfa};
 
 use crate::arch::Cpu;
 use crate::arch::x86_64::{FRAMES, decode};
-use crate::runtimes::go::program::frames::{Elsewhere, crossing_rule, ordinary_rule};
+use crate::runtimes::go::program::frames::{StackSwitch, crossing_rule, ordinary_rule};
 use crate::runtimes::go::program::values::Values;
 use crate::symbols::only;
 
@@ -25,7 +25,7 @@ enum Sp {
 
 /// Returns the rule at each instruction of a function, with its offset. These functions are
 /// straight runs that end in a return, and each run changes the stack at most once and back.
-pub fn rules(code: &[u8], sizes: &Values, elsewhere: Elsewhere) -> Vec<(u32, Rule)> {
+pub fn rules(code: &[u8], sizes: &Values, elsewhere: StackSwitch) -> Vec<(u32, Rule)> {
     let mut state = State { sp: Sp::AsInTable, copy: None, frame: None, frame_when_moved: None };
     let rule = |instruction: Instruction| {
         let offset = instruction.ip32();
@@ -47,13 +47,15 @@ struct State {
 }
 
 impl State {
-    fn rule(&self, size: u32, elsewhere: Elsewhere) -> Rule {
+    fn rule(&self, size: u32, elsewhere: StackSwitch) -> Rule {
         // Without a way of its own, a function may or may not have changed the stack by now.
-        let is_in_doubt = elsewhere == Elsewhere::Unknown && self.frame_when_moved.is_some();
+        let is_in_doubt = elsewhere == StackSwitch::Unknown && self.frame_when_moved.is_some();
         let frame = self.frame.filter(|_| size > 0 && (is_in_doubt || self.sp != Sp::AsInTable));
         match (self.sp, elsewhere, frame) {
-            (Sp::OnOtherStack, Elsewhere::Root, _) => only(cfa::ROOT),
-            (Sp::OnOtherStack, Elsewhere::Cross(crossing), _) => crossing_rule(CPU, crossing, size),
+            (Sp::OnOtherStack, StackSwitch::Root, _) => only(cfa::ROOT),
+            (Sp::OnOtherStack, StackSwitch::Cross(crossing), _) => {
+                crossing_rule(CPU, crossing, size)
+            }
             (_, _, Some(cfa_offset)) => {
                 Rule { cfa: cfa::FP, cfa_offset, ..ordinary_rule(CPU, size) }
             }

@@ -133,7 +133,8 @@ mod tests {
         ];
         let runs = follow(Cpu::Arm64, &words.map(u32::to_le_bytes).concat(), Return::InLink);
         let places = Vec::from_iter(runs.iter().map(|(run, state)| (run.start / 4, state.place)));
-        let (begun, whole) = (Return::InFrame { words: 0 }, Return::IN_WHOLE_FRAME);
+        let begun = Return::InFrame { words: 0 };
+        let whole = Return::IN_WHOLE_FRAME;
         let link = Return::InLink;
         assert_eq!(places, [(0, link), (3, Return::OnStack(8)), (4, begun), (5, whole), (8, link)]);
     }

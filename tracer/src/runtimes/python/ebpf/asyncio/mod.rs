@@ -43,8 +43,8 @@ const MAX_IDLE_SLICES: u8 = 2;
 
 pub const UNDER_UVLOOP: &str = "under uvloop, stacks do not show which tasks await: tracer reads \
                                 only asyncio's own event loop";
-pub const IN_OTHER_BUILD: &str = "stacks do not show which of asyncio's tasks await: tracer reads \
-                                  those in Python 3.8 to 3.14, in builds with the interpreter lock";
+pub const IN_OTHER_BUILD: &str = "stacks do not show which of asyncio's tasks await: tracer can \
+    read tasks only in Python 3.8 to 3.14, and not in free-threaded builds";
 
 /// The nanoseconds for which each chain has been seen. The empty one has those of no task.
 type Seen = HashMap<Chain, u64>;
@@ -216,7 +216,7 @@ fn keep_looking(loops: &Weak<Loops>, shared: &Shared) {
         drop(loops);
         let pause = PAUSE.max(Duration::from_nanos(thread_cpu_ns() - began) * PAUSE_PER_WORK);
         let percent = 50 + RandomState::default().hash_one(began) % 101;
-        thread::sleep(pause * shared.patience * percent as u32 / 100);
+        thread::sleep(pause * shared.poll_slowdown * percent as u32 / 100);
     }
 }
 

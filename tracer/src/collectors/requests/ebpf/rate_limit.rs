@@ -8,9 +8,9 @@ const BURST_NS: u64 = 4_000_000_000;
 
 /// An allowance that grows with time, as the time up to which it has been used.
 #[derive(Default)]
-pub struct Ration(u64);
+pub struct RateLimiter(u64);
 
-impl Ration {
+impl RateLimiter {
     /// Returns how many entries of the log the allowance of so long a time pays for, if that is
     /// one part in `cpu_share` of a CPU.
     pub fn entries_in(ns: u64, cpu_share: u64) -> u64 {
@@ -41,7 +41,7 @@ const LONGEST_PAUSE_NS: u64 = 60_000_000_000;
 /// Chooses the samples among requests that are alike.
 #[derive(Default)]
 pub struct Sampler {
-    ration: Ration,
+    rate_limit: RateLimiter,
     unsampled_ns: u64,
     last_sample: Option<u64>,
 }
@@ -54,9 +54,9 @@ impl Sampler {
         let is_due = !is_fast
             || self.unsampled_ns >= UNSAMPLED_NS
             || self.last_sample.is_none_or(|last| now > last + LONGEST_PAUSE_NS);
-        let takes = is_due && self.ration.is_left(now);
+        let takes = is_due && self.rate_limit.is_left(now);
         if takes {
-            self.ration.spend(now, interval_ns);
+            self.rate_limit.spend(now, interval_ns);
             (self.unsampled_ns, self.last_sample) = (0, Some(now));
         }
         takes

@@ -29,7 +29,7 @@ struct Size {
 }
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct PageAccounts {
     /// Adding this to a time on the kernel's clock gives the time since the first quarter began.
     shift: u64,
     /// For the history, a size has one row in a slice. This is the quarter in which that began.
@@ -54,13 +54,13 @@ impl Rows {
     }
 }
 
-impl Ledger {
-    /// Makes an empty ledger for a session that begins at this time.
+impl PageAccounts {
+    /// Makes an empty accounts for a session that begins at this time.
     pub fn new(began: u64) -> Self {
         Self { shift: began.wrapping_neg(), ..Self::default() }
     }
 
-    /// Makes one whose quarters count from the Unix epoch. The kernel's clock began at this time.
+    /// Creates accounts whose quarters count from the Unix epoch. The kernel's clock began at this time.
     pub fn for_history(unix_ns: u64) -> Self {
         Self { shift: unix_ns, quarter_of_slice: Some(0), ..Self::default() }
     }
@@ -200,12 +200,12 @@ fn a_later_slice_takes_back_what_is_freed_and_only_a_target_keeps_what_it_had_at
     use zerocopy::FromZeros;
 
     for (exit, held, change) in [(kind::EXITS_AS_IS, 30, 200), (kind::EXITS, 0, -100)] {
-        let mut ledger = Ledger::default();
+        let mut accounts = PageAccounts::default();
         let mut sum = Tables::default();
         let mut slice = |records: &[(u32, u64, u64, u64)]| {
             for &(kind, subject, bytes, quarter) in records {
                 let time = quarter * QUARTER_NS;
-                ledger.take(&MemoryRecord {
+                accounts.take(&MemoryRecord {
                     kind,
                     subject,
                     bytes,
@@ -214,7 +214,7 @@ fn a_later_slice_takes_back_what_is_freed_and_only_a_target_keeps_what_it_had_at
                 });
             }
             let mut draft = Draft::default();
-            ledger.publish(&mut draft, Some(0));
+            accounts.publish(&mut draft, Some(0));
             sum.merge(draft.slice.tables());
             draft.stack_changes.iter().map(|(_, bytes)| bytes).sum::<i64>()
         };

@@ -34,8 +34,12 @@ enum Task {
     Pythons,
     /// Run the tests that need a real dtrace: the system's, or the one that TRACER_DTRACE names.
     Dtrace,
-    /// Run the stress tests: about ten minutes.
-    Stress,
+    /// Run the stress tests: about ten minutes, and then the daemon's soak.
+    Stress {
+        /// How long the soak lasts.
+        #[arg(long, default_value_t = 4)]
+        minutes: u32,
+    },
     /// Run the formatter and the linters on all code.
     Lint,
     /// Check that no files import each other in a circle, and that the layers keep their order.
@@ -81,7 +85,7 @@ fn main() -> anyhow::Result<()> {
         Task::Test { arguments } => testing::test(&pythons::few()?, &arguments),
         Task::Pythons => testing::test(&pythons::all()?, &["python".into()]),
         Task::Dtrace => testing::test_dtrace(),
-        Task::Stress => testing::stress(),
+        Task::Stress { minutes } => testing::stress(minutes),
         Task::Lint => lint::run(),
         Task::Imports => imports::check(),
         Task::OtherSystems { targets } => lint::other_systems(&targets),

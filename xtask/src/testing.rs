@@ -164,9 +164,11 @@ fn failures(tests: &mut Command) -> Result<Vec<String>> {
     Ok(failed)
 }
 
-pub fn stress() -> Result<()> {
+pub fn stress(minutes: u32) -> Result<()> {
+    const SOAK_VARIABLE: &str = "TRACER_SOAK_MINUTES";
     let mut run = end_to_end_tests();
-    run_as_root(&mut run, &["CI"]);
+    run.env(SOAK_VARIABLE, minutes.to_string());
+    run_as_root(&mut run, &["CI", SOAK_VARIABLE]);
     run.args(["--", "--include-ignored", "--nocapture", "stress::", "a_full_disk"]).run()
 }
 

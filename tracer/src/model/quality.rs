@@ -97,6 +97,10 @@ fn explain(reason: &str) -> &'static str {
             "time(s), requests may have been missed because data went unread in both directions \
              of a connection"
         }
+        "path_table_full" => {
+            "steps of threads' paths were left out because there were too many different ones, so \
+             the shares and counts in the diagnosis are of the earlier ones; use a shorter session"
+        }
         "replies_doubtful" => {
             "times, replies that were not read in full, or that paused for over a second, may have been counted as ending too early"
         }

@@ -104,11 +104,14 @@ pub struct Sum {
 
 impl Sum {
     /// Adds the next slice's tables and names.
-    pub fn add(&mut self, groups: &BTreeMap<Origin, Group>, names: Names) {
-        groups.values().for_each(|group| self.tables.merge(&group.tables));
+    pub fn add(&mut self, groups: BTreeMap<Origin, Group>, names: Names) {
+        groups.into_values().for_each(|group| self.tables.absorb(group.tables));
         self.names.frames.extend(names.frames);
         self.names.stacks.extend(names.stacks);
-        self.names.threads.extend(names.threads);
+        match self.names.threads.is_empty() {
+            true => self.names.threads = names.threads,
+            false => self.names.threads.extend(names.threads),
+        }
         self.names.weight = names.weight;
     }
 }

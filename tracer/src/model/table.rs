@@ -103,7 +103,7 @@ trait AnyRows: Any + Send + Sync {
     fn select(&self, is_chosen: &dyn Fn(Owner) -> bool) -> Box<dyn AnyRows>;
     fn row_count(&self) -> usize;
     fn keep_largest(&mut self, rows: usize) -> usize;
-    fn export(&self) -> Vec<(String, &[i64])>;
+    fn export(&self) -> Box<dyn Iterator<Item = (String, &[i64])> + '_>;
     fn values(&self) -> &[i64];
     fn values_mut(&mut self) -> &mut [i64];
     fn renumber_stacks(&mut self, number: &mut dyn FnMut(u32) -> Option<u32>);
@@ -169,10 +169,10 @@ impl<T: Table> AnyRows for Rows<T> {
         all.len() - rows
     }
 
-    fn export(&self) -> Vec<(String, &[i64])> {
+    fn export(&self) -> Box<dyn Iterator<Item = (String, &[i64])> + '_> {
         let text = |key| serde_json::to_string(key).expect("a key is plain data");
-        let named = |(key, values)| (format!("{{\"{}\":{}}}", T::NAME, text(key)), values);
-        self.iter().map(named).collect()
+        let named = move |(key, values)| (format!("{{\"{}\":{}}}", T::NAME, text(key)), values);
+        Box::new(self.iter().map(named))
     }
 
     fn values(&self) -> &[i64] {
@@ -241,11 +241,19 @@ impl Tables {
         rows.add_at(row, &values);
     }
 
+    /// Tells whether a table has a row with this key.
+    pub fn has<T: Table>(&self, key: &T) -> bool {
+        self.table::<T>().is_some_and(|rows| rows.keys.contains(key))
+    }
+
+    fn table<T: Table>(&self) -> Option<&Rows<T>> {
+        self.0.iter().find_map(|rows| (&**rows as &dyn Any).downcast_ref())
+    }
+
     /// Returns the keys of a table, each with its first values.
     pub fn signed_rows<T: Table, const N: usize>(&self) -> impl Iterator<Item = (&T, [i64; N])> {
         const { assert!(N <= T::COLUMNS.len()) };
-        let rows = self.0.iter().find_map(|rows| (&**rows as &dyn Any).downcast_ref::<Rows<T>>());
-        let rows = rows.into_iter().flat_map(Rows::iter);
+        let rows = self.table::<T>().into_iter().flat_map(Rows::iter);
         rows.map(|(key, values)| (key, std::array::from_fn(|column| values[column])))
     }
 
@@ -278,6 +286,17 @@ impl Tables {
     /// Adds all rows of `other` to these.
     pub fn merge(&mut self, other: &Self) {
         self.combine(other, false);
+    }
+
+    /// Adds all rows of `other` to these, and copies no table that these do not have yet.
+    pub fn absorb(&mut self, other: Self) {
+        for rows in other.0 {
+            let table = self.index_of(rows.declaration());
+            match self.0[table].row_count() {
+                0 => self.0[table] = rows,
+                _ => self.0[table].add_all(&*rows, false),
+            }
+        }
     }
 
     /// Adds what `now` has gained since `earlier`, for a source whose counts are cumulative.
@@ -403,6 +422,10 @@ mod tests {
             let mut merged = table(first);
             merged.merge(&table(second));
             prop_assert_eq!(&rows(&merged), &expected);
+
+            let mut absorbed = Tables::default();
+            [first, second].into_iter().for_each(|part| absorbed.absorb(table(part)));
+            prop_assert_eq!(&rows(&absorbed), &expected);
 
             let mut gained = table(first);
             gained.add_gain(&table(&waits), &table(first));

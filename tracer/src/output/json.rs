@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::report::{Document, Heading};
 use super::streams::Streaming;
@@ -78,6 +78,19 @@ fn write_flow_event(out: &mut Vec<u8>, event: &FlowEvent) -> io::Result<()> {
     write!(out, ",\"line\":{line},\"qualname\":")?;
     serde_json::to_writer(&mut *out, &function.qualname)?;
     write!(out, "}}")
+}
+
+/// Writes an array row by row. As one value, it would take twenty times the memory of its text.
+pub fn write_array(out: &mut dyn Write, rows: impl Iterator<Item = Value>) -> io::Result<()> {
+    let mut text = Vec::new();
+    out.write_all(b"[")?;
+    for (index, row) in rows.enumerate() {
+        text.clear();
+        text.extend((index > 0).then_some(b','));
+        serde_json::to_writer(&mut text, &row)?;
+        out.write_all(&text)?;
+    }
+    out.write_all(b"]")
 }
 
 /// Writes the reports that do not stream, the session and its quality, and closes the document.

@@ -7,7 +7,7 @@ mod format;
 pub mod grid;
 pub mod html;
 pub mod incidents;
-mod json;
+pub mod json;
 pub mod metrics;
 mod perfetto;
 mod profile;

@@ -1,5 +1,6 @@
 //! Writing a session's inputs as they come.
 
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 
 use flate2::Compression;
@@ -24,9 +25,10 @@ pub struct Writer {
     header: Header,
     lines: Vec<u8>,
     functions: Numbering<Function>,
-    /// The numbers of the rows of tables, by their groups and their JSON.
-    counters: HashMap<Option<String>, HashMap<Box<str>, u32>>,
-    counter_count: u32,
+    /// The numbers of the rows of tables, by a digest of their group and their JSON, which takes a
+    /// tenth of the room. Its keys are random, so a target cannot choose names that collide.
+    counters: HashMap<[u64; 2], u32>,
+    digests: [RandomState; 2],
     /// That of the last counter.
     group: Option<String>,
     notes: Vec<String>,
@@ -47,7 +49,7 @@ impl Writer {
             lines: Vec::new(),
             functions: Numbering::default(),
             counters: HashMap::default(),
-            counter_count: 0,
+            digests: Default::default(),
             group: None,
             notes: Vec::new(),
         }
@@ -65,7 +67,7 @@ impl Writer {
 
     /// Returns how many rows of tables have been defined.
     pub fn counter_count(&self) -> usize {
-        self.counter_count as usize
+        self.counters.len()
     }
 
     /// Writes the header, as a gzip member of its own.
@@ -165,7 +167,8 @@ impl Writer {
         group: &Option<String>,
         name: String,
     ) -> io::Result<u32> {
-        if let Some(number) = self.counters.get(group).and_then(|rows| rows.get(&*name)) {
+        let digest = self.digests.each_ref().map(|keys| keys.hash_one((group, &name)));
+        if let Some(number) = self.counters.get(&digest) {
             return Ok(*number);
         }
         if self.group != *group {
@@ -174,9 +177,9 @@ impl Writer {
         }
         self.make_room(out)?;
         writeln!(self.lines, "{{\"counter\":{name}}}")?;
-        self.counters.entry(group.clone()).or_default().insert(name.into(), self.counter_count);
-        self.counter_count += 1;
-        Ok(self.counter_count - 1)
+        let number = self.counters.len() as u32;
+        self.counters.insert(digest, number);
+        Ok(number)
     }
 
     fn make_room(&mut self, out: &mut dyn Write) -> io::Result<()> {

@@ -59,7 +59,7 @@ impl Part {
     }
 
     fn add(&mut self, slice: Slice) {
-        self.sum.add(&slice.groups, slice.names);
+        self.sum.add(slice.groups, slice.names);
         slice.waits.into_iter().for_each(|wait| self.worst.offer(wait));
         slice.quality.lost.iter().for_each(|(reason, events)| self.quality.lose(reason, *events));
         self.quality.notes = slice.quality.notes;

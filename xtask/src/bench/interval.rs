@@ -30,6 +30,15 @@ impl Interval {
         let confidence = 1.0 - 2.0 * tail;
         Self { low: sorted[left_off], high: sorted[count - 1 - left_off], confidence }
     }
+
+    /// Says whether the median is at most `target`, as far as the interval decides that.
+    pub fn verdict(&self, target: f64) -> &'static str {
+        match (self.high <= target, self.low > target) {
+            (true, _) => "met",
+            (_, true) => "MISSED",
+            _ => "undecided: run more rounds",
+        }
+    }
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod overhead;
 mod preset;
 mod report;
 mod requests;
+mod scale;
 mod suites;
 mod tool;
 mod top;
@@ -20,17 +21,23 @@ use anyhow::{Result, ensure};
 use crate::shell::{Run, as_root, cargo};
 use crate::{packages, pythons, runtimes, scorecard};
 
+type Measurement = fn(&Options) -> Result<()>;
+
 /// Those that are not in `suites::ALL`, as they measure something other than the time that is added.
-const OTHER_SUITES: [&str; 9] = [
-    requests::PACED,
-    requests::MEMORY,
-    footprint::NAME,
-    footprint::PROFILE,
-    report::NAME,
-    top::NAME,
-    daemon::NAME,
-    preset::redis::NAME,
-    preset::services::NAME,
+const OTHER_SUITES: [(&str, Measurement); 13] = [
+    (requests::PACED, |options| requests::measure_paced(options.rounds)),
+    (requests::MEMORY, |_| requests::measure_memory()),
+    (footprint::NAME, |options| footprint::measure(options.rounds)),
+    (footprint::PROFILE, |_| footprint::measure_profile()),
+    (report::NAME, |options| report::measure(options.rounds)),
+    (scale::PROCESSES, |_| scale::measure_processes()),
+    (scale::COMPILER, |_| scale::measure_compiler()),
+    (scale::COLLECTORS, |_| scale::measure_collectors()),
+    (scale::READERS, |_| scale::measure_readers()),
+    (top::NAME, |_| top::measure()),
+    (daemon::NAME, |options| daemon::measure(options.minutes)),
+    (preset::redis::NAME, |options| preset::redis::measure(options.rounds)),
+    (preset::services::NAME, |options| preset::services::measure(options.minutes)),
 ];
 
 #[derive(clap::Args)]
@@ -74,38 +81,14 @@ pub fn run(options: &Options) -> Result<()> {
     for suite in suites::ALL.iter().filter(|suite| options.wants(suite.name)) {
         overhead::measure(suite, options.rounds, &mut added)?;
     }
-    if options.wants(requests::PACED) {
-        requests::measure_paced(options.rounds)?;
-    }
-    if options.wants(requests::MEMORY) {
-        requests::measure_memory()?;
-    }
-    if options.wants(footprint::NAME) {
-        footprint::measure(options.rounds)?;
-    }
-    if options.wants(footprint::PROFILE) {
-        footprint::measure_profile()?;
-    }
-    if options.wants(report::NAME) {
-        report::measure(options.rounds)?;
-    }
-    if options.wants(top::NAME) {
-        top::measure()?;
-    }
-    if options.wants(daemon::NAME) {
-        daemon::measure(options.minutes)?;
-    }
-    if options.wants(preset::redis::NAME) {
-        preset::redis::measure(options.rounds)?;
-    }
-    if options.wants(preset::services::NAME) {
-        preset::services::measure(options.minutes)?;
-    }
-    Ok(())
+    let mut others = OTHER_SUITES.iter().filter(|(name, _)| options.wants(name));
+    others.try_for_each(|(_, measure)| measure(options))
 }
 
 fn check_filters(filters: &[String]) -> Result<()> {
-    let names = Vec::from_iter(suites::ALL.iter().map(|suite| suite.name).chain(OTHER_SUITES));
+    let names = Vec::from_iter(
+        suites::ALL.iter().map(|suite| suite.name).chain(OTHER_SUITES.map(|(name, _)| name)),
+    );
     for filter in filters {
         let is_known = names.iter().any(|name| name.contains(filter));
         ensure!(is_known, "no suite has {filter} in its name; there are {}", names.join(", "));

@@ -4,15 +4,16 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 
+use super::interval::Interval;
+use super::median;
 use super::suites::Suite;
 use super::tool::{Tracer, Workload};
-use super::{median, print_ratio};
 
 /// Noise only ever adds time, so a turn is the fastest of a few tries.
 const TRIES: usize = 5;
 
-/// `added` has what each contender so far has added, by `SUITE/NAME`.
-pub fn measure(suite: &Suite, rounds: usize, added: &mut HashMap<String, f64>) -> Result<()> {
+/// `added` has what each contender so far has added in each round, by `SUITE/NAME`.
+pub fn measure(suite: &Suite, rounds: usize, added: &mut HashMap<String, Vec<f64>>) -> Result<()> {
     let mut workload = Workload::start(suite.workload)?;
     let decoy = suite.bystander.then(|| Workload::start(suite.workload)).transpose()?;
     let target = decoy.as_ref().unwrap_or(&workload).pid();
@@ -39,16 +40,27 @@ pub fn measure(suite: &Suite, rounds: usize, added: &mut HashMap<String, f64>) -
         let loss =
             if lossy > 0 { format!("  LOST EVENTS in {lossy} rounds") } else { String::new() };
         println!("  {:28} {time:10.1} {:+10.1}{loss}", contender.name, time - base);
-        added.insert(format!("{}/{}", suite.name, contender.name), time - base);
+        let by_round = times.iter().zip(&untraced).map(|(traced, untraced)| traced - untraced);
+        added.insert(format!("{}/{}", suite.name, contender.name), by_round.collect());
     }
-    added.insert("untraced".into(), base);
-    added.insert("1 µs".into(), 1000.0);
+    added.insert("untraced".into(), untraced);
+    added.insert("1 µs".into(), vec![1000.0; rounds]);
     let find = |name: &str| {
         let found = added.get(&format!("{}/{name}", suite.name)).or(added.get(name));
-        found.copied().with_context(|| format!("{name} has not been measured"))
+        found.with_context(|| format!("{name} has not been measured"))
     };
     for &(ours, peer, target) in suite.targets {
-        print_ratio(&format!("added by {ours} / {peer}"), find(ours)? / find(peer)?, target);
+        let ratios = find(ours)?.iter().zip(find(peer)?).map(|(ours, peer)| ours / peer);
+        let ratios = Vec::from_iter(ratios);
+        let interval = Interval::of(&ratios);
+        println!(
+            "  added by {ours} / {peer}: {:.3}x, {:.0}% interval {:.3} to {:.3} (target {target}x, {})",
+            median(&ratios),
+            100.0 * interval.confidence,
+            interval.low,
+            interval.high,
+            interval.verdict(target),
+        );
     }
     Ok(())
 }

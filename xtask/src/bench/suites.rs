@@ -152,7 +152,7 @@ pub const ALL: &[Suite] = &[
                     tracepoint:raw_syscalls:sys_exit /@began[tid]/ { @[comm] = hist(nsecs - @began[tid]); delete(@began[tid]); }' $PID",
             ),
         ],
-        targets: &[("D count", "bpftrace count", 0.5), ("D latency", "bpftrace latency", 0.5)],
+        targets: &[("D count", "bpftrace count", 0.35), ("D latency", "bpftrace latency", 0.35)],
     },
     Suite {
         name: "script-switches",
@@ -164,7 +164,7 @@ pub const ALL: &[Suite] = &[
             script("D", r#"tracer dtrace -b 32m -n 'sched:::off-cpu /pid == $1/ { printf("%d %d", timestamp, tid); }' $PID"#),
             bpftrace("bpftrace", r#"bpftrace -e 'tracepoint:sched:sched_switch /pid == $1/ { printf("%llu %d\n", nsecs, tid); }' $PID"#),
         ],
-        targets: &[("D", "bpftrace", 0.5)],
+        targets: &[("D", "bpftrace", 0.35)],
     },
     Suite {
         name: "syscall",
@@ -183,7 +183,7 @@ pub const ALL: &[Suite] = &[
                 ..SYSCOUNT
             },
         ],
-        targets: &[("syscall", "syscount -p", 0.9)],
+        targets: &[("syscall", "syscount -p", 0.9), ("syscall --latency", "syscount -L -p", 0.7)],
     },
     Suite {
         name: "bystander",
@@ -241,7 +241,7 @@ pub const ALL: &[Suite] = &[
             PYTHON,
             Contender { name: "bpftrace", command: BPFTRACE_PYTHON, ready: "Attaching" },
         ],
-        targets: &[("python", "bpftrace", 1.0)],
+        targets: &[("python", "bpftrace", 0.7)],
     },
     Suite {
         name: "python-3.11",
@@ -249,7 +249,7 @@ pub const ALL: &[Suite] = &[
         workload: "/usr/bin/python3 tests/python/speed.py calls",
         bystander: false,
         contenders: &[PYTHON],
-        targets: &[("python", "python-usdt/bpftrace", 2.0)],
+        targets: &[("python", "python-usdt/bpftrace", 0.7)],
     },
     Suite {
         name: "python-3.14",
@@ -257,7 +257,7 @@ pub const ALL: &[Suite] = &[
         workload: "target/pythons/conda-3.14-cp314/bin/python tests/python/speed.py calls",
         bystander: false,
         contenders: &[PYTHON],
-        targets: &[("python", "python-usdt/bpftrace", 2.0)],
+        targets: &[("python", "python-usdt/bpftrace", 0.7)],
     },
     Suite {
         name: "scheduler",
@@ -275,9 +275,9 @@ pub const ALL: &[Suite] = &[
             DAEMON,
         ],
         targets: &[
-            ("offcpu", "offcputime -p", 0.5),
+            ("offcpu", "offcputime -p", 0.33),
             ("summary", "offcputime -p", 0.5),
-            ("wakeup", "runqlat -p", 0.6),
+            ("wakeup", "runqlat -p", 0.75),
         ],
     },
     Suite {
@@ -285,8 +285,8 @@ pub const ALL: &[Suite] = &[
         operation: "one context switch of another process, with its read and write",
         workload: "workload time-switch 1 50000",
         bystander: true,
-        contenders: &[SUMMARY, WAKEUP, RUNQLAT],
-        targets: &[],
+        contenders: &[SUMMARY, WAKEUP_FLOOR, WAKEUP, RUNQLAT],
+        targets: &[("wakeup", "runqlat -p", 1.0)],
     },
     Suite {
         name: "server",

@@ -49,5 +49,6 @@ if [ -f /etc/runtimes ]; then
 else
     echo --skip go:: --skip java:: --skip node:: >>/filters
 fi
+grep -q stress /filters || echo --skip stress:: >>/filters
 # Nothing can be traced after the test of lockdown, and tests run in the order of their names.
-run_tests xargs /e2e --skip host_only --skip systemd_only --skip stress:: </filters
+run_tests xargs /e2e --skip host_only --skip systemd_only </filters

@@ -17,8 +17,11 @@ use crate::runtimes::Runtimes;
 use crate::sys::{self, Atomic, iterate, zeroed};
 
 /// Both bound the time with interrupts off.
-const MAX_PAGES: u64 = 64;
+const MAX_PAGES: u64 = 80;
 const MAX_AREAS_AND_GAPS: u32 = 4096;
+/// Of a deeper stack, so many of those pages are its outermost. What lies between is most often one
+/// large frame, as in rustc, whose callers can then still be found.
+const OUTERMOST_PAGES: u64 = 16;
 /// x86-64 lets a function keep this much below its stack pointer.
 const RED_ZONE: u64 = 128;
 
@@ -108,11 +111,18 @@ fn send_pages(scratch: &mut Scratch, memory: impl Memory) {
         return;
     }
     let first = sp.wrapping_sub(RED_ZONE) & !(PAGE_BYTES as u64 - 1);
-    let pages = (scratch.mapping.end.wrapping_sub(first) / PAGE_BYTES as u64).min(MAX_PAGES);
+    let depth = scratch.mapping.end.wrapping_sub(first) / PAGE_BYTES as u64;
+    let pages = depth.min(MAX_PAGES);
     iterate(pages as u32, (), |(), page| {
         ring::send_in_place(|record: &mut PageRecord| {
             (record.tag, record.id) = (tag::PAGE, scratch.stack.record.id);
-            record.address = first + u64::from(page) * PAGE_BYTES as u64;
+            let page = u64::from(page);
+            record.address = match page < MAX_PAGES - OUTERMOST_PAGES {
+                true => first + page * PAGE_BYTES as u64,
+                false => {
+                    scratch.mapping.end.wrapping_sub(pages.wrapping_sub(page) * PAGE_BYTES as u64)
+                }
+            };
             memory.read_into(&mut record.bytes, record.address)
         });
         true

@@ -42,7 +42,7 @@ impl Draft {
     /// Adds a group's rows, in whose keys a stack's number is its place in `stack_ids`.
     pub fn add_with_stacks(&mut self, group: u64, mut rows: Tables, stack_ids: Vec<StackId>) {
         if stack_ids.is_empty() {
-            return self.group(group).tables.merge(&rows);
+            return self.group(group).tables.absorb(rows);
         }
         let first = self.stack_ids.len() as u32;
         if first > 0 {

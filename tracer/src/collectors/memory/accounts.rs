@@ -10,6 +10,11 @@ use crate::backend::ebpf::recorder::task;
 use crate::model::table::Tables;
 use crate::model::task::{Identity, Task};
 
+/// Once so many processes have exited, those that exit keep no small rows of [`AddedBy`] of their own.
+const EXITS_KEPT_APART: u64 = 4096;
+/// No diagnosis rests on a row that has added less.
+const SMALL_ROW_BYTES: i64 = 1 << 20;
+
 struct Sample {
     group: u64,
     process: Task,
@@ -42,6 +47,7 @@ pub struct PageAccounts {
     /// What the next slice gets: the columns of [`AddedBy`], and the other tables.
     changes: HashMap<(u64, Task, StackId), [i64; 4]>,
     rows: Rows,
+    exits: u64,
 }
 
 /// By group.
@@ -55,7 +61,7 @@ impl Rows {
 }
 
 impl PageAccounts {
-    /// Makes an empty accounts for a session that begins at this time.
+    /// Creates empty accounts for a session that begins at this time.
     pub fn new(began: u64) -> Self {
         Self { shift: began.wrapping_neg(), ..Self::default() }
     }
@@ -145,6 +151,26 @@ impl PageAccounts {
             size.change(0, quarter, &mut self.rows);
         }
         size.close_before(u64::MAX, &mut self.rows);
+        self.exits += 1;
+        if self.exits.is_multiple_of(EXITS_KEPT_APART) {
+            self.merge_small_rows();
+        }
+    }
+
+    /// Adds up, by the name of the process, the small rows of processes that have given all back.
+    fn merge_small_rows(&mut self) {
+        if self.exits < EXITS_KEPT_APART {
+            return;
+        }
+        let is_small = |(_, process, _): &(u64, Task, StackId),
+                        [held, added, ..]: &mut [i64; 4]| {
+            *held == 0 && *added < SMALL_ROW_BYTES && !self.sizes.contains_key(&process.identity())
+        };
+        for ((group, process, stack), values) in Vec::from_iter(self.changes.extract_if(is_small)) {
+            let namesakes = Task { id: None, instance: 0, ..process };
+            let totals = self.changes.entry((group, namesakes, stack)).or_default();
+            totals.iter_mut().zip(values).for_each(|(total, value)| *total += value);
+        }
     }
 
     /// Names the stacks that later slices may still have rows for.
@@ -161,8 +187,9 @@ impl PageAccounts {
         let quarter = time.map_or(u64::MAX, |time| self.exact_quarter_of(time));
         self.sizes.values_mut().for_each(|size| size.close_before(quarter, &mut self.rows));
         self.quarter_of_slice = self.quarter_of_slice.and(Some(quarter));
-        self.rows.0.drain().for_each(|(group, rows)| draft.group(group).tables.merge(&rows));
+        self.rows.0.drain().for_each(|(group, rows)| draft.group(group).tables.absorb(rows));
 
+        self.merge_small_rows();
         let mut by_group = HashMap::<u64, (Tables, Vec<StackId>)>::default();
         for ((group, process, stack), values) in self.changes.drain() {
             let (rows, stacks) = by_group.entry(group).or_default();
@@ -230,4 +257,26 @@ fn a_later_slice_takes_back_what_is_freed_and_only_a_target_keeps_what_it_had_at
         let quarters = sum.rows::<ResidentIn, 3>().map(|(key, sizes)| (key.quarter, sizes));
         assert_eq!(Vec::from_iter(quarters.take(2)), [(0, [100; 3]), (2, [100, 500, 300])]);
     }
+}
+
+#[test]
+fn many_brief_processes_share_rows_and_still_add_up() {
+    use zerocopy::FromZeros;
+
+    let processes = 3 * EXITS_KEPT_APART;
+    let mut accounts = PageAccounts::default();
+    for pid in 1..=processes {
+        let bytes = if pid == processes { SMALL_ROW_BYTES as u64 } else { 4096 };
+        for kind in [kind::SIZE, kind::ADDED, kind::EXITS, kind::FREED] {
+            let mut record = MemoryRecord { kind, subject: pid, bytes, ..FromZeros::new_zeroed() };
+            record.process.id = pid as u32;
+            accounts.take(&record);
+        }
+    }
+    let mut draft = Draft::default();
+    accounts.publish(&mut draft, None);
+    let rows = draft.with_stacks[0].1.rows::<AddedBy, 2>();
+    let mut rows = Vec::from_iter(rows.map(|(key, [_, added])| (key.process.id, added)));
+    rows.sort_unstable();
+    assert_eq!(rows, [(None, 4096 * (processes - 1)), (Some(processes as u32), 1 << 20)]);
 }

@@ -35,6 +35,7 @@ pub const COLLECTOR: Collector = Collector {
         "request_ring_full",
         "requests_uncounted",
         "replies_doubtful",
+        "path_table_full",
         "requests_shed",
         "requests_unseen_io",
         "connection_table_full",

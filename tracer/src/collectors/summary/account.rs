@@ -97,11 +97,13 @@ impl ThreadAccount {
             is_alike
         });
         self.blocked.sort_by_key(|wait| Reverse(wait.ns));
+        self.blocked.shrink_to_fit();
 
         let mut behind = BTreeMap::<Task, u64>::new();
         self.behind.iter().for_each(|(task, ns)| *behind.entry(*task).or_default() += ns);
         self.behind = behind.into_iter().filter(|(_, ns)| *ns > 0).collect();
         self.behind.sort_by_key(|(_, ns)| Reverse(*ns));
+        self.behind.shrink_to_fit();
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
@@ -9,24 +10,28 @@ use super::account::{Blocked, Occurrences, ThreadAccount, Times};
 use super::commands::Launches;
 use super::report::{ChainStep, ProcessAccount, Summary, Wait};
 use crate::model::task::Task;
+use crate::output::json::write_array;
 
-/// Returns the JSON of a summary: its diagnosis, waits, processes and threads.
-pub fn summary(summary: &Summary) -> Value {
-    let diagnosis = &summary.diagnosis;
-    json!({
-        "diagnosis": {
-            "cause": diagnosis.cause,
-            "sentences": diagnosis.sentences,
-            "next": diagnosis.next,
-            "then": diagnosis.then,
-            "chain": diagnosis.chain.iter().map(chain_step).collect::<Value>(),
-            "now_ns": diagnosis.now_ns,
-            "best_ns": diagnosis.best_ns,
-        },
-        "waits": summary.waits.iter().map(wait).collect::<Value>(),
-        "processes": summary.processes().iter().map(|row| process_with_times(row, &summary.launches)).collect::<Value>(),
-        "threads": summary.threads.iter().take(summary.top.unwrap_or(usize::MAX)).map(|row| thread(row, &summary.launches)).collect::<Value>(),
-    })
+/// Writes the JSON of a summary: its diagnosis, waits, processes and threads.
+pub fn write(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
+    let Summary { diagnosis, launches, .. } = summary;
+    let diagnosis = json!({
+        "cause": diagnosis.cause,
+        "sentences": diagnosis.sentences,
+        "next": diagnosis.next,
+        "then": diagnosis.then,
+        "chain": diagnosis.chain.iter().map(chain_step).collect::<Value>(),
+        "now_ns": diagnosis.now_ns,
+        "best_ns": diagnosis.best_ns,
+    });
+    write!(out, "{{\"diagnosis\":{diagnosis},\"waits\":")?;
+    write_array(out, summary.waits.iter().map(wait))?;
+    write!(out, ",\"processes\":")?;
+    write_array(out, summary.processes().iter().map(|row| process_with_times(row, launches)))?;
+    write!(out, ",\"threads\":")?;
+    let threads = summary.threads.iter().take(summary.top.unwrap_or(usize::MAX));
+    write_array(out, threads.map(|row| thread(row, launches)))?;
+    write!(out, "}}")
 }
 
 /// Returns one row of the waits.

@@ -94,7 +94,7 @@ impl Report for Summary {
     }
 
     fn write_json(&self, out: &mut dyn Write, _: &str) -> io::Result<()> {
-        write!(out, "{}", json::summary(self))
+        json::write(out, self)
     }
 
     fn page_data(&self, rows: usize) -> serde_json::Value {

@@ -120,9 +120,10 @@ pub fn accounts(tables: &Tables, names: &BTreeMap<u64, ThreadName>) -> Vec<Threa
             blocked: Vec::new(),
             behind: Vec::new(),
         };
-        Some((serial, account))
+        Some(account)
     };
-    let mut threads: BTreeMap<_, _> = tables.rows().filter_map(account).collect();
+    let mut threads = Vec::from_iter(tables.rows().filter_map(account));
+    threads.sort_unstable_by_key(|account| account.serial);
     let mut taken_back = Vec::new();
     for (key, [ns, wakeups, longest_ns]) in tables.signed_rows::<BlockedOn, 3>() {
         let BlockedOn { thread, call, object, is_io, woken_by, is_handed_over, was_held } =
@@ -145,15 +146,26 @@ pub fn accounts(tables: &Tables, names: &BTreeMap<u64, ThreadName>) -> Vec<Threa
             ns,
             longest_ns,
         };
-        threads.entry(thread).and_modify(|account| account.blocked.push(wait));
+        if let Some(account) = find(&mut threads, thread) {
+            account.blocked.push(wait);
+        }
     }
     for (thread, call, ns) in taken_back {
-        threads.entry(thread).and_modify(|account| take_back(account, &call, ns));
+        if let Some(account) = find(&mut threads, thread) {
+            take_back(account, &call, ns);
+        }
     }
     for (&Behind { thread, task }, [ns]) in tables.rows() {
-        threads.entry(thread).and_modify(|account| account.behind.push((task, ns)));
+        if let Some(account) = find(&mut threads, thread) {
+            account.behind.push((task, ns));
+        }
     }
-    threads.into_values().collect()
+    threads
+}
+
+fn find(threads: &mut [ThreadAccount], serial: u64) -> Option<&mut ThreadAccount> {
+    let index = threads.binary_search_by_key(&serial, |account| account.serial).ok()?;
+    threads.get_mut(index)
 }
 
 fn times(

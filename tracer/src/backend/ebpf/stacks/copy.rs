@@ -1,18 +1,20 @@
 //! The rest of a thread's stack, which the kernel has copied because it could not unwind it yet.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use tracer_ebpf::stack::{CopyRecord, PAGE_BYTES};
 use tracer_ebpf::walk::Target;
 use zerocopy::{FromBytes, IntoBytes};
 
+use super::pages::Page;
 use super::records::read;
 use crate::system::memory::Memory;
 
 #[derive(Default)]
 pub struct Copy {
     /// By address.
-    pub pages: BTreeMap<u64, Box<[u8; PAGE_BYTES]>>,
+    pub pages: BTreeMap<u64, Arc<Page>>,
     pub state: Option<CopyRecord>,
 }
 
@@ -20,7 +22,7 @@ impl Copy {
     /// Returns a word of the stack, if it was copied.
     pub fn word(&self, address: u64) -> Option<u64> {
         let within = address % PAGE_BYTES as u64;
-        read(&self.pages.get(&(address - within))?[within as usize..])
+        read(&self.pages.get(&(address - within))?.bytes[within as usize..])
     }
 }
 

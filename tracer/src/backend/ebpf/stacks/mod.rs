@@ -14,6 +14,7 @@ mod jit;
 pub mod managed;
 mod modules;
 mod naming;
+mod pages;
 mod parked;
 mod perf_maps;
 mod processes;

@@ -7,6 +7,7 @@ use std::sync::mpsc::{Receiver, Sender};
 use tracer_ebpf::stack::{FileRecord, FileVersion, StackRecord, tag};
 
 use super::files;
+use super::pages::Pages;
 use super::perf_maps::PerfMaps;
 use super::records::{self, Queued, Records, read, runtime_of, tag_of};
 use super::resolver::Work;
@@ -15,7 +16,7 @@ use super::unwinder::Job;
 use crate::backend::ebpf::ring::{Ring, Waiter};
 
 /// While this much waits for the unwinder, records stay in the ring, and the kernel copies less.
-const MAX_QUEUED_BYTES: usize = 64 << 20;
+const MAX_QUEUED_BYTES: usize = 32 << 20;
 /// No more of the perf maps is read between two looks at the ring.
 const PERF_MAP_BYTES_PER_ROUND: usize = 4 << 20;
 
@@ -23,6 +24,7 @@ pub struct Reader {
     ring: Ring,
     jobs: Sender<Job>,
     queued_bytes: Arc<AtomicUsize>,
+    pages: Pages,
     perf_maps: PerfMaps,
     /// Counts the stacks that are of one version of a perf map.
     pub dated_stacks: Arc<AtomicUsize>,
@@ -36,6 +38,7 @@ impl Reader {
             ring,
             jobs,
             queued_bytes: Arc::default(),
+            pages: Pages::default(),
             perf_maps,
             dated_stacks: Arc::default(),
             watchers,
@@ -73,7 +76,12 @@ impl Reader {
 
     fn drain(&mut self) -> bool {
         let mut bytes = Vec::new();
+        let mut pages = Vec::new();
         let complete = self.ring.drain(|record| {
+            if tag_of(record) == Some(tag::PAGE) {
+                let page = read(record).map(|page| self.pages.share(&page, &self.queued_bytes));
+                return pages.extend(page);
+            }
             if tag_of(record) == Some(tag::STACK)
                 && let Some(stack) = read::<StackRecord>(record)
             {
@@ -103,6 +111,10 @@ impl Reader {
         for (image, update) in self.perf_maps.read(room.min(PERF_MAP_BYTES_PER_ROUND) as u64) {
             let _queued = Queued::new(update.held_bytes(), &self.queued_bytes);
             self.send(Job::Forward(Work::PerfMap { image, update, _queued }));
+        }
+        if !pages.is_empty() {
+            let queued = Queued::new(size_of_val(&pages[..]), &self.queued_bytes);
+            self.send(Job::Pages(pages, queued));
         }
         if !bytes.is_empty() {
             self.send(Job::Records(Records::new(bytes, &self.queued_bytes)));

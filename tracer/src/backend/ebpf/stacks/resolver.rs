@@ -257,7 +257,7 @@ impl Resolver {
                 let kind = kind_of(&self.switches, raw);
                 Some(*number.get_or_insert_with(|| self.naming.number(raw, kind)))
             });
-            draft.group(group).tables.merge(&rows);
+            draft.group(group).tables.absorb(rows);
         }
     }
 }

@@ -8,8 +8,8 @@ use std::sync::mpsc::{Receiver, Sender};
 use tracer_ebpf::group::TARGETS;
 use tracer_ebpf::runtimes;
 use tracer_ebpf::stack::{
-    CopyRecord, Frame, MAPPING_SETS, MAX_FRAMES, Mapping, MappingRecord, PageRecord, ProcessRecord,
-    StackId, StackRecord, end, tag,
+    CopyRecord, Frame, MAPPING_SETS, MAX_FRAMES, Mapping, MappingRecord, ProcessRecord, StackId,
+    StackRecord, end, tag,
 };
 use tracer_ebpf::unwind::{Registers, Step, cfa};
 use tracer_ebpf::walk::{Cursor, Details};
@@ -18,9 +18,10 @@ use zerocopy::{FromBytes, IntoBytes};
 use super::copy::{Copy, InProcess};
 use super::modules::Modules;
 use super::naming::RawStack;
+use super::pages::Copied;
 use super::parked::Parked;
 use super::processes::{Processes, UNNAMED};
-use super::records::{Records, read, runtime_of, tag_of};
+use super::records::{Queued, Records, read, runtime_of, tag_of};
 use super::resolver::{Batch, Work};
 use crate::model::name::Comm;
 use crate::symbols::{Module, only};
@@ -35,6 +36,8 @@ pub enum Job {
         index: u32,
         pid: Option<u32>,
     },
+    /// They come before the records of their stacks.
+    Pages(Vec<Copied>, Queued),
     Records(Records),
     Publish(Box<Batch>),
     Forward(Work),
@@ -78,6 +81,11 @@ impl Unwinder {
                 Job::Expect { index, pid } => {
                     self.modules.load(index);
                     pid.into_iter().for_each(|pid| self.modules.attach(index, pid, TARGETS));
+                }
+                Job::Pages(pages, _queued) => {
+                    for Copied { id, address, page } in pages {
+                        self.copies.entry(id).or_default().pages.insert(address, page);
+                    }
                 }
                 Job::Records(records) => {
                     let stacks = records.iter().filter_map(|record| self.take(record)).collect();
@@ -129,10 +137,6 @@ impl Unwinder {
                     .filter_map(|mapping| file_index(mapping.first_frame))
                     .collect();
                 files.into_iter().for_each(|index| self.modules.attach(index, pid as u32, group));
-            }
-            tag::PAGE => {
-                let PageRecord { id, address, bytes, .. } = read(record)?;
-                self.copies.entry(id).or_default().pages.insert(address, bytes.into());
             }
             tag::COPY => {
                 let state: CopyRecord = read(record)?;

@@ -158,6 +158,8 @@ impl Reader for RequestReader {
             if detail == Detail::Whole {
                 let (rows, stack_ids) = group.tally.take_paths(|time| clock.to_unix(time));
                 draft.add_with_stacks(id, rows, stack_ids);
+                let dropped = std::mem::take(&mut group.tally.threads.dropped_steps);
+                draft.slice.quality.lose("path_table_full", dropped);
             }
         }
         if detail == Detail::Whole && self.has_rules {

@@ -1,6 +1,5 @@
 //! The path of each thread, piece by piece, for programs that serve no requests.
 
-use foldhash::HashMap;
 use tracer_ebpf::requests::Progress;
 
 use super::effort::Effort;
@@ -26,7 +25,9 @@ pub struct Threads {
     pub began: u64,
     pending: Vec<Progress>,
     rate_limit: RateLimiter,
-    times: HashMap<ThreadTime, u64>,
+    times: Tables,
+    /// The steps that have found no room, since this was last taken.
+    pub dropped_steps: u64,
     off_cpu: Tables,
 }
 
@@ -65,8 +66,10 @@ impl Threads {
             let scale = (time - since) as f64 / known_ns.max(1) as f64;
             for_each_innermost(&path, |places, ns, _| {
                 let key = ThreadTime { process, tid, places: places.into() };
-                if self.times.len() < MAX_ROWS || self.times.contains_key(&key) {
-                    *self.times.entry(key).or_default() += (ns as f64 * scale) as u64;
+                if self.times.row_count() < MAX_ROWS || self.times.has(&key) {
+                    self.times.add(key, [(ns as f64 * scale) as u64]);
+                } else {
+                    self.dropped_steps += 1;
                 }
             });
         }
@@ -74,7 +77,7 @@ impl Threads {
 
     /// Moves the times so far to `rows`.
     pub fn take_rows(&mut self, rows: &mut Tables) {
-        self.times.drain().for_each(|(key, ns)| rows.add(key, [ns]));
-        rows.merge(&std::mem::take(&mut self.off_cpu));
+        rows.absorb(std::mem::take(&mut self.times));
+        rows.absorb(std::mem::take(&mut self.off_cpu));
     }
 }

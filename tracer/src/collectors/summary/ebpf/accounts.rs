@@ -21,7 +21,7 @@ use crate::collectors::summary::account::Times;
 use crate::collectors::summary::tables::{Behind, BlockedOn, OomKill, ThreadTimes};
 use crate::collectors::summary::usage::{ResidentSize, Usage};
 use crate::model::plan::Needs;
-use crate::model::slice::ThreadName;
+use crate::model::slice::{Slice, ThreadName};
 use crate::model::table::Tables;
 
 /// The accounts of ended threads are taken out of the kernel in batches of this size.
@@ -51,6 +51,8 @@ struct Accounts {
     first_serial: u64,
     /// How many threads had ended at the last collection.
     collected: u64,
+    /// What the next slice gets of the threads that have been collected ahead of it.
+    early: Draft,
 }
 
 /// Opens the reader of the accounts.
@@ -66,6 +68,7 @@ pub fn open(context: &mut Context) -> Result<Box<dyn Reader>> {
         has_rules,
         first_serial: if has_rules { clock::read(ClockId::Realtime) / 1000 } else { 0 },
         collected: 0,
+        early: Draft::default(),
     }))
 }
 
@@ -91,7 +94,13 @@ impl Reader for Accounts {
     fn poll(&mut self, status: &Status) -> Result<()> {
         if status.ended > self.collected + THREADS_PER_COLLECTION {
             self.collected = status.ended;
-            self.collect()?;
+            // Which group an id stands for is known only as a slice is taken.
+            if self.has_rules {
+                return self.collect();
+            }
+            let mut early = std::mem::take(&mut self.early);
+            self.add_gains(&mut early)?;
+            self.early = early;
         }
         Ok(())
     }
@@ -101,7 +110,13 @@ impl Reader for Accounts {
     }
 
     fn fill(&mut self, draft: &mut Draft, _: &Status, detail: Detail) -> Result<()> {
-        if detail == Detail::Whole { self.add_gains(draft) } else { Ok(()) }
+        if detail != Detail::Whole {
+            return Ok(());
+        }
+        let Slice { groups, mut names, .. } = std::mem::take(&mut self.early).slice;
+        groups.into_values().for_each(|group| draft.slice.tables().absorb(group.tables));
+        draft.slice.names.threads.append(&mut names.threads);
+        self.add_gains(draft)
     }
 }
 
@@ -149,8 +164,9 @@ impl Accounts {
         Ok(())
     }
 
-    /// A daemon would fill the table in time, so it deletes the waits that have not come again. To
-    /// lose one, it would have to end in the microsecond between the second look and the deletion.
+    /// Adds what the waits have gained, and deletes those of ended threads. A daemon would still fill
+    /// the table in time, so it also deletes the waits that have not come again. To lose one, it would
+    /// have to end in the microsecond between the second look and the deletion.
     fn add_waits(&mut self, draft: &mut Draft) -> Result<()> {
         let mut all = Vec::new();
         maps::read_all(self.waits.map(), |key: &WaitKey, record: &[WaitRecord]| {
@@ -161,6 +177,7 @@ impl Accounts {
             let words: KeyWords = transmute!(key);
             let last = self.reported_waits.get(&words).copied().unwrap_or_default();
             let thread = self.threads.get_mut(&key.thread);
+            let has_ended = thread.as_ref().is_some_and(|thread| thread.record.has_ended != 0);
             let is_idle = match thread {
                 Some(thread) if now.total.ns != last.total.ns => {
                     let tables = &mut draft.group(thread.record.group).tables;
@@ -176,7 +193,8 @@ impl Accounts {
                 None => key.thread < newest,
             };
             let is_unchanged = |Plain(again): Plain<WaitRecord>| again.total.ns == now.total.ns;
-            if self.has_rules && is_idle && self.waits.get(&Plain(key), 0).is_ok_and(is_unchanged) {
+            let is_stale = || is_idle && self.waits.get(&Plain(key), 0).is_ok_and(is_unchanged);
+            if has_ended || self.has_rules && is_stale() {
                 self.waits.remove(&Plain(key))?;
                 self.reported_waits.remove(&words);
             }

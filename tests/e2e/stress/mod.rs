@@ -1,5 +1,7 @@
 //! Far more of everything than a session meets. `cargo xtask stress` runs these.
 
+mod soak;
+
 use std::fs;
 use std::time::Duration;
 
@@ -8,12 +10,17 @@ use rustix::process::Signal;
 use crate::harness::*;
 
 const NATIVE_COLLECTORS: &str = "summary,timeline,syscall,futex,fcntl,socketcall,cpu,offcpu,\
-                                 syscall-stacks,io-stacks,wakeup";
+                                 syscall-stacks,io-stacks,wakeup,requests,memory,faults";
 
 /// The calls are exact, and the stacks of the calls are reported or lost.
 #[track_caller]
 fn assert_accounts_for(report: &Report, calls: u64) {
     assert_eq!(report.calls("getppid"), calls, "{}", report.0["quality"]);
+    assert_stacks_add_up(report);
+}
+
+#[track_caller]
+fn assert_stacks_add_up(report: &Report) {
     let all: u64 = report.counts("syscall").values().sum();
     let lost = report.0["quality"]["lost"].as_object().unwrap().values();
     let lost: u64 = lost.map(|count| count.as_u64().unwrap()).sum();
@@ -26,8 +33,9 @@ fn assert_accounts_for(report: &Report, calls: u64) {
 #[ignore = "stress"]
 fn all_collectors_at_once() {
     needs_root!(alone);
-    let (report, _) = trace(&format!("-c {NATIVE_COLLECTORS} --latency"), "threads 8 100000");
-    assert_accounts_for(&report, 2 * 8 * 100_000);
+    let calls = unless_emulated(100_000, 2_000);
+    let options = format!("-c {NATIVE_COLLECTORS} --latency");
+    assert_accounts_for(&trace(&options, &format!("threads 8 {calls}")).0, 2 * 8 * calls);
 
     let options = format!("-c {NATIVE_COLLECTORS},python,python-flow,gil");
     let report = run(&options, PYTHON, &[KNOWN_PY, "fib15"]).0;
@@ -36,13 +44,14 @@ fn all_collectors_at_once() {
 
 #[test]
 #[ignore = "stress"]
-fn ten_thousand_threads() {
+fn thousands_of_threads() {
     needs_root!(alone);
-    let (report, _) = trace(&format!("-c {NATIVE_COLLECTORS}"), "threads 10000 10");
-    assert_accounts_for(&report, 2 * 10_000 * 10);
-    assert_eq!(report.calls("exit"), 2 * 10_000);
+    let threads = unless_emulated(10_000, 500);
+    let (report, _) = trace(&format!("-c {NATIVE_COLLECTORS}"), &format!("threads {threads} 10"));
+    assert_accounts_for(&report, 2 * threads * 10);
+    assert_eq!(report.calls("exit"), 2 * threads);
     if report.lost("ring_full") == 0 {
-        assert_eq!(report.lifetimes().len(), 2 * 10_000 + 1);
+        assert_eq!(report.lifetimes().len() as u64, 2 * threads + 1);
     }
 }
 
@@ -50,14 +59,49 @@ fn ten_thousand_threads() {
 #[ignore = "stress"]
 fn a_fork_storm() {
     needs_root!(alone);
-    let (report, _) = trace(&format!("-c {NATIVE_COLLECTORS}"), "forks 4 10000");
-    assert_accounts_for(&report, 4 * 10_000 * 3);
-    assert_eq!(report.calls("wait4"), 4 * 10_000);
+    let (parents, children) = unless_emulated((4, 10_000), (16, 50));
+    let storm = format!("forks {parents} {children}");
+    let (report, _) = trace(&format!("-c {NATIVE_COLLECTORS}"), &storm);
+    assert_accounts_for(&report, parents * children * 3);
+    assert_eq!(report.calls("wait4"), parents * children);
+}
+
+const GO: &str = "package main\nimport (\"os\"; \"sync\")\nfunc main() {
+    var all sync.WaitGroup
+    for i := 0; i < 1000; i++ {
+        all.Add(1)
+        go func() { for j := 0; j < 100; j++ { os.Getppid() }; all.Done() }()
+    }
+    all.Wait()
+}";
+const JAVA: &str = "class Main { public static void main(String[] words) {
+    java.util.stream.IntStream.range(0, 100_000).parallel().forEach(i -> new java.io.File(\"/\").exists());
+} }";
+
+#[test]
+#[ignore = "stress"]
+fn host_only_all_collectors_on_go_java_and_node() {
+    needs_root!(alone);
+    let folder = Folder::new();
+    let options = format!("-c {NATIVE_COLLECTORS}");
+    let program = folder.join("program");
+    let mut build = command("/usr/bin/go", &format!("build -o {program}"));
+    build.arg(folder.script("main.go", GO)).env("GOCACHE", folder.join("cache"));
+    finish(&mut build).success();
+    assert_accounts_for(&run(&options, &program, &[]).0, 100_000);
+
+    let script = "for (let i = 0; i < 100000; i++) process.ppid";
+    assert_accounts_for(&run(&options, "/usr/bin/node", &["-e", script]).0, 100_000);
+
+    let report = run(&options, "/usr/bin/java", &[&folder.script("Main.java", JAVA)]).0;
+    assert_stacks_add_up(&report);
+    let checks = report.profile("syscall-stacks").names().through(&["java.io.File.exists"]);
+    assert!(checks >= 99_000, "{checks}: {}", report.0["quality"]);
 }
 
 #[test]
 #[ignore = "stress"]
-fn ten_sessions_side_by_side() {
+fn host_only_ten_sessions_side_by_side() {
     needs_root!(alone);
     let target = gated("threads 4 20000");
     let options = format!("{} -c {NATIVE_COLLECTORS}", target.pid());
@@ -85,7 +129,7 @@ fn assert_all_freed(objects: &[String]) {
 
 #[test]
 #[ignore = "stress"]
-fn a_thousand_attaches() {
+fn host_only_a_thousand_attaches() {
     needs_root!(alone);
     let mut target = gated("getppid-at-each-gate 1000");
     let mut objects = Vec::new();
@@ -101,7 +145,7 @@ fn a_thousand_attaches() {
 
 #[test]
 #[ignore = "stress"]
-fn sigkill_at_random_moments() {
+fn host_only_sigkill_at_random_moments() {
     needs_root!(alone);
     let script = "import sys, threading\n\
                   def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)\n\

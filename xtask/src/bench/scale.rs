@@ -1,0 +1,171 @@
+//! tracer's own time and memory on large jobs, and at ten times the usual size of a job.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+
+use super::print_ratio;
+use super::tool::shell;
+use crate::shell::{Run, command, root};
+
+pub const PROCESSES: &str = "scale-processes";
+pub const COMPILER: &str = "scale-compiler";
+pub const COLLECTORS: &str = "scale-collectors";
+pub const READERS: &str = "scale-readers";
+
+/// Nothing here may need more of a heap than this.
+const CAPPED: &str = "prlimit --data=2000000000";
+/// Ten times the job may take so many times the CPU time, and the memory.
+const LINEAR: f64 = 11.0;
+const NATIVE_COLLECTORS: &str =
+    "summary timeline syscall futex cpu offcpu syscall-stacks faults memory wakeup requests";
+/// A sample that stays valid when it is repeated, and the lines of its heading.
+const SAMPLES: [(&str, usize); 4] = [
+    ("folded/stacks.folded", 0),
+    ("dtrace/stacks.txt", 0),
+    ("perf/script.txt", 0),
+    ("timeline/run.csv", 1),
+];
+
+struct Usage {
+    seconds: f64,
+    megabytes: f64,
+}
+
+impl Usage {
+    const MEASURED: &str = "time -o usage -f '%U %S %M'";
+
+    fn read(folder: &Path) -> Result<Self> {
+        let text = fs::read_to_string(folder.join("usage"))?;
+        let numbers = Vec::from_iter(text.split_whitespace().flat_map(str::parse::<f64>));
+        let [user, kernel, kibibytes] = numbers[..] else { anyhow::bail!("time says {text}") };
+        Ok(Self { seconds: user + kernel, megabytes: kibibytes * 1024.0 / 1e6 })
+    }
+
+    fn print(&self, what: &str) {
+        println!("  {what:44} {:6.2} s of CPU {:7.1} MB", self.seconds, self.megabytes);
+    }
+}
+
+/// Traces a command with each of the `options` side by side, and returns what each tracer has taken.
+/// They attach, so that none of the command's time counts as theirs.
+fn trace(job: &str, options: &[String], folder: &Path) -> Result<Vec<Usage>> {
+    let mut target = shell(&format!("sh -c 'read _; {job} >/dev/null'"), folder)?;
+    let mut target = target.stdin(Stdio::piped()).spawn()?;
+    let mut tracers = Vec::new();
+    for (index, options) in options.iter().enumerate() {
+        let own = folder.join(index.to_string());
+        fs::create_dir_all(&own)?;
+        let line = format!("{CAPPED} {} tracer attach {} {options}", Usage::MEASURED, target.id());
+        let mut tracer =
+            shell(&line, &own)?.stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+        let mut said = BufReader::new(tracer.stderr.take().context("no stderr")?).lines();
+        ensure!(said.any(|line| line.is_ok_and(|line| line.contains("Tracing"))), "{line} failed");
+        tracers.push((tracer, said, own));
+    }
+    drop(target.stdin.take());
+    ensure!(target.wait()?.success(), "{job} failed");
+    let usages = tracers.into_iter().map(|(mut tracer, said, own)| {
+        let warnings = said.map_while(Result::ok).filter(|line| !line.contains("note:"));
+        warnings.for_each(|line| println!("    {line}"));
+        ensure!(tracer.wait()?.success(), "tracer failed");
+        Usage::read(&own)
+    });
+    usages.collect()
+}
+
+fn print_growth(what: &str, usual: &Usage, large: &Usage) {
+    usual.print(what);
+    large.print("  at ten times the size");
+    // The times have only hundredths of a second.
+    let growth = (large.seconds / usual.seconds.max(0.01)).max(large.megabytes / usual.megabytes);
+    if growth > LINEAR {
+        print_ratio("growth", growth, LINEAR);
+    }
+}
+
+/// 50,000 short processes, one after the other.
+pub fn measure_processes() -> Result<()> {
+    let options = ["-c summary -o a.json", "-o a.json", "-o a.html -o a.tracer"].map(String::from);
+    println!("\n{PROCESSES}: 50,000 runs of /bin/true");
+    let usages = trace("seq 50000 | xargs -n 1 /bin/true", &options, tempfile::tempdir()?.path())?;
+    for (options, usage) in options.iter().zip(usages) {
+        usage.print(options);
+        print_ratio("memory / 150 MB", usage.megabytes / 150.0, 1.0);
+        print_ratio("CPU time / 3 s", usage.seconds / 3.0, 1.0);
+    }
+    Ok(())
+}
+
+/// A profile of rustc, whose two libraries have 350 MB and are not known ahead.
+pub fn measure_compiler() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let calls = String::from_iter((1..=50).map(|size| format!("sort::<{size}>();")));
+    let source = format!(
+        "fn sort<const N: usize>() {{
+            let pairs = std::env::args().map(|word| ([word.len() as u8; N], word));
+            let mut all = Vec::from_iter(std::collections::BTreeMap::from_iter(pairs));
+            all.sort();
+            println!(\"{{all:?}}\");
+        }}
+        fn main() {{ {calls} }}"
+    );
+    fs::write(folder.path().join("large.rs"), source)?;
+    let toolchain = command("rustc").args(["--print", "sysroot"]).read()?;
+    let job = format!("{}/bin/rustc -O -C codegen-units=1 large.rs", toolchain.trim());
+    let usages = trace(&job, &["-c cpu -o cpu.folded".into()], folder.path())?;
+    let stacks = fs::read_to_string(folder.path().join("0/cpu.folded"))?;
+    let samples = |part: &str| -> f64 {
+        let lines = stacks.lines().filter(|line| line.contains(part));
+        lines.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
+    };
+    println!("\n{COMPILER}: {} samples of rustc at 997 Hz", samples(""));
+    usages[0].print("-c cpu");
+    print_ratio("memory / 200 MB", usages[0].megabytes / 200.0, 1.0);
+    print_ratio("incomplete stacks / 1%", 100.0 * samples("[incomplete]") / samples(""), 1.0);
+    Ok(())
+}
+
+/// Each collector, on a job with processes and threads that make system calls, fault and switch.
+pub fn measure_collectors() -> Result<()> {
+    let names = Vec::from_iter(NATIVE_COLLECTORS.split(' '));
+    let options = Vec::from_iter(names.iter().map(|name| format!("-c {name} -o a.json")));
+    println!("\n{COLLECTORS}: 400 processes and 400 threads, side by side");
+    let job = |size| format!("workload forks 2 {size}; workload threads {size} 20");
+    let usual = trace(&job(200), &options, tempfile::tempdir()?.path())?;
+    let large = trace(&job(2000), &options, tempfile::tempdir()?.path())?;
+    for (name, (usual, large)) in names.iter().zip(usual.iter().zip(&large)) {
+        print_growth(name, usual, large);
+    }
+    Ok(())
+}
+
+/// The readers that the suite `report` leaves out, as they have no peer.
+pub fn measure_readers() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let folder = folder.path();
+    let read = |input: &str| {
+        shell(&format!("{CAPPED} {} tracer report {input}", Usage::MEASURED), folder)?.read()?;
+        Usage::read(folder)
+    };
+    println!("\n{READERS}: 5 MB of each kind of text, and a recording of 400 processes");
+    for (sample, heading_lines) in SAMPLES {
+        let text = fs::read_to_string(root().join("fuzz/samples").join(sample))?;
+        let heading_bytes = text.split_inclusive('\n').take(heading_lines).map(str::len).sum();
+        let (heading, rows) = text.split_at(heading_bytes);
+        let of_size = |bytes: usize| {
+            fs::write(folder.join("input"), heading.to_owned() + &rows.repeat(bytes / rows.len()))?;
+            read("input -o a.json")
+        };
+        print_growth(sample, &of_size(5_000_000)?, &of_size(50_000_000)?);
+    }
+    let recorded = |size| {
+        trace(&format!("workload forks 2 {size}"), &["-o a.tracer".into()], folder)?;
+        read("0/a.tracer -o a.json")
+    };
+    print_growth("a recording", &recorded(200)?, &recorded(2000)?);
+    Ok(())
+}

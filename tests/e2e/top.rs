@@ -67,7 +67,7 @@ fn the_list_sorts_filters_fits_any_size_and_runs_no_name() {
     needs_root!(alone);
     let folder = Folder::new();
     let busy =
-        Process::start(&mut command(folder.copy_program(WORKLOAD, "zbusy"), "spin 0 60000 0"));
+        Process::start(&mut command(folder.copy_program(WORKLOAD, "zbusy"), "spin 0 600000 0"));
     let hostile = Process::at_gate(&mut command(
         folder.copy_program(WORKLOAD, "a\x1b[2J\x07界"),
         "getppid 1",

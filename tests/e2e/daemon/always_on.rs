@@ -104,7 +104,8 @@ fn a_deadlock_is_saved_once_while_it_lasts_and_an_idle_thread_is_no_stall() {
 
     let saved = daemon.listed_incidents().len();
     (0..3).for_each(|_| daemon.await_slice());
-    assert!(saved <= 2 && daemon.listed_incidents().len() <= 2);
+    let incidents = daemon.listed_incidents();
+    assert!(saved <= 2 && incidents.len() <= 2, "{incidents:#?}");
     assert!(daemon.history("--from -1s").answer().1.contains("looks deadlocked"));
     target.finish().success();
     eventually("the stalls to end", || daemon.metrics().sum("stalled_threads", &[]) == 0.0);

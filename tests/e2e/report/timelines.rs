@@ -67,8 +67,9 @@ fn text_has_the_summary_before_the_rows() {
 fn a_name_that_the_kernel_cut_ends_in_a_whole_character() {
     needs_root!();
     let folder = Folder::new();
-    let program = folder.copy_program("/bin/true", "обработчик");
-    let rows = finish(&mut tracer(&format!("run -c timeline -- {program}"))).success().stdout;
+    let program = folder.copy_program(WORKLOAD, "обработчик");
+    let rows =
+        finish(&mut tracer(&format!("run -c timeline -- {program} getppid 0"))).success().stdout;
     assert!(rows.ends_with(",обработ\n"), "{rows}");
 }
 

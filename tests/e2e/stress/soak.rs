@@ -58,7 +58,7 @@ impl Machine {
         let address = format!("127.0.0.1:{}", self.shop.port);
         for _ in 0..REQUESTS_PER_ROUND {
             self.served += 1;
-            get(&address, &format!("/cart/{}", self.served), "").text(200);
+            get(&address, "/cart/5", "").text(200);
         }
         finish(&mut command(&self.brief, "forks 2 10")).success();
         std::thread::sleep(PAUSE);

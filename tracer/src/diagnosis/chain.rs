@@ -156,6 +156,9 @@ pub fn neighbour(comm: Comm, evidence: &Evidence) -> Option<(Task, f64)> {
     Some((*task, ns / behind.iter().map(|(_, ns)| ns).sum::<f64>()))
 }
 
+/// A child that has this share of the time of its like is named alone.
+const SLOWEST_CHILD_SHARE: f64 = 0.6;
+
 /// One step of a build can take most of its compiler's time, or each can take a little.
 fn keep_largest_command(children: &mut Vec<Piece>, evidence: &Evidence) {
     let command = |piece: &Piece| piece.other().and_then(|child| evidence.command(child));
@@ -163,6 +166,12 @@ fn keep_largest_command(children: &mut Vec<Piece>, evidence: &Evidence) {
         && ns >= time(children.iter()) / 2.0
     {
         children.retain(|piece| command(piece) == largest);
+    }
+    // Steps whose arguments are hidden look alike, although only one of them may be slow.
+    if let Some((slowest, ns)) = heaviest(children.iter().map(|piece| (piece.other(), piece.ns)))
+        && ns >= SLOWEST_CHILD_SHARE * time(children.iter())
+    {
+        children.retain(|piece| piece.other() == slowest);
     }
 }
 

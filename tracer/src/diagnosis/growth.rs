@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::causes::Cause;
-use super::culprit::Culprit;
+use super::culprit::{Culprit, key};
 use super::evidence::{Evidence, Weighted, total};
 use super::finding::{Finding, Link, Subject};
 use crate::collectors::memory::tables::{AddedBy, QUARTER_NS, ResidentIn};
@@ -19,6 +19,8 @@ const LARGE_BYTES: u64 = 200_000_000;
 const LEAST_SHARE: f64 = 0.6;
 /// Each third of that time must raise its lowest size by this share of all the growth.
 const STEP_SHARE: f64 = 0.1;
+/// A second function is named if it has added this share.
+const RUNNER_UP_SHARE: f64 = 0.2;
 
 /// A process's sizes in one quarter of a second, or in one slice of the history.
 #[derive(Clone, Copy)]
@@ -61,8 +63,20 @@ pub fn find(evidence: &Evidence) -> Option<Finding> {
     if its_bytes.min(bytes as f64) < least || (has_collected_heap && !code.is_own) {
         return None;
     }
-    let link = Link::new(process, Cause::Memory, share, Some(code));
-    Finding::new(Subject::Growth { bytes, final_bytes, ns, has_collected_heap }, vec![link])
+    let runner_up = runner_up(&code, &stacks);
+    let subject = Subject::Growth { bytes, final_bytes, ns, has_collected_heap, runner_up };
+    Finding::new(subject, vec![Link::new(process, Cause::Memory, share, Some(code))])
+}
+
+/// Returns the function that has added the most after `first`, with its share of all the stacks.
+/// A page counts for the code that touched it first, which may have freed it for the other to keep.
+fn runner_up(first: &Culprit, stacks: &[Weighted]) -> Option<Culprit> {
+    let is_other =
+        |(code, _): &&Weighted| code.own.iter().all(|frame| key(frame) != key(&first.function));
+    let others = Vec::from_iter(stacks.iter().filter(is_other).cloned());
+    let second = Culprit::own(&others).filter(|_| first.is_own)?;
+    let share = second.share * total(&others) / total(stacks);
+    (share >= RUNNER_UP_SHARE).then_some(Culprit { share, ..second })
 }
 
 /// Returns the growth over these sizes, the last size, the time and the process, if it is steady.

@@ -44,7 +44,7 @@ pub fn improve(
     sections: &mut [Section],
     sum: &Sum,
     options: &Options,
-    quality: &Quality,
+    quality: &mut Quality,
     duration_ns: u64,
 ) {
     let summary = sections.iter_mut().find_map(Section::get_mut::<Summary>);
@@ -54,6 +54,10 @@ pub fn improve(
     let evidence = Evidence::new(sum, &summary.threads, options, quality, duration_ns);
     let diagnosis = diagnose(&evidence);
     let waiting_functions = idle::waiting_functions(&evidence);
+    // An optional profile has no notes, but the answer now rests on this one.
+    if diagnosis.as_ref().is_some_and(|diagnosis| diagnosis.cause == Cause::Memory.keyword()) {
+        memory::note_estimates(sum, quality);
+    }
     let profiles = sections.iter_mut().filter_map(Section::get_mut);
     profiles.for_each(|profile| idle::correct(profile, &waiting_functions));
     replace(sections, diagnosis);

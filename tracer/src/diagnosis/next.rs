@@ -17,7 +17,7 @@ pub fn command(finding: &Finding, evidence: &Evidence) -> Option<String> {
     let options = evidence.options;
     let command = match last.cause {
         _ if other.is_some_and(|other| !evidence.is_traced(other)) => {
-            Some(anew("--follow", pid, options))
+            anew("--follow", pid, options)
         }
         Cause::Cpu | Cause::Gc | Cause::Throttled => suggest(&[Lead::CPU], pid, options),
         Cause::PageFault => suggest(&[Lead::FAULTS], pid, options),
@@ -27,10 +27,6 @@ pub fn command(finding: &Finding, evidence: &Evidence) -> Option<String> {
     };
     // The arguments of a command are left out, as they can be secrets.
     let command = command.filter(|command| !command.ends_with(" ..."))?;
-    // Of a past time only the history can say more, and only of the groups that were asked for.
-    let history =
-        options.replay.as_ref().map(|replay| &replay.command).filter(|words| !words.is_empty());
-    let can_help =
-        history.is_some_and(|start| command.starts_with(start)) && evidence.is_traced(last.process);
-    (!options.is_history || can_help).then_some(command)
+    // The history can say more only of the groups that were asked for.
+    (!options.is_history || evidence.is_traced(last.process)).then_some(command)
 }

@@ -269,6 +269,13 @@ fn details(finding: &Finding, evidence: &Evidence) -> Vec<String> {
         (Subject::Stuck { elsewhere: Some(other), .. }, _) => {
             format!("They wait in {code}, and in {}.", code_text(other, false))
         }
+        (Subject::Growth { runner_up: Some(other), .. }, _) => format!(
+            "{} of what is new was added by {code}, and {} by {}. Memory counts for the code that \
+             used it first, so either may be the one that keeps it.",
+            percent(first.share),
+            percent(other.share),
+            code_text(other, false)
+        ),
         (_, Cause::Memory) => {
             format!("{} of what is new was added by {code}.", percent(first.share))
         }

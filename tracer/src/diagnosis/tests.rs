@@ -276,3 +276,16 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn growth_names_a_second_function_that_may_be_keeping_what_the_first_has_freed() {
+    let mut story = Story::default();
+    story.idle_thread(1);
+    story.sizes([10, 20, 30, 40, 50, 60, 70, 80], "main handle render");
+    let stack = story.stack("main handle remember");
+    story.sum.tables.add(AddedBy { process: app(), stack }, [40_000_000; 2]);
+    story.says(
+        "memory",
+        "67% of what is new was added by render, under handle, and 33% by remember",
+    );
+}

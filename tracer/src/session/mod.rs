@@ -210,7 +210,7 @@ impl Session {
             Section { heading: collector.heading(), report, is_hidden }
         };
         let mut sections: Vec<_> = self.collectors.iter().map(section).collect();
-        diagnosis::improve(&mut sections, &sum, &self.options, &quality, duration_ns);
+        diagnosis::improve(&mut sections, &sum, &self.options, &mut quality, duration_ns);
         let losses = quality.losses(&runtimes::losses());
         Document { start: start.clone(), duration_ns, quality, losses, sections }
     }

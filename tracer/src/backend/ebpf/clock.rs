@@ -18,16 +18,18 @@ pub struct Clock {
 impl Clock {
     /// Measures the offsets of the BPF clock from this process's monotonic clock and Unix time.
     pub fn new() -> Self {
-        let mut clock =
-            Self { namespace_shift: proc::monotonic_offset_ns().unwrap_or(0), unix_shift: 0 };
-        clock.unix_shift = read(ClockId::Realtime).wrapping_sub(clock.now());
-        clock
+        Self { namespace_shift: proc::monotonic_offset_ns().unwrap_or(0), unix_shift: 0 }.set()
+    }
+
+    /// Returns the same clock, with the offset from Unix time that it has now.
+    fn set(self) -> Self {
+        Self { unix_shift: read(ClockId::Realtime).wrapping_sub(self.now()), ..self }
     }
 
     /// Takes up a step of the wall clock, which may be set in the months that a daemon runs. Without
     /// one, a moment keeps its Unix time to the nanosecond.
     pub fn follow_steps(&mut self) {
-        let now = Self::new();
+        let now = self.set();
         if now.unix_shift.abs_diff(self.unix_shift) >= LEAST_STEP_NS {
             *self = now;
         }

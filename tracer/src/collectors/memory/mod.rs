@@ -49,6 +49,12 @@ fn report(
     if options.is_optional(collector.name) {
         return profile::report(collector, sum, options, &mut Quality::default());
     }
+    note_estimates(sum, quality);
+    profile::report(collector, sum, options, quality)
+}
+
+/// Adds a note if the bytes are estimated from a sample of the pages.
+pub fn note_estimates(sum: &Sum, quality: &mut Quality) {
     let counts =
         sum.tables.rows::<AddedBy, 4>().map(|(_, [.., faults, samples])| [faults, samples]);
     let [faults, samples] = counts.fold([0, 0], |[a, b], [c, d]| [a + c, b + d]);
@@ -58,5 +64,4 @@ fn report(
              from {samples} of about {faults} pages"
         ));
     }
-    profile::report(collector, sum, options, quality)
 }

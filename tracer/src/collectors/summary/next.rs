@@ -60,26 +60,27 @@ pub fn suggest(leads: &[Lead], pid: u32, options: &Options) -> Option<String> {
             .filter(|lead| collectors.iter().any(|name| name == lead.collector))
             .filter(|lead| is_missing(lead) || (*is_excerpt && lead.is_profile))
             .collect();
-        if !recorded.is_empty() {
+        if !recorded.is_empty() && !command.is_empty() {
             return Some(format!("{command} {}", flags(&recorded)));
         }
     }
     let missing: Vec<_> = wanted.filter(is_missing).collect();
     let flags = match missing[..] {
         [] => return None,
-        // A new session samples the Lead::CPU for a flame graph unasked.
+        // A new session samples the CPU for a flame graph unasked.
         [lead] if lead.collector == Lead::CPU.collector => "-o cpu.svg".into(),
         _ => flags(&missing),
     };
-    Some(anew(&flags, pid, options))
+    anew(&flags, pid, options)
 }
 
-/// Returns the command line that traces the same again, with these flags.
-pub fn anew(flags: &str, pid: u32, options: &Options) -> String {
-    match &options.command {
+/// Returns the command line that traces the same again, with these flags. A past time of the history
+/// cannot be traced again.
+pub fn anew(flags: &str, pid: u32, options: &Options) -> Option<String> {
+    (!options.is_history).then(|| match &options.command {
         Some(command) => format!("tracer run {flags} -- {command}"),
         None => format!("tracer attach {pid} -d 10s {flags}"),
-    }
+    })
 }
 
 fn flags(leads: &[Lead]) -> String {

@@ -60,8 +60,8 @@ impl Provider for Fbt {
         let pattern = description.text(Part::Function);
         if named.is_empty() {
             return Err(format!(
-                "Linux has no function {pattern}; only functions built into this kernel can be \
-                 probed, not those in modules"
+                "Linux has no function {pattern}; a name finds only the functions that are built into the kernel, so for a module's \
+                 write fbt:MODULE::entry and test probefunc"
             ));
         }
         if named.len() > MAX_FUNCTIONS {

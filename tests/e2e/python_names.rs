@@ -96,7 +96,10 @@ fn a_script_is_found_in_the_folder_in_which_python_started() {
     needs_root!();
     for_each_python(|python| {
         let folder = Folder::new();
-        let source = "import os, time\ntime.sleep(0.5); os.getppid(); time.sleep(0.2)";
+        // tracer must have read the interpreter by the time of the call.
+        let seconds = unless_emulated(0.5, 10.0);
+        let source =
+            format!("import os, time\ntime.sleep({seconds}); os.getppid(); time.sleep(0.2)");
         fs::write(folder.join("app.py"), source).unwrap();
         let script = format!("sleep 0.2; cd {}; exec {python} app.py", folder.path());
         let profile = run("-c syscall-stacks", "sh", &["-c", &script]).0.profile("syscall-stacks");

@@ -37,7 +37,7 @@ enum Task {
     /// Run the stress tests: about ten minutes, and then the daemon's soak.
     Stress {
         /// How long the soak lasts.
-        #[arg(long, default_value_t = 4)]
+        #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..))]
         minutes: u32,
     },
     /// Run the formatter and the linters on all code.

@@ -80,9 +80,10 @@ impl Machine {
     fn fill_disk(&mut self, daemon: &mut Daemon) {
         let filler = format!("{}/filler", self.state);
         fs::write(&filler, vec![1; 65 << 20]).unwrap_err();
-        while daemon.metrics().sum("lost_events_total", &["history_not_saved"]) == 0.0 {
+        eventually("a slice to be lost", || {
             self.round();
-        }
+            daemon.metrics().sum("lost_events_total", &["history_not_saved"]) > 0.0
+        });
         fs::remove_file(filler).unwrap();
         daemon.process.says("being written again");
     }

@@ -42,7 +42,8 @@ fn is_nameless(frame: &Frame) -> bool {
     frame.begins_with(if is_of_runtime { &["<", "(anonymous)"] } else { &["{closure"] })
 }
 
-fn with_stacks(stacks: &[Weighted]) -> f64 {
+/// Returns the weight of those that have any frames.
+pub fn with_stacks(stacks: &[Weighted]) -> f64 {
     total(stacks.iter().filter(|(code, _)| !code.labels.is_empty()))
 }
 

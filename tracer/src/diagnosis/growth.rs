@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::causes::Cause;
-use super::culprit::{Culprit, key};
+use super::culprit::{Culprit, with_stacks};
 use super::evidence::{Evidence, Weighted, total};
 use super::finding::{Finding, Link, Subject};
 use crate::collectors::memory::tables::{AddedBy, QUARTER_NS, ResidentIn};
@@ -71,12 +71,12 @@ pub fn find(evidence: &Evidence) -> Option<Finding> {
 /// Returns the function that has added the most after `first`, with its share of all the stacks.
 /// A page counts for the code that touched it first, which may have freed it for the other to keep.
 fn runner_up(first: &Culprit, stacks: &[Weighted]) -> Option<Culprit> {
-    let is_other =
-        |(code, _): &&Weighted| code.own.iter().all(|frame| key(frame) != key(&first.function));
-    let others = Vec::from_iter(stacks.iter().filter(is_other).cloned());
+    let (own, others): (Vec<_>, Vec<_>) =
+        stacks.iter().cloned().partition(|(code, _)| first.is_among(&code.own));
     let second = Culprit::own(&others).filter(|_| first.is_own)?;
-    let share = second.share * total(&others) / total(stacks);
-    (share >= RUNNER_UP_SHARE).then_some(Culprit { share, ..second })
+    let is_caller = own.iter().any(|(code, _)| second.is_among(&code.own));
+    let share = second.share * with_stacks(&others) / with_stacks(stacks);
+    (share >= RUNNER_UP_SHARE && !is_caller).then_some(Culprit { share, ..second })
 }
 
 /// Returns the growth over these sizes, the last size, the time and the process, if it is steady.

@@ -24,13 +24,30 @@ impl Retention {
         Self { max_bytes: 256_000_000, max_age: Duration::from_secs(14 * 86_400) };
 }
 
+/// A file's age runs by the monotonic clock from when the store first sees it, so a step of the wall
+/// clock neither deletes it nor keeps it.
+struct Stored {
+    bytes: u64,
+    age_when_seen: Duration,
+    seen: Instant,
+}
+
+impl Stored {
+    fn new(time: Timestamp, bytes: u64) -> Self {
+        let age_when_seen = Timestamp::now().duration_since(time).try_into().unwrap_or_default();
+        Self { bytes, age_when_seen, seen: Instant::now() }
+    }
+
+    fn age(&self) -> Duration {
+        self.age_when_seen + self.seen.elapsed()
+    }
+}
+
 pub struct Store {
     pub retention: Retention,
     folder: Folder,
-    sizes: BTreeMap<Timestamp, u64>,
+    files: BTreeMap<Timestamp, Stored>,
     total_bytes: u64,
-    /// When it was opened, by the wall clock and by the monotonic one.
-    opened: (Timestamp, Instant),
     _lock: File,
 }
 
@@ -39,19 +56,13 @@ impl Store {
     /// it or can write to it, or another daemon is using it.
     pub fn open(folder: Folder, retention: Retention) -> Result<Self> {
         let _lock = folder.0.claim("incidents")?;
-        let mut sizes = BTreeMap::new();
+        let mut files = BTreeMap::new();
         for time in folder.times()? {
-            sizes.insert(time, folder.0.path(time).metadata()?.len().next_multiple_of(BLOCK_BYTES));
+            let bytes = folder.0.path(time).metadata()?.len().next_multiple_of(BLOCK_BYTES);
+            files.insert(time, Stored::new(time, bytes));
         }
-        let total_bytes = sizes.values().sum();
-        Ok(Self {
-            retention,
-            folder,
-            sizes,
-            total_bytes,
-            opened: (Timestamp::now(), Instant::now()),
-            _lock,
-        })
+        let total_bytes = files.values().map(|file| file.bytes).sum();
+        Ok(Self { retention, folder, files, total_bytes, _lock })
     }
 
     /// Writes an incident's recording, deleting older ones to make room, and returns its id.
@@ -59,7 +70,7 @@ impl Store {
         if !self.folder.0.folder.exists() {
             *self = Self::open(self.folder.clone(), self.retention)?;
         }
-        let time = free_time(incident.time_ns, |time| self.sizes.contains_key(time))?;
+        let time = free_time(incident.time_ns, |time| self.files.contains_key(time))?;
         let size = (bytes.len() as u64).next_multiple_of(BLOCK_BYTES);
         ensure!(size <= self.retention.max_bytes, "it is larger than incidents.max_size");
         self.make_room(size)?;
@@ -71,7 +82,7 @@ impl Store {
             Ok(file.commit()?)
         };
         write().with_context(|| format!("cannot write {}", path.display()))?;
-        self.sizes.insert(time, size);
+        self.files.insert(time, Stored::new(time, size));
         self.total_bytes += size;
         Ok(id_at(time))
     }
@@ -79,14 +90,11 @@ impl Store {
     /// Deletes the incidents that are too old, and then the oldest until `bytes` more would fit.
     pub fn make_room(&mut self, bytes: u64) -> Result<()> {
         let Retention { max_bytes, max_age } = self.retention;
-        // A forward step of the wall clock must delete nothing.
-        let now = self.opened.0.saturating_add(self.opened.1.elapsed())?.min(Timestamp::now());
-        let earliest = now.saturating_sub(max_age)?;
-        while let Some(oldest) = self.sizes.first_entry()
-            && (*oldest.key() < earliest || self.total_bytes + bytes > max_bytes)
+        while let Some(oldest) = self.files.first_entry()
+            && (oldest.get().age() > max_age || self.total_bytes + bytes > max_bytes)
         {
             self.folder.0.remove(*oldest.key())?;
-            self.total_bytes -= oldest.remove();
+            self.total_bytes -= oldest.remove().bytes;
         }
         Ok(())
     }

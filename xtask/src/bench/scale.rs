@@ -20,6 +20,8 @@ pub const READERS: &str = "scale-readers";
 const CAPPED: &str = "prlimit --data=2000000000";
 /// Ten times the job may take so many times the CPU time, and the memory.
 const LINEAR: f64 = 11.0;
+/// Two runs of one job can differ by this much.
+const NOISE: Usage = Usage { seconds: 0.1, megabytes: 4.0 };
 const NATIVE_COLLECTORS: &str =
     "summary timeline syscall futex cpu offcpu syscall-stacks faults memory wakeup requests";
 /// A sample that stays valid when it is repeated, and the lines of its heading.
@@ -77,14 +79,18 @@ fn trace(job: &str, options: &[String], folder: &Path) -> Result<Vec<Usage>> {
     usages.collect()
 }
 
-fn print_growth(what: &str, usual: &Usage, large: &Usage) {
-    usual.print(what);
-    large.print("  at ten times the size");
-    // The times have only hundredths of a second.
-    let growth = (large.seconds / usual.seconds.max(0.01)).max(large.megabytes / usual.megabytes);
-    if growth > LINEAR {
-        print_ratio("growth", growth, LINEAR);
-    }
+/// Prints what an empty job, a usual one and one of ten times that size have taken. The first is no
+/// part of the growth.
+fn print_growth(what: &str, usages: [&Usage; 3]) {
+    let [seconds, megabytes] =
+        [usages.map(|usage| usage.seconds), usages.map(|usage| usage.megabytes)];
+    let growth =
+        |[empty, usual, large]: [f64; 3], noise: f64| (large - empty) / (usual - empty).max(noise);
+    let growth = growth(seconds, NOISE.seconds).max(growth(megabytes, NOISE.megabytes));
+    let verdict = if growth <= LINEAR { "" } else { ", FASTER THAN THE JOB" };
+    println!(
+        "  {what:24} {seconds:5.2?} s of CPU, {megabytes:5.1?} MB: growth {growth:.1}x{verdict}"
+    );
 }
 
 /// 50,000 short processes, one after the other.
@@ -133,12 +139,12 @@ pub fn measure_compiler() -> Result<()> {
 pub fn measure_collectors() -> Result<()> {
     let names = Vec::from_iter(NATIVE_COLLECTORS.split(' '));
     let options = Vec::from_iter(names.iter().map(|name| format!("-c {name} -o a.json")));
-    println!("\n{COLLECTORS}: 400 processes and 400 threads, side by side");
+    println!("\n{COLLECTORS}: side by side, on 0, 400 and 4,000 processes and as many threads");
     let job = |size| format!("workload forks 2 {size}; workload threads {size} 20");
-    let usual = trace(&job(200), &options, tempfile::tempdir()?.path())?;
-    let large = trace(&job(2000), &options, tempfile::tempdir()?.path())?;
-    for (name, (usual, large)) in names.iter().zip(usual.iter().zip(&large)) {
-        print_growth(name, usual, large);
+    let of_size = |size| trace(&job(size), &options, tempfile::tempdir()?.path());
+    let usages = [of_size(0)?, of_size(200)?, of_size(2000)?];
+    for (index, name) in names.iter().enumerate() {
+        print_growth(name, usages.each_ref().map(|all| &all[index]));
     }
     Ok(())
 }
@@ -151,21 +157,24 @@ pub fn measure_readers() -> Result<()> {
         shell(&format!("{CAPPED} {} tracer report {input}", Usage::MEASURED), folder)?.read()?;
         Usage::read(folder)
     };
-    println!("\n{READERS}: 5 MB of each kind of text, and a recording of 400 processes");
+    println!("\n{READERS}: 0, 5 and 50 MB of text, and recordings of 0, 400 and 4,000 processes");
     for (sample, heading_lines) in SAMPLES {
         let text = fs::read_to_string(root().join("fuzz/samples").join(sample))?;
         let heading_bytes = text.split_inclusive('\n').take(heading_lines).map(str::len).sum();
         let (heading, rows) = text.split_at(heading_bytes);
         let of_size = |bytes: usize| {
-            fs::write(folder.join("input"), heading.to_owned() + &rows.repeat(bytes / rows.len()))?;
+            fs::write(
+                folder.join("input"),
+                heading.to_owned() + &rows.repeat(1 + bytes / rows.len()),
+            )?;
             read("input -o a.json")
         };
-        print_growth(sample, &of_size(5_000_000)?, &of_size(50_000_000)?);
+        print_growth(sample, [&of_size(0)?, &of_size(5_000_000)?, &of_size(50_000_000)?]);
     }
     let recorded = |size| {
         trace(&format!("workload forks 2 {size}"), &["-o a.tracer".into()], folder)?;
         read("0/a.tracer -o a.json")
     };
-    print_growth("a recording", &recorded(200)?, &recorded(2000)?);
+    print_growth("a recording", [&recorded(0)?, &recorded(200)?, &recorded(2000)?]);
     Ok(())
 }

@@ -57,7 +57,13 @@ extern "C" fn script_user_depth() -> u64 {
 extern "C" fn script_user_caller() -> u64 {
     with_stack(|stack| match (stack.0.caller, stack.0.stack.record.end == end::ROOT) {
         (0, false) => give_up(stack),
-        (caller, _) => caller,
+        (caller, _) => {
+            // The rest has been copied out, and user space loads its table once the stack follows.
+            if stack.awaits_table() {
+                stack.count(0);
+            }
+            caller
+        }
     })
 }
 

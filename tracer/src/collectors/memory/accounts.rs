@@ -12,7 +12,7 @@ use crate::model::task::{Identity, Task};
 
 /// Once so many processes have exited, those that exit keep no small rows of [`AddedBy`] of their own.
 const EXITS_KEPT_APART: u64 = 4096;
-/// No diagnosis rests on a row that has added less.
+/// A row that has added less is too small to be named as the cause of growth.
 const SMALL_ROW_BYTES: i64 = 1 << 20;
 
 struct Sample {

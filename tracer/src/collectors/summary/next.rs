@@ -74,8 +74,8 @@ pub fn suggest(leads: &[Lead], pid: u32, options: &Options) -> Option<String> {
     anew(&flags, pid, options)
 }
 
-/// Returns the command line that traces the same again, with these flags. A past time of the history
-/// cannot be traced again.
+/// Returns the command line that traces the same again, with these flags. There is none for a
+/// window of the history or of `top`, as that time has passed.
 pub fn anew(flags: &str, pid: u32, options: &Options) -> Option<String> {
     (!options.is_history).then(|| match &options.command {
         Some(command) => format!("tracer run {flags} -- {command}"),

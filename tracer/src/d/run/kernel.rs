@@ -32,6 +32,7 @@ use crate::system::proc;
 const MAX_CLOSERS: usize = 64;
 /// The error for an instruction that the kernel cannot probe. On x86-64 it is its own `ENOTSUPP`.
 const REFUSED_INSTRUCTION: i32 = if cfg!(target_arch = "aarch64") { libc::EINVAL } else { 524 };
+const SKIPPED_TIMERS: &str = "the kernel skips a tick or profile probe that comes during a clause of so wide an fbt pattern, and does not count those";
 const NO_FPROBES: &str = "the kernel refuses probes on so many of its functions, as one without CONFIG_FPROBE does; name fewer";
 
 pub struct Kernel<'a> {
@@ -234,6 +235,10 @@ impl<'a> Kernel<'a> {
                 }
                 _ => {}
             }
+        }
+        let has_timer = self.programs.iter().any(|(hook, _)| matches!(hook, Hook::Timer { .. }));
+        if has_timer && !self.counting_links.is_empty() {
+            complain(SKIPPED_TIMERS);
         }
         self.fire(Hook::Begin)?;
         let state = self.memory.word(control::STATE);

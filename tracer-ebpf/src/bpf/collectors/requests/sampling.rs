@@ -1,5 +1,5 @@
 //! Which stacks are taken. One costs more than all else that a request does, and whether a request
-//! will be slow is not known yet. So each place in the code has a ration of its own: an event
+//! will be slow is not known yet. So each place in the code has an allowance of its own: an event
 //! loop's wait for work uses up its own, and a rare wait for a lock always has some left.
 
 use aya_ebpf::btf_maps::PerCpuArray;
@@ -12,7 +12,7 @@ use crate::switch::settings;
 use crate::sys::{entry, opaque, setting};
 
 const PLACES: usize = 512;
-/// A place that has been quiet can use the ration of so long a time at once.
+/// A place that has been quiet can use the allowance of so long a time at once.
 const BURST_NS: u64 = 1_000_000_000;
 /// All threads' stacks begin at a page, so these bits of the stack pointer tell the depth.
 const WITHIN_PAGE: u64 = 0xfff;
@@ -22,7 +22,7 @@ settings! {
     STACK_INTERVAL_NS: u64;
 }
 
-/// For each place, the time up to which its ration is used.
+/// For each place, the time up to which its allowance is used.
 #[btf_map]
 static STACK_RATIONS: PerCpuArray<[u64; PLACES], 1> = PerCpuArray::new();
 
@@ -38,9 +38,9 @@ pub fn place_of(task: TypedTask, class: u64) -> u32 {
 /// Returns whether a stack may be taken at this place now.
 #[inline(never)]
 pub fn admits_stack(place: u32, time: u64) -> bool {
-    let Some(rations) = entry(STACK_RATIONS.get_ptr_mut(0)) else { return false };
+    let Some(allowances) = entry(STACK_RATIONS.get_ptr_mut(0)) else { return false };
     let hash = place >> (u32::BITS - PLACES.ilog2());
-    let used_until = &mut rations[opaque(hash as usize) % PLACES];
+    let used_until = &mut allowances[opaque(hash as usize) % PLACES];
     let next = (*used_until).max(time.saturating_sub(BURST_NS)) + setting(&STACK_INTERVAL_NS);
     if next <= time {
         *used_until = next;

@@ -180,7 +180,7 @@ fn deserves_stack(connection: &Connection, transfer: &Transfer) -> bool {
     let class = match transfer.is_write {
         _ if connection.socket.is_server != 0 => return false,
         0 if waited == 0 || connection.last_read > connection.last_write => return false,
-        // Replies that are much slower than the rest get a ration of their own.
+        // Replies that are much slower than the rest get an allowance of their own.
         0 => 1 + u64::from(waited >= 8) + u64::from(waited >= 64) + u64::from(waited >= 512),
         _ => 0,
     };

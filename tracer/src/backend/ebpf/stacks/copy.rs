@@ -16,13 +16,15 @@ pub struct Copy {
     /// By address.
     pub pages: BTreeMap<u64, Arc<Page>>,
     pub state: Option<CopyRecord>,
+    /// How many batches of records have passed without its stack.
+    pub age: u32,
 }
 
 impl Copy {
     /// Returns a word of the stack, if it was copied.
     pub fn word(&self, address: u64) -> Option<u64> {
         let within = address % PAGE_BYTES as u64;
-        read(&self.pages.get(&(address - within))?.bytes[within as usize..])
+        read(&self.pages.get(&(address - within))?[within as usize..])
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, Sender};
 use tracer_ebpf::stack::{FileRecord, FileVersion, StackRecord, tag};
 
 use super::files;
-use super::pages::Pages;
+use super::pages::{Batch, Pages};
 use super::perf_maps::PerfMaps;
 use super::records::{self, Queued, Records, read, runtime_of, tag_of};
 use super::resolver::Work;
@@ -76,11 +76,10 @@ impl Reader {
 
     fn drain(&mut self) -> bool {
         let mut bytes = Vec::new();
-        let mut pages = Vec::new();
+        let mut batch = Batch::default();
         let complete = self.ring.drain(|record| {
             if tag_of(record) == Some(tag::PAGE) {
-                let page = read(record).map(|page| self.pages.share(&page, &self.queued_bytes));
-                return pages.extend(page);
+                return read(record).iter().for_each(|page| self.pages.add(page, &mut batch));
             }
             if tag_of(record) == Some(tag::STACK)
                 && let Some(stack) = read::<StackRecord>(record)
@@ -112,9 +111,8 @@ impl Reader {
             let _queued = Queued::new(update.held_bytes(), &self.queued_bytes);
             self.send(Job::Forward(Work::PerfMap { image, update, _queued }));
         }
-        if !pages.is_empty() {
-            let queued = Queued::new(size_of_val(&pages[..]), &self.queued_bytes);
-            self.send(Job::Pages(pages, queued));
+        if !batch.pages.is_empty() {
+            self.send(Job::Pages(batch.pages, Queued::new(batch.bytes, &self.queued_bytes)));
         }
         if !bytes.is_empty() {
             self.send(Job::Records(Records::new(bytes, &self.queued_bytes)));

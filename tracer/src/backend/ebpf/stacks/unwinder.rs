@@ -26,6 +26,9 @@ use super::resolver::{Batch, Work};
 use crate::model::name::Comm;
 use crate::symbols::{Module, only};
 
+/// A copy that has waited for so many batches of records has lost its stack to a full ring.
+const MAX_COPY_AGE: u32 = 256;
+
 pub enum Job {
     Module {
         index: u32,
@@ -90,6 +93,8 @@ impl Unwinder {
                 Job::Records(records) => {
                     let stacks = records.iter().filter_map(|record| self.take(record)).collect();
                     self.pass_on(Work::Records { stacks, records });
+                    self.copies.values_mut().for_each(|copy| copy.age += 1);
+                    self.copies.retain(|_, copy| copy.age < MAX_COPY_AGE);
                 }
                 Job::Publish(mut batch) => {
                     self.modules

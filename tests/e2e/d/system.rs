@@ -45,6 +45,21 @@ fn switches_are_counted_as_the_kernel_counts_them() {
 }
 
 #[test]
+fn a_cpu_has_its_package_and_its_node() {
+    needs_root!();
+    let script = r#"BEGIN { printf("%d %d %d %d", cpu, chip, lgrp, pset); exit(0); }"#;
+    let printed = finish(dtrace("-qn").arg(script)).success().stdout;
+    let [cpu, chip, node, set] = Vec::from_iter(printed.split_whitespace())[..] else {
+        panic!("{printed}")
+    };
+    let folder = format!("/sys/devices/system/cpu/cpu{cpu}");
+    let package =
+        std::fs::read_to_string(format!("{folder}/topology/physical_package_id")).unwrap();
+    assert_eq!([chip, set], [package.trim(), "-1"]);
+    assert!(node == "0" || std::fs::exists(format!("{folder}/node{node}")).unwrap());
+}
+
+#[test]
 fn pages_are_seen_to_fault_and_to_go_to_disk_and_back() {
     needs_root!();
     let program = "

@@ -15,6 +15,7 @@ mod operators;
 mod outlines;
 #[cfg(test)]
 mod tests;
+mod topology;
 mod types;
 mod values;
 mod wording;
@@ -112,7 +113,7 @@ fn check(
         ..Macros::default()
     };
     let mut type_names = HashSet::new();
-    let prelude = PRELUDE.concat() + &providers::prelude();
+    let prelude = PRELUDE.concat() + &topology::prelude() + &providers::prelude();
     let mut parse = |text: &str| {
         Parser::new(text.as_bytes(), None, &macros, &mut type_names, |_| false).script()
     };

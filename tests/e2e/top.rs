@@ -105,10 +105,12 @@ fn the_list_sorts_filters_fits_any_size_and_runs_no_name() {
         }
     }
     top.shows(&["Columns", "HELD%"]);
-    // There has to be an earlier window to step to.
-    std::thread::sleep(std::time::Duration::from_secs(1));
-    top.press(&format!("x{LEFT}"));
-    top.shows(&["PAUSED"]);
+    top.press("x");
+    eventually("an earlier window to step to", || {
+        top.press(LEFT);
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        top.await_screen(|_| true).contains("PAUSED")
+    });
     top.press("t-1h\r");
     top.shows(&["There is nothing of that time", "a daemon keeps history"]);
     drop([busy, hostile]);

@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use serde_json::{Value, json};
+use serde::{Serialize, Serializer};
+use serde_json::json;
 
 use super::report::{Document, Heading};
 use super::streams::Streaming;
@@ -80,17 +81,14 @@ fn write_flow_event(out: &mut Vec<u8>, event: &FlowEvent) -> io::Result<()> {
     write!(out, "}}")
 }
 
-/// Writes an array row by row. As one value, it would take twenty times the memory of its text.
-pub fn write_array(out: &mut dyn Write, rows: impl Iterator<Item = Value>) -> io::Result<()> {
-    let mut text = Vec::new();
-    out.write_all(b"[")?;
-    for (index, row) in rows.enumerate() {
-        text.clear();
-        text.extend((index > 0).then_some(b','));
-        serde_json::to_writer(&mut text, &row)?;
-        out.write_all(&text)?;
+/// An array whose rows are made one by one as it is written. As a whole value, it would take twenty
+/// times the memory of its text.
+pub struct Rows<I>(pub I);
+
+impl<I: Iterator<Item: Serialize> + Clone> Serialize for Rows<I> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.clone())
     }
-    out.write_all(b"]")
 }
 
 /// Writes the reports that do not stream, the session and its quality, and closes the document.

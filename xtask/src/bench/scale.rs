@@ -24,13 +24,8 @@ const LINEAR: f64 = 11.0;
 const NOISE: Usage = Usage { seconds: 0.1, megabytes: 4.0 };
 const NATIVE_COLLECTORS: &str =
     "summary timeline syscall futex cpu offcpu syscall-stacks faults memory wakeup requests";
-/// A sample that stays valid when it is repeated, and the lines of its heading.
-const SAMPLES: [(&str, usize); 4] = [
-    ("folded/stacks.folded", 0),
-    ("dtrace/stacks.txt", 0),
-    ("perf/script.txt", 0),
-    ("timeline/run.csv", 1),
-];
+/// The samples that stay valid when they are repeated.
+const SAMPLES: [&str; 3] = ["folded/stacks.folded", "dtrace/stacks.txt", "perf/script.txt"];
 
 struct Usage {
     seconds: f64,
@@ -97,9 +92,12 @@ fn print_growth(what: &str, usages: [&Usage; 3]) {
 pub fn measure_processes() -> Result<()> {
     let options = ["-c summary -o a.json", "-o a.json", "-o a.html -o a.tracer"].map(String::from);
     println!("\n{PROCESSES}: 50,000 runs of /bin/true");
-    let usages = trace("seq 50000 | xargs -n 1 /bin/true", &options, tempfile::tempdir()?.path())?;
-    for (options, usage) in options.iter().zip(usages) {
-        usage.print(options);
+    // Side by side, each tracer would be one more process for the targets to wait behind.
+    for options in options {
+        let job = "seq 50000 | xargs -n 1 /bin/true";
+        let usage =
+            trace(job, std::slice::from_ref(&options), tempfile::tempdir()?.path())?.remove(0);
+        usage.print(&options);
         print_ratio("memory / 150 MB", usage.megabytes / 150.0, 1.0);
         print_ratio("CPU time / 3 s", usage.seconds / 3.0, 1.0);
     }
@@ -121,7 +119,8 @@ pub fn measure_compiler() -> Result<()> {
     );
     fs::write(folder.path().join("large.rs"), source)?;
     let toolchain = command("rustc").args(["--print", "sysroot"]).read()?;
-    let job = format!("{}/bin/rustc -O -C codegen-units=1 large.rs", toolchain.trim());
+    let job =
+        format!("{}/bin/rustc --edition 2024 -O -C codegen-units=1 large.rs", toolchain.trim());
     let usages = trace(&job, &["-c cpu -o cpu.folded".into()], folder.path())?;
     let stacks = fs::read_to_string(folder.path().join("0/cpu.folded"))?;
     let samples = |part: &str| -> f64 {
@@ -149,6 +148,16 @@ pub fn measure_collectors() -> Result<()> {
     Ok(())
 }
 
+/// Returns a timeline of a thousand processes that has about so many bytes.
+fn timeline(bytes: usize) -> String {
+    const ROW_BYTES: usize = 40;
+    let row = |index| format!("18{:017},SCHED,,500,{},app\n", 1000 * index, 1000 + index % 1000);
+    let rows = (0..=bytes / ROW_BYTES).map(row);
+    String::from_iter(
+        ["wall_nsec,op,nbytes,cpu_nsec,pid,execname\n".into()].into_iter().chain(rows),
+    )
+}
+
 /// The readers that the suite `report` leaves out, as they have no peer.
 pub fn measure_readers() -> Result<()> {
     let folder = tempfile::tempdir()?;
@@ -158,19 +167,19 @@ pub fn measure_readers() -> Result<()> {
         Usage::read(folder)
     };
     println!("\n{READERS}: 0, 5 and 50 MB of text, and recordings of 0, 400 and 4,000 processes");
-    for (sample, heading_lines) in SAMPLES {
-        let text = fs::read_to_string(root().join("fuzz/samples").join(sample))?;
-        let heading_bytes = text.split_inclusive('\n').take(heading_lines).map(str::len).sum();
-        let (heading, rows) = text.split_at(heading_bytes);
-        let of_size = |bytes: usize| {
-            fs::write(
-                folder.join("input"),
-                heading.to_owned() + &rows.repeat(1 + bytes / rows.len()),
-            )?;
+    let measure_text = |what, text: &dyn Fn(usize) -> String| -> Result<()> {
+        let of_size = |bytes| {
+            fs::write(folder.join("input"), text(bytes))?;
             read("input -o a.json")
         };
-        print_growth(sample, [&of_size(0)?, &of_size(5_000_000)?, &of_size(50_000_000)?]);
+        print_growth(what, [&of_size(0)?, &of_size(5_000_000)?, &of_size(50_000_000)?]);
+        Ok(())
+    };
+    for sample in SAMPLES {
+        let text = fs::read_to_string(root().join("fuzz/samples").join(sample))?;
+        measure_text(sample, &|bytes| text.repeat(1 + bytes / text.len()))?;
     }
+    measure_text("a timeline", &timeline)?;
     let recorded = |size| {
         trace(&format!("workload forks 2 {size}"), &["-o a.tracer".into()], folder)?;
         read("0/a.tracer -o a.json")

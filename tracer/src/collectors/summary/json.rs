@@ -4,13 +4,41 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::account::{Blocked, Occurrences, ThreadAccount, Times};
 use super::commands::Launches;
 use super::report::{ChainStep, ProcessAccount, Summary, Wait};
 use crate::model::task::Task;
-use crate::output::json::write_array;
+use crate::output::json::Rows;
+
+#[derive(Serialize)]
+struct Whole<W, P, T> {
+    diagnosis: Value,
+    waits: W,
+    processes: P,
+    threads: T,
+}
+
+#[derive(Serialize)]
+struct ThreadRow<'a, B, H> {
+    #[serde(flatten)]
+    names_and_times: Value,
+    blocked: B,
+    behind: H,
+    command: Option<&'a str>,
+}
+
+/// A thread's waits in one call. A parent has a detail for each child that has woken it.
+#[derive(Serialize)]
+struct CallRow<'a, D> {
+    on: &'a str,
+    ns: u64,
+    details: D,
+    count: Option<u64>,
+    longest_ns: Option<u64>,
+}
 
 /// Writes the JSON of a summary: its diagnosis, waits, processes and threads.
 pub fn write(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
@@ -24,14 +52,15 @@ pub fn write(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
         "now_ns": diagnosis.now_ns,
         "best_ns": diagnosis.best_ns,
     });
-    write!(out, "{{\"diagnosis\":{diagnosis},\"waits\":")?;
-    write_array(out, summary.waits.iter().map(wait))?;
-    write!(out, ",\"processes\":")?;
-    write_array(out, summary.processes().iter().map(|row| process_with_times(row, launches)))?;
-    write!(out, ",\"threads\":")?;
+    let processes = summary.processes();
     let threads = summary.threads.iter().take(summary.top.unwrap_or(usize::MAX));
-    write_array(out, threads.map(|row| thread(row, launches)))?;
-    write!(out, "}}")
+    let whole = Whole {
+        diagnosis,
+        waits: Rows(summary.waits.iter().map(wait)),
+        processes: Rows(processes.iter().map(|row| process_with_times(row, launches))),
+        threads: Rows(threads.map(|row| thread(row, launches))),
+    };
+    Ok(serde_json::to_writer(out, &whole)?)
 }
 
 /// Returns one row of the waits.
@@ -102,41 +131,38 @@ fn command(launches: &Launches, process: Task) -> Option<&str> {
     launches.get(&process.identity())?.command.as_deref()
 }
 
-fn with_occurrences(mut object: Value, waits: &[&Blocked]) -> Value {
-    let all = waits.iter().copied().fold(Occurrences::default(), Occurrences::with);
-    object["count"] = all.count.into();
-    object["longest_ns"] = all.longest_ns.into();
-    object
+fn detail(blocked: &Blocked) -> Value {
+    let Occurrences { count, longest_ns } = Occurrences::default().with(blocked);
+    json!({
+        "object": Some(blocked.object.to_string()).filter(|object| !object.is_empty()),
+        "disk": blocked.is_io,
+        "woken_by": blocked.woken_by.map(process),
+        "wakeups": blocked.wakeups,
+        "ns": blocked.ns,
+        "count": count,
+        "longest_ns": longest_ns,
+    })
 }
 
-fn thread(thread: &ThreadAccount, launches: &Launches) -> Value {
+fn thread<'a>(thread: &'a ThreadAccount, launches: &'a Launches) -> impl Serialize + 'a {
     let mut by_call = BTreeMap::<&str, Vec<&Blocked>>::new();
-    thread
-        .blocked
-        .iter()
-        .for_each(|blocked| by_call.entry(blocked.on()).or_default().push(blocked));
-    let mut by_call: Vec<_> = by_call
-        .into_iter()
-        .map(|(on, all)| (on, all.iter().map(|wait| wait.ns).sum::<u64>(), all))
-        .collect();
-    by_call.sort_by_key(|(_, ns, _)| Reverse(*ns));
-    let detail = |blocked: &&Blocked| {
-        let object = Some(blocked.object.to_string()).filter(|object| !object.is_empty());
-        let detail = json!({"object": object, "disk": blocked.is_io, "woken_by": blocked.woken_by.map(process), "wakeups": blocked.wakeups, "ns": blocked.ns});
-        with_occurrences(detail, &[blocked])
-    };
+    for blocked in &thread.blocked {
+        by_call.entry(blocked.on()).or_default().push(blocked);
+    }
+    let mut blocked = Vec::from_iter(by_call.into_iter().map(|(on, all)| {
+        let ns = all.iter().map(|wait| wait.ns).sum();
+        let Occurrences { count, longest_ns } =
+            all.iter().copied().fold(Occurrences::default(), Occurrences::with);
+        CallRow { on, ns, details: Rows(all.into_iter().map(detail)), count, longest_ns }
+    }));
+    blocked.sort_by_key(|row| Reverse(row.ns));
+    let behind =
+        |(task, ns): &(Task, u64)| json!({"pid": task.id, "comm": task.comm.text(), "ns": ns});
     let names = json!({"pid": thread.pid, "tid": thread.tid, "comm": thread.comm.text(), "process": thread.process.text()});
-    let mut object = with_times(names, thread.times);
-    let blocked = by_call.iter().map(|(on, ns, all)| {
-        let details: Value = all.iter().map(detail).collect();
-        with_occurrences(json!({"on": on, "ns": ns, "details": details}), all)
-    });
-    object["blocked"] = blocked.collect();
-    object["behind"] = thread
-        .behind
-        .iter()
-        .map(|(task, ns)| json!({"pid": task.id, "comm": task.comm.text(), "ns": ns}))
-        .collect();
-    object["command"] = command(launches, thread.owner()).into();
-    object
+    ThreadRow {
+        names_and_times: with_times(names, thread.times),
+        blocked,
+        behind: Rows(thread.behind.iter().map(behind)),
+        command: command(launches, thread.owner()),
+    }
 }

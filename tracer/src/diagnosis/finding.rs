@@ -56,7 +56,7 @@ pub enum Subject {
         final_bytes: u64,
         ns: u64,
         has_collected_heap: bool,
-        runner_up: Option<Culprit>,
+        runner_up: Option<Box<Culprit>>,
     },
 }
 

@@ -63,7 +63,7 @@ pub fn find(evidence: &Evidence) -> Option<Finding> {
     if its_bytes.min(bytes as f64) < least || (has_collected_heap && !code.is_own) {
         return None;
     }
-    let runner_up = runner_up(&code, &stacks);
+    let runner_up = runner_up(&code, &stacks).map(Box::new);
     let subject = Subject::Growth { bytes, final_bytes, ns, has_collected_heap, runner_up };
     Finding::new(subject, vec![Link::new(process, Cause::Memory, share, Some(code))])
 }

@@ -21,7 +21,9 @@ fn assert_accounts_for(report: &Report, calls: u64) {
 
 #[track_caller]
 fn assert_stacks_add_up(report: &Report) {
-    let all: u64 = report.counts("syscall").values().sum();
+    let counts = report.counts("syscall");
+    // The `execve` with which `run` starts a command is counted, but has none of its stacks.
+    let all = counts.values().sum::<u64>() - u64::from(counts.contains_key("execve"));
     let lost = report.0["quality"]["lost"].as_object().unwrap().values();
     let lost: u64 = lost.map(|count| count.as_u64().unwrap()).sum();
     let stacks = report.profile("syscall-stacks").total();

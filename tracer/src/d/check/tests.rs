@@ -73,7 +73,7 @@ fn invalid_statements_are_refused_with_their_reasons() {
         ("@a = sum()", "there is no aggregating function sum with 0 argument(s)"),
         ("@a = sum(\"a\")", "a string cannot be aggregated"),
         ("@a = count(); x = @a", "an aggregation has no value here"),
-        ("@a = count(); @a = sum(1)", "@a has another function"),
+        ("@a = count(); @a = sum(1)", "with another aggregating function"),
         ("@a = lquantize(1, 0, 10); @a = lquantize(1, 0, 20)", "or other buckets"),
         ("@a = lquantize(1, 10, 0)", "the bounds must be in order"),
         ("@a = lquantize(1, 0, 10, 0)", "the step and the number of buckets"),

@@ -109,8 +109,9 @@ impl Collection {
 
 /// The daemon's own cgroup may have fewer than the machine.
 fn cpus() -> u64 {
-    let online = nix::unistd::sysconf(nix::unistd::SysconfVar::_NPROCESSORS_ONLN);
-    online.ok().flatten().map_or(1, |count| count as u64)
+    // SAFETY: the call takes a number, and touches no memory. nix lacks this name on FreeBSD.
+    let online = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) };
+    online.max(1) as u64
 }
 
 fn announce(Decision { scope, collector, overhead }: &Decision) {

@@ -125,6 +125,8 @@ crate::shared! {
         pub group: u64,
         /// At a flush, how long the thread has been off CPU by now.
         pub off_cpu_ns: u64,
+        /// As the thread ends, how long it has lived. Otherwise 0.
+        pub lifetime_ns: u64,
     }
 
     /// A group's transfers on one CPU are left out from now on.

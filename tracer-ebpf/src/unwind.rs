@@ -33,7 +33,7 @@ pub mod cfa {
 
 crate::shared! {
     /// The offsets of saved registers count from the CFA; 0 means not saved.
-    #[derive(Debug, Default, PartialEq, Eq)]
+    #[derive(Debug, Default, PartialEq, Eq, Hash)]
     pub struct Rule {
         pub cfa_offset: i32,
         pub cfa: u16,

@@ -23,7 +23,7 @@ pub trait MachineCode {
     fn function(&self, address: u64) -> Option<Range<u64>>;
 
     /// Returns the unwind rule that holds at `address`.
-    fn rule(&self, address: u64) -> Option<&Rule>;
+    fn rule(&self, address: u64) -> Option<Rule>;
 }
 
 /// How the flow of control leaves a stretch of code before its end.

@@ -127,8 +127,7 @@ fn blocked(place: &Place, code: &Code, has_inner: bool, evidence: &Evidence) -> 
     let name = call.as_deref().unwrap_or_default();
     let own = place.process.identity();
     let other = woken_by.filter(|waker| waker.identity() != own);
-    let is_by_child =
-        other.is_some_and(|waker| evidence.ancestors(waker).any(|parent| parent.identity() == own));
+    let is_by_child = other.is_some_and(|waker| evidence.descends_from(waker, place.process));
     match (object, code.wait) {
         (Object::Fault, _) => Cause::PageFault,
         (Object::Stopped, _) => Cause::Stopped,

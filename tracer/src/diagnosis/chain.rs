@@ -161,6 +161,10 @@ const SLOWEST_CHILD_SHARE: f64 = 0.6;
 
 /// One step of a build can take most of its compiler's time, or each can take a little.
 fn keep_largest_command(children: &mut Vec<Piece>, evidence: &Evidence) {
+    let of_many = children.iter().filter(|piece| piece.other().is_some_and(Task::is_many));
+    if time(of_many) >= time(children.iter()) / 2.0 {
+        return;
+    }
     let command = |piece: &Piece| piece.other().and_then(|child| evidence.command(child));
     if let Some((largest, ns)) = heaviest(children.iter().map(|piece| (command(piece), piece.ns)))
         && ns >= time(children.iter()) / 2.0
@@ -178,7 +182,9 @@ fn keep_largest_command(children: &mut Vec<Piece>, evidence: &Evidence) {
 fn link(members: &[Piece], share: f64, evidence: &Evidence) -> Option<Link> {
     let cause = members.first()?.cause;
     let processes = ranked(members.iter().map(|piece| (piece.place.process, piece.ns)));
-    let &(process, _) = processes.first()?;
+    // Where some processes have been merged, neither their number nor the largest is known.
+    let merged = processes.iter().find(|(process, _)| process.is_many());
+    let &(process, _) = merged.or(processes.first())?;
     let mut states = foldhash::HashMap::<_, (f64, usize)>::default();
     for (order, piece) in members.iter().enumerate() {
         states.entry(&piece.place.state).or_insert((0.0, order)).0 += piece.ns;
@@ -188,10 +194,12 @@ fn link(members: &[Piece], share: f64, evidence: &Evidence) -> Option<Link> {
         time(members.iter().filter(|piece| piece.queue == Some(*queue))) > time(members) / 3.0
     };
     let others = BTreeSet::from_iter(members.iter().filter_map(Piece::other));
+    let for_many = members.iter().find(|piece| piece.other().is_some_and(Task::is_many));
+    let state = for_many.map(|piece| &piece.place.state).or(state.map(|(state, _)| state));
     Some(Link {
-        state: state.map(|(state, _)| state.clone()),
+        state: state.cloned(),
         queue: [Queue::Workers, Queue::Interpreter].into_iter().find(is_mostly_in),
-        namesakes: processes.len() - 1,
+        namesakes: if process.is_many() { 0 } else { processes.len() - 1 },
         children: if cause == Cause::Child { others.len() } else { 0 },
         is_inferred: members.iter().all(|piece| piece.place.state == State::BehindTransaction),
         ..Link::new(process, cause, share, culprit(members, process, cause, evidence))

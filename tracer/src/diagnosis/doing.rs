@@ -59,6 +59,9 @@ pub fn what(link: &Link, evidence: &Evidence) -> String {
             format!("waiting for {other}{within}{on}")
         }
         Cause::Child => match other {
+            Some(child) if child.is_many() => {
+                format!("waiting for many brief children named {}", child.comm)
+            }
             Some(child) if link.children > 1 => {
                 format!(
                     "waiting for {} children such as {}",

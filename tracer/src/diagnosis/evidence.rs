@@ -11,7 +11,7 @@ use crate::collectors::requests::report::names::Names;
 use crate::collectors::requests::report::rows::{self, Row};
 use crate::collectors::requests::tables::{Role, SHORTEST_PATH_NS, ThreadTime};
 use crate::collectors::summary::account::ThreadAccount;
-use crate::collectors::summary::commands::{self, Launches};
+use crate::collectors::summary::commands::{self, Launches, Parent};
 use crate::model::name::Comm;
 use crate::model::options::Options;
 use crate::model::profile::StackValue;
@@ -59,6 +59,8 @@ pub struct Evidence<'a> {
     parked: BTreeMap<Comm, Vec<Weighted>>,
     launches: Launches,
     traced: BTreeMap<Identity, Task>,
+    /// The name of each parent, with that of each of its children.
+    families: BTreeSet<(Comm, Comm)>,
 }
 
 impl<'a> Evidence<'a> {
@@ -90,6 +92,9 @@ impl<'a> Evidence<'a> {
         let work_queues = kinds.filter(|kind| awaits_work(kind.protocol, &kind.name));
         let work_queues = work_queues.map(|kind| (kind.process.comm, kind.peer.clone())).collect();
         let processes = threads.iter().map(ThreadAccount::owner);
+        let mut families = BTreeSet::new();
+        families
+            .extend(tables.rows::<Parent, 0>().map(|(row, _)| (row.parent.comm, row.process.comm)));
         Self {
             tables,
             options,
@@ -103,6 +108,7 @@ impl<'a> Evidence<'a> {
             codes,
             parked,
             launches: commands::launches(tables),
+            families,
             traced: processes.map(|process| (process.identity(), process)).collect(),
         }
     }
@@ -174,7 +180,7 @@ impl<'a> Evidence<'a> {
 
     /// Returns whether a process is traced.
     pub fn is_traced(&self, process: Task) -> bool {
-        self.traced.contains_key(&process.identity())
+        process.is_many() || self.traced.contains_key(&process.identity())
     }
 
     /// Returns the process that came under trace first. It is the command, or the oldest target.
@@ -186,6 +192,14 @@ impl<'a> Evidence<'a> {
     pub fn ancestors(&self, process: Task) -> impl Iterator<Item = Task> {
         let parent = |child: &Task| self.launches.get(&child.identity())?.parent;
         std::iter::successors(parent(&process), parent).take(MAX_GENERATIONS)
+    }
+
+    /// Returns whether a process descends from another. If one stands for many, only names can tell.
+    pub fn descends_from(&self, process: Task, ancestor: Task) -> bool {
+        if process.is_many() || ancestor.is_many() {
+            return self.families.contains(&(ancestor.comm, process.comm));
+        }
+        self.ancestors(process).any(|parent| parent.identity() == ancestor.identity())
     }
 
     /// Returns as much of a process's command line as may be shown.

@@ -78,3 +78,32 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_row_that_the_writer_has_forgotten_still_adds_up() {
+    #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+    struct Brief(u64, usize);
+
+    impl Table for Brief {
+        const NAME: &'static str = "brief";
+        const COLUMNS: &'static [Column] = &[Column::Sum];
+    }
+
+    let mut writer = Writer::new(Vec::new(), Options::DEFAULT, None);
+    let mut bytes = Vec::new();
+    writer.begin(&mut bytes, &Start::default()).unwrap();
+    for number in 1..=3 {
+        let mut slice = slice::Slice { end_ns: number * SLICE_NS, ..Default::default() };
+        slice.tables().add(Calls, [number % 2]);
+        let others = if number < 3 { writer::REMEMBERED_COUNTERS + 1 } else { 0 };
+        (0..others).for_each(|index| slice.tables().add(Brief(number, index), [1]));
+        writer.write(&mut bytes, &Input::Slice(slice.into())).unwrap();
+    }
+    assert_eq!(writer.counter_count(), 2 * (writer::REMEMBERED_COUNTERS + 1) + 2);
+
+    let mut reader = Reader::open(Cursor::new(bytes)).unwrap();
+    let tables = [Declaration::of::<Calls>(), Declaration::of::<Brief>()];
+    reader.choose(0..u64::MAX, Options::DEFAULT.wakeup, 100, &tables);
+    let Piece::Sum(sum) = reader.next().unwrap() else { panic!("there are no rows") };
+    assert_eq!(total(&sum), 2);
+}

@@ -20,6 +20,9 @@ use crate::model::table::Tables;
 
 /// A member ends with each slice, and sooner at this size.
 const MEMBER_BYTES: usize = 1 << 20;
+/// A row is forgotten once at least so many others have been used since. Most are of processes that
+/// have ended.
+pub(super) const REMEMBERED_COUNTERS: usize = 50_000;
 
 pub struct Writer {
     header: Header,
@@ -28,6 +31,9 @@ pub struct Writer {
     /// The numbers of the rows of tables, by a digest of their group and their JSON, which takes a
     /// tenth of the room. Its keys are random, so a target cannot choose names that collide.
     counters: HashMap<[u64; 2], u32>,
+    /// Those of an earlier time. A row that is in neither is defined again if it comes back.
+    earlier_counters: HashMap<[u64; 2], u32>,
+    counter_count: u32,
     digests: [RandomState; 2],
     /// That of the last counter.
     group: Option<String>,
@@ -49,6 +55,8 @@ impl Writer {
             lines: Vec::new(),
             functions: Numbering::default(),
             counters: HashMap::default(),
+            earlier_counters: HashMap::default(),
+            counter_count: 0,
             digests: Default::default(),
             group: None,
             notes: Vec::new(),
@@ -67,7 +75,7 @@ impl Writer {
 
     /// Returns how many rows of tables have been defined.
     pub fn counter_count(&self) -> usize {
-        self.counters.len()
+        self.counter_count as usize
     }
 
     /// Writes the header, as a gzip member of its own.
@@ -156,6 +164,9 @@ impl Writer {
             weight: names.weight.clone(),
         };
         self.notes.clone_from(&quality.notes);
+        if self.counters.len() > REMEMBERED_COUNTERS {
+            self.earlier_counters = std::mem::take(&mut self.counters);
+        }
         self.add(out, &Record::Slice(slice))?;
         self.end_member(out)
     }
@@ -171,13 +182,18 @@ impl Writer {
         if let Some(number) = self.counters.get(&digest) {
             return Ok(*number);
         }
+        if let Some(&number) = self.earlier_counters.get(&digest) {
+            self.counters.insert(digest, number);
+            return Ok(number);
+        }
         if self.group != *group {
             self.group.clone_from(group);
             self.add(out, &Record::Group(group.clone()))?;
         }
         self.make_room(out)?;
         writeln!(self.lines, "{{\"counter\":{name}}}")?;
-        let number = self.counters.len() as u32;
+        let number = self.counter_count;
+        self.counter_count += 1;
         self.counters.insert(digest, number);
         Ok(number)
     }

@@ -42,7 +42,7 @@ impl MachineCode for Code<'_> {
         Some(start..start.checked_add(offsets.len() as u64)?)
     }
 
-    fn rule(&self, address: u64) -> Option<&Rule> {
+    fn rule(&self, address: u64) -> Option<Rule> {
         Some(self.module.code().table.rule(self.offset(address)?))
     }
 }

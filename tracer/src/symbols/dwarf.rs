@@ -6,20 +6,23 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
-use gimli::{DwarfPackage, EndianArcSlice, LittleEndian, SectionId, UnitOffset, UnitRef};
+use addr2line::{LookupContinuation, LookupResult, SplitDwarfLoad};
+use gimli::{
+    DwarfPackage, DwarfSections, EndianArcSlice, LittleEndian, SectionId, UnitOffset, UnitRef,
+};
 use object::Object;
 
 use super::debug_file;
 use super::elf::{self, Elf};
 use super::module::Module;
 use super::scopes::{Bytes, Scopes};
+use super::units::Units;
 use crate::model::name::printable;
 use crate::model::profile::Source;
 
 pub struct Dwarf {
     module: Arc<Module>,
-    context: Context<Bytes>,
+    units: Units,
     /// The `.dwp` file, which is looked for when a split unit is first needed.
     package: OnceCell<Option<DwarfPackage<Bytes>>>,
     scopes: Scopes,
@@ -38,19 +41,18 @@ impl Dwarf {
     pub fn read(module: &Arc<Module>) -> Option<Self> {
         let read = |elf: &Elf<'_>, path: &Path| {
             elf.section_by_name(".debug_info")?;
-            let mut sections = all_sections(elf)?;
+            let sections = all_sections(elf)?;
             let shared = debug_file::supplementary(elf, path, module.root.as_ref());
-            sections.sup =
-                shared.and_then(|file| file.content.with_elf(all_sections)).map(Arc::new);
-            Some(sections)
+            let shared = shared.and_then(|file| file.content.with_elf(all_sections));
+            Some(Units::new(sections, shared.map(|sections| sections.borrow(Bytes::clone))))
         };
         let separate = module.debug_file();
-        let sections = separate
+        let units = separate
             .and_then(|file| file.content.with_elf(|elf| read(elf, &file.path)))
             .or_else(|| module.with_elf(|elf| read(elf, &module.path)))?;
         Some(Self {
             module: module.clone(),
-            context: Context::from_dwarf(sections).ok()?,
+            units,
             package: OnceCell::new(),
             scopes: Scopes::default(),
         })
@@ -58,8 +60,9 @@ impl Dwarf {
 
     /// Lists the functions at `address`, the innermost first. Only the last was not inlined.
     pub fn functions(&self, address: u64) -> Vec<Function> {
-        let unit = self.complete(self.context.find_dwarf_and_unit(address));
-        let (Some(unit), Ok(mut frames)) = (unit, self.complete(self.context.find_frames(address)))
+        let Some(context) = self.units.context_at(address) else { return Vec::new() };
+        let unit = self.complete(context.find_dwarf_and_unit(address));
+        let (Some(unit), Ok(mut frames)) = (unit, self.complete(context.find_frames(address)))
         else {
             return Vec::new();
         };
@@ -168,8 +171,8 @@ fn is_cpp(unit: UnitRef<'_, Bytes>) -> bool {
     language.static_string().is_some_and(|name| name.starts_with("DW_LANG_C_plus_plus"))
 }
 
-fn all_sections(elf: &Elf<'_>) -> Option<gimli::Dwarf<Bytes>> {
-    gimli::Dwarf::load(|id| section(elf, id, Some(id.name()))).ok()
+fn all_sections(elf: &Elf<'_>) -> Option<DwarfSections<Bytes>> {
+    DwarfSections::load(|id| section(elf, id, Some(id.name()))).ok()
 }
 
 /// Empty if the file has no section of that name.

@@ -11,6 +11,7 @@ use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 use tracer_ebpf::unwind::{Row, Rule, SEARCH_STEPS, cfa};
 
 use super::elf::{self, Content, Elf};
+use super::rows::Rows;
 use super::segments::Segments;
 use super::{plt, sectionless};
 use crate::arch::{Cpu, FrameConventions, aarch64};
@@ -31,7 +32,7 @@ type Reader<'a> = EndianSlice<'a, LittleEndian>;
 #[derive(Default)]
 pub struct UnwindTable {
     /// In order, the first at offset 0.
-    pub rows: Vec<Row>,
+    pub rows: Rows,
     /// The file offsets of each function, in order.
     pub functions: Vec<Range<u32>>,
 }
@@ -41,16 +42,10 @@ pub fn only(cfa: u16) -> Rule {
     Rule { cfa, ..Rule::default() }
 }
 
-/// Returns the rule that holds at a file offset, unless that is before the first of these rows.
-pub fn rule_at(rows: &[Row], offset: u64) -> Option<&Rule> {
-    Some(&rows[..rows.partition_point(|row| u64::from(row.start) <= offset)].last()?.rule)
-}
-
 impl UnwindTable {
-    /// Returns a table that leaves every offset to frame pointers, which are still worth a try in a
-    /// file that cannot be read.
-    pub fn unknown() -> Self {
-        Self { rows: vec![Row { start: 0, rule: only(cfa::UNKNOWN) }], functions: Vec::new() }
+    /// Returns a table that has one rule for all offsets.
+    pub fn uniform(rule: Rule) -> Self {
+        Self { rows: Rows::from_iter([Row { start: 0, rule }]), functions: Vec::new() }
     }
 
     /// Reads the table of `elf`. Stripping may have moved a part of it to `debug_file`.
@@ -66,8 +61,14 @@ impl UnwindTable {
         segments: &Segments,
     ) -> Self {
         let cpu = Cpu::of(elf.architecture()).frames();
-        let mut builder =
-            Builder { segments, cpu, max_rows, rows: Vec::new(), functions: Vec::new(), sorted: 0 };
+        let mut builder = Builder {
+            segments,
+            cpu,
+            max_rows,
+            rows: Rows::default(),
+            functions: Vec::new(),
+            sorted: 0,
+        };
         let unlisted = || sectionless::eh_frame(elf).map(|(start, bytes)| (start, bytes.into()));
         if let Some((address, bytes)) = elf::section(elf, ".eh_frame").or_else(unlisted) {
             let mut section = EhFrame::new(&bytes, LittleEndian);
@@ -101,8 +102,8 @@ impl UnwindTable {
     }
 
     /// Returns the unwind rule that holds at a file offset.
-    pub fn rule(&self, offset: u64) -> &Rule {
-        rule_at(&self.rows, offset).expect("the first row is at offset 0")
+    pub fn rule(&self, offset: u64) -> Rule {
+        self.rows.rule_at(offset).expect("the first row is at offset 0")
     }
 
     /// Returns the first offset after `offset` at which a function ends or begins.
@@ -123,7 +124,7 @@ struct Builder<'a> {
     segments: &'a Segments,
     cpu: &'a FrameConventions,
     max_rows: usize,
-    rows: Vec<Row>,
+    rows: Rows,
     /// Each with the positions of its rows.
     functions: Vec<(Range<u32>, Range<usize>)>,
     /// How many functions are in order. Later ones that overlap them are left out.
@@ -154,7 +155,7 @@ impl Builder<'_> {
             let range = self.offsets(function.initial_address(), function.len());
             let Some(range) = range.filter(|range| !self.overlaps_sorted(range)) else { continue };
             let Ok(mut table) = function.rows(&section, bases, &mut context) else { continue };
-            let first = self.rows.len();
+            let first = self.rows.count();
             let is_signal =
                 function.is_signal_trampoline() && self.cpu.undescribed_trampoline.is_none();
             while !self.is_full() {
@@ -179,7 +180,7 @@ impl Builder<'_> {
                 self.rows.truncate(first);
                 break;
             }
-            self.functions.push((range, first..self.rows.len()));
+            self.functions.push((range, first..self.rows.count()));
         }
         self.sort();
     }
@@ -196,7 +197,7 @@ impl Builder<'_> {
     }
 
     fn is_full(&self) -> bool {
-        self.rows.len().max(self.functions.len()) >= self.max_rows
+        self.rows.count().max(self.functions.len()) >= self.max_rows
     }
 
     fn offsets(&self, address: u64, bytes: u64) -> Option<Range<u32>> {
@@ -240,9 +241,11 @@ impl Builder<'_> {
 
     /// `starts` are those of [`function_starts`].
     fn finish(self, starts: &[u64]) -> UnwindTable {
-        let mut table = UnwindTable::unknown();
+        let mut table = UnwindTable::uniform(only(cfa::UNKNOWN));
         let mut push = |row: Row| {
-            table.rows.pop_if(|last| last.start >= row.start);
+            if table.rows.last().is_some_and(|last| last.start >= row.start) {
+                table.rows.truncate(table.rows.count() - 1);
+            }
             if table.rows.last().is_none_or(|last| last.rule != row.rule) {
                 table.rows.push(row);
             }
@@ -251,8 +254,8 @@ impl Builder<'_> {
         let mut last_rule = Rule::default();
         for (range, positions) in self.functions {
             let end_before = functions.last().map_or(0, |before| before.end);
-            let rows = &self.rows[positions];
-            let Some(last) = rows.last().filter(|_| range.start >= end_before) else { continue };
+            let last = self.rows.part(positions.clone()).next_back();
+            let Some(last) = last.filter(|_| range.start >= end_before) else { continue };
             let next_start = starts.get(starts.partition_point(|start| *start < end_before.into()));
             let is_tail = last_rule == self.cpu.at_entry
                 && range.start - end_before <= UNDESCRIBED_TAIL
@@ -260,7 +263,7 @@ impl Builder<'_> {
             if !is_tail {
                 push(Row { start: end_before, rule: only(cfa::UNKNOWN) });
             }
-            rows.iter().copied().for_each(&mut push);
+            self.rows.part(positions).for_each(&mut push);
             last_rule = last.rule;
             functions.push(range);
         }
@@ -281,13 +284,13 @@ impl Builder<'_> {
             let start = run[0].0;
             let range = self.offsets(start, 4 * run.len() as u64);
             let Some(range) = range.filter(|range| !self.overlaps_sorted(range)) else { continue };
-            let first = self.rows.len();
+            let first = self.rows.count();
             let row = |&(address, rule): &(u64, Rule)| Row {
                 start: range.start + (address - start) as u32,
                 rule,
             };
-            self.rows.extend(run.iter().map(row));
-            self.functions.push((range, first..self.rows.len()));
+            run.iter().for_each(|rule| self.rows.push(row(rule)));
+            self.functions.push((range, first..self.rows.count()));
         }
         self.sort();
     }
@@ -300,7 +303,7 @@ impl Builder<'_> {
             self.functions.get(next).map_or(range.end, |(other, _)| other.start.min(range.end));
         if !range.is_empty() {
             self.rows.push(Row { start: range.start, rule });
-            self.functions.insert(next, (range, self.rows.len() - 1..self.rows.len()));
+            self.functions.insert(next, (range, self.rows.count() - 1..self.rows.count()));
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The names of the kernel's functions.
 
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
 use std::sync::OnceLock;
 
 use bstr::ByteSlice;
@@ -9,6 +11,7 @@ use crate::model::name::printable;
 use crate::model::profile::{Frame, FrameKind};
 use crate::system::proc;
 
+const LIST_PATH: &str = "/proc/kallsyms";
 const CORE: &str = "vmlinux";
 /// The type letters with which `/proc/kallsyms` marks functions.
 const FUNCTIONS: &str = "tTwW";
@@ -22,8 +25,11 @@ pub struct KernelSymbols {
     modules: Vec<u8>,
 }
 
-fn list() -> String {
-    std::fs::read_to_string("/proc/kallsyms").unwrap_or_default()
+/// Returns the address, the type letter and the name on a line, unless the address is hidden.
+fn parse_line(line: &str) -> Option<(u64, &str, &str)> {
+    let (address, rest) = line.split_once(' ')?;
+    let (kind, name) = rest.split_once(' ')?;
+    Some((u64::from_str_radix(address, 16).ok().filter(|address| *address != 0)?, kind, name))
 }
 
 impl KernelSymbols {
@@ -35,51 +41,53 @@ impl KernelSymbols {
     /// Reads the kernel's functions from `/proc/kallsyms`. If it gives no addresses, `hidden` is
     /// set.
     pub fn read() -> Self {
-        Self::parse(&list(), FUNCTIONS)
+        Self::read_kinds(FUNCTIONS)
     }
 
     /// Like [`Self::read`], but includes the kernel's variables.
     pub fn read_with_variables() -> Self {
-        Self::parse(&list(), &format!("{FUNCTIONS}bBdDrR"))
+        Self::read_kinds(&format!("{FUNCTIONS}bBdDrR"))
+    }
+
+    fn read_kinds(kinds: &str) -> Self {
+        match File::open(LIST_PATH) {
+            Ok(list) => Self::parse(BufReader::new(list), kinds),
+            Err(_) => Self::parse(io::empty(), kinds),
+        }
     }
 
     /// Returns the address of a kernel function, or with `CONFIG_KALLSYMS_ALL` of a variable too.
     pub fn address_of(name: &str) -> Option<u64> {
         static LIST: OnceLock<String> = OnceLock::new();
-        let list = LIST.get_or_init(list);
+        let list = LIST.get_or_init(|| fs::read_to_string(LIST_PATH).unwrap_or_default());
         let is_named = |line: &&str| line.split([' ', '\t']).nth(2) == Some(name);
         let line_at = |at| list[list[..at].rfind('\n').map_or(0, |end| end + 1)..].lines().next();
         let start = format!(" {name}");
         let line = list.as_bytes().find_iter(&start).filter_map(line_at).find(is_named)?;
-        u64::from_str_radix(line.split(' ').next()?, 16).ok().filter(|address| *address != 0)
+        parse_line(line).map(|(address, ..)| address)
     }
 
-    fn parse(list: &str, kinds: &str) -> Self {
-        let parse = |line| {
-            let (address, rest) = str::split_once(line, ' ')?;
-            let (kind, name) = rest.split_once(' ')?;
-            Some((
-                u64::from_str_radix(address, 16).ok().filter(|address| *address != 0)?,
-                kind,
-                name,
-            ))
-        };
-        let mut symbols: Vec<_> = list.lines().filter_map(parse).collect();
-        symbols.sort_by_key(|symbol| symbol.0);
+    /// The list has 10 MB, so it is taken line by line.
+    fn parse(list: impl BufRead, kinds: &str) -> Self {
         let mut table = SymbolTable::default();
-        let mut start = u64::MAX;
-        let mut next_start = u64::MAX;
-        for &(address, kind, name) in symbols.iter().rev() {
-            if address != start {
-                (start, next_start) = (address, start);
-            }
+        let mut starts = Vec::new();
+        let mut wanted = Vec::new();
+        for line in list.lines().map_while(Result::ok) {
+            let Some((address, kind, name)) = parse_line(&line) else { continue };
+            starts.push(address);
             if kinds.contains(kind) {
-                let end = next_start.min(address.saturating_add(MAX_FUNCTION_BYTES));
-                table.add(address..end, name.as_bytes(), name.len() as u32);
+                wanted.extend(table.hold(name.as_bytes()).map(|name| (address, name)));
             }
         }
+        starts.sort_unstable();
+        for (address, name) in wanted.into_iter().rev() {
+            let next_start = starts.get(starts.partition_point(|start| *start <= address));
+            let furthest = address.saturating_add(MAX_FUNCTION_BYTES);
+            let end = next_start.map_or(furthest, |next| furthest.min(*next));
+            table.add_held(address..end, name.clone(), name.len() as u32);
+        }
         table.sort();
-        Self { table, hidden: symbols.is_empty(), modules: proc::kernel_modules() }
+        Self { table, hidden: starts.is_empty(), modules: proc::kernel_modules() }
     }
 
     /// Returns the start of the function that has this address.
@@ -107,7 +115,7 @@ impl KernelSymbols {
 #[test]
 fn names_functions_and_their_modules() {
     let symbols = KernelSymbols::parse(
-        "ffffffff81000000 T schedule\nffffffff81000100 D data\nffffffffc0000000 t ext4_sync_file\t[ext4]\n",
+        "ffffffff81000000 T schedule\nffffffff81000100 D data\nffffffffc0000000 t ext4_sync_file\t[ext4]\n".as_bytes(),
         FUNCTIONS,
     );
     let frame =
@@ -115,12 +123,12 @@ fn names_functions_and_their_modules() {
     assert_eq!(symbols.frame(0xffff_ffff_8100_0010), frame("vmlinux", "schedule", 0x10));
     assert_eq!(symbols.frame(0xffff_ffff_8100_0110), frame("vmlinux", "[unknown]", 0));
     assert_eq!(symbols.frame(0xffff_ffff_c000_0001), frame("ext4", "ext4_sync_file", 1));
-    assert!(KernelSymbols::parse("0000000000000000 T schedule\n", FUNCTIONS).hidden);
+    assert!(KernelSymbols::parse("0000000000000000 T schedule\n".as_bytes(), FUNCTIONS).hidden);
 }
 
 #[test]
 fn names_are_outdated_once_a_module_has_gone() {
-    let mut symbols = KernelSymbols::parse("", FUNCTIONS);
+    let mut symbols = KernelSymbols::parse(io::empty(), FUNCTIONS);
     assert!(!symbols.is_outdated());
     symbols.modules.extend(b"unloaded0xffffffffc0000000");
     assert!(symbols.is_outdated());

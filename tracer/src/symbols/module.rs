@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use tracer_ebpf::unwind::cfa;
 
 use super::debug_file::{self, DebugFile};
-use super::eh_frame::UnwindTable;
+use super::eh_frame::{UnwindTable, only};
 use super::elf::{self, Content, Elf};
 use super::root::Root;
 use super::segments::Segments;
@@ -101,10 +101,9 @@ impl Module {
         };
         self.code.get_or_init(|| {
             self.with_elf(read).unwrap_or_else(|| {
-                let mut table = UnwindTable::unknown();
-                if self.is_32_bit() {
-                    table.rows[0].rule.cfa = cfa::UNSUPPORTED;
-                }
+                // Frame pointers are still worth a try in a file that cannot be read.
+                let cfa = if self.is_32_bit() { cfa::UNSUPPORTED } else { cfa::UNKNOWN };
+                let table = UnwindTable::uniform(only(cfa));
                 Code { table, segments: Segments::default() }
             })
         })
@@ -156,8 +155,8 @@ mod tests {
         let Code { table: whole, segments } = module.code();
         let read = |elf: &Elf<'_>| Some(UnwindTable::read_up_to(MAX_ROWS, elf, None, segments));
         let cut = module.with_elf(read).unwrap();
-        assert!(whole.rows.len() > 10 * MAX_ROWS);
-        assert!((MAX_ROWS / 2..=2 * MAX_ROWS).contains(&cut.rows.len()), "{}", cut.rows.len());
+        assert!(whole.rows.count() > 10 * MAX_ROWS);
+        assert!((MAX_ROWS / 2..=2 * MAX_ROWS).contains(&cut.rows.count()), "{}", cut.rows.count());
         for offset in cut.functions.iter().cloned().flatten().map(u64::from) {
             assert_eq!(cut.rule(offset), whole.rule(offset), "at {offset:#x}");
         }
@@ -175,7 +174,7 @@ mod tests {
             let mut bytes = vdso_bytes();
             damage.iter().for_each(|(place, byte)| *place.get_mut(&mut bytes) = *byte);
             let module = Module { content: Some(Content::Bytes(bytes.into())), ..Module::vdso() };
-            let rows = &module.code().table.rows;
+            let rows = Vec::from_iter(module.code().table.rows.iter());
             prop_assert_eq!(rows[0].start, 0);
             prop_assert!(rows.is_sorted_by(|a, b| a.start < b.start));
             prop_assert!(!Namer::new(module.into()).frames(offset).is_empty());

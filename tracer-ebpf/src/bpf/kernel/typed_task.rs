@@ -51,6 +51,12 @@ impl TypedTask {
         self.0.read(Field::TaskCpuTime)
     }
 
+    /// Returns when the task was created, on `CLOCK_MONOTONIC`.
+    #[inline(always)]
+    pub fn start_time(self) -> u64 {
+        self.0.read(Field::TaskStartTime)
+    }
+
     /// Returns the `comm` of the process's main thread.
     #[inline(always)]
     pub fn process_name(self) -> Name {

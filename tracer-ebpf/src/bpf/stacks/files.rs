@@ -26,6 +26,12 @@ static FILES: HashMap<FileKey, u32, 1> = HashMap::new();
 #[unsafe(link_section = ".bss.files")]
 static LAST_INDEX: Atomic = zeroed();
 
+/// Returns how many files have been numbered.
+#[inline(always)]
+pub fn count() -> u64 {
+    LAST_INDEX.load()
+}
+
 /// Returns the inode's `ctime`, in Unix nanoseconds.
 #[inline(always)]
 pub fn change_time(inode: Address) -> u64 {

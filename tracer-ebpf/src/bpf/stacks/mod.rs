@@ -119,6 +119,7 @@ pub fn announce_new_code(space: u16, task: TypedTask, thread: &mut Thread) {
     let Some(scratch) = Scratch::get(space) else { return };
     scratch.task = task.untyped();
     scratch.stamp = mappings::stamp(task, thread.image);
+    let known_files = files::count();
     let mapping_set = copy::send_mappings(scratch);
     let record = ProcessRecord {
         tag: tag::PROCESS,
@@ -127,7 +128,9 @@ pub fn announce_new_code(space: u16, task: TypedTask, thread: &mut Thread) {
         image: thread.image,
         group: thread.membership.group,
     };
-    if ring::send_start(&record, size_of_val(&record), true) {
+    // A new file may be an interpreter, and each process of one needs its probes before it starts.
+    let is_urgent = files::count() != known_files || WATCHES_CODE.is_on(thread);
+    if ring::send_start(&record, size_of_val(&record), is_urgent) {
         thread.executable_pages = pages;
     }
 }

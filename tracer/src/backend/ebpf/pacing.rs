@@ -16,6 +16,7 @@ use crate::backend::{NotStarted, ProfileRequest, Request, Sink};
 use crate::model::input::{Answer, Census, Input, Start};
 use crate::model::plan::{Plan, Rules};
 use crate::model::quality::Quality;
+use crate::system::allocator;
 
 /// How soon the end of the targets is noticed.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -55,6 +56,9 @@ pub fn trace(plan: &Plan, set_up: SetUp, sink: &Sink, requests: &Receiver<Reques
     // A daemon with no history has no use for its last slice, and does not wait for files to be read.
     let stacks = session.tracing.stacks.take().filter(|_| session.rules.is_none() || keeps_history);
     stacks.map_or(Ok(()), Stacks::finish)?;
+    // The reports are made next, and can use the room of the rings and the symbols.
+    drop(session);
+    allocator::release_free_pages();
     let _ = sink.send(Ok(Input::Ended { duration_ns }));
     Ok(())
 }

@@ -18,7 +18,7 @@ use super::hook::{Hook, tracepoint_of};
 use super::maps::Plain;
 use super::sys::concurrently;
 use crate::model::quality::Quality;
-use crate::system::proc;
+use crate::system::{allocator, proc};
 
 /// So many programs are loaded at once. One that takes stacks keeps the verifier busy for a tenth of
 /// a second, and on Linux 7.2 it takes 200 MB meanwhile, which counts against tracer's own limit.
@@ -45,6 +45,7 @@ impl Probes {
         settings: &BTreeMap<&str, Vec<u8>>,
         map_sizes: &BTreeMap<&str, u32>,
     ) -> Result<Self> {
+        allocator::release_large_blocks();
         // The loader parses the kernel's BTF for CO-RE, which these programs do not use.
         let mut loader = EbpfLoader::new();
         loader.btf(None).verifier_log_level(VerifierLogLevel::DEBUG);
@@ -86,7 +87,11 @@ impl Probes {
             };
             loaded.map_err(rejected(name))
         };
-        concurrently(0..VERIFIERS, |_| iter::from_fn(next).try_for_each(load)).into_iter().collect()
+        let results = concurrently(0..VERIFIERS, |_| iter::from_fn(next).try_for_each(load));
+        // The parsed types have taken 35 MB, in small blocks.
+        drop(btf);
+        allocator::release_free_pages();
+        results.into_iter().collect()
     }
 
     /// Returns the descriptor of a map.

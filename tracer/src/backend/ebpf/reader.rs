@@ -50,7 +50,7 @@ pub trait Reader {
     fn stream(&mut self) {}
 
     /// Called many times a second, to keep the kernel's tables from filling.
-    fn poll(&mut self, _: &Status) -> Result<()> {
+    fn poll(&mut self, _: &mut Probes, _: &Status) -> Result<()> {
         Ok(())
     }
 

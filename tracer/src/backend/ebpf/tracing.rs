@@ -186,7 +186,7 @@ impl<'a> Tracing<'a> {
     pub fn poll(&mut self, status: &tracer_ebpf::status::Status) -> Result<()> {
         self.is_ready(Duration::ZERO)?;
         self.events.cover_new_cpus(&mut self.probes)?;
-        self.slicer.readers.iter_mut().try_for_each(|reader| reader.poll(status))
+        self.slicer.readers.iter_mut().try_for_each(|reader| reader.poll(&mut self.probes, status))
     }
 
     fn flush_threads(&mut self) -> Result<()> {

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use tracer_ebpf::resident::{MemoryRecord, kind};
 use tracer_ebpf::stack::StackId;
 
-use super::tables::{AddedBy, QUARTER_NS, Resident, ResidentIn};
+use super::tables::{AddedBy, QUARTER_NS, ResidentIn};
 use crate::backend::ebpf::draft::Draft;
 use crate::backend::ebpf::recorder::task;
 use crate::model::table::Tables;
@@ -27,7 +27,6 @@ struct Size {
     process: Task,
     /// The kernel's number for the program that it runs.
     program: u64,
-    at_start: u64,
     now: u64,
     /// The quarter in which it last changed, with its lowest and highest, until that has a row.
     open: Option<(u64, [u64; 2])>,
@@ -92,7 +91,6 @@ impl PageAccounts {
         let change = self.changes.entry((group, process, stack)).or_default();
         let gains = [bytes, bytes, record.faults.into(), 1];
         change.iter_mut().zip(gains).for_each(|(total, gain)| *total += gain);
-        self.rows.of(group).add(Resident { process }, [0, 0, record.bytes]);
     }
 
     fn free(&mut self, page: u64) {
@@ -118,18 +116,13 @@ impl PageAccounts {
     fn resize(&mut self, process: Task, record: &MemoryRecord) {
         let quarter = self.quarter_of(record.time);
         let group = record.group;
-        let new =
-            Size { group, process, program: !record.subject, at_start: 0, now: 0, open: None };
+        let new = Size { group, process, program: !record.subject, now: 0, open: None };
         let size = self.sizes.entry(process.identity()).or_insert(new);
         if size.program != record.subject {
             // What it had from its parent is no growth, and to give that up is no shrinking.
-            let [at_start, now] = [size.at_start, size.now].map(u64::cast_signed);
-            let earlier = Resident { process: size.process };
-            self.rows.of(size.group).add_signed(earlier, [-at_start, at_start - now]);
-            self.rows.of(group).add(Resident { process }, [record.bytes]);
             size.close_before(quarter, &mut self.rows);
             let MemoryRecord { subject: program, bytes, .. } = *record;
-            *size = Size { group, process, program, at_start: bytes, now: bytes, open: None };
+            *size = Size { group, process, program, now: bytes, open: None };
         }
         size.group = group;
         size.change(record.bytes, quarter, &mut self.rows);
@@ -167,8 +160,7 @@ impl PageAccounts {
             *held == 0 && *added < SMALL_ROW_BYTES && !self.sizes.contains_key(&process.identity())
         };
         for ((group, process, stack), values) in Vec::from_iter(self.changes.extract_if(is_small)) {
-            let namesakes = Task { id: None, instance: 0, ..process };
-            let totals = self.changes.entry((group, namesakes, stack)).or_default();
+            let totals = self.changes.entry((group, Task::many(process.comm), stack)).or_default();
             totals.iter_mut().zip(values).for_each(|(total, value)| *total += value);
         }
     }
@@ -209,8 +201,6 @@ impl Size {
         let (_, [lowest, highest]) = self.open.get_or_insert((quarter, [self.now; 2]));
         *lowest = bytes.min(*lowest);
         *highest = bytes.max(*highest);
-        let change = bytes.cast_signed() - self.now.cast_signed();
-        rows.of(self.group).add_signed(Resident { process: self.process }, [0, change]);
         self.now = bytes;
     }
 
@@ -226,7 +216,7 @@ impl Size {
 fn a_later_slice_takes_back_what_is_freed_and_only_a_target_keeps_what_it_had_at_its_end() {
     use zerocopy::FromZeros;
 
-    for (exit, held, change) in [(kind::EXITS_AS_IS, 30, 200), (kind::EXITS, 0, -100)] {
+    for (exit, held) in [(kind::EXITS_AS_IS, 30), (kind::EXITS, 0)] {
         let mut accounts = PageAccounts::default();
         let mut sum = Tables::default();
         let mut slice = |records: &[(u32, u64, u64, u64)]| {
@@ -253,7 +243,6 @@ fn a_later_slice_takes_back_what_is_freed_and_only_a_target_keeps_what_it_had_at
             held
         );
 
-        assert_eq!(sum.signed_rows::<Resident, 3>().next().unwrap().1, [100, change, 40]);
         let quarters = sum.rows::<ResidentIn, 3>().map(|(key, sizes)| (key.quarter, sizes));
         assert_eq!(Vec::from_iter(quarters.take(2)), [(0, [100; 3]), (2, [100, 500, 300])]);
     }

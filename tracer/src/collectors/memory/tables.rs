@@ -13,25 +13,7 @@ use crate::model::task::Task;
 
 pub const QUARTER_NS: u64 = 250_000_000;
 
-pub const ALL: &[Declaration] =
-    &[Declaration::of::<Resident>(), Declaration::of::<ResidentIn>(), Declaration::of::<AddedBy>()];
-
-/// Its resident bytes at the start, their net change (signed), and all bytes that it added.
-///
-/// The start is the attach, or else its fork or its last `exec`.
-#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Resident {
-    pub process: Task,
-}
-
-impl Table for Resident {
-    const NAME: &'static str = "resident";
-    const COLUMNS: &'static [Column] = &[Sum; 3];
-
-    fn owner(&self) -> Owner {
-        Owner::Process(self.process)
-    }
-}
+pub const ALL: &[Declaration] = &[Declaration::of::<ResidentIn>(), Declaration::of::<AddedBy>()];
 
 /// Its lowest, its highest and its last resident size in a quarter of a second.
 ///

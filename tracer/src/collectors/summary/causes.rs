@@ -4,10 +4,11 @@
 //! is either one that holds work up, or idle; and idle waits count only if little else happened.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::account::{Blocked, Object, Occurrences, ThreadAccount};
-use crate::model::task::{Identity, Task};
+use super::tally::Tally;
+use crate::model::task::Identity;
 
 /// Running is what a program is for, so a wait of nearly the same length is the better finding.
 const CPU_WEIGHT: f64 = 0.6;
@@ -52,52 +53,46 @@ pub struct Finding<'a> {
     /// The time of all findings that have this cause, and are as idle.
     pub cause_ns: u64,
     pub occurrences: Occurrences,
-    pub threads: BTreeSet<usize>,
-    /// The time by process name, with the process of each name that had the most.
+    /// Their indices.
+    pub threads: Vec<usize>,
+    /// The processes of those threads.
     pub processes: Tally,
-    /// Likewise for those who woke the threads, or were in their way.
+    /// Those who woke the threads, or were in their way.
     pub others: Tally,
 }
 
-#[derive(Default)]
-pub struct Tally(HashMap<Task, u64>);
+/// The time of the thread with this index, and its wait if it was blocked.
+type Part<'a> = (usize, Option<&'a Blocked>, u64);
 
-impl Tally {
-    fn add(&mut self, task: Task, ns: u64) {
-        *self.0.entry(task).or_default() += ns;
-    }
-
-    /// Returns whether the processes of one name have at least 90% of the time.
-    pub fn has_one_name(&self) -> bool {
-        let name = self.largest().map(|(task, _)| task.comm);
-        let others = self.0.iter().filter(|(task, _)| Some(task.comm) != name);
-        others.map(|(_, ns)| ns).sum::<u64>() <= self.0.values().sum::<u64>() / 10
-    }
-
-    /// Returns the time of the processes that have the name with the most.
-    pub fn largest_ns(&self) -> u64 {
-        let name = self.largest().map(|(task, _)| task.comm);
-        self.0.iter().filter(|(task, _)| Some(task.comm) == name).map(|(_, ns)| ns).sum()
-    }
-
-    /// Finds the name with the most time, and returns its largest process and how many processes it
-    /// has. Returns `None` if the tally is empty.
-    pub fn largest(&self) -> Option<(Task, usize)> {
-        let mut by_name = BTreeMap::<_, (u64, usize)>::new();
-        for (task, ns) in &self.0 {
-            let (total, count) = by_name.entry(task.comm).or_default();
-            (*total, *count) = (*total + ns, *count + 1);
+impl<'a> Finding<'a> {
+    /// There is at least one part, and those of a thread follow each other.
+    fn of(cause: Cause, is_idle: bool, parts: &[Part<'a>], threads: &[ThreadAccount]) -> Self {
+        let waits = || parts.iter().filter_map(|(_, wait, _)| *wait);
+        let own = Vec::from_iter(parts.chunk_by(|a, b| a.0 == b.0).map(|parts| parts[0].0));
+        let others = match cause {
+            Cause::Runnable => {
+                own.iter().flat_map(|&index| &threads[index].behind).copied().collect()
+            }
+            _ => waits().filter_map(|wait| Some((wait.woken_by?, wait.ns))).collect(),
+        };
+        Self {
+            cause,
+            example: parts[0].1,
+            is_idle,
+            ns: parts.iter().map(|(.., ns)| ns).sum(),
+            cause_ns: 0,
+            occurrences: waits().fold(Occurrences::default(), Occurrences::with),
+            threads: own,
+            processes: parts.iter().map(|&(index, _, ns)| (threads[index].owner(), ns)).collect(),
+            others,
         }
-        let (name, (_, count)) = by_name.into_iter().max_by_key(|(_, (total, _))| *total)?;
-        let of_name = self.0.iter().filter(|(task, _)| task.comm == name);
-        of_name.max_by_key(|(task, ns)| (**ns, Reverse(**task))).map(|(task, _)| (*task, count))
     }
 }
 
 /// Sorts the threads' time into findings, and returns them with the most telling first.
 pub fn rank(threads: &[ThreadAccount]) -> Vec<Finding<'_>> {
     let context = Context::new(threads);
-    let mut findings = BTreeMap::new();
+    let mut parts = BTreeMap::<_, Vec<Part>>::new();
     for (index, thread) in threads.iter().enumerate() {
         let times = &thread.times;
         let own = [
@@ -121,31 +116,12 @@ pub fn rank(threads: &[ThreadAccount]) -> Vec<Finding<'_>> {
             let is_idle =
                 is_idle || (cause == Cause::Runnable && ns < times.lifetime_ns / BRIEF_QUEUEING);
             let subject = example.map(|wait| (wait.on(), subject_of(wait, cause)));
-            let finding = findings.entry((cause, is_idle, subject)).or_insert_with(|| Finding {
-                cause,
-                example,
-                is_idle,
-                ns: 0,
-                cause_ns: 0,
-                occurrences: Occurrences::default(),
-                threads: BTreeSet::new(),
-                processes: Tally::default(),
-                others: Tally::default(),
-            });
-            finding.ns += ns;
-            finding.occurrences = example.into_iter().fold(finding.occurrences, Occurrences::with);
-            finding.threads.insert(index);
-            finding.processes.add(thread.owner(), ns);
-            example
-                .and_then(|wait| wait.woken_by)
-                .into_iter()
-                .for_each(|waker| finding.others.add(waker, ns));
-            if cause == Cause::Runnable {
-                thread.behind.iter().for_each(|&(task, ns)| finding.others.add(task, ns));
-            }
+            parts.entry((cause, is_idle, subject)).or_default().push((index, example, ns));
         }
     }
-    let mut findings: Vec<_> = findings.into_values().collect();
+    let finding =
+        |((cause, is_idle, _), parts): (_, Vec<_>)| Finding::of(cause, is_idle, &parts, threads);
+    let mut findings = Vec::from_iter(parts.into_iter().map(finding));
     let mut by_cause = HashMap::<_, u64>::new();
     findings.iter().for_each(|finding| {
         *by_cause.entry((finding.cause, finding.is_idle)).or_default() += finding.ns
@@ -165,7 +141,7 @@ pub fn rank(threads: &[ThreadAccount]) -> Vec<Finding<'_>> {
         let of_cause = (finding.cause_ns as f64 * weight) as u64;
         // Of idle waits, those of threads that did stir say most, and those for a traced process
         // least: its own time says more. Brief queueing says as little.
-        let waker = finding.others.largest().map(|(task, _)| task.identity());
+        let waker = finding.others.largest.map(|(task, _)| task.identity());
         let is_derived = finding.is_idle
             && (matches!(finding.cause, Cause::Child | Cause::Runnable)
                 || waker.is_some_and(|waker| context.traced.contains(&waker)));

@@ -12,6 +12,7 @@ mod page;
 pub mod report;
 mod sentences;
 pub mod tables;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod text;

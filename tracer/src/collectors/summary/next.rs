@@ -26,7 +26,7 @@ fn leads(finding: &Finding<'_>) -> Vec<Lead> {
         Cause::Runnable => vec![Lead::WAKEUP],
         Cause::Disk => vec![Lead::IO_STACKS, Lead::OFF_CPU],
         Cause::Lock => {
-            let (program, _) = finding.processes.largest().unzip();
+            let (program, _) = finding.processes.largest.unzip();
             let own =
                 runtimes::ALL.iter().filter_map(|runtime| runtime.lock_collector(program?.comm));
             own.map(|collector| Lead { collector, is_profile: false })
@@ -44,7 +44,7 @@ pub fn command_for(
     threads: &[ThreadAccount],
     options: &Options,
 ) -> Option<String> {
-    let (process, namesakes) = finding.processes.largest()?;
+    let (process, namesakes) = finding.processes.largest?;
     // A pool of workers is traced whole, through the process that came under trace first.
     let first = threads.iter().min_by_key(|thread| thread.serial).filter(|_| namesakes > 1);
     suggest(&leads(finding), first.map(|thread| thread.pid).or(process.id)?, options)

@@ -1,6 +1,5 @@
 //! The summary as a report.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::account::{Occurrences, ThreadAccount, Times};
@@ -28,15 +27,14 @@ pub struct ProcessAccount {
 impl Summary {
     /// Returns the processes, in the order of their ids.
     pub fn processes(&self) -> Vec<ProcessAccount> {
-        let mut processes = BTreeMap::new();
-        for thread in &self.threads {
-            let task = thread.owner();
-            let new = ProcessAccount { task, threads: 0, times: Times::default() };
-            let process = processes.entry(task).or_insert(new);
-            process.threads += 1;
-            process.times = [process.times, thread.times].into_iter().sum();
-        }
-        processes.into_values().collect()
+        let mut threads = Vec::from_iter(&self.threads);
+        threads.sort_unstable_by_key(|thread| thread.owner());
+        let account = |threads: &[&ThreadAccount]| ProcessAccount {
+            task: threads[0].owner(),
+            threads: threads.len(),
+            times: threads.iter().map(|thread| thread.times).sum(),
+        };
+        threads.chunk_by(|a, b| a.owner() == b.owner()).map(account).collect()
     }
 }
 

@@ -1,9 +1,10 @@
 //! The findings in plain words.
 
 use super::account::{Object, ThreadAccount, Times};
-use super::causes::{Cause, Finding, Tally};
+use super::causes::{Cause, Finding};
 use super::next;
 use super::report::{Diagnosis, Wait};
+use super::tally::Tally;
 use crate::model::options::Options;
 use crate::model::units::brief;
 
@@ -94,7 +95,7 @@ pub fn wait(finding: &Finding<'_>) -> Option<Wait> {
 }
 
 fn name(tally: &Tally) -> String {
-    let name = match tally.largest() {
+    let name = match tally.largest {
         Some((task, 1)) => task.to_string(),
         Some((task, count)) => format!("{} ({count} processes)", task.comm),
         None => "?".into(),
@@ -134,7 +135,7 @@ fn verdict(finding: &Finding<'_>, threads: &[ThreadAccount]) -> String {
             format!("is CPU-bound, running mostly in {place}")
         }
         Cause::Runnable => {
-            let largest = finding.others.largest();
+            let largest = finding.others.largest;
             let in_the_way = largest.map(|(task, _)| task.identity());
             // Only the process that ran last is known. Those before it may have run for longer.
             let doing = match largest {
@@ -171,7 +172,7 @@ fn is_off_cpu(finding: &Finding<'_>) -> bool {
 }
 
 fn activity(finding: &Finding<'_>) -> String {
-    let other = finding.others.largest();
+    let other = finding.others.largest;
     match (finding.cause, finding.example) {
         (Cause::Cpu, _) => "running on a CPU".into(),
         (Cause::Runnable, _) if other.is_none() => "waiting for a CPU".into(),
@@ -193,8 +194,7 @@ fn activity(finding: &Finding<'_>) -> String {
             } else {
                 format!(" on {object}")
             };
-            let waker = match 100 * u128::from(finding.others.largest_ns()) / u128::from(finding.ns)
-            {
+            let waker = match 100 * u128::from(finding.others.largest_ns) / u128::from(finding.ns) {
                 0 => String::new(),
                 90.. => format!(", woken by {}", name(&finding.others)),
                 part => format!(", {part}% of it woken by {}", name(&finding.others)),

@@ -147,7 +147,7 @@ pub fn accounts(tables: &Tables, names: &BTreeMap<u64, ThreadName>) -> Vec<Threa
             longest_ns,
         };
         if let Some(account) = find(&mut threads, thread) {
-            account.blocked.push(wait);
+            push_sparingly(&mut account.blocked, wait);
         }
     }
     for (thread, call, ns) in taken_back {
@@ -157,10 +157,18 @@ pub fn accounts(tables: &Tables, names: &BTreeMap<u64, ThreadName>) -> Vec<Threa
     }
     for (&Behind { thread, task }, [ns]) in tables.rows() {
         if let Some(account) = find(&mut threads, thread) {
-            account.behind.push((task, ns));
+            push_sparingly(&mut account.behind, (task, ns));
         }
     }
     threads
+}
+
+/// Most threads have one or two waits, and a list would make room for four.
+fn push_sparingly<T>(list: &mut Vec<T>, item: T) {
+    if list.len() == list.capacity() {
+        list.reserve_exact(list.len().max(1));
+    }
+    list.push(item);
 }
 
 fn find(threads: &mut [ThreadAccount], serial: u64) -> Option<&mut ThreadAccount> {

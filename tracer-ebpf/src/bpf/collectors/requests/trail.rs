@@ -207,6 +207,7 @@ impl Trail {
             time,
             group: thread.membership.group,
             off_cpu_ns,
+            lifetime_ns: if task.is_dead() { time.saturating_sub(task.start_time()) } else { 0 },
         };
         ring::send(&progress, size_of_val(&progress));
     }

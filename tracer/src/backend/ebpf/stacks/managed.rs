@@ -1,14 +1,12 @@
 //! What a runtime does for its managed frames: recognise a file, attach to a process, name a frame.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use tracer_ebpf::unwind::Row;
 use tracer_ebpf::walk::{Details, Layout};
 
 use crate::model::name::{Comm, ThreadName};
 use crate::model::profile::Frame;
-use crate::symbols::Module;
+use crate::symbols::{Module, Rows};
 use crate::system::memory::Memory;
 
 /// Looks for the runtime in a file.
@@ -20,8 +18,8 @@ pub type Recognised = Result<Arc<dyn RuntimeFile>, String>;
 
 /// A file that holds a runtime.
 pub trait RuntimeFile: Send + Sync {
-    /// Returns the whole unwind table that stands in for the file's own; see [`overlay`].
-    fn rows(&self) -> Option<&[Row]> {
+    /// Returns the whole unwind table that stands in for the file's own; see [`Rows::overlay`].
+    fn rows(&self) -> Option<&Rows> {
         None
     }
 
@@ -96,26 +94,4 @@ pub trait RuntimeProcess: Send {
     fn thread_role(&self, _name: Comm) -> Option<Frame> {
         None
     }
-}
-
-/// Returns a table that has `rows` within `range`, and those of `base` elsewhere. `rows` are in
-/// order, and the first is at the start of the range.
-pub fn overlay(base: &[Row], range: Range<u32>, rows: impl IntoIterator<Item = Row>) -> Vec<Row> {
-    let before = &base[..base.partition_point(|row| row.start < range.start)];
-    let (earlier, after) = base.split_at(base.partition_point(|row| row.start <= range.end));
-    let resumed = earlier.last().map(|row| Row { start: range.end, ..*row });
-    before.iter().copied().chain(rows).chain(resumed).chain(after.iter().copied()).collect()
-}
-
-#[test]
-fn an_overlay_leaves_the_rules_around_it() {
-    use tracer_ebpf::unwind::Rule;
-    let rows = |rows: &[(u32, u16)]| -> Vec<_> {
-        let row = |&(start, cfa)| Row { start, rule: Rule { cfa, ..Rule::default() } };
-        rows.iter().map(row).collect()
-    };
-    let base = rows(&[(0, 1), (10, 2), (20, 3), (30, 4)]);
-    let own = rows(&[(5, 7), (8, 8)]);
-    assert_eq!(overlay(&base, 5..25, own), rows(&[(0, 1), (5, 7), (8, 8), (25, 3), (30, 4)]));
-    assert_eq!(overlay(&base, 0..30, rows(&[(0, 7)])), rows(&[(0, 7), (30, 4)]));
 }

@@ -62,8 +62,10 @@ const FILE_LIMIT: u32 = 16_384;
 /// How many places of moved code the kernel keeps. Stacks through further ones come as copies.
 const MOVED_CODE_PLACES: u32 = 1024;
 const STACKS_PER_SLICE: u32 = 1 << 19;
-/// The slices of a history are short, and a table's room costs memory even while it is free.
-const STACKS_PER_SLICE_OF_HISTORY: u32 = 1 << 16;
+/// A table's room costs memory even while it is free, and taking a slice goes through all of it. So
+/// there is less for a history, and for a recording whose slices are at most [`SHORT_SLICE`].
+const STACKS_PER_SHORT_SLICE: u32 = 1 << 16;
+const SHORT_SLICE: Duration = Duration::from_secs(1);
 /// Only a slice frees the stacks of a perf map's earlier versions, so these many call for one.
 const DATED_STACKS_PER_SLICE: usize = 8192;
 /// A scan that finds the ring full is repeated once that is drained.
@@ -132,7 +134,9 @@ impl Stacks {
     /// Opens the maps and the runtimes, and starts the reader, unwinder and resolver threads.
     pub fn new(context: &mut Context, setup: &Setup) -> Result<Self> {
         let has_history = context.plan.reserve.iter().any(|needs| needs.for_history);
-        let room = if has_history { STACKS_PER_SLICE_OF_HISTORY } else { STACKS_PER_SLICE };
+        let recorded_slice = context.plan.slice_interval.filter(|_| context.plan.is_recorded);
+        let is_short = has_history || recorded_slice.is_some_and(|slice| slice <= SHORT_SLICE);
+        let room = if is_short { STACKS_PER_SHORT_SLICE } else { STACKS_PER_SLICE };
         let create = || Counts::create(room, BPF_F_NO_PREALLOC);
         let current = context.probes.map::<MapOfMaps>("STACK_COUNTS")?;
         let counts = [create()?, create()?];

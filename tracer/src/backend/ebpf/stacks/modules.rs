@@ -15,7 +15,7 @@ use rustix::mm::ProtFlags;
 use tracer_ebpf::stack::{self, Frame, MovedCode};
 use tracer_ebpf::unwind::{Row, Rule};
 use tracer_ebpf::walk::Layout;
-use zerocopy::IntoBytes;
+use zerocopy::transmute;
 
 use super::managed::{Recognise, Recognised, RuntimeFile};
 use super::processes::Located;
@@ -23,8 +23,7 @@ use super::resolver::Work;
 use super::runtime::{CodeFile, Loader};
 use crate::backend::ebpf::maps::{MapOfMaps, Mapping, Plain};
 use crate::backend::ebpf::probes::Probes;
-use crate::symbols::{Module, rule_at};
-use crate::system::allocator;
+use crate::symbols::{Module, Rows};
 
 /// The kernel memory that all unwind tables may take. Past it, a file's stacks come as copies.
 const MAX_TABLE_BYTES: usize = 1 << 30;
@@ -62,7 +61,7 @@ struct Shared {
 
 impl Shared {
     /// Returns the rows of the file's unwind table. Its runtime must have been looked for.
-    fn rows<'a>(&'a self, module: &'a Module) -> &'a [Row] {
+    fn rows<'a>(&'a self, module: &'a Module) -> &'a Rows {
         let of_runtime =
             self.runtime.get().and_then(|runtime| runtime.as_ref()?.as_ref().ok()?.rows());
         of_runtime.unwrap_or_else(|| &module.code().table.rows)
@@ -79,7 +78,6 @@ impl Modules {
         recognisers: Vec<Recognise>,
         resolver: Sender<Work>,
     ) -> Result<Self> {
-        allocator::release_large_blocks();
         Ok(Self {
             files: HashMap::new(),
             originals: HashMap::new(),
@@ -163,7 +161,7 @@ impl Modules {
     pub fn rule(&mut self, index: u32, offset: u64) -> Option<Rule> {
         self.load(index)?;
         let Entry { file, shared, .. } = &self.files[&index];
-        rule_at(shared.rows(&file.module), offset).copied()
+        shared.rows(&file.module).rule_at(offset)
     }
 
     /// Returns the file that has this index. The first call also tells the kernel of any
@@ -193,7 +191,7 @@ impl Modules {
         }
         let first = *shared.first_loaded.get_or_init(|| index);
         if first == index {
-            self.table_bytes += shared.rows(&file.module).as_bytes().len();
+            self.table_bytes += shared.rows(&file.module).count() * size_of::<Row>();
             if self.table_bytes > MAX_TABLE_BYTES {
                 shared.table.get_or_init(|| None);
             }
@@ -234,12 +232,11 @@ impl Modules {
     }
 }
 
-fn create_table(rows: &[Row]) -> Result<Table> {
-    let table = Table::create(rows.len() as u32, BPF_F_INNER_MAP | BPF_F_MMAPABLE)?;
-    let bytes = rows.as_bytes();
-    let memory = Mapping::new(table.map(), 0, bytes.len(), ProtFlags::READ | ProtFlags::WRITE)?;
-    for (word, value) in memory.words().iter().zip(bytes.as_chunks().0) {
-        word.store(u64::from_ne_bytes(*value), Relaxed);
-    }
+fn create_table(rows: &Rows) -> Result<Table> {
+    let table = Table::create(rows.count() as u32, BPF_F_INNER_MAP | BPF_F_MMAPABLE)?;
+    let bytes = rows.count() * size_of::<Row>();
+    let memory = Mapping::new(table.map(), 0, bytes, ProtFlags::READ | ProtFlags::WRITE)?;
+    let values = rows.iter().flat_map(|row| -> [u64; 2] { transmute!(row) });
+    memory.words().iter().zip(values).for_each(|(word, value)| word.store(value, Relaxed));
     Ok(table)
 }

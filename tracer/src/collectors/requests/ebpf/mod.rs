@@ -6,6 +6,7 @@
 //!                                   └─ the slow ones, and samples ──> walk <── log, history
 //! ```
 
+mod brief;
 mod connection;
 mod effort;
 mod examples;

@@ -320,6 +320,9 @@ impl Tally {
         let mut rows = std::mem::take(&mut self.sample_counts);
         self.sampled.drain().for_each(|(key, values)| rows.add(key, values));
         self.threads.take_rows(&mut rows);
+        if self.for_history {
+            self.threads.brief.restart();
+        }
         let row = |exchange: Exchange, path| Slow {
             kind: (*exchange.kind).clone(),
             started_ns: to_unix(exchange.start()),

@@ -2,6 +2,7 @@
 
 use tracer_ebpf::requests::Progress;
 
+use super::brief::BriefProcesses;
 use super::effort::Effort;
 use super::history::History;
 use super::log::Log;
@@ -24,6 +25,7 @@ pub struct Threads {
     /// When the session began.
     pub began: u64,
     pending: Vec<Progress>,
+    pub brief: BriefProcesses,
     rate_limit: RateLimiter,
     times: Tables,
     /// The steps that have found no room, since this was last taken.
@@ -39,6 +41,9 @@ impl Threads {
 
     /// Takes the next piece of a thread's time.
     pub fn add(&mut self, piece: Progress) {
+        if piece.tid == piece.process.id && (1..SHORTEST_PATH_NS).contains(&piece.lifetime_ns) {
+            self.brief.add(task(&piece.process));
+        }
         let since = piece.since.max(self.began);
         let is_of_pool = piece.tid != piece.process.id && piece.time > since;
         if piece.time > since + SHORTEST_PATH_NS || is_of_pool {
@@ -50,13 +55,13 @@ impl Threads {
     pub fn explain(&mut self, log: &impl Log, history: &History, stacks: &mut Stacks, until: u64) {
         for piece in self.pending.extract_if(.., |piece| piece.time <= until) {
             let Progress { tid, position, since, time, .. } = piece;
-            let process = task(&piece.process);
+            let process = self.brief.in_path(task(&piece.process));
             let allowed = RateLimiter::entries_in(time - since, self.effort.cpu_share)
                 * u64::from(self.rate_limit.is_left(time));
             let walk = Walk::new(log, history, stacks).within(allowed.max(LEAST_ENTRIES));
             let thread = Thread { process, tid, position };
             let (mut path, entries) =
-                walk.path_of_thread(thread, since..time, self.effort.nested_wait_ns);
+                walk.path_of_thread(thread, since..time, self.effort.nested_wait_ns, &self.brief);
             self.rate_limit.pay(time, 1, entries, self.effort.cpu_share);
 
             path.retain(|step| step.place.state != State::Unknown);

@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use tracer_ebpf::stack::StackId;
 
+use super::brief::BriefProcesses;
 use super::exchange::{Exchange, Key, Moment};
 use super::history::History;
 use super::log::{Entry, Log, Mark, Pause, Sample};
@@ -19,6 +20,8 @@ use crate::model::task::Task;
 
 /// One path reads no more entries than this. What is before them is unknown.
 const MAX_ENTRIES: u64 = 200_000;
+/// A thread's own path merges its equal steps whenever it has gathered so many more.
+const UNMERGED_STEPS: usize = 1000;
 /// How far back a thread's last use of a socket is looked for.
 const MAX_ENTRIES_TO_MARK: usize = 256;
 /// Waits within waits are followed so deep. A path has further levels for time behind others.
@@ -67,6 +70,8 @@ pub struct Walk<'a, L> {
     nesting: usize,
     /// If this is not 0, neither a shorter wait nor one for work has steps within it.
     nested_wait_ns: u64,
+    /// Only a thread's own path has these. It is added up, so the order of its steps does not matter.
+    brief: Option<&'a BriefProcesses>,
 }
 
 /// The state of the walk along one thread, and along those that have handed the request to it.
@@ -104,6 +109,7 @@ impl<'a, L: Log> Walk<'a, L> {
             max_entries: MAX_ENTRIES,
             nesting: 0,
             nested_wait_ns: 0,
+            brief: None,
         }
     }
 
@@ -118,7 +124,9 @@ impl<'a, L: Log> Walk<'a, L> {
         thread: Thread,
         times: Range<u64>,
         nested_wait_ns: u64,
+        brief: &'a BriefProcesses,
     ) -> (Vec<Step>, u64) {
+        self.brief = Some(brief);
         self.nested_wait_ns = nested_wait_ns;
         let steps = self.thread(thread, times, Purpose::HoldsUp(None));
         (tidy(in_order(steps), MAX_DEPTH), self.entries)
@@ -228,7 +236,15 @@ impl<'a, L: Log> Walk<'a, L> {
             samples: Vec::new(),
             next_wait: None,
         };
+        let mut merge_at = UNMERGED_STEPS;
         while !cursor.times.is_empty() {
+            let adds_up = self.brief.is_some() && matches!(purpose, Purpose::HoldsUp(_));
+            if adds_up && cursor.steps.len() > merge_at && cursor.steps.last().is_some_and(is_wait)
+            {
+                cursor.steps = tidy(std::mem::take(&mut cursor.steps), MAX_DEPTH);
+                cursor.stretch = 0;
+                merge_at = UNMERGED_STEPS + 2 * cursor.steps.len();
+            }
             self.entries += 1;
             let found = self.log.get(cursor.thread.position);
             let Some((entry, previous)) = found.filter(|_| self.entries < self.max_entries) else {
@@ -323,7 +339,9 @@ impl<'a, L: Log> Walk<'a, L> {
         let is_throttled = 2 * times.throttled_ns > times.resumed.saturating_sub(times.woken);
         cursor.steps.push(self.step(thread, State::Runnable { is_throttled }, None, &runnable));
 
-        let woken_by = wait.woken_by.or((times.waker_tid != 0).then_some(thread.process));
+        let woken_by =
+            wait.woken_by.map(|waker| self.brief.map_or(waker, |brief| brief.in_path(waker)));
+        let woken_by = woken_by.or((times.waker_tid != 0).then_some(thread.process));
         let waker = woken_by.filter(|_| times.waker_position != 0).map(|process| Thread {
             process,
             tid: times.waker_tid,

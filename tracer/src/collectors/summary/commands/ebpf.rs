@@ -72,7 +72,7 @@ impl Reader for Commands {
         if self.targets_may_run { probes.run_over_tasks("scan_commands") } else { Ok(()) }
     }
 
-    fn poll(&mut self, _: &Status) -> Result<()> {
+    fn poll(&mut self, _: &mut Probes, _: &Status) -> Result<()> {
         self.catch_up();
         Ok(())
     }

@@ -5,7 +5,7 @@ pub mod ebpf;
 #[cfg(target_os = "linux")]
 mod filter;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -60,34 +60,37 @@ pub type Launches = BTreeMap<Identity, Launch>;
 /// Returns the command line and the parent of each process of which either is known.
 pub fn launches(tables: &Tables) -> Launches {
     let mut commands = Vec::from_iter(tables.rows::<CommandLine, 1>());
-    commands.sort_by_key(|(_, order)| *order);
-    let mut parents = Vec::from_iter(tables.rows::<Parent, 1>());
-    parents.sort_by_key(|(_, order)| *order);
+    commands.sort_unstable_by_key(|(row, [order])| (row.process.identity(), *order));
+    let mut births = Vec::from_iter(tables.rows::<Parent, 1>());
+    births.sort_unstable_by_key(|(row, [order])| (row.process.identity(), *order));
+    births.dedup_by_key(|(row, _)| row.process.identity());
 
-    let mut births = BTreeMap::new();
-    for (Parent { process, parent }, [order]) in parents {
-        births.entry(process.identity()).or_insert((*parent, order));
-    }
-    let mut executed = BTreeMap::<_, Vec<_>>::new();
-    for (CommandLine { process, text }, [order]) in commands {
-        executed.entry(process.identity()).or_default().push((order, text));
-    }
+    let birth = |process: Identity| {
+        let place =
+            births.binary_search_by_key(&process, |(row, _)| row.process.identity()).ok()?;
+        let (row, [order]) = births[place];
+        Some((row.parent, order))
+    };
+    let last_command = |(process, before): (Identity, u64)| {
+        let earlier = commands
+            .partition_point(|(row, [order])| (row.process.identity(), *order) < (process, before));
+        let (row, _) = commands[..earlier].last()?;
+        (row.process.identity() == process).then(|| row.text.clone())
+    };
     // A child has the command that its parent had at the fork, which may call `exec` later.
     let command = |process| {
-        let parent =
-            |(child, _): &_| births.get(child).map(|(parent, at)| (parent.identity(), *at));
-        let mut line =
-            std::iter::successors(Some((process, u64::MAX)), parent).take(MAX_GENERATIONS);
-        line.find_map(|(process, before)| {
-            let (_, text) = executed.get(&process)?.iter().rfind(|(order, _)| *order < before)?;
-            Some(String::clone(text))
-        })
+        let parent = |&(child, _): &_| birth(child).map(|(parent, at)| (parent.identity(), at));
+        let line = std::iter::successors(Some((process, u64::MAX)), parent);
+        line.take(MAX_GENERATIONS).find_map(last_command)
     };
-    let launch = |process: &_| {
-        let parent = births.get(process).map(|(parent, _)| *parent);
-        (*process, Launch { command: command(*process), parent })
+    let born = births.iter().map(|(row, _)| row.process.identity());
+    let known =
+        BTreeSet::from_iter(born.chain(commands.iter().map(|(row, _)| row.process.identity())));
+    let launch = |process| {
+        let parent = birth(process).map(|(parent, _)| parent);
+        (process, Launch { command: command(process), parent })
     };
-    births.keys().chain(executed.keys()).map(launch).collect()
+    known.into_iter().map(launch).collect()
 }
 
 #[test]

@@ -23,6 +23,7 @@ use crate::collectors::summary::usage::{ResidentSize, Usage};
 use crate::model::plan::Needs;
 use crate::model::slice::{Slice, ThreadName};
 use crate::model::table::Tables;
+use crate::model::task::Identity;
 
 /// The accounts of ended threads are taken out of the kernel in batches of this size.
 const THREADS_PER_COLLECTION: u64 = 4096;
@@ -52,7 +53,9 @@ struct Accounts {
     /// How many threads had ended at the last collection.
     collected: u64,
     /// What the next slice gets of the threads that have been collected ahead of it.
-    early: Draft,
+    early: Slice,
+    /// The processes that had ended by the last reading, and not by the one before.
+    just_ended: foldhash::HashSet<Identity>,
 }
 
 /// Opens the reader of the accounts.
@@ -68,7 +71,8 @@ pub fn open(context: &mut Context) -> Result<Box<dyn Reader>> {
         has_rules,
         first_serial: if has_rules { clock::read(ClockId::Realtime) / 1000 } else { 0 },
         collected: 0,
-        early: Draft::default(),
+        early: Slice::default(),
+        just_ended: foldhash::HashSet::default(),
     }))
 }
 
@@ -91,16 +95,19 @@ impl Reader for Accounts {
         if self.targets_may_run { probes.run_over_tasks("open_accounts") } else { Ok(()) }
     }
 
-    fn poll(&mut self, status: &Status) -> Result<()> {
+    fn poll(&mut self, probes: &mut Probes, status: &Status) -> Result<()> {
         if status.ended > self.collected + THREADS_PER_COLLECTION {
             self.collected = status.ended;
             // Which group an id stands for is known only as a slice is taken.
             if self.has_rules {
                 return self.collect();
             }
-            let mut early = std::mem::take(&mut self.early);
+            // A parent has a wait for each child, and those are taken only if it has a record.
+            self.flush(probes)?;
+            let mut early = Draft::default();
+            early.slice = std::mem::take(&mut self.early);
             self.add_gains(&mut early)?;
-            self.early = early;
+            self.early = early.slice;
         }
         Ok(())
     }
@@ -113,7 +120,7 @@ impl Reader for Accounts {
         if detail != Detail::Whole {
             return Ok(());
         }
-        let Slice { groups, mut names, .. } = std::mem::take(&mut self.early).slice;
+        let Slice { groups, mut names, .. } = std::mem::take(&mut self.early);
         groups.into_values().for_each(|group| draft.slice.tables().absorb(group.tables));
         draft.slice.names.threads.append(&mut names.threads);
         self.add_gains(draft)
@@ -124,6 +131,10 @@ impl Accounts {
     fn add_gains(&mut self, draft: &mut Draft) -> Result<()> {
         self.collect()?;
         self.add_waits(draft)?;
+        let records = self.threads.values().map(|thread| &thread.record);
+        let ended =
+            records.filter(|record| record.has_ended != 0 && record.thread.id == record.process.id);
+        self.just_ended = ended.map(|record| task(&record.process).identity()).collect();
         self.threads.retain(|serial, thread| {
             // It is traced no more. Should it come back, it gets a new account.
             if self.has_rules && thread.record.until == thread.reported.until {
@@ -164,9 +175,10 @@ impl Accounts {
         Ok(())
     }
 
-    /// Adds what the waits have gained, and deletes those of ended threads. A daemon would still fill
-    /// the table in time, so it also deletes the waits that have not come again. To lose one, it would
-    /// have to end in the microsecond between the second look and the deletion.
+    /// Adds what the waits have gained, and deletes those that are of an ended thread or for an ended
+    /// process. A daemon would still fill the table in time, so it deletes all waits that have not come
+    /// again. To lose one, it would have to end in the microsecond between the second look and the
+    /// deletion.
     fn add_waits(&mut self, draft: &mut Draft) -> Result<()> {
         let mut all = Vec::new();
         maps::read_all(self.waits.map(), |key: &WaitKey, record: &[WaitRecord]| {
@@ -194,7 +206,8 @@ impl Accounts {
             };
             let is_unchanged = |Plain(again): Plain<WaitRecord>| again.total.ns == now.total.ns;
             let is_stale = || is_idle && self.waits.get(&Plain(key), 0).is_ok_and(is_unchanged);
-            if has_ended || self.has_rules && is_stale() {
+            let may_go = self.has_rules || self.just_ended.contains(&task(&key.other).identity());
+            if has_ended || may_go && is_stale() {
                 self.waits.remove(&Plain(key))?;
                 self.reported_waits.remove(&words);
             }

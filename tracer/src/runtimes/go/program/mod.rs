@@ -19,7 +19,7 @@ use std::sync::Arc;
 use object::Object;
 use object::read::elf::ProgramHeader;
 use tracer_ebpf::runtimes::go::Go;
-use tracer_ebpf::unwind::{Row, cfa};
+use tracer_ebpf::unwind::cfa;
 use tracer_ebpf::walk::Layout;
 
 use self::goroutines::{GoroutineHints, Goroutines};
@@ -27,11 +27,9 @@ use self::image::Image;
 use self::names::Names;
 use self::table::Table;
 use self::threads::Threads;
-use crate::backend::ebpf::stacks::managed::{
-    RuntimeFile, RuntimeProcess, Tasks, Unreadable, overlay,
-};
+use crate::backend::ebpf::stacks::managed::{RuntimeFile, RuntimeProcess, Tasks, Unreadable};
 use crate::model::profile::Frame;
-use crate::symbols::{Elf, Module, rule_at};
+use crate::symbols::{Elf, Module, Rows};
 use crate::system::memory::{Memory, ProcessMemory};
 
 /// Which of them a file has depends on the version, and on how it was linked.
@@ -42,7 +40,7 @@ const UNKNOWN_TABLE: &str = "its table of functions is damaged, or of an unknown
 struct Program {
     module: Arc<Module>,
     names: Names,
-    rows: Vec<Row>,
+    rows: Rows,
     /// A library that is linked against a shared runtime has no such code of its own.
     threads: Option<Threads>,
     goroutines: GoroutineHints,
@@ -87,7 +85,7 @@ impl Program {
                 row.rule.cfa = cfa::MANAGED_BY_FILE;
             }
         }
-        let rows = overlay(&code.table.rows, start..end, rows);
+        let rows = code.table.rows.overlay(start..end, rows);
         let names = Names::new(table, descriptor, landmarks)?;
         module.is_unchanged().then(|| Self {
             module: module.clone(),
@@ -100,7 +98,7 @@ impl Program {
 }
 
 impl RuntimeFile for Program {
-    fn rows(&self) -> Option<&[Row]> {
+    fn rows(&self) -> Option<&Rows> {
         Some(&self.rows)
     }
 
@@ -159,7 +157,7 @@ impl Tasks for (Arc<Program>, Goroutines<ProcessMemory>) {
     fn look(&mut self) -> (Vec<Vec<u64>>, f64) {
         let (program, goroutines) = self;
         let offset = |address| program.module.code().segments.offset(address);
-        let rule = |address| rule_at(&program.rows, offset(address)?).copied();
+        let rule = |address| program.rows.rule_at(offset(address)?);
         let (stacks, each) = goroutines.look(rule);
         let offsets = |stack: Vec<u64>| stack.into_iter().map(offset).collect();
         (stacks.into_iter().filter_map(offsets).collect(), each)

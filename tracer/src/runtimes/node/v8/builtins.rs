@@ -9,9 +9,8 @@ use tracer_ebpf::unwind::{Row, Rule, cfa};
 
 use super::flow::{self, Return, State};
 use crate::arch::Cpu;
-use crate::backend::ebpf::stacks::managed::overlay;
 use crate::model::name::printable;
-use crate::symbols::{Elf, Module, SymbolTable, only, read_at};
+use crate::symbols::{Elf, Module, Rows, SymbolTable, only, read_at};
 
 /// They have about 2 MiB.
 const MAX_BYTES: u64 = 16 << 20;
@@ -39,7 +38,7 @@ const ARM64_ENTRY_BYTES: i16 = 8 * 18 + 16;
 
 pub struct Builtins {
     /// The whole file's.
-    pub rows: Vec<Row>,
+    pub rows: Rows,
     /// The offsets of the code that stacks do not show, in order.
     hidden: Vec<Range<u64>>,
     /// By file offsets. A stripped file has no other names for them.
@@ -108,7 +107,7 @@ impl Builtins {
             }
         }
         names.sort();
-        let rows = overlay(&module.code().table.rows, start as u32..end, rows);
+        let rows = module.code().table.rows.overlay(start as u32..end, rows);
         Some(Self { rows, hidden, names })
     }
 

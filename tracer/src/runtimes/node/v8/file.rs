@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use object::{Object, ObjectSection, ObjectSymbol};
-use tracer_ebpf::unwind::Row;
 
 use super::builtins::Builtins;
 use super::embedded;
@@ -12,7 +11,7 @@ use super::layout::{Description, Layout};
 use super::process::Process;
 use crate::backend::ebpf::stacks::managed::{RuntimeFile, RuntimeProcess, Unreadable};
 use crate::model::profile::{Frame, FrameKind};
-use crate::symbols::{Elf, Module, read_at};
+use crate::symbols::{Elf, Module, Rows, read_at};
 use crate::system::memory::Memory;
 
 /// V8 alone has more code, so no smaller file needs a look at its symbols.
@@ -89,7 +88,7 @@ fn builtin_symbols<'a>(elf: &Elf<'a>) -> Vec<(Range<u64>, &'a str)> {
 }
 
 impl RuntimeFile for File {
-    fn rows(&self) -> Option<&[Row]> {
+    fn rows(&self) -> Option<&Rows> {
         Some(&self.builtins.rows)
     }
 

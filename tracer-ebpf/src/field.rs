@@ -83,6 +83,7 @@ fields! {
         SocketInode = "socket_alloc.vfs_inode",
         SocketSock = "socket.sk",
         SocketFile = "socket.file",
+        SockAllocation = "sock.sk_allocation",
         SockSocket = "sock.sk_socket",
         SockFamily = "sock_common.skc_family",
         SockPeer = "sock_common.skc_daddr",

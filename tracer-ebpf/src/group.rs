@@ -70,4 +70,35 @@ crate::shared! {
         /// Nanoseconds, or bytes.
         pub amount: u64,
     }
+
+    /// The first counter whose key leads to a slot keeps that, until user space frees it.
+    pub struct CounterSlot {
+        /// See [`CounterKey::slot_tag`].
+        pub tag: u64,
+        pub group: u64,
+        pub counter: Counter,
+    }
+}
+
+/// For each CPU.
+pub const COUNTER_SLOTS: u32 = 1024;
+
+impl CounterSlot {
+    /// These are the tags of a slot that has no counter.
+    pub const FREE: u64 = 0;
+    pub const BEING_TAKEN: u64 = 1;
+
+    /// Returns the key of its counter, if it has one.
+    pub fn key(&self) -> Option<CounterKey> {
+        (self.tag > Self::BEING_TAKEN).then(|| zerocopy::transmute!([self.group, !self.tag]))
+    }
+}
+
+impl CounterKey {
+    /// Returns all but the group in one word, which is no tag of a slot without a counter.
+    #[inline(always)]
+    pub fn slot_tag(self) -> u64 {
+        let [_, rest]: [u64; 2] = zerocopy::transmute!(self);
+        !rest
+    }
 }

@@ -3,13 +3,24 @@
 use tracer_ebpf::field::Field;
 use tracer_ebpf::unwind::Registers;
 
-use crate::kernel::{Address, Task, TypedTask, has};
-use crate::sys::{self, CONFIG, setting, zeroed};
+use crate::kernel::{Address, Task, Typed, TypedTask, has};
+use crate::sys::{self, Atomic, CONFIG, setting, zeroed};
 
 /// The verifier knows the answer, and checks only the code for this CPU.
 #[inline(always)]
 pub fn is_arm64() -> bool {
     !has(Field::RegistersFp)
+}
+
+/// Stores `value` after all earlier stores, so that a reader in user space sees those first.
+#[inline(always)]
+pub fn store_last(place: &mut u64, value: u64) {
+    if is_arm64() {
+        Atomic::at(place).swap(value);
+    } else {
+        // x86-64 keeps stores in their order.
+        sys::store_in_order(place, value);
+    }
 }
 
 /// Copies the general registers from the `pt_regs` at an address. x86-64 has only 15, and the
@@ -25,14 +36,13 @@ pub fn read_general_registers(general: &mut [u64; 31], saved: Address) {
 /// Returns the first or the second argument of a function, from the `pt_regs` of a probe at its
 /// entry.
 #[inline(always)]
-pub fn function_argument(registers: Address, index: usize) -> u64 {
+pub fn function_argument(registers: Typed, index: usize) -> u64 {
     // x86-64 passes those as it does to a system call.
-    let offset = if is_arm64() {
-        8 * index as u64
+    if is_arm64() {
+        registers.address().element(index as u32).0
     } else {
-        setting(&CONFIG.argument_offsets[0][index]).into()
-    };
-    Address(registers.0 + offset).get()
+        registers.read_at(setting(&CONFIG.argument_offsets[0][index]).into())
+    }
 }
 
 impl Task {

@@ -1,13 +1,15 @@
 //! The counters that any collector can use: one sparse table, with a copy of each for each CPU.
 
-use aya_ebpf::btf_maps::{HashMap, PerCpuHashMap};
+use aya_ebpf::bindings::BPF_F_MMAPABLE;
+use aya_ebpf::btf_maps::{Array, HashMap, PerCpuHashMap};
 use aya_ebpf::macros::btf_map;
-use tracer_ebpf::group::{Counter, CounterKey};
+use tracer_ebpf::HASH_MULTIPLIER;
+use tracer_ebpf::group::{COUNTER_SLOTS, Counter, CounterKey, CounterSlot};
 use tracer_ebpf::status::Loss;
 
-use crate::status;
 use crate::switch::Switch;
-use crate::sys::{Atomic, NO_EXIST, NO_PREALLOC, entry, zeroed};
+use crate::sys::{Atomic, NO_EXIST, NO_PREALLOC, cpu, entry, zeroed};
+use crate::{arch, status};
 
 #[btf_map]
 static COUNTERS: PerCpuHashMap<CounterKey, Counter, 1, NO_PREALLOC> = PerCpuHashMap::new();
@@ -17,6 +19,10 @@ static COUNTERS: PerCpuHashMap<CounterKey, Counter, 1, NO_PREALLOC> = PerCpuHash
 /// share.
 #[btf_map]
 static SPARE_COUNTERS: HashMap<CounterKey, Counter, 1> = HashMap::new();
+
+/// The slots of all CPUs, one after another. A counter that has one needs no search of a hash map.
+#[btf_map]
+static SLOTTED_COUNTERS: Array<CounterSlot, 1, { BPF_F_MMAPABLE as usize }> = Array::new();
 
 /// Returns the key of a group's counter. `number` and `detail` mean what the switch's module says.
 #[inline(always)]
@@ -34,12 +40,42 @@ pub fn add(key: &CounterKey, amount: u64) {
 /// Does as [`add`], with another name for the loss.
 #[inline(always)]
 pub fn add_or_lose(key: &CounterKey, amount: u64, loss: Loss) {
+    if let Some(slot) = slot_of(key)
+        && slot.tag == key.slot_tag()
+        && slot.group == key.group
+    {
+        slot.counter.events += 1;
+        slot.counter.amount += amount;
+    } else if !add_without_slot(key, amount) {
+        status::lose(loss, 1);
+    }
+}
+
+#[inline(always)]
+fn slot_of(key: &CounterKey) -> Option<&'static mut CounterSlot> {
+    let hash =
+        (key.group.wrapping_mul(HASH_MULTIPLIER) ^ key.slot_tag()).wrapping_mul(HASH_MULTIPLIER);
+    let index = (hash >> (64 - COUNTER_SLOTS.ilog2())) as u32;
+    entry(SLOTTED_COUNTERS.get_ptr_mut(cpu().wrapping_mul(COUNTER_SLOTS) | index))
+}
+
+/// Also gives the counter its slot for the next time, if that is free.
+#[inline(never)]
+fn add_without_slot(key: &CounterKey, amount: u64) -> bool {
     if let Some(counter) = entry(COUNTERS.get_ptr_mut(key)) {
         counter.events += 1;
         counter.amount += amount;
-    } else if !try_add(key, amount) {
-        status::lose(loss, 1);
+    } else {
+        return try_add(key, amount);
     }
+    if let Some(slot) = slot_of(key)
+        && slot.tag == CounterSlot::FREE
+        && Atomic::at(&mut slot.tag).replace(CounterSlot::FREE, CounterSlot::BEING_TAKEN)
+    {
+        slot.group = key.group;
+        arch::store_last(&mut slot.tag, key.slot_tag());
+    }
+    true
 }
 
 /// Does as [`add`], for a program that can be interrupted.

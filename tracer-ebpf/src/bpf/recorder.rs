@@ -11,6 +11,7 @@ use tracer_ebpf::call::DENSE_NUMBERS;
 use tracer_ebpf::schedule::{Recorder, Runner, SliceEnd, counted};
 use zerocopy::{FromBytes, IntoBytes, transmute};
 
+use crate::arch;
 use crate::kernel::TypedTask;
 use crate::switch::settings;
 use crate::sys::{
@@ -169,5 +170,5 @@ pub fn switch(
         log.write(offset, word);
     }
     recorder.running = runner(next, next_group);
-    crate::sys::store_last(&mut recorder.head, log.head + counts + END_WORDS as u64);
+    arch::store_last(&mut recorder.head, log.head + counts + END_WORDS as u64);
 }

@@ -2,15 +2,20 @@
 //!
 //! The descriptor is looked up when the call is entered, as the kernel does: another thread may
 //! close or reuse it before the call returns. A call entered before the attach is looked up late.
+//!
+//! That lookup is most of what a read or a write costs, and most are not on sockets. So from Linux
+//! 6.3 on, those two kinds of call wait for a socket to report that they have used it.
 
 use tracer_ebpf::call::transfer;
 use tracer_ebpf::config::SOCKET_OPERATIONS;
+use tracer_ebpf::field::Field;
 use tracer_ebpf::status::Loss;
 use zerocopy::{FromBytes, IntoBytes};
 
-use crate::kernel::TypedTask;
+use crate::kernel::{Typed, TypedTask};
 use crate::memory::{Current, Memory};
-use crate::sys::{CONFIG, iterate, opaque, setting};
+use crate::switch::settings;
+use crate::sys::{CONFIG, enabled, iterate, opaque, setting};
 use crate::syscall::Call;
 use crate::{files, status};
 
@@ -19,6 +24,15 @@ const EXAMINED: u8 = 1;
 const READS: u8 = 2;
 const WRITES: u8 = 4;
 const UNCOUNTED: u8 = 8;
+/// `READS` or `WRITES`, shifted by this, is what the call does if a socket reports its use.
+const IF_REPORTED: u8 = 4;
+
+/// `__GFP_FS`
+const MAY_ENTER_FILE_SYSTEMS: u32 = 0x80;
+
+settings! {
+    SOCKETS_REPORT_USE: u8;
+}
 
 const MSG_PEEK: u64 = 0x2;
 const MSG_ERRQUEUE: u64 = 0x2000;
@@ -30,6 +44,16 @@ const UIO_MAXIOV: i64 = 1024;
 #[inline(always)]
 pub fn consumes(flags: u64) -> bool {
     flags & (MSG_PEEK | MSG_ERRQUEUE) == 0
+}
+
+/// Returns whether a `struct sock` is a program's IPv4 or IPv6 socket. The kernel's own, as for NFS or
+/// a network block device, are used within a program's calls too. Those either have no file, or may
+/// not reclaim memory through a file system.
+#[inline(always)]
+pub fn is_ip_socket_of_program(sock: Typed) -> bool {
+    matches!(sock.read(Field::SockFamily), files::AF_INET | files::AF_INET6)
+        && sock.read::<u32>(Field::SockAllocation) & MAY_ENTER_FILE_SYSTEMS != 0
+        && sock.follow(Field::SockSocket).read::<u64>(Field::SocketFile) != 0
 }
 
 /// A call that may move bytes, with `socketcall` unwrapped.
@@ -122,11 +146,22 @@ impl Directions {
         let kind = call.kind().transfer;
         // Most calls are these two, which need only their first argument.
         if kind == transfer::READ || kind == transfer::WRITE {
-            let is_ip = files::is_ip_socket(files::table_of(task), call.argument(0) as u32);
             let direction = if kind == transfer::READ { READS } else { WRITES };
+            if enabled(&SOCKETS_REPORT_USE) {
+                return self.0 = (EXAMINED | direction << IF_REPORTED).into();
+            }
+            let is_ip = files::is_ip_socket(files::table_of(task), call.argument(0) as u32);
             self.0 = (EXAMINED | (direction * u8::from(is_ip))).into();
         } else {
             self.examine(task, &call, kind);
+        }
+    }
+
+    /// Notes that the call in progress has read or written a `struct sock`.
+    #[inline(always)]
+    pub fn note_use(&mut self, sock: Typed, is_write: bool) {
+        if is_ip_socket_of_program(sock) {
+            self.0 |= self.0 >> IF_REPORTED & u64::from(if is_write { WRITES } else { READS });
         }
     }
 

@@ -84,10 +84,10 @@ pub fn read_kernel_into<T: FromBytes>(value: &mut T, address: u64) {
 
 /// Fills as much of `buffer` from kernel memory as `bytes` says.
 #[inline(always)]
-pub fn read_kernel_start<const N: usize>(buffer: &mut [u8; N], bytes: u32, address: u64) {
-    let bytes = opaque(bytes as usize).min(N) as u32;
-    // SAFETY: the destination is at least this large.
-    unsafe { helper::bpf_probe_read_kernel(buffer.as_mut_ptr().cast(), bytes, address as _) };
+pub fn read_kernel_start<T: FromBytes>(buffer: &mut T, bytes: u32, address: u64) {
+    let bytes = opaque(bytes as usize).min(size_of::<T>()) as u32;
+    // SAFETY: the destination is at least this large, and takes any bytes.
+    unsafe { helper::bpf_probe_read_kernel(ptr::from_mut(buffer).cast(), bytes, address as _) };
 }
 
 /// Copies a string from kernel memory, cut to fit the buffer. Returns the number of bytes written,
@@ -108,14 +108,8 @@ pub fn address_of(context: Context) -> u64 {
     read_kernel(ptr::from_ref(&core::hint::black_box(context)) as u64)
 }
 
-/// Stores `value` after all earlier stores, so that a reader in user space sees those first.
-#[inline(always)]
-pub fn store_last(place: &mut u64, value: u64) {
-    Atomic::at(place).swap(value);
-}
-
 /// Stores `value` between the accesses to memory before it and those after it, as far as code that
-/// interrupts this CPU can tell. Unlike [`store_last`], it costs no more than any store.
+/// interrupts this CPU can tell. It costs no more than any store.
 #[inline(always)]
 pub fn store_in_order(place: &mut u64, value: u64) {
     // The backend has no fences, and takes this for code that may read and write any memory.

@@ -7,6 +7,8 @@ pub mod tasks;
 pub const ABSENT: u16 = u16::MAX;
 /// BOLT splits the evaluator into three parts. More than this many share ranges.
 pub const EVALUATOR_RANGES: usize = 4;
+/// The members that are needed of a code object are within this.
+pub const MAX_OBJECT_BYTES: usize = 248;
 /// No frame is smaller, and this much of it has its code, its caller and its owner.
 pub const FRAME_BYTES: usize = 80;
 /// Before 3.11 a frame is a larger object, and this much of it has its position too.

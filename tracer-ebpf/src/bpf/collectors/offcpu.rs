@@ -31,7 +31,7 @@ impl Listener for BlockedStack {
             && !is_preempted
             && let Some(thread) = members::state_or_lose(task.untyped())
             && OFFCPU_STACKS.is_on(thread)
-            && let Some(id) = stacks::describe_current(&OFFCPU_STACKS, Some(context))
+            && let Some(id) = stacks::describe_at_switch(&OFFCPU_STACKS, context)
         {
             let own = thread.state::<Self>();
             own.id = *id;

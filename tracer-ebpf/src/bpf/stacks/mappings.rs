@@ -7,7 +7,7 @@ use tracer_ebpf::field::Field;
 use tracer_ebpf::stack::{Frame, Mapping};
 
 use super::area::{MEMORY_WITH_A_FILE, VM_EXEC, file_offset};
-use super::scratch::{CACHED_MAPPINGS, Scratch};
+use super::scratch::{CACHED_MAPPING_PAIRS, CachedMapping, Scratch};
 use super::{files, moved};
 use crate::kernel::{Address, Task, TypedTask, has};
 use crate::sys::{now, opaque};
@@ -38,11 +38,13 @@ pub fn stamp(task: TypedTask, image: u64) -> u64 {
 #[inline(always)]
 pub fn locate(scratch: &mut Scratch) -> Option<u64> {
     let pc = scratch.cursor.registers.pc;
-    let slot =
-        ((pc >> 16 ^ scratch.stamp).wrapping_mul(HASH_MULTIPLIER) >> 40) as usize % CACHED_MAPPINGS;
-    let cached = &scratch.mappings[slot];
+    let key = (pc >> 16).wrapping_mul(HASH_MULTIPLIER) ^ scratch.stamp;
+    let slot = (key.wrapping_mul(HASH_MULTIPLIER) >> 40) as usize % CACHED_MAPPING_PAIRS;
+    // With one slot for each key, two parts of a stack would share that in one process of ten.
+    let pair = &scratch.mappings[slot];
+    let cached = &pair[opaque((pair[1].key == key).into()) % 2];
     let Mapping { start, end, first_frame } = cached.mapping;
-    if cached.stamp == scratch.stamp && start <= pc && pc < end {
+    if cached.key == key && start <= pc && pc < end {
         return Some(first_frame + (pc - start));
     }
     if !look_up(scratch, pc) {
@@ -51,8 +53,11 @@ pub fn locate(scratch: &mut Scratch) -> Option<u64> {
     if scratch.mapping.first_frame == Frame::UNDECIDED {
         return Some(Frame::UNDECIDED);
     }
-    let cached = &mut scratch.mappings[opaque(slot) % CACHED_MAPPINGS];
-    (cached.stamp, cached.mapping) = (scratch.stamp, scratch.mapping);
+    let [cached, older] = &mut scratch.mappings[opaque(slot) % CACHED_MAPPING_PAIRS];
+    *older = *cached;
+    // Two small files can have the same key, and the older would then hide the newer.
+    older.key = if older.key == key { 0 } else { older.key };
+    *cached = CachedMapping { key, mapping: scratch.mapping };
     Some(scratch.mapping.first_frame + (pc - scratch.mapping.start))
 }
 

@@ -13,6 +13,7 @@ pub mod runtime;
 pub mod scan;
 pub mod scratch;
 mod script;
+mod switch_cache;
 mod user;
 mod window;
 
@@ -143,13 +144,25 @@ pub fn count_user(traced: Traced, profile: &Switch, value: u64) {
     }
 }
 
-/// Describes the current stack without counting it, and returns its id. With a `context`, it has
-/// the kernel's frames too.
+/// Describes the current user stack without counting it, and returns its id.
 #[inline(always)]
-pub fn describe_current(switch: &Switch, context: Option<Context>) -> Option<&'static StackId> {
+pub fn describe_current(switch: &Switch) -> Option<&'static StackId> {
+    describe(switch, |_| 0)
+}
+
+/// Does as [`describe_current`] at a context switch, with the kernel's frames too.
+#[inline(always)]
+pub fn describe_at_switch(switch: &Switch, context: Context) -> Option<&'static StackId> {
+    describe(switch, |frames| switch_cache::kernel_stack(context, frames))
+}
+
+#[inline(always)]
+fn describe(
+    switch: &Switch,
+    add_kernel: impl FnOnce(&mut [u64; sys::KERNEL_FRAMES]) -> usize,
+) -> Option<&'static StackId> {
     let scratch = Scratch::get(switch.space())?;
-    let buffer = scratch.stack.frames.first_chunk_mut()?;
-    let depth = context.map_or(0, |context| sys::kernel_stack(context, buffer) / 8);
+    let depth = add_kernel(scratch.stack.frames.first_chunk_mut()?);
     let is_described =
         count_user_stack(switch.space().into(), switch.number().into(), depth as u32, 0) != 0;
     is_described.then_some(&scratch.stack.record.id)

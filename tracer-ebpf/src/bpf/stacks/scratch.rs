@@ -12,9 +12,9 @@ use super::window::Window;
 use crate::kernel::{Address, Task};
 use crate::sys::{self, entry, opaque};
 
-pub const CACHED_MAPPINGS: usize = 128;
+pub const CACHED_MAPPING_PAIRS: usize = 64;
 pub const CACHED_RULE_PAIRS: usize = 128;
-const RUNTIME_WORDS: usize = 144;
+const RUNTIME_WORDS: usize = 176;
 /// A frame from this place on is the last, so that it and its details always have room.
 const LAST_PLACE: usize = MAX_FRAMES - 2 - 2 * size_of::<Details>() / 8;
 
@@ -49,7 +49,7 @@ pub struct Scratch {
     pub moved: MovedCode,
     pub search: Search,
     pub file: FileRecord,
-    pub mappings: [CachedMapping; CACHED_MAPPINGS],
+    pub mappings: [[CachedMapping; 2]; CACHED_MAPPING_PAIRS],
     pub rules: [[CachedRule; 2]; CACHED_RULE_PAIRS],
 }
 
@@ -69,10 +69,11 @@ pub struct Description {
     pub frames: [u64; MAX_FRAMES],
 }
 
-#[derive(FromBytes, IntoBytes)]
+#[derive(Clone, Copy, FromBytes, IntoBytes)]
 #[repr(C)]
 pub struct CachedMapping {
-    pub stamp: u64,
+    /// Stands for 64 KiB of addresses under one stamp.
+    pub key: u64,
     pub mapping: Mapping,
 }
 

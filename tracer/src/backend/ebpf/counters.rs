@@ -1,11 +1,16 @@
 //! Reading the counters that any collector can use.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
 use anyhow::Result;
 use aya::maps::{IterableMap, MapData, PerCpuHashMap};
 use foldhash::HashMap;
-use tracer_ebpf::group::{Counter, CounterKey};
+use rustix::mm::ProtFlags;
+use tracer_ebpf::group::{Counter, CounterKey, CounterSlot};
+use zerocopy::transmute;
 
-use super::maps::{self, Plain};
+use super::maps::{self, Mapping, Plain};
 use super::probes::Probes;
 use crate::model::table::Tables;
 
@@ -20,9 +25,12 @@ pub struct Increment {
 /// Adds an increment to its group's tables.
 pub type Decode = fn(&Increment, &mut Tables);
 
+const SLOT_WORDS: usize = size_of::<CounterSlot>() / 8;
+
 pub struct Counters {
     map: PerCpuHashMap<MapData, Plain<CounterKey>, Plain<Counter>>,
     spare: aya::maps::HashMap<MapData, Plain<CounterKey>, Plain<Counter>>,
+    slots: Mapping,
     /// The values at the last reading.
     last: HashMap<CounterKey, Counter>,
 }
@@ -31,7 +39,18 @@ impl Counters {
     /// Opens the maps of the counters.
     pub fn new(probes: &Probes) -> Result<Self> {
         let map = probes.map("COUNTERS")?;
-        Ok(Self { map, spare: probes.map("SPARE_COUNTERS")?, last: HashMap::default() })
+        let slots = probes.untyped_map("SLOTTED_COUNTERS")?;
+        let bytes = slots.info()?.max_entries() as usize * size_of::<CounterSlot>();
+        let slots = Mapping::new(&slots, 0, bytes, ProtFlags::READ | ProtFlags::WRITE)?;
+        Ok(Self { map, spare: probes.map("SPARE_COUNTERS")?, slots, last: HashMap::default() })
+    }
+
+    /// Returns the key and the value of each counter that has a slot, and the words of that.
+    fn slotted(&self) -> impl Iterator<Item = (CounterKey, Counter, &[AtomicU64; SLOT_WORDS])> {
+        self.slots.words().as_chunks().0.iter().filter_map(|words: &[_; SLOT_WORDS]| {
+            let slot: CounterSlot = transmute!(words.each_ref().map(|word| word.load(Acquire)));
+            Some((slot.key()?, slot.counter, words))
+        })
     }
 
     /// Returns what the counters have gained since the last call, in the order of their groups.
@@ -40,6 +59,11 @@ impl Counters {
         maps::read_all(self.spare.map(), |key: &CounterKey, one: &[Counter]| {
             spare.insert(*key, one[0]);
         })?;
+        for (key, counter, _) in self.slotted() {
+            let sum: &mut Counter = spare.entry(key).or_default();
+            sum.events = sum.events.wrapping_add(counter.events);
+            sum.amount = sum.amount.wrapping_add(counter.amount);
+        }
         let mut gains = Vec::new();
         let mut note = |key: CounterKey, now: Counter| {
             let last = self.last.insert(key, now).unwrap_or_default();
@@ -70,6 +94,12 @@ impl Counters {
 
     /// Deletes the counters of these groups, whose ids must be sorted, from the kernel.
     pub fn forget(&mut self, groups: &[u64]) {
+        for (.., words) in
+            self.slotted().filter(|(key, ..)| groups.binary_search(&key.group).is_ok())
+        {
+            // The tag comes first, and frees the slot.
+            words.iter().rev().for_each(|word| word.store(0, Release));
+        }
         for (key, _) in self.last.extract_if(|key, _| groups.binary_search(&key.group).is_ok()) {
             // The counter may be in either map, or in both.
             let _ = (self.map.remove(&Plain(key)), self.spare.remove(&Plain(key)));

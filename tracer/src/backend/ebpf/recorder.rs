@@ -16,6 +16,7 @@ use super::hook::Hook;
 use super::maps::{Mapping, Plain};
 use super::probes::Probes;
 use super::setup::Setup;
+use super::sys::cpus;
 use crate::arch::calls::ARCHITECTURE;
 
 use crate::model::calls::Call;
@@ -51,11 +52,6 @@ pub fn task(name: &TaskName) -> Task {
         comm: Comm::new(name.name.as_bytes()),
         instance: name.instance.into(),
     }
-}
-
-/// Returns how many CPUs the machine can have.
-pub fn cpus() -> u32 {
-    aya::util::nr_cpus().unwrap_or(1) as u32
 }
 
 /// For each CPU: 4 MiB, or less where all would take more than 64. A daemon holds them for good,

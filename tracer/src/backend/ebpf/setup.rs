@@ -3,16 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tracer_ebpf::config::{self, Config};
+use tracer_ebpf::group::COUNTER_SLOTS;
 use tracer_ebpf::stack::space;
 use zerocopy::{FromZeros, Immutable, IntoBytes};
 
 use super::counters::Decode;
 use super::events::Event;
 use super::hook::{Hook, Program};
+use super::probes::has_socket_hooks;
 use super::reader::OpenReader;
 use super::stacks::managed::Recognise;
 use super::stacks::runtime::OpenRuntime;
 use super::switches::{Switch, Switches};
+use super::sys::cpus;
 use crate::model::plan::Needs;
 use crate::model::profile::ProfileKind;
 
@@ -120,6 +123,7 @@ impl Setup {
         self.switch_on(name).decode = Some(decode);
         let size = self.map_sizes.entry("COUNTERS").or_default();
         *size = entries.max(*size);
+        self.map_sizes.insert("SLOTTED_COUNTERS", cpus() * COUNTER_SLOTS);
     }
 
     /// Turns on a switch that unwinds stacks or reads mappings, in a scratch space of its own. Only one
@@ -181,6 +185,15 @@ impl Setup {
         let others =
             self.programs.iter().map(|(Program::Scan(name) | Program::Uprobe(name))| *name);
         self.hooks.iter().map(|hook| hook.name()).chain(others).chain(self.events.keys().copied())
+    }
+
+    /// Has the programs see which system calls move bytes on IP sockets, and how many.
+    pub fn watch_transfers(&mut self) {
+        self.hooks.extend([Hook::SysEnter, Hook::SysExit]);
+        if has_socket_hooks() {
+            self.set("SOCKETS_REPORT_USE", 1u8);
+            self.hooks.extend(Hook::ON_SOCKETS);
+        }
     }
 
     /// Has the programs see each context switch. A thread then ends at its last one.

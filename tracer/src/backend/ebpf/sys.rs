@@ -85,3 +85,8 @@ pub fn concurrently<T: Send, R: Send>(
             .collect()
     })
 }
+
+/// Returns how many CPUs the machine can have.
+pub fn cpus() -> u32 {
+    aya::util::nr_cpus().unwrap_or(1) as u32
+}

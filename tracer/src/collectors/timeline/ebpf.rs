@@ -10,19 +10,18 @@ use super::annotations;
 use super::merge::Merge;
 use crate::backend::Sink;
 use crate::backend::ebpf::clock::Clock;
-use crate::backend::ebpf::hook::Hook;
 use crate::backend::ebpf::maps::{MapOfMaps, create_ring};
 use crate::backend::ebpf::probes::Probes;
 use crate::backend::ebpf::reader::{Context, Reader};
 use crate::backend::ebpf::ring::{Ring, Waiter, WakeHandle};
 use crate::backend::ebpf::setup::Setup;
-use crate::backend::ebpf::sys::concurrently;
+use crate::backend::ebpf::sys::{concurrently, cpus};
 use crate::model::event::{Event, Op};
 use crate::model::input::Input;
 use crate::model::name::Comm;
 use crate::model::plan::Needs;
 
-const MAX_RINGS: usize = 16;
+const MAX_RINGS: u32 = 16;
 const EVENTS_PER_BATCH: usize = 4096;
 
 /// Adds what the timeline needs.
@@ -31,7 +30,7 @@ pub fn set_up(needs: &Needs, setup: &mut Setup) {
     let settings = Settings { wake_level: ring_bytes() / 4, ring_mask: ring_count() - 1 };
     setup.set("TIMELINE_SETTINGS", settings);
     setup.map_sizes.insert("TIMELINE_RINGS", ring_count());
-    setup.hooks.extend([Hook::SysEnter, Hook::SysExit]);
+    setup.watch_transfers();
     setup.watch_switches();
     setup.readers.insert("timeline", open);
     if needs.for_page {
@@ -40,7 +39,7 @@ pub fn set_up(needs: &Needs, setup: &mut Setup) {
 }
 
 fn ring_count() -> u32 {
-    aya::util::nr_cpus().unwrap_or(1).next_power_of_two().min(MAX_RINGS) as u32
+    cpus().next_power_of_two().min(MAX_RINGS)
 }
 
 fn ring_bytes() -> u32 {

@@ -171,7 +171,7 @@ fn sample(task: TypedTask, thread: &mut Thread, place: u32) {
     let order = u32::from(own.order % 32);
     let Some(doublings) = sampling::choose(task, order, SAMPLES_HELD.load()) else { return };
     let Some(record) = entry(MEMORY_SCRATCH.get_ptr_mut(place)) else { return };
-    let Some(stack) = stacks::describe_current(&MEMORY, None) else { return };
+    let Some(stack) = stacks::describe_current(&MEMORY) else { return };
     record.stack = *stack;
     record.kind = kind::ADDED;
     record.subject = own.page;

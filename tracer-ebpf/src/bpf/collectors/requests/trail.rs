@@ -119,7 +119,7 @@ impl Listener for Trail {
             && let own = thread.state::<Self>()
             && own.has_stack != 0
         {
-            match stacks::describe_current(&REQUESTS, None) {
+            match stacks::describe_current(&REQUESTS) {
                 Some(stack) => own.stack = *stack,
                 None => own.has_stack = 0,
             }
@@ -238,7 +238,7 @@ impl Trail {
     /// Takes the current stack in the switch's scratch space, and logs it under this header.
     #[inline(always)]
     pub fn log_stack(&mut self, switch: &Switch, header: Header) -> Option<&'static mut Snapshot> {
-        let stack = stacks::describe_current(switch, None)?;
+        let stack = stacks::describe_current(switch)?;
         let snapshot: &mut Snapshot = log::append(&mut self.last, header)?;
         snapshot.stack = *stack;
         Some(snapshot)

@@ -8,12 +8,13 @@ use tracer_ebpf::states::state;
 use tracer_ebpf::status::Loss;
 use zerocopy::{FromBytes, IntoBytes};
 
+use crate::arch::store_last;
 use crate::iteration::TaskIteration;
 use crate::kernel::{Address, Member, Task, TypedTask, has};
 use crate::listener::{Listener, Wait, Waker};
 use crate::memory::{Current, TaskMemory};
 use crate::switch::{Switch, settings};
-use crate::sys::{Atomic, CONFIG, NO_EXIST, NO_PREALLOC, enabled, entry, now, store_last, zeroed};
+use crate::sys::{Atomic, CONFIG, NO_EXIST, NO_PREALLOC, enabled, entry, now, zeroed};
 use crate::thread::Thread;
 use crate::{reason, resident, status};
 

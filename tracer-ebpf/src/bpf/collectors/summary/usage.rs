@@ -14,7 +14,6 @@ use tracer_ebpf::status::Loss;
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::cost;
-use crate::files::{AF_INET, AF_INET6};
 use crate::kernel::{Address, Task, Typed, TypedTask};
 use crate::listener::{Listener, Wait};
 use crate::members::{self, Traced};
@@ -200,15 +199,14 @@ impl Listener for Usage {
 
     #[inline(always)]
     fn uses_socket(sock: Typed, result: i64, is_write: bool) {
-        if BYTES_OF_SOCKETS.is_loaded()
-            && result > 0
-            && let AF_INET | AF_INET6 = sock.read(Field::SockFamily)
-            && let Some(traced) = Traced::current()
-            && traced.wants(&BYTES_OF_SOCKETS)
-            // The kernel's own sockets, such as those of NFS, have no file.
-            && sock.follow(Field::SockSocket).read::<u64>(Field::SocketFile) != 0
-            && let Some(thread) = traced.thread()
-        {
+        if !BYTES_OF_CALLS.is_loaded() && !BYTES_OF_SOCKETS.is_loaded() || result <= 0 {
+            return;
+        }
+        let Some(traced) = Traced::current() else { return };
+        let Some(thread) = traced.thread() else { return };
+        if BYTES_OF_CALLS.is_on(thread) {
+            thread.state::<Self>().transfer.note_use(sock, is_write);
+        } else if BYTES_OF_SOCKETS.is_on(thread) && sockets::is_ip_socket_of_program(sock) {
             let mut bytes = result.cast_unsigned();
             let call = Call::returning(traced.task, traced.task.registers());
             // With `MSG_TRUNC` the result is the datagram's length, not what fitted the buffer.

@@ -112,6 +112,15 @@ impl Listener for Timeline {
     }
 
     #[inline(always)]
+    fn uses_socket(sock: Typed, _: i64, is_write: bool) {
+        if TIMELINE.is_loaded()
+            && let Some(thread) = Traced::current().and_then(Traced::thread)
+        {
+            thread.state::<Self>().transfer.note_use(sock, is_write);
+        }
+    }
+
+    #[inline(always)]
     fn returns_from_call(task: TypedTask, registers: Typed, result: i64) {
         if TIMELINE.is_loaded()
             && let call = Call::returning(task, registers)

@@ -2,7 +2,9 @@
 
 use zerocopy::{FromBytes, IntoBytes};
 
-#[derive(FromBytes, IntoBytes)]
+use super::function::KnownPath;
+
+#[derive(Clone, Copy, FromBytes, IntoBytes)]
 #[repr(C)]
 pub struct Call {
     pub frame: u64,
@@ -10,6 +12,7 @@ pub struct Call {
     pub code: u64,
     /// 0 for a frame that was not seen to start, which is only here to be seen to end.
     pub function: u64,
+    pub path: KnownPath,
     /// The clock of the shadow stack when the call began.
     pub began: u64,
     pub exclusive_ns: u64,

@@ -11,17 +11,16 @@ use aya_ebpf::programs::ProbeContext;
 use tracer_ebpf::field::Field;
 use tracer_ebpf::python::{ABSENT, FlowRecord, Probe, UnboundRecord, event, loss, record};
 use tracer_ebpf::status::Loss;
+use tracer_ebpf::walk::is_same_thread;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::call::Call;
-use super::function::{identify, totals};
+use super::function::KnownPath;
 use super::shadow::{self, Shadow};
-use super::{
-    PYTHON_CALLS, PYTHON_FLOW, PYTHON_STATUS, Place, Python, ThreadState, lose, script, tag_of,
-};
+use super::{PYTHON_CALLS, PYTHON_FLOW, Place, Python, ThreadState, lose, script, tag_of};
 use crate::arch;
 use crate::iteration::TaskIteration;
-use crate::kernel::{Address, Task, TypedTask};
+use crate::kernel::{Task, TypedTask};
 use crate::listener::Listener;
 use crate::memory::Faulting;
 use crate::schedule::is_running;
@@ -49,13 +48,15 @@ struct Hit {
     thread: &'static mut Thread,
     shadow: &'static mut Shadow,
     time: u64,
+    /// The frame of which the shadow stack's object is a copy.
+    copied_frame: u64,
 }
 
 #[uprobe(sleepable)]
 fn python_probe(context: ProbeContext) -> u32 {
     let task = TypedTask::current();
     if members::contains(task.tid()) {
-        hit(task.untyped(), context.as_ptr());
+        hit(task, context.as_ptr());
     }
     0
 }
@@ -69,16 +70,16 @@ extern "C" fn script_python_probe(context: Context) -> u64 {
         return 0;
     }
     let Some(queue) = script::Queue::emptied(task.untyped()) else { return 0 };
-    hit(task.untyped(), context);
+    hit(task, context);
     queue.length.into()
 }
 
 /// Handles a probe in the interpreter: updates the thread's shadow stack, and keeps the probe's own
 /// cost out of the times of its calls.
 #[inline(always)]
-fn hit(task: Task, context: Context) {
+fn hit(current: TypedTask, context: Context) {
+    let task = current.untyped();
     let cookie = sys::cookie(context) as u32;
-    let registers = Address(context as u64);
     let time = now();
     let (Some(probe), Some(1)) = (PYTHON_PROBES.get(cookie), PYTHON_ACTIVE.get(0)) else { return };
     let Some(thread) = members::state_or_lose(task) else { return };
@@ -86,6 +87,7 @@ fn hit(task: Task, context: Context) {
         return;
     }
     is_running(task, thread, time);
+    let registers = current.registers();
     let bias = registers.read::<u64>(Field::RegistersPc).wrapping_sub(probe.place);
     let Some(python) = Python::at(Place { bias, file: probe.file.into() }, Faulting) else {
         return lose(loss::TABLE_FULL);
@@ -94,12 +96,12 @@ fn hit(task: Task, context: Context) {
         return lose(loss::TABLE_FULL);
     };
     let argument = |index| arch::function_argument(registers, index);
-    let mut hit = Hit { python, thread, shadow, time };
+    let mut hit = Hit { python, thread, shadow, time, copied_frame: 0 };
     let frame = match probe.event {
         event::ENTER_FIRST_ARGUMENT => argument(0),
         event::ENTER_SECOND_ARGUMENT => argument(1),
         event::LEAVE | event::JIT => 0,
-        _ => hit.current_frame(task, probe.event),
+        _ => hit.current_frame(current, probe.event),
     };
     // An extension module can add a made-up frame to a traceback.
     let made_up =
@@ -111,9 +113,8 @@ fn hit(task: Task, context: Context) {
     }
     let done = now();
     hit.shadow.resume_at(hit.thread.clock.running_until(done).wrapping_add(probe.cost_ns));
-    PYTHON_STATUS.probes.add(1);
     let cost_ns = done - time + probe.cost_ns;
-    PYTHON_STATUS.cost_ns.add(cost_ns);
+    hit.shadow.count_probe(cost_ns);
     cost::charge(hit.thread.membership.group, work::FUNCTION_CALLS, cost_ns);
 }
 
@@ -179,31 +180,73 @@ fn report_lost_probes(task: Task, thread: &Thread) {
 
 impl Hit {
     #[inline(always)]
-    fn current_frame(&mut self, task: Task, event: u32) -> u64 {
+    fn current_frame(&mut self, task: TypedTask, event: u32) -> u64 {
         // The thread may have moved into another interpreter, and its state in the first lives on.
         if event == event::ENTER && self.python.has_subinterpreters() {
             self.thread.state::<ThreadState>().0 = 0;
         }
-        self.python.current_frame(task, self.thread)
+        match self.frame_of_known_state(task.0.read(Field::TaskThreadPointer)) {
+            0 => self.python.current_frame(task.untyped(), self.thread),
+            frame => frame,
+        }
+    }
+
+    /// Returns the current frame in as few reads as can be, if the thread's state is still its own.
+    #[inline(never)]
+    fn frame_of_known_state(&mut self, thread_pointer: u64) -> u64 {
+        let layout = self.python.layout();
+        let state = &mut self.shadow.object;
+        let address = self.thread.state::<ThreadState>().0;
+        if !state.read(Faulting, address, layout.thread_id.max(layout.thread_frame))
+            || !is_same_thread(state.word(layout.thread_id), thread_pointer)
+        {
+            return 0;
+        }
+        let mut frame = state.word(layout.thread_frame);
+        if layout.c_frame != ABSENT {
+            frame = self.python.read(frame, layout.c_frame);
+        }
+        if frame == 0 || self.is_top(frame) {
+            return frame;
+        }
+        self.copy(frame);
+        if self.shadow.object.is_marker(&self.python) { 0 } else { frame }
+    }
+
+    #[inline(always)]
+    fn is_top(&mut self, frame: u64) -> bool {
+        self.shadow.top().is_some_and(|top| top.frame == frame)
+    }
+
+    #[inline(always)]
+    fn copy(&mut self, frame: u64) {
+        if core::mem::replace(&mut self.copied_frame, frame) != frame {
+            self.shadow.object.read_frame(&self.python, frame);
+        }
+    }
+
+    #[inline(never)]
+    fn copy_with_code(&mut self, frame: u64) {
+        self.copy(frame);
+        self.shadow.code.read(&self.python, self.shadow.object.code(&self.python));
+    }
+
+    /// 3.15 runs the start of a generator expression before it makes the generator. That is no call.
+    #[inline(always)]
+    fn is_generator_to_be(&self) -> bool {
+        let owner = self.python.layout().frame_owner;
+        owner != ABSENT
+            && self.shadow.object.byte(owner) == super::OWNED_BY_THREAD
+            && self.shadow.code.is_resumable(&self.python)
     }
 
     #[inline(never)]
     fn follow(&mut self, event: u32, frame: u64) {
-        // A frame that an exception has ended did so at its last probe, so it is not charged for
-        // the time since then.
-        iterate(MAX_SEARCH, (), |(), _| {
-            let ended = self
-                .shadow
-                .call(0)
-                .is_some_and(|top| top.raising != 0 && !self.lives(top, event, frame));
-            if ended {
-                self.leave();
-            }
-            ended
-        });
+        if self.shadow.top().is_some_and(|top| top.raising != 0) {
+            self.leave_ended(event, frame);
+        }
         self.shadow.advance(self.thread.clock.running_until(self.time));
 
-        let is_top = self.shadow.call(0).is_some_and(|top| top.frame == frame);
         match event {
             event::LEAVE => self.leave(),
             event::RETURN => {
@@ -213,21 +256,39 @@ impl Hit {
             }
             event::RAISE | event::RERAISE | event::CATCH => self.exception(event, frame),
             _ if frame == 0 => lose(loss::UNREADABLE),
-            event::ENTER if is_top || self.python.is_generator_to_be(frame) => {}
-            _ => self.enter(frame),
+            event::ENTER if self.is_top(frame) => {}
+            _ => {
+                self.copy_with_code(frame);
+                if event != event::ENTER || !self.is_generator_to_be() {
+                    self.enter(frame)
+                }
+            }
         }
     }
 
-    /// Whether a call that an exception has reached is still running.
+    /// A frame that an exception has ended did so at its last probe, so this comes before the time
+    /// since then is charged.
+    #[inline(always)]
+    fn leave_ended(&mut self, event: u32, frame: u64) {
+        iterate(MAX_SEARCH, (), |(), _| {
+            let raising = self.shadow.top().filter(|top| top.raising != 0).map(|top| top.frame);
+            let has_ended = raising.is_some_and(|raising| !self.lives(raising, event, frame));
+            if has_ended {
+                self.leave();
+            }
+            has_ended
+        });
+    }
+
+    /// Whether the frame `wanted`, which an exception has reached, is still running.
     #[inline(never)]
-    fn lives(&self, call: &Call, event: u32, frame: u64) -> bool {
-        if frame == call.frame {
+    fn lives(&self, wanted: u64, event: u32, frame: u64) -> bool {
+        if frame == wanted {
             // To start, or to be reached again with nothing caught, it must be a new one there.
             return event != event::ENTER && event != event::RAISE;
         }
         // Unwinding can run a finaliser, whose caller the frame then is.
         let python = &self.python;
-        let wanted = call.frame;
         event != event::RETURN
             && wanted
                 == iterate(MAX_HIDDEN_CALLERS, frame, move |caller, _| {
@@ -239,18 +300,21 @@ impl Hit {
     /// Ends the calls above that of `frame`, or that of its callee. False if there is none.
     #[inline(never)]
     fn unwind_to(&mut self, frame: u64, or_callee: bool) -> bool {
+        let is_wanted = move |call: &Call| {
+            call.frame == frame || or_callee && (call.previous == frame || frame == 0)
+        };
+        if self.shadow.top().is_some_and(|top| is_wanted(top)) {
+            return true;
+        }
         let shadow = &*self.shadow;
-        let above = iterate(MAX_SEARCH, u32::MAX, move |above, from_top| {
-            let Some(call) = shadow.call(from_top) else { return false };
-            if call.frame == frame
-                || (or_callee && call.previous == frame)
-                || (or_callee && frame == 0)
-            {
-                *above = from_top;
+        let above = iterate(MAX_SEARCH - 1, u32::MAX, move |above, further| {
+            let Some(call) = shadow.caller(further) else { return false };
+            if is_wanted(call) {
+                *above = further + 1;
             }
             *above == u32::MAX
         });
-        if above != 0 && above != u32::MAX {
+        if above != u32::MAX {
             iterate(above, (), |(), _| {
                 self.leave();
                 true
@@ -263,33 +327,42 @@ impl Hit {
     fn exception(&mut self, event: u32, frame: u64) {
         if !self.unwind_to(frame, false) {
             // `throw` and `close` resume a generator without running its `RESUME`.
-            if event != event::RAISE || !self.python.is_resumable(frame) {
+            if event != event::RAISE {
+                return;
+            }
+            self.copy_with_code(frame);
+            if !self.shadow.code.is_resumable(&self.python) {
                 return;
             }
             self.enter(frame);
         }
-        if let Some(top) = self.shadow.call(0) {
+        if let Some(top) = self.shadow.top() {
             top.raising = (event != event::CATCH).into();
         }
     }
 
+    /// Begins the call of the frame that has been copied with its code.
     #[inline(never)]
     fn enter(&mut self, frame: u64) {
         let python = &self.python;
-        let previous = python.previous(frame);
-        let code = python.code(frame);
+        let previous = self.shadow.object.caller(python);
+        let code = self.shadow.object.code(python);
+        // A caller keeps its path alive, and is often in the same file.
+        let caller = self.shadow.top().filter(|top| top.frame == previous);
+        let has_known_caller = caller.is_some();
+        self.shadow.code.path = caller.map_or(KnownPath::default(), |caller| caller.path);
         // From 3.13 on, `__init__` is called by a shim that never starts, but does return.
         let is_unseen = python.layout().frame_owner != ABSENT
             && python.layout().c_frame == ABSENT
             && previous != 0
-            && self.shadow.call(0).is_none_or(|top| top.frame != previous)
+            && !has_known_caller
             && python.owner(previous) == super::OWNED_BY_THREAD;
         if is_unseen {
             self.shadow.push(previous, python.previous(previous), 0, 0);
         }
-        let function = identify(python, code, self.thread);
-        self.shadow.push(frame, previous, code, function);
-        if let Some(totals) = totals(function) {
+        let found = self.shadow.code.identify(python, self.thread);
+        self.shadow.push(frame, previous, code, found.map_or(0, |(function, _)| function));
+        if let Some((_, totals)) = found {
             totals.calls.add(1);
             self.report(true);
         } else {
@@ -308,9 +381,10 @@ impl Hit {
         if !PYTHON_FLOW.is_loaded() && !enabled(&CONFIG.scripted) {
             return;
         }
-        let Some(call) = self.shadow.call(0).filter(|call| call.function != 0) else { return };
+        let task = self.shadow.task;
+        let Some(call) = self.shadow.top().filter(|call| call.function != 0) else { return };
         if enabled(&CONFIG.scripted) {
-            return script::enqueue(self.shadow.task, &self.python, call, is_call);
+            return script::enqueue(task, &self.python, call, is_call);
         }
         let record = FlowRecord {
             tag: tag_of(record::FLOW),

@@ -46,10 +46,10 @@ impl Runtime for Frames {
             }
             let walk = scratch.room::<Walk>();
             let awaiter = walk.awaiters.take();
-            walk.move_to(&python, awaiter.unwrap_or(*frame));
-            if walk.is_marker(&python) {
+            walk.frame.read_frame(&python, awaiter.unwrap_or(*frame));
+            if walk.frame.is_marker(&python) {
                 set_last_is_entry(scratch, true);
-                *frame = walk.caller(&python);
+                *frame = walk.frame.caller(&python);
                 return true;
             }
             let (id, role) = walk.identify(&python, thread);
@@ -70,7 +70,7 @@ impl Runtime for Frames {
                     walk.has_waiting_loop = 1;
                 }
                 (walk.callee, walk.callee_role) = (*frame, role);
-                *frame = walk.caller(&python);
+                *frame = walk.frame.caller(&python);
                 walk.is_entry(&python)
             };
             scratch.push(Frame::in_runtime(setting(&PYTHON_NUMBER), id.0, is_entry));

@@ -15,8 +15,9 @@ use tracer_ebpf::stack::RUNTIME_ID_BITS;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::hash::{hash_bytes_start, hash_name, mix};
+use super::object::Object;
 use super::text::Text;
-use super::{PYTHON_STATUS, Python, tag_of};
+use super::{PYTHON_STATUS, Python, RESUMABLE, tag_of};
 use crate::memory::Memory;
 use crate::stacks::ring;
 
@@ -55,64 +56,79 @@ impl<M: Memory> Python<M> {
     }
 }
 
-/// The path that was hashed last. While a thread's stack is walked, none of its paths can be freed,
-/// and a function's caller is often in the same file.
-#[derive(Default, FromBytes, IntoBytes)]
+/// The address of a path's string, and its hash. It holds for as long as a code object has that string.
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes)]
 #[repr(C)]
-pub struct LastPath {
+pub struct KnownPath {
     string: u64,
     hash: u64,
-    /// Room for the pointers to a code object's texts, which the stack of a walk does not have.
-    texts: [u64; 4],
 }
 
-/// Returns the id of a code object's function, and describes it to user space if it is new. Returns
-/// 0 if it cannot be read, or there is no room to describe it.
-#[inline(never)]
-pub fn identify<M: Memory>(python: &Python<M>, code: u64, thread: &Thread) -> u64 {
-    identify_in_walk(python, code, thread, &mut LastPath::default()).map_or(0, |(id, _)| id)
+/// A copy of a code object, with the path that was hashed last. A function's caller is often in the same
+/// file, and keeps that path from being freed.
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+pub struct Code {
+    address: u64,
+    object: Object,
+    pub path: KnownPath,
 }
 
-/// Returns a function's id as `identify` does, and its entry, for one of many frames of a stack.
-/// `path` saves hashing the same file's path again.
-#[inline(always)]
-pub fn identify_in_walk<M: Memory>(
-    python: &Python<M>,
-    code: u64,
-    thread: &Thread,
-    path: &mut LastPath,
-) -> Option<(u64, &'static Totals)> {
-    // The steps are called one by one, not one from another: a chain of calls has little stack.
-    let function = hash_code(python, code, thread.membership.group, path);
-    if function == 0 {
-        return None;
+impl Code {
+    /// Copies the code object at an address. If that cannot be read, it has no names.
+    #[inline(always)]
+    pub fn read<M: Memory>(&mut self, python: &Python<M>, address: u64) {
+        self.address = address;
+        // In every version the names and the line table are the four members from the file on, and the
+        // numbers that are needed are before the last of those.
+        self.object.read(python.memory, address, python.layout().code_file.wrapping_add(24));
     }
-    if let Some(known) = totals(function) {
-        return Some((function, known));
+
+    /// Returns whether it is a generator's or a coroutine's.
+    #[inline(always)]
+    pub fn is_resumable<M: Memory>(&self, python: &Python<M>) -> bool {
+        self.object.number(python.layout().code_flags) & RESUMABLE != 0
     }
-    let is_described = send_text(python, function, code, part::NAME)
-        && send_text(python, function, code, part::FILE)
-        && send_text(python, function, code, part::QUALNAME)
-        && send_text(python, function, code, part::LINE_TABLE)
-        && announce(python, function, code, thread);
-    if is_described { Some((function, totals(function)?)) } else { None }
+
+    /// Returns the id of its function and the entry of that, and describes it to user space if it is new.
+    /// Returns `None` if it cannot be read, or there is no room to describe it.
+    #[inline(always)]
+    pub fn identify<M: Memory>(
+        &mut self,
+        python: &Python<M>,
+        thread: &Thread,
+    ) -> Option<(u64, &'static Totals)> {
+        // The steps are called one by one, not one from another: a chain of calls has little stack.
+        let function = hash_code(python, self, thread.membership.group);
+        if function == 0 {
+            return None;
+        }
+        if let Some(known) = totals(function) {
+            return Some((function, known));
+        }
+        let code = self.address;
+        let is_described = send_text(python, function, code, part::NAME)
+            && send_text(python, function, code, part::FILE)
+            && send_text(python, function, code, part::QUALNAME)
+            && send_text(python, function, code, part::LINE_TABLE)
+            && announce(python, function, code, thread);
+        if is_described { Some((function, totals(function)?)) } else { None }
+    }
 }
 
 #[inline(always)]
-fn hash_code<M: Memory>(python: &Python<M>, code: u64, group: u64, path: &mut LastPath) -> u64 {
+fn hash_code<M: Memory>(python: &Python<M>, code: &mut Code, group: u64) -> u64 {
     let layout = python.layout();
-    let first_line: u32 = python.read(code, layout.code_first_line);
+    let Code { object, path, .. } = code;
+    let first_line = object.number(layout.code_first_line);
     let mut hash = mix(
         mix(setting(&CONFIG.hash_seed[0]), group),
         python.place.file << 32 | u64::from(first_line),
     );
-    // In every version the name follows the file. Then come the qualified name, if there is one,
-    // and the line table.
-    python.memory.read_into(&mut path.texts, code.wrapping_add(layout.code_file.into()));
-    let [file, name, qualname, fourth] = path.texts;
-    let is_third = layout.code_line_table == layout.code_file.wrapping_add(16);
+    let file = object.word(layout.code_file);
+    let name = object.word(layout.code_name);
     // Two lambdas on one line have different line tables, as has a function that was reloaded.
-    hash = hash_bytes_start(python, hash, if is_third { qualname } else { fourth });
+    hash = hash_bytes_start(python, hash, object.word(layout.code_line_table));
     if path.string != file {
         path.string = file;
         path.hash = hash_name(python, setting(&CONFIG.hash_seed[1]), file);
@@ -121,6 +137,7 @@ fn hash_code<M: Memory>(python: &Python<M>, code: u64, group: u64, path: &mut La
         return 0;
     }
     hash = hash_name(python, mix(hash, path.hash), name);
+    let qualname = object.word(layout.code_qualname);
     if hash != 0 && layout.code_qualname != ABSENT && qualname != name {
         hash = hash_name(python, hash, qualname);
     }

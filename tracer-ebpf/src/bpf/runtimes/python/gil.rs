@@ -8,13 +8,14 @@ use tracer_ebpf::python::{ABSENT, GilKey, loss};
 use tracer_ebpf::walk::is_same_thread;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::function::identify;
+use super::function::{Code, KnownPath};
 use super::{Python, lose, place_of};
 use crate::kernel::{Task, Typed, TypedTask};
 use crate::listener::Listener;
 use crate::members::{self, Traced};
 use crate::memory::Current;
 use crate::stacks;
+use crate::stacks::scratch::Scratch;
 use crate::switch::{Switch, settings};
 use crate::sys::{self, Atomic, NO_EXIST, NO_PREALLOC, now};
 use crate::syscall::Call;
@@ -95,7 +96,7 @@ fn note_holder(task: TypedTask, thread: &mut Thread, futex: u64) {
     if python.is_marker(frame) {
         frame = python.previous(frame);
     }
-    let function = if frame == 0 { 0 } else { identify(&python, python.code(frame), thread) };
+    let function = if frame == 0 { 0 } else { identify(&python, frame, thread) };
     let holder_instance = if holder_tid == 0 { 0 } else { holding.instance() };
     let instances = u64::from(task.untyped().instance()) << 32 | u64::from(holder_instance);
     let group = thread.membership.group;
@@ -108,4 +109,14 @@ fn note_holder(task: TypedTask, thread: &mut Thread, futex: u64) {
 fn thread_with_id(task: Task, id: u64) -> Task {
     task.find_thread(move |thread| is_same_thread(id, thread.0.read(Field::TaskThreadPointer)))
         .unwrap_or(Task::at(0))
+}
+
+/// Returns the id of a frame's function, or 0 if that is not known.
+#[inline(never)]
+fn identify(python: &Python<Current>, frame: u64, thread: &Thread) -> u64 {
+    let Some(scratch) = Scratch::get(GIL.space()) else { return 0 };
+    let code = scratch.room::<Code>();
+    code.path = KnownPath::default();
+    code.read(python, python.code(frame));
+    code.identify(python, thread).map_or(0, |(function, _)| function)
 }

@@ -7,6 +7,7 @@ pub mod frames;
 mod function;
 pub mod gil;
 mod hash;
+mod object;
 mod script;
 mod shadow;
 mod text;
@@ -202,20 +203,6 @@ impl<M: Memory> Python<M> {
             ABSENT => OWNED_BY_THREAD,
             member => self.read(frame, member),
         }
-    }
-
-    #[inline(always)]
-    fn is_resumable(&self, frame: u64) -> bool {
-        self.read::<u32>(self.code(frame), self.layout().code_flags) & RESUMABLE != 0
-    }
-
-    /// 3.15 runs the start of a generator expression before it makes the generator. That is no
-    /// call.
-    #[inline(always)]
-    fn is_generator_to_be(&self, frame: u64) -> bool {
-        self.layout().frame_owner != ABSENT
-            && self.is_resumable(frame)
-            && self.owner(frame) == OWNED_BY_THREAD
     }
 
     /// Whether this is no function's frame, but the mark of a call from C.

@@ -132,7 +132,7 @@ fn event(task: Task, index: u32) -> Option<u64> {
         let [file, name] = &mut names.texts;
         encode(&python, event.code, python.layout().code_file, file);
         encode(&python, event.code, python.layout().code_name, name);
-        sys::store_last(&mut names.is_whole, 1);
+        crate::arch::store_last(&mut names.is_whole, 1);
     }
     Some(sys::address_of(core::ptr::from_mut(names).cast()) + u64::from(event.is_call))
 }

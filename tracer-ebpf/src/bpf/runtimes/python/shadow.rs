@@ -6,21 +6,31 @@ use aya_ebpf::macros::btf_map;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::call::Call;
-use super::function::totals;
+use super::function::{Code, totals};
+use super::object::Object;
 use crate::kernel::Task;
 
-use super::lose;
+use super::{PYTHON_STATUS, lose};
 use crate::sys::{NO_EXIST, NO_PREALLOC, entry, iterate, now, zeroed};
 use tracer_ebpf::python::loss;
 
 const ACTIVE_SLOTS: usize = 512;
+const PROBES_PER_REPORT: u64 = 64;
 
 #[btf_map]
 static SHADOWS: HashMap<u64, Shadow, 1, NO_PREALLOC> = HashMap::new();
 
-/// By task and depth. An entry stays when its call ends, for the next call at that depth.
+/// All calls but the innermost; see [`key`]. An entry stays when its call ends, for the next call at
+/// that depth.
 #[btf_map]
-static SHADOW_CALLS: HashMap<[u64; 2], Call, 1, NO_PREALLOC> = HashMap::new();
+static SHADOW_CALLS: HashMap<u64, Call, 1, NO_PREALLOC> = HashMap::new();
+
+/// Returns the key of a task's call at a depth. One word is cheaper to hash than two. Tasks are aligned
+/// to 64 bytes, and within 2^50 of each other.
+#[inline(always)]
+fn key(task: Task, depth: u32) -> u64 {
+    task.0.0 >> 6 << 20 | u64::from(depth)
+}
 
 static EMPTY: Shadow = zeroed();
 
@@ -34,6 +44,13 @@ pub struct Shadow {
     clock: u64,
     /// The thread's own clock at the moment when that probe will have been paid for.
     resumed: u64,
+    top: Call,
+    /// Room for the work of one probe.
+    pub object: Object,
+    pub code: Code,
+    /// The probes that [`PYTHON_STATUS`] has not been told of, and their cost.
+    probes: u64,
+    cost_ns: u64,
     /// How many calls in progress have ids with each remainder; mostly none, which spares a search.
     active: [u16; ACTIVE_SLOTS],
 }
@@ -54,19 +71,25 @@ impl Shadow {
         Some(shadow)
     }
 
-    /// Returns the call that is `from_top` places below the innermost, which is at 0.
+    /// Returns the innermost call.
     #[inline(always)]
-    pub fn call(&self, from_top: u32) -> Option<&'static mut Call> {
-        let depth = self.depth.checked_sub(from_top)?.checked_sub(1)?;
-        entry(SHADOW_CALLS.get_ptr_mut([self.task.0.0, depth.into()]))
+    pub fn top(&mut self) -> Option<&mut Call> {
+        (self.depth > 0).then_some(&mut self.top)
+    }
+
+    /// Returns the call that is so many places below the innermost one's caller.
+    #[inline(always)]
+    pub fn caller(&self, further: u32) -> Option<&'static mut Call> {
+        let depth = self.depth.checked_sub(further)?.checked_sub(2)?;
+        entry(SHADOW_CALLS.get_ptr_mut(key(self.task, depth)))
     }
 
     /// Gives the time since the last probe to the innermost call.
-    #[inline(never)]
+    #[inline(always)]
     pub fn advance(&mut self, thread_clock: u64) {
-        if let Some(top) = self.call(0) {
+        if self.depth > 0 {
             let elapsed = thread_clock.saturating_sub(self.resumed);
-            top.exclusive_ns += elapsed;
+            self.top.exclusive_ns += elapsed;
             self.clock += elapsed;
         }
         self.resumed = thread_clock;
@@ -79,49 +102,68 @@ impl Shadow {
         self.resumed = thread_clock;
     }
 
-    /// Begins a call, noting whether its function is already on the stack. If there is no room,
-    /// counts a loss instead.
+    /// Counts a probe. All CPUs share the totals, so those are added to only now and then.
+    #[inline(always)]
+    pub fn count_probe(&mut self, cost_ns: u64) {
+        self.probes += 1;
+        self.cost_ns += cost_ns;
+        if self.probes >= PROBES_PER_REPORT {
+            self.report_probes();
+        }
+    }
+
+    #[inline(always)]
+    fn report_probes(&mut self) {
+        PYTHON_STATUS.probes.add(core::mem::take(&mut self.probes));
+        PYTHON_STATUS.cost_ns.add(core::mem::take(&mut self.cost_ns));
+    }
+
+    /// Begins a call, noting whether its function is already on the stack. Its path is the last that
+    /// was hashed. If there is no room, counts a loss instead.
     #[inline(never)]
     pub fn push(&mut self, frame: u64, previous: u64, code: u64, function: u64) {
-        let slot = function as usize % ACTIVE_SLOTS;
-        let mut is_recursive = 0;
-        if function != 0 && self.active[slot] != 0 {
-            is_recursive = iterate(self.depth, 0, |found, from_top| {
-                *found = self.call(from_top).is_some_and(|call| call.function == function).into();
-                *found == 0
-            });
-        }
-        let call =
-            Call { frame, previous, code, function, began: self.clock, is_recursive, ..zeroed() };
-        let key = [self.task.0.0, self.depth.into()];
-        if let Some(place) = entry(SHADOW_CALLS.get_ptr_mut(key)) {
-            *place = call;
-        } else if SHADOW_CALLS.insert(key, call, NO_EXIST).is_err() {
-            return lose(loss::TABLE_FULL);
+        if self.depth > 0 {
+            let key = key(self.task, self.depth - 1);
+            if let Some(place) = entry(SHADOW_CALLS.get_ptr_mut(key)) {
+                *place = self.top;
+            } else if SHADOW_CALLS.insert(key, &self.top, NO_EXIST).is_err() {
+                return lose(loss::TABLE_FULL);
+            }
         }
         self.depth += 1;
         self.deepest = self.deepest.max(self.depth);
+        let path = self.code.path;
+        self.top = Call { frame, previous, code, function, path, began: self.clock, ..zeroed() };
+        let slot = function as usize % ACTIVE_SLOTS;
         self.active[slot] = self.active[slot].wrapping_add(1);
+        if function != 0 && self.active[slot] > 1 {
+            iterate(self.depth - 1, (), |(), further| {
+                let is_same = self.caller(further).is_some_and(|call| call.function == function);
+                self.top.is_recursive = is_same.into();
+                !is_same
+            });
+        }
     }
 
     /// Ends the innermost call and adds its times to its function's totals. A recursive call adds
     /// no inclusive time, and an unknown function's own time goes to its caller.
     #[inline(never)]
     pub fn pop(&mut self) {
-        let Some(call) = self.call(0) else { return };
-        self.depth -= 1;
-        let slot = call.function as usize % ACTIVE_SLOTS;
-        self.active[slot] = self.active[slot].wrapping_sub(1);
-        if let Some(totals) = totals(call.function) {
-            totals.exclusive_ns.add(call.exclusive_ns);
-            totals.inclusive_ns.add(if call.is_recursive == 0 {
-                self.clock - call.began
-            } else {
-                0
-            });
-        } else if let Some(caller) = self.call(0) {
-            caller.exclusive_ns += call.exclusive_ns;
+        if self.depth == 0 {
+            return;
         }
+        let Call { function, began, mut exclusive_ns, is_recursive, .. } = self.top;
+        let slot = function as usize % ACTIVE_SLOTS;
+        self.active[slot] = self.active[slot].wrapping_sub(1);
+        if let Some(totals) = totals(function) {
+            totals.exclusive_ns.add(core::mem::take(&mut exclusive_ns));
+            totals.inclusive_ns.add(if is_recursive == 0 { self.clock - began } else { 0 });
+        }
+        if let Some(caller) = self.caller(0) {
+            self.top = *caller;
+            self.top.exclusive_ns += exclusive_ns;
+        }
+        self.depth -= 1;
     }
 }
 
@@ -131,11 +173,12 @@ impl Shadow {
 pub fn finish(task: Task, thread: &Thread) {
     let Some(shadow) = Shadow::of(task) else { return };
     shadow.advance(thread.clock.running_until(now()));
+    shadow.report_probes();
     iterate(shadow.deepest, (), |(), _| {
         shadow.pop();
         true
     });
-    iterate(shadow.deepest, (), |(), depth| SHADOW_CALLS.remove([task.0.0, depth.into()]).is_ok());
+    iterate(shadow.deepest, (), |(), depth| SHADOW_CALLS.remove(key(task, depth)).is_ok());
     super::script::forget(&shadow.task);
     let _ = SHADOWS.remove(task.0.0);
 }

@@ -12,7 +12,7 @@ use zerocopy::{FromBytes, FromZeros, IntoBytes, transmute};
 
 use crate::backend::ebpf::maps::Mapping;
 use crate::backend::ebpf::probes::Probes;
-use crate::backend::ebpf::recorder::cpus;
+use crate::backend::ebpf::sys::cpus;
 use crate::collectors::requests::path::State;
 use crate::collectors::summary::account::{Blocked, Object};
 use crate::collectors::summary::ebpf::blocked;

@@ -38,7 +38,7 @@ fn set_up_usage(needs: &Needs, setup: &mut Setup) {
     // The results of calls also show what is spliced out of a socket, but a hook on calls slows them all.
     if hooks_calls || !has_socket_hooks() {
         setup.switch_on("BYTES_OF_CALLS");
-        setup.hooks.extend([Hook::SysEnter, Hook::SysExit]);
+        setup.watch_transfers();
     } else {
         setup.switch_on("BYTES_OF_SOCKETS");
         setup.hooks.extend(Hook::ON_SOCKETS);

@@ -4,7 +4,7 @@
 use std::fmt;
 
 use tracer_ebpf::python::lines::{Search, format};
-use tracer_ebpf::python::{ABSENT, FRAME_BYTES, Layout, MAX_LINE_TABLE_BYTES};
+use tracer_ebpf::python::{ABSENT, FRAME_BYTES, Layout, MAX_LINE_TABLE_BYTES, MAX_OBJECT_BYTES};
 
 use super::symbol;
 use crate::symbols::code::Code;
@@ -276,5 +276,6 @@ fn described(offsets: &[u8], at: &Groups) -> Option<(u64, Layout)> {
     let fits = [frame_previous, frame_code, frame_position, frame_owner]
         .iter()
         .all(|member| usize::from(*member) < FRAME_BYTES);
+    let fits = fits && usize::from(layout.code_file) + 32 <= MAX_OBJECT_BYTES;
     (fits && word(at.string)? == header + 16).then_some((wide(5), layout))
 }

@@ -39,7 +39,7 @@ spec:
       containers:
         - name: tracer
           # Built from the Dockerfile beside this file, and pushed to a registry of yours.
-          image: tracer:0.1.0
+          image: tracer:0.2.0
           command: [/usr/bin/reload-on-change, /etc/tracer/tracer.toml, /usr/bin/tracer]
           args: [daemon, --preset, always-on]
           ports: [{ name: metrics, containerPort: 9977 }]

@@ -24,10 +24,25 @@ fn host_only_a_step_of_a_script_is_named_by_its_files_and_bounds_the_gain() {
     let (cause, answer) = report.answer();
     assert!(cause == "sleep" && answer.contains("step.sh"), "{answer}");
     assert!(!report.0.to_string().contains("hunter2"), "{answer}");
+    let is_sleep = |wait: &&serde_json::Value| wait["what"].as_str().unwrap().contains("nanosleep");
+    assert_eq!(report.list("summary", "waits").iter().find(is_sleep).unwrap()["idle"], false);
 
     let diagnosis = &report.0["reports"]["summary"]["diagnosis"];
     let [now, best] = ["now_ns", "best_ns"].map(|key| diagnosis[key].as_u64().unwrap());
     assert!(best >= 200_000_000 && now - best >= 600_000_000, "{diagnosis}");
     let chain = diagnosis["chain"].as_array().unwrap();
     assert_eq!(Vec::from_iter(chain.iter().map(|step| &step["comm"])), ["sh", "flock", "sleep"]);
+}
+
+#[test]
+fn host_only_thousands_of_brief_children_are_one_cause_and_each_has_its_row() {
+    needs_root!(alone);
+    let folder = Folder::new();
+    let list = folder.script("list", &"x\n".repeat(3000));
+    let (report, _) = run("", "xargs", &["-n", "1", "-a", &list, "/bin/true"]);
+    let (_, answer) = report.answer();
+    assert!(answer.contains("many brief children named true"), "{answer}");
+    let processes = report.list("summary", "processes");
+    assert_eq!(processes.iter().filter(|process| process["comm"] == "true").count(), 3000);
+    assert_eq!(report.lost("path_table_full"), 0);
 }

@@ -43,6 +43,25 @@ fn offcpu_gives_the_length_of_a_sleep_and_where_it_is() {
     assert!(!profile.to_string().contains("bpf_"), "{profile}");
 }
 
+/// The kernel's frames of a place that blocks often are remembered, and must not pass for another's.
+#[test]
+fn one_place_that_blocks_in_two_ways_has_two_kernel_stacks() {
+    needs_root!(alone);
+    let program = "import os, socket, threading, time
+pipe, ends = os.pipe(), socket.socketpair()
+waits = ([(pipe, 0.0002)] * 100 + [([end.fileno() for end in ends], 0.3)]) * 3
+read = threading.Semaphore(0)
+def write():
+    for (_, descriptor), seconds in waits:
+        time.sleep(seconds); os.write(descriptor, b'x'); read.acquire()
+threading.Thread(target=write).start()
+for (descriptor, _), _ in waits:
+    os.read(descriptor, 1); read.release()";
+    let profile = run("-c offcpu", PYTHON, &["-c", program]).0.complete().profile("offcpu");
+    let through = |part| profile.with_frame(|frame| frame.contains(part)).total();
+    assert!(through("unix_stream_read") > 850_000 && through("pipe_read") > 30_000, "{profile}");
+}
+
 #[test]
 fn a_thread_that_stays_blocked_has_its_whole_wait() {
     needs_root!(alone);

@@ -77,11 +77,9 @@ fn the_list_sorts_filters_fits_any_size_and_runs_no_name() {
         move |screen: &str| screen.lines().nth(2).is_some_and(|line| line.contains(name))
     };
     top.shows(&["a\\x1b[2J\\x07界", "running on a CPU"]);
-    // In an emulator, reading the accounts can take long enough to distort one window.
-    let is_busy = |screen: &str| {
-        (50.0..=110.0).contains(&line_with(screen, "zbusy")[3].parse::<f64>().unwrap())
-    };
-    top.await_screen(|screen| is_first("zbusy")(screen) && is_busy(screen));
+    let screen = top.await_screen(is_first("zbusy"));
+    let cpu: f64 = line_with(&screen, "zbusy")[3].parse().unwrap();
+    assert!((50.0..=100.0).contains(&cpu), "{screen}");
     top.press("S");
     top.await_screen(is_first("[2J"));
     top.press("r");

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+import threading
 import time
 import zlib
 
@@ -39,6 +40,8 @@ def calls():
     return 20000
 
 
+# To trace only this thread leaves the other with probes that return at once.
+threading.Thread(target=threading.Event().wait, daemon=True).start()
 os.sched_setaffinity(0, [1])
 while sys.stdin.readline():
     began = time.perf_counter()

@@ -183,7 +183,8 @@ impl Registers {
     #[inline(always)]
     pub fn return_to(&mut self, address: u64, sp: u64) -> Option<Step> {
         self.pc = (address & ADDRESS_MASK).checked_sub(1)?;
-        (self.sp, self.link) = (sp, 0);
+        self.sp = sp;
+        self.link = 0;
         Some(Step::Caller)
     }
 }

@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-use crate::shell::{Run, as_root, cargo, command, root, scratch};
+use crate::scorecard;
+use crate::shell::{Run, cargo, command, root, scratch};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -15,10 +16,10 @@ pub fn check() -> Result<()> {
     let folder = folder.path();
     let copy = folder.join("tracer");
     fs::copy(scratch(&format!("package/tracer-{}", std::env::consts::ARCH)), &copy)?;
-    traces("the static binary", &copy)?;
-    traces("the crates", &from_crates(folder)?)?;
+    diagnoses("the static binary", &copy)?;
+    diagnoses("the crates", &from_crates(folder)?)?;
     let url = format!("file://{}", root().display());
-    traces("the last commit", &install(&folder.join("git"), &["--git", &url, "tracer"])?)
+    diagnoses("the last commit", &install(&folder.join("git"), &["--git", &url, "tracer"])?)
 }
 
 fn from_crates(folder: &Path) -> Result<PathBuf> {
@@ -44,13 +45,8 @@ fn install(prefix: &Path, source: &[&str]) -> Result<PathBuf> {
     Ok(prefix.join("bin/tracer"))
 }
 
-fn traces(source: &str, tracer: &Path) -> Result<()> {
-    let mut run = as_root("env");
-    run.arg(tracer).args(["run", "-c", "syscall", "--", "ls", "/"]).current_dir("/");
-    ensure!(
-        run.read()?.contains(".... getdents64"),
-        "tracer from {source} has missed a call of ls"
-    );
-    println!("tracer from {source} has traced ls");
-    Ok(())
+/// The cases have real servers under load, and a cause that is known.
+fn diagnoses(source: &str, tracer: &Path) -> Result<()> {
+    println!("tracer from {source}:");
+    scorecard::run(&scorecard::Options::quick(tracer))
 }

@@ -63,7 +63,7 @@ enum Task {
     Vm(guest::Options),
     /// Build the Debian package and a static binary, in target/package.
     Package,
-    /// Build those, and trace a program with the static binary, the crates and `cargo install
+    /// Build those, and diagnose real services with the static binary, the crates and `cargo install
     /// --git`.
     Installs,
     /// Measure tracer beside its peers.

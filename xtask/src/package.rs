@@ -8,7 +8,8 @@ use anyhow::{Context, Result};
 use crate::packages;
 use crate::shell::{Run, cargo, command, files_under, root, scratch};
 
-/// From the repository, to the package.
+/// From the repository, to the package. `tracer.toml` must stay as it was released: dpkg stops an upgrade
+/// with a question if both the package and the administrator have changed it.
 const FILES: &[(&str, &str)] = &[
     ("packaging/tracer.service", "lib/systemd/system/tracer.service"),
     ("packaging/tracer.sysusers", "usr/lib/sysusers.d/tracer.conf"),
@@ -32,11 +33,14 @@ pub fn release() -> Result<()> {
     Ok(())
 }
 
+/// It has the C library of this machine in it, so Rust needs no further target.
 fn static_binary() -> Result<PathBuf> {
     let machine = std::env::consts::ARCH;
-    let target = format!("{machine}-unknown-linux-musl");
-    command("rustup").args(["target", "add", &target]).run()?;
-    cargo().args(["build", "--locked", "--release", "-p", "tracer", "--target", &target]).run()?;
+    // With a target, the flag is not for the macros, which are shared libraries.
+    let target = format!("{machine}-unknown-linux-gnu");
+    let mut build = cargo();
+    build.args(["build", "--locked", "--release", "-p", "tracer", "--target", &target]);
+    build.env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static").run()?;
     let binary = scratch(&format!("package/tracer-{machine}"));
     command("strip")
         .arg(scratch(&format!("{target}/release/tracer")))

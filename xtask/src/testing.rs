@@ -58,7 +58,7 @@ const SERVER_PACKAGES: &[&str] = &[
 ];
 const POSTGRES: &str = "usr/lib/postgresql/15/bin";
 
-const POSTGRES_VARIABLE: &str = "TRACER_POSTGRES";
+pub const POSTGRES_VARIABLE: &str = "TRACER_POSTGRES";
 const NGINX_VARIABLE: &str = "TRACER_NGINX";
 const PROMETHEUS_VARIABLE: &str = "TRACER_PROMETHEUS";
 const PY_SPY_VARIABLE: &str = "TRACER_PY_SPY";

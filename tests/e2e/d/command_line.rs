@@ -129,3 +129,22 @@ fn host_only_a_targets_name_cannot_steer_the_terminal_and_the_script_can() {
 fn an_output_that_is_full_is_named() {
     finish(&mut dtrace("-l -o /dev/full")).exits(1, &["/dev/full", "free some space"]);
 }
+
+#[test]
+fn a_second_signal_ends_a_script_whose_reader_has_stopped() {
+    needs_root!();
+    let folder = Folder::new();
+    let pipe = folder.join("pipe");
+    finish(&mut command("mkfifo", &pipe)).success();
+    let _reader = std::fs::File::options().read(true).write(true).open(&pipe).unwrap();
+    let mut dtrace = dtrace(&format!("-o {pipe} -n"));
+    let mut tracing =
+        Process::start(dtrace.arg(r#"BEGIN, tick-1ms { printf("%60000d%60000d", 1, 2); }"#));
+    tracing.says("matched");
+    eventually("the end", || {
+        tracing.signal(rustix::process::Signal::INT);
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        !tracing.is_running()
+    });
+    tracing.finish().exits(1, &[&pipe]);
+}

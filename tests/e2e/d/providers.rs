@@ -255,6 +255,8 @@ fn guest_only_the_kernels_functions_are_entered_and_left() {
             && !printed.contains("bpf_"),
         "{printed}"
     );
+    // The guest has no tracefs mounted.
+    finish(&mut dtrace("-e -n fbt:::")).exits(1, &["name at most 500"]);
 }
 
 #[test]
@@ -266,7 +268,6 @@ fn guest_only_all_of_the_kernel_is_probed_at_once_and_no_function_twice() {
         fbt::__task_pid_nr_ns:entry /self->on/ { @["alone", probename] = count(); }
         syscall::getppid:return { self->on = 0; }
         END { printa("%s %s %@d ", @); }"#;
-    finish(dtrace("-e -n").arg(script).args(["-c", "true"])).exits(1, &["name at most 500"]);
     if !has_fprobes() {
         return;
     }

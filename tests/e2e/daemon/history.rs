@@ -9,11 +9,6 @@ use super::server::{BEARER, WITH_TOKEN, folder_with_token};
 use super::{PRESET, Program};
 use crate::harness::*;
 
-fn served(report: &Report, name: &str) -> u64 {
-    let rows = report.list("requests", "rows").iter().filter(|row| row["name"] == name);
-    rows.map(|row| row["count"].as_u64().unwrap()).sum()
-}
-
 #[test]
 fn a_past_window_has_its_own_answer_after_a_reload_and_a_kill() {
     needs_root!(alone);
@@ -42,14 +37,19 @@ fn a_past_window_has_its_own_answer_after_a_reload_and_a_kill() {
     let first = daemon.history(&format!("--group shop --from {began} --to {mended}"));
     let (cause, answer) = first.answer();
     assert!(cause == "sleep" && answer.contains("be_slow"), "{answer}");
-    assert_eq!([served(&first, "GET /slow"), served(&first, "GET /pool")], [3, 0]);
+    assert_eq!([first.requests_named("GET /slow"), first.requests_named("GET /pool")], [3, 0]);
     let rest = daemon.history(&format!("--from {mended}"));
     let (_, answer) = rest.answer();
     assert!(
         answer.starts_with("In shop: GET /pool") && answer.contains("work_in_pool"),
         "{answer}"
     );
-    assert_eq!((served(&rest, "GET /pool"), rest.lost("history_gaps")), (2, 1), "{}", rest.notes());
+    assert_eq!(
+        (rest.requests_named("GET /pool"), rest.lost("history_gaps")),
+        (2, 1),
+        "{}",
+        rest.notes()
+    );
 
     let page =
         get(&daemon.address, &format!("/history?group=shop&from={began}&to={mended}"), BEARER);

@@ -1,6 +1,7 @@
 //! The package and its unit, in a guest whose first process is systemd.
 
 mod container;
+mod upgrade;
 
 use std::fs;
 

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+/// A kernel that preempts probes skips a few in a test, where a full buffer drops thousands.
+const MAX_SKIPS: u64 = 500;
+
 pub struct Report(pub Value);
 
 #[derive(Debug)]
@@ -104,7 +107,9 @@ impl Report {
         let quality = &self.0["quality"];
         let lost = quality["lost"].as_object().unwrap();
         // As the DTrace backend's dtrace, tracer reports its skipped firings as drops.
-        let is_skip = |reason: &String| reason == "probe_skipped" || reason == "dtrace_drops";
+        let is_skip = |reason: &String| {
+            reason == "probe_skipped" || reason == "dtrace_drops" && self.lost(reason) <= MAX_SKIPS
+        };
         let is_excused = super::skips_probes() && !lost.is_empty() && lost.keys().all(is_skip);
         assert!(quality["complete"] == true || is_excused, "{quality}");
         self
@@ -112,6 +117,12 @@ impl Report {
 
     pub fn lost(&self, reason: &str) -> u64 {
         self.0["quality"]["lost"][reason].as_u64().unwrap_or(0)
+    }
+
+    /// Returns how many requests of this name have finished.
+    pub fn requests_named(&self, name: &str) -> u64 {
+        let rows = self.list("requests", "rows").iter().filter(|row| row["name"] == name);
+        rows.map(|row| row["count"].as_u64().unwrap()).sum()
     }
 
     pub fn list(&self, report: &str, key: &str) -> &[Value] {

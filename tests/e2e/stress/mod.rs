@@ -16,19 +16,19 @@ const NATIVE_COLLECTORS: &str = "summary,timeline,syscall,futex,fcntl,socketcall
 #[track_caller]
 fn assert_accounts_for(report: &Report, calls: u64) {
     assert_eq!(report.calls("getppid"), calls, "{}", report.0["quality"]);
-    assert_stacks_add_up(report);
+    assert_stacks_add_up(report, 0);
 }
 
+/// `without_stacks` calls began before they could have any.
 #[track_caller]
-fn assert_stacks_add_up(report: &Report) {
-    let counts = report.counts("syscall");
-    // The `execve` with which `run` starts a command is counted, but has none of its stacks.
-    let all = counts.values().sum::<u64>() - u64::from(counts.contains_key("execve"));
+fn assert_stacks_add_up(report: &Report, without_stacks: u64) -> u64 {
+    let all = report.counts("syscall").values().sum::<u64>() - without_stacks;
     let lost = report.0["quality"]["lost"].as_object().unwrap().values();
     let lost: u64 = lost.map(|count| count.as_u64().unwrap()).sum();
     let stacks = report.profile("syscall-stacks").total();
     assert!((stacks..=stacks + lost).contains(&all), "{stacks} of {all}: {}", report.0["quality"]);
     println!("lost: {}", report.0["quality"]["lost"]);
+    all - stacks
 }
 
 #[test]
@@ -90,15 +90,21 @@ fn host_only_all_collectors_on_go_java_and_node() {
     let mut build = command("/usr/bin/go", &format!("build -o {program}"));
     build.arg(folder.script("main.go", GO)).env("GOCACHE", folder.join("cache"));
     finish(&mut build).success();
-    assert_accounts_for(&run(&options, &program, &[]).0, 100_000);
-
+    // The `execve` with which `run` starts a command is counted, but has none of its stacks.
+    let launches = 1;
     let script = "for (let i = 0; i < 100000; i++) process.ppid";
-    assert_accounts_for(&run(&options, "/usr/bin/node", &["-e", script]).0, 100_000);
+    for (program, arguments) in [(&*program, &[][..]), ("/usr/bin/node", &["-e", script])] {
+        let report = run(&options, program, arguments).0;
+        assert_eq!(report.calls("getppid"), 100_000, "{}", report.0["quality"]);
+        assert_stacks_add_up(&report, launches);
+    }
 
     let report = run(&options, "/usr/bin/java", &[&folder.script("Main.java", JAVA)]).0;
-    assert_stacks_add_up(&report);
-    let checks = report.profile("syscall-stacks").names().through(&["java.io.File.exists"]);
-    assert!(checks >= 99_000, "{checks}: {}", report.0["quality"]);
+    let lost = assert_stacks_add_up(&report, launches);
+    let stacks = report.profile("syscall-stacks").names();
+    let checks = stacks.through(&["java.io.File.exists"]);
+    let unknown = lost + stacks.through(&["[incomplete]"]);
+    assert!(checks + unknown >= 100_000 && unknown < 1000, "{checks}: {}", report.0["quality"]);
 }
 
 #[test]

@@ -174,8 +174,7 @@ fn host_only_the_preset_leaks_nothing_and_accounts_for_every_request() {
     }
 
     let report = Report::parse(&machine.history(first_second).success().stdout);
-    let rows = report.list("requests", "rows").iter().filter(|row| row["name"] == REQUEST);
-    let kept: u64 = rows.map(|row| row["count"].as_u64().unwrap()).sum();
+    let kept = report.requests_named(REQUEST);
     let served = machine.served;
     println!(
         "{lives} restarts; {kept} of {served} requests are in the history, {at_risk} were at risk"

@@ -68,8 +68,8 @@ impl TypedTask {
     pub fn user_registers(self, registers: &mut Registers) {
         let saved = self.registers();
         *registers = zeroed();
-        (registers.pc, registers.sp) =
-            (saved.read(Field::RegistersPc), saved.read(Field::RegistersSp));
+        registers.pc = saved.read(Field::RegistersPc);
+        registers.sp = saved.read(Field::RegistersSp);
         if saved.read::<i32>(Field::RegistersCallNumber) != -1 {
             // What follows a system call may be another function, or none.
             registers.pc -= 1;
@@ -80,7 +80,8 @@ impl TypedTask {
         } else {
             // arm64 keeps its frame pointer in x29, and the return address in x30.
             let numbered = saved.address().member(Field::RegistersNumbered);
-            (registers.fp.value, registers.link) = (numbered.element(29).0, numbered.element(30).0);
+            registers.fp.value = numbered.element(29).0;
+            registers.link = numbered.element(30).0;
             registers.bx.value = numbered.element(28).0;
         }
     }

@@ -133,7 +133,8 @@ pub fn match_cgroup(selectors: &Selectors, task: Task) -> CgroupMatch {
         };
         let accepted = accepts(best.state);
         if accepted < best.accepted {
-            (best.accepted, best.level) = (accepted, level);
+            best.accepted = accepted;
+            best.level = level;
         }
         true
     })

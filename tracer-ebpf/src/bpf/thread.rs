@@ -77,7 +77,8 @@ impl Thread {
             _ => state::BLOCKED,
         };
         self.clock.start(state, time, task.cpu_time());
-        (self.throttled_ns, self.queue) = (0, 0);
+        self.throttled_ns = 0;
+        self.queue = 0;
     }
 
     /// Returns for how much of its wait for a CPU the thread has been throttled. No tracepoint

@@ -43,7 +43,9 @@ pub fn adopt(task: Task, name: Address, claim: u8) -> bool {
     let mut is_new = false;
     match members::create_state(task) {
         Ok(thread) => {
-            (thread.pid, thread.tid, thread.claim) = (pid, tid, claim);
+            thread.pid = pid;
+            thread.tid = tid;
+            thread.claim = claim;
             thread.reports_io = select::reports_io(selectors, task, name).into();
             note_image(task, thread);
             begin(task, thread, name);
@@ -92,7 +94,8 @@ fn note_filter(task: Task) {
 /// Records which program the thread runs, and forgets what was cached about the last one.
 #[inline(always)]
 pub fn note_image(task: Task, thread: &mut Thread) {
-    (thread.memory, thread.image) = (task.memory().0, stacks::identify_image(task));
+    thread.memory = task.memory().0;
+    thread.image = stacks::identify_image(task);
     thread.executable_pages = 0;
 }
 

@@ -208,7 +208,10 @@ impl Awaiters {
         self.event_loop = event_loop;
         self.task_future = heap.task_future(task);
         self.seek(task);
-        (self.task_count, self.awaited, self.frames_found, self.frames_left) = (0, 0, 0, 0);
+        self.task_count = 0;
+        self.awaited = 0;
+        self.frames_found = 0;
+        self.frames_left = 0;
     }
 
     /// Begins with the task that a frame of `Handle._run` has resumed. Returns false unless that is
@@ -234,7 +237,8 @@ impl Awaiters {
         event_loop: u64,
     ) -> bool {
         self.begin(heap, task, event_loop);
-        (self.tasks[0], self.task_count) = (task, 1);
+        self.tasks[0] = task;
+        self.task_count = 1;
         heap.word(task, offset::FUTURE_LOOP) == event_loop
             && heap.word(heap.word(task, self.task_future), offset::TYPE) != 0
     }
@@ -281,7 +285,9 @@ impl Awaiters {
 
     #[inline(always)]
     fn seek(&mut self, future: u64) {
-        (self.future, self.callbacks_tried, self.references_left) = (future, 0, 0);
+        self.future = future;
+        self.callbacks_tried = 0;
+        self.references_left = 0;
     }
 
     #[inline(always)]

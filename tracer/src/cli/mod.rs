@@ -100,6 +100,8 @@ fn command() -> Command {
 /// Runs the command that the process's arguments name, prints any error, and returns the exit
 /// status.
 pub fn main() -> ExitCode {
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    crate::system::name_service::use_no_modules();
     let (result, on_failure) = match command() {
         Command::Dtrace(dtrace) => (dtrace.execute(), status::FAILED),
         Command::Attach(attach) => (attach.execute(), status::FAILED),

@@ -135,7 +135,7 @@ impl Report {
         let feed = inputs.read(query);
         let start = session.await_start(&feed)?;
         let mut document = session.collect(&feed, start, progress)?;
-        diagnosis::replace(&mut document.sections, diagnosis);
+        diagnosis::replace(&mut document.sections, &mut document.quality, diagnosis);
         session.finish(&document, || {})
     }
 

@@ -54,17 +54,13 @@ pub fn improve(
     let evidence = Evidence::new(sum, &summary.threads, options, quality, duration_ns);
     let diagnosis = diagnose(&evidence);
     let waiting_functions = idle::waiting_functions(&evidence);
-    // An optional profile has no notes, but the answer now rests on this one.
-    if diagnosis.as_ref().is_some_and(|diagnosis| diagnosis.cause == Cause::Memory.keyword()) {
-        memory::note_estimates(sum, quality);
-    }
     let profiles = sections.iter_mut().filter_map(Section::get_mut);
     profiles.for_each(|profile| idle::correct(profile, &waiting_functions));
-    replace(sections, diagnosis);
+    replace(sections, quality, diagnosis);
 }
 
 /// Gives the summary another diagnosis, if there is one, and shows the sections that bear it out.
-pub fn replace(sections: &mut [Section], diagnosis: Option<Diagnosis>) {
+pub fn replace(sections: &mut [Section], quality: &mut Quality, diagnosis: Option<Diagnosis>) {
     let summary = sections.iter_mut().find_map(Section::get_mut::<Summary>);
     let Some((summary, diagnosis)) = summary.zip(diagnosis) else { return };
     let is_about_memory = diagnosis.cause == Cause::Memory.keyword();
@@ -72,6 +68,11 @@ pub fn replace(sections: &mut [Section], diagnosis: Option<Diagnosis>) {
     if diagnosis.cause == Cause::Lock.keyword() {
         summary.waits.iter_mut().for_each(|wait| wait.is_idle &= !wait.may_be_lock);
     }
+    // It also takes every sleep for idleness.
+    if diagnosis.cause == Cause::Sleep.keyword() && diagnosis.urgency > 0 {
+        summary.waits.iter_mut().for_each(|wait| wait.is_idle &= !wait.is_sleep);
+    }
+    diagnosis.note.iter().for_each(|note| quality.note(note));
     summary.diagnosis = diagnosis;
     for section in
         sections.iter_mut().filter(|section| section.heading.name == memory::COLLECTOR.name)

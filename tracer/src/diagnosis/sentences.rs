@@ -7,6 +7,7 @@ use super::doing::{backend, what};
 use super::evidence::Evidence;
 use super::finding::{Finding, Link, Part, Requests, Subject};
 use super::{mentions, next};
+use crate::collectors::memory;
 use crate::collectors::requests::path::State;
 use crate::collectors::requests::report::names::shortened;
 use crate::collectors::requests::report::rows::{self, Figures};
@@ -49,6 +50,7 @@ pub fn diagnosis(findings: &[Finding], evidence: &Evidence) -> Diagnosis {
             place: function.and_then(Frame::place).map(|(file, line)| (file.into(), line)),
         }
     };
+    let is_of_memory = findings.iter().any(|finding| finding.cause().cause == Cause::Memory);
     Diagnosis {
         cause: if is_clear { first.cause().cause } else { Cause::Unknown }.keyword(),
         sentences,
@@ -60,6 +62,7 @@ pub fn diagnosis(findings: &[Finding], evidence: &Evidence) -> Diagnosis {
         urgency: first.urgency(),
         next: next::command(first, evidence),
         then: None,
+        note: is_of_memory.then(|| memory::note_on_estimates(evidence.tables)).flatten(),
     }
 }
 

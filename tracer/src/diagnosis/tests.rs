@@ -12,6 +12,7 @@ use crate::collectors::requests::tables::{
     Durations, Kind, Role, Sampled, SampledTime, ThreadTime, Totals,
 };
 use crate::collectors::summary::account::{Object, ThreadAccount, Times};
+use crate::collectors::summary::commands::Parent;
 use crate::collectors::summary::report::Diagnosis;
 use crate::model::name::Comm;
 use crate::model::options::Options;
@@ -123,6 +124,33 @@ impl Story {
         let answer = diagnosis.sentences.join(" ");
         assert!(diagnosis.cause == cause && answer.contains(words), "{} {answer}", diagnosis.cause);
     }
+}
+
+/// Returns the story of a script that has waited for these children, each for so many milliseconds.
+fn script_with(children: &[(Task, u64)]) -> Story {
+    let mut story = Story::default();
+    story.thread(1, 1, &[(State::Running, "main")]);
+    story.threads[0].times.lifetime_ns = SESSION_NS;
+    for &(child, ms) in children {
+        let steps =
+            [(blocked("wait4", Object::Unknown, Some(child)), "main"), (State::Running, "work")];
+        let mut places = story.places(&steps);
+        places[1].process = child;
+        story.sum.tables.add(ThreadTime { process: app(), tid: 1, places }, [ms * MS]);
+        story.sum.tables.add(Parent { process: child, parent: app() }, [1]);
+    }
+    story
+}
+
+#[test]
+fn a_child_is_named_alone_only_if_it_outweighs_its_like() {
+    let child = |pid| Task::new(pid, Comm::new(b"cc"));
+    script_with(&[(child(2), 200), (child(3), 1500), (child(4), 200)])
+        .says("cpu", "its child cc (3)");
+    script_with(&[(child(2), 600), (child(3), 700), (child(4), 600)])
+        .says("cpu", "3 children such as");
+    let many = Task::many(child(0).comm);
+    script_with(&[(child(2), 5), (many, 1900)]).says("cpu", "many brief children named cc");
 }
 
 #[test]

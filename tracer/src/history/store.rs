@@ -1,13 +1,12 @@
 //! Writing the history, within a quota and an age limit.
 //!
-//! A slice is appended in one write, so a crash loses no other. A file's age runs by the monotonic
-//! clock from when the store first sees it, so a step of the wall clock deletes nothing.
+//! A slice is appended in one write, so a crash loses no other.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
@@ -16,7 +15,7 @@ use super::encoder::{Description, Encoder};
 use super::{Folder, MAX_FILE_NS, thinning};
 use crate::model::period::Period;
 use crate::recording::{Reader, Slices};
-use crate::system::dated_files::{BLOCK_BYTES, free_time};
+use crate::system::dated_files::{Age, BLOCK_BYTES, free_time};
 
 /// A period that begins further from the end of the last one is in a file of its own. Either some
 /// are missing, or the clock has been set.
@@ -45,16 +44,10 @@ impl Limits {
 /// A file to which nothing more is added.
 struct Closed {
     bytes: u64,
-    /// The age of its end at some moment.
-    age: (Duration, Instant),
+    /// That of its end.
+    age: Age,
     /// 0 if it is as it was written.
     thinned_to_ns: u64,
-}
-
-impl Closed {
-    fn age(&self) -> Duration {
-        self.age.0 + self.age.1.elapsed()
-    }
 }
 
 struct Open {
@@ -82,7 +75,7 @@ impl Store {
         for time in folder.times()? {
             let path = folder.0.path(time);
             let metadata = path.metadata()?;
-            let age = (metadata.modified()?.elapsed().unwrap_or_default(), Instant::now());
+            let age = Age::new(metadata.modified()?.elapsed().unwrap_or_default());
             // One that cannot be read, such as a later release's, is left as it is until it expires.
             let header = File::open(&path).ok().and_then(|file| Reader::open(file).ok());
             let thinned_to_ns =
@@ -161,7 +154,7 @@ impl Store {
     fn keep(&mut self, Open { time, file, bytes, .. }: &Open) {
         let _ = file.set_len(*bytes).and_then(|()| file.sync_data());
         if *bytes > 0 || self.folder.0.remove(*time).is_err() {
-            let age = (Duration::ZERO, Instant::now());
+            let age = Age::new(Duration::ZERO);
             self.closed.insert(*time, Closed { bytes: *bytes, age, thinned_to_ns: 0 });
         }
     }
@@ -171,8 +164,8 @@ impl Store {
         let sizes = self.closed.values().map(|file| file.bytes);
         let sizes = sizes.chain(self.open.as_ref().map(|open| open.bytes));
         let mut total: u64 = sizes.map(|bytes| bytes.next_multiple_of(BLOCK_BYTES)).sum();
-        while let Some((&time, oldest)) = self.closed.iter().max_by_key(|(_, file)| file.age())
-            && (oldest.age() > self.limits.max_age || total > self.limits.max_bytes)
+        while let Some((&time, oldest)) = self.closed.iter().max_by_key(|(_, file)| file.age.get())
+            && (oldest.age.get() > self.limits.max_age || total > self.limits.max_bytes)
         {
             self.folder.0.remove(time)?;
             total -= oldest.bytes.next_multiple_of(BLOCK_BYTES);
@@ -186,7 +179,7 @@ impl Store {
     pub fn thin_one(&mut self) -> Result<()> {
         let thin_after = self.limits.thin_after;
         let due = self.closed.iter_mut().find_map(|(time, file)| {
-            let slice_ns = thinning::slice_ns_at(file.age(), thin_after);
+            let slice_ns = thinning::slice_ns_at(file.age.get(), thin_after);
             (slice_ns > file.thinned_to_ns).then_some((*time, file, slice_ns))
         });
         let Some((time, file, slice_ns)) = due else { return Ok(()) };

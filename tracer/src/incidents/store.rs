@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
 use super::Folder;
 use super::recordings::Recorded;
-use crate::system::dated_files::{BLOCK_BYTES, free_time, id_at};
+use crate::system::dated_files::{Age, BLOCK_BYTES, free_time, id_at};
 use crate::system::destination::Destination;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,23 +24,9 @@ impl Retention {
         Self { max_bytes: 256_000_000, max_age: Duration::from_secs(14 * 86_400) };
 }
 
-/// A file's age runs by the monotonic clock from when the store first sees it, so a step of the wall
-/// clock neither deletes it nor keeps it.
 struct Stored {
     bytes: u64,
-    age_when_seen: Duration,
-    seen: Instant,
-}
-
-impl Stored {
-    fn new(time: Timestamp, bytes: u64) -> Self {
-        let age_when_seen = Timestamp::now().duration_since(time).try_into().unwrap_or_default();
-        Self { bytes, age_when_seen, seen: Instant::now() }
-    }
-
-    fn age(&self) -> Duration {
-        self.age_when_seen + self.seen.elapsed()
-    }
+    age: Age,
 }
 
 pub struct Store {
@@ -59,7 +45,7 @@ impl Store {
         let mut files = BTreeMap::new();
         for time in folder.times()? {
             let bytes = folder.0.path(time).metadata()?.len().next_multiple_of(BLOCK_BYTES);
-            files.insert(time, Stored::new(time, bytes));
+            files.insert(time, Stored { bytes, age: Age::since(time) });
         }
         let total_bytes = files.values().map(|file| file.bytes).sum();
         Ok(Self { retention, folder, files, total_bytes, _lock })
@@ -82,7 +68,7 @@ impl Store {
             Ok(file.commit()?)
         };
         write().with_context(|| format!("cannot write {}", path.display()))?;
-        self.files.insert(time, Stored::new(time, size));
+        self.files.insert(time, Stored { bytes: size, age: Age::since(time) });
         self.total_bytes += size;
         Ok(id_at(time))
     }
@@ -91,7 +77,7 @@ impl Store {
     pub fn make_room(&mut self, bytes: u64) -> Result<()> {
         let Retention { max_bytes, max_age } = self.retention;
         while let Some(oldest) = self.files.first_entry()
-            && (oldest.get().age() > max_age || self.total_bytes + bytes > max_bytes)
+            && (oldest.get().age.get() > max_age || self.total_bytes + bytes > max_bytes)
         {
             self.folder.0.remove(*oldest.key())?;
             self.total_bytes -= oldest.remove().bytes;
@@ -140,6 +126,18 @@ mod tests {
         std::fs::remove_dir_all(state.path().join("state")).unwrap();
         let id = save(&mut store, 1);
         assert_eq!(ids(&folder), [id]);
+    }
+
+    #[test]
+    fn one_from_before_the_clock_was_set_back_still_expires() {
+        let state = tempfile::tempdir().unwrap();
+        let folder = Folder::under(state.path());
+        let mut store = Store::open(folder.clone(), Retention::DEFAULT).unwrap();
+        save(&mut store, -1000);
+        store.retention.max_age = Duration::from_millis(1);
+        std::thread::sleep(2 * store.retention.max_age);
+        store.make_room(0).unwrap();
+        assert!(ids(&folder).is_empty());
     }
 
     #[test]

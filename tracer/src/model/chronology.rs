@@ -103,7 +103,8 @@ impl Chronology {
             // A file can say anything, and the shares must still add up to the wait.
             let time_ns = time_ns.clamp(since, end);
             *shares.entry(ran).or_default() += time_ns - since;
-            (since, running) = (time_ns, runs);
+            since = time_ns;
+            running = runs;
         }
         *shares.entry(running).or_default() += end - since;
         shares.retain(|_, ns| *ns > 0);

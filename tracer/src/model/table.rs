@@ -416,7 +416,8 @@ mod tests {
             let mut expected = BTreeMap::<u8, [u64; 2]>::new();
             for &(key, ns) in &waits {
                 let [sum, longest] = expected.entry(key).or_default();
-                (*sum, *longest) = (*sum + ns, ns.max(*longest));
+                *sum += ns;
+                *longest = ns.max(*longest);
             }
 
             let mut merged = table(first);

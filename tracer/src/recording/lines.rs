@@ -57,7 +57,8 @@ impl Lines {
 
     fn read_member(&mut self) -> Result<bool> {
         self.member.clear();
-        (self.taken, self.offset) = (0, self.file.get_ref().1 - self.file.buffer().len() as u64);
+        self.taken = 0;
+        self.offset = self.file.get_ref().1 - self.file.buffer().len() as u64;
         // After a crash, a file system may give zeros for what it had not written.
         if matches!(self.file.fill_buf()?, [] | [0, ..]) {
             return Ok(false);

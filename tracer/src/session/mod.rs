@@ -7,7 +7,7 @@ mod progress;
 pub mod signals;
 pub mod source;
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
 
@@ -221,10 +221,11 @@ impl Session {
         let anyone_reads = self.anyone_reads();
         let outputs = std::mem::take(&mut self.outputs).into_iter();
         let (held, free): (Vec<_>, _) = outputs.partition(|output| output.destination().is_held());
-        self.complete(free, document);
+        // Scripts may take anything on standard error for a problem.
+        self.complete(free, document, io::stderr().is_terminal());
         self.write_dated_files(document);
         await_command();
-        self.complete(held, document);
+        self.complete(held, document, false);
         if anyone_reads {
             console::account(&document.quality.notes, &document.losses);
         }
@@ -232,13 +233,17 @@ impl Session {
         Ok(!self.incomplete && self.is_complete(&document.quality))
     }
 
-    /// Returns whether all of these outputs have succeeded.
-    fn complete(&mut self, outputs: Vec<Output>, document: &Document) -> bool {
+    /// Returns whether all of these outputs have succeeded. With `names_files`, it says which files it
+    /// has written.
+    fn complete(&mut self, outputs: Vec<Output>, document: &Document, names_files: bool) -> bool {
         let mut has_failed = false;
         for output in outputs {
             let name = output.destination().name().to_owned();
-            if let Err(error) = output.finish(document) {
-                has_failed |= report_failure(&name, &error);
+            let is_named = names_files && output.destination().is_file();
+            match output.finish(document) {
+                Ok(()) if is_named => console::say(format_args!("wrote {name}")),
+                Ok(()) => {}
+                Err(error) => has_failed |= report_failure(&name, &error),
             }
         }
         self.has_failed |= has_failed;
@@ -249,10 +254,7 @@ impl Session {
         let Some(folder) = self.folder.take() else { return };
         match folder.outputs(document.start.started_ns) {
             Ok(outputs) => {
-                let names: Vec<_> =
-                    outputs.iter().map(|output| output.destination().name().to_owned()).collect();
-                if self.complete(outputs, document) {
-                    names.iter().for_each(|name| console::say(format_args!("wrote {name}")));
+                if self.complete(outputs, document, true) {
                     self.folder = Some(folder);
                 }
             }

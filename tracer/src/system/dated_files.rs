@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use jiff::civil::DateTime;
@@ -43,6 +44,30 @@ pub fn free_time(time_ns: u64, is_taken: impl Fn(&Timestamp) -> bool) -> Result<
         time += SignedDuration::from_micros(1);
     }
     Ok(time)
+}
+
+/// The age of a file. It runs by the monotonic clock from when the file is first seen, so a later step
+/// of the wall clock neither deletes the file nor keeps it.
+pub struct Age {
+    when_seen: Duration,
+    seen: Instant,
+}
+
+impl Age {
+    /// Begins to count from the age that a file has now.
+    pub fn new(when_seen: Duration) -> Self {
+        Self { when_seen, seen: Instant::now() }
+    }
+
+    /// Begins to count from the time in a file's name. One that is in the future counts as now.
+    pub fn since(time: Timestamp) -> Self {
+        Self::new(Timestamp::now().duration_since(time).try_into().unwrap_or_default())
+    }
+
+    /// Returns the age now.
+    pub fn get(&self) -> Duration {
+        self.when_seen + self.seen.elapsed()
+    }
 }
 
 #[derive(Clone)]

@@ -92,6 +92,11 @@ impl Destination {
         matches!(self.commit, Commit::Release(_))
     }
 
+    /// Returns whether it is a regular file that was named, and not a stream.
+    pub fn is_file(&self) -> bool {
+        matches!(self.commit, Commit::Replace(_) | Commit::Sync)
+    }
+
     /// Tells whether writes go straight to a terminal, which held output does not.
     pub fn is_terminal(&self) -> bool {
         !self.is_held() && self.file.is_terminal()

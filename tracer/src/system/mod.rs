@@ -8,6 +8,8 @@ pub mod dated_files;
 pub mod destination;
 #[cfg(target_os = "linux")]
 pub mod memory;
+#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+pub mod name_service;
 #[cfg(target_os = "linux")]
 pub mod proc;
 pub mod process;

@@ -20,10 +20,13 @@ fn read(path: &str) -> Vec<u8> {
 /// Returns the id of a thread of the process that has not exited, which the main one may have.
 /// If there is none, it returns the pid.
 pub fn live_thread(pid: u32) -> u32 {
+    let is_alive = |tid: &u32| std::fs::read_link(format!("/proc/{pid}/task/{tid}/exe")).is_ok();
+    if is_alive(&pid) {
+        return pid;
+    }
     let tasks = procfs::process::Process::new(pid as i32).and_then(|process| process.tasks());
     let mut tids = tasks.into_iter().flatten().flatten().map(|task| task.tid as u32);
-    tids.find(|tid| std::fs::read_link(format!("/proc/{pid}/task/{tid}/exe")).is_ok())
-        .unwrap_or(pid)
+    tids.find(is_alive).unwrap_or(pid)
 }
 
 /// Returns the numbers on the line that begins with `key`.

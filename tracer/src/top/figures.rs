@@ -82,14 +82,16 @@ impl Measured {
 
 fn of_group(group: Arc<str>, sum: &Sum, ns: u64) -> impl Iterator<Item = Process> + use<> {
     let mut all = HashMap::<Identity, Process>::default();
-    for (ThreadTimes { thread }, [_, on_cpu_ns, runnable_ns]) in sum.tables.rows() {
+    for (ThreadTimes { thread }, [lifetime_ns, on_cpu_ns, runnable_ns]) in sum.tables.rows() {
         let Some(name) = sum.names.threads.get(thread) else { continue };
         let task = name.owner();
         let new = || Process { task, group: group.clone(), figures: Figures::default() };
         let figures = &mut all.entry(task.identity()).or_insert_with(new).figures;
         figures.threads += 1;
-        figures.on_cpu_ns += on_cpu_ns;
-        figures.runnable_ns += runnable_ns;
+        // The accounts are read a little after a period's end, so they can cover more time than that.
+        let part = (ns as f64 / lifetime_ns.max(1) as f64).min(1.0);
+        figures.on_cpu_ns += (on_cpu_ns as f64 * part) as u64;
+        figures.runnable_ns += (runnable_ns as f64 * part) as u64;
     }
     let mut add = |owner: Identity, change: &dyn Fn(&mut Figures)| {
         all.entry(owner).and_modify(|process| change(&mut process.figures));
@@ -122,4 +124,13 @@ fn of_group(group: Arc<str>, sum: &Sum, ns: u64) -> impl Iterator<Item = Process
         }
     }
     all.into_values()
+}
+
+#[test]
+fn a_thread_whose_account_was_read_late_has_no_more_than_the_period() {
+    let mut sum = Sum::default();
+    sum.names.threads.insert(0, Default::default());
+    sum.tables.add(ThreadTimes { thread: 0 }, [2000, 1500, 500]);
+    let figures = of_group("web".into(), &sum, 1000).next().unwrap().figures;
+    assert_eq!([figures.on_cpu_ns, figures.runnable_ns], [750, 250]);
 }

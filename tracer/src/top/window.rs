@@ -59,20 +59,13 @@ impl Window {
 
     /// Returns the window with only the processes that pass the test.
     pub fn narrow(&self, is_chosen: impl Fn(&Process) -> bool) -> Self {
-        let narrowed = |period: &Arc<Measured>| {
-            let processes = period.processes.iter().filter(|process| is_chosen(process));
-            let processes = Vec::from_iter(processes.cloned());
+        let narrowed = |measured: &Arc<Measured>| {
+            let Measured { period, ns, processes } = &**measured;
+            let processes =
+                Vec::from_iter(processes.iter().filter(|process| is_chosen(process)).cloned());
             let mut sum = PeriodSum::default();
-            sum.add(
-                rows_of(&period.period, &processes),
-                &period.period.names,
-                &period.period.quality,
-            );
-            Arc::new(Measured {
-                period: sum.finish(period.period.times.clone()),
-                ns: period.ns,
-                processes,
-            })
+            sum.add(rows_of(period, &processes), &period.names, &period.quality);
+            Arc::new(Measured { period: sum.finish(period.times.clone()), ns: *ns, processes })
         };
         Self { periods: self.periods.iter().map(narrowed).collect(), ..self.clone() }
     }

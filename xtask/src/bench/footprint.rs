@@ -5,6 +5,7 @@ use std::fs;
 use anyhow::{Result, ensure};
 
 use super::tool::{Workload, shell};
+use super::usage::Usage;
 use super::{median, print_ratio};
 
 pub const NAME: &str = "footprint";
@@ -31,7 +32,7 @@ pub fn measure_profile() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let mut python = Workload::start("/usr/bin/python3 tests/python/speed.py library")?;
     let line =
-        format!("time -o peak -f %M tracer attach {} -d 10 -o cpu.svg -o cpu.json", python.pid());
+        format!("{} tracer attach {} -d 10 -o cpu.svg -o cpu.json", Usage::MEASURED, python.pid());
     let mut tracer = shell(&line, folder.path())?.stderr(std::process::Stdio::null()).spawn()?;
     while tracer.try_wait()?.is_none() {
         python.nanoseconds()?;
@@ -43,27 +44,23 @@ pub fn measure_profile() -> Result<()> {
         .modified()?
         .duration_since(std::time::UNIX_EPOCH)?;
     let delay = written.as_secs_f64() - began / 1e9 - 10.0;
-    let size = peak_mib(folder.path())?;
-    println!("\n{PROFILE}: written {delay:.2} s after its end, in {size:.0} MiB");
+    let size = Usage::read(folder.path())?.megabytes;
+    println!("\n{PROFILE}: written {delay:.2} s after its end, in {size:.0} MB");
     print_ratio("delay / 1 s", delay, 1.0);
-    print_ratio("memory / 150 MB", size * 1.048_576 / 150.0, 1.0);
+    print_ratio("memory / 150 MB", size / 150.0, 1.0);
     Ok(())
 }
 
-fn peak_mib(folder: &std::path::Path) -> Result<f64> {
-    Ok(fs::read_to_string(folder.join("peak"))?.trim().parse::<f64>()? / 1024.0)
-}
-
-/// The median milliseconds and MiB of each command, which take turns in `folder`.
+/// The median milliseconds and megabytes of each command, which take turns in `folder`.
 pub fn medians(lines: &[&str], folder: &std::path::Path, rounds: usize) -> Result<Vec<(f64, f64)>> {
     let mut results = vec![(Vec::new(), Vec::new()); lines.len()];
     for _ in 0..rounds {
         for (line, (times, sizes)) in lines.iter().zip(&mut results) {
             let began = std::time::Instant::now();
-            let output = shell(&format!("time -o peak -f %M {line}"), folder)?.output()?;
+            let output = shell(&format!("{} {line}", Usage::MEASURED), folder)?.output()?;
             times.push(began.elapsed().as_secs_f64() * 1e3);
             ensure!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
-            sizes.push(peak_mib(folder)?);
+            sizes.push(Usage::read(folder)?.megabytes);
         }
     }
     Ok(results.iter().map(|(times, sizes)| (median(times), median(sizes))).collect())
@@ -74,7 +71,7 @@ pub fn measure(rounds: usize) -> Result<()> {
     let medians = medians(&lines, tempfile::tempdir()?.path(), rounds)?;
     println!("\n{NAME}: start plus stop, and peak resident memory (median of {rounds} rounds)");
     for ((name, _), (time, size)) in CONTENDERS.iter().zip(&medians) {
-        println!("  {name:28} {time:7.0} ms {size:7.1} MiB");
+        println!("  {name:28} {time:7.0} ms {size:7.1} MB");
     }
     for ((name, _), (time, size)) in CONTENDERS.iter().zip(&medians).skip(1) {
         print_ratio(&format!("time of {name} / bpftrace"), time / medians[0].0, TARGET);

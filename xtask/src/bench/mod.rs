@@ -18,13 +18,14 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
+use self::preset::saturated;
 use crate::shell::{Run, as_root, cargo};
-use crate::{packages, pythons, runtimes, scorecard};
+use crate::{packages, pythons, runtimes, scorecard, testing};
 
 type Measurement = fn(&Options) -> Result<()>;
 
 /// Those that are not in `suites::ALL`, as they measure something other than the time that is added.
-const OTHER_SUITES: [(&str, Measurement); 13] = [
+const OTHER_SUITES: [(&str, Measurement); 15] = [
     (requests::PACED, |options| requests::measure_paced(options.rounds)),
     (requests::MEMORY, |_| requests::measure_memory()),
     (footprint::NAME, |options| footprint::measure(options.rounds)),
@@ -36,7 +37,9 @@ const OTHER_SUITES: [(&str, Measurement); 13] = [
     (scale::READERS, |_| scale::measure_readers()),
     (top::NAME, |_| top::measure()),
     (daemon::NAME, |options| daemon::measure(options.minutes)),
-    (preset::redis::NAME, |options| preset::redis::measure(options.rounds)),
+    (saturated::REDIS.0, |options| saturated::measure(saturated::REDIS, options.rounds)),
+    (saturated::NGINX.0, |options| saturated::measure(saturated::NGINX, options.rounds)),
+    (saturated::POSTGRES.0, |options| saturated::measure(saturated::POSTGRES, options.rounds)),
     (preset::services::NAME, |options| preset::services::measure(options.minutes)),
 ];
 
@@ -71,7 +74,8 @@ pub fn run(options: &Options) -> Result<()> {
         let script = r#"folder=/sys/kernel/tracing
             mountpoint -q $folder || mount -t tracefs none $folder && exec "$@" --inside"#;
         return as_root("unshare")
-            .args(["--mount", "sh", "-c", script, "sh"])
+            .args(["--mount", "sh", "-c", script, "sh", "env"])
+            .arg(format!("{}={}", testing::POSTGRES_VARIABLE, testing::postgres()?.display()))
             .arg(std::env::current_exe()?)
             .args(std::env::args_os().skip(1))
             .run();
@@ -98,7 +102,8 @@ fn check_filters(filters: &[String]) -> Result<()> {
 
 /// Installs and builds what the chosen suites need.
 fn prepare(options: &Options) -> Result<()> {
-    packages::install(&["bsdutils", "curl", "procps", "redis-server", "time"])?;
+    packages::install(&["bsdutils", "curl", "procps", "redis-server", "time", "wrk"])?;
+    packages::programs_of("nginx")?;
     if options.wants(preset::services::NAME) {
         scorecard::fetch()?;
     }

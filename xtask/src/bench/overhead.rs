@@ -20,30 +20,32 @@ pub fn measure(suite: &Suite, rounds: usize, added: &mut HashMap<String, Vec<f64
     let mut turn =
         || (0..TRIES).try_fold(f64::MAX, |best, _| workload.nanoseconds().map(|ns| best.min(ns)));
 
-    let mut untraced = Vec::new();
-    let mut traced = vec![Vec::new(); suite.contenders.len()];
+    let mut untraced = vec![turn()?];
+    let mut by_contender = vec![Vec::new(); suite.contenders.len()];
     let mut lossy = vec![0; suite.contenders.len()];
     for _ in 0..rounds {
-        untraced.push(turn()?);
         for (index, contender) in suite.contenders.iter().enumerate() {
             let tracer = Tracer::start(contender.command, contender.ready, target)?;
-            traced[index].push(turn()?);
+            let traced = turn()?;
             lossy[index] += usize::from(tracer.stop()?);
+            // The machine's speed drifts, so a turn is set against the untraced ones on both sides.
+            let before = untraced[untraced.len() - 1];
+            let after = turn()?;
+            by_contender[index].push(traced - before.midpoint(after));
+            untraced.push(after);
         }
     }
 
     let base = median(&untraced);
     println!("\n{}: {}, in ns (median of {rounds} rounds)", suite.name, suite.operation);
-    println!("  {:28} {base:10.1}", "untraced");
-    for ((contender, times), lossy) in suite.contenders.iter().zip(&traced).zip(lossy) {
-        let time = median(times);
+    println!("  {:32} {base:10.1}", "untraced");
+    for ((contender, by_round), lossy) in suite.contenders.iter().zip(by_contender).zip(lossy) {
         let loss =
             if lossy > 0 { format!("  LOST EVENTS in {lossy} rounds") } else { String::new() };
-        println!("  {:28} {time:10.1} {:+10.1}{loss}", contender.name, time - base);
-        let by_round = times.iter().zip(&untraced).map(|(traced, untraced)| traced - untraced);
-        added.insert(format!("{}/{}", suite.name, contender.name), by_round.collect());
+        println!("  {:32} {:+10.1}{loss}", contender.name, median(&by_round));
+        added.insert(format!("{}/{}", suite.name, contender.name), by_round);
     }
-    added.insert("untraced".into(), untraced);
+    added.insert("untraced".into(), vec![base; rounds]);
     added.insert("1 µs".into(), vec![1000.0; rounds]);
     let find = |name: &str| {
         let found = added.get(&format!("{}/{name}", suite.name)).or(added.get(name));

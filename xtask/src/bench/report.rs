@@ -51,7 +51,7 @@ pub fn measure(rounds: usize) -> Result<()> {
         for (name, (time, size)) in
             ["tracer, on a tenth", "tracer", "the peer"].iter().zip(&results)
         {
-            println!("  {name:28} {time:7.0} ms {size:7.1} MiB");
+            println!("  {name:28} {time:7.0} ms {size:7.1} MB");
         }
         print_ratio("time / the peer's", results[1].0 / results[2].0, target);
         print_ratio("time / that on a tenth", results[1].0 / results[0].0, 11.0);

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::print_ratio;
 use super::tool::shell;
+use super::usage::Usage;
 use crate::shell::{Run, command, root};
 
 pub const PROCESSES: &str = "scale-processes";
@@ -27,24 +28,8 @@ const NATIVE_COLLECTORS: &str =
 /// The samples that stay valid when they are repeated.
 const SAMPLES: [&str; 3] = ["folded/stacks.folded", "dtrace/stacks.txt", "perf/script.txt"];
 
-struct Usage {
-    seconds: f64,
-    megabytes: f64,
-}
-
-impl Usage {
-    const MEASURED: &str = "time -o usage -f '%U %S %M'";
-
-    fn read(folder: &Path) -> Result<Self> {
-        let text = fs::read_to_string(folder.join("usage"))?;
-        let numbers = Vec::from_iter(text.split_whitespace().flat_map(str::parse::<f64>));
-        let [user, kernel, kibibytes] = numbers[..] else { anyhow::bail!("time says {text}") };
-        Ok(Self { seconds: user + kernel, megabytes: kibibytes * 1024.0 / 1e6 })
-    }
-
-    fn print(&self, what: &str) {
-        println!("  {what:44} {:6.2} s of CPU {:7.1} MB", self.seconds, self.megabytes);
-    }
+fn print_usage(what: &str, usage: &Usage) {
+    println!("  {what:44} {:6.2} s of CPU {:7.1} MB", usage.seconds, usage.megabytes);
 }
 
 /// Traces a command with each of the `options` side by side, and returns what each tracer has taken.
@@ -97,7 +82,7 @@ pub fn measure_processes() -> Result<()> {
         let job = "seq 50000 | xargs -n 1 /bin/true";
         let usage =
             trace(job, std::slice::from_ref(&options), tempfile::tempdir()?.path())?.remove(0);
-        usage.print(&options);
+        print_usage(&options, &usage);
         print_ratio("memory / 150 MB", usage.megabytes / 150.0, 1.0);
         print_ratio("CPU time / 3 s", usage.seconds / 3.0, 1.0);
     }
@@ -128,7 +113,7 @@ pub fn measure_compiler() -> Result<()> {
         lines.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
     };
     println!("\n{COMPILER}: {} samples of rustc at 997 Hz", samples(""));
-    usages[0].print("-c cpu");
+    print_usage("-c cpu", &usages[0]);
     print_ratio("memory / 200 MB", usages[0].megabytes / 200.0, 1.0);
     print_ratio("incomplete stacks / 1%", 100.0 * samples("[incomplete]") / samples(""), 1.0);
     Ok(())

@@ -1,6 +1,6 @@
 #!/bin/sh
 # An exporter for the benchmark, scraped every second, which is 15 times the usual rate.
-# `tracer` has the process $PID as its one group.
+# `tracer` has the process $PID as its one group, and any further arguments as lines of its settings.
 address=127.0.0.1:46380
 (
     while kill -0 $$ 2>/dev/null; do
@@ -9,8 +9,9 @@ address=127.0.0.1:46380
     done &
 )
 if [ "$1" = tracer ]; then
-    printf 'listen = "%s"\nstate_dir = "state"\n[[group]]\nname = "target"\npid = %s\n' \
-        "$address" "$PID" >tracer.toml
+    shift
+    printf '%s\n' "listen = '$address'" "state_dir = 'state'" "$@" \
+        '[[group]]' "name = 'target'" "pid = $PID" >tracer.toml
     exec tracer daemon --config tracer.toml
 fi
 exec prometheus-node-exporter --web.listen-address="$address"

@@ -39,6 +39,9 @@ const SYSCALL: Contender = tracer("syscall", "tracer attach $PID -c syscall");
 const SYSCOUNT: Contender =
     Contender { name: "syscount -p", command: "stdbuf -oL syscount -p $PID", ready: "Tracing" };
 const PYTHON: Contender = tracer("python", "tracer attach $PID -c python");
+/// The same probes, which find that the thread is not traced.
+const PYTHON_FLOOR: Contender =
+    tracer("floor", "tracer attach $PID -c python --tid $(ls /proc/$PID/task | grep -vx $PID)");
 /// Counts, and exclusive and inclusive times, by file and function. Its clock is the cheaper one
 /// that does not stop while the thread is off its CPU.
 const BPFTRACE_PYTHON: &str = "bpftrace -p $PID -e '
@@ -73,6 +76,12 @@ const DAEMON: Contender = Contender {
     command: "sh $ROOT/xtask/src/bench/scraped.sh tracer",
     ready: "serving",
 };
+/// With a history, a chronology has no counts of system calls and interrupts.
+const PRESET_WAKEUP: Contender = Contender {
+    name: "wakeup of the preset",
+    command: r#"sh $ROOT/xtask/src/bench/scraped.sh tracer "preset = 'always-on'" "collect = 'wakeup'" "max_overhead = 'off'""#,
+    ..DAEMON
+};
 const RUNQLAT: Contender =
     Contender { name: "runqlat -p", command: "stdbuf -oL runqlat -p $PID", ready: "Tracing" };
 const OFFCPUTIME: Contender =
@@ -85,6 +94,10 @@ const BPFTRACE_COUNT: Contender = Contender {
 
 /// The floor: programs that return at once, on the hooks that a collector cannot do without.
 const CALL_FLOOR: Contender = script("floor", "tracer dtrace -n 'rawtp:::sys_enter /0/ {}'");
+const LATENCY_FLOOR: Contender = script(
+    "floor, with two clock readings",
+    "tracer dtrace -n 'rawtp:::sys_enter, rawtp:::sys_exit /timestamp == 0/ {}'",
+);
 const WAKEUP_FLOOR: Contender = script(
     "floor of wakeup",
     "tracer dtrace -n 'rawtp:::sys_enter, rawtp:::sched_switch, rawtp:::sched_wakeup /0/ {}'",
@@ -131,6 +144,21 @@ const fn bpftrace(name: &'static str, command: &'static str) -> Contender {
     Contender { name, command, ready: "Attaching" }
 }
 
+/// What the default session takes from a server that has as many requests as it can answer.
+const fn saturated(name: &'static str, workload: &'static str) -> Suite {
+    Suite {
+        name,
+        operation: "one request to a saturated server, in tries of about a second",
+        workload,
+        bystander: false,
+        contenders: &[DEFAULT_FLOOR, DEFAULT],
+        targets: &[("floor", "untraced", 0.05), ("the default session", "untraced", 0.05)],
+    }
+}
+
+pub const NGINX: &str = "sh xtask/src/bench/nginx.sh";
+pub const POSTGRES: &str = "sh xtask/src/bench/postgres.sh";
+
 pub const ALL: &[Suite] = &[
     Suite {
         name: "script-calls",
@@ -139,6 +167,7 @@ pub const ALL: &[Suite] = &[
         bystander: false,
         contenders: &[
             CALL_FLOOR,
+            LATENCY_FLOOR,
             script("D count", "tracer dtrace -n 'syscall:::entry /pid == $1/ { @[probefunc] = count(); }' $PID"),
             Contender { name: "bpftrace count", ..BPFTRACE_COUNT },
             script(
@@ -173,6 +202,7 @@ pub const ALL: &[Suite] = &[
         bystander: false,
         contenders: &[
             CALL_FLOOR,
+            LATENCY_FLOOR,
             SYSCALL,
             SYSCOUNT,
             DAEMON,
@@ -238,26 +268,27 @@ pub const ALL: &[Suite] = &[
         workload: "target/pythons/debian-3.9/usr/bin/python3.9 tests/python/speed.py calls",
         bystander: false,
         contenders: &[
+            PYTHON_FLOOR,
             PYTHON,
             Contender { name: "bpftrace", command: BPFTRACE_PYTHON, ready: "Attaching" },
         ],
-        targets: &[("python", "bpftrace", 0.7)],
+        targets: &[("python", "bpftrace", 0.7), ("python", "floor", 1.2)],
     },
     Suite {
         name: "python-3.11",
         operation: "one call in Debian's Python 3.11",
         workload: "/usr/bin/python3 tests/python/speed.py calls",
         bystander: false,
-        contenders: &[PYTHON],
-        targets: &[("python", "python-usdt/bpftrace", 0.7)],
+        contenders: &[PYTHON_FLOOR, PYTHON],
+        targets: &[("python", "python-usdt/bpftrace", 0.7), ("python", "floor", 1.2)],
     },
     Suite {
         name: "python-3.14",
         operation: "one call in conda-forge's Python 3.14",
         workload: "target/pythons/conda-3.14-cp314/bin/python tests/python/speed.py calls",
         bystander: false,
-        contenders: &[PYTHON],
-        targets: &[("python", "python-usdt/bpftrace", 0.7)],
+        contenders: &[PYTHON_FLOOR, PYTHON],
+        targets: &[("python", "python-usdt/bpftrace", 0.7), ("python", "floor", 1.2)],
     },
     Suite {
         name: "scheduler",
@@ -271,6 +302,7 @@ pub const ALL: &[Suite] = &[
             script("floor of offcpu", "tracer dtrace -n 'rawtp:::sched_switch, rawtp:::sched_wakeup /0/ {}'"),
             WAKEUP_FLOOR,
             WAKEUP,
+            PRESET_WAKEUP,
             RUNQLAT,
             DAEMON,
         ],
@@ -278,6 +310,7 @@ pub const ALL: &[Suite] = &[
             ("offcpu", "offcputime -p", 0.33),
             ("summary", "offcputime -p", 0.5),
             ("wakeup", "runqlat -p", 0.75),
+            ("wakeup of the preset", "runqlat -p", 0.5),
         ],
     },
     Suite {
@@ -285,8 +318,8 @@ pub const ALL: &[Suite] = &[
         operation: "one context switch of another process, with its read and write",
         workload: "workload time-switch 1 50000",
         bystander: true,
-        contenders: &[SUMMARY, WAKEUP_FLOOR, WAKEUP, RUNQLAT],
-        targets: &[("wakeup", "runqlat -p", 1.0)],
+        contenders: &[SUMMARY, WAKEUP_FLOOR, WAKEUP, PRESET_WAKEUP, RUNQLAT],
+        targets: &[("wakeup", "runqlat -p", 1.0), ("wakeup of the preset", "runqlat -p", 1.0)],
     },
     Suite {
         name: "server",
@@ -321,14 +354,9 @@ pub const ALL: &[Suite] = &[
         contenders: &[REQUESTS_FLOOR, REQUESTS, BPFTRACE_REQUESTS],
         targets: &[("requests", "1 µs", 1.0)],
     },
-    Suite {
-        name: "default-redis",
-        operation: "one request to a saturated Redis, in tries of over a second",
-        workload: "sh xtask/src/bench/redis.sh 150000",
-        bystander: false,
-        contenders: &[DEFAULT_FLOOR, DEFAULT],
-        targets: &[("the default session", "untraced", 0.05)],
-    },
+    saturated("default-redis", "sh xtask/src/bench/redis.sh 150000"),
+    saturated("default-nginx", NGINX),
+    saturated("default-postgres", POSTGRES),
     Suite {
         name: "build",
         operation: "a parallel build of six C files",

@@ -22,14 +22,14 @@ const SYSTEM_PROGRAMS: &[&str] = &[
 /// What is large or is the caller's, and so is only in the images that need it.
 #[derive(Clone, Copy)]
 pub enum Extra<'a> {
-    Nothing,
     Container,
+    ReleasedPackage(&'a Path),
     /// A folder of D scripts.
     Scripts(&'a Path),
 }
 
 /// Builds the image, and returns its path.
-pub fn build(machine: Machine, test_programs: &[PathBuf], extra: Extra<'_>) -> Result<PathBuf> {
+pub fn build(machine: Machine, test_programs: &[PathBuf], extras: &[Extra<'_>]) -> Result<PathBuf> {
     let tree = Tree(scratch("guest/root"));
     if tree.0.exists() {
         fs::remove_dir_all(&tree.0)?;
@@ -41,10 +41,12 @@ pub fn build(machine: Machine, test_programs: &[PathBuf], extra: Extra<'_>) -> R
         let tracer = test_programs.iter().find(|program| program.ends_with("tracer"));
         let tracer = tracer.context("tracer was not built")?;
         super::systemd::add(&tree, tracer)?;
-        match extra {
-            Extra::Nothing => {}
-            Extra::Container => super::container::add(&tree, tracer)?,
-            Extra::Scripts(folder) => super::scorer::add(&tree, tracer, folder)?,
+        for extra in extras {
+            match extra {
+                Extra::ReleasedPackage(path) => tree.write("released.deb", fs::read(path)?)?,
+                Extra::Container => super::container::add(&tree, tracer)?,
+                Extra::Scripts(folder) => super::scorer::add(&tree, tracer, folder)?,
+            }
         }
     } else {
         super::arm64::add(&tree)?;

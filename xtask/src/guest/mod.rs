@@ -26,6 +26,7 @@ const TIME_LIMIT: &str = "120m";
 const PASSED: &str = "guest tests exited with 0";
 /// The starts of the names of the tests that each have a guest with systemd to themselves.
 const PACKAGE_TEST: &str = "daemon::systemd::systemd_only_the_package";
+const UPGRADE_TEST: &str = "daemon::systemd::upgrade::systemd_only_an_upgrade";
 const CONTAINER_TEST: &str = "daemon::systemd::container::systemd_only_the_daemonset";
 
 /// The tests of `--quick`, for each kernel. An emulated tracer takes seconds to start, so there are
@@ -73,6 +74,9 @@ pub struct Options {
     /// Run most of the tests that need a guest, and one or two of each kind beside them.
     #[arg(long, conflicts_with_all = ["filters", "kernel"])]
     quick: bool,
+    /// Also test the upgrade from this package, which is the last release's.
+    #[arg(long, value_name = "DEB", conflicts_with = "quick")]
+    upgrade_from: Option<PathBuf>,
     /// Run only the tests whose names contain one of these.
     filters: Vec<String>,
 }
@@ -83,6 +87,9 @@ impl Options {
         let tests: &[&str] = match self.machine {
             Machine::Arm64 => &[],
             Machine::Amd64 if self.quick => &[PACKAGE_TEST],
+            Machine::Amd64 if self.upgrade_from.is_some() => {
+                &[PACKAGE_TEST, UPGRADE_TEST, CONTAINER_TEST]
+            }
             Machine::Amd64 => &[PACKAGE_TEST, CONTAINER_TEST],
         };
         let is_wanted = |test: &&str| {
@@ -109,8 +116,9 @@ pub fn fetch() -> Result<()> {
 pub fn run(options: &Options) -> Result<()> {
     packages::install(&[testing::TEST_PACKAGES, PACKAGES].concat())?;
     let with_container = options.systemd_tests().contains(&CONTAINER_TEST);
-    let extra = if with_container { image::Extra::Container } else { image::Extra::Nothing };
-    let image = image::build(options.machine, &test_programs(options.machine)?, extra)?;
+    let mut extras = Vec::from_iter(with_container.then_some(image::Extra::Container));
+    extras.extend(options.upgrade_from.as_deref().map(image::Extra::ReleasedPackage));
+    let image = image::build(options.machine, &test_programs(options.machine)?, &extras)?;
     let queues = queues(options)?;
     let boot_in_turn = |queue: &[Guest]| {
         queue.iter().try_for_each(|guest| {

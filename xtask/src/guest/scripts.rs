@@ -25,7 +25,8 @@ pub struct Options {
 pub fn score(options: &Options) -> Result<()> {
     packages::install(&[testing::TEST_PACKAGES, PACKAGES, &["cpp", "ksh", "perl"]].concat())?;
     let machine = Machine::Amd64;
-    let image = image::build(machine, &test_programs(machine)?, Extra::Scripts(&options.folder))?;
+    let image =
+        image::build(machine, &test_programs(machine)?, &[Extra::Scripts(&options.folder)])?;
     let kernel = machine.kernel(SERIES)?;
     let run_share = |share| {
         let arguments = format!("scripts FILTERS={share},{GUESTS},{}", options.filters.join(","));

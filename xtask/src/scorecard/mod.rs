@@ -20,7 +20,7 @@ pub use case::sources;
 use stage::{Stage, shell_arguments};
 use verdict::Verdict;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Options {
     /// The binary to score [default: the one that the tests build]
     #[arg(long, value_name = "PATH")]
@@ -51,6 +51,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// Returns those of `--quick` for this binary.
+    pub fn quick(tracer: &Path) -> Self {
+        Self { tracer: Some(tracer.into()), quick: true, ..Self::default() }
+    }
+
     fn selects(&self, case: &Case) -> bool {
         let is_named = self.filter.iter().any(|part| case.title().contains(part));
         let was_kept = |folder: &PathBuf| file(folder, case, false, "tracer").exists();

@@ -63,7 +63,8 @@ impl Listener for Migrations {
     fn wait_begins(task: TypedTask, thread: &mut Thread) {
         if WAIT_LATENCIES.is_loaded() || WAIT_BOUNDS.is_loaded() {
             let own = thread.state::<Self>();
-            (own.first_cpu, own.count) = (task.0.read(Field::TaskCpu), 0);
+            own.first_cpu = task.0.read(Field::TaskCpu);
+            own.count = 0;
         }
     }
 
@@ -195,7 +196,8 @@ fn replace_least(longest: &mut Longest, ns: u64) {
     iterate(setting(&EXPLAINED_WAITS), (), |(), place| {
         let wait = longest.waits[opaque(place as usize) % MAX_EXPLAINED];
         if wait < longest.least {
-            (longest.least, longest.place_of_least) = (wait, place.into());
+            longest.least = wait;
+            longest.place_of_least = place.into();
         }
         true
     });

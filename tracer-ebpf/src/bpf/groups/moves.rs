@@ -84,7 +84,8 @@ fn join(task: Task, new: &Membership) -> bool {
     thread.membership = *new;
     if has_changed {
         // User space must learn its stack and its code anew.
-        (thread.scanned, thread.executable_pages) = (0, 0);
+        thread.scanned = 0;
+        thread.executable_pages = 0;
     }
     if new.switches == 0 {
         // Another CPU may be using its state, so that stays until it exits.

@@ -57,7 +57,8 @@ pub fn send(scratch: &mut Scratch, memory: impl Memory) -> bool {
 #[inline(never)]
 fn send_cursor(scratch: &Scratch, mapping_set: u64) -> bool {
     ring::send_in_place(|record: &mut CopyRecord| {
-        (record.tag, record.id) = (tag::COPY, scratch.stack.record.id);
+        record.tag = tag::COPY;
+        record.id = scratch.stack.record.id;
         record.mapping_set = mapping_set;
         // The record is too large to be copied by way of the BPF stack.
         sys::read_kernel_into(&mut record.cursor, (&raw const scratch.cursor) as u64);
@@ -115,7 +116,8 @@ fn send_pages(scratch: &mut Scratch, memory: impl Memory) {
     let pages = depth.min(MAX_PAGES);
     iterate(pages as u32, (), |(), page| {
         ring::send_in_place(|record: &mut PageRecord| {
-            (record.tag, record.id) = (tag::PAGE, scratch.stack.record.id);
+            record.tag = tag::PAGE;
+            record.id = scratch.stack.record.id;
             let page = u64::from(page);
             record.address = match page < MAX_PAGES - OUTERMOST_PAGES {
                 true => first + page * PAGE_BYTES as u64,

@@ -73,7 +73,8 @@ fn announce(scratch: &mut Scratch, file: Address) -> u32 {
         return UNKNOWN;
     }
     let record = &mut scratch.file;
-    (record.tag, record.index) = (tag::FILE, index);
+    record.tag = tag::FILE;
+    record.index = index;
     record.pid = scratch.task.visible_pid();
     record.parent_pid = scratch.task.parent().visible_pid();
     write_path(scratch, file);

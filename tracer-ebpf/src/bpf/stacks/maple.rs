@@ -33,8 +33,9 @@ impl Search {
     /// `last`.
     #[inline(never)]
     pub fn run(&mut self, memory: Address, address: u64) {
-        (self.area, self.last, self.address) =
-            (memory.follow(Field::MemoryAreas), u64::MAX, address);
+        self.area = memory.follow(Field::MemoryAreas);
+        self.last = u64::MAX;
+        self.address = address;
         iterate(MAX_HEIGHT, (), |(), _| self.descend());
     }
 
@@ -55,7 +56,8 @@ impl Search {
     fn choose<const N: usize>(&mut self) {
         for slot in 0..N - 1 {
             if self.node[1 + slot] >= self.address {
-                (self.area, self.last) = (Address(self.node[N + slot]), self.node[1 + slot]);
+                self.area = Address(self.node[N + slot]);
+                self.last = self.node[1 + slot];
                 return;
             }
         }

@@ -91,7 +91,8 @@ fn with_stack(read: impl FnOnce(Stack) -> u64) -> u64 {
         return 0;
     };
     let task = TypedTask::current();
-    (thread.memory, thread.image) = (task.untyped().memory().0, identify_image(task.untyped()));
+    thread.memory = task.untyped().memory().0;
+    thread.image = identify_image(task.untyped());
     thread.pid = task.untyped().visible_pid();
     thread.states = zeroed();
     let answer = Stack::begin(space, STACKS.number(), task).map_or(0, |mut stack| {

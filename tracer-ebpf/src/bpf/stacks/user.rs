@@ -45,7 +45,8 @@ pub fn unwind(scratch: &mut Scratch, task: TypedTask, thread: &mut Thread, memor
     (scratch.task, scratch.stamp) = (task.untyped(), mappings::stamp(task, thread.image));
 
     scratch.stack.record.end = end::TRUNCATED;
-    (scratch.interpreter, scratch.frames_left) = (zeroed(), setting(&CONFIG.max_frames).into());
+    scratch.interpreter = zeroed();
+    scratch.frames_left = setting(&CONFIG.max_frames).into();
     scratch.window.close();
     iterate(MAX_NATIVE_FRAMES, (), |(), _| add_frame(scratch, thread, memory));
     managed::identify_thread(scratch, task, thread);
@@ -93,7 +94,8 @@ fn add_frame(scratch: &mut Scratch, thread: &Thread, memory: impl Memory) -> boo
     if matches!(cached.rule.cfa, cfa::MANAGED | cfa::MANAGED_BY_FILE) {
         scratch.layout_key = Frame::start_of_file(frame);
         if cached.rule.cfa == cfa::MANAGED {
-            (scratch.layout_key, scratch.stack.record.pid) = (thread.image, thread.pid);
+            scratch.layout_key = thread.image;
+            scratch.stack.record.pid = thread.pid;
         }
         let Some(layout) = managed::layout(&scratch.layout_key) else {
             scratch.stack.record.end = end::COPIED;

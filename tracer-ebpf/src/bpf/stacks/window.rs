@@ -31,7 +31,8 @@ impl Window {
         if sp.wrapping_sub(self.start) >= self.bytes {
             let bytes = (PAGE_BYTES as u64 - sp % PAGE_BYTES as u64).min(8 * WORDS as u64) & !7;
             let is_read = memory.read_start(&mut self.words, bytes as u32, sp);
-            (self.start, self.bytes) = (sp, bytes * u64::from(is_read));
+            self.start = sp;
+            self.bytes = bytes * u64::from(is_read);
         }
     }
 

@@ -106,7 +106,8 @@ impl Walker for V8 {
                 if !is_interpreted {
                     cursor.details = [kind::COMPILED, 0, fingerprint(bytes)];
                 }
-                (return_offset, has_function) = (IN_FRAME, true);
+                return_offset = IN_FRAME;
+                has_function = true;
                 if cursor.depth == 0 {
                     let found = match target.is_arm64() {
                         true => aarch64::find_return(cursor, target),

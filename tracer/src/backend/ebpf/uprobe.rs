@@ -55,8 +55,12 @@ pub fn attach_together(
         sys::link(program, bpf_attach_type::BPF_TRACE_UPROBE_MULTI, |request| {
             // Member by member: a whole struct would bring its padding, which must stay zeros.
             let all = &mut request.__bindgen_anon_3.uprobe_multi;
-            (all.path, all.cnt, all.pid) = (path.as_ptr() as u64, probes.len() as u32, pid);
-            (all.offsets, all.ref_ctr_offsets, all.cookies) = (offsets, ref_ctr_offsets, cookies);
+            all.path = path.as_ptr() as u64;
+            all.cnt = probes.len() as u32;
+            all.pid = pid;
+            all.offsets = offsets;
+            all.ref_ctr_offsets = ref_ctr_offsets;
+            all.cookies = cookies;
         })
     }
 }

@@ -16,6 +16,7 @@ use crate::model::options::Options;
 use crate::model::profile::{Measure, ProfileKind};
 use crate::model::quality::Quality;
 use crate::model::slice::Sum;
+use crate::model::table::Tables;
 use crate::model::tag::Tag;
 use crate::output::report::Report;
 
@@ -49,19 +50,18 @@ fn report(
     if options.is_optional(collector.name) {
         return profile::report(collector, sum, options, &mut Quality::default());
     }
-    note_estimates(sum, quality);
+    note_on_estimates(&sum.tables).into_iter().for_each(|note| quality.note(note));
     profile::report(collector, sum, options, quality)
 }
 
-/// Adds a note if the bytes are estimated from a sample of the pages.
-pub fn note_estimates(sum: &Sum, quality: &mut Quality) {
-    let counts =
-        sum.tables.rows::<AddedBy, 4>().map(|(_, [.., faults, samples])| [faults, samples]);
+/// Returns a note if the bytes are estimated from a sample of the pages.
+pub fn note_on_estimates(tables: &Tables) -> Option<String> {
+    let counts = tables.rows::<AddedBy, 4>().map(|(_, [.., faults, samples])| [faults, samples]);
     let [faults, samples] = counts.fold([0, 0], |[a, b], [c, d]| [a + c, b + d]);
-    if samples < faults {
-        quality.note(format!(
+    (samples < faults).then(|| {
+        format!(
             "memory: pages came too fast for each to have a stack, so the bytes are estimates \
              from {samples} of about {faults} pages"
-        ));
-    }
+        )
+    })
 }

@@ -91,7 +91,8 @@ impl ThreadAccount {
         self.blocked.dedup_by(|later, first| {
             let is_alike = later.reason() == first.reason();
             if is_alike {
-                (first.ns, first.wakeups) = (first.ns + later.ns, first.wakeups + later.wakeups);
+                first.ns += later.ns;
+                first.wakeups += later.wakeups;
                 first.longest_ns = first.longest_ns.max(later.longest_ns);
             }
             is_alike

@@ -82,7 +82,8 @@ pub fn summarise(sum: &Sum, options: &Options, quality: &mut Quality) -> Summary
     let findings = causes::rank(&threads);
     let mut diagnosis = sentences::diagnose(&findings, &threads, options);
     if options.is_imported {
-        (diagnosis.next, diagnosis.then) = (None, None);
+        diagnosis.next = None;
+        diagnosis.then = None;
     }
     let waits = findings.iter().filter_map(sentences::wait).collect();
     let launches = commands::launches(&sum.tables);

@@ -58,6 +58,8 @@ pub struct Diagnosis {
     pub next: Option<String>,
     /// The one for the second cause, if that takes another.
     pub then: Option<String>,
+    /// What to know of the figures that it rests on. An optional profile has no notes of its own.
+    pub note: Option<String>,
 }
 
 impl Diagnosis {
@@ -137,4 +139,6 @@ pub struct Wait {
     pub is_idle: bool,
     /// It is on a futex, and another thread has ended it.
     pub may_be_lock: bool,
+    /// It is in a call that only sleeps.
+    pub is_sleep: bool,
 }

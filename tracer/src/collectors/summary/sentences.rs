@@ -88,6 +88,7 @@ pub fn wait(finding: &Finding<'_>) -> Option<Wait> {
         ns: *ns,
         occurrences: finding.occurrences,
         is_idle: finding.is_idle && !is_brief && !is_off_cpu(finding),
+        is_sleep: finding.cause == Cause::Sleep,
         may_be_lock: finding.example.is_some_and(|wait| {
             matches!(wait.object, Object::Futex { .. }) && wait.woken_by.is_some()
         }),

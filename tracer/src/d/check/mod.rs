@@ -113,7 +113,7 @@ fn check(
         ..Macros::default()
     };
     let mut type_names = HashSet::new();
-    let prelude = PRELUDE.concat() + &topology::prelude() + &providers::prelude();
+    let prelude = PRELUDE.concat() + &topology::prelude(&texts) + &providers::prelude();
     let mut parse = |text: &str| {
         Parser::new(text.as_bytes(), None, &macros, &mut type_names, |_| false).script()
     };

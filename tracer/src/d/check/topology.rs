@@ -2,18 +2,30 @@
 
 use std::fs;
 
+use bstr::ByteSlice;
+
+use crate::backend::ebpf::sys::cpus;
+
 const CPUS: &str = "/sys/devices/system/cpu";
 
-/// Returns their declarations, in D. Linux has no processor sets, so `pset` is illumos's `PS_NONE`.
-pub fn prelude() -> String {
-    let cpus = 0..aya::util::nr_cpus().unwrap_or(1);
-    let chips = Vec::from_iter(cpus.clone().map(|cpu| package_of(cpu).unwrap_or(-1)));
-    let nodes = Vec::from_iter(cpus.map(|cpu| node_of(cpu).unwrap_or(0)));
-    format!(
-        "inline int chip = {}; inline int lgrp = {}; inline int pset = -1;",
-        by_cpu(&chips, 0),
-        by_cpu(&nodes, 0)
-    )
+/// A name, and its value on a CPU.
+type Variable = (&'static str, fn(usize) -> i32);
+
+/// Linux has no processor sets, so `pset` is illumos's `PS_NONE`.
+const VARIABLES: [Variable; 3] = [
+    ("chip", |cpu| package_of(cpu).unwrap_or(-1)),
+    ("lgrp", |cpu| node_of(cpu).unwrap_or(0)),
+    ("pset", |_| -1),
+];
+
+/// Returns the declarations, in D, of those that the scripts mention. Each takes a file for each CPU.
+pub fn prelude(scripts: &[impl AsRef<[u8]>]) -> String {
+    let is_mentioned = |name| scripts.iter().any(|script| script.as_ref().contains_str(name));
+    let declaration = |&(name, value): &Variable| {
+        let values = Vec::from_iter((0..cpus() as usize).map(value));
+        format!("inline int {name} = {};", by_cpu(&values, 0))
+    };
+    VARIABLES.iter().filter(|(name, _)| is_mentioned(name)).map(declaration).collect()
 }
 
 /// A CPU that is offline has none.

@@ -339,10 +339,8 @@ impl Checker<'_> {
                 } else {
                     end.next_multiple_of(unit)
                 };
-                (end, alignment) = (
-                    end.max(bit_offset + if bits == 0 { size } else { bits }),
-                    alignment.max(unit / 8),
-                );
+                end = end.max(bit_offset + if bits == 0 { size } else { bits });
+                alignment = alignment.max(unit / 8);
                 span.require(
                     u64::from(end / 8) < MAX_BYTES,
                     "a structure must be smaller than 16 \

@@ -52,7 +52,9 @@ impl Emitter<'_> {
         let site = &self.program.sites[index];
         let none = self.code.label();
         let chosen = self.code.label();
-        (self.site, self.fault, self.free) = (index, none, self.layout.scratch_bytes);
+        self.site = index;
+        self.fault = none;
+        self.free = self.layout.scratch_bytes;
         if site.condition.constant().is_none() {
             self.code.store(8, SCRATCH, scratch::TIME, 0);
         }
@@ -109,8 +111,11 @@ impl Emitter<'_> {
         error: Option<Label>,
     ) {
         let next = self.code.label();
-        (self.fault, self.place, self.free) = (self.code.label(), 0, self.layout.scratch_bytes);
-        (self.end, self.enabling) = (next, number);
+        self.fault = self.code.label();
+        self.place = 0;
+        self.free = self.layout.scratch_bytes;
+        self.end = next;
+        self.enabling = number;
         if !is_certain {
             self.skip_other_probes(&enabling.probes, next);
         }

@@ -128,7 +128,8 @@ impl Emitter<'_> {
     fn function(&mut self, label: Label, frame: Frame, body: impl FnOnce(&mut Self)) {
         let outer = self.code.begin_function();
         let saved = (self.frame, self.fault);
-        (self.frame, self.fault) = (frame, self.code.label());
+        self.frame = frame;
+        self.fault = self.code.label();
         body(self);
         (self.frame, self.fault) = saved;
         self.code.end_function(label, outer);

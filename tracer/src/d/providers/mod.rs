@@ -140,6 +140,13 @@ impl Hook {
         matches!(self, Self::Uprobes { .. } | Self::Runtime(_))
     }
 
+    /// Tells whether a description needs its provider to match a site of this hook. It depends on the
+    /// process, and a function of the kernel can have two sites.
+    fn is_chosen_by_provider(self) -> bool {
+        self.is_in_process()
+            || matches!(self, Self::KernelFunction { .. } | Self::KernelFunctions { .. })
+    }
+
     /// Tells whether the hook fires for what happens on any CPU, and not at a time of the script's own.
     pub fn is_anywhere(self) -> bool {
         !matches!(
@@ -352,8 +359,7 @@ impl Catalog {
         }
         let mut search = Search { description, pids, found: Found::new(), may_find_nothing: false };
         for (index, site) in self.sites.iter().enumerate() {
-            // A function of the kernel can have two sites, between which its provider chooses.
-            if !site.hook.is_in_process() && site.provider != "fbt" && description.names(site) {
+            if !site.hook.is_chosen_by_provider() && description.names(site) {
                 let is_anywhere = site.is_portable
                     && site.provider == description.text(Part::Provider)
                     && !description.text(Part::Name).is_empty();

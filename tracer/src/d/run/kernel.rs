@@ -40,8 +40,8 @@ pub struct Kernel<'a> {
     pub memory: Memory<'a>,
     programs: Vec<(Hook, OwnedFd)>,
     links: Vec<OwnedFd>,
-    /// The places in `links` of those that count the firings which they miss.
-    counting_links: Vec<usize>,
+    /// Further links, which count the firings that they miss.
+    counting_links: Vec<OwnedFd>,
     missed: u64,
 }
 
@@ -213,8 +213,7 @@ impl<'a> Kernel<'a> {
                     let functions =
                         functions.map(|((_, number), probe)| (probe.address, number.into()));
                     let link = sys::attach_to_functions(program.as_fd(), functions, is_return);
-                    self.links.push(link.context(NO_FPROBES)?);
-                    self.counting_links.push(self.links.len() - 1);
+                    self.counting_links.push(link.context(NO_FPROBES)?);
                 }
                 Hook::Uprobes { pid, .. } => {
                     for places in self.places(*hook).chunk_by(|a, b| Arc::ptr_eq(&a.file, &b.file))
@@ -262,9 +261,10 @@ impl<'a> Kernel<'a> {
     pub fn stop(&mut self) {
         self.memory.word(control::STATE).store(0, SeqCst);
         self.await_probes();
-        for index in self.counting_links.drain(..) {
+        for link in self.counting_links.drain(..) {
             // If the kernel does not say how many it has missed, the output must not pass for whole.
-            self.missed += sys::missed_by(self.links[index].as_fd()).unwrap_or(1);
+            self.missed += sys::missed_by(link.as_fd()).unwrap_or(1);
+            self.links.push(link);
         }
         let share = self.links.len().div_ceil(MAX_CLOSERS);
         let mut links = self.links.drain(..);

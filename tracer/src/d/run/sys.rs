@@ -47,8 +47,8 @@ fn load_types() -> io::Result<OwnedFd> {
     // SAFETY: the bytes outlive the call, and have this length.
     unsafe {
         bpf_open(bpf_cmd::BPF_BTF_LOAD, |request| {
-            (request.__bindgen_anon_7.btf, request.__bindgen_anon_7.btf_size) =
-                (bytes.as_ptr() as u64, bytes.len() as u32);
+            request.__bindgen_anon_7.btf = bytes.as_ptr() as u64;
+            request.__bindgen_anon_7.btf_size = bytes.len() as u32;
         })
     }
 }
@@ -79,19 +79,20 @@ pub fn load(hook: Hook, Linked { instructions, functions }: &Linked) -> io::Resu
             let request = unsafe { &mut request.__bindgen_anon_3 };
             (request.prog_type, request.prog_flags, request.license) =
                 (kind as u32, flags, c"Dual MIT/GPL".as_ptr() as u64);
-            (request.insns, request.insn_cnt) =
-                (instructions.as_ptr() as u64, instructions.len() as u32);
-            (request.prog_btf_fd, request.func_info_rec_size) =
-                (types.as_raw_fd().cast_unsigned(), 8);
-            (request.func_info, request.func_info_cnt) =
-                (functions.as_ptr() as u64, functions.len() as u32);
+            request.insns = instructions.as_ptr() as u64;
+            request.insn_cnt = instructions.len() as u32;
+            request.prog_btf_fd = types.as_raw_fd().cast_unsigned();
+            request.func_info_rec_size = 8;
+            request.func_info = functions.as_ptr() as u64;
+            request.func_info_cnt = functions.len() as u32;
             request.expected_attach_type = attachment.map_or(0, |attach_type| attach_type as u32);
             if let Hook::KernelFunction { id, .. } = hook {
                 request.attach_btf_id = id;
             }
             if !log.is_empty() {
-                (request.log_buf, request.log_size, request.log_level) =
-                    (log.as_mut_ptr() as u64, log.len() as u32, 1);
+                request.log_buf = log.as_mut_ptr() as u64;
+                request.log_size = log.len() as u32;
+                request.log_level = 1;
             }
         };
         // SAFETY: the instructions, the functions, the licence and the log outlive the call, and
@@ -147,7 +148,8 @@ pub fn attach_to_functions(
             let all = &mut request.__bindgen_anon_3.kprobe_multi;
             all.flags = if is_return { BPF_F_KPROBE_MULTI_RETURN } else { 0 };
             all.cnt = addresses.len() as u32;
-            (all.addrs, all.cookies) = (addresses.as_ptr() as u64, cookies.as_ptr() as u64);
+            all.addrs = addresses.as_ptr() as u64;
+            all.cookies = cookies.as_ptr() as u64;
         })
     }
 }

@@ -82,7 +82,7 @@ fn window_document(
     let Some(start) = *compared_ns else {
         let diagnosis = excerpt.diagnosis_of_each_group();
         let mut document = document(excerpt.into_input(&usual), format)?;
-        diagnosis::replace(&mut document.sections, diagnosis);
+        diagnosis::replace(&mut document.sections, &mut document.quality, diagnosis);
         return Ok(document);
     };
     if !format.holds_changes() {

@@ -41,7 +41,8 @@ impl Part {
         let Some(first) = packets.next().with_context(|| packets.place())? else { return Ok(None) };
         let class = packets.role(Role::StreamClass).unwrap_or(0);
         part.stream = packets.role(Role::Stream).or(first.cpu).map(|id| (class, id));
-        (part.bytes, part.began_ns) = (packets.window.file_bits / 8, first.began_ns);
+        part.bytes = packets.window.file_bits / 8;
+        part.began_ns = first.began_ns;
         Ok(Some(part))
     }
 }
@@ -92,7 +93,9 @@ impl Packets {
         if start == file_bits {
             return Ok(None);
         }
-        (self.window.packet, self.window.place, self.window.limit) = (start, start, file_bits);
+        self.window.packet = start;
+        self.window.place = start;
+        self.window.limit = file_bits;
         self.values.numbers[..ROLE_SLOTS].fill(ABSENT);
         self.window.run(&self.layout.packet_header, &mut self.values)?;
         if self.role(Role::Magic).is_some_and(|magic| magic != MAGIC) {
@@ -125,7 +128,8 @@ impl Packets {
             "the packet at byte {} goes on after the end of the file, which is cut short or damaged; copy it again",
             start / 8
         );
-        (self.window.limit, self.next_packet) = (start + content, start + bits);
+        self.window.limit = start + content;
+        self.next_packet = start + bits;
         let began_ns = layout.clock.nanoseconds(self.values.clock).unwrap_or(0);
         Ok(Some(Packet {
             cpu: layout.cpu.map(|slot| self.values.number(slot)),

@@ -159,7 +159,8 @@ impl Cpus {
                 slices: ended.saturating_sub(1)..ended,
             });
         }
-        (wait.cpu, wait.ended_ns) = (cpu, now_ns);
+        wait.cpu = cpu;
+        wait.ended_ns = now_ns;
     }
 
     /// Builds a wait from what the CPU ran during `span`, for a marker whose wakeup is not in the

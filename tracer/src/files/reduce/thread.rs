@@ -59,7 +59,9 @@ impl Thread {
     /// Makes the state unknown and drops any wait. An event is missing, so the time since the last
     /// one goes to no state.
     pub fn forget(&mut self) {
-        (self.state, self.wait, self.is_marked) = (State::Unknown, None, false);
+        self.state = State::Unknown;
+        self.wait = None;
+        self.is_marked = false;
     }
 
     /// Moves the thread to `state`, and returns the state that it was in and for how long. With no

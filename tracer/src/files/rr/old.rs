@@ -80,7 +80,8 @@ fn read(mut text: Text, reading: &mut Reading) -> Result<()> {
         let mut row = [&b""[..]; COLUMNS + 1];
         let mut columns = 0;
         for (place, word) in row.iter_mut().zip(text::words(line)) {
-            (*place, columns) = (word, columns + 1);
+            *place = word;
+            columns += 1;
         }
         if text::number(row[0], 10).is_none() && (is_heading(line) || text::is_remark(line)) {
             return Ok(());

@@ -39,7 +39,8 @@ impl Bursts {
             next.end = next.end.max(last.end);
             next.start = next.start.max(last.end);
             if next.end - last.start <= grain_ns {
-                (last.end, last.amount) = (next.end, last.amount.saturating_add(next.amount));
+                last.end = next.end;
+                last.amount = last.amount.saturating_add(next.amount);
                 return false;
             }
         }
@@ -110,7 +111,8 @@ impl Timeline {
     pub fn add(&mut self, event: &Event) {
         let instance = self.lifetimes.observe(event).thread;
         let lane = self.lanes.entry((event.tid, instance)).or_default();
-        (lane.pid, lane.process) = (event.pid, event.comm);
+        lane.pid = event.pid;
+        lane.process = event.comm;
         lane.has_exited = matches!(event.op, Op::Exit { .. });
         let time = event.wall_ns;
         self.marks += usize::from(match event.op {

@@ -260,7 +260,8 @@ impl Reader {
     fn add(&mut self, slice: Slice) -> Result<()> {
         let span = self.sum.end_ns..slice.end_ns;
         ensure!(span.start <= span.end && span.end < MAX_VALUE, "a slice is out of order");
-        (self.sum.end_ns, self.slices) = (span.end, self.slices + 1);
+        self.sum.end_ns = span.end;
+        self.slices += 1;
         if let Some(notes) = slice.notes.filter(|_| span.start < self.window.end) {
             self.sum.quality.notes = notes;
         }

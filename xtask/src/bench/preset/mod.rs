@@ -3,7 +3,7 @@
 mod daemon;
 mod fleet;
 mod history;
-pub mod redis;
+pub mod saturated;
 pub mod services;
 
 const PRESET: &str = "preset = 'always-on'\n";

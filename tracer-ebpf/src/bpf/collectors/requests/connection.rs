@@ -156,7 +156,8 @@ impl Sock {
     fn describe_tcp(self, family: u16, socket: &mut Socket) {
         // An accepted socket inherits its listener's backlog.
         let is_server = self.0.read::<u32>(Field::SockBacklog) != 0;
-        (socket.family, socket.is_server) = (family::TCP, is_server.into());
+        socket.family = family::TCP;
+        socket.is_server = is_server.into();
         socket.server_port = self.short_link(family, is_server) as u16;
         socket.address = if family == AF_INET {
             let address = u64::from(u32::from_be(self.0.read(Field::SockPeer)));
@@ -177,7 +178,8 @@ impl Sock {
         if address.0 == 0 {
             return;
         }
-        (socket.family, socket.is_server) = (family::UNIX, is_server.into());
+        socket.family = family::UNIX;
+        socket.is_server = is_server.into();
         socket.address[0] = address.0;
         let bytes = address.read_member::<u32>(&UNIX_ADDRESS_LENGTH).wrapping_sub(FAMILY_BYTES);
         let mut name = UnixName { tag: tag::UNIX_NAME, bytes, id: address.0, ..zeroed() };

@@ -60,8 +60,11 @@ impl Trail {
     #[inline(always)]
     fn begin(task: Task, thread: &mut Thread) {
         let own = thread.state::<Self>();
-        (own.last, own.left, own.has_stack) = (0, 0, 0);
-        (own.wait.call, own.reported) = (-1, now());
+        own.last = 0;
+        own.left = 0;
+        own.has_stack = 0;
+        own.wait.call = -1;
+        own.reported = now();
         if task.0.read::<u32>(Field::TaskState) == TASK_NEW {
             own.note_waker(thread.pid, Waker { task: TypedTask::current() });
         }
@@ -104,7 +107,9 @@ impl Listener for Trail {
         let own = thread.state::<Self>();
         // Before a pause is better than after it, where a call would be parted from its reply.
         own.report_if_due(task, thread, time);
-        (own.left, own.woken, own.has_stack) = (time, time, 0);
+        own.left = time;
+        own.woken = time;
+        own.has_stack = 0;
         if !is_preempted {
             own.note_wait(task, time);
         }
@@ -140,7 +145,9 @@ impl Listener for Trail {
     fn is_waking(thread: &mut Thread, waker: Option<Waker>) {
         if REQUESTS.is_on(thread) {
             let own = thread.state::<Self>();
-            (own.waker_position, own.waker_tid, own.wait.other.id) = (0, 0, 0);
+            own.waker_position = 0;
+            own.waker_tid = 0;
+            own.wait.other.id = 0;
             waker.into_iter().for_each(|waker| own.note_waker(thread.pid, waker));
         }
     }
@@ -177,13 +184,16 @@ impl Trail {
         if sampling::admits_stack(self.place, time) {
             let waker: TaskName = self.wait.other;
             reason::find(task, &mut self.wait, Current);
-            (self.wait.other, self.has_stack) = (waker, 1);
+            self.wait.other = waker;
+            self.has_stack = 1;
         } else {
             let mut kind = Kind::UNKNOWN;
             kind.find(task);
             let wait = &mut self.wait;
-            (wait.call, wait.is_compat) = (kind.call, kind.is_compat);
-            (wait.is_io, wait.object) = (kind.is_io, kind.object);
+            wait.call = kind.call;
+            wait.is_compat = kind.is_compat;
+            wait.is_io = kind.is_io;
+            wait.object = kind.object;
         }
     }
 
@@ -219,7 +229,8 @@ impl Trail {
         if self.has_stack != 0
             && let Some(snapshot) = log::append::<Snapshot>(last, log::header(entry::STACK))
         {
-            (snapshot.stack, snapshot.detail) = (self.stack, wait.bytes);
+            snapshot.stack = self.stack;
+            snapshot.detail = wait.bytes;
         }
         if was_blocked
             && wait.other.id != 0
@@ -254,7 +265,8 @@ extern "C" fn begin_trails(iteration: &TaskIteration) -> i32 {
         if own.left == 0 && task.is_blocked() {
             reason::find(task, &mut own.wait, TaskMemory(task));
             own.place = sampling::place_of(task, 0);
-            (own.stack, own.has_stack) = (thread.scanned_stack, thread.scanned.into());
+            own.stack = thread.scanned_stack;
+            own.has_stack = thread.scanned.into();
         }
     })
 }
@@ -275,7 +287,8 @@ extern "C" fn scan_long_waits(iteration: &TaskIteration) -> i32 {
         let Some(stack) = scan::take(task, thread, REQUESTS.number(), false) else { return };
         if task.is_blocked() && task.switches() == switches {
             reason::find(task, &mut own.wait, TaskMemory(task));
-            (own.stack, own.has_stack) = (stack, SCANNED);
+            own.stack = stack;
+            own.has_stack = SCANNED;
         }
     })
 }
@@ -294,7 +307,10 @@ extern "C" fn flush_trails(iteration: &TaskIteration) -> i32 {
         let mut own: Trail = Address(core::ptr::from_mut(original) as u64).get();
         own.reported = Atomic::at(&mut original.reported).swap(time);
         if thread.clock.state == state::BLOCKED {
-            (own.woken, own.waker_position, own.waker_tid, own.wait.other.id) = (time, 0, 0, 0);
+            own.woken = time;
+            own.waker_position = 0;
+            own.waker_tid = 0;
+            own.wait.other.id = 0;
         }
         let mut off_cpu_ns = 0;
         // The kernel may not have reported its switch.

@@ -108,7 +108,8 @@ fn transferred(sock: Sock, result: i64, is_write: bool) {
         && let Some(record) = entry(TRANSFER_RECORDS.get_ptr_mut(slot))
     {
         record.transfer.bytes = result.max(0) as u32;
-        (record.transfer.is_write, record.transfer.time) = (is_write.into(), time);
+        record.transfer.is_write = is_write.into();
+        record.transfer.time = time;
         describe(sock, thread, connection, record);
         if deserves_stack(connection, &record.transfer) {
             let switch = if is_write { &WRITE_STACKS } else { &READ_STACKS };
@@ -125,13 +126,17 @@ fn describe(sock: Sock, thread: &mut Thread, connection: &mut Connection, record
     let time = record.transfer.time;
     schedule::is_running(task.untyped(), thread, time);
     let transfer = &mut record.transfer;
-    (transfer.tag, transfer.tid, transfer.process) =
-        (tag::TRANSFER, thread.tid, task.process_of(thread.pid));
+    transfer.tag = tag::TRANSFER;
+    transfer.tid = thread.tid;
+    transfer.process = task.process_of(thread.pid);
     transfer.group = thread.membership.group;
-    (transfer.socket, transfer.arrived) = (connection.socket, time);
+    transfer.socket = connection.socket;
+    transfer.arrived = time;
     let inode = sock.inode();
     transfer.is_garbled = (core::mem::replace(&mut transfer.socket.inode, inode) != inode).into();
-    (transfer.is_lower_bound, transfer.tail_bytes, record.head_bytes) = (0, 0, 0);
+    transfer.is_lower_bound = 0;
+    transfer.tail_bytes = 0;
+    record.head_bytes = 0;
     transfer.follows_loss = connection.has_loss;
     if transfer.is_write == 0 {
         arrivals::date(sock, connection, transfer);

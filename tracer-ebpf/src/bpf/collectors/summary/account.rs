@@ -86,7 +86,8 @@ impl Account {
         start.blocked_ns = thread.clock.blocked_ns;
         start.disk_bytes = disk_bytes(task);
         own.unlisted_ns = 0;
-        (own.blocked_on.call, own.blocked_on.object) = (-1, object::NONE);
+        own.blocked_on.call = -1;
+        own.blocked_on.object = object::NONE;
     }
 
     /// Adds the wait that has ended to the table. This is put off until the thread runs: a thousand
@@ -149,7 +150,9 @@ impl Listener for Account {
         if wait.ns > wait.throttled_ns {
             let key = &mut own.blocked_on;
             *key = zeroed();
-            (key.thread, key.object, key.other) = (own.serial, object::CPU, previous.process());
+            key.thread = own.serial;
+            key.object = object::CPU;
+            key.other = previous.process();
             key.bytes[0] = (!previous.runs_user_code()).into();
             add_wait(key, wait.ns - wait.throttled_ns, 1);
         }

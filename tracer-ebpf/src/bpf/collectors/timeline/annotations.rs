@@ -39,7 +39,8 @@ fn send(task: Task, thread: &mut Thread, fill: impl FnOnce(&mut Annotation)) {
     };
     let annotation = slot.write(zeroed());
     annotation.time = now();
-    (annotation.pid, annotation.tid) = (thread.pid, thread.tid);
+    annotation.pid = thread.pid;
+    annotation.tid = thread.tid;
     annotation.name = task.0.read(Field::TaskName);
     annotation.blocked_on = thread.state::<Annotations>().blocked_on;
     fill(annotation);
@@ -51,7 +52,8 @@ fn send_wait(task: TypedTask, thread: &mut Thread, previous: TypedTask, runnable
     let blocked_ns = core::mem::take(&mut thread.state::<Annotations>().blocked_ns);
     if blocked_ns + runnable_ns >= SHORTEST_WAIT_NS {
         send(task.untyped(), thread, |wait| {
-            (wait.blocked_ns, wait.runnable_ns) = (blocked_ns, runnable_ns);
+            wait.blocked_ns = blocked_ns;
+            wait.runnable_ns = runnable_ns;
             wait.behind = previous.process();
         });
     }

@@ -69,7 +69,8 @@ impl Runtime for Frames {
                 if role == role::TURNS_LOOP && walk.callee_role == role::SELECTS {
                     walk.has_waiting_loop = 1;
                 }
-                (walk.callee, walk.callee_role) = (*frame, role);
+                walk.callee = *frame;
+                walk.callee_role = role;
                 *frame = walk.frame.caller(&python);
                 walk.is_entry(&python)
             };

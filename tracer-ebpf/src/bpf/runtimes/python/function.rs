@@ -149,11 +149,14 @@ fn announce<M: Memory>(python: &Python<M>, function: u64, code: u64, thread: &Th
     let number = (PYTHON_STATUS.functions.add(1) as u32).wrapping_add(1);
     let is_sent = python.is_code(code)
         && ring::send_in_place(|record: &mut FunctionRecord| {
-            (record.tag, record.function) = (tag_of(record::FUNCTION), function);
+            record.tag = tag_of(record::FUNCTION);
+            record.function = function;
             record.first_line = python.read(code, python.layout().code_first_line);
-            (record.file, record.pid, record.number) =
-                (python.place.file as u32, thread.pid, number);
-            (record.image, record.group) = (thread.image, thread.membership.group);
+            record.file = python.place.file as u32;
+            record.pid = thread.pid;
+            record.number = number;
+            record.image = thread.image;
+            record.group = thread.membership.group;
             true
         });
     if is_sent {
@@ -182,9 +185,12 @@ fn send_text<M: Memory>(python: &Python<M>, function: u64, code: u64, part: u8) 
     let sent = iterate(bytes.div_ceil(TEXT_BYTES as u32), 0u32, move |offset, _| {
         let length = bytes.wrapping_sub(*offset).min(TEXT_BYTES as u32);
         let sent = ring::send_in_place(|record: &mut TextRecord| {
-            (record.tag, record.function, record.part, record.width) =
-                (tag_of(record::TEXT), function, part, width);
-            (record.offset, record.length) = (*offset, length as u16);
+            record.tag = tag_of(record::TEXT);
+            record.function = function;
+            record.part = part;
+            record.width = width;
+            record.offset = *offset;
+            record.length = length as u16;
             memory.read_start(&mut record.bytes, length, address.wrapping_add((*offset).into()))
         });
         *offset = offset.wrapping_add(if sent { length } else { 0 });

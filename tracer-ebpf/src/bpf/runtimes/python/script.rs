@@ -97,7 +97,8 @@ pub fn enqueue(task: Task, python: &Python<Faulting>, call: &Call, is_call: bool
         let is_call = is_call.into();
         queue.events[queue.length as usize % MAX_EVENTS] =
             Event { function: call.function, code: call.code, position, is_call };
-        (queue.place, queue.length) = (python.place, queue.length + 1);
+        queue.place = python.place;
+        queue.length += 1;
     }
 }
 

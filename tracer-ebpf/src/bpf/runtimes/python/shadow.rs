@@ -178,7 +178,8 @@ pub fn finish(task: Task, thread: &Thread) {
         shadow.pop();
         true
     });
-    iterate(shadow.deepest, (), |(), depth| SHADOW_CALLS.remove(key(task, depth)).is_ok());
+    // The verifier takes `task` for a pointer, of which no key may be made.
+    iterate(shadow.deepest, (), |(), depth| SHADOW_CALLS.remove(key(shadow.task, depth)).is_ok());
     super::script::forget(&shadow.task);
     let _ = SHADOWS.remove(task.0.0);
 }

@@ -32,7 +32,9 @@ impl Walk {
     #[inline(always)]
     pub fn begin(&mut self) {
         self.code.path = KnownPath::default();
-        (self.callee, self.callee_role, self.has_waiting_loop) = (0, role::NONE, 0);
+        self.callee = 0;
+        self.callee_role = role::NONE;
+        self.has_waiting_loop = 0;
         self.frame.reset();
         self.awaiters.clear();
     }

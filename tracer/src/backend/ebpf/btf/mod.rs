@@ -133,7 +133,8 @@ impl<'a> Btf<'a> {
         let mut offset = 0;
         for name in names {
             let member = self.member(current, name)?;
-            (offset, current) = (offset + member.bit_offset, member.of);
+            offset += member.bit_offset;
+            current = member.of;
         }
         Some(offset)
     }

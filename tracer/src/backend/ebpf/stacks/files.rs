@@ -110,7 +110,8 @@ mod tests {
         let key = file_key(&program.metadata().unwrap());
         let opens = |inode, name: &[u8]| {
             let mut record = FileRecord::new_zeroed();
-            (record.pid, record.key) = (std::process::id(), FileKey { inode, ..key });
+            record.pid = std::process::id();
+            record.key = FileKey { inode, ..key };
             record.path[..name.len()].copy_from_slice(name);
             record.path_bytes = name.len() as u32;
             open(&record).file().is_some()

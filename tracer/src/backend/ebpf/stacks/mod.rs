@@ -225,7 +225,8 @@ impl Stacks {
             if preparation.scans_left == 0 || preparation.deferred == deferred {
                 break;
             }
-            (preparation.deferred, preparation.scans_left) = (deferred, preparation.scans_left - 1);
+            preparation.deferred = deferred;
+            preparation.scans_left -= 1;
             probes.run_over_tasks(preparation.scan).context("cannot read the targets' stacks")?;
             preparation.loaded = self.threads.ask_when_done();
         }

@@ -126,7 +126,8 @@ impl Resolver {
                         }
                         let new = Known { raw, number: None, in_use: true, idle_slices: 0 };
                         let known = self.known.entry(new.raw.header.id).or_insert(new);
-                        (known.in_use, known.idle_slices) = (true, 0);
+                        known.in_use = true;
+                        known.idle_slices = 0;
                     }
                     let mut flow =
                         records.iter().filter_map(|record| self.tell_runtime(record)).peekable();
@@ -265,7 +266,8 @@ impl Resolver {
 /// Returns a stack, and keeps it from being forgotten.
 fn use_stack(known: &mut HashMap<StackId, Known>, id: StackId) -> Option<&mut Known> {
     let stack = known.get_mut(&id)?;
-    (stack.in_use, stack.idle_slices) = (true, 0);
+    stack.in_use = true;
+    stack.idle_slices = 0;
     Some(stack)
 }
 

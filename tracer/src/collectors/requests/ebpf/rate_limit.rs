@@ -57,7 +57,8 @@ impl Sampler {
         let takes = is_due && self.rate_limit.is_left(now);
         if takes {
             self.rate_limit.spend(now, interval_ns);
-            (self.unsampled_ns, self.last_sample) = (0, Some(now));
+            self.unsampled_ns = 0;
+            self.last_sample = Some(now);
         }
         takes
     }

@@ -40,7 +40,8 @@ impl Stacks {
             return false;
         }
         let Some((stack, object)) = self.by_place.get(&key) else { return false };
-        (pause.stack, pause.wait.object) = (Some(*stack), object.clone());
+        pause.stack = Some(*stack);
+        pause.wait.object = object.clone();
         true
     }
 }

@@ -130,7 +130,8 @@ impl Tally {
 
     /// Takes what its group needs from now on.
     pub fn follow(&mut self, needs: &Needs) {
-        (self.follows_threads, self.for_history) = (needs.for_diagnosis, needs.for_history);
+        self.follows_threads = needs.for_diagnosis;
+        self.for_history = needs.for_history;
         self.effort = Effort::of(needs);
         self.threads.effort = self.effort;
         self.wanted = match needs.for_history {
@@ -148,7 +149,8 @@ impl Tally {
             kind.process = Task { id: None, instance: 0, ..kind.process };
         }
         if self.kinds.len() >= MAX_KINDS[1] && !self.kinds.contains(&kind) {
-            (kind.name, kind.peer) = (OTHER.into(), OTHER.into());
+            kind.name = OTHER.into();
+            kind.peer = OTHER.into();
             kind.process.comm = Comm::new(OTHER.as_bytes());
         }
         self.kinds.get(&kind).cloned().unwrap_or_else(|| {
@@ -172,7 +174,8 @@ impl Tally {
         let ns = exchange.duration();
         let bucket = self.effort.bucket(ns);
         let [count, total_ns] = counts.buckets.entry(bucket).or_default();
-        (*count, *total_ns) = (*count + 1, *total_ns + ns);
+        *count += 1;
+        *total_ns += ns;
         if self.for_history {
             let bounds = BOUNDS_US.partition_point(|bound_us| bound_us * 1000 < ns) as u8;
             let totals = counts.bounded.entry(bounds).or_default();
@@ -187,7 +190,8 @@ impl Tally {
         let has_moved = exchange.first.tid != exchange.last.tid;
         for call in calls {
             let [count, ns, guessed] = counts.calls.entry(call.kind.clone()).or_default();
-            (*count, *ns) = (*count + call.count, *ns + call.ns);
+            *count += call.count;
+            *ns += call.ns;
             *guessed += if has_moved { call.count } else { call.guessed };
         }
         if self.has_own_path(exchange) {
@@ -253,8 +257,8 @@ impl Tally {
             for_each_innermost(&path, |places, ns, is_inferred| {
                 let key = SampledTime { of: of.clone(), places: places.into() };
                 let [total_ns, inferred_ns] = self.sampled.entry(key).or_default();
-                (*total_ns, *inferred_ns) =
-                    (*total_ns + ns, *inferred_ns + ns * u64::from(is_inferred));
+                *total_ns += ns;
+                *inferred_ns += ns * u64::from(is_inferred);
             });
             self.sample_counts.add(Sampled(of), [1]);
             self.examples.offer(exchange, path);

@@ -116,7 +116,8 @@ impl Story {
 
     /// Ends the session, and returns the slowest and the other tables.
     fn end(mut self, time: u64) -> (Vec<Slow>, Slice) {
-        (self.tracker.end, self.tracker.flushed) = (time * MS, time * MS);
+        self.tracker.end = time * MS;
+        self.tracker.flushed = time * MS;
         for (&tid, &position) in &self.last {
             let process = process_of(tid);
             let time = time * MS;

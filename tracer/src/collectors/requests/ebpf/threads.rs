@@ -53,7 +53,7 @@ impl Threads {
 
     /// Works out the pieces that have ended by this time.
     pub fn explain(&mut self, log: &impl Log, history: &History, stacks: &mut Stacks, until: u64) {
-        for piece in self.pending.extract_if(.., |piece| piece.time <= until) {
+        for piece in Vec::from_iter(self.pending.extract_if(.., |piece| piece.time <= until)) {
             let Progress { tid, position, since, time, .. } = piece;
             let process = self.brief.in_path(task(&piece.process));
             let allowed = RateLimiter::entries_in(time - since, self.effort.cpu_share)
@@ -71,12 +71,16 @@ impl Threads {
             let scale = (time - since) as f64 / known_ns.max(1) as f64;
             for_each_innermost(&path, |places, ns, _| {
                 let key = ThreadTime { process, tid, places: places.into() };
-                if self.times.row_count() < MAX_ROWS || self.times.has(&key) {
-                    self.times.add(key, [(ns as f64 * scale) as u64]);
-                } else {
-                    self.dropped_steps += 1;
-                }
+                self.add_time(key, (ns as f64 * scale) as u64);
             });
+        }
+    }
+
+    fn add_time(&mut self, key: ThreadTime, ns: u64) {
+        if self.times.row_count() < MAX_ROWS || self.times.has(&key) {
+            self.times.add(key, [ns]);
+        } else {
+            self.dropped_steps += 1;
         }
     }
 
@@ -85,4 +89,17 @@ impl Threads {
         rows.absorb(std::mem::take(&mut self.times));
         rows.absorb(std::mem::take(&mut self.off_cpu));
     }
+}
+
+#[test]
+fn a_step_that_finds_no_room_is_counted() {
+    let time = |tid| ThreadTime {
+        process: crate::model::task::Task::new(1, Default::default()),
+        tid,
+        places: Vec::new(),
+    };
+    let mut threads = Threads::default();
+    (0..=MAX_ROWS as u32).chain([0]).for_each(|tid| threads.add_time(time(tid), 5));
+    assert_eq!(threads.dropped_steps, 1);
+    assert_eq!(threads.times.rows::<ThreadTime, 1>().next().unwrap().1, [10]);
 }

@@ -159,7 +159,8 @@ impl<'a, L: Log> Walk<'a, L> {
             {
                 calling.place.stack = pause.stack.map(|stack| self.stacks.number(stack));
             }
-            (last, rest.end) = (Thread::at(call, call.first), sent);
+            last = Thread::at(call, call.first);
+            rest.end = sent;
         }
         steps.extend(self.thread(last, rest, Purpose::Serves(request)));
         let reader = Thread::at(request, request.first);
@@ -320,7 +321,8 @@ impl<'a, L: Log> Walk<'a, L> {
             let times = cursor.back_to(call.start());
             cursor.steps.extend(self.call(request, call, times));
             cursor.thread = Thread::at(call, call.first);
-            (cursor.stretch, cursor.later) = (cursor.steps.len(), None);
+            cursor.stretch = cursor.steps.len();
+            cursor.later = None;
         }
     }
 
@@ -364,7 +366,8 @@ impl<'a, L: Log> Walk<'a, L> {
         if let (Some(waker), Purpose::Serves(_)) = (waker, purpose)
             && times.left < cursor.times.start
         {
-            (cursor.thread, cursor.next_wait) = (waker, None);
+            cursor.thread = waker;
+            cursor.next_wait = None;
             return;
         }
         let blocked = cursor.back_to(times.left);
@@ -483,7 +486,8 @@ fn end_stretch(cursor: &mut Cursor, earlier: Option<(Mark, bool)>) {
             step.inner.push(inner);
         }
     }
-    (cursor.stretch, cursor.later) = (cursor.steps.len(), earlier);
+    cursor.stretch = cursor.steps.len();
+    cursor.later = earlier;
 }
 
 fn is_wait(step: &Step) -> bool {

@@ -28,11 +28,9 @@ pub fn find(catalog: &mut Catalog, search: &mut Search<'_>) -> Result<(), String
                 .into(),
         );
     }
-    let listing = fs::read_to_string(TRACEABLE).map_err(|error| {
-        format!("to probe so many, tracer needs {TRACEABLE}: {error}; mount tracefs there")
-    })?;
-    let symbols = KernelSymbols::read();
-    let functions = Vec::from_iter(listing.lines().filter_map(|line| probe(line, &symbols)));
+    let earlier =
+        catalog.sites.iter().find(|site| matches!(site.hook, Hook::KernelFunctions { .. }));
+    let functions = earlier.map_or_else(list_functions, |site| Ok(site.probes.clone()))?;
     catalog.warnings.insert(LEFT_OUT.into());
     let description = search.description;
     let registers = Cpu::HOST.registers();
@@ -57,6 +55,14 @@ pub fn find(catalog: &mut Catalog, search: &mut Search<'_>) -> Result<(), String
         search.add(index, probes.filter(|(_, probe)| is_wanted(probe)).map(|(n, _)| n).collect());
     }
     Ok(())
+}
+
+fn list_functions() -> Result<Vec<Probe>, String> {
+    let listing = fs::read_to_string(TRACEABLE).map_err(|error| {
+        format!("to probe so many, tracer needs {TRACEABLE}: {error}; mount tracefs there")
+    })?;
+    let symbols = KernelSymbols::read();
+    Ok(listing.lines().filter_map(|line| probe(line, &symbols)).collect())
 }
 
 /// Reads a line such as `ffffffffc0a01010 ext4_sync_file [ext4]`, unless its function is left out.

@@ -95,7 +95,8 @@ impl Controller for Counters {
             };
             attacher.follow(ids.clone());
             self.groups = ids;
-            (self.has_changed, self.has_probed) = (true, true);
+            self.has_changed = true;
+            self.has_probed = true;
         }
         Ok(())
     }

@@ -164,7 +164,8 @@ impl Tracker {
             &mut self.groups.get(transfer.group).namer,
             &mut events,
         );
-        (connection.last_transfer, connection.is_paused) = (transfer.time, false);
+        connection.last_transfer = transfer.time;
+        connection.is_paused = false;
 
         let now = Moment::of(transfer);
         if side == Side::Client {
@@ -197,7 +198,8 @@ impl Tracker {
         }
         let Some(connection) = self.connections.get_mut(&socket.inode) else { return };
         let old = connection.descriptor.map(|descriptor| (connection.process.id, descriptor));
-        (connection.process, connection.group) = (process, transfer.group);
+        connection.process = process;
+        connection.group = transfer.group;
         if descriptor == u32::MAX || old == Some((process.id, descriptor)) {
             return;
         }
@@ -238,7 +240,8 @@ impl Tracker {
                 self.quality.lose("connection_table_full", 1)
             }
             Event::Began(id) => {
-                (connection.open, connection.latest) = (connection.open + 1, Some(id));
+                connection.open += 1;
+                connection.latest = Some(id);
                 let process = connection.process;
                 // A request that only its reply shows had come by the client's last transfer.
                 let first = connection.last_request.unwrap_or(now);

@@ -68,7 +68,8 @@ impl State {
         let is_at_home = self.sp == Sp::AsInTable;
         match operation {
             Operation::Control(Flow::Return) => {
-                (self.sp, self.frame) = (Sp::AsInTable, self.frame_when_moved);
+                self.sp = Sp::AsInTable;
+                self.frame = self.frame_when_moved;
             }
             Operation::Add { to: SP, from: SP, .. } => {}
             Operation::Add { to: SP, from, .. } => {

@@ -1,4 +1,4 @@
-//! What the preset takes from a saturated Redis, with the budget and without it.
+//! What the preset takes from a saturated server, with the budget and without it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -8,17 +8,20 @@ use anyhow::{Result, ensure};
 use super::PRESET;
 use super::daemon::{Daemon, list};
 use crate::bench::interval::Interval;
-use crate::bench::suites::PRESET_FLOOR;
+use crate::bench::suites::{self, PRESET_FLOOR};
 use crate::bench::tool::{Tracer, Workload};
-use crate::bench::usage::cpu_seconds;
+use crate::bench::usage::{cpu_seconds, idle_seconds};
 use crate::bench::{median, print_ratio};
 
-pub const NAME: &str = "preset-redis";
-const WORKLOAD: &str = "sh xtask/src/bench/redis.sh 50000";
+/// The name of a suite, and its workload.
+type Server = (&'static str, &'static str);
+
+pub const REDIS: Server = ("preset-redis", "sh xtask/src/bench/redis.sh 50000");
+pub const NGINX: Server = ("preset-nginx", suites::NGINX);
+pub const POSTGRES: Server = ("preset-postgres", suites::POSTGRES);
+const SERVER_CPU: u32 = 1;
 /// A turn is the median of these. The fastest would hide what the daemon does now and then.
-const TRIES: usize = 7;
-/// The percent of the time for which a saturated Redis is on its CPU.
-const SATURATED: f64 = 85.0;
+const TRIES: usize = 5;
 /// The budget has settled when it has changed nothing for this long, which is over two slices.
 const SETTLED: Duration = Duration::from_secs(12);
 const LONGEST_SETTLING: Duration = Duration::from_secs(60);
@@ -45,25 +48,26 @@ impl Contender {
 #[derive(Default)]
 struct Turn {
     nanoseconds: f64,
-    /// The CPU time of the tracer's own process, or of Redis if there is none, in percent of a core.
+    /// The CPU time of the tracer's own process, and all that of the server's CPU, in percent.
     own_cpu: f64,
+    server_cpu: f64,
     lost: f64,
     shed: BTreeSet<String>,
 }
 
-pub fn measure(rounds: usize) -> Result<()> {
+pub fn measure((suite, workload): Server, rounds: usize) -> Result<()> {
     ensure!(rounds > 0, "there must be a round");
-    let mut redis = Workload::start(WORKLOAD)?;
-    let pid = redis.pid();
-    let mut untraced = vec![take_turn(&mut redis, pid)?];
+    let mut server = Workload::start(workload)?;
+    let pid = server.pid();
+    let mut untraced = vec![take_turn(&mut server, pid)?];
     let mut results = BTreeMap::<_, Vec<(f64, Turn)>>::new();
     let mut order = Contender::ALL;
     for _ in 0..rounds {
         // The machine's speed drifts, so a turn is set against the untraced ones on both sides.
         for contender in order {
-            let turn = traced_turn(contender, &mut redis)?;
+            let turn = traced_turn(contender, &mut server)?;
             let before = untraced[untraced.len() - 1].nanoseconds;
-            let after = take_turn(&mut redis, pid)?;
+            let after = take_turn(&mut server, pid)?;
             let added = 100.0 * (turn.nanoseconds / before.midpoint(after.nanoseconds) - 1.0);
             untraced.push(after);
             results.entry(contender).or_default().push((added, turn));
@@ -71,13 +75,15 @@ pub fn measure(rounds: usize) -> Result<()> {
         order.rotate_left(1);
     }
 
-    println!("\n{NAME}: time added to a request to a saturated Redis (median of {rounds} rounds)");
+    println!(
+        "\n{suite}: time added to a request to a saturated server (median of {rounds} rounds)"
+    );
     let time = median(&Vec::from_iter(untraced.iter().map(|turn| turn.nanoseconds)));
-    let busy = median(&Vec::from_iter(untraced.iter().map(|turn| turn.own_cpu)));
-    println!("  {:20} {time:.0} ns, with Redis on its CPU for {busy:.0}% of the time", "untraced");
-    if busy < SATURATED {
-        println!("  REDIS WAS NOT SATURATED: its clients, or other programs, set the pace");
-    }
+    let busy = median(&Vec::from_iter(untraced.iter().map(|turn| turn.server_cpu)));
+    println!(
+        "  {:20} {time:.0} ns, with the server's CPU busy for {busy:.0}% of the time",
+        "untraced"
+    );
     let mut floor = 0.0;
     for (contender, turns) in results {
         let added = Vec::from_iter(turns.iter().map(|(added, _)| *added));
@@ -113,34 +119,34 @@ fn print_details(turns: &[&Turn]) {
     }
 }
 
-fn traced_turn(contender: Contender, redis: &mut Workload) -> Result<Turn> {
+fn traced_turn(contender: Contender, server: &mut Workload) -> Result<Turn> {
     if contender == Contender::Floor {
-        let floor = Tracer::start(PRESET_FLOOR.command, PRESET_FLOOR.ready, redis.pid())?;
-        let turn = take_turn(redis, floor.pid())?;
+        let floor = Tracer::start(PRESET_FLOOR.command, PRESET_FLOOR.ready, server.pid())?;
+        let turn = take_turn(server, floor.pid())?;
         floor.stop()?;
         return Ok(turn);
     }
     let has_budget = contender == Contender::WithBudget;
     let budget = if has_budget { "" } else { "max_overhead = 'off'\n" };
-    let group = format!("[[group]]\nname = 'redis'\npid = {}\n", redis.pid());
+    let group = format!("[[group]]\nname = 'server'\npid = {}\n", server.pid());
     let folder = tempfile::tempdir()?;
     let daemon = Daemon::start(folder.path(), &format!("{PRESET}{budget}{group}"))?;
-    // Without a budget, only the reading of Redis's code must be over.
-    wait_until_stable(&daemon, redis, if has_budget { SETTLED } else { Duration::from_secs(2) })?;
+    // Without a budget, only the reading of the server's code must be over.
+    wait_until_stable(&daemon, server, if has_budget { SETTLED } else { Duration::from_secs(2) })?;
     let before = daemon.scrape()?;
-    let turn = take_turn(redis, daemon.pid())?;
+    let turn = take_turn(server, daemon.pid())?;
     let after = daemon.scrape()?;
     daemon.stop()?;
     Ok(Turn { lost: after.lost() - before.lost(), shed: after.shed(), ..turn })
 }
 
-/// Keeps Redis saturated until what the daemon has shed has been the same for `calm`.
-fn wait_until_stable(daemon: &Daemon, redis: &mut Workload, calm: Duration) -> Result<()> {
+/// Keeps the server saturated until what the daemon has shed has been the same for `calm`.
+fn wait_until_stable(daemon: &Daemon, server: &mut Workload, calm: Duration) -> Result<()> {
     let began = Instant::now();
     let mut changed = began;
     let mut shed = BTreeSet::new();
     while changed.elapsed() < calm && began.elapsed() < LONGEST_SETTLING {
-        redis.nanoseconds()?;
+        server.nanoseconds()?;
         let now = daemon.scrape()?.shed();
         if now != shed {
             shed = now;
@@ -150,11 +156,14 @@ fn wait_until_stable(daemon: &Daemon, redis: &mut Workload, calm: Duration) -> R
     Ok(())
 }
 
-/// Times Redis, and meanwhile the CPU time of the process `watched`.
-fn take_turn(redis: &mut Workload, watched: u32) -> Result<Turn> {
+/// Times the server, and meanwhile the CPU time of the process `watched`.
+fn take_turn(server: &mut Workload, watched: u32) -> Result<Turn> {
     let began = Instant::now();
     let before = cpu_seconds(watched)?;
-    let tries = (0..TRIES).map(|_| redis.nanoseconds()).collect::<Result<Vec<_>>>()?;
+    let idle_before = idle_seconds(SERVER_CPU)?;
+    let tries = (0..TRIES).map(|_| server.nanoseconds()).collect::<Result<Vec<_>>>()?;
     let own_cpu = 100.0 * (cpu_seconds(watched)? - before) / began.elapsed().as_secs_f64();
-    Ok(Turn { nanoseconds: median(&tries), own_cpu, ..Turn::default() })
+    let idle = (idle_seconds(SERVER_CPU)? - idle_before) / began.elapsed().as_secs_f64();
+    let server_cpu = 100.0 * (1.0 - idle);
+    Ok(Turn { nanoseconds: median(&tries), own_cpu, server_cpu, ..Turn::default() })
 }

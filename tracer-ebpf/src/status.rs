@@ -32,6 +32,8 @@ StackRingFull = "stack_ring_full",
 StackTableFull = "stack_table_full",
 /// A script's `ucaller` or `ustackdepth` that was 0, as the stack could not be unwound so far.
 StackUnfinished = "stack_unfinished",
+/// Waits whose kernel frames came from a cache that has then failed a check.
+KernelStackInDoubt = "kernel_stack_in_doubt",
 /// Waits that are in a thread's totals, but not in its list.
 WaitTableFull = "wait_table_full",
 /// Waits that should have had a chronology.

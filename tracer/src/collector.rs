@@ -11,8 +11,13 @@ use crate::model::slice::Sum;
 use crate::model::table::{Declaration, Tables};
 use crate::output::report::{Heading, Report, Shape};
 
-const LOSSES_OF_STACKS: [&str; 4] =
-    ["stack_ring_full", "stack_table_full", "file_table_full", "cpu_sampled_late"];
+const LOSSES_OF_STACKS: [&str; 5] = [
+    "stack_ring_full",
+    "stack_table_full",
+    "kernel_stack_in_doubt",
+    "file_table_full",
+    "cpu_sampled_late",
+];
 
 /// Makes a report, and adds what a reader should know of it to the quality. It does no I/O, so it
 /// is the same for a live session and for a file.

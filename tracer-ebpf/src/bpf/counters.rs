@@ -1,4 +1,5 @@
-//! The counters that any collector can use: one sparse table, with a copy of each for each CPU.
+//! The counters that any collector can use. Each begins in a hash map, and one that is used again gets a
+//! slot in its CPU's array if that is free. User space adds up all the places that a counter has.
 
 use aya_ebpf::bindings::BPF_F_MMAPABLE;
 use aya_ebpf::btf_maps::{Array, HashMap, PerCpuHashMap};
@@ -59,7 +60,7 @@ fn slot_of(key: &CounterKey) -> Option<&'static mut CounterSlot> {
     entry(SLOTTED_COUNTERS.get_ptr_mut(cpu().wrapping_mul(COUNTER_SLOTS) | index))
 }
 
-/// Also gives the counter its slot for the next time, if that is free.
+/// Adds to a counter in a hash map, and claims its slot if that is free. Returns false if there is no room.
 #[inline(never)]
 fn add_without_slot(key: &CounterKey, amount: u64) -> bool {
     if let Some(counter) = entry(COUNTERS.get_ptr_mut(key)) {

@@ -54,7 +54,8 @@ impl Kind {
             return None;
         }
         let call = Call::returning(task, task.registers());
-        (self.call, self.is_compat) = (call.number, call.compat.into());
+        self.call = call.number;
+        self.is_compat = call.compat.into();
         if call.number == -1 {
             self.object = object::FAULT;
             return None;
@@ -129,7 +130,8 @@ fn describe_socket(sock: Address, key: &mut WaitKey) {
         return key.object = object::LOCAL_SOCKET;
     } else if port == [0; 2] || sock.read::<u32>(Field::SockBacklog) != 0 {
         // An accepted socket inherits its listener's backlog. Its clients' ports are countless.
-        (key.object, port) = (object::CLIENT, sock.read::<u16>(Field::SockOwnPort).to_be_bytes());
+        key.object = object::CLIENT;
+        port = sock.read::<u16>(Field::SockOwnPort).to_be_bytes();
     } else if family == files::AF_INET {
         key.bytes[10..12].copy_from_slice(&[0xff; 2]);
         key.bytes[12..16].copy_from_slice(&sock.read::<[u8; 4]>(Field::SockPeer));

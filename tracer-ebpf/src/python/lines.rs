@@ -70,7 +70,8 @@ impl Search {
             self.end = self.end.wrapping_add(u32::from(byte & 7) + 1);
             let form = i32::from(byte >> 3 & 15);
             self.advance(if (10..=12).contains(&form) { form - 10 } else { 0 });
-            (self.taken, self.number) = (u32::from(form == 13 || form == 14), 0);
+            self.taken = u32::from(form == 13 || form == 14);
+            self.number = 0;
         } else if self.taken != 0 {
             self.number |=
                 u32::from(byte & 0x3f).wrapping_shl(self.taken.wrapping_sub(1).wrapping_mul(6));

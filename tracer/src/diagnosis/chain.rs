@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::causes::{Cause, Meaning, Queue, meaning};
 use super::culprit::Culprit;
 use super::evidence::{Evidence, Share, Weighted, heaviest, ranked, total};
-use super::finding::Link;
+use super::finding::{Count, Link};
 use super::parked;
 use crate::collectors::requests::path::{Place, State};
 use crate::collectors::summary::account::Object;
@@ -100,14 +100,15 @@ pub fn explain(
     evidence: &Evidence,
 ) -> Vec<Link> {
     let known = || pieces.iter().filter(|piece| piece.cause != Cause::Unknown);
-    let is_many = |group: &Group| {
+    let has_many_calls = |group: &Group| {
         group.cause == Cause::Network
             && many_calls.is_some()
             && group.other.as_deref() == many_calls
     };
     let sums = ranked(known().map(|piece| (piece.group(), piece.ns)));
     let weighted = sums.into_iter().map(|(group, ns)| {
-        let weight = if is_many(&group) { MANY_CALLS_WEIGHT } else { weight(&group, evidence) };
+        let weight =
+            if has_many_calls(&group) { MANY_CALLS_WEIGHT } else { weight(&group, evidence) };
         (group, ns * weight)
     });
     let Some((group, _)) = heaviest(weighted) else { return Vec::new() };
@@ -121,7 +122,7 @@ pub fn explain(
         return Vec::new();
     };
     let mut within = Vec::new();
-    if is_many(&group) {
+    if has_many_calls(&group) {
         let others = known().filter(|piece| piece.group() != group);
         link.share += scale * time(others.filter(|piece| makes_calls(piece, &link, evidence)));
     } else if group.cause.has_far_end() {
@@ -182,9 +183,7 @@ fn keep_largest_command(children: &mut Vec<Piece>, evidence: &Evidence) {
 fn link(members: &[Piece], share: f64, evidence: &Evidence) -> Option<Link> {
     let cause = members.first()?.cause;
     let processes = ranked(members.iter().map(|piece| (piece.place.process, piece.ns)));
-    // Where some processes have been merged, neither their number nor the largest is known.
-    let merged = processes.iter().find(|(process, _)| process.is_many());
-    let &(process, _) = merged.or(processes.first())?;
+    let &(process, _) = processes.first()?;
     let mut states = foldhash::HashMap::<_, (f64, usize)>::default();
     for (order, piece) in members.iter().enumerate() {
         states.entry(&piece.place.state).or_insert((0.0, order)).0 += piece.ns;
@@ -194,13 +193,11 @@ fn link(members: &[Piece], share: f64, evidence: &Evidence) -> Option<Link> {
         time(members.iter().filter(|piece| piece.queue == Some(*queue))) > time(members) / 3.0
     };
     let others = BTreeSet::from_iter(members.iter().filter_map(Piece::other));
-    let for_many = members.iter().find(|piece| piece.other().is_some_and(Task::is_many));
-    let state = for_many.map(|piece| &piece.place.state).or(state.map(|(state, _)| state));
     Some(Link {
-        state: state.cloned(),
+        state: state.map(|(state, _)| state.clone()),
         queue: [Queue::Workers, Queue::Interpreter].into_iter().find(is_mostly_in),
-        namesakes: if process.is_many() { 0 } else { processes.len() - 1 },
-        children: if cause == Cause::Child { others.len() } else { 0 },
+        processes: Count::of(processes.iter().map(|(process, _)| *process)),
+        children: Count::of(others.into_iter().filter(|_| cause == Cause::Child)),
         is_inferred: members.iter().all(|piece| piece.place.state == State::BehindTransaction),
         ..Link::new(process, cause, share, culprit(members, process, cause, evidence))
     })

@@ -62,7 +62,7 @@ pub fn what(link: &Link, evidence: &Evidence) -> String {
             Some(child) if child.is_many() => {
                 format!("waiting for many brief children named {}", child.comm)
             }
-            Some(child) if link.children > 1 => {
+            Some(child) if link.children.is_several() => {
                 format!(
                     "waiting for {} children such as {}",
                     link.children,

@@ -59,8 +59,8 @@ pub struct Evidence<'a> {
     parked: BTreeMap<Comm, Vec<Weighted>>,
     launches: Launches,
     traced: BTreeMap<Identity, Task>,
-    /// The name of each parent, with that of each of its children.
-    families: BTreeSet<(Comm, Comm)>,
+    /// By the name of a process, the names of the parents that such processes have had.
+    parent_names: BTreeMap<Comm, BTreeSet<Comm>>,
 }
 
 impl<'a> Evidence<'a> {
@@ -92,9 +92,10 @@ impl<'a> Evidence<'a> {
         let work_queues = kinds.filter(|kind| awaits_work(kind.protocol, &kind.name));
         let work_queues = work_queues.map(|kind| (kind.process.comm, kind.peer.clone())).collect();
         let processes = threads.iter().map(ThreadAccount::owner);
-        let mut families = BTreeSet::new();
-        families
-            .extend(tables.rows::<Parent, 0>().map(|(row, _)| (row.parent.comm, row.process.comm)));
+        let mut parent_names = BTreeMap::<_, BTreeSet<_>>::new();
+        for (Parent { process, parent }, []) in tables.rows() {
+            parent_names.entry(process.comm).or_default().insert(parent.comm);
+        }
         Self {
             tables,
             options,
@@ -108,7 +109,7 @@ impl<'a> Evidence<'a> {
             codes,
             parked,
             launches: commands::launches(tables),
-            families,
+            parent_names,
             traced: processes.map(|process| (process.identity(), process)).collect(),
         }
     }
@@ -197,7 +198,21 @@ impl<'a> Evidence<'a> {
     /// Returns whether a process descends from another. If one stands for many, only names can tell.
     pub fn descends_from(&self, process: Task, ancestor: Task) -> bool {
         if process.is_many() || ancestor.is_many() {
-            return self.families.contains(&(ancestor.comm, process.comm));
+            let mut names = vec![process.comm];
+            for index in 0..MAX_GENERATIONS {
+                let Some(parents) = names.get(index).map(|name| self.parent_names.get(name)) else {
+                    break;
+                };
+                for parent in parents.into_iter().flatten() {
+                    if *parent == ancestor.comm {
+                        return true;
+                    }
+                    if names.len() < MAX_GENERATIONS && !names.contains(parent) {
+                        names.push(*parent);
+                    }
+                }
+            }
+            return false;
         }
         self.ancestors(process).any(|parent| parent.identity() == ancestor.identity())
     }

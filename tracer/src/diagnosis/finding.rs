@@ -91,11 +91,42 @@ pub struct Link {
     pub code: Option<Culprit>,
     /// For most of this time, the subject was waiting for its turn.
     pub queue: Option<Queue>,
-    /// How many other processes of its name have a part in it.
-    pub namesakes: usize,
+    /// How many processes of its name have a part in it.
+    pub processes: Count,
     /// How many children it has waited for.
-    pub children: usize,
+    pub children: Count,
     pub is_inferred: bool,
+}
+
+/// A number of processes.
+#[derive(Clone, Copy)]
+pub enum Count {
+    Exactly(usize),
+    /// Some of them have been merged.
+    Many,
+}
+
+impl Count {
+    /// Counts processes that all differ.
+    pub fn of(mut processes: impl Iterator<Item = Task>) -> Self {
+        let count =
+            processes.try_fold(0, |count, process| (!process.is_many()).then_some(count + 1));
+        count.map_or(Self::Many, Self::Exactly)
+    }
+
+    /// Returns whether it is more than one.
+    pub fn is_several(self) -> bool {
+        !matches!(self, Self::Exactly(0 | 1))
+    }
+}
+
+impl std::fmt::Display for Count {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Exactly(count) => count.fmt(formatter),
+            Self::Many => formatter.write_str("many"),
+        }
+    }
 }
 
 impl Link {
@@ -108,8 +139,8 @@ impl Link {
             code,
             state: None,
             queue: None,
-            namesakes: 0,
-            children: 0,
+            processes: Count::Exactly(1),
+            children: Count::Exactly(0),
             is_inferred: false,
         }
     }

@@ -69,7 +69,7 @@ pub fn replace(sections: &mut [Section], quality: &mut Quality, diagnosis: Optio
         summary.waits.iter_mut().for_each(|wait| wait.is_idle &= !wait.may_be_lock);
     }
     // It also takes every sleep for idleness.
-    if diagnosis.cause == Cause::Sleep.keyword() && diagnosis.urgency > 0 {
+    if diagnosis.cause == Cause::Sleep.keyword() {
         summary.waits.iter_mut().for_each(|wait| wait.is_idle &= !wait.is_sleep);
     }
     diagnosis.note.iter().for_each(|note| quality.note(note));

@@ -204,10 +204,10 @@ fn headline(finding: &Finding, evidence: &Evidence) -> String {
         Subject::Run { process, .. } => *process == who,
         subject => matches!(subject, Subject::Threads { count: 1, .. }),
     };
-    let who = match link.namesakes {
+    let who = match link.processes {
         _ if is_named => String::new(),
-        0 => format!("{who} "),
-        others => format!("{} ({} processes) ", who.comm, others + 1),
+        count if count.is_several() => format!("{} ({count} processes) ", who.comm),
+        _ => format!("{who} "),
     };
     let queue = match link.queue {
         Some(Queue::Workers) => "; much of that is time in a queue, behind other such work",

@@ -150,6 +150,8 @@ fn a_child_is_named_alone_only_if_it_outweighs_its_like() {
     script_with(&[(child(2), 600), (child(3), 700), (child(4), 600)])
         .says("cpu", "3 children such as");
     let many = Task::many(child(0).comm);
+    script_with(&[(child(2), 600), (child(3), 700), (child(4), 600), (many, 5)])
+        .says("cpu", "many children such as cc (3)");
     script_with(&[(child(2), 5), (many, 1900)]).says("cpu", "many brief children named cc");
 }
 

@@ -80,6 +80,9 @@ fn explain(reason: &str) -> &'static str {
             could read them"
         }
         "stack_unfinished" => "stacks could not be unwound as far as a script asked",
+        "kernel_stack_in_doubt" => {
+            "waits may have the wrong kernel frames: a cached stack failed its check"
+        }
         "stack_table_full" => "events were not counted: there were too many distinct stacks",
         "cpu_sampled_late" => "CPUs came online, and ran for a moment before they were sampled",
         "wait_table_full" => {

@@ -35,7 +35,7 @@ impl Task {
         (self.id, self.instance)
     }
 
-    /// Returns the task that stands for any number of ended processes with this name.
+    /// Returns the task that stands for any number of processes with this name.
     pub fn many(comm: Comm) -> Self {
         Self { id: None, comm, instance: MANY | u64::from(crc32fast::hash(comm.bytes())) }
     }

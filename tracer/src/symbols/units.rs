@@ -4,12 +4,14 @@
 //! thousand units a profile needs a few dozen.
 
 use std::cell::OnceCell;
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::iter;
 use std::ops::Range;
 use std::sync::Arc;
 
 use addr2line::Context;
-use gimli::{DW_FORM_ref_addr, DwarfSections, Section, UnitHeader};
+use gimli::{DW_FORM_ref_addr, DebugInfoOffset, DwarfSections, Section, UnitHeader};
 
 use super::scopes::Bytes;
 
@@ -19,7 +21,7 @@ pub struct Units {
     sections: DwarfSections<Bytes>,
     /// What `dwz` has moved to a file that several share.
     shared: Option<Arc<gimli::Dwarf<Bytes>>>,
-    /// The addresses of code in order, each with the index of its unit.
+    /// The addresses of code in order, each with the index of its unit. Where several overlap, it is past the last.
     ranges: Vec<(Range<u64>, usize)>,
     /// Each with its context, if it can be read without the others.
     units: Vec<(UnitHeader<Bytes>, LazyContext)>,
@@ -30,20 +32,35 @@ impl Units {
     /// Notes the addresses that each unit describes.
     pub fn new(sections: DwarfSections<Bytes>, shared: Option<gimli::Dwarf<Bytes>>) -> Self {
         let dwarf = sections.borrow(Bytes::clone);
+        let mut listed = listed_ranges(&dwarf);
         let mut headers = dwarf.units();
         let mut units = Vec::new();
         let mut ranges = Vec::new();
         while let Ok(Some(header)) = headers.next() {
-            let Ok(mut own) = dwarf.unit(header.clone()).and_then(|unit| dwarf.unit_ranges(&unit))
-            else {
-                continue;
-            };
+            let stated = dwarf.unit(header.clone()).and_then(|unit| dwarf.unit_ranges(&unit));
+            let mut own =
+                stated.map_or(Vec::new(), |mut all| iter::from_fn(|| all.next().ok()?).collect());
+            if own.is_empty() {
+                own = header
+                    .debug_info_offset()
+                    .and_then(|at| listed.remove(&at))
+                    .unwrap_or_default();
+            }
             // The linker leaves a function that it dropped at address 0.
-            let own = iter::from_fn(|| own.next().ok()?).filter(|range| range.begin != 0);
-            ranges.extend(own.map(|range| (range.begin..range.end, units.len())));
+            own.retain(|range| range.begin != 0 && range.begin < range.end);
+            ranges.extend(own.iter().map(|range| (range.begin..range.end, units.len())));
             units.push((header, OnceCell::new()));
         }
-        ranges.sort_by_key(|(addresses, _)| addresses.start);
+        ranges.sort_by_key(|(addresses, _)| (addresses.start, Reverse(addresses.end)));
+        // Only a search of all units can tell whose code an address in an overlap is.
+        ranges.dedup_by(|(later, _), (first, index)| {
+            let overlaps = later.start < first.end;
+            if overlaps && later != first {
+                first.end = first.end.max(later.end);
+                *index = units.len();
+            }
+            overlaps
+        });
         Self { sections, shared: shared.map(Arc::new), ranges, units, whole: OnceCell::new() }
     }
 
@@ -51,9 +68,12 @@ impl Units {
     pub fn context_at(&self, address: u64) -> Option<&Context<Bytes>> {
         let begun = self.ranges.partition_point(|(addresses, _)| addresses.start <= address);
         let (_, index) = self.ranges[..begun].last().filter(|(range, _)| address < range.end)?;
-        let (header, own) = &self.units[*index];
         let whole = || self.whole.get_or_init(|| self.open_all()).as_deref();
-        own.get_or_init(|| self.open_alone(header)).as_deref().or_else(whole)
+        let alone = self
+            .units
+            .get(*index)
+            .and_then(|(header, own)| own.get_or_init(|| self.open_alone(header)).as_deref());
+        alone.or_else(whole)
     }
 
     fn open_all(&self) -> Option<Box<Context<Bytes>>> {
@@ -74,6 +94,17 @@ impl Units {
         dwarf.debug_aranges = dwarf.debug_aranges.reader().range(0..0).into();
         Context::from_dwarf(dwarf).ok().map(Box::new)
     }
+}
+
+/// Returns what `.debug_aranges` lists for each unit. Some assemblers state a unit's addresses only there.
+fn listed_ranges(dwarf: &gimli::Dwarf<Bytes>) -> HashMap<DebugInfoOffset, Vec<gimli::Range>> {
+    let mut headers = dwarf.debug_aranges.headers();
+    let of_unit = |header: gimli::ArangeHeader<Bytes>| {
+        let mut entries = header.entries();
+        let ranges = iter::from_fn(|| entries.next().ok()?).map(|entry| entry.range());
+        (header.debug_info_offset(), ranges.collect())
+    };
+    iter::from_fn(|| headers.next().ok()?).map(of_unit).collect()
 }
 
 /// Link-time optimisation inlines functions of one unit into another.

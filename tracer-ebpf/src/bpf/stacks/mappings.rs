@@ -40,7 +40,7 @@ pub fn locate(scratch: &mut Scratch) -> Option<u64> {
     let pc = scratch.cursor.registers.pc;
     let key = (pc >> 16).wrapping_mul(HASH_MULTIPLIER) ^ scratch.stamp;
     let slot = (key.wrapping_mul(HASH_MULTIPLIER) >> 40) as usize % CACHED_MAPPING_PAIRS;
-    // With one slot for each key, two parts of a stack would share that in one process of ten.
+    // A key has two slots. With one, two mappings of a stack evict each other in one process of ten.
     let pair = &scratch.mappings[slot];
     let cached = &pair[opaque((pair[1].key == key).into()) % 2];
     let Mapping { start, end, first_frame } = cached.mapping;

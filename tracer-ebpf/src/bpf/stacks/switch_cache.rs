@@ -13,11 +13,12 @@ use aya_ebpf::macros::btf_map;
 use tracer_ebpf::HASH_MULTIPLIER;
 use tracer_ebpf::field::Field;
 use tracer_ebpf::stack::PAGE_BYTES;
+use tracer_ebpf::status::Loss;
 use zerocopy::{FromBytes, IntoBytes};
 
-use crate::arch;
 use crate::kernel::TypedTask;
 use crate::sys::{self, Context, KERNEL_FRAMES, entry, iterate, opaque, read_kernel};
+use crate::{arch, status};
 
 const PLACES: usize = 128;
 /// A deeper or a larger stack is unwound each time.
@@ -26,7 +27,7 @@ const WORDS: usize = 256;
 /// The kernel leaves a gap of random size under its outermost frame. So that frame's word is counted
 /// from the top of the stack, and copied to here.
 const OUTERMOST: usize = WORDS - 1;
-/// So many frames of the probe itself may be under its context, and so outside of the copy.
+/// The innermost frames are the probe's own. Up to this many lie below its context, outside of the copy.
 const PROBE_FRAMES: usize = 4;
 const AGREEMENTS_TO_TRUST: u64 = 8;
 const USES_PER_CHECK: u64 = 64;
@@ -49,15 +50,16 @@ struct Window {
 #[derive(FromBytes, IntoBytes)]
 #[repr(C)]
 struct Known {
-    /// Stands for the place in the program that blocks like this; 0 if nothing is known.
+    /// A hash of the system call and the user stack pointer of the thread that blocked; 0 if unused.
     place: u64,
     uses: u64,
     frames: [u64; FRAMES],
     depth: u32,
     /// How many words of the stack are needed.
     length: u32,
-    /// The frames from the first of these up to the second have had their words found.
-    found: [u32; 2],
+    /// The first frame that is checked, and the first whose word has not been found yet.
+    first: u32,
+    next: u32,
     /// The index of each frame's word in the window.
     indices: [u8; FRAMES],
 }
@@ -92,10 +94,13 @@ pub fn kernel_stack(context: Context, frames: &mut [u64; KERNEL_FRAMES]) -> usiz
     }
     let depth = sys::kernel_stack(context, frames) / 8;
     if known.place == place && is_there != known.has_frames(frames) {
+        if is_there && known.uses > AGREEMENTS_TO_TRUST {
+            status::lose(Loss::KernelStackInDoubt, USES_PER_CHECK - 1);
+        }
         known.place = 0;
     }
     window.misses += u64::from(!is_there);
-    if window.misses >= MISSES_PER_SEARCH && (2..FRAMES).contains(&depth) {
+    if !is_there && window.misses >= MISSES_PER_SEARCH && (2..FRAMES).contains(&depth) {
         window.misses = 0;
         known.frames.copy_from_slice(&frames[..FRAMES]);
         known.depth = depth as u32;
@@ -118,7 +123,7 @@ impl Known {
     #[inline(never)]
     fn is_on_stack(&self, window: &mut Window, bounds: Bounds) -> bool {
         window.fill(bounds, self.length);
-        let mut checked = (1u64 << (self.depth % 32)).wrapping_sub(1 << (self.found[0] % 32));
+        let mut checked = (1u64 << (self.depth % 32)).wrapping_sub(1 << (self.first % 32));
         let mut differences = 0;
         for (frame, index) in self.frames.iter().zip(&self.indices) {
             let word = window.words[usize::from(*index)];
@@ -141,25 +146,27 @@ impl Known {
         let bytes = sys::address_of(bounds.top).wrapping_sub(sys::address_of(bounds.bottom));
         let words = (bytes / 8).min(OUTERMOST as u64) as u32;
         window.fill(bounds, words);
-        self.found = [0; 2];
+        self.first = 0;
+        self.next = 0;
         iterate(words, (), |(), index| {
             let word = window.words[opaque(index as usize) % WORDS];
-            if self.found[1] == 0
+            if self.next == 0
                 && let Some(first) =
                     self.frames[..=PROBE_FRAMES].iter().position(|frame| *frame == word)
             {
-                self.found = [first as u32; 2];
+                self.first = first as u32;
+                self.next = first as u32;
             }
-            let next = opaque(self.found[1] as usize).min(FRAMES - 1);
+            let next = opaque(self.next as usize).min(FRAMES - 1);
             if self.frames[next] == word {
                 self.indices[next] = index as u8;
                 self.length = index + 1;
-                self.found[1] += 1;
+                self.next += 1;
             }
-            self.found[1] + 1 < self.depth
+            self.next + 1 < self.depth
         });
-        let last = opaque(self.found[1] as usize).min(FRAMES - 1);
+        let last = opaque(self.next as usize).min(FRAMES - 1);
         self.indices[last] = OUTERMOST as u8;
-        self.found[1] + 1 == self.depth && self.frames[last] == window.words[OUTERMOST]
+        self.next + 1 == self.depth && self.frames[last] == window.words[OUTERMOST]
     }
 }

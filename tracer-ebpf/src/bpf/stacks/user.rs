@@ -39,10 +39,12 @@ pub fn unwind(scratch: &mut Scratch, task: TypedTask, thread: &mut Thread, memor
         return;
     }
     task.user_registers(&mut scratch.cursor.registers);
-    (scratch.cursor.depth, scratch.cursor.carried) = (0, [0; 2]);
+    scratch.cursor.depth = 0;
+    scratch.cursor.carried = [0; 2];
     scratch.cursor.thread_pointer = task.0.read(Field::TaskThreadPointer);
     scratch.saved_registers = task.registers().address();
-    (scratch.task, scratch.stamp) = (task.untyped(), mappings::stamp(task, thread.image));
+    scratch.task = task.untyped();
+    scratch.stamp = mappings::stamp(task, thread.image);
 
     scratch.stack.record.end = end::TRUNCATED;
     scratch.interpreter = zeroed();

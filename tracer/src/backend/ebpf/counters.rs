@@ -45,7 +45,7 @@ impl Counters {
         Ok(Self { map, spare: probes.map("SPARE_COUNTERS")?, slots, last: HashMap::default() })
     }
 
-    /// Returns the key and the value of each counter that has a slot, and the words of that.
+    /// Returns each slot that is in use: its counter's key and value, and its place in memory.
     fn slotted(&self) -> impl Iterator<Item = (CounterKey, Counter, &[AtomicU64; SLOT_WORDS])> {
         self.slots.words().as_chunks().0.iter().filter_map(|words: &[_; SLOT_WORDS]| {
             let slot: CounterSlot = transmute!(words.each_ref().map(|word| word.load(Acquire)));

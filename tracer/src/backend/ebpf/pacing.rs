@@ -32,7 +32,8 @@ const WAITING_SLICES: usize = 20;
 /// Slices take at most one part in this many of a CPU's time, so large ones come less often.
 const SLICE_SHARE: u64 = 10;
 /// These losses are a profile's alone, and those are its as well as the metrics'.
-const LOSSES_OF_PROFILE: [&str; 3] = ["stack_ring_full", "stack_table_full", "cpu_sampled_late"];
+const LOSSES_OF_PROFILE: [&str; 4] =
+    ["stack_ring_full", "stack_table_full", "kernel_stack_in_doubt", "cpu_sampled_late"];
 const LOSSES_OF_BOTH: [&str; 2] = ["thread_table_full", "probe_skipped"];
 
 /// Runs a whole session: loads and attaches the programs, sends inputs to `sink` until the targets

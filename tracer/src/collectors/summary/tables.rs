@@ -192,7 +192,8 @@ fn take_back(thread: &mut ThreadAccount, call: &Option<String>, mut ns: u64) {
         .sort_by_key(|wait| (wait.call != *call, wait.wakeups == 0, std::cmp::Reverse(wait.ns)));
     for blocked in &mut thread.blocked {
         let part = ns.min(blocked.ns);
-        (blocked.ns, ns) = (blocked.ns - part, ns - part);
+        blocked.ns -= part;
+        ns -= part;
     }
 }
 

@@ -13,7 +13,7 @@ use crate::model::incident::trigger;
 use crate::model::metric::OTHER;
 use crate::model::period::Period;
 use crate::model::table::Tables;
-use crate::model::task::Identity;
+use crate::model::task::{Identity, Task};
 
 /// What the gauge counts where stalls make no incidents.
 const USUAL_STALL_NS: u64 = 5_000_000_000;
@@ -37,12 +37,21 @@ pub struct Findings {
 /// Returns the group of each process that has lived in a period.
 pub fn groups_of_processes(period: &Period) -> Groups {
     let mut groups = Groups::default();
+    // Paths merge brief processes by name, which tells their group if only one has that name.
+    let mut by_name = BTreeMap::<_, Option<Arc<str>>>::new();
     for (group, tables) in &period.groups {
         let group: Arc<str> = group.as_str().into();
         let threads = tables.rows::<ThreadTimes, 0>();
         let names = threads.filter_map(|(key, _)| period.names.threads.get(&key.thread));
-        groups.extend(names.map(|name| ((Some(name.pid), name.instance), group.clone())));
+        for name in names {
+            groups.insert(name.owner().identity(), group.clone());
+            let only = by_name.entry(name.process).or_insert_with(|| Some(group.clone()));
+            only.take_if(|only| *only != group);
+        }
     }
+    groups.extend(
+        by_name.into_iter().filter_map(|(name, only)| Some((Task::many(name).identity(), only?))),
+    );
     groups
 }
 

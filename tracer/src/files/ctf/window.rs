@@ -78,7 +78,8 @@ impl Window {
         let length = (2 * had).max(USUAL_BYTES).min(((self.file_bits - start) / 8) as usize);
         self.bytes.resize(length + PADDING, 0);
         self.file.read_exact_at(&mut self.bytes[..length], start / 8)?;
-        (self.start, self.end) = (start, start + 8 * length as u64);
+        self.start = start;
+        self.end = start + 8 * length as u64;
         Ok(())
     }
 }

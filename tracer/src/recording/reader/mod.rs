@@ -22,6 +22,8 @@ use crate::model::table::{Declaration, Place, Tables};
 use crate::model::units::brief;
 use crate::model::worst::Worst;
 
+/// Recordings can have these, which no report reads.
+const RETIRED_TABLES: [&str; 1] = ["resident"];
 /// Definitions are kept to the end, and a compressed file can hold any number of them.
 const MAX_DEFINED_BYTES: u64 = 2 << 30;
 
@@ -301,7 +303,8 @@ impl Reader {
     }
 
     fn define(&mut self, counter: serde_json::Value) -> Result<Option<(usize, Place)>> {
-        let Some(group) = self.group else { return Ok(None) };
+        let is_retired = RETIRED_TABLES.iter().any(|name| counter.get(name).is_some());
+        let Some(group) = self.group.filter(|_| !is_retired) else { return Ok(None) };
         let (_, tables) = &mut self.groups[group];
         Ok(Some((group, tables.define(&self.known_tables, counter).map_err(anyhow::Error::msg)?)))
     }

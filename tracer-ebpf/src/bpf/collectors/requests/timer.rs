@@ -49,7 +49,8 @@ fn describe(context: Context, task: TypedTask, trail: &mut Trail) -> Header {
     let mut header = Header { call: -1, ..log::header(entry::SAMPLE) };
     if sys::is_in_kernel(context) {
         let call = Call::returning(task, task.registers());
-        (header.call, header.is_compat) = (call.number, call.compat.into());
+        header.call = call.number;
+        header.is_compat = call.compat.into();
         if call.number == -1 && has_faulted {
             header.object = object::FAULT;
         }

@@ -120,7 +120,7 @@ impl Listener for Account {
     #[inline(always)]
     fn ends(task: Task, thread: &mut Thread) {
         if THREAD_ACCOUNTS.is_on(thread) {
-            publish(task, thread);
+            publish(task, thread, task.is_dead());
         }
     }
 
@@ -201,8 +201,9 @@ extern "C" fn open_accounts(iteration: &TaskIteration) -> i32 {
 #[unsafe(link_section = "iter/task")]
 extern "C" fn publish_accounts(iteration: &TaskIteration) -> i32 {
     iteration.traced_thread(|task, thread| {
-        if THREAD_ACCOUNTS.is_on(thread) {
-            publish(task.untyped(), thread)
+        // Only its own last switch ends a thread's account. By now its state could be another's.
+        if THREAD_ACCOUNTS.is_on(thread) && !task.is_dead() {
+            publish(task.untyped(), thread, false)
         }
     })
 }
@@ -222,10 +223,10 @@ fn add_wait(key: &WaitKey, ns: u64, count: u64) {
 /// Hands the account to user space, with the state in progress counted up to now. A live thread's
 /// own state is left alone, so that its wait stays whole however often this runs.
 #[inline(never)]
-fn publish(task: Task, thread: &mut Thread) {
+fn publish(task: Task, thread: &mut Thread, has_ended: bool) {
     let own = thread.state::<Account>();
     let time = now();
-    if task.is_dead() {
+    if has_ended {
         own.list_block(0);
     }
     // The record is filled in within the map, as it would take too much of the BPF stack.
@@ -263,7 +264,7 @@ fn publish(task: Task, thread: &mut Thread) {
     record.thread.id = thread.tid;
     record.thread.name = task.0.read(Field::TaskName);
     store_last(&mut record.until, time);
-    if task.is_dead() {
+    if has_ended {
         store_last(&mut record.has_ended, 1);
     }
 }

@@ -146,12 +146,12 @@ impl Tally {
             return known.clone();
         }
         if self.kinds.len() >= MAX_KINDS[0] {
-            kind.process = Task { id: None, instance: 0, ..kind.process };
+            kind.process = Task::many(kind.process.comm);
         }
         if self.kinds.len() >= MAX_KINDS[1] && !self.kinds.contains(&kind) {
             kind.name = OTHER.into();
             kind.peer = OTHER.into();
-            kind.process.comm = Comm::new(OTHER.as_bytes());
+            kind.process = Task::many(Comm::new(OTHER.as_bytes()));
         }
         self.kinds.get(&kind).cloned().unwrap_or_else(|| {
             let new = Arc::new(kind);

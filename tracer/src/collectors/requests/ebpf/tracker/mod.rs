@@ -373,7 +373,8 @@ impl Tracker {
         let Some(mut exchange) = self.exchange(key, last) else { return };
         let Connection { last_reply, socket, .. } = self.connections[&key.0];
         let Some((mut open, is_alone)) = self.remove(key) else { return };
-        (exchange.is_error, exchange.is_unfinished) = (is_error == Some(true), is_error.is_none());
+        exchange.is_error = is_error == Some(true);
+        exchange.is_unfinished = is_error.is_none();
         let is_http = matches!(exchange.kind.protocol, Protocol::Http | Protocol::Http2);
         exchange.has_succeeded = is_error == Some(false) && (open.is_accepted || !is_http);
         // Its reply may only have been shed, and the history's readers cannot tell whose were.

@@ -13,7 +13,7 @@ exec 3<&0
         worker=$(pgrep -P $$)
         while read -r _; do
             taskset 1 wrk -t 1 -c 50 -d 1s "http://127.0.0.1:$port/" |
-                awk '$1 == "Requests/sec:" { print 1e9 / $2 }'
+                awk '$1 == "Requests/sec:" { time = 1e9 / $2 } END { print time }'
         done
         # It would outlive its parent.
         kill "$worker"

@@ -10,7 +10,8 @@ pub mod control {
     pub const STATUS: i16 = 8;
     /// Which half of each aggregation is counted in.
     pub const HALF: i16 = 16;
-    /// Each CPU's part follows: its counts of drops, and both halves of its plain aggregations.
+    /// Each CPU's part follows: its counts of drops, both halves of its plain aggregations, and the
+    /// slots of the others.
     pub const BYTES: u32 = 128;
 }
 
@@ -33,6 +34,13 @@ pub mod header {
     pub const FAULT_BYTES: u32 = 48;
 }
 
+/// Offsets in a slot of an aggregation. The values follow the key.
+pub mod slot {
+    pub const IS_TAKEN: i16 = 0;
+    pub const HAS_KEY: i16 = 8;
+    pub const KEY: i16 = 16;
+}
+
 /// A scratch space begins with these. Locals follow, then the record, then temporaries.
 pub mod scratch {
     pub const IS_TAKEN: i16 = 0;
@@ -53,6 +61,9 @@ pub mod scratch {
 
 const CACHE_LINE_BYTES: u32 = 128;
 const MAX_PLAIN_WORDS: u32 = 2048;
+/// An aggregation has slots if its keys are no longer than this, and while each CPU's part has room.
+const MAX_SLOT_KEY_WORDS: u32 = 8;
+const MAX_BYTES_WITH_SLOTS: u32 = 128 << 10;
 pub const DROPS: [Loss; 5] =
     [Loss::Record, Loss::Aggregation, Loss::Variable, Loss::Speculation, Loss::SpeculativeRecord];
 
@@ -66,6 +77,8 @@ pub struct Layout {
     pub scratch_bytes: u32,
     /// By aggregation, for those that need no hash table.
     pub plain: Vec<Option<Plain>>,
+    /// By aggregation, for some of those that do.
+    pub slots: Vec<Option<Slots>>,
     pub enabling_ids: Vec<u32>,
     pub bytes_per_cpu: u32,
     /// A power of two.
@@ -77,6 +90,35 @@ pub struct Layout {
 pub struct Plain {
     pub offset: u32,
     pub rows: u32,
+}
+
+/// The slots of an aggregation in each CPU's part of the control map: those of one half, and then
+/// those of the other.
+#[derive(Clone, Copy)]
+pub struct Slots {
+    pub offset: u32,
+    pub key_words: u32,
+    value_words: u32,
+}
+
+impl Slots {
+    /// In each half.
+    pub const COUNT: u32 = 128;
+
+    /// Returns the size of one slot.
+    pub fn bytes_each(self) -> u32 {
+        slot::KEY as u32 + 8 * (self.key_words + self.value_words)
+    }
+
+    /// Reserves an aggregation's slots at the `end` of a CPU's part, if it is to have any.
+    fn place(aggregation: &Aggregation, end: &mut u32) -> Option<Self> {
+        let key_words = key_sizes(aggregation).into_iter().fold(0, u32::saturating_add) / 8;
+        let slots = Self { offset: *end, key_words, value_words: aggregation.words };
+        (key_words <= MAX_SLOT_KEY_WORDS && *end < MAX_BYTES_WITH_SLOTS).then(|| {
+            append(end, 2 * Self::COUNT * slots.bytes_each());
+            slots
+        })
+    }
 }
 
 /// Returns how many rows an aggregation has, or `None` if it needs a hash table. Without keys it
@@ -114,7 +156,11 @@ impl Layout {
             let rows = plain_rows(program, aggregation)?;
             Some(Plain { offset: append(&mut cpu_bytes, 2 * 8 * rows * aggregation.words), rows })
         };
-        let plain = program.aggregations.iter().map(place_rows).collect();
+        let plain: Vec<_> = program.aggregations.iter().map(place_rows).collect();
+        let place_slots = |(aggregation, plain): (_, &Option<Plain>)| {
+            plain.is_none().then(|| Slots::place(aggregation, &mut cpu_bytes))?
+        };
+        let slots = program.aggregations.iter().zip(&plain).map(place_slots).collect();
         let records = program.enablings.iter().map(|enabling| record(enabling).1);
         let record_bytes = records.fold(header::FAULT_BYTES, u32::max);
         Self {
@@ -124,6 +170,7 @@ impl Layout {
             record: local_bytes.min(scratch::MAX_BYTES - header::FAULT_BYTES) as i16,
             scratch_bytes: local_bytes.saturating_add(record_bytes),
             plain,
+            slots,
             enabling_ids: program.enabling_ids(),
             bytes_per_cpu: cpu_bytes.next_multiple_of(CACHE_LINE_BYTES),
             cpus: cpus.next_power_of_two(),

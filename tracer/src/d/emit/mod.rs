@@ -11,6 +11,7 @@ mod integers;
 pub mod layout;
 pub mod link;
 mod runs;
+mod slots;
 mod statements;
 mod variables;
 

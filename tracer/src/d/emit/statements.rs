@@ -56,6 +56,13 @@ impl Emitter<'_> {
             .zip(words)
             .for_each(|(place, word)| self.put(held + 8 * place, 8, &Datum::Int(word.clone())));
         if let Some(key) = key {
+            if let Some(slots) = self.layout.slots[index] {
+                let taken = self.code.label();
+                self.find_slot(slots, key, taken);
+                self.fold(aggregation, held, end);
+                self.code.jump(end);
+                self.code.place(taken);
+            }
             // Both ways are whole, as one call cannot be verified for two maps and stay fast.
             let other = self.code.label();
             self.load_control(R0, control::HALF);

@@ -16,7 +16,7 @@ use rustix::mm::ProtFlags;
 use super::tables::Key;
 use crate::backend::ebpf::maps::{self, Mapping};
 use crate::backend::ebpf::ring::Ring;
-use crate::d::emit::layout::{self, DROPS, Plain, control, scratch};
+use crate::d::emit::layout::{self, DROPS, Plain, Slots, control, scratch, slot};
 use crate::d::emit::link::Map;
 use crate::d::emit::{Object, Unit};
 use crate::d::ir::{Loss, Program, Storage, Variable};
@@ -172,6 +172,9 @@ impl<'a> Memory<'a> {
                     visit(index, Key::Words(key), values)
                 })?;
             }
+            if let Some(slots) = layout.slots[index] {
+                self.take_slots(slots, half, |key, values| visit(index, Key::Words(key), values));
+            }
             let Some(Plain { offset, rows }) = layout.plain[index] else { continue };
             let length = rows as usize * words;
             for cpu in 0..layout.cpus {
@@ -186,5 +189,20 @@ impl<'a> Memory<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Frees an aggregation's slots in one half, and visits the key and the words of each.
+    fn take_slots(&self, slots: Slots, half: usize, mut visit: impl FnMut(&[u64], &[u64])) {
+        let count = Slots::COUNT as usize;
+        for cpu in 0..self.object.layout.cpus {
+            let words = &self.part_of(cpu)[slots.offset as usize / 8..];
+            let all = words.chunks(slots.bytes_each() as usize / 8).skip(half * count).take(count);
+            for words in all.filter(|words| words[slot::HAS_KEY as usize / 8].load(SeqCst) != 0) {
+                let words = Vec::from_iter(words.iter().map(|word| word.swap(0, SeqCst)));
+                let (key, values) =
+                    words[slot::KEY as usize / 8..].split_at(slots.key_words as usize);
+                visit(key, values);
+            }
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! tracer beside its peers. Contenders take turns within each round, so that a slow minute of
 //! the machine hits all alike, and only ratios within one run mean anything.
 
+mod baseline;
 mod daemon;
 mod footprint;
 mod interval;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 
+use super::baseline::Baseline;
 use super::interval::Interval;
 use super::median;
 use super::suites::Suite;
@@ -20,7 +21,7 @@ pub fn measure(suite: &Suite, rounds: usize, added: &mut HashMap<String, Vec<f64
     let mut turn =
         || (0..TRIES).try_fold(f64::MAX, |best, _| workload.nanoseconds().map(|ns| best.min(ns)));
 
-    let mut untraced = vec![turn()?];
+    let mut untraced = Baseline::new(turn()?);
     let mut by_contender = vec![Vec::new(); suite.contenders.len()];
     let mut lossy = vec![0; suite.contenders.len()];
     for _ in 0..rounds {
@@ -28,15 +29,11 @@ pub fn measure(suite: &Suite, rounds: usize, added: &mut HashMap<String, Vec<f64
             let tracer = Tracer::start(contender.command, contender.ready, target)?;
             let traced = turn()?;
             lossy[index] += usize::from(tracer.stop()?);
-            // The machine's speed drifts, so a turn is set against the untraced ones on both sides.
-            let before = untraced[untraced.len() - 1];
-            let after = turn()?;
-            by_contender[index].push(traced - before.midpoint(after));
-            untraced.push(after);
+            by_contender[index].push(traced - untraced.around(turn()?));
         }
     }
 
-    let base = median(&untraced);
+    let base = untraced.median();
     println!("\n{}: {}, in ns (median of {rounds} rounds)", suite.name, suite.operation);
     println!("  {:32} {base:10.1}", "untraced");
     for ((contender, by_round), lossy) in suite.contenders.iter().zip(by_contender).zip(lossy) {

@@ -156,8 +156,8 @@ const fn saturated(name: &'static str, workload: &'static str) -> Suite {
     }
 }
 
-pub const NGINX: &str = "sh xtask/src/bench/nginx.sh";
-pub const POSTGRES: &str = "sh xtask/src/bench/postgres.sh";
+pub const NGINX: &str = "sh xtask/src/bench/server.sh nginx";
+pub const POSTGRES: &str = "sh xtask/src/bench/server.sh postgres";
 
 pub const ALL: &[Suite] = &[
     Suite {

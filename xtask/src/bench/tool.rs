@@ -13,6 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::shell::{command, scratch};
+use crate::testing;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -21,8 +22,7 @@ static CHOSEN: OnceLock<PathBuf> = OnceLock::new();
 
 /// Makes this binary the `tracer` of all command lines, for as long as the folder is kept.
 pub fn choose_tracer(binary: &Path) -> Result<tempfile::TempDir> {
-    let binary =
-        binary.canonicalize().with_context(|| format!("cannot find {}", binary.display()))?;
+    let binary = testing::tracer_binary(Some(binary))?;
     let folder = tempfile::tempdir()?;
     symlink(binary, folder.path().join("tracer"))?;
     ensure!(CHOSEN.set(folder.path().into()).is_ok(), "a tracer has been chosen already");

@@ -26,7 +26,7 @@ const POLL: Duration = Duration::from_millis(10);
 pub struct Stage {
     group: ProcessGroup,
     /// The command line of each of the group's children.
-    lines: Vec<String>,
+    command_lines: Vec<String>,
     variables: Vec<(String, OsString)>,
     /// The target's, and then those of the backends.
     ports: Vec<u16>,
@@ -60,7 +60,7 @@ impl Stage {
             variables.push((format!("BACKEND{number}"), port.to_string().into()));
         }
         let group = ProcessGroup::new(GRACE)?;
-        let mut stage = Self { group, lines: Vec::new(), variables, ports, folder };
+        let mut stage = Self { group, command_lines: Vec::new(), variables, ports, folder };
         for (backend, port) in case.backends.iter().zip(stage.ports[1..].to_vec()) {
             stage.spawn(backend, port)?;
             stage.wait_for_port(port)?;
@@ -94,7 +94,7 @@ impl Stage {
 
     /// Fails if the target, its load or a backend has ended.
     pub fn check_alive(&mut self) -> Result<()> {
-        for (line, child) in self.lines.iter().zip(&mut self.group.children) {
+        for (line, child) in self.command_lines.iter().zip(&mut self.group.children) {
             if let Some(status) = child.try_wait()? {
                 let line = line.clone();
                 bail!("`{line}` ended early, {status}\n{}", self.last_lines());
@@ -116,7 +116,7 @@ impl Stage {
     fn spawn(&mut self, line: &str, port: u16) -> Result<u32> {
         let child = self.command("sh".as_ref(), port)?.args(shell_arguments(line)).spawn()?;
         let pid = child.id();
-        self.lines.push(line.into());
+        self.command_lines.push(line.into());
         self.group.children.push(child);
         Ok(pid)
     }

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 
 use super::PRESET;
 use super::daemon::{Daemon, list};
+use crate::bench::baseline::Baseline;
 use crate::bench::interval::Interval;
 use crate::bench::suites::{self, PRESET_FLOOR};
 use crate::bench::tool::{Tracer, Workload};
@@ -20,6 +21,7 @@ pub const REDIS: Server = ("preset-redis", "sh xtask/src/bench/redis.sh 50000");
 pub const NGINX: Server = ("preset-nginx", suites::NGINX);
 pub const POSTGRES: Server = ("preset-postgres", suites::POSTGRES);
 const SERVER_CPU: u32 = 1;
+const SATURATED_PERCENT: f64 = 80.0;
 /// A turn is the median of these. The fastest would hide what the daemon does now and then.
 const TRIES: usize = 5;
 /// The budget has settled when it has changed nothing for this long, which is over two slices.
@@ -59,17 +61,16 @@ pub fn measure((suite, workload): Server, rounds: usize) -> Result<()> {
     ensure!(rounds > 0, "there must be a round");
     let mut server = Workload::start(workload)?;
     let pid = server.pid();
-    let mut untraced = vec![take_turn(&mut server, pid)?];
+    let mut untraced = Baseline::new(take_turn(&mut server, pid)?.nanoseconds);
+    let mut busy = Vec::new();
     let mut results = BTreeMap::<_, Vec<(f64, Turn)>>::new();
     let mut order = Contender::ALL;
     for _ in 0..rounds {
-        // The machine's speed drifts, so a turn is set against the untraced ones on both sides.
         for contender in order {
             let turn = traced_turn(contender, &mut server)?;
-            let before = untraced[untraced.len() - 1].nanoseconds;
             let after = take_turn(&mut server, pid)?;
-            let added = 100.0 * (turn.nanoseconds / before.midpoint(after.nanoseconds) - 1.0);
-            untraced.push(after);
+            let added = 100.0 * (turn.nanoseconds / untraced.around(after.nanoseconds) - 1.0);
+            busy.push(after.server_cpu);
             results.entry(contender).or_default().push((added, turn));
         }
         order.rotate_left(1);
@@ -78,12 +79,17 @@ pub fn measure((suite, workload): Server, rounds: usize) -> Result<()> {
     println!(
         "\n{suite}: time added to a request to a saturated server (median of {rounds} rounds)"
     );
-    let time = median(&Vec::from_iter(untraced.iter().map(|turn| turn.nanoseconds)));
-    let busy = median(&Vec::from_iter(untraced.iter().map(|turn| turn.server_cpu)));
+    let time = untraced.median();
+    let busy = median(&busy);
     println!(
         "  {:20} {time:.0} ns, with the server's CPU busy for {busy:.0}% of the time",
         "untraced"
     );
+    if busy < SATURATED_PERCENT {
+        println!(
+            "  The server was NOT SATURATED: its clients set the pace, so these figures are theirs."
+        );
+    }
     let mut floor = 0.0;
     for (contender, turns) in results {
         let added = Vec::from_iter(turns.iter().map(|(added, _)| *added));

@@ -6,18 +6,10 @@ use crate::backend::ebpf::setup::SetUp;
 use crate::model::metric::Metric;
 use crate::model::options::Options;
 use crate::model::profile::ProfileKind;
-use crate::model::quality::Quality;
+use crate::model::quality::{LOSSES_OF_STACKS, Quality};
 use crate::model::slice::Sum;
 use crate::model::table::{Declaration, Tables};
 use crate::output::report::{Heading, Report, Shape};
-
-const LOSSES_OF_STACKS: [&str; 5] = [
-    "stack_ring_full",
-    "stack_table_full",
-    "kernel_stack_in_doubt",
-    "file_table_full",
-    "cpu_sampled_late",
-];
 
 /// Makes a report, and adds what a reader should know of it to the quality. It does no I/O, so it
 /// is the same for a live session and for a file.

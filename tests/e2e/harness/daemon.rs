@@ -55,8 +55,7 @@ impl Daemon {
 
     /// Returns once the history has all that has happened so far.
     pub fn await_slice(&self) {
-        let words = format!("--from {} -f json", unix_seconds());
-        eventually("a slice", || finish(&mut history(&self.folder, &words)).status == 0);
+        await_slice_in(&self.folder.join("state"));
     }
 
     /// Waits for an incident of this trigger, and returns its entry in the list.
@@ -94,6 +93,12 @@ pub fn incidents(folder: &Folder, words: &str) -> Command {
 
 pub fn history(folder: &Folder, words: &str) -> Command {
     tracer(&format!("history --state-dir {} {words}", folder.join("state")))
+}
+
+/// Returns once the history in this state folder has all that has happened so far.
+pub fn await_slice_in(state: &str) {
+    let words = format!("history --state-dir {state} --from {} -f json", unix_seconds());
+    eventually("a slice", || finish(&mut tracer(&words)).status == 0);
 }
 
 pub fn unix_seconds() -> f64 {

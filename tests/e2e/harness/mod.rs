@@ -16,7 +16,9 @@ use std::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::{Duration, Instant};
 
 pub use self::browser::Page;
-pub use self::daemon::{Daemon, Metrics, get, group, history, incidents, unix_seconds};
+pub use self::daemon::{
+    Daemon, Metrics, await_slice_in, get, group, history, incidents, unix_seconds,
+};
 pub use self::process::{Finished, Process};
 pub use self::report::line_with;
 pub use self::report::{Profile, Report};

@@ -71,11 +71,6 @@ impl Machine {
         )))
     }
 
-    fn await_slice(&self) {
-        let now = unix_seconds();
-        eventually("a slice", || self.history(now).status == 0);
-    }
-
     /// Fills the disk until the daemon has lost a slice to that.
     fn fill_disk(&mut self, daemon: &mut Daemon) {
         let filler = format!("{}/filler", self.state);
@@ -147,13 +142,13 @@ fn host_only_the_preset_leaks_nothing_and_accounts_for_every_request() {
     let mut lives = 0;
     while began.elapsed() < 2 * half || lives < 3 {
         if lives % 3 == 2 {
-            machine.await_slice();
+            await_slice_in(&machine.state);
             let before = machine.served;
             machine.fill_disk(&mut daemon);
             at_risk += machine.served - before;
         }
         (0..ROUNDS_PER_LIFE).for_each(|_| machine.round());
-        machine.await_slice();
+        await_slice_in(&machine.state);
         assert_counted(&daemon, machine.served - served_before);
 
         machine.round();

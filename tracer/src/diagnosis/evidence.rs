@@ -1,6 +1,6 @@
 //! What a session has gathered, in the form in which the diagnosis reads it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -198,23 +198,21 @@ impl<'a> Evidence<'a> {
     /// Returns whether a process descends from another. If one stands for many, only names can tell.
     pub fn descends_from(&self, process: Task, ancestor: Task) -> bool {
         if process.is_many() || ancestor.is_many() {
-            let mut names = vec![process.comm];
-            for index in 0..MAX_GENERATIONS {
-                let Some(parents) = names.get(index).map(|name| self.parent_names.get(name)) else {
-                    break;
-                };
-                for parent in parents.into_iter().flatten() {
-                    if *parent == ancestor.comm {
-                        return true;
-                    }
-                    if names.len() < MAX_GENERATIONS && !names.contains(parent) {
-                        names.push(*parent);
-                    }
-                }
-            }
-            return false;
+            return self.ancestor_names(process.comm).contains(&ancestor.comm);
         }
         self.ancestors(process).any(|parent| parent.identity() == ancestor.identity())
+    }
+
+    /// Returns the names of the processes that have started any with this name, directly or not.
+    fn ancestor_names(&self, name: Comm) -> BTreeSet<Comm> {
+        let mut found = BTreeSet::new();
+        let mut unsearched = VecDeque::from([name]);
+        for _ in 0..MAX_GENERATIONS {
+            let Some(child) = unsearched.pop_front() else { break };
+            let parents = self.parent_names.get(&child).into_iter().flatten().copied();
+            unsearched.extend(parents.filter(|parent| found.insert(*parent)));
+        }
+        found
     }
 
     /// Returns as much of a process's command line as may be shown.

@@ -22,6 +22,7 @@ pub mod period;
 pub mod plan;
 pub mod profile;
 pub mod quality;
+pub mod recent;
 pub mod slice;
 pub mod stack_limits;
 pub mod table;

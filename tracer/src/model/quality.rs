@@ -4,6 +4,15 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+/// The losses that any collector can have if it takes stacks.
+pub const LOSSES_OF_STACKS: [&str; 5] = [
+    "stack_ring_full",
+    "stack_table_full",
+    "kernel_stack_in_doubt",
+    "file_table_full",
+    "cpu_sampled_late",
+];
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Quality {
     /// Events missing from the reports, by reason. No count is zero.

@@ -83,9 +83,9 @@ fn write_flow_event(out: &mut Vec<u8>, event: &FlowEvent) -> io::Result<()> {
 
 /// An array whose rows are made one by one as it is written. As a whole value, it would take twenty
 /// times the memory of its text.
-pub struct Rows<I>(pub I);
+pub struct LazyArray<I>(pub I);
 
-impl<I: Iterator<Item: Serialize> + Clone> Serialize for Rows<I> {
+impl<I: Iterator<Item: Serialize> + Clone> Serialize for LazyArray<I> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.0.clone())
     }

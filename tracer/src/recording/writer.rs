@@ -6,7 +6,6 @@ use std::io::{self, Write};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use foldhash::HashMap;
 use serde::Serialize;
 
 use super::{Header, Lost, Record, Slice, VERSION};
@@ -15,6 +14,7 @@ use crate::model::incident::Incident;
 use crate::model::input::{Input, Start};
 use crate::model::options::Options;
 use crate::model::profile::Numbering;
+use crate::model::recent::Recent;
 use crate::model::slice::{self, Origin};
 use crate::model::table::Tables;
 
@@ -30,9 +30,8 @@ pub struct Writer {
     functions: Numbering<Function>,
     /// The numbers of the rows of tables, by a digest of their group and their JSON, which takes a
     /// tenth of the room. Its keys are random, so a target cannot choose names that collide.
-    counters: HashMap<[u64; 2], u32>,
-    /// Those of an earlier time. A row that is in neither is defined again if it comes back.
-    earlier_counters: HashMap<[u64; 2], u32>,
+    /// A row that has been forgotten is defined again if it comes back.
+    counters: Recent<[u64; 2], u32, REMEMBERED_COUNTERS>,
     counter_count: u32,
     digests: [RandomState; 2],
     /// That of the last counter.
@@ -54,8 +53,7 @@ impl Writer {
             },
             lines: Vec::new(),
             functions: Numbering::default(),
-            counters: HashMap::default(),
-            earlier_counters: HashMap::default(),
+            counters: Recent::default(),
             counter_count: 0,
             digests: Default::default(),
             group: None,
@@ -164,9 +162,7 @@ impl Writer {
             weight: names.weight.clone(),
         };
         self.notes.clone_from(&quality.notes);
-        if self.counters.len() > REMEMBERED_COUNTERS {
-            self.earlier_counters = std::mem::take(&mut self.counters);
-        }
+        self.counters.forget_old();
         self.add(out, &Record::Slice(slice))?;
         self.end_member(out)
     }
@@ -179,10 +175,7 @@ impl Writer {
         name: String,
     ) -> io::Result<u32> {
         let digest = self.digests.each_ref().map(|keys| keys.hash_one((group, &name)));
-        if let Some(number) = self.counters.get(&digest) {
-            return Ok(*number);
-        }
-        if let Some(&number) = self.earlier_counters.get(&digest) {
+        if let Some(&number) = self.counters.get(&digest) {
             self.counters.insert(digest, number);
             return Ok(number);
         }

@@ -55,12 +55,13 @@ impl Counters {
 
     /// Returns what the counters have gained since the last call, in the order of their groups.
     pub fn read(&mut self) -> Result<Vec<(CounterKey, Increment)>> {
-        let mut spare = HashMap::default();
+        // What the counters have in the spare map and in their slots.
+        let mut elsewhere = HashMap::default();
         maps::read_all(self.spare.map(), |key: &CounterKey, one: &[Counter]| {
-            spare.insert(*key, one[0]);
+            elsewhere.insert(*key, one[0]);
         })?;
         for (key, counter, _) in self.slotted() {
-            let sum: &mut Counter = spare.entry(key).or_default();
+            let sum: &mut Counter = elsewhere.entry(key).or_default();
             sum.events = sum.events.wrapping_add(counter.events);
             sum.amount = sum.amount.wrapping_add(counter.amount);
         }
@@ -73,14 +74,14 @@ impl Counters {
             gains.extend((last != now).then_some((key, gain)));
         };
         maps::read_all(self.map.map(), |key: &CounterKey, per_cpu: &[Counter]| {
-            let spare = spare.remove(key);
+            let rest = elsewhere.remove(key);
             let sum = |of: fn(&Counter) -> u64| {
-                per_cpu.iter().chain(&spare).map(of).fold(0, u64::wrapping_add)
+                per_cpu.iter().chain(&rest).map(of).fold(0, u64::wrapping_add)
             };
             let events = sum(|counter| counter.events);
             note(*key, Counter { events, amount: sum(|counter| counter.amount) });
         })?;
-        spare.into_iter().for_each(|(key, now)| note(key, now));
+        elsewhere.into_iter().for_each(|(key, now)| note(key, now));
         gains.sort_unstable_by_key(|(key, _)| (key.group, key.table, key.number, key.detail));
         Ok(gains)
     }

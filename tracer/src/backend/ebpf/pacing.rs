@@ -15,7 +15,7 @@ use super::{clock, host, targets};
 use crate::backend::{NotStarted, ProfileRequest, Request, Sink};
 use crate::model::input::{Answer, Census, Input, Start};
 use crate::model::plan::{Plan, Rules};
-use crate::model::quality::Quality;
+use crate::model::quality::{LOSSES_OF_STACKS, Quality};
 use crate::system::allocator;
 
 /// How soon the end of the targets is noticed.
@@ -31,10 +31,8 @@ const RELOAD_TIMEOUT: Duration = Duration::from_secs(5);
 const WAITING_SLICES: usize = 20;
 /// Slices take at most one part in this many of a CPU's time, so large ones come less often.
 const SLICE_SHARE: u64 = 10;
-/// These losses are a profile's alone, and those are its as well as the metrics'.
-const LOSSES_OF_PROFILE: [&str; 4] =
-    ["stack_ring_full", "stack_table_full", "kernel_stack_in_doubt", "cpu_sampled_late"];
-const LOSSES_OF_BOTH: [&str; 2] = ["thread_table_full", "probe_skipped"];
+/// These losses are a profile's as well as the metrics'. Other losses of stacks are its alone.
+const LOSSES_OF_BOTH: [&str; 3] = ["thread_table_full", "probe_skipped", "file_table_full"];
 
 /// Runs a whole session: loads and attaches the programs, sends inputs to `sink` until the targets
 /// end, the time is up or a stop is requested, and then sends the last slice.
@@ -238,8 +236,9 @@ impl<'a> Session<'a> {
 
     /// Counts the waits in progress, and gives the duration of the part.
     fn end_part(&mut self) -> Result<u64> {
-        let now = self.now();
         self.tracing.flush(Detail::Whole)?;
+        // Taken any earlier, the part would be shorter than a wait that has lasted all through it.
+        let now = self.now();
         Ok(now - std::mem::replace(&mut self.part_began, now))
     }
 
@@ -256,8 +255,9 @@ impl<'a> Session<'a> {
         let has_own_stacks = self.next_whole_slice().is_some();
         if let Some(Profile { lost: its_own, .. }) = &mut self.profile {
             draft.slice.quality.lost.retain(|reason, events| {
-                let is_its_alone = LOSSES_OF_PROFILE.contains(&&**reason);
-                if is_its_alone || LOSSES_OF_BOTH.contains(&&**reason) {
+                let is_of_both = LOSSES_OF_BOTH.contains(&&**reason);
+                let is_its_alone = !is_of_both && LOSSES_OF_STACKS.contains(&&**reason);
+                if is_its_alone || is_of_both {
                     its_own.lose(reason, *events);
                 }
                 has_own_stacks || !is_its_alone

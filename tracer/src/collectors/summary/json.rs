@@ -11,7 +11,7 @@ use super::account::{Blocked, Occurrences, ThreadAccount, Times};
 use super::commands::Launches;
 use super::report::{ChainStep, ProcessAccount, Summary, Wait};
 use crate::model::task::Task;
-use crate::output::json::Rows;
+use crate::output::json::LazyArray;
 
 #[derive(Serialize)]
 struct Whole<W, P, T> {
@@ -56,9 +56,9 @@ pub fn write(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
     let threads = summary.threads.iter().take(summary.top.unwrap_or(usize::MAX));
     let whole = Whole {
         diagnosis,
-        waits: Rows(summary.waits.iter().map(wait)),
-        processes: Rows(processes.iter().map(|row| process_with_times(row, launches))),
-        threads: Rows(threads.map(|row| thread(row, launches))),
+        waits: LazyArray(summary.waits.iter().map(wait)),
+        processes: LazyArray(processes.iter().map(|row| process_with_times(row, launches))),
+        threads: LazyArray(threads.map(|row| thread(row, launches))),
     };
     Ok(serde_json::to_writer(out, &whole)?)
 }
@@ -153,7 +153,7 @@ fn thread<'a>(thread: &'a ThreadAccount, launches: &'a Launches) -> impl Seriali
         let ns = all.iter().map(|wait| wait.ns).sum();
         let Occurrences { count, longest_ns } =
             all.iter().copied().fold(Occurrences::default(), Occurrences::with);
-        CallRow { on, ns, details: Rows(all.into_iter().map(detail)), count, longest_ns }
+        CallRow { on, ns, details: LazyArray(all.into_iter().map(detail)), count, longest_ns }
     }));
     blocked.sort_by_key(|row| Reverse(row.ns));
     let behind =
@@ -162,7 +162,7 @@ fn thread<'a>(thread: &'a ThreadAccount, launches: &'a Launches) -> impl Seriali
     ThreadRow {
         names_and_times: with_times(names, thread.times),
         blocked,
-        behind: Rows(thread.behind.iter().map(behind)),
+        behind: LazyArray(thread.behind.iter().map(behind)),
         command: command(launches, thread.owner()),
     }
 }

@@ -38,3 +38,15 @@ impl Hosts {
         self.services.entry(port).or_insert_with(ask).clone()
     }
 }
+
+#[test]
+fn the_resolver_is_asked_once_for_each_host_until_the_cache_is_full() {
+    let mut hosts = Hosts::default();
+    let own_name = hosts.host_name(b"127.0.0.1");
+    hosts.by_address.insert(Ipv4Addr::LOCALHOST.into(), Some("cached".into()));
+    assert_eq!(hosts.host_name(b"127.0.0.1").as_deref(), Some("cached"));
+    let others = (0..MAX_HOSTS as u32).map(|bits| (Ipv4Addr::from_bits(bits).into(), None));
+    hosts.by_address.extend(others);
+    assert_eq!(hosts.host_name(b"127.0.0.1"), own_name);
+    assert_eq!(hosts.by_address.len(), 1);
+}

@@ -44,8 +44,6 @@ GroupTableFull = "group_table_full",
 FileTableFull = "file_table_full",
 /// Reads and writes on sockets that found the ring of requests full.
 RequestRingFull = "request_ring_full",
-/// Reads and writes that were left out to spare a saturated target.
-RequestsShed = "requests_shed",
 /// Submissions to io_uring or AIO, on a kernel that shows only system calls on sockets.
 RequestsUnseenIo = "requests_unseen_io",
 /// Sampled pages, their ends, or sizes of processes that found their ring full.

@@ -125,3 +125,24 @@ fn host_only_mariadb_has_the_counts_of_its_client() {
         assert!(number(&requests.row(role, "SELECT SLEEP(?)")["max_ns"]) >= 45 * MILLISECOND);
     }
 }
+
+#[test]
+fn host_only_what_a_default_session_counts_and_sheds_of_a_saturated_server_adds_up() {
+    const REQUESTS: u64 = 300_000;
+    const CLIENTS: u64 = 8;
+    needs_root!(alone);
+    let redis = Server::start("redis");
+    let session = attach(&redis.pid().to_string());
+    let load = format!("-h 127.0.0.1 -p {} -q -c {CLIENTS} -n {REQUESTS} GET key", redis.port);
+    finish(&mut command("redis-benchmark", &load)).success();
+    redis.await_idle();
+    let report = session.interrupt();
+
+    // A request is one read and one write. Where shedding begins or ends, each client can have a
+    // request of which only one is seen.
+    let counted = report.requests_named("GET");
+    let shed = report.lost("requests_shed");
+    let seconds = number(&report.0["session"]["duration_ns"]) / 1_000_000_000 + 2;
+    assert!(counted > 0 && shed > REQUESTS / 2, "{counted} were counted, and {shed} shed");
+    assert!((counted + shed / 2).abs_diff(REQUESTS) <= 4 * CLIENTS * seconds, "{counted}, {shed}");
+}

@@ -1,6 +1,6 @@
 //! Services in Python, Go and Node have the counts and the times of their clients.
 
-use super::client::{curl, nanoseconds, punctual};
+use super::client::{Client, curl, nanoseconds, punctual};
 use super::session::*;
 use crate::harness::*;
 
@@ -64,4 +64,34 @@ fn host_only_grpc_has_the_times_and_the_errors_of_its_client() {
         assert!(row("Nap")["protocol"] == "http2" && row("Nap")["errors"] == 0, "{requests}");
         (row("Nap").clone(), times)
     });
+}
+
+const SERVER_WITHOUT_MAIN_THREAD: &str = r#"
+import ctypes, socket, threading, time
+listener = socket.create_server(("127.0.0.1", 0))
+def serve():
+    client, _ = listener.accept()
+    while client.recv(1000):
+        time.sleep(1.5)
+        client.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+threading.Thread(target=serve).start()
+print("port", listener.getsockname()[1], flush=True)
+ctypes.CDLL(None).pthread_exit(None)
+"#;
+
+/// While a request is open, tracer checks that its socket still is. Such a process's own folder in
+/// `/proc` lists no descriptors.
+#[test]
+fn host_only_a_slow_request_is_not_taken_for_abandoned_when_the_main_thread_has_exited() {
+    needs_root!();
+    let folder = Folder::new();
+    let script = folder.script("server.py", SERVER_WITHOUT_MAIN_THREAD);
+    let mut server = Process::start(&mut command(PYTHON, &script));
+    let port = server.prints("port ").rsplit(' ').next().unwrap().trim().parse().unwrap();
+    let session = attach(&format!("{} -c requests", server.pid()));
+    let mut client = Client::connect(port);
+    client.get("/slow");
+    // The reply can arrive before the probe of its write has run, but not after the next read.
+    client.get("/next");
+    assert_eq!(session.interrupt().requests_named("GET /slow"), 1);
 }

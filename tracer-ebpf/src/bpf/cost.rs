@@ -40,8 +40,13 @@ static STOPWATCHES: PerCpuArray<Stopwatch, { work::COUNT }> = PerCpuArray::new()
 /// Runs the body of a program. If that is timed, the group of the `subject` is charged for it.
 #[inline(always)]
 pub fn measure(work: u8, subject: impl FnOnce() -> TypedTask, body: impl FnOnce()) -> i32 {
-    if PROBE_COSTS.is_loaded() {
-        start(work);
+    if PROBE_COSTS.is_loaded()
+        && let Some(stopwatch) = entry(STOPWATCHES.get_ptr_mut(work.into()))
+    {
+        match stopwatch.untimed_runs_left.checked_sub(1) {
+            Some(left) => stopwatch.untimed_runs_left = left,
+            None => start(stopwatch),
+        }
     }
     body();
     if PROBE_COSTS.is_loaded()
@@ -54,14 +59,9 @@ pub fn measure(work: u8, subject: impl FnOnce() -> TypedTask, body: impl FnOnce(
 }
 
 #[inline(never)]
-fn start(work: u8) {
-    let Some(stopwatch) = entry(STOPWATCHES.get_ptr_mut(work.into())) else { return };
-    if stopwatch.untimed_runs_left > 0 {
-        stopwatch.untimed_runs_left -= 1;
-    } else {
-        stopwatch.untimed_runs_left = u64::from(random()) % (2 * RUNS_PER_TIMING - 1);
-        stopwatch.began = now();
-    }
+fn start(stopwatch: &mut Stopwatch) {
+    stopwatch.untimed_runs_left = u64::from(random()) % (2 * RUNS_PER_TIMING - 1);
+    stopwatch.began = now();
 }
 
 #[inline(never)]

@@ -73,19 +73,6 @@ fn queue(task: TypedTask, thread: &mut Thread) {
     Collectors::wait_begins(task, thread);
 }
 
-/// A task mostly runs from the queue in which it began to wait, and that one takes no helper to read.
-#[inline(always)]
-fn throttled_in_wait(task: TypedTask, thread: &Thread) -> u64 {
-    if has(Field::TaskQueue)
-        && has(Field::QueueThrottledTime)
-        && task.0.follow(Field::TaskQueue).address().0 == thread.queue
-    {
-        let total: u64 = task.0.follow(Field::TaskQueue).read(Field::QueueThrottledTime);
-        return total.saturating_sub(thread.queue_throttled_ns);
-    }
-    thread.throttled_in_wait()
-}
-
 /// Ends a thread's wait, as it takes the CPU from `previous`.
 #[inline(never)]
 pub fn switch_in(task: TypedTask, thread: &mut Thread, previous: TypedTask, time: u64) {
@@ -95,7 +82,7 @@ pub fn switch_in(task: TypedTask, thread: &mut Thread, previous: TypedTask, time
     let is_sample = thread.clock.saw_wait_begin != 0;
     let cause = thread.clock.state;
     let ns = thread.clock.take_cpu(time);
-    let throttled_ns = throttled_in_wait(task, thread).min(ns);
+    let throttled_ns = thread.throttled_in_wait(task).min(ns);
     thread.queue = 0;
     thread.throttled_ns += throttled_ns;
     let wait = Wait { ended: time, ns, throttled_ns, cause, is_sample };

@@ -47,6 +47,13 @@ pub fn now() -> u64 {
     unsafe { helper::bpf_ktime_get_ns() }
 }
 
+/// Returns the kernel's count of timer ticks, `jiffies`. The verifier turns this into one load.
+#[inline(always)]
+pub fn ticks() -> u64 {
+    // SAFETY: the helper has no arguments.
+    unsafe { helper::bpf_jiffies64() }
+}
+
 /// Returns a pseudo-random number.
 #[inline(always)]
 pub fn random() -> u32 {

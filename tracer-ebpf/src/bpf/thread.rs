@@ -5,7 +5,7 @@ use tracer_ebpf::group::Membership;
 use tracer_ebpf::states::{ThreadClock, state};
 use zerocopy::{FromBytes, IntoBytes};
 
-use crate::kernel::{Address, Task};
+use crate::kernel::{Address, Task, TypedTask, has};
 use crate::sys;
 use tracer_ebpf::stack::StackId;
 
@@ -84,11 +84,18 @@ impl Thread {
     /// Returns for how much of its wait for a CPU the thread has been throttled. No tracepoint
     /// tells of that, but each queue adds up how long it has been held back.
     #[inline(always)]
-    pub fn throttled_in_wait(&self) -> u64 {
-        if self.queue == 0 {
+    pub fn throttled_in_wait(&self, task: TypedTask) -> u64 {
+        if !has(Field::TaskQueue) || !has(Field::QueueThrottledTime) || self.queue == 0 {
             return 0;
         }
-        let total: u64 = Address(self.queue).read(Field::QueueThrottledTime);
+        // A task mostly stays in the queue in which it began to wait, and that takes no helper to read.
+        let current = task.0.follow(Field::TaskQueue);
+        // If the compiler knew them to be equal, it might read through the one that has no type.
+        let total: u64 = if sys::opaque(current.address().0 as usize) as u64 == self.queue {
+            current.read(Field::QueueThrottledTime)
+        } else {
+            Address(self.queue).read(Field::QueueThrottledTime)
+        };
         total.saturating_sub(self.queue_throttled_ns)
     }
 }

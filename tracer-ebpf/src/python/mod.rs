@@ -7,7 +7,7 @@ pub mod tasks;
 pub const ABSENT: u16 = u16::MAX;
 /// BOLT splits the evaluator into three parts. More than this many share ranges.
 pub const EVALUATOR_RANGES: usize = 4;
-/// The members that are needed of a code object are within this.
+/// The members that are needed of a code object or a thread state are within this.
 pub const MAX_OBJECT_BYTES: usize = 248;
 /// No frame is smaller, and this much of it has its code, its caller and its owner.
 pub const FRAME_BYTES: usize = 80;

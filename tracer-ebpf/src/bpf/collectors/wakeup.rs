@@ -147,7 +147,7 @@ extern "C" fn report_unfinished_waits(iteration: &TaskIteration) -> i32 {
         let wait = Wait {
             ended,
             ns: clock.elapsed(ended),
-            throttled_ns: thread.throttled_in_wait(),
+            throttled_ns: thread.throttled_in_wait(task),
             cause: clock.state,
             is_sample: clock.saw_wait_begin != 0,
         };

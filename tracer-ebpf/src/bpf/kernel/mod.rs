@@ -3,6 +3,7 @@
 mod task;
 mod typed_task;
 
+use aya_ebpf::helpers::generated::bpf_skc_to_tcp_sock;
 use tracer_ebpf::field::Field;
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -33,6 +34,36 @@ pub fn has(field: Field) -> bool {
 #[derive(FromBytes)]
 #[repr(transparent)]
 pub struct Member(u16);
+
+/// Either kind of pointer into the kernel, for code that has a [`Typed`] one only on some hooks.
+pub trait Pointer: Copy {
+    fn read<T: FromBytes>(self, field: Field) -> T;
+    fn follow(self, field: Field) -> Self;
+    fn address(self) -> Address;
+}
+
+macro_rules! implement_pointer {
+    ($($pointer:ty),*) => {$(
+        impl Pointer for $pointer {
+            #[inline(always)]
+            fn read<T: FromBytes>(self, field: Field) -> T {
+                self.read(field)
+            }
+
+            #[inline(always)]
+            fn follow(self, field: Field) -> Self {
+                self.follow(field)
+            }
+
+            #[inline(always)]
+            fn address(self) -> Address {
+                Address(self.0 as u64)
+            }
+        }
+    )*};
+}
+
+implement_pointer!(Address, Typed);
 
 /// Any kernel address. Each read calls a helper, and gives zero if the address is bad.
 #[derive(Clone, Copy, PartialEq, FromBytes, IntoBytes)]
@@ -123,6 +154,14 @@ impl Typed {
     #[inline(always)]
     pub fn address(self) -> Address {
         Address(self.0 as u64)
+    }
+
+    /// Returns a `struct sock` as the `tcp_sock` that it is a part of, if it is one.
+    #[inline(always)]
+    pub fn as_tcp_sock(self) -> Option<Self> {
+        // SAFETY: the verifier checks that the pointer is to a socket.
+        let sock = unsafe { bpf_skc_to_tcp_sock(self.raw()) };
+        (!sock.is_null()).then_some(Self(sock.cast_const().cast()))
     }
 
     /// Returns the raw pointer, for passing to a BPF helper.

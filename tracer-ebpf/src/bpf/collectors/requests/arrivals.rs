@@ -53,10 +53,10 @@ fn sk_data_ready(context: BtfTracePointContext) -> i32 {
 #[inline(always)]
 fn arrived(sock: Typed) {
     match sock.read(Field::SockFamily) {
-        AF_INET | AF_INET6 => {
+        AF_INET | AF_INET6 if let Some(tcp) = sock.as_tcp_sock() => {
             let peer = u16::from_be(sock.read(Field::SockPeerPort));
             let ports = u64::from(peer) << 16 | u64::from(sock.read::<u16>(Field::SockOwnPort));
-            let unread: u32 = sock.address().read_member(&TCP_READ_SEQUENCE);
+            let unread: u32 = tcp.read_member(&TCP_READ_SEQUENCE);
             let key = ports << 32 | u64::from(unread);
             if let Some(arrival) = slot(ports).filter(|arrival| arrival.key != key) {
                 *arrival = Arrival { key, time: now() };

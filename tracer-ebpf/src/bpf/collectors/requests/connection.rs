@@ -11,7 +11,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::ring;
 use crate::files::{AF_INET, AF_INET6, AF_UNIX};
-use crate::kernel::{Address, Member};
+use crate::kernel::{Address, Member, Pointer};
 use crate::switch::settings;
 use crate::sys::{self, entry, setting, zeroed};
 
@@ -53,22 +53,28 @@ pub struct Connection {
     padding: [u8; 5],
 }
 
-/// A kernel `struct sock`.
+/// A kernel `struct sock`. What every transfer of the machine needs of it is read through either kind
+/// of pointer, as the direct loads of a typed one cost a tenth of a helper's.
 #[derive(Clone, Copy)]
-pub struct Sock(pub Address);
+pub struct Sock<P = Address>(pub P);
 
-impl Sock {
-    /// Returns the address of its `struct file`, which the kernel's own sockets lack.
+impl<P: Pointer> Sock<P> {
+    /// Returns the same socket, for the reads that need a helper.
     #[inline(always)]
-    pub fn file(self) -> Address {
+    pub fn untyped(self) -> Sock {
+        Sock(self.0.address())
+    }
+
+    /// Returns its `struct file`, which the kernel's own sockets lack.
+    #[inline(always)]
+    pub fn file(self) -> P {
         self.0.follow(Field::SockSocket).follow(Field::SocketFile)
     }
 
-    /// Returns the number of its inode.
+    /// Returns the number of its inode, or 0 if it has no file.
     #[inline(always)]
     pub fn inode(self) -> u32 {
-        let inode = self.0.follow(Field::SockSocket).member(Field::SocketInode);
-        inode.read::<u64>(Field::InodeNumber) as u32
+        self.file().follow(Field::FileInode).read::<u64>(Field::InodeNumber) as u32
     }
 
     /// Returns its address family, such as `AF_INET`.
@@ -77,6 +83,33 @@ impl Sock {
         self.0.read(Field::SockFamily)
     }
 
+    /// Returns the half of a [`Socket::link`] that is cheap to find, for the end that `is_server`
+    /// says: a TCP connection's ports, or the address of a Unix client's `sock`.
+    #[inline(always)]
+    pub fn short_link(self, family: u16, is_server: bool) -> u32 {
+        if family == AF_UNIX {
+            let sock = self.untyped();
+            return (if is_server { sock.unix_peer().0.0 } else { sock.number() } >> 6) as u32;
+        }
+        let own = self.0.read::<u16>(Field::SockOwnPort).into();
+        let peer = u16::from_be(self.0.read(Field::SockPeerPort)).into();
+        let [client, server]: [u32; 2] = if is_server { [peer, own] } else { [own, peer] };
+        client << 16 | server
+    }
+
+    /// Returns what is remembered of it, unless it carries no requests.
+    #[inline(always)]
+    pub fn connection(self) -> Option<&'static mut Connection> {
+        let inode = self.inode();
+        let connection = entry(CONNECTIONS.get_ptr_mut(inode & setting(&CONNECTION_MASK)))?;
+        if connection.socket.inode != inode {
+            self.untyped().describe(connection, inode);
+        }
+        (connection.socket.family != family::IGNORED).then_some(connection)
+    }
+}
+
+impl Sock {
     #[inline(always)]
     fn unix_peer(self) -> Self {
         Self(self.0.read_member(&UNIX_PEER))
@@ -86,19 +119,6 @@ impl Sock {
     #[inline(always)]
     pub fn number(self) -> u64 {
         sys::address_of(self.0.0 as _)
-    }
-
-    /// Returns the half of a [`Socket::link`] that is cheap to find, for the end that `is_server`
-    /// says: a TCP connection's ports, or the address of a Unix client's `sock`.
-    #[inline(always)]
-    pub fn short_link(self, family: u16, is_server: bool) -> u32 {
-        if family == AF_UNIX {
-            return (if is_server { self.unix_peer().0.0 } else { self.number() } >> 6) as u32;
-        }
-        let own = self.0.read::<u16>(Field::SockOwnPort).into();
-        let peer = u16::from_be(self.0.read(Field::SockPeerPort)).into();
-        let [client, server]: [u32; 2] = if is_server { [peer, own] } else { [own, peer] };
-        client << 16 | server
     }
 
     /// Returns the whole link. The other half is made of the hosts' addresses, or is the inode of a
@@ -124,24 +144,13 @@ impl Sock {
         self.0.read_member(&SOCK_OWN_ADDRESS)
     }
 
-    /// Returns what is remembered of it, unless it carries no requests.
-    #[inline(always)]
-    pub fn connection(self) -> Option<&'static mut Connection> {
-        let inode = self.inode();
-        let connection = entry(CONNECTIONS.get_ptr_mut(inode & setting(&CONNECTION_MASK)))?;
-        if connection.socket.inode != inode {
-            self.describe(connection, inode);
-        }
-        (connection.socket.family != family::IGNORED).then_some(connection)
-    }
-
     #[inline(never)]
     fn describe(self, connection: &mut Connection, inode: u32) {
         *connection =
             Connection { descriptor: u32::MAX, budget: TURN_BYTES, is_new: 1, ..zeroed() };
         let socket = &mut connection.socket;
         let family = self.family();
-        if self.0.read_member::<u16>(&SOCK_TYPE) == SOCK_STREAM && self.file().0 != 0 {
+        if self.0.read_member::<u16>(&SOCK_TYPE) == SOCK_STREAM && inode != 0 {
             match family {
                 AF_INET | AF_INET6 => self.describe_tcp(family, socket),
                 AF_UNIX => self.describe_unix(socket),

@@ -6,7 +6,7 @@ use tracer_ebpf::requests::{Peer, tag};
 
 use super::connection::Sock;
 use super::ring;
-use crate::kernel::TypedTask;
+use crate::kernel::{Pointer, TypedTask};
 use crate::sys::{Atomic, zeroed};
 
 const SLOTS: usize = 4096;
@@ -28,12 +28,14 @@ pub fn seek(link: u64) {
 
 /// Tells user space of the current task if it is the server that has been sought on this socket,
 /// and returns whether it is. Every task on the machine comes here.
-#[inline(never)]
-pub fn answer(task: TypedTask, sock: Sock) -> bool {
+#[inline(always)]
+pub fn answer(task: TypedTask, sock: Sock<impl Pointer>) -> bool {
     let family = sock.family();
     let short_link = sock.short_link(family, true);
     let sought = slot(short_link).load();
-    sought != 0 && sought as u32 == short_link && answer_if_sought(task, sock.link(family, true))
+    sought != 0
+        && sought as u32 == short_link
+        && answer_if_sought(task, sock.untyped().link(family, true))
 }
 
 /// Tells whether a target is waiting for the server at this link, and if so answers with its task.

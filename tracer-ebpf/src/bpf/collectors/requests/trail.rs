@@ -315,7 +315,7 @@ extern "C" fn flush_trails(iteration: &TaskIteration) -> i32 {
         let mut off_cpu_ns = 0;
         // The kernel may not have reported its switch.
         if thread.clock.state != state::RUNNING && task.0.read::<u8>(Field::TaskOnCpu) == 0 {
-            own.log_pause(time, thread.throttled_in_wait());
+            own.log_pause(time, thread.throttled_in_wait(task));
             off_cpu_ns = thread.clock.elapsed(time);
         }
         own.report(task, thread, time, off_cpu_ns);

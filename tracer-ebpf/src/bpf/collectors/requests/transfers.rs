@@ -13,11 +13,11 @@ use super::payload::{self, Record};
 use super::trail::Trail;
 use super::{REQUESTS, arrivals, log, peers, ring, sampling, shedding};
 use crate::files::{self, File};
-use crate::kernel::{Address, Typed, TypedTask};
+use crate::kernel::{Address, Pointer, Typed, TypedTask};
 use crate::members::{self, Traced};
 use crate::sockets::consumes;
 use crate::switch::{Switch, settings};
-use crate::sys::{cpu, entry, now, opaque};
+use crate::sys::{cpu, entry, opaque};
 use crate::syscall::Call;
 use crate::thread::Thread;
 use crate::{cost, follow, schedule, status};
@@ -79,13 +79,13 @@ fn socket_of_call(registers: Typed, is_write: &mut bool) -> Sock {
 #[inline(always)]
 pub fn uses_socket(sock: Typed, result: i64, is_write: bool) {
     if REQUESTS.is_loaded() {
-        transferred(Sock(sock.address()), result, is_write);
+        transferred(Sock(sock), result, is_write);
     }
 }
 
 /// Reports a transfer. The stack is taken here, at the start of the chain of calls, where there is room for that.
 #[inline(always)]
-fn transferred(sock: Sock, result: i64, is_write: bool) {
+fn transferred(sock: Sock<impl Pointer>, result: i64, is_write: bool) {
     let is_closed = !is_write && (result == 0 || result == -ECONNRESET);
     if result <= 0 && !is_closed {
         return;
@@ -98,10 +98,9 @@ fn transferred(sock: Sock, result: i64, is_write: bool) {
         follow::server(task);
     }
     let Some(traced) = Traced::of(task).filter(|traced| traced.wants(&REQUESTS)) else { return };
-    let time = now();
-    if shedding::sheds(traced.group(), time) {
+    let Some(time) = shedding::admit(traced.group()) else {
         return sock.connection().into_iter().for_each(|connection| connection.has_loss = 1);
-    }
+    };
     let Some(thread) = traced.thread() else { return };
     let slot = cpu().wrapping_mul(2).wrapping_add(is_write.into());
     if let Some(connection) = sock.connection()
@@ -121,7 +120,12 @@ fn transferred(sock: Sock, result: i64, is_write: bool) {
 
 /// Fills in the record, which has its length, its direction and its time already.
 #[inline(never)]
-fn describe(sock: Sock, thread: &mut Thread, connection: &mut Connection, record: &mut Record) {
+fn describe(
+    sock: Sock<impl Pointer>,
+    thread: &mut Thread,
+    connection: &mut Connection,
+    record: &mut Record,
+) {
     let task = TypedTask::current();
     let time = record.transfer.time;
     schedule::is_running(task.untyped(), thread, time);
@@ -139,7 +143,7 @@ fn describe(sock: Sock, thread: &mut Thread, connection: &mut Connection, record
     record.head_bytes = 0;
     transfer.follows_loss = connection.has_loss;
     if transfer.is_write == 0 {
-        arrivals::date(sock, connection, transfer);
+        arrivals::date(sock.untyped(), connection, transfer);
     }
     if core::mem::replace(&mut connection.was_write, transfer.is_write) != transfer.is_write {
         connection.budget = TURN_BYTES;
@@ -149,7 +153,7 @@ fn describe(sock: Sock, thread: &mut Thread, connection: &mut Connection, record
     let call = Call::returning(task, task.registers());
     let descriptor = call.argument(0) as u32;
     let is_own_call = call.kind().transfer != transfer::NONE
-        && (descriptor == connection.descriptor || refers_to(task, descriptor, sock));
+        && (descriptor == connection.descriptor || refers_to(task, descriptor, sock.untyped()));
     transfer.descriptor = if is_own_call { descriptor } else { u32::MAX };
     if is_own_call {
         connection.descriptor = descriptor;

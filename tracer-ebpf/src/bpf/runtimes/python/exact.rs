@@ -11,7 +11,6 @@ use aya_ebpf::programs::ProbeContext;
 use tracer_ebpf::field::Field;
 use tracer_ebpf::python::{ABSENT, FlowRecord, Probe, UnboundRecord, event, loss, record};
 use tracer_ebpf::status::Loss;
-use tracer_ebpf::walk::is_same_thread;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::call::Call;
@@ -48,8 +47,6 @@ struct Hit {
     thread: &'static mut Thread,
     shadow: &'static mut Shadow,
     time: u64,
-    /// The frame of which the shadow stack's object is a copy.
-    copied_frame: u64,
 }
 
 #[uprobe(sleepable)]
@@ -96,7 +93,9 @@ fn hit(current: TypedTask, context: Context) {
         return lose(loss::TABLE_FULL);
     };
     let argument = |index| arch::function_argument(registers, index);
-    let mut hit = Hit { python, thread, shadow, time, copied_frame: 0 };
+    let top_frame = shadow.top().map_or(0, |top| top.frame);
+    shadow.frame.reset(top_frame);
+    let mut hit = Hit { python, thread, shadow, time };
     let frame = match probe.event {
         event::ENTER_FIRST_ARGUMENT => argument(0),
         event::ENTER_SECOND_ARGUMENT => argument(1),
@@ -185,32 +184,9 @@ impl Hit {
         if event == event::ENTER && self.python.has_subinterpreters() {
             self.thread.state::<ThreadState>().0 = 0;
         }
-        match self.frame_of_known_state(task.0.read(Field::TaskThreadPointer)) {
-            0 => self.python.current_frame(task.untyped(), self.thread),
-            frame => frame,
-        }
-    }
-
-    /// Returns the current frame in as few reads as can be, if the thread's state is still its own.
-    #[inline(never)]
-    fn frame_of_known_state(&mut self, thread_pointer: u64) -> u64 {
-        let layout = self.python.layout();
-        let state = &mut self.shadow.object;
-        let address = self.thread.state::<ThreadState>().0;
-        if !state.read(Faulting, address, layout.thread_id.max(layout.thread_frame))
-            || !is_same_thread(state.word(layout.thread_id), thread_pointer)
-        {
-            return 0;
-        }
-        let mut frame = state.word(layout.thread_frame);
-        if layout.c_frame != ABSENT {
-            frame = self.python.read(frame, layout.c_frame);
-        }
-        if frame == 0 || self.is_top(frame) {
-            return frame;
-        }
-        self.copy(frame);
-        if self.shadow.object.is_marker(&self.python) { 0 } else { frame }
+        let pointer = task.0.read(Field::TaskThreadPointer);
+        let known = self.thread.state();
+        self.shadow.frame.innermost_of_thread(&self.python, task.untyped(), pointer, known)
     }
 
     #[inline(always)]
@@ -218,25 +194,21 @@ impl Hit {
         self.shadow.top().is_some_and(|top| top.frame == frame)
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn copy(&mut self, frame: u64) {
-        if core::mem::replace(&mut self.copied_frame, frame) != frame {
-            self.shadow.object.read_frame(&self.python, frame);
-        }
+        self.shadow.frame.read(&self.python, frame);
     }
 
     #[inline(never)]
     fn copy_with_code(&mut self, frame: u64) {
-        self.copy(frame);
-        self.shadow.code.read(&self.python, self.shadow.object.code(&self.python));
+        self.shadow.frame.read(&self.python, frame);
+        self.shadow.code.read(&self.python, self.shadow.frame.code(&self.python));
     }
 
     /// 3.15 runs the start of a generator expression before it makes the generator. That is no call.
     #[inline(always)]
     fn is_generator_to_be(&self) -> bool {
-        let owner = self.python.layout().frame_owner;
-        owner != ABSENT
-            && self.shadow.object.byte(owner) == super::OWNED_BY_THREAD
+        self.shadow.frame.is_owned_by_thread(&self.python)
             && self.shadow.code.is_resumable(&self.python)
     }
 
@@ -282,17 +254,17 @@ impl Hit {
 
     /// Whether the frame `wanted`, which an exception has reached, is still running.
     #[inline(never)]
-    fn lives(&self, wanted: u64, event: u32, frame: u64) -> bool {
+    fn lives(&mut self, wanted: u64, event: u32, frame: u64) -> bool {
         if frame == wanted {
             // To start, or to be reached again with nothing caught, it must be a new one there.
             return event != event::ENTER && event != event::RAISE;
         }
         // Unwinding can run a finaliser, whose caller the frame then is.
-        let python = &self.python;
         event != event::RETURN
             && wanted
                 == iterate(MAX_HIDDEN_CALLERS, frame, move |caller, _| {
-                    *caller = python.previous(*caller);
+                    self.copy(*caller);
+                    *caller = self.shadow.frame.caller(&self.python);
                     *caller != wanted && *caller != 0
                 })
     }
@@ -344,23 +316,22 @@ impl Hit {
     /// Begins the call of the frame that has been copied with its code.
     #[inline(never)]
     fn enter(&mut self, frame: u64) {
-        let python = &self.python;
-        let previous = self.shadow.object.caller(python);
-        let code = self.shadow.object.code(python);
+        let previous = self.shadow.frame.caller(&self.python);
+        let code = self.shadow.frame.code(&self.python);
         // A caller keeps its path alive, and is often in the same file.
         let caller = self.shadow.top().filter(|top| top.frame == previous);
         let has_known_caller = caller.is_some();
         self.shadow.code.path = caller.map_or(KnownPath::default(), |caller| caller.path);
         // From 3.13 on, `__init__` is called by a shim that never starts, but does return.
-        let is_unseen = python.layout().frame_owner != ABSENT
-            && python.layout().c_frame == ABSENT
-            && previous != 0
-            && !has_known_caller
-            && python.owner(previous) == super::OWNED_BY_THREAD;
-        if is_unseen {
-            self.shadow.push(previous, python.previous(previous), 0, 0);
+        let layout = self.python.layout();
+        let has_shims = layout.frame_owner != ABSENT && layout.c_frame == ABSENT;
+        if has_shims && previous != 0 && !has_known_caller {
+            self.copy(previous);
+            if self.shadow.frame.is_owned_by_thread(&self.python) {
+                self.shadow.push(previous, self.shadow.frame.caller(&self.python), 0, 0);
+            }
         }
-        let found = self.shadow.code.identify(python, self.thread);
+        let found = self.shadow.code.identify(&self.python, self.thread);
         self.shadow.push(frame, previous, code, found.map_or(0, |(function, _)| function));
         if let Some((_, totals)) = found {
             totals.calls.add(1);
@@ -381,16 +352,21 @@ impl Hit {
         if !PYTHON_FLOW.is_loaded() && !enabled(&CONFIG.scripted) {
             return;
         }
-        let task = self.shadow.task;
-        let Some(call) = self.shadow.top().filter(|call| call.function != 0) else { return };
+        let Some(&mut Call { function: function @ 1.., frame, code, .. }) = self.shadow.top()
+        else {
+            return;
+        };
+        self.copy(frame);
+        let position = self.shadow.frame.position(&self.python, code);
         if enabled(&CONFIG.scripted) {
-            return script::enqueue(task, &self.python, call, is_call);
+            let event = script::Event { function, code, position, is_call: is_call.into() };
+            return script::enqueue(self.shadow.task, self.python.place, event);
         }
         let record = FlowRecord {
             tag: tag_of(record::FLOW),
             time: self.time,
-            function: call.function,
-            position: self.python.position(call.frame, call.code),
+            function,
+            position,
             is_call: is_call.into(),
             pid: self.thread.pid,
             tid: self.thread.tid,

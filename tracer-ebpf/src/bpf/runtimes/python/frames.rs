@@ -1,5 +1,6 @@
 //! Python's frames in a stack.
 
+use tracer_ebpf::field::Field;
 use tracer_ebpf::python::role;
 use tracer_ebpf::stack::{Frame, MAX_FRAMES};
 
@@ -37,16 +38,19 @@ impl Runtime for Frames {
         let Some(python) = place_of(thread).and_then(|place| Python::at(place, memory)) else {
             return;
         };
-        let innermost = python.current_frame(scratch.task, thread);
         scratch.frames_left = u64::from(setting(&CONFIG.max_frames)) + 1;
-        scratch.room::<Walk>().begin();
+        let task = scratch.task;
+        let walk = scratch.room::<Walk>();
+        walk.begin();
+        let pointer = task.0.read(Field::TaskThreadPointer);
+        let innermost = walk.frame.innermost_of_thread(&python, task, pointer, thread.state());
         iterate(MAX_FRAMES as u32, innermost, |frame, _| {
             if *frame == 0 {
                 return false;
             }
             let walk = scratch.room::<Walk>();
             let awaiter = walk.awaiters.take();
-            walk.frame.read_frame(&python, awaiter.unwrap_or(*frame));
+            walk.frame.read(&python, awaiter.unwrap_or(*frame));
             if walk.frame.is_marker(&python) {
                 set_last_is_entry(scratch, true);
                 *frame = walk.frame.caller(&python);
@@ -72,7 +76,7 @@ impl Runtime for Frames {
                 walk.callee = *frame;
                 walk.callee_role = role;
                 *frame = walk.frame.caller(&python);
-                walk.is_entry(&python)
+                walk.frame.is_entry(&python)
             };
             scratch.push(Frame::in_runtime(setting(&PYTHON_NUMBER), id.0, is_entry));
             scratch.frames_left != 0

@@ -8,7 +8,8 @@ use tracer_ebpf::python::{ABSENT, GilKey, loss};
 use tracer_ebpf::walk::is_same_thread;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::function::{Code, KnownPath};
+use super::frame::ANY_THREAD;
+use super::walk::Walk;
 use super::{Python, lose, place_of};
 use crate::kernel::{Task, Typed, TypedTask};
 use crate::listener::Listener;
@@ -92,11 +93,7 @@ fn note_holder(task: TypedTask, thread: &mut Thread, futex: u64) {
         // It has let go, and waits for another thread to take over.
         return;
     }
-    let mut frame = python.frame_of(holder);
-    if python.is_marker(frame) {
-        frame = python.previous(frame);
-    }
-    let function = if frame == 0 { 0 } else { identify(&python, frame, thread) };
+    let function = function_of(&python, holder, thread);
     let holder_instance = if holder_tid == 0 { 0 } else { holding.instance() };
     let instances = u64::from(task.untyped().instance()) << 32 | u64::from(holder_instance);
     let group = thread.membership.group;
@@ -111,12 +108,18 @@ fn thread_with_id(task: Task, id: u64) -> Task {
         .unwrap_or(Task::at(0))
 }
 
-/// Returns the id of a frame's function, or 0 if that is not known.
+/// Returns the id of the function that a thread state is running, or 0 if that is not known.
 #[inline(never)]
-fn identify(python: &Python<Current>, frame: u64, thread: &Thread) -> u64 {
+fn function_of(python: &Python<Current>, state: u64, thread: &Thread) -> u64 {
     let Some(scratch) = Scratch::get(GIL.space()) else { return 0 };
-    let code = scratch.room::<Code>();
-    code.path = KnownPath::default();
-    code.read(python, python.code(frame));
-    code.identify(python, thread).map_or(0, |(function, _)| function)
+    let walk = scratch.room::<Walk>();
+    walk.begin();
+    if walk.frame.innermost_of_state(python, state, ANY_THREAD) == 0 {
+        return 0;
+    }
+    if walk.frame.is_marker(python) {
+        walk.frame.read(python, walk.frame.caller(python));
+    }
+    walk.code.read(python, walk.frame.code(python));
+    walk.code.identify(python, thread).map_or(0, |(function, _)| function)
 }

@@ -3,6 +3,7 @@
 mod asyncio;
 mod call;
 pub mod exact;
+mod frame;
 pub mod frames;
 mod function;
 pub mod gil;
@@ -15,10 +16,8 @@ mod walk;
 
 use aya_ebpf::btf_maps::{HashMap, LruHashMap};
 use aya_ebpf::macros::btf_map;
-use tracer_ebpf::field::Field;
-use tracer_ebpf::python::{ABSENT, Interpreter, Layout, loss};
+use tracer_ebpf::python::{Interpreter, Layout, loss};
 use tracer_ebpf::stack::tag;
-use tracer_ebpf::walk::is_same_thread;
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::kernel::Task;
@@ -27,15 +26,9 @@ use crate::members;
 use crate::memory::Memory;
 use crate::stacks::scratch::Place;
 use crate::switch::{Switch, settings};
-use crate::sys::{self, Atomic, iterate, setting, zeroed};
+use crate::sys::{self, Atomic, setting, zeroed};
 use crate::thread::Thread;
 
-const MAX_THREAD_STATES: u32 = 16_384;
-/// Owners of a frame, in 3.11 and later. From this one on, the frame only marks a call from C.
-const OWNED_BY_THREAD: u8 = 0;
-const OWNED_BY_C: u8 = 3;
-/// From 3.14 on, the low bits of a frame's pointer to its code are flags.
-const CODE_FLAGS: u64 = 3;
 /// `CO_GENERATOR`, `CO_COROUTINE` and `CO_ASYNC_GENERATOR`.
 const RESUMABLE: u32 = 0x20 | 0x80 | 0x200;
 
@@ -140,83 +133,5 @@ impl<M: Memory> Python<M> {
     #[inline(always)]
     fn has_subinterpreters(&self) -> bool {
         self.read::<u64>(self.first_interpreter(), self.layout().interpreter_next) != 0
-    }
-
-    /// The innermost frame of a thread state; 0 if it runs no Python.
-    #[inline(never)]
-    fn frame_of(&self, state: u64) -> u64 {
-        let mut frame = self.read(state, self.layout().thread_frame);
-        if self.layout().c_frame != ABSENT {
-            frame = self.read(frame, self.layout().c_frame);
-        }
-        if self.is_marker(frame) && self.previous(frame) == 0 { 0 } else { frame }
-    }
-
-    /// Returns the thread's innermost frame, or 0 if it runs no Python. Its `PyThreadState` is
-    /// remembered from one call to the next. A state that has been freed has no frame, so it is not
-    /// mistaken for its successor.
-    #[inline(never)]
-    pub fn current_frame(&self, task: Task, thread: &mut Thread) -> u64 {
-        let pointer = task.0.read(Field::TaskThreadPointer);
-        // The oldest state comes last, so a child of `vfork` first finds that of its parent.
-        let takes_oldest = task.may_have_stale_thread_pointer();
-        let is_own = |state| {
-            is_same_thread(self.read(state, self.layout().thread_id), pointer)
-                || takes_oldest && self.read::<u64>(state, self.layout().thread_next) == 0
-        };
-        let known = thread.state::<ThreadState>();
-        if is_own(known.0) {
-            let frame = self.frame_of(known.0);
-            if frame != 0 {
-                return frame;
-            }
-        }
-        // The newest interpreter comes first, and it is the one that a thread has entered last.
-        let start: [u64; 2] = [self.first_interpreter(), 0];
-        let [_, state] = iterate(MAX_THREAD_STATES, start, |[interpreter, state], _| {
-            if *state == 0 {
-                *state = self.read(*interpreter, self.layout().interpreter_threads);
-                *interpreter = self.read(*interpreter, self.layout().interpreter_next);
-            } else {
-                *state = self.read(*state, self.layout().thread_next);
-            }
-            let found = is_own(*state) && self.frame_of(*state) != 0;
-            !found && *interpreter | *state != 0
-        });
-        known.0 = state;
-        self.frame_of(state)
-    }
-
-    #[inline(always)]
-    fn previous(&self, frame: u64) -> u64 {
-        self.read(frame, self.layout().frame_previous)
-    }
-
-    #[inline(always)]
-    fn code(&self, frame: u64) -> u64 {
-        self.read::<u64>(frame, self.layout().frame_code) & !CODE_FLAGS
-    }
-
-    #[inline(always)]
-    fn owner(&self, frame: u64) -> u8 {
-        match self.layout().frame_owner {
-            ABSENT => OWNED_BY_THREAD,
-            member => self.read(frame, member),
-        }
-    }
-
-    /// Whether this is no function's frame, but the mark of a call from C.
-    #[inline(always)]
-    fn is_marker(&self, frame: u64) -> bool {
-        self.owner(frame) >= OWNED_BY_C
-    }
-
-    #[inline(always)]
-    fn position(&self, frame: u64, code: u64) -> i32 {
-        let position: i32 = self.read(frame, self.layout().frame_position);
-        match self.layout().code_instructions {
-            ABSENT => position,
-            member => position.wrapping_sub(code.wrapping_add(member.into()) as i32),
-        }
     }
 }

@@ -8,7 +8,6 @@ use tracer_ebpf::python::lines::Search;
 use tracer_ebpf::python::{MAX_LINE_TABLE_BYTES, SCRIPT_TEXT_BYTES, loss};
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::call::Call;
 use super::text::Text;
 use super::{Place, Python, lose};
 use crate::kernel::{Task, TypedTask};
@@ -41,13 +40,14 @@ pub struct Queue {
     padding: u32,
 }
 
+/// A call or a return.
 #[derive(FromBytes, IntoBytes)]
 #[repr(C)]
-struct Event {
-    function: u64,
-    code: u64,
-    position: i32,
-    is_call: u32,
+pub struct Event {
+    pub function: u64,
+    pub code: u64,
+    pub position: i32,
+    pub is_call: u32,
 }
 
 #[derive(FromBytes, IntoBytes)]
@@ -89,15 +89,12 @@ impl Queue {
     }
 }
 
-/// Adds a call, or a return if `is_call` is false, to the task's queue if it has one.
+/// Adds an event in the interpreter at `place` to the task's queue, if it has one.
 #[inline(always)]
-pub fn enqueue(task: Task, python: &Python<Faulting>, call: &Call, is_call: bool) {
+pub fn enqueue(task: Task, place: Place, event: Event) {
     if let Some(queue) = Queue::of(task) {
-        let position = python.position(call.frame, call.code);
-        let is_call = is_call.into();
-        queue.events[queue.length as usize % MAX_EVENTS] =
-            Event { function: call.function, code: call.code, position, is_call };
-        queue.place = python.place;
+        queue.events[queue.length as usize % MAX_EVENTS] = event;
+        queue.place = place;
         queue.length += 1;
     }
 }

@@ -6,8 +6,8 @@ use aya_ebpf::macros::btf_map;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::call::Call;
+use super::frame::FrameCopy;
 use super::function::{Code, totals};
-use super::object::Object;
 use crate::kernel::Task;
 
 use super::{PYTHON_STATUS, lose};
@@ -46,7 +46,7 @@ pub struct Shadow {
     resumed: u64,
     top: Call,
     /// Room for the work of one probe.
-    pub object: Object,
+    pub frame: FrameCopy,
     pub code: Code,
     /// The probes that [`PYTHON_STATUS`] has not been told of, and their cost.
     probes: u64,

@@ -43,7 +43,7 @@ impl Effort {
         // Enough to name the function behind a run of some milliseconds, at a fifth of a profile's cost.
         samples_per_second: 199,
         stacks_per_second: 200,
-        busy_transfers: 50_000,
+        busy_transfers: 30_000,
         progress_ns: 250_000_000,
         cpu_share: 100,
         bucket_width: 1,

@@ -32,6 +32,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 use anyhow::Result;
+use aya::maps::{MapData, PerCpuArray};
 use tracer_ebpf::status::{Loss, Status};
 
 use self::log::KernelLog;
@@ -78,6 +79,9 @@ struct RequestReader {
     is_wanted: bool,
     /// How many records the ring had had no room for by the last whole slice.
     lost: u64,
+    /// Each CPU's count of the transfers that it has shed, and their sum at the last slice.
+    shed_by_cpu: PerCpuArray<MapData, u64>,
+    shed: u64,
     thread: Option<(WakeHandle, JoinHandle<()>)>,
 }
 
@@ -86,6 +90,7 @@ fn open(context: &mut Context) -> Result<Box<dyn Reader>> {
     let ring = Ring::new(context.probes.untyped_map("REQUEST_RING")?)?;
     let (waiter, open) = Waiter::new(std::slice::from_ref(&ring), context.plan)?;
     let log = KernelLog::new(context.probes)?;
+    let shed_by_cpu = context.probes.map("SHED_TRANSFERS")?;
     let shared = Arc::new(Mutex::new(Shared { ring, log, clock: context.clock, tracker }));
     let thread = thread::spawn({
         let shared = shared.clone();
@@ -101,6 +106,8 @@ fn open(context: &mut Context) -> Result<Box<dyn Reader>> {
         has_rules: context.plan.targets.rules.is_some(),
         is_wanted: false,
         lost: 0,
+        shed_by_cpu,
+        shed: 0,
         thread: Some((open, thread)),
     }))
 }
@@ -150,6 +157,8 @@ impl Reader for RequestReader {
         let shared = &mut *lock(&self.shared);
         shared.catch_up(SETTLING_NS);
         draft.slice.quality.merge(&std::mem::take(&mut shared.tracker.quality));
+        let shed: u64 = self.shed_by_cpu.get(&0, 0)?.iter().sum();
+        draft.slice.quality.lose("requests_shed", shed - std::mem::replace(&mut self.shed, shed));
         if self.has_rules {
             shared.clock.follow_steps();
         }

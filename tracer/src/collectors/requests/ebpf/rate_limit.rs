@@ -1,8 +1,8 @@
 //! Bounding how often, and for how long, paths are worked out.
 
-/// Rough prices of a path, and of each entry of the log that it reads.
+/// Rough prices of a path, and of each entry of the log that it reads. Most entries are in no cache.
 const PATH_NS: u64 = 10_000;
-const ENTRY_NS: u64 = 300;
+const ENTRY_NS: u64 = 600;
 /// What has not been used of an allowance is kept for so long.
 const BURST_NS: u64 = 4_000_000_000;
 

@@ -1,19 +1,19 @@
 //! Keeping a path short.
 
-use indexmap::IndexMap;
+use foldhash::HashMap;
 
-use crate::collectors::requests::path::{Place, State, Step};
+use crate::collectors::requests::path::{State, Step};
 
 /// With more steps than this on one level, the equal ones are merged.
 const MAX_STEPS: usize = 40;
 
 /// Merges neighbours that are the same step, and on a long level all that are. Keeps `depth`
 /// levels.
-pub fn tidy(steps: Vec<Step>, depth: usize) -> Vec<Step> {
+pub fn tidy(mut steps: Vec<Step>, depth: usize) -> Vec<Step> {
     if depth == 0 {
         return Vec::new();
     }
-    let mut steps: Vec<_> = steps.into_iter().filter(|step| step.ns > 0).collect();
+    steps.retain(|step| step.ns > 0);
     steps.dedup_by(|later, first| {
         let continues = (&later.place, later.tid) == (&first.place, first.tid)
             && !matches!(later.place.state, State::Calling(_));
@@ -24,20 +24,24 @@ pub fn tidy(steps: Vec<Step>, depth: usize) -> Vec<Step> {
     });
     if steps.len() > MAX_STEPS {
         lend_stacks(&mut steps);
-        let mut merged = IndexMap::<Place, Step>::new();
-        for mut step in steps {
-            match merged.get_mut(&step.place) {
-                Some(first) => {
-                    let times = step.times;
-                    absorb(first, &mut step, times)
-                }
-                None => _ = merged.insert(step.place.clone(), step),
-            }
-        }
-        steps = merged.into_values().collect();
+        merge_equal(&mut steps);
     }
     steps.iter_mut().for_each(|step| step.inner = tidy(std::mem::take(&mut step.inner), depth - 1));
     steps
+}
+
+/// Merges each step into the first that has its place. Steps are large, so they stay in their vector.
+fn merge_equal(steps: &mut Vec<Step>) {
+    let mut first_of_place = HashMap::default();
+    let firsts = steps.iter().enumerate();
+    let firsts = firsts.map(|(index, step)| *first_of_place.entry(&step.place).or_insert(index));
+    for (index, first) in Vec::from_iter(firsts).into_iter().enumerate() {
+        if let Ok([first, later]) = steps.get_disjoint_mut([first, index]) {
+            absorb(first, later, later.times);
+            later.ns = 0;
+        }
+    }
+    steps.retain(|step| step.ns > 0);
 }
 
 fn absorb(first: &mut Step, later: &mut Step, times: u32) {
@@ -60,7 +64,7 @@ fn lend_stacks(steps: &mut [Step]) {
     let is_call = |step: &Step| matches!(step.place.state, State::Calling(_));
     let known = steps.iter().filter(|step| is_call(step));
     let known = known.filter_map(|step| Some((step.place.state.clone(), step.place.stack?)));
-    let known: foldhash::HashMap<_, _> = known.collect();
+    let known: HashMap<_, _> = known.collect();
     for step in steps.iter_mut().filter(|step| step.place.stack.is_none()) {
         step.place.stack = known.get(&step.place.state).copied();
         step.is_inferred |= step.place.stack.is_some();

@@ -20,8 +20,9 @@ use crate::model::task::Task;
 
 /// One path reads no more entries than this. What is before them is unknown.
 const MAX_ENTRIES: u64 = 200_000;
-/// A thread's own path merges its equal steps whenever it has gathered so many more.
-const UNMERGED_STEPS: usize = 1000;
+/// A thread's own path merges its equal steps whenever it has gathered so many more. They then stay
+/// in the CPU's cache, and below the size at which each allocation maps fresh pages.
+const UNMERGED_STEPS: usize = 100;
 /// How far back a thread's last use of a socket is looked for.
 const MAX_ENTRIES_TO_MARK: usize = 256;
 /// Waits within waits are followed so deep. A path has further levels for time behind others.
@@ -70,7 +71,9 @@ pub struct Walk<'a, L> {
     nesting: usize,
     /// If this is not 0, neither a shorter wait nor one for work has steps within it.
     nested_wait_ns: u64,
-    /// Only a thread's own path has these. It is added up, so the order of its steps does not matter.
+    /// A thread's own path is added up, so the order of its steps does not matter.
+    is_added_up: bool,
+    /// The wakers that are told apart only by name, if any are.
     brief: Option<&'a BriefProcesses>,
 }
 
@@ -109,6 +112,7 @@ impl<'a, L: Log> Walk<'a, L> {
             max_entries: MAX_ENTRIES,
             nesting: 0,
             nested_wait_ns: 0,
+            is_added_up: false,
             brief: None,
         }
     }
@@ -126,6 +130,7 @@ impl<'a, L: Log> Walk<'a, L> {
         nested_wait_ns: u64,
         brief: &'a BriefProcesses,
     ) -> (Vec<Step>, u64) {
+        self.is_added_up = true;
         self.brief = Some(brief);
         self.nested_wait_ns = nested_wait_ns;
         let steps = self.thread(thread, times, Purpose::HoldsUp(None));
@@ -238,9 +243,11 @@ impl<'a, L: Log> Walk<'a, L> {
             next_wait: None,
         };
         let mut merge_at = UNMERGED_STEPS;
+        let may_merge = self.is_added_up && matches!(purpose, Purpose::HoldsUp(_));
         while !cursor.times.is_empty() {
-            let adds_up = self.brief.is_some() && matches!(purpose, Purpose::HoldsUp(_));
-            if adds_up && cursor.steps.len() > merge_at && cursor.steps.last().is_some_and(is_wait)
+            if may_merge
+                && cursor.steps.len() > merge_at
+                && cursor.steps.last().is_some_and(is_wait)
             {
                 cursor.steps = tidy(std::mem::take(&mut cursor.steps), MAX_DEPTH);
                 cursor.stretch = 0;

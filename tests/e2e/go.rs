@@ -107,7 +107,8 @@ fn a_known_split_has_its_shares_and_its_stacks_are_complete() {
             let inlined = ["main.heavy", "main.thrice", "main.burn", "main.mix"];
             // An emulator takes a sample only at a branch, and `mix` has none.
             let inlined = &inlined[..unless_emulated(4, 3)];
-            assert!(percent(&profile, inlined) > 20.0, "{profile}");
+            // Its share depends on the processor, which blames a stall on a later instruction.
+            assert!(percent(&profile, inlined) > 10.0, "{profile}");
             assert_eq!(profile.through(&["main.(*load).work"]), 0, "{profile}");
         }
     });

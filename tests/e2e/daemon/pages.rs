@@ -38,7 +38,9 @@ fn host_only_the_pages_lead_from_a_group_to_its_history_and_its_incidents() {
     });
 
     page.go_to("/groups");
-    page.shows("table", &[NAME, "Requests/s", "Their mean time", "30"]);
+    page.shows("table", &[NAME, "Requests/s", "Their mean time"]);
+    let table = page.text("table");
+    assert!((300..350).any(|ms| table.contains(&format!("{ms} ms"))), "{table}");
     let incidents = daemon.listed_incidents().len();
     assert!(incidents == 2 && page.text("td a[href^='/incidents']") == "2", "{incidents}");
     assert_is_whole(&mut page);

@@ -1,4 +1,4 @@
-//! A map that forgets what has not been used for long, so that its size stays bounded.
+//! A map that can forget its older entries. To look one up does not make it any newer.
 
 use std::hash::Hash;
 

@@ -9,11 +9,26 @@ use crate::listener::Listener;
 use crate::members;
 use crate::stacks::{self, scan};
 use crate::switch::{Switch, settings};
-use crate::sys::{Atomic, Context, now};
+use crate::sys::{Atomic, Context, now, zeroed};
 use crate::thread::Thread;
 
 settings! {
     OFFCPU_STACKS: Switch;
+}
+
+/// When the session has ended, or 0. The hooks stay on for a moment after that, which must not make a
+/// thread's waits add up to more than the session.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = ".bss.end")]
+static SESSION_END: Atomic = zeroed();
+
+/// Counts a wait, as far as it is within the session.
+#[inline(always)]
+fn count(id: &StackId, since: u64, until: u64) {
+    let until = until.min(SESSION_END.load().wrapping_sub(1));
+    if until > since {
+        stacks::add(id, until - since);
+    }
 }
 
 #[derive(FromBytes, IntoBytes)]
@@ -45,7 +60,7 @@ impl Listener for BlockedStack {
             let own = thread.state::<Self>();
             let since = Atomic::at(&mut own.since).swap(0);
             if since != 0 {
-                stacks::add(&own.id, now().saturating_sub(since));
+                count(&own.id, since, now());
             }
         }
     }
@@ -59,7 +74,7 @@ impl Listener for BlockedStack {
             let id = own.id;
             let until = now();
             if since != 0 && clock.replace(since, until) {
-                stacks::add(&id, until.saturating_sub(since));
+                count(&id, since, until);
             }
         }
     }

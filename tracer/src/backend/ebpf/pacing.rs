@@ -43,7 +43,9 @@ pub fn trace(plan: &Plan, set_up: SetUp, sink: &Sink, requests: &Receiver<Reques
     let _ = sink.send(Ok(session.started(session.part_began)));
     session.tracing.slicer.readers.iter_mut().for_each(|reader| reader.stream());
     session.watch(requests)?;
-    let duration_ns = session.end_part()?;
+    let end = session.now();
+    session.tracing.announce_end(end)?;
+    let duration_ns = session.end_part(end)?;
     session.tracing.detach()?;
 
     let _ = sink.send(Ok(Input::Census(census(&session.tracing.probes.status()?))));
@@ -234,16 +236,14 @@ impl<'a> Session<'a> {
         self.tracing.stacks.as_ref().map_or(0, Stacks::backlog)
     }
 
-    /// Counts the waits in progress, and gives the duration of the part.
-    fn end_part(&mut self) -> Result<u64> {
+    /// Counts the waits in progress, and returns the duration of the part that ends `now`.
+    fn end_part(&mut self, now: u64) -> Result<u64> {
         self.tracing.flush(Detail::Whole)?;
-        // Taken any earlier, the part would be shorter than a wait that has lasted all through it.
-        let now = self.now();
         Ok(now - std::mem::replace(&mut self.part_began, now))
     }
 
     fn cut(&mut self) -> Result<()> {
-        let duration_ns = self.end_part()?;
+        let duration_ns = self.end_part(self.now())?;
         let draft = self.tracing.slice(duration_ns, Detail::Brief)?;
         self.send(draft, Some(Input::Cut { duration_ns }), false)
     }

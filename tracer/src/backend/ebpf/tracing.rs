@@ -239,6 +239,12 @@ impl<'a> Tracing<'a> {
         Ok(())
     }
 
+    /// Tells the programs when the session has ended, by the kernel's clock.
+    pub fn announce_end(&self, time: u64) -> Result<()> {
+        let mut end: Array<MapData, u64> = self.probes.map(".bss.end")?;
+        Ok(end.set(0, time, 0)?)
+    }
+
     /// Takes all probes off, and lets the readers finish. Only the last slice follows.
     pub fn detach(&mut self) -> Result<()> {
         self.slicer.readers.iter_mut().try_for_each(|reader| reader.stop(&mut self.probes))?;

@@ -35,7 +35,7 @@ impl Emitter<'_> {
         let [compare, found] = [(); 2].map(|()| self.code.label());
         self.code.load(8, R1, R0, slot::HAS_KEY);
         self.code.jump_if(R1, If::NotEqual, 0, compare);
-        // A probe in an interrupt may come for the same slot while the key is being written.
+        // An interrupt, or a probe that preempts this one, may want the slot as the key is written.
         self.code.set(R1, 1);
         self.code.swap(R0, slot::IS_TAKEN, R1);
         self.code.jump_if(R1, If::NotEqual, 0, taken);

@@ -56,7 +56,9 @@ impl Emitter<'_> {
             .zip(words)
             .for_each(|(place, word)| self.put(held + 8 * place, 8, &Datum::Int(word.clone())));
         if let Some(key) = key {
-            if let Some(slots) = self.layout.slots[index] {
+            // A runtime's probe can sleep until its slot has been emptied and another key has it.
+            let may_sleep = self.program.sites[self.site].site.hook.runtime().is_some();
+            if let Some(slots) = self.layout.slots[index].filter(|_| !may_sleep) {
                 let taken = self.code.label();
                 self.find_slot(slots, key, taken);
                 self.fold(aggregation, held, end);

@@ -101,6 +101,9 @@ impl<P: Pointer> Sock<P> {
     #[inline(always)]
     pub fn connection(self) -> Option<&'static mut Connection> {
         let inode = self.inode();
+        if inode == 0 {
+            return None;
+        }
         let connection = entry(CONNECTIONS.get_ptr_mut(inode & setting(&CONNECTION_MASK)))?;
         if connection.socket.inode != inode {
             self.untyped().describe(connection, inode);
@@ -150,7 +153,7 @@ impl Sock {
             Connection { descriptor: u32::MAX, budget: TURN_BYTES, is_new: 1, ..zeroed() };
         let socket = &mut connection.socket;
         let family = self.family();
-        if self.0.read_member::<u16>(&SOCK_TYPE) == SOCK_STREAM && inode != 0 {
+        if self.0.read_member::<u16>(&SOCK_TYPE) == SOCK_STREAM {
             match family {
                 AF_INET | AF_INET6 => self.describe_tcp(family, socket),
                 AF_UNIX => self.describe_unix(socket),

@@ -16,8 +16,8 @@ use crate::sys::{Atomic, entry, now, setting, ticks, zeroed};
 const WINDOW_SHIFT: u32 = 30;
 /// After a busy window, so many transfers are kept.
 const SAMPLE_TRANSFERS: u64 = 2000;
-/// Kernels tick at least 100 times a second.
-const LONGEST_TICK_NS: u64 = 10_000_000;
+/// Kernels tick at least 100 times a second, but a hypervisor can hold up the CPU that counts the ticks.
+const LONGEST_TICK_NS: u64 = 100_000_000;
 /// Each group has windows of its own, unless their hashes are the same.
 const SLOTS: u32 = 1024;
 
@@ -87,7 +87,7 @@ impl Window {
         if core::mem::replace(&mut self.has_shed, 1) == 0 {
             announce(group, end);
         }
-        if time + 2 * LONGEST_TICK_NS < end {
+        if time + LONGEST_TICK_NS < end {
             self.shed_in_tick = ticks();
         }
         false

@@ -276,6 +276,7 @@ fn described(offsets: &[u8], at: &Groups) -> Option<(u64, Layout)> {
     let fits = [frame_previous, frame_code, frame_position, frame_owner]
         .iter()
         .all(|member| usize::from(*member) < FRAME_BYTES);
+    let fits = fits && (!has_copies || usize::from(layout.frame_copy) < FRAME_BYTES);
     let last_members = [layout.code_file.saturating_add(24), layout.thread_id, layout.thread_frame];
     let fits =
         fits && last_members.iter().all(|member| usize::from(*member) + 8 <= MAX_OBJECT_BYTES);

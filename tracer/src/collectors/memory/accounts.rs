@@ -14,6 +14,8 @@ use crate::model::task::{Identity, Task};
 const EXITS_KEPT_APART: u64 = 4096;
 /// A row that has added less is too small to be named as the cause of growth.
 const SMALL_ROW_BYTES: i64 = 1 << 20;
+/// Merging so soon keeps the rows in the CPU's cache. Each page that is added or freed looks one up.
+const UNMERGED_ROWS: usize = 4096;
 
 struct Sample {
     group: u64,
@@ -45,15 +47,16 @@ pub struct PageAccounts {
     sizes: HashMap<Identity, Size>,
     /// What the next slice gets: the columns of [`AddedBy`], and the other tables.
     changes: HashMap<(u64, Task, StackId), [i64; 4]>,
-    rows: Rows,
+    rows: RowsByGroup,
     exits: u64,
+    /// How many changes the last merge has left.
+    rows_after_merge: usize,
 }
 
-/// By group.
 #[derive(Default)]
-struct Rows(HashMap<u64, Tables>);
+struct RowsByGroup(HashMap<u64, Tables>);
 
-impl Rows {
+impl RowsByGroup {
     fn of(&mut self, group: u64) -> &mut Tables {
         self.0.entry(group).or_default()
     }
@@ -145,7 +148,7 @@ impl PageAccounts {
         }
         size.close_before(u64::MAX, &mut self.rows);
         self.exits += 1;
-        if self.exits.is_multiple_of(EXITS_KEPT_APART) {
+        if self.changes.len() > 2 * self.rows_after_merge + UNMERGED_ROWS {
             self.merge_small_rows();
         }
     }
@@ -163,6 +166,8 @@ impl PageAccounts {
             let totals = self.changes.entry((group, Task::many(process.comm), stack)).or_default();
             totals.iter_mut().zip(values).for_each(|(total, value)| *total += value);
         }
+        self.changes.shrink_to(2 * (self.changes.len() + UNMERGED_ROWS));
+        self.rows_after_merge = self.changes.len();
     }
 
     /// Names the stacks that later slices may still have rows for.
@@ -196,7 +201,7 @@ impl PageAccounts {
 }
 
 impl Size {
-    fn change(&mut self, bytes: u64, quarter: u64, rows: &mut Rows) {
+    fn change(&mut self, bytes: u64, quarter: u64, rows: &mut RowsByGroup) {
         self.close_before(quarter, rows);
         let (_, [lowest, highest]) = self.open.get_or_insert((quarter, [self.now; 2]));
         *lowest = bytes.min(*lowest);
@@ -204,7 +209,7 @@ impl Size {
         self.now = bytes;
     }
 
-    fn close_before(&mut self, current: u64, rows: &mut Rows) {
+    fn close_before(&mut self, current: u64, rows: &mut RowsByGroup) {
         if let Some((quarter, [lowest, highest])) = self.open.take_if(|(open, _)| *open < current) {
             let key = ResidentIn { process: self.process, quarter };
             rows.of(self.group).add(key, [lowest, highest, self.now]);

@@ -42,14 +42,20 @@ impl Walk {
     /// Returns the current frame as a stack has it, and the [`role`] of its function.
     #[inline(always)]
     pub fn identify<M: Memory>(&mut self, python: &Python<M>, thread: &Thread) -> (FrameId, u32) {
-        let code = self.frame.code(python);
-        self.code.read(python, code);
+        self.code.read(python, self.frame.code(python));
         let Some((_, known)) = self.code.identify(python, thread) else {
             return (FrameId(0), role::NONE);
         };
+        (FrameId::new(known.number, self.position(python)), known.role)
+    }
+
+    /// It is not inlined, as the walk's loop has no room left on the BPF stack.
+    #[inline(never)]
+    fn position<M: Memory>(&self, python: &Python<M>) -> i32 {
         // A script prints no current lines, so its stacks must not differ by them.
-        let position =
-            if enabled(&CONFIG.scripted) { i32::MAX } else { self.frame.position(python, code) };
-        (FrameId::new(known.number, position), known.role)
+        if enabled(&CONFIG.scripted) {
+            return i32::MAX;
+        }
+        self.frame.position(python, self.frame.code(python))
     }
 }

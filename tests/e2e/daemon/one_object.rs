@@ -18,7 +18,9 @@ fn profiles_in_a_row_each_start_afresh_and_leave_nothing_attached() {
         let seconds = unless_emulated(0.3, 2.0);
         let query = &format!("/profile?group=web&collect=offcpu&seconds={seconds}&format=json");
         let report = Report::parse(&get(&daemon.address, query, BEARER).text(200));
-        let blocked_us = report.profile("offcpu").through(&["workload::gate"]);
+        let profile = report.profile("offcpu");
+        println!("{profile}{}", report.0["quality"]);
+        let blocked_us = profile.through(&["workload::gate"]);
         assert_within(
             10.0,
             blocked_us,

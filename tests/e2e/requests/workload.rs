@@ -76,6 +76,6 @@ fn traffic_through_io_uring_is_seen_or_reported_as_unseen() {
     let requests = session.end(&server);
 
     let seen: u64 = requests.sums("count", &[("role", "server")]).values().sum();
-    let is_reported = requests.report.0["quality"].to_string().contains("io_uring");
+    let is_reported = requests.report.lost("requests_unseen_io") > 0;
     assert!(seen == 5 || (seen < 5 && is_reported), "{requests}");
 }

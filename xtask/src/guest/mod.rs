@@ -44,6 +44,8 @@ const QUICK: [(&str, &[&str]); 2] = [
             "guest_only_lockdown",
             "guest_only_the_kernels_functions",
             "odd_numbers",
+            "profiles_in_a_row",
+            "probes_are_listed",
         ],
     ),
     (

@@ -67,8 +67,8 @@ fn run_container(pod: &Value) -> Command {
     run.args(USUAL_CAPABILITIES.split(' ').map(|name| format!("--cap-drop=CAP_{name}")));
     let added = list(&security["capabilities"]["add"]);
     run.args(added.map(|name| format!("--cap-add=CAP_{}", text(name))));
-    let limit = text(&container["resources"]["limits"]["memory"]).strip_suffix("Mi").unwrap();
-    run.arg(format!("--memory-limit={}", limit.parse::<u64>().unwrap() << 20));
+    let limit = text(&container["resources"]["limits"]["memory"]).strip_suffix("Gi").unwrap();
+    run.arg(format!("--memory-limit={}", limit.parse::<u64>().unwrap() << 30));
     run.args(list(&container["volumeMounts"]).map(|mount| mount_option(pod, mount)));
     run.args(["/container/image", "tracer"]);
     run.args(list(&container["command"]).chain(list(&container["args"])).map(text));

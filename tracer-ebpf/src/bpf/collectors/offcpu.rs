@@ -25,7 +25,10 @@ static SESSION_END: Atomic = zeroed();
 /// Counts a wait, as far as it is within the session.
 #[inline(always)]
 fn count(id: &StackId, since: u64, until: u64) {
-    let until = until.min(SESSION_END.load().wrapping_sub(1));
+    let until = match SESSION_END.load() {
+        0 => until,
+        end => until.min(end),
+    };
     if until > since {
         stacks::add(id, until - since);
     }
@@ -98,7 +101,8 @@ extern "C" fn scan_blocked_stacks(iteration: &TaskIteration) -> i32 {
         let Some(id) = scan::take(task, thread, OFFCPU_STACKS.number(), waits) else { return };
         let own = thread.state::<BlockedStack>();
         let clock = Atomic::at(&mut own.since);
-        if waits && clock.load() == 0 && still_waits() {
+        // Linux 6.1's verifier has lost track of `waits` across the unwinder, and removed this branch.
+        if OFFCPU_STACKS.is_on(thread) && clock.load() == 0 && still_waits() {
             own.id = id;
             let since = now();
             // If it woke just before the clock started, no wakeup will stop the clock.

@@ -13,9 +13,13 @@ inline uint8_t *__ip = (uint8_t *)(__is_sent ? __packet->head + __packet->networ
 inline uint16_t __short_at[uint8_t *header, int offset] = ntohs(*(uint16_t *)(header + offset));
 inline uint32_t __long_at[uint8_t *header, int offset] = ntohl(*(uint32_t *)(header + offset));
 
+/* Linux 6.1 has these flags in an enum of 64 bits, whose constants a script cannot name. */
+inline int __BRIDGE_PORT = 1 << 9;
+inline int __TEAM_PORT = 1 << 13;
+
 /* A bridge, a bond and a VLAN each pass a packet through a second device. */
-inline int __is_passed_on[struct net_device *device] = device->priv_flags & IFF_BRIDGE_PORT ||
-	__is_sent && (device->flags & IFF_SLAVE || device->priv_flags & IFF_TEAM_PORT ||
+inline int __is_passed_on[struct net_device *device] = device->priv_flags & __BRIDGE_PORT ||
+	__is_sent && (device->flags & IFF_SLAVE || device->priv_flags & __TEAM_PORT ||
 	(__has("sk_buff.vlan_all") ? __packet->vlan_all : __packet->vlan_present));
 inline int __is_ip = (ntohs(__packet->protocol) == 0x800 || ntohs(__packet->protocol) == 0x86dd) &&
 	__packet->dev->nd_net.net->ns.inum == __network && !__is_passed_on[__packet->dev];

@@ -101,6 +101,20 @@ fn run_counts_from_the_first_call_of_an_interpreter_or_a_script() {
 }
 
 #[test]
+fn calls_are_counted_as_a_thread_moves_between_subinterpreters() {
+    needs_root!();
+    for_each_python(|python| {
+        // Some builds leave out the one module that starts a subinterpreter in all versions.
+        if python != PYTHON && !python_can(python, "from _testcapi import run_in_subinterp") {
+            return;
+        }
+        let report = trace_command("-c python", &mut known(python, "subinterpreters")).0.complete();
+        let count = |name| report.row("python", name)["count"].as_u64().unwrap();
+        assert_eq!(["subinterpreters", "inner", "fib"].map(count), [1, 300, 45]);
+    });
+}
+
+#[test]
 fn time_asleep_does_not_count_and_times_add_up() {
     needs_root!(alone);
     for_each_python(|python| {

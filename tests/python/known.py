@@ -183,6 +183,13 @@ def arrays():
         numpy.sort(numpy.ones(3000000))
 
 
+def subinterpreters():
+    import _testcapi
+    for _ in range(3):
+        _testcapi.run_in_subinterp("def inner(): pass\nfor _ in range(100): inner()")
+        fib(5)
+
+
 def gate():
     if "GATED" in os.environ:
         print("ready")

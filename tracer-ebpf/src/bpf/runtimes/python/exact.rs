@@ -180,13 +180,19 @@ fn report_lost_probes(task: Task, thread: &Thread) {
 impl Hit {
     #[inline(always)]
     fn current_frame(&mut self, task: TypedTask, event: u32) -> u64 {
-        // The thread may have moved into another interpreter, and its state in the first lives on.
-        if event == event::ENTER && self.python.has_subinterpreters() {
-            self.thread.state::<ThreadState>().0 = 0;
-        }
         let pointer = task.0.read(Field::TaskThreadPointer);
-        let known = self.thread.state();
-        self.shadow.frame.innermost_of_thread(&self.python, task.untyped(), pointer, known)
+        let known = self.thread.state::<ThreadState>();
+        let copy = &mut self.shadow.frame;
+        let frame = copy.innermost_of_state(&self.python, known.0, pointer);
+        // The thread may have moved into another interpreter, and its state in the first lives on.
+        // It has not if that state has gained a frame, and then two reads are saved.
+        let may_have_moved = event == event::ENTER
+            && !copy.is_called_by_known_frame(&self.python)
+            && self.python.has_subinterpreters();
+        if frame == 0 || may_have_moved {
+            return copy.search(&self.python, task.untyped(), pointer, known);
+        }
+        frame
     }
 
     #[inline(always)]

@@ -68,6 +68,15 @@ impl FrameCopy {
         self.object.byte(python.layout().frame_owner) >= OWNED_BY_C
     }
 
+    /// Returns whether a frame has been copied, and is that of a function which the known frame called.
+    #[inline(always)]
+    pub fn is_called_by_known_frame<M: Memory>(&self, python: &Python<M>) -> bool {
+        self.address != NO_FRAME
+            && self.known_frame != 0
+            && self.caller(python) == self.known_frame
+            && !self.is_marker(python)
+    }
+
     /// Returns whether it is on its thread's own stack of frames, which exists from 3.11 on.
     #[inline(always)]
     pub fn is_owned_by_thread<M: Memory>(&self, python: &Python<M>) -> bool {
@@ -146,7 +155,7 @@ impl FrameCopy {
 
     /// Looks for a thread's state among those of all interpreters, and returns its innermost frame.
     #[inline(never)]
-    fn search<M: Memory>(
+    pub fn search<M: Memory>(
         &mut self,
         python: &Python<M>,
         task: Task,

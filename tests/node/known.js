@@ -27,10 +27,14 @@ class Share {
   }
 }
 
+// Rounds differ in length, because equal ones can keep step with the sampling and skew the shares.
+let seed = 1;
 function split() {
-  let sum = half(2000);
-  sum += shares.third(2000);
-  return sum + new Share().fifth(2000);
+  seed = seed * 75 % 65537;
+  const steps = 1000 + seed % 2000;
+  let sum = half(steps);
+  sum += shares.third(steps);
+  return sum + new Share().fifth(steps);
 }
 
 function fibonacci(number) {

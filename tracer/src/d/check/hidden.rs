@@ -11,8 +11,10 @@ use crate::d::syntax::tree::{Expression, Item, Kind, Scope};
 const CPU_CLOCK: &str = "
     sched:::off-cpu /self->__since/ { self->__ran += timestamp - self->__since; self->__since = 0; }
     sched:::on-cpu /self->__ran && !self->__since/ { self->__since = timestamp; }";
-/// After this the task's address can be another's.
-const THREAD_END: &str = "rawtp:::sched_process_free { __forget(arg0); }";
+/// A thread's variables are stored under the address of its task, which the kernel uses again. They
+/// are deleted when the task is freed. That event has been seen to go missing with no skipped run
+/// counted, so a new task also deletes whatever is left at its address.
+const THREAD_CLEANUP: &str = "rawtp:::sched_process_free, rawtp:::task_newtask { __forget(arg0); }";
 const COMMAND_START: &str = "proc:::exec-success /pid == $target/ { __has_begun = 1; }";
 
 /// `on-cpu` fires just before its thread runs, when its stacks cannot be taken. They are the same
@@ -91,7 +93,7 @@ impl Checker<'_> {
         let mut variables = self.program.variables.iter();
         let wanted = [
             (CPU_CLOCK, self.is_used(Scope::Thread, "__ran")),
-            (THREAD_END, variables.any(|variable| variable.storage == Storage::Thread)),
+            (THREAD_CLEANUP, variables.any(|variable| variable.storage == Storage::Thread)),
             (COMMAND_START, self.subjects.launched.is_some()),
         ];
         for (text, _) in wanted.into_iter().filter(|(_, is_wanted)| *is_wanted) {

@@ -182,8 +182,14 @@ impl Hit {
     fn current_frame(&mut self, task: TypedTask, event: u32) -> u64 {
         let pointer = task.0.read(Field::TaskThreadPointer);
         let known = self.thread.state::<ThreadState>();
+        let caller_of_top = self.shadow.top().map_or(0, |top| top.previous);
         let copy = &mut self.shadow.frame;
         let frame = copy.innermost_of_state(&self.python, known.0, pointer);
+        // The call that returns may be off its state's stack already, and may have been the last
+        // there. A search would then find a frame of another interpreter, which is not returning.
+        if event == event::RETURN && copy.is_of(caller_of_top) {
+            return frame;
+        }
         // The thread may have moved into another interpreter, and its state in the first lives on.
         // It has not if that state has gained a frame, and then two reads are saved.
         let may_have_moved = event == event::ENTER

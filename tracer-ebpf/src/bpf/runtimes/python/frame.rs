@@ -50,6 +50,12 @@ impl FrameCopy {
         }
     }
 
+    /// Returns whether this is a copy of the frame at that address.
+    #[inline(always)]
+    pub fn is_of(&self, frame: u64) -> bool {
+        self.address == frame
+    }
+
     /// Returns the address of its caller, or 0 if it has none.
     #[inline(always)]
     pub fn caller<M: Memory>(&self, python: &Python<M>) -> u64 {

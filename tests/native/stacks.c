@@ -37,10 +37,13 @@ FRAME void one_quarter(long rounds) { spin(rounds); }
 
 /* Prints the CPU time that it used. */
 FRAME void split(long milliseconds) {
-    long began = nanoseconds(CLOCK_THREAD_CPUTIME_ID), used = 0;
+    long began = nanoseconds(CLOCK_THREAD_CPUTIME_ID), used = 0, seed = 1;
     while (used < milliseconds * 1000000) {
-        three_quarters(700001);
-        one_quarter(700001);
+        /* Equal rounds can keep step with the sampling, and skew the shares. */
+        seed = seed * 75 % 65537;
+        long rounds = 400000 + 10 * seed;
+        three_quarters(rounds);
+        one_quarter(rounds);
         used = nanoseconds(CLOCK_THREAD_CPUTIME_ID) - began;
     }
     printf("%ld\n", used);

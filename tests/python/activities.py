@@ -61,18 +61,24 @@ def on_event(event):
     event.wait()
 
 
-def on_interpreter():
+def on_interpreter(spinning):
+    # These sleeps could all be over before the main thread has begun to hold the GIL.
+    while not spinning:
+        time.sleep(0.0001)
     for _ in range(20):
         time.sleep(0.0001)
 
 
 def blocks():
     lock, work, event = threading.Lock(), queue.Queue(), threading.Event()
-    waits = [(on_lock, [lock]), (on_queue, [work]), (on_event, [event]), (on_interpreter, [])]
+    spinning = []
+    waits = [(on_lock, [lock]), (on_queue, [work]), (on_event, [event])]
+    waits.append((on_interpreter, [spinning]))
     threads = [threading.Thread(target=target, args=args) for target, args in waits]
     with lock:
         for thread in threads:
             thread.start()
+        spinning.append(True)
         while threads[-1].is_alive():
             pass
     work.put(None)
